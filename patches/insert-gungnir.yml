@@ -1,0 +1,6 @@
+# The swap, second half.
+- insert:
+    - id: gungnir-loop
+      name: dsh-gungnir-loop
+      config:
+        agents: []

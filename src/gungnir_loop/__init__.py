@@ -1,0 +1,1 @@
+"""A Python agent loop for DeepSeek Harness. Lock the goal. Adapt the loop. Prove the hit."""

@@ -1,0 +1,3 @@
+from gungnir_loop.cli import main
+
+main(prog_name="gungnir")

@@ -1,0 +1,39 @@
+"""The `gungnir` command: a module for each subcommand, imported when it is asked for."""
+
+import importlib
+from typing import Any
+
+import click
+
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.text import printable
+
+COMMANDS = ("demo", "run", "status", "report", "plan", "install", "uninstall", "doctor", "diff")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click leaves quietly
+        except (GungnirError, OSError) as error:
+            click.echo(f"gungnir: {printable(str(error))}", err=True)
+            ctx.exit(error.exit_code if isinstance(error, GungnirError) else 1)
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="dsh-gungnir-loop")
+def main() -> None:
+    """Lock the goal. Adapt the loop. Prove the hit."""

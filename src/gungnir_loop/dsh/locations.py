@@ -1,0 +1,27 @@
+"""Where the host, its home and our files for it are."""
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries these inside the package; a checkout has them at its root.
+_ASSETS = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1]
+BUNDLES = _ASSETS / "bundles"
+PATCHES = _ASSETS / "patches"
+
+
+def default_home() -> Path:
+    """`DSH_HOME`, else the user's data folder."""
+    if chosen := os.environ.get("DSH_HOME", "").strip():
+        return Path(chosen).expanduser().resolve()
+    import platformdirs  # the sidecar is told its home and never pays for this
+
+    return platformdirs.user_data_path("gungnir-loop")
+
+
+def host_command() -> list[str]:
+    from deepseek_harness_runtime import (  # type: ignore[import-untyped]
+        resolve_bundled_launch_args,
+    )
+
+    return list(resolve_bundled_launch_args())

@@ -1,0 +1,17 @@
+"""Errors that reach the user, split by whose fault they are."""
+
+
+class GungnirError(Exception):
+    """Something around the run is broken. The message names the cause and the cure."""
+
+    exit_code = 1
+
+
+class UsageError(GungnirError):
+    """The user's arguments or files are wrong. Nothing was run."""
+
+    exit_code = 2
+
+
+class PluginError(GungnirError):
+    """A plugin cannot be loaded or breaks its contract. The message names it."""
