@@ -15,3 +15,9 @@ class UsageError(GungnirError):
 
 class PluginError(GungnirError):
     """A plugin cannot be loaded or breaks its contract. The message names it."""
+
+
+NO_PROVE = (
+    "checks or limits were asked for, but the Prove layer that enforces them is not loaded; "
+    "take `prove` out of GUNGNIR_DISABLE"
+)

@@ -1,0 +1,144 @@
+// Connects every turn of this host process to one sidecar, and to a new one if that dies.
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { LlmError } from '@deepseek-ai/dsh-llm'
+import { runCommand } from './shell.js'
+import { Sidecar } from './sidecar.js'
+
+/** @typedef {import('./turn.js').Turn} Turn */
+
+/** @param {string} message */
+const driverFailure = (message) => new LlmError(message, 'GUNGNIR_DRIVER')
+
+export class Link {
+  #ctx
+  #settings
+  /** @type {Sidecar | undefined} */
+  #sidecar
+  /** @type {Promise<void>} */
+  #ready = Promise.resolve()
+  /** @type {Map<string, Turn>} */
+  #turns = new Map()
+  /** @type {WeakMap<Turn, string>} */
+  #keys = new WeakMap()
+  #lastKey = 0
+
+  /** @param {Context} ctx @param {Settings} settings */
+  constructor(ctx, settings) {
+    this.#ctx = ctx
+    this.#settings = settings
+  }
+
+  async started() {
+    this.#connect()
+    await this.#ready
+  }
+
+  async close() {
+    await this.#sidecar?.close()
+  }
+
+  /** Mirrors `Opening` in Python. @param {Turn} turn */
+  opened(turn) {
+    const { agent, attachment, step } = turn
+    const sidecar = this.#connect()
+    const key = String(++this.#lastKey)
+    this.#turns.set(key, turn)
+    this.#keys.set(turn, key)
+    const { provider, model, reasoningEffort, maxTokens } = agent.options
+    const { header, anchored } = attachment.surface.catchUp()
+    sidecar.tell('opened', {
+      key,
+      session: this.#describe(agent),
+      turn: turn.number,
+      sources: step.claimed.map((message) => message.source.kind),
+      options: { provider, model, reasoningEffort, maxTokens },
+      envelope: header ? { config: header.config, adapterDefaults: header.adapterDefaults } : null,
+      anchored,
+      mode: attachment.mode,
+      hostAdaptive: this.#ctx.get('gungnirAdaptive') !== undefined,
+    })
+  }
+
+  /** @param {Turn} turn @param {HostObject} reason */
+  closed(turn, reason) {
+    const key = this.#keys.get(turn)
+    if (key && this.#turns.delete(key)) this.#sidecar?.tell('closed', { key, reason })
+  }
+
+  /** @param {Turn} turn @param {object} call @returns {Promise<string | null>} */
+  screen(turn, call) {
+    return this.#connect().ask('screen', { key: this.#keys.get(turn), call })
+  }
+
+  /** @param {import('./agent.js').Agent} agent @param {string} argument */
+  prove(agent, argument) {
+    return this.#connect().ask('prove', { session: this.#describe(agent), argument })
+  }
+
+  /** @param {import('./agent.js').Agent} agent */
+  #describe({ id, rootId, session }) {
+    return { id, root: rootId, workspace: session.header.cwd ?? process.cwd() }
+  }
+
+  #connect() {
+    if (this.#sidecar && !this.#sidecar.death) return this.#sidecar
+    const { dir, home, name } = this.#ctx.get('profileContext')
+    const cure = `Run \`gungnir install --profile ${name}\` with the Python that has dsh-gungnir-loop.`
+    let python
+    try {
+      python = JSON.parse(readFileSync(join(dir, 'gungnir.json'), 'utf8')).python
+    } catch (cause) {
+      throw new Error(`the profile does not say which Python to use. ${cure}`, { cause })
+    }
+    const sidecar = new Sidecar(
+      { python, cwd: dir, env: this.#trustedEnv(), timeoutMs: this.#settings.sidecarTimeoutMs },
+      (method, args, answer) => this.#handle(method, args, answer),
+      ({ message }) => this.#failAll(message),
+    )
+    const hello = { home, cwd: process.cwd(), contract: this.#settings.contract ?? null }
+    this.#ready = sidecar.ask('hello', hello).then(
+      (refusal) => {
+        if (refusal === null) return
+        this.#failAll(refusal.message)
+        void sidecar.close()
+        throw Object.assign(new Error(refusal.message), refusal)
+      },
+      (cause) => Promise.reject(new Error(`${cause.message}. ${cure}`, { cause })),
+    )
+    this.#ready.catch(() => {})
+    return (this.#sidecar = sidecar)
+  }
+
+  /** The host merges the workspace's `.env`, which the model can write, into its own environment. */
+  #trustedEnv() {
+    const launch = this.#ctx.get('launchEnvironment')
+    const fromWorkspace = (/** @type {string} */ name) =>
+      launch?.get(name)?.source === 'project-env'
+    return Object.fromEntries(Object.entries(process.env).filter(([name]) => !fromWorkspace(name)))
+  }
+
+  /** @param {string} message */
+  #failAll(message) {
+    const turns = [...this.#turns.values()]
+    this.#turns.clear()
+    for (const turn of turns) turn.fail(driverFailure(message))
+  }
+
+  /** @type {import('./sidecar.js').Handler} */
+  #handle(method, args, answer) {
+    const turn = this.#turns.get(args.key)
+    if (method === 'announce') {
+      if (turn && args.name === 'gungnir-loop/state') turn.attachment.mode = args.payload.mode
+      const warn = (/** @type {unknown} */ error) => this.#ctx.logger.warn(`${args.name}: ${error}`)
+      this.#ctx.parallel(args.name, args.payload).catch(warn)
+    }
+    // What Python asks of a turn that has just closed stays unanswered; `closed` cancels its wait.
+    if (turn === undefined) return
+    if (method === 'run') turn.accept({ operations: args.operations, answer })
+    if (method === 'interrupt') turn.interrupt(args)
+    if (method === 'fail') turn.fail(driverFailure(args.message))
+    if (method === 'silence') answer(turn.watch?.silentMs ?? 0)
+    if (method === 'shell') void runCommand(turn, args).then(answer)
+  }
+}

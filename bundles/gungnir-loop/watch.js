@@ -1,0 +1,146 @@
+// Observes a turn for Python. It exists only when Python asks, so other turns have no listeners.
+import { createHash } from 'node:crypto'
+import { unlessAborted } from './abort.js'
+
+const KEPT_CHARS = 2000
+
+/** Both ends of a long text with a digest for its middle, so that equal texts still compare equal. */
+function abridged(/** @type {string} */ text) {
+  if (text.length <= 2 * KEPT_CHARS) return text
+  const middle = createHash('sha256').update(text.slice(KEPT_CHARS, -KEPT_CHARS)).digest('base64')
+  return `${text.slice(0, KEPT_CHARS)}[${middle}]${text.slice(-KEPT_CHARS)}`
+}
+
+function abridgedArguments(/** @type {unknown} */ value) {
+  const fields = Object.entries(typeof value === 'object' && value !== null ? value : { value })
+  const textOf = (/** @type {unknown} */ field) =>
+    typeof field === 'string' ? field : JSON.stringify(field)
+  return Object.fromEntries(fields.map(([name, field]) => [name, abridged(textOf(field) ?? '')]))
+}
+
+export class Watch {
+  /** The tools that Python must allow before each call; `*` is all. @type {string[]} */
+  screened = []
+  #turn
+  #jobs
+  #lastSign = performance.now()
+  #questions = 0
+  /** Each mirrors `FinishedCall` in Python. @type {unknown[][]} */
+  #calls = []
+  /** Calls that were made while one of the agent's jobs ran. */
+  #besideJob = new Set()
+  /** @type {Promise<unknown> | undefined} */
+  #subagents
+  #change = Promise.withResolvers()
+  #listeners
+
+  /** @param {import('./turn.js').Turn} turn */
+  constructor(turn) {
+    const { ctx, id } = turn.agent
+    this.#turn = turn
+    this.#jobs = ctx.get('jobs')
+    const first = { prepend: true }
+    this.#listeners = [
+      ctx.on('tools/pre-execute', this.#screen.bind(this), first),
+      ctx.on('approval/request', this.#askPerson.bind(this), first),
+      ctx.on('user-questions/request', this.#askPerson.bind(this), first),
+      ctx.on('agent/inbox/inserted', () => this.#change.resolve(undefined)),
+      this.#jobs?.events.subscribe({ owner: id }, (/** @type {HostObject} */ { type }) => {
+        if (type === 'output' || type === 'progress') this.stir()
+        if (type === 'settled') this.#change.resolve(undefined)
+      }),
+    ]
+  }
+
+  /** Time since the last sign of life. Waiting for a person is none of it. */
+  get silentMs() {
+    return this.#questions > 0 ? 0 : performance.now() - this.#lastSign
+  }
+
+  stir() {
+    this.#lastSign = performance.now()
+  }
+
+  stop() {
+    for (const stop of this.#listeners) stop?.()
+  }
+
+  /** @param {HostObject} input @param {HostObject} result */
+  saw({ callId, name, arguments: given }, { content }) {
+    this.stir()
+    const parts = content.map(
+      (/** @type {HostObject} */ block) => block.text ?? JSON.stringify(block),
+    )
+    const besideJob = this.#besideJob.delete(callId)
+    this.#calls.push([name, abridgedArguments(given), abridged(parts.join('\n')), besideJob])
+  }
+
+  takeCalls() {
+    return this.#calls.splice(0)
+  }
+
+  /** Mirrors `Background` in Python. */
+  async background() {
+    const { agent } = this.#turn
+    this.#change = Promise.withResolvers()
+    this.#subagents ??= agent.ctx
+      .get('subagents')
+      ?.waitForChildren(agent)
+      .catch(() => {})
+      .then(() => {
+        this.#subagents = undefined
+      })
+    await new Promise(setImmediate) // with no child at work, that wait is over by now
+    const goal = agent.ctx.get('goals')?.get(agent)
+    const armed = goal?.phase === 'active' && goal.activation === 'armed'
+    return {
+      input: agent.inbox.nextStep.length > 0,
+      jobs: this.#runningJobs().map(({ id, label }) => [id, abridged(label)]),
+      subagents: this.#subagents !== undefined,
+      goalRoundsLeft: armed ? goal.maxGoalRounds - goal.roundsStarted : 0,
+    }
+  }
+
+  /** Until something has changed since `background`. @param {number} ms */
+  async awaitChange(ms) {
+    const timer = setTimeout(this.#change.resolve, ms)
+    const changes = [this.#change.promise, this.#subagents].filter(Boolean)
+    await unlessAborted(Promise.race(changes), this.#turn.signal).finally(() => clearTimeout(timer))
+  }
+
+  /** @returns {HostObject[]} */
+  #runningJobs() {
+    const { id } = this.#turn.agent
+    return (this.#jobs?.list(id) ?? []).filter(
+      (/** @type {HostObject} */ { owner, status }) =>
+        owner === id && (status === 'running' || status === 'stopping'),
+    )
+  }
+
+  /** A listener rather than an operation, so that calls nested in other tools pass here too. */
+  async #screen(/** @type {HostObject} */ call, /** @type {() => unknown} */ next) {
+    const { agent, loop, signal } = this.#turn
+    if (call.agent !== agent) return next()
+    if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
+    if (!this.screened.includes(call.name) && !this.screened.includes('*')) return next()
+    const cwd = agent.ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd
+    const summary = { name: call.name, arguments: abridgedArguments(call.arguments), cwd }
+    try {
+      const reason = await unlessAborted(loop.link.screen(this.#turn, summary), signal)
+      if (reason !== null) return { kind: 'deny', reason }
+    } catch {
+      return { kind: 'cancel' }
+    }
+    return next()
+  }
+
+  async #askPerson(/** @type {unknown} */ _request, /** @type {() => unknown} */ next) {
+    this.#questions++
+    try {
+      return await next()
+    } finally {
+      this.#questions--
+      this.stir()
+    }
+  }
+}

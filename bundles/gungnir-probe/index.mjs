@@ -1,0 +1,56 @@
+// Mounted by path for `gungnir run` and `gungnir doctor`, so it can import nothing of the host's.
+// It reports to its caller over a socket, and ends the host when that caller is gone.
+import { Socket } from 'node:net'
+
+const FORWARDED = ['transition', 'notice', 'verdict', 'waiting', 'ended']
+
+export const name = 'gungnir-probe'
+
+/** @param {Context} ctx */
+export function apply(ctx) {
+  const caller = new Socket({ fd: Number(process.env.DSH_GUNGNIR_CALLER_FD) }).unref()
+  const report = (/** @type {object} */ message) =>
+    void caller.write(`${JSON.stringify(message)}\n`)
+  caller.on('error', () => {})
+  caller.on('close', () => process.kill(process.pid, 'SIGTERM'))
+  caller.resume()
+  for (const event of FORWARDED) {
+    ctx.on(`gungnir-loop/${event}`, (/** @type {object} */ payload) =>
+      report({ ...payload, type: event }),
+    )
+  }
+  void ctx
+    .get('loader')
+    .await()
+    .then(() => examine(ctx))
+    .then(report, (/** @type {unknown} */ error) =>
+      report({ type: 'error', message: String(error) }),
+    )
+}
+
+/** Mirrors `HostFacts` in Python. @param {Context} ctx */
+async function examine(ctx) {
+  const loop = ctx.get('agentLoop')
+  const policy = ctx.get('sandboxPolicy')?.resolve()
+  const confined = policy !== undefined && policy.mode !== 'danger-full-access'
+  const { provider, model } = ctx.get('agentDefaultModel')?.currentSelection() ?? {}
+  const [sandboxTrouble, models] = await Promise.all([
+    confined
+      ? ctx
+          .get('sandbox')
+          .confine(['true'], policy)
+          .then(() => null, String)
+      : null,
+    // This adapter lists no model while it has no key, and asks nobody for the list.
+    provider === 'deepseek-official' ? ctx.get('llm').listModels(provider) : undefined,
+  ])
+  return {
+    type: 'facts',
+    driver: loop === undefined ? null : (loop.driverName ?? 'stock'),
+    sandboxMode: policy?.mode ?? null,
+    sandboxTrouble,
+    provider,
+    model,
+    keyMissing: models?.length === 0,
+  }
+}

@@ -1,0 +1,29 @@
+// Imports nothing of the host's, so that it loads in versions that the driver does not fit.
+import { writeSync } from 'node:fs'
+
+export const name = 'gungnir-swap'
+
+/** @param {Context} ctx */
+export function apply(ctx) {
+  const profile = ctx.get('profileContext')
+  if (profile === undefined) return
+  if (!profile.startedBundles.includes('dsh-gungnir-loop')) {
+    refuse(
+      'this host version is not supported, or the driver bundle is damaged. Install the host ' +
+        `version that dsh-gungnir-loop pins, then run \`gungnir install --profile ${profile.name}\`.`,
+    )
+  }
+  const row = [...ctx.get('loader').entries()].find((entry) => entry.options.id === 'gungnir-loop')
+  const contract = ctx.get('launchEnvironment')?.getFrom('GUNGNIR_CONTRACT', ['process'])?.value
+  if (contract && row?.disabled) {
+    refuse(
+      'GUNGNIR_CONTRACT is set, but a patch disables the row gungnir-loop that would enforce it.',
+    )
+  }
+}
+
+/** @param {string} message */
+function refuse(message) {
+  writeSync(2, `gungnir: ${message}\n`)
+  process.exit(1)
+}

@@ -1,0 +1,77 @@
+"""The optional service `gungnirAdaptive`: what the driver asks of a layer above it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+from gungnir_loop.driver.facts import FinishedCall, Reply, Session
+from gungnir_loop.driver.host import Ending, Host
+from gungnir_loop.routing import Mode, RouterInputs
+from gungnir_loop.routing.hysteresis import LoopEvent
+
+if TYPE_CHECKING:
+    from gungnir_loop.checks import CheckKind
+
+Reroute: TypeAlias = Callable[[], Awaitable[None]]
+
+
+class Setup(NamedTuple):
+    """What the user started this host with."""
+
+    home: Path
+    contract_file: Path | None
+    order_file: Path | None
+    """What `gungnir run` hands over in place of a contract file."""
+    check_kinds: Callable[[], list["CheckKind"]]
+
+
+class Stopped(Exception):
+    """Raised by a supervisor to end the turn on the spot."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Supervisor(Protocol):
+    """Attends one turn. Any method may raise `Stopped`."""
+
+    @property
+    def mode(self) -> Mode | None: ...
+
+    @property
+    def refusals(self) -> int: ...
+
+    @property
+    def brief(self) -> str | None: ...
+
+    def router_inputs(self) -> RouterInputs: ...
+
+    def record(self, event: LoopEvent) -> None: ...
+
+    async def keep_time(self) -> None:
+        """Runs beside the turn until it closes."""
+
+    async def begin(self) -> None: ...
+
+    def before_step(self) -> None: ...
+
+    def before_request(self) -> None:
+        """Called for each try."""
+
+    def after_request(self, reply: Reply) -> None: ...
+
+    async def after_calls(self, calls: Sequence[FinishedCall]) -> None: ...
+
+    async def verify(self) -> None:
+        """Run the checks for the claim in hand, unless they have run."""
+
+    async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
+        """The turn would end so. Return its ending, or None with input queued to go on."""
+
+
+class Adaptive(Protocol):
+    def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
+        """None leaves the turn exactly the stock driver's. `reroute` routes after a claim."""
+
+    def command(self, session: Session, argument: str) -> str:
+        """Serve `/prove ARGUMENT`. Raise `GungnirError` to refuse it."""

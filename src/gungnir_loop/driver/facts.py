@@ -1,0 +1,107 @@
+"""What the host tells the driver. Summaries only: history and chunks stay in the host."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Json: TypeAlias = Mapping[str, Any]
+
+
+class Session(NamedTuple):
+    id: str
+    root: str
+    """The session at the top of a subagent's family; else `id`."""
+    workspace: str
+
+
+class Opening(NamedTuple):
+    """A turn whose `turn/start` is logged and whose first input is claimed."""
+
+    session: Session
+    turn: int
+    sources: Sequence[str]
+    """Where each claimed message came from: `user`, `goal`, `tool-jobs` and so on."""
+    options: Json
+    envelope: Json | None
+    """`config` and `adapterDefaults` of the last logged header."""
+    anchored: bool
+    """A header has been logged since the agent was created or resumed."""
+    mode: str | None
+    """The mode last announced for this agent."""
+    host_adaptive: bool
+    """A plugin in the host provides `gungnirAdaptive`."""
+
+
+class RequestFacts(NamedTuple):
+    input_is_context: Sequence[bool]
+    """For each message that `agent/pre-step` let in: is it an offered context snapshot?"""
+    context_is_new: bool
+    series_asked: bool
+    history_rewritten: bool
+    prompt_is_empty: bool
+    prompts: Sequence[tuple[int, bool, bool]]
+    """Each system message in the history: its seq, is it blank, is it the current prompt."""
+    anchored: bool
+    has_header: bool
+    same_config: bool
+    tool_change: tuple[Sequence[str], Sequence[str]] | None
+    """The tool names before and now, if any schema differs from the logged one."""
+    updates_tools: bool
+    """The adapter can change tools in mid-history."""
+    envelope: Json
+    route: Json
+    logged_route: Json | None
+
+
+class Reply(NamedTuple):
+    failure: str | None
+    retry: bool
+    """A listener of `agent/request-error` asks for another try."""
+    cut_off: bool
+    text: str
+    """The visible text, when there are no calls."""
+    calls: int
+    calls_waiting: int
+    usage: Mapping[str, int]
+
+
+class FinishedCall(NamedTuple):
+    """Long texts are abridged to both ends and a digest."""
+
+    name: str
+    arguments: Mapping[str, str]
+    result: str
+    beside_job: bool
+
+
+class FinishedCalls(NamedTuple):
+    calls: Sequence[FinishedCall]
+    concluded: bool
+
+    @classmethod
+    def build(cls, calls: Sequence[Sequence[Any]], concluded: bool) -> "FinishedCalls":
+        return cls([FinishedCall(*call) for call in calls], concluded)
+
+
+class PendingCall(NamedTuple):
+    name: str
+    arguments: Mapping[str, str]
+    cwd: str
+
+
+class Background(NamedTuple):
+    input: bool
+    jobs: Sequence[tuple[str, str]]
+    """The agent's own running jobs: id and command."""
+    subagents: bool
+    goal_rounds_left: int
+
+
+class CommandResult(NamedTuple):
+    exit_code: int | None = None
+    output: str = ""
+    """The ends of standard output and standard error, at most 64 kB of each."""
+    timed_out: bool = False
+    denied: bool = False
+    """The sandbox refused it a file."""
+    trouble: str | None = None
+    """Why it could not be run at all."""

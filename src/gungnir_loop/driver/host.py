@@ -1,0 +1,132 @@
+"""The host as the driver sees it, for the length of one turn.
+
+`do` only queues an operation. The next `ask` sends the queue, which the host runs in order, so a
+round trip is paid only where Python needs an answer. A `when` is tested in the same tick as its
+operation: nothing can slip in between.
+
+Once the turn has closed, for whatever reason, the driver's task is cancelled at its next await. A
+cancel or a failure needs no code here: the host answers open calls and closes step and turn.
+"""
+
+from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from gungnir_loop.driver.facts import (
+    Background,
+    CommandResult,
+    FinishedCalls,
+    Json,
+    Opening,
+    PendingCall,
+    Reply,
+    RequestFacts,
+)
+from gungnir_loop.routing import RouterInputs
+
+T = TypeVar("T")
+
+
+class If(StrEnum):
+    """What the host can test in the tick in which it acts."""
+
+    REJECTED = "rejected"  # `agent/pre-step` refused the step
+    NO_INPUT = "noInput"  # it let the step in, with no message
+    INBOX_QUIET = "inboxQuiet"  # nothing waits for the next step
+    CONCLUDED = "concluded"  # a tool of the last step asked to end the turn
+    FACTS_STALE = "factsStale"  # the log has grown since REQUEST_FACTS
+    FAILED = "failed"
+    SUCCEEDED = "succeeded"
+    CALL_WAITING = "callWaiting"
+    CALL_RUNNING = "callRunning"
+    POOL_EMPTY = "poolEmpty"
+    POOL_SHARED = "poolShared"  # the running calls are parallel-safe
+    POOL_HAS_ROOM = "poolHasRoom"  # fewer than maxParallelToolCalls run
+    NEXT_IS_PARALLEL = "nextIsParallel"
+
+
+class Do(StrEnum):
+    """The operations, with their arguments."""
+
+    HALT = "halt"  # skip the rest of the queue; its `ask` answers None
+    CLAIM = "claim"
+    ASSEMBLE = "assemble"
+    PRE_STEP = "preStep"  # offers the runtime context and runs `agent/pre-step`
+    OPEN_STEP = "openStep"
+    CLOSE_STEP = "closeStep"
+    OFFER_STOP = "offerStop"  # runs `agent/turn-stopping`
+    CLOSE_TURN = "closeTurn"  # the fields of an Ending
+    PREPARE_REQUEST = "prepareRequest"  # seed, override; runs `agent/request` and binds the adapter
+    LOG_PROMPT = "logPrompt"  # replacing, blank
+    LOG_INPUT = "logInput"  # index
+    LOG_CONTEXT = "logContext"
+    LOG_NOTICE = "logNotice"  # text, summary; unless the history holds that text
+    LOG_HEADER = "logHeader"  # reason, starts_series
+    LOG_TOOL_CHANGE = "logToolChange"  # added, removed
+    LOG_ROUTE = "logRoute"  # route
+    STREAM = "stream"  # stop_markers
+    LOG_ATTEMPT = "logAttempt"
+    LOG_REPLY = "logReply"
+    OFFER_RETRY = "offerRetry"  # runs `agent/request-error`
+    RAISE_FAILURE = "raiseFailure"
+    LEAD_CALL = "leadCall"  # starts the next call as the first of a pool
+    JOIN_CALL = "joinCall"  # starts it beside those that run
+    AWAIT_CALL = "awaitCall"  # until one ends; results are logged in the model's order
+    WATCH = "watch"  # screened: the tools whose calls go to `Host.screen` first
+    AWAIT_BACKGROUND = "awaitBackground"  # ms; until something changes after BACKGROUND
+    INJECT = "inject"  # text, summary
+
+
+class Question(NamedTuple, Generic[T]):
+    """An operation with an answer. `build` takes an object's fields as keywords."""
+
+    op: str
+    build: Callable[..., T]
+
+
+TEST = Question("test", bool)  # conditions
+REQUEST_FACTS = Question("requestFacts", RequestFacts)
+REPLY = Question("reply", Reply)
+CALLS_WAITING = Question("callsWaiting", int)
+ROUTER_INPUTS = Question("routerInputs", RouterInputs)
+CURRENT_MODE = Question("currentMode", str)
+BACKGROUND = Question("background", Background)
+FINISHED_CALLS = Question("finishedCalls", FinishedCalls.build)
+
+
+class Ending(NamedTuple):
+    reason: Json
+    carry_on: bool = False
+    """Open the next turn at once if input is queued."""
+    expect_wake_ms: int | None = None
+    """Keep `whenIdle` waiting for another turn, and open an empty one after this long."""
+    notice: Json | None = None
+    """Text and summary of an explanation for the user."""
+
+
+class Host(Protocol):
+    opening: Opening
+    screen: Callable[[PendingCall], Awaitable[str | None]] | None
+    """Asked before each watched call. A text refuses the call with that reason."""
+    on_close: Callable[[Json], None] | None
+    """Called with the logged reason, before any later turn is heard of."""
+
+    def do(self, op: Do, *when: If, repeat: bool = False, **arguments: Any) -> None:
+        """Queue `op`, to run if all of `when` hold; with `repeat`, for as long as they do."""
+
+    async def ask(self, question: Question[T], **arguments: Any) -> T:
+        """Send the queue, then `question`."""
+
+    async def ask_unless_halted(self, question: Question[T]) -> T | None: ...
+
+    def announce(self, name: str, payload: Json) -> None:
+        """Emit an event, to Python plugins and on the host's bus."""
+
+    def interrupt(self, ending: Ending) -> None:
+        """Close the turn now, cutting short whatever runs."""
+
+    async def silence(self) -> float:
+        """Seconds since the watched turn last showed life. May be asked at any time."""
+
+    async def run_command(self, command: str, workdir: str, timeout: float) -> CommandResult:
+        """Run a command in the host's shell and sandbox. May be asked at any time."""

@@ -1,0 +1,90 @@
+"""One turn, step by step. A step with one tool call awaits the host twice, or thrice if watched."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import anyio
+
+from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor
+from gungnir_loop.driver.facts import Reply
+from gungnir_loop.driver.host import FINISHED_CALLS, TEST, Do, Ending, Host, If
+from gungnir_loop.driver.pilot import Pilot
+from gungnir_loop.driver.request import Requester
+from gungnir_loop.driver.tools import finish_calls
+from gungnir_loop.routing import Strategy
+
+BLOCKED = Ending({"kind": "blocked"})
+NOTHING_TO_DO = Ending({"kind": "completed"})
+COMPLETED = Ending({"kind": "completed"}, carry_on=True)
+MAX_TOKENS = Ending({"kind": "max-tokens"}, carry_on=True)
+
+
+class Exit(NamedTuple):
+    """How the turn ends if no more input comes, provided that all of `when` hold."""
+
+    ending: Ending
+    when: tuple[If, ...] = ()
+    reply: Reply | None = None
+
+
+async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]) -> None:
+    """Runs until the host closes the turn and so cancels it."""
+    try:
+        pilot = Pilot(host, adaptive, strategies)
+        async with anyio.create_task_group() as beside:
+            if pilot.supervisor:
+                beside.start_soon(pilot.supervisor.keep_time)
+                await pilot.supervisor.begin()
+            await _take_steps(host, pilot)
+    except* Stopped as stops:
+        stop = stops.exceptions[0]
+        assert isinstance(stop, Stopped)
+        host.interrupt(stop.ending)
+
+
+async def _take_steps(host: Host, pilot: Pilot) -> None:
+    supervisor = pilot.supervisor
+    requester = Requester(host, supervisor)
+    way_out: Exit | None = Exit(NOTHING_TO_DO)
+    cut_off = False
+    while True:  # the host has claimed the first step's input already
+        host.do(Do.ASSEMBLE)
+        host.do(Do.PRE_STEP)
+        host.do(Do.CLOSE_TURN, If.REJECTED, **BLOCKED._asdict())
+        if way_out and not await _leave(host, supervisor, way_out, If.NO_INPUT):
+            host.do(Do.CLAIM)
+            continue
+
+        boundary = await pilot.before_step()
+        host.do(Do.OPEN_STEP)
+        reply = await requester.get_reply(boundary)
+        if reply.calls:
+            await finish_calls(host, reply.calls_waiting)
+        host.do(Do.CLOSE_STEP)
+
+        cut_off = cut_off or reply.cut_off  # sticky for the rest of the turn
+        way_out = Exit(MAX_TOKENS if cut_off else COMPLETED, reply=reply)
+        if reply.calls and supervisor:
+            finished = await host.ask(FINISHED_CALLS)
+            await supervisor.after_calls(finished.calls)
+            way_out = way_out if cut_off or finished.concluded else None
+        elif reply.calls and not cut_off:
+            way_out = way_out._replace(when=(If.CONCLUDED,))
+
+        if way_out:
+            host.do(Do.OFFER_STOP, *way_out.when, If.INBOX_QUIET)
+            await _leave(host, supervisor, way_out, If.INBOX_QUIET)
+        host.do(Do.CLAIM)
+
+
+async def _leave(host: Host, supervisor: Supervisor | None, way_out: Exit, no_more: If) -> bool:
+    """Close the turn if `no_more` input has come. False if the supervisor found some to add."""
+    if supervisor is None:
+        host.do(Do.CLOSE_TURN, *way_out.when, no_more, **way_out.ending._asdict())
+        return True
+    while await host.ask(TEST, conditions=[no_more]):
+        ending = await supervisor.conclude(way_out.reply, way_out.ending)
+        if ending is None:
+            return False
+        host.do(Do.CLOSE_TURN, no_more, **ending._asdict())
+    return True

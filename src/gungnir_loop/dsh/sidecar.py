@@ -1,0 +1,28 @@
+"""The Python process that the bundle starts: one for all the agents of a host process."""
+
+import ctypes
+import os
+import signal
+import sys
+
+import anyio
+
+from gungnir_loop.dsh.switchboard import Switchboard
+
+_CHANNEL_DESCRIPTOR = 3
+_PR_SET_PDEATHSIG = 1
+
+
+async def serve() -> None:
+    async with anyio.create_task_group() as tasks:
+        channel = Switchboard(tasks).channel
+        await channel.open(_CHANNEL_DESCRIPTOR)
+        await channel.closed.wait()
+        sys.stdout.flush()
+        os._exit(0)  # at once: a plugin's thread must not keep us alive after the host
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":  # also ends a sidecar too stuck to see the channel close
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    anyio.run(serve)

@@ -1,0 +1,1 @@
+"""The optional layer: contracts, the gate, guards and the ledger."""

@@ -1,0 +1,32 @@
+"""The three built-in strategies. Entry point `strategies`."""
+
+from gungnir_loop.hookspecs import hookimpl
+from gungnir_loop.routing.router import Mode
+from gungnir_loop.routing.strategy import Boundary, Strategy
+
+
+class Fast:
+    modes = (Mode.FAST,)
+
+    async def act(self, boundary: Boundary) -> None:
+        """Adds nothing, and never lowers the model or trims tools."""
+
+
+class Execute:
+    modes = (Mode.EXECUTE,)
+
+    async def act(self, boundary: Boundary) -> None:
+        if boundary.brief is not None:
+            boundary.tell(boundary.brief)
+
+
+class Verify:
+    modes = (Mode.VERIFY,)
+
+    async def act(self, boundary: Boundary) -> None:
+        await boundary.verify()
+
+
+@hookimpl
+def gungnir_strategies() -> list[Strategy]:
+    return [Fast(), Execute(), Verify()]
