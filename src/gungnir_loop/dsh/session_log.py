@@ -12,6 +12,7 @@ from gungnir_loop.errors import UsageError
 FORMAT_VERSION = 4
 MAX_LOG_BYTES = 1 << 30
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_EVENT = {"type": str, "seq": int, "data": dict}
 _FEED_BYTES = 1 << 12  # bounds what one call can inflate before the size is tested
 
 
@@ -45,7 +46,7 @@ def read_log(path: Path) -> SessionLog:
     if not lines:
         raise UsageError(f"{path} is empty")
     header = _record(lines[0][1])
-    if header is None or not {"version", "id"} <= header.keys():
+    if header is None or "version" not in header or not isinstance(header.get("id"), str):
         raise UsageError(f"{path} is not a session log: its first line is no session header")
     if header["version"] != FORMAT_VERSION:
         raise UsageError(
@@ -54,7 +55,7 @@ def read_log(path: Path) -> SessionLog:
     events = []
     for number, line in lines[1:]:
         event = _record(line)
-        if event is None or not {"type", "seq", "data"} <= event.keys():
+        if event is None or any(type(event.get(key)) is not kind for key, kind in _EVENT.items()):
             torn = event is None and number == lines[-1][0]
             cause = "is torn: its last line is cut short" if torn else "holds no session event"
             raise UsageError(f"{path} {cause} (line {number})")

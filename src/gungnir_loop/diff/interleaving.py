@@ -1,0 +1,92 @@
+"""One order for the events of parallel tool calls, so that legal interleavings compare equal."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gungnir_loop.diff.aside import anonymous
+
+HOST_PARALLEL_TOOLS = frozenset(
+    {"read", "read_image", "web_search", "web_fetch", "subagent", "subagent_fork"}
+    | {"session_trace", "session_event_trace", "session_event_read"}
+)
+_STARTING = {"tool/call", "tools/pre-execute"}
+_COMMITTING = {"tool/result", "tools/post-execute", "tools/result"}
+_BOUNDARIES = ("turn/", "step/", "assistant/")
+
+
+class Event(NamedTuple):
+    type: str
+    data: dict[str, Any]
+
+    @property
+    def call(self) -> str | None:
+        """The tool call that this event belongs to."""
+        match self.data:
+            case {"callId": str(call)} | {"toolCall": {"callId": str(call)}}:
+                return call
+            case {"message": {"toolCallId": str(call)}}:
+                return call
+        return None
+
+
+def overlapping_tools(events: Sequence[Event]) -> set[str]:
+    """The tools that ran at the same time as another call."""
+    found: set[str] = set()
+    running: dict[str | None, str] = {}
+    for event in events:
+        if event.type == "tool/call":
+            running[event.call] = str(event.data.get("name"))
+            found.update(running.values() if len(running) > 1 else ())
+        elif event.type == "tool/result":
+            running.pop(event.call, None)
+        elif event.type.startswith(_BOUNDARIES):
+            running.clear()
+    return found
+
+
+def settled_order(events: Sequence[Event], parallel: Collection[str]) -> list[int]:
+    """The indexes of `events`, with each batch of parallel calls in one fixed order.
+
+    That is: the starts, what the tools themselves logged, then the results with the inbox
+    changes among them. Starts keep their order, and so do results.
+    """
+    order = list(range(len(events)))
+    for batch in _batches(events, parallel):
+        order[batch.start : batch.stop] = _settle(events, batch)
+    return order
+
+
+def _settle(events: Sequence[Event], batch: range) -> list[int]:
+    starts = {events[index].call: index for index in batch if events[index].type == "tool/call"}
+
+    def place(index: int) -> tuple[int, int, str]:
+        event = events[index]
+        if event.type in _STARTING:
+            return 0, 0, ""
+        if event.type in _COMMITTING or event.type.startswith("agent/"):
+            return 3, 0, ""
+        if event.call in starts:
+            return 1, starts[event.call], ""
+        return 2, 0, anonymous(json.dumps(event, sort_keys=True))
+
+    return sorted(batch, key=place)
+
+
+def _batches(events: Sequence[Event], parallel: Collection[str]) -> Iterator[range]:
+    """From the first start to the last result of two or more parallel calls in a row."""
+    first = last = calls = 0
+    running: set[str | None] = set()
+    for index, event in enumerate([*events, Event("turn/end", {})]):
+        if event.type == "tool/call" and str(event.data.get("name")) in parallel:
+            first = first if calls else index
+            calls += 1
+            running.add(event.call)
+        elif event.type == "tool/result" and event.call in running:
+            running.remove(event.call)
+            last = index
+        elif event.type.startswith(("tool/call", "tool/result", *_BOUNDARIES)):
+            if calls > 1 and not running:
+                yield range(first, last + 1)
+            calls = 0
+            running.clear()

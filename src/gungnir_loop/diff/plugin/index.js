@@ -1,0 +1,75 @@
+// Plays the scenarios of one host run, one after another, and writes down what happens.
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
+import { describe } from './events.js'
+import { Play } from './play.js'
+import { probeTool } from './probe.js'
+
+export const name = 'gungnir-scenarios'
+export const inject = [
+  'agentDefaultModel',
+  'agents',
+  'sessionPersistence',
+  'sessionProjections',
+  'sessions',
+  'systemPrompt',
+  'tools',
+]
+
+/**
+ * @typedef {object} Plan
+ * @property {string} row The id of the row that must hold the driver.
+ * @property {string} timeline The file that gets the records, as JSON lines.
+ * @property {string} current The file that tells the scripted model which scenario is on.
+ * @property {import("./play.js").Script[]} scripts
+ */
+
+/** @param {any} ctx */
+export function apply(ctx) {
+  /** @type {Plan} */
+  const plan = JSON.parse(readFileSync(String(process.env.DSH_GUNGNIR_SCENARIOS), 'utf8'))
+  /** @param {import("./play.js").Script} script */
+  const begin = (script) => {
+    writeFileSync(plan.current, script.name)
+    return new Play(ctx, script, plan.row, (record) => {
+      appendFileSync(plan.timeline, `${JSON.stringify({ scenario: script.name, ...record })}\n`)
+    })
+  }
+  let play = begin(plan.scripts[0])
+
+  // The bus reports each dispatch here, so watching adds no listener and no await to any event.
+  ctx.on(
+    'internal/dispatch',
+    (/** @type {string} */ _mode, /** @type {string} */ event, /** @type {any[]} */ args) => {
+      const sighting = describe(event, args)
+      if (sighting) play.record(sighting)
+      if (event === 'session/created') play.recordSeed(args[0])
+    },
+    { global: true },
+  )
+  ctx.tools.register(probeTool('probe', () => play))
+  ctx.tools.register({
+    ...probeTool('parallel_probe', () => play),
+    isConcurrencySafe: () => play.probesOverlap,
+  })
+  // The driver's row waits for this, so that configured agents start under watch.
+  ctx.provide('gungnirScenarios', true)
+
+  async function playAll() {
+    await ctx.get('loader').await()
+    for (const [index, script] of plan.scripts.entries()) {
+      if (index > 0) play = begin(script)
+      const watchdog = setTimeout(() => {
+        play.trouble(`did not end within ${script.timeout} s`)
+        process.kill(process.pid, 'SIGKILL')
+      }, script.timeout * 1000)
+      watchdog.unref()
+      play.confirmDriver()
+      if (script.headless) return
+      watchdog.ref()
+      await play.perform()
+      clearTimeout(watchdog)
+    }
+    ctx.get('appExit')(0)
+  }
+  void playAll()
+}

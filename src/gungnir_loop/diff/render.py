@@ -1,0 +1,105 @@
+"""Comparisons as text for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from gungnir_loop.diff.divergence import Divergence
+from gungnir_loop.diff.logs import Comparison
+from gungnir_loop.diff.scenario import DUTIES
+from gungnir_loop.diff.verdict import Verdict
+from gungnir_loop.text import counted, one_line
+
+_MAX_LISTED = 10
+
+
+def render_comparison(comparison: Comparison) -> str:
+    left, right = comparison.left, comparison.right
+    if comparison.divergence:
+        lines = ["different", *_divergence(comparison.divergence, left.path, right.path)]
+    else:
+        size = f"{counted(left.events, 'event')} in {counted(left.sessions, 'session')}"
+        lines = [f"same: {size}" if comparison.outcome == "same" else f"equal but broken: {size}"]
+    for side in (left, right):
+        if side.violations:
+            lines += ["", f"{one_line(side.path, 400)} breaks the rules of a session log:"]
+            lines += _listed(side.violations)
+    return "\n".join(lines)
+
+
+def render_verdicts(verdicts: Sequence[Verdict]) -> str:
+    lines = list(_table(_scenario_rows(verdicts)))
+    lines += ["", *_table(_duty_rows(verdicts))]
+    for verdict in verdicts:
+        if verdict.outcome != "same":
+            lines += ["", *_details(verdict)]
+    outcomes = [verdict.outcome for verdict in verdicts]
+    covered = {duty for verdict in verdicts for duty in verdict.duties}
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"{counted(len(verdicts), 'scenario')} with the scripted model: "
+            f"{outcomes.count('same')} same, {outcomes.count('different')} different, "
+            f"{outcomes.count('trouble')} in trouble; "
+            f"{len(covered)} of {len(DUTIES)} duties covered",
+        ]
+    )
+
+
+def _scenario_rows(verdicts: Sequence[Verdict]) -> Iterator[list[str]]:
+    yield ["Scenario", "Duties", "Logs", "Requests", "Live", "Exit", "Result"]
+    for verdict in verdicts:
+        duties = "".join(str(n) if d in verdict.duties else "." for n, d in enumerate(DUTIES, 1))
+        statuses = ",".join(map(str, verdict.exit_statuses))
+        cells = [
+            "differ" if aspect.divergence else f"= {statuses if name == 'exit' else aspect.count}"
+            for name, aspect in verdict.aspects.items()
+        ]
+        result = verdict.outcome if verdict.outcome == "same" else verdict.outcome.upper()
+        yield [verdict.name, duties, *cells, result]
+
+
+def _duty_rows(verdicts: Sequence[Verdict]) -> Iterator[list[str]]:
+    yield ["Duty", "Same"]
+    for number, (duty, title) in enumerate(DUTIES.items(), 1):
+        outcomes = [verdict.outcome for verdict in verdicts if duty in verdict.duties]
+        share = f"{outcomes.count('same')} of {len(outcomes)}" if outcomes else "not covered"
+        yield [f"{number} {title}", share]
+
+
+def _table(rows: Iterator[list[str]]) -> Iterator[str]:
+    head, *body = rows
+    widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
+    for row in (head, ["-" * width for width in widths], *body):
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _details(verdict: Verdict) -> Iterator[str]:
+    yield f"== {verdict.name}: {one_line(verdict.claim or verdict.outcome, 200)}"
+    for driver, problems in (
+        ("stock", verdict.stock_problems),
+        ("gungnir", verdict.gungnir_problems),
+    ):
+        if problems:
+            yield f"Under the {driver} driver:"
+            yield from _listed(problems)
+    for aspect in verdict.aspects.values():
+        if aspect.divergence:
+            yield from _divergence(aspect.divergence, "stock", "gungnir")
+
+
+def _divergence(divergence: Divergence, left_name: str, right_name: str) -> Iterator[str]:
+    place = f", at {one_line(divergence.field, 200)}" if divergence.field else ""
+    yield f"First divergence in the {divergence.where}{place}:"
+    for name, view in (left_name, divergence.left), (right_name, divergence.right):
+        yield f"  {one_line(name, 400)}"
+        yield from (f"      {one_line(label)}" for label in view.before)
+        yield f"    > {one_line(view.at or '(ends here)')}"
+        if divergence.field:
+            yield f"    >     {view.value or '(absent)'}"
+        yield from (f"      {one_line(label)}" for label in view.after)
+
+
+def _listed(problems: list[str]) -> Iterator[str]:
+    yield from (f"  - {one_line(problem, 700)}" for problem in problems[:_MAX_LISTED])
+    if len(problems) > _MAX_LISTED:
+        yield f"  … and {len(problems) - _MAX_LISTED:,} more"

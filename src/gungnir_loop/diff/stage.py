@@ -1,0 +1,182 @@
+"""Running scenarios in the real host under one driver, with as few starts as they allow."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gungnir_loop.diff.recording import Recording, Sighting
+from gungnir_loop.diff.scenario import HostRun, Scenario, split
+from gungnir_loop.dsh import overlays, profiles
+from gungnir_loop.dsh.locations import host_command
+from gungnir_loop.dsh.session_log import find_logs, read_log
+from gungnir_loop.errors import UsageError
+from gungnir_loop.testing import RealHost, ScriptedModel
+from gungnir_loop.testing.real_host import DriverName
+from gungnir_loop.text import one_line
+
+_PLUGIN = "dsh-gungnir-scenarios"
+_ROWS = {"stock": "agent-loop", "gungnir": "gungnir-loop"}
+_BOOT_SECONDS = 120
+_NO_RUNNER = [{"id": row, "disabled": True} for row in ("headless-startup", "headless-runner")]
+
+
+def record(
+    scenarios: Sequence[Scenario],
+    root: Path,
+    driver: DriverName,
+    env: Mapping[str, str] | None = None,
+) -> dict[str, Recording]:
+    """Play each scenario in a home under `root`.
+
+    Give two sides roots of the same length: the host estimates tokens from text that holds paths.
+    """
+    with ScriptedModel(keep_requests=False) as model:
+        stage = _Stage(RealHost(root, model), scenarios, driver)
+        stage.host.env.update(env or {})
+        for index in range(max(len(scenario.runs) for scenario in scenarios)):
+            for waiting in _sharing_a_host(scenarios, index):
+                while waiting:
+                    waiting = stage.boot(waiting, index)
+        stage.collect_logs()
+        return stage.recordings
+
+
+def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scenario]]:
+    groups = defaultdict(list)
+    for scenario in scenarios:
+        for run in scenario.runs[index : index + 1]:
+            key = [run.needs_own_host and scenario.name, run.settings, run.patch, run.driver]
+            groups[json.dumps(key)].append(scenario)
+    return list(groups.values())
+
+
+class _Stage:
+    def __init__(self, host: RealHost, scenarios: Sequence[Scenario], driver: DriverName) -> None:
+        self.host = host
+        self.driver = driver
+        self.recordings = {s.name: Recording(host.root, list(s.answers)) for s in scenarios}
+        self._workspaces = host.workspace
+        for scenario in scenarios:
+            (self._workspaces / scenario.name).mkdir()
+        self._current = host.root / "current-scenario"
+        host.model.otherwise = lambda request: self._playing().answer(request)
+        host.model.aside = lambda request: self._playing().summarize(request)
+
+    def boot(self, scenarios: list[Scenario], index: int) -> list[Scenario]:
+        """Start the host once. Return the scenarios that it did not live to begin."""
+        folder = Path(tempfile.mkdtemp(prefix="start-", dir=self.host.root))
+        timeline = folder / "timeline.jsonl"
+        timeline.touch()
+        command = self._command(folder, timeline, scenarios, index)
+        self.host.workspace = self._workspaces / scenarios[0].name
+        limit = _BOOT_SECONDS + sum(scenario.timeout for scenario in scenarios)
+        try:
+            process = self.host.run(command, limit)
+        except subprocess.TimeoutExpired:
+            process = subprocess.CompletedProcess(command, -9, "", f"killed after {limit:g} s")
+        (folder / "stderr.txt").write_text(process.stderr, encoding="utf-8")
+
+        sightings = defaultdict(list)
+        for line in timeline.read_bytes().split(b"\n")[:-1]:
+            fields = json.loads(line)
+            sightings[fields.pop("scenario")].append(Sighting(**fields))
+        begun = [scenario for scenario in scenarios if scenario.name in sightings]
+        for scenario in begun or scenarios:
+            # A shared host's exit status counts against the last scenario in it alone.
+            spared = scenario in begun[:-1]
+            run, seen = scenario.runs[index], sightings[scenario.name]
+            _file(self.recordings[scenario.name], run, seen, process, spared)
+        return scenarios[len(begun) :] if begun else []
+
+    def collect_logs(self) -> None:
+        for path in find_logs(self.host.home / "sessions"):
+            for name, recording in self.recordings.items():
+                agents = {sighting.fields.get("agent") for sighting in recording.timeline}
+                if path.parent.name.startswith(f"{name}.") or path.parent.name in agents:
+                    try:
+                        recording.logs.append(read_log(path))
+                    except UsageError as error:
+                        recording.troubles.append(str(error))
+
+    def _playing(self) -> Recording:
+        return self.recordings[self._current.read_text(encoding="utf-8")]
+
+    def _command(
+        self, folder: Path, timeline: Path, scenarios: list[Scenario], index: int
+    ) -> list[str]:
+        run = scenarios[0].runs[index]
+        driver = run.driver or self.driver
+        plan = {
+            "row": _ROWS[driver],
+            "timeline": str(timeline),
+            "current": str(self._current),
+            "scripts": [self._script(scenario, scenario.runs[index]) for scenario in scenarios],
+        }
+        (folder / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
+        self.host.env["DSH_GUNGNIR_SCENARIOS"] = str(folder / "plan.json")
+        row = {"id": _ROWS[driver], "inject": ["gungnirScenarios"]}
+        entries = [row, *run.patch, *([] if run.headless else _NO_RUNNER)]
+        patch = overlays.write_patch(folder / "patch.yml", entries)
+        return [
+            *host_command(),
+            *("--profile", self._profile(folder.name, driver, run.settings)),
+            *("--patch", str(overlays.QUIET_REQUESTS), "--patch", str(patch)),
+            *run.headless,
+        ]
+
+    def _script(self, scenario: Scenario, run: HostRun) -> dict[str, Any]:
+        return {
+            "name": scenario.name,
+            "workspace": str(self._workspaces / scenario.name),
+            "timeout": scenario.timeout,
+            "headless": bool(run.headless),
+            "do": run.do,
+            "when": run.when,
+        }
+
+    def _profile(self, name: str, driver: str, settings: dict[str, Any]) -> str:
+        """A fresh one for each start, because a setting that changes live is saved in it."""
+        folder = profiles.profile_folder(self.host.home, name)
+        shutil.copytree(Path(__file__).with_name("plugin"), folder / "node_modules" / _PLUGIN)
+        bundles = ["@deepseek-ai/dsh-base", profiles.TEMPLATES["headless"], _PLUGIN]
+        manifest = {"dependencies": {_PLUGIN: "*"}, "dsh": {"profile": {"bundles": bundles}}}
+        (folder / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
+        row = {"id": _ROWS[driver], "config": {"agents": [], **settings}}
+        overlays.write_patch(folder / "cordis.patch.yml", [row])
+        if driver == "gungnir":
+            profiles.install(self.host.home, name)
+        return name
+
+
+def _file(
+    recording: Recording,
+    run: HostRun,
+    sightings: list[Sighting],
+    process: "subprocess.CompletedProcess[str]",
+    spared: bool,
+) -> None:
+    """Sort what the plugin wrote into what was seen and what went wrong."""
+
+    def notes(event: str) -> list[dict[str, Any]]:
+        return [sighting.fields for sighting in sightings if sighting.event == event]
+
+    troubles = [note["message"] for note in notes("scenario/trouble")]
+    ended = bool(notes("scenario/end"))
+    if not sightings or not (ended or troubles or run.headless or run.sends_signal):
+        said = one_line(process.stderr, 600)
+        troubles.append(f"the host exited early with status {process.returncode}: {said}")
+    fired = {note["index"] for note in notes("scenario/hook")}
+    recording.troubles += troubles + [
+        f"the hook at {split(hook['at'])[0]} (`when`, item {index + 1}) never fired"
+        for index, hook in enumerate(run.when)
+        if index not in fired
+    ]
+    recording.timeline += [s for s in sightings if not s.event.startswith("scenario/")]
+    status = 0 if spared else process.returncode
+    stdout = process.stdout if run.headless else ""
+    recording.timeline.append(Sighting("host/exit", {"status": status, "stdout": stdout}))

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from gungnir_loop.cli import main
+from gungnir_loop.testing import RealHost, Reply, ScriptedModel, bash, call, say, write
+
+
+@pytest.fixture
+def diff():
+    def run(*arguments):
+        return CliRunner().invoke(main, ["diff", *map(str, arguments)], catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_logs(tmp_path_factory):
+    """One task under each driver, in different folders, with a retry, jobs and parallel reads."""
+    logs = []
+    for driver, folder in ("stock", "one"), ("gungnir", "the other é"):
+        reads = call("read", file_path="a.txt") + call("read", file_path="a.txt", limit=1)
+        steps = [
+            Reply(status=500),
+            write("a.txt", "alpha\n"),
+            reads + call("read", file_path="b.txt") + bash("pwd") + bash("seq 100000"),
+            say("Done"),
+        ]
+        with ScriptedModel(*steps) as model:
+            root = tmp_path_factory.mktemp(driver) / folder
+            host = RealHost(root, model)
+            host.env["TMPDIR"] = str(tmp_path_factory.getbasetemp())
+            task = "Close ticket 123e4567-e89b-42d3-a456-426614174000"
+            assert host.headless(task, driver=driver).returncode == 0
+        logs += host.logs()
+    return logs
+
+
+@pytest.fixture(scope="session")
+def save():
+    def write_log(path, header, events):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(line) + "\n" for line in [header, *events]))
+        return path
+
+    return write_log

@@ -1,0 +1,142 @@
+"""Scenarios in the real host, with the scripted model."""
+
+import copy
+import json
+import re
+import shutil
+from pathlib import Path
+
+import attrs
+import pytest
+
+from gungnir_loop.diff.render import render_verdicts
+from gungnir_loop.diff.scenario import load_scenarios
+from gungnir_loop.diff.stage import record
+from gungnir_loop.diff.verdict import judge
+from gungnir_loop.dsh import profiles
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
+
+
+def scenarios_in(folder, text):
+    (folder / "mine.yaml").write_text(text, encoding="utf-8")
+    return load_scenarios(folder)
+
+
+@pytest.mark.timeout(900)
+def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded(tmp_path):
+    scenarios = load_scenarios()
+    stock = record(scenarios, tmp_path / "builtin", "stock")
+    failures = []
+    for folder, disabled in ("without", "prove"), ("w-prove", ""):
+        ours = record(scenarios, tmp_path / folder, "gungnir", {"GUNGNIR_DISABLE": disabled})
+        verdicts = [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
+        if unequal := [verdict for verdict in verdicts if verdict.outcome != "same"]:
+            failures.append(f"GUNGNIR_DISABLE={disabled}\n{render_verdicts(unequal)}")
+    assert not failures, "\n".join(failures)
+
+
+def test_the_scenario_in_the_manual_runs_and_its_kept_logs_can_be_compared(tmp_path, diff):
+    [scenario] = scenarios_in(tmp_path, re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1])
+    kept = tmp_path / "kept é"
+    result = diff("--scenarios", tmp_path, "--keep", kept)
+    assert result.exit_code == 0, result.output
+    assert re.search(
+        rf"{scenario.name} +\.\.3\.\.6\.\.\. += \d+ += 2 += \d+ += 0 +same", result.stdout
+    )
+    assert re.search(r"6 Tools +1 of 1\n7 Cancellation +not covered", result.stdout)
+    assert diff(kept / "builtin", kept / "gungnir").exit_code == 0
+
+
+def test_a_fault_planted_in_the_driver_is_found_by_the_scenario_that_is_about_it(
+    tmp_path, monkeypatch, diff
+):
+    bundles = shutil.copytree(profiles.BUNDLES, tmp_path / "bundles")
+    with (bundles / "gungnir-loop" / "agent.js").open("a", encoding="utf-8") as source:
+        source.write("\nAgent.prototype.steer = Agent.prototype.followup\n")
+    monkeypatch.setattr(profiles, "BUNDLES", bundles)
+
+    result = diff("--scenarios", "--only", "plain-answer", "--only", "steer-during-str*", "--json")
+
+    assert result.exit_code == 1
+    honest, faulty = json.loads(result.stdout)["scenarios"]
+    assert (honest["outcome"], faulty["outcome"]) == ("same", "different")
+    assert faulty["aspects"]["logs"]["divergence"]["field"] == "data.target"
+    assert faulty["aspects"]["live"]["divergence"]
+    assert faulty["stock_problems"] == []
+    assert "`expect` item 1 was not seen" in faulty["gungnir_problems"][0]
+
+
+def test_a_driver_that_does_not_start_is_never_the_same(tmp_path):
+    [scenario] = scenarios_in(
+        tmp_path,
+        """
+        - name: no-driver
+          duties: [lifecycle]
+          patch: [{id: gungnir-loop, disabled: true}, {id: agent-loop, disabled: false}]
+          do: [create]
+          expect: [agent/created]
+        """,
+    )
+    recording = record([scenario], tmp_path / "run", "gungnir")[scenario.name]
+    assert "the driver's row gungnir-loop is not active" in recording.troubles
+
+
+EQUALLY_BROKEN = {
+    "model: [say: A], expect: [step/end, step/start]": "item 2 did not follow the item before it",
+    "model: [say: A], expect: [tool/call]": "item 1 was not seen: tool/call",
+    "model: [say: A], expect: [turn/end], never: [step/end]": "seen in spite of `never`",
+    "model: [say: A, say: B], expect: [turn/end]": "nobody asked for 1 of the replies",
+    "model: [], expect: [turn/end]": "asked more often than `model` has replies",
+    "model: [say: A], expect: [turn/end], when: [{at: probe/run, do: []}]": "never fired",
+    "model: [say: A], expect: [turn/end], when: [{at: step/end, do: [steer: B]}]": "cannot reenter",
+    "model: [{say: A, fault: hang}], expect: [turn/end], timeout: 1": "did not end within 1 s",
+}
+
+
+def test_a_scenario_whose_moment_never_comes_is_trouble_and_spares_the_next(tmp_path, diff):
+    bodies = [*EQUALLY_BROKEN, "model: [say: A], expect: [turn/end]"]
+    common = "duties: [stream], do: [create, ask: Go]"
+    scenarios_in(
+        tmp_path, "".join(f"- {{name: s{n}, {common}, {b}}}\n" for n, b in enumerate(bodies))
+    )
+
+    result = diff("--scenarios", tmp_path)
+
+    assert result.exit_code == 2
+    details = result.stdout.split("\n== ")[1:]
+    for detail, message in zip(details, EQUALLY_BROKEN.values(), strict=True):
+        assert message in detail.split("Under the gungnir driver")[0]
+    assert "1 same, 0 different, 8 in trouble" in result.stdout
+
+
+def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
+    [scenario] = [s for s in load_scenarios() if s.name == "barrier"]
+    stock = record([scenario], tmp_path, "stock")[scenario.name]
+
+    def differing(mutate):
+        ours = copy.deepcopy(stock)
+        mutate(ours)
+        verdict = judge(scenario, stock, ours)
+        return {name for name, aspect in verdict.aspects.items() if aspect.divergence}
+
+    def seen(recording, event):
+        return next(s for s in recording.timeline if s.event == event)
+
+    def resend(recording):
+        request = recording.requests[1]
+        raw = request.raw.replace(b"answered call_3", b"answered call_9")
+        recording.requests[1] = attrs.evolve(request, raw=raw)
+
+    def go_idle_early(recording):
+        last = next(n for n, s in enumerate(recording.timeline) if s.event == "turn/end")
+        recording.timeline.insert(last, recording.timeline.pop(last + 1))
+
+    frame = "agent/assistant-stream"
+    assert differing(lambda _: None) == set()
+    assert differing(lambda r: seen(r, frame).fields["frame"].update(revision=9)) == {"live"}
+    assert differing(lambda r: seen(r, "probe/run").fields.pop("initiator")) == {"live"}
+    assert differing(go_idle_early) == {"live"}
+    assert differing(resend) == {"requests"}
+    assert differing(lambda r: seen(r, "host/exit").fields.update(status=1)) == {"exit"}
+    assert differing(lambda r: r.logs[0].events[-1]["data"].update(reason={})) == {"logs"}
