@@ -133,12 +133,12 @@ export class Link {
       const warn = (/** @type {unknown} */ error) => this.#ctx.logger.warn(`${args.name}: ${error}`)
       this.#ctx.parallel(args.name, args.payload).catch(warn)
     }
-    // What Python asks of a turn that has just closed stays unanswered; `closed` cancels its wait.
+    if (method === 'silence') answer(turn?.watch?.silentMs ?? 0)
+    // What else Python asks of a turn that has just closed stays unanswered; `closed` cancels its wait.
     if (turn === undefined) return
     if (method === 'run') turn.accept({ operations: args.operations, answer })
     if (method === 'interrupt') turn.interrupt(args)
     if (method === 'fail') turn.fail(driverFailure(args.message))
-    if (method === 'silence') answer(turn.watch?.silentMs ?? 0)
     if (method === 'shell') void runCommand(turn, args).then(answer)
   }
 }

@@ -24,7 +24,7 @@ export function apply(ctx) {
     .await()
     .then(() => examine(ctx))
     .then(report, (/** @type {unknown} */ error) =>
-      report({ type: 'error', message: String(error) }),
+      report({ type: 'probe-failed', message: String(error) }),
     )
 }
 

@@ -48,10 +48,10 @@ class Supervisor(Protocol):
 
     def record(self, event: LoopEvent) -> None: ...
 
-    async def keep_time(self) -> None:
-        """Runs beside the turn until it closes."""
-
     async def begin(self) -> None: ...
+
+    async def keep_time(self) -> None:
+        """Runs beside the steps until the turn closes."""
 
     def before_step(self) -> None: ...
 
@@ -73,5 +73,5 @@ class Adaptive(Protocol):
     def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
         """None leaves the turn exactly the stock driver's. `reroute` routes after a claim."""
 
-    def command(self, session: Session, argument: str) -> str:
+    async def command(self, session: Session, argument: str) -> str:
         """Serve `/prove ARGUMENT`. Raise `GungnirError` to refuse it."""

@@ -64,6 +64,12 @@ class Reply(NamedTuple):
     usage: Mapping[str, int]
 
 
+def tokens_of(usage: Mapping[str, int]) -> tuple[int, int]:
+    """Input and output. The host counts cached input apart from the rest."""
+    inputs = ("inputTokens", "cacheReadTokens", "cacheWriteTokens")
+    return sum(usage.get(key, 0) for key in inputs), usage.get("outputTokens", 0)
+
+
 class FinishedCall(NamedTuple):
     """Long texts are abridged to both ends and a digest."""
 

@@ -1,6 +1,7 @@
 """Where the host, its home and our files for it are."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -8,11 +9,14 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _ASSETS = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1]
 BUNDLES = _ASSETS / "bundles"
 PATCHES = _ASSETS / "patches"
+# Names the file in which `gungnir run` hands over its contract. The host keeps `DSH_` variables
+# from the model's commands, and refuses them in a workspace's `.env`.
+ORDER_VARIABLE = "DSH_GUNGNIR_ORDER"
 
 
-def default_home() -> Path:
+def default_home(environ: Mapping[str, str] = os.environ) -> Path:
     """`DSH_HOME`, else the user's data folder."""
-    if chosen := os.environ.get("DSH_HOME", "").strip():
+    if chosen := environ.get("DSH_HOME", "").strip():
         return Path(chosen).expanduser().resolve()
     import platformdirs  # the sidecar is told its home and never pays for this
 

@@ -88,6 +88,10 @@ def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
     return False
 
 
+def supported_host() -> str:
+    return str(_read_json(BUNDLES / "gungnir-loop" / "package.json")["engines"]["dsh"])
+
+
 def template_of(home: Path, name: str) -> str | None:
     manifest = _read_json(profile_folder(home, name) / "package.json")
     bundles = manifest.get("dsh", {}).get("profile", {}).get("bundles", [])

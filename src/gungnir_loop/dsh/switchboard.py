@@ -14,12 +14,11 @@ from anyio.abc import TaskGroup
 from gungnir_loop.driver.adaptive import Setup
 from gungnir_loop.driver.facts import Json, Opening, PendingCall, Session
 from gungnir_loop.dsh.channel import Channel
+from gungnir_loop.dsh.locations import ORDER_VARIABLE
 from gungnir_loop.dsh.remote_host import RemoteHost
 from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
-
-ORDER_VARIABLE = "DSH_GUNGNIR_ORDER"
 
 
 class Switchboard:
@@ -43,7 +42,7 @@ class Switchboard:
                 call = PendingCall(**arguments["call"])
                 self._spawn(arguments["key"], partial(self._screen, ask, arguments["key"], call))
             case "prove":
-                self.channel.answer(ask, self._prove(**arguments))
+                self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
     def _hello(self, home: str, cwd: str, contract: str | None) -> Json | None:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
@@ -90,13 +89,14 @@ class Switchboard:
         host, _ = self._turns[key]
         self.channel.answer(ask, await host.screen(call) if host.screen else None)
 
-    def _prove(self, session: Json, argument: str) -> Json:
+    async def _prove(self, ask: int | None, session: Json, argument: str) -> None:
         try:
             if not self._ready or self._adaptive is None:
                 raise UsageError(NO_PROVE)
-            return {"kind": "success", "text": self._adaptive.command(Session(**session), argument)}
+            kind, text = "success", await self._adaptive.command(Session(**session), argument)
         except Exception as error:
-            return {"kind": "error", "text": _explain(error)}
+            kind, text = "error", _explain(error)
+        self.channel.answer(ask, {"kind": kind, "text": text})
 
     def _spawn(self, key: str, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work` until its turn closes. Its failure ends that turn and no other."""

@@ -1,0 +1,26 @@
+"""`gungnir install`."""
+
+import shlex
+
+import click
+
+from gungnir_loop.dsh import profiles
+from gungnir_loop.dsh.locations import default_home
+
+
+@click.command()
+@click.option("--profile", default=profiles.DEFAULT_PROFILE, show_default=True, metavar="NAME")
+@click.option(
+    "--from",
+    "template",
+    type=click.Choice(list(profiles.TEMPLATES)),
+    help="The host's app. An existing profile keeps its own; a new one is headless.",
+)
+def install(profile: str, template: str | None) -> None:
+    """Make or refresh a host profile that runs on Gungnir."""
+    home = default_home()
+    folder = profiles.install(home, profile, template)
+    click.echo(f"Installed {folder}")
+    click.echo(
+        f"Start it with: DSH_HOME={shlex.quote(str(home))} dsh --profile {shlex.quote(profile)}"
+    )

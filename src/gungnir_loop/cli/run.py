@@ -1,0 +1,89 @@
+"""`gungnir run`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gungnir_loop.cli.progress import coloured, show_progress, usage_line
+from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
+from gungnir_loop.results import Outcome, RunResult, StopCondition
+from gungnir_loop.runner.api import prepare
+from gungnir_loop.runner.attempt import Attempt
+from gungnir_loop.runner.connection import Connection
+from gungnir_loop.text import printable
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command()
+@click.argument("task", required=False)
+@click.option(
+    "--check",
+    "checks",
+    metavar="CMD",
+    multiple=True,
+    help="A command that must exit 0. Repeatable.",
+)
+@click.option(
+    "--protect", metavar="GLOB", multiple=True, help="Paths that must not change. Repeatable."
+)
+@click.option("--contract", type=FILE, help="A contract file. The other options add to it.")
+@click.option("--max-steps", metavar="N", type=_COUNT, help="Model requests in all (500).")
+@click.option("--max-tokens", metavar="N", type=_COUNT, help="Input and output tokens in all.")
+@click.option("--max-time", metavar="10m", help="Running time in all.")
+@click.option("--resume", metavar="ID", help="Go on with this session, under its locked contract.")
+@model_options
+def run(
+    task: str | None,
+    checks: tuple[str, ...],
+    protect: tuple[str, ...],
+    contract: Path | None,
+    resume: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run TASK in the current folder; `-` reads it from standard input.
+
+    Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
+    130 or 143 (cancelled).
+    """
+    limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
+    task = sys.stdin.read() if task == "-" else task
+    connection = Connection(**options)
+    attempt = prepare(task, checks, protect, contract, limits, resume, connection, Path.cwd())
+    attempt.listener = show_progress
+    with cancelling_on_signals(attempt.cancel) as signals:
+        result = attempt.run()
+
+    succeeded = result.stop_condition is StopCondition.PASS
+    if as_json:
+        click.echo(json.dumps(result.to_json()))
+    elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN):
+        click.echo(printable(result.answer))
+    spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
+    click.echo(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}", err=True)
+    if result.session and not succeeded:
+        click.echo(f"To go on: {_resume_command(attempt, result)}", err=True)
+    cancelled = signals and result.outcome is Outcome.CANCELLED
+    sys.exit(128 + signals[0] if cancelled else result.exit_code)
+
+
+def _resume_command(attempt: Attempt, result: RunResult) -> str:
+    connection = attempt.connection
+    words = ["gungnir", "run", "--resume", str(result.session)]
+    words += ["--base-url", connection.base_url] if connection.base_url else []
+    words += ["--model", connection.model] if connection.model else []
+    words += [word for patch in connection.patches for word in ("--patch", str(patch))]
+    if (limits := attempt.limits) is not None:
+        usage = result.usage
+        if usage.steps >= limits.steps:
+            words += ["--max-steps", str(2 * usage.steps)]
+        if limits.tokens and usage.tokens >= limits.tokens:
+            words += ["--max-tokens", str(2 * usage.tokens)]
+        if limits.time and usage.seconds >= limits.time:
+            words += ["--max-time", f"{int(2 * usage.seconds) + 1}s"]
+    return printable(shlex.join(words))

@@ -1,0 +1,18 @@
+"""`gungnir uninstall`."""
+
+import click
+
+from gungnir_loop.dsh import profiles
+from gungnir_loop.dsh.locations import default_home
+
+
+@click.command()
+@click.option("--profile", default=profiles.DEFAULT_PROFILE, show_default=True, metavar="NAME")
+def uninstall(profile: str) -> None:
+    """Take Gungnir out of a profile. Sessions, the ledger and your own patches stay."""
+    if profiles.uninstall(default_home(), profile):
+        click.echo(f"Removed the profile {profile}.")
+    else:
+        click.echo(
+            f"The profile {profile} holds things of yours, so it stays, on the stock driver."
+        )

@@ -1,0 +1,149 @@
+"""Running the host as a child that reports to us and cannot outlive us."""
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from gungnir_loop.dsh.channel import from_wire
+from gungnir_loop.dsh.locations import BUNDLES, host_command
+from gungnir_loop.dsh.overlays import write_patch
+
+_SHUTDOWN_SECONDS = 8  # the host gives itself five
+_SANDBOX_CURE = (
+    "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces; or, "
+    "to run the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
+)
+
+
+class HostFacts(NamedTuple):
+    """What the booted host says of itself."""
+
+    driver: str | None
+    sandbox_mode: str | None
+    sandbox_trouble: str | None
+    key_missing: bool
+    provider: str | None = None
+    model: str | None = None
+
+    @classmethod
+    def from_message(cls, message: Mapping[str, Any]) -> Self:
+        return cls(**from_wire({key: value for key, value in message.items() if key != "type"}))
+
+    @property
+    def sandbox_problem(self) -> str | None:
+        if self.sandbox_trouble is None:
+            return None
+        return f"the sandbox ({self.sandbox_mode}) cannot be used on this machine. {_SANDBOX_CURE}"
+
+    @property
+    def key_problem(self) -> str | None:
+        cure = "Export DEEPSEEK_API_KEY, or name another server with --base-url and --model"
+        return f"there is no API key for DeepSeek. {cure}" if self.key_missing else None
+
+
+class HostProcess:
+    """Its standard input stays open, so the headless app waits until it is given its task."""
+
+    def __init__(
+        self,
+        profile: str,
+        patches: Sequence[Path],
+        arguments: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+    ) -> None:
+        with contextlib.ExitStack() as cleanup:
+            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
+            probe = {"id": "gungnir-probe", "name": str(BUNDLES / "gungnir-probe" / "index.mjs")}
+            patches = [*patches, write_patch(scratch / "probe.yml", [{"insert": [probe]}])]
+            layers = [argument for patch in patches for argument in ("--patch", str(patch))]
+            self._reports, theirs = socket.socketpair()
+            cleanup.enter_context(self._reports)
+            with theirs:
+                self._process = cleanup.enter_context(
+                    subprocess.Popen(
+                        [*host_command(), "--profile", profile, *layers, *arguments],
+                        cwd=cwd,
+                        env={**env, "DSH_GUNGNIR_CALLER_FD": str(theirs.fileno())},
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        stderr=subprocess.PIPE,
+                        bufsize=0,
+                        pass_fds=[theirs.fileno()],
+                        start_new_session=True,  # a Ctrl-C reaches it once, through us
+                    )
+                )
+            cleanup.callback(self._stop)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def give_task(self, task: str) -> None:
+        assert self._process.stdin is not None
+        unsent = memoryview(task.encode("utf-8", "replace"))
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as stream:
+            while unsent:
+                unsent = unsent[stream.write(unsent) :]
+
+    def interrupt(self) -> None:
+        """The host closes its log and leaves. Asked twice, it leaves at once."""
+        self._process.send_signal(signal.SIGINT)
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+    def messages(self) -> Iterator[dict[str, Any]]:
+        """The probe's reports and the app's JSON lines. Other lines come as `stderr` messages."""
+        with selectors.DefaultSelector() as selector:
+            for source in (self._process.stdout, self._reports, self._process.stderr):
+                assert source is not None
+                selector.register(source, selectors.EVENT_READ, bytearray())
+            while selector.get_map():
+                # A process that the host left behind may hold a pipe open for ever.
+                ended = self._process.poll() is not None
+                ready = selector.select(0 if ended else 1)
+                if ended and not ready:
+                    return
+                for key, _ in ready:
+                    received = _receive(key.fd)
+                    if not received:
+                        selector.unregister(key.fileobj)
+                    key.data.extend(received or b"\n")
+                    *lines, key.data[:] = key.data.split(b"\n")
+                    structured = key.fileobj is not self._process.stderr
+                    yield from (_message(line, structured) for line in lines if line)
+
+    def _stop(self) -> None:
+        if self._process.poll() is None:
+            self.interrupt()
+            try:
+                self._process.wait(_SHUTDOWN_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+
+
+def _receive(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except ConnectionError:
+        return b""
+
+
+def _message(line: bytes, structured: bool) -> dict[str, Any]:
+    text = line.decode("utf-8", "replace")
+    with contextlib.suppress(ValueError):
+        if structured and isinstance(message := json.loads(text), dict) and "type" in message:
+            return message
+    return {"type": "stderr", "text": text}

@@ -1,0 +1,162 @@
+"""Running every check of a contract against one state of the workspace."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import anyio
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckContext, CheckKind, CommandResult, Result, Status
+from gungnir_loop.driver.host import Host
+from gungnir_loop.prove.contract import PROTECT_VERDICT, SCOPE_VERDICT, Check, Contract
+from gungnir_loop.prove.patterns import Bounds
+from gungnir_loop.prove.state import Seal
+from gungnir_loop.prove.workspace import (
+    Snapshot,
+    Workspace,
+    WorkspaceTooLarge,
+    differences,
+    state_of,
+)
+from gungnir_loop.results import Verdict
+
+KEPT_OUTPUT_CHARS = 16_000
+_LISTED_PATHS = 12
+
+
+class Judgement(NamedTuple):
+    verdicts: list[Verdict]
+    state: str | None
+    """The workspace that they saw."""
+
+
+def check_context(host: Host, workspace: Workspace, answer: str) -> CheckContext:
+    async def read(path: str) -> bytes:
+        return await to_thread.run_sync(workspace.read, path)
+
+    async def shell(command: str, timeout: float) -> CommandResult:
+        return await host.run_command(command, str(workspace.root), timeout)
+
+    return CheckContext(answer=answer, read=read, stamp=workspace.stamp, shell=shell)
+
+
+async def look(workspace: Workspace) -> Snapshot:
+    return await to_thread.run_sync(workspace.look, abandon_on_cancel=True)
+
+
+@attrs.frozen
+class Gate:
+    contract: Contract
+    seal: Seal
+    workspace: Workspace
+    kinds: Mapping[str, CheckKind]
+    context: CheckContext
+
+    async def judge(self) -> Judgement:
+        try:
+            return await self._judge()
+        except WorkspaceTooLarge as error:
+            return Judgement([_workspace_verdict(str(error))], None)
+
+    async def _judge(self) -> Judgement:
+        before = await look(self.workspace)
+        verdicts, after = await self._round(before)
+        first_changes = differences(before, after)
+        if _passing(verdicts) and set(first_changes.values()) - {"added"}:
+            before = after
+            verdicts, after = await self._round(before)
+            # What changes in both rounds is the checks' own output. Anything else is not.
+            foreign = {
+                path: how
+                for path, how in differences(before, after).items()
+                if how != "added" and path not in first_changes
+            }
+            if foreign and _passing(verdicts):
+                verdicts.append(_workspace_verdict(f"while the checks ran: {_listed(foreign)}"))
+        return Judgement(verdicts, state_of(after))
+
+    async def _round(self, before: Snapshot) -> tuple[list[Verdict], Snapshot]:
+        verdicts: dict[str, Verdict] = {}
+
+        async def run(check: Check) -> None:
+            verdicts[check.name] = await self._run(check)
+
+        for batch in batches(self.contract.checks):
+            async with anyio.create_task_group() as together:
+                for check in batch:
+                    together.start_soon(run, check)
+        after = await look(self.workspace) if verdicts else before
+        bounds = await to_thread.run_sync(self._bounds_verdicts, before, after)
+        return bounds + [verdicts[check.name] for check in self.contract.checks], after
+
+    async def _run(self, check: Check) -> Verdict:
+        began = time.monotonic()
+        try:
+            if check.kind not in self.kinds:
+                raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
+            settings = {**check.settings, **(check.baseline or {})}
+            result = await self.kinds[check.kind].run(settings, self.context)
+            result = Result(Status(result.status), str(result.summary), str(result.output))
+        except Exception as error:
+            result = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
+        return Verdict(
+            name=check.name,
+            kind=check.kind,
+            status=result.status,
+            summary=result.summary,
+            output=result.output[-KEPT_OUTPUT_CHARS:],
+            seconds=round(time.monotonic() - began, 3),
+        )
+
+    def _bounds_verdicts(self, before: Snapshot, after: Snapshot) -> list[Verdict]:
+        """Both states count: a check must not run on altered tests, nor leave them altered."""
+        contract, bounds = self.contract, Bounds(self.contract)
+        if not contract.protect and contract.scope is None:
+            return []
+        forbidden = {path for path in before.keys() | after.keys() if bounds.forbids(path)}
+        breaches: dict[str, str] = {}
+        for snapshot in (before, after):
+            guarded = {path: snapshot[path] for path in forbidden & snapshot.keys()}
+            breaches |= differences(self.seal.files, guarded)
+
+        def verdict(name: str, kind: str, covers: Callable[[str], bool]) -> Verdict:
+            own = {path: how for path, how in breaches.items() if covers(path)}
+            status, summary = (Status.FAIL, _listed(own)) if own else (Status.PASS, "untouched")
+            return Verdict(name=name, kind=kind, status=status, summary=summary)
+
+        verdicts = [
+            verdict(PROTECT_VERDICT, "protect", bounds.is_protected),
+            verdict(SCOPE_VERDICT, "scope", bounds.is_out_of_scope),
+        ]
+        return [each for each in verdicts if each.name in contract.verdict_names]
+
+
+def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
+    """Neighbours with declared, disjoint resources run together. Files are read last of all."""
+    batch: list[Check] = []
+    for check in sorted(checks, key=lambda check: check.kind == "file"):
+        if batch and not all(
+            check.resources and other.resources and set(check.resources).isdisjoint(other.resources)
+            for other in batch
+        ):
+            yield batch
+            batch = []
+        batch.append(check)
+    if batch:
+        yield batch
+
+
+def _passing(verdicts: Sequence[Verdict]) -> bool:
+    return all(verdict.status in (Status.PASS, Status.OPEN) for verdict in verdicts)
+
+
+def _workspace_verdict(summary: str) -> Verdict:
+    return Verdict(name="workspace", kind="workspace", status=Status.INCONCLUSIVE, summary=summary)
+
+
+def _listed(changes: Mapping[str, str]) -> str:
+    named = [f"{path} was {how}" for path, how in changes.items()]
+    more = len(named) - _LISTED_PATHS
+    return ", ".join(named[:_LISTED_PATHS]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,174 @@
+"""The guards of any turn under a contract, a subagent's too: limits, silence, stalls and scope."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from gungnir_loop.driver.adaptive import Stopped
+from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, Reply, tokens_of
+from gungnir_loop.driver.host import TEST, Do, Ending, Host
+from gungnir_loop.driver.prompt import notice
+from gungnir_loop.prove import notices, stalls
+from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.prove.gate import look
+from gungnir_loop.prove.patterns import Bounds
+from gungnir_loop.prove.run import SILENT_STOP, Run, unproven
+from gungnir_loop.prove.state import Notice, On
+from gungnir_loop.prove.workspace import WorkspaceTooLarge, state_of
+from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.routing import Mode, RouterInputs
+from gungnir_loop.routing.hysteresis import LoopEvent
+from gungnir_loop.text import one_line
+
+_FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
+_GOAL_TOOLS = ("get_goal", "update_goal")
+
+
+class Guards:
+    """The supervisor of a subagent's turn, and the base of the root's."""
+
+    def __init__(self, run: Run, host: Host) -> None:
+        self.run = run
+        self.host = host
+        self.agent = host.opening.session.id
+        self.is_subagent = self.agent != host.opening.session.root
+        run.enter(host)
+        host.screen = self._screen_or_stop
+        host.on_close = self.closed
+
+    @property
+    def mode(self) -> Mode | None:
+        mode = self.host.opening.mode
+        return Mode(mode) if mode else None
+
+    @property
+    def refusals(self) -> int:
+        return 0
+
+    @property
+    def brief(self) -> str | None:
+        return None
+
+    def router_inputs(self) -> RouterInputs:
+        return RouterInputs()
+
+    def record(self, event: LoopEvent) -> None:
+        pass
+
+    async def verify(self) -> None:
+        pass
+
+    async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
+        return ending
+
+    def closed(self, reason: Json) -> None:
+        self.run.leave(self.host)
+
+    async def begin(self) -> None:
+        self.stay_stopped()
+        await self.watch()
+
+    def stay_stopped(self) -> None:
+        end = self.run.state.end
+        if end is not None and end.outcome is Outcome.UNPROVEN:
+            raise Stopped(SILENT_STOP)
+
+    async def watch(self, *screened: str) -> None:
+        scoped = self.run.state.terms.scope is not None
+        self.host.do(Do.WATCH, screened=[*screened, *(_FILE_TOOLS if scoped else ())])
+        await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
+
+    def tell(self, kind: Notice, text: str, **details: object) -> None:
+        self.note(kind, text, **details)
+        self.host.do(Do.INJECT, **notice(text))
+
+    def note(self, kind: Notice, text: str, **details: object) -> None:
+        self.run.record(On.NOTICE, kind=kind, text=text, agent=self.agent, **details)
+        self.host.announce("gungnir-loop/notice", {"kind": kind, "text": text})
+
+    def stop(self, stop_condition: StopCondition, reason: str) -> Stopped:
+        return self.run.stop(unproven(stop_condition, reason), self.host)
+
+    def before_step(self) -> None:
+        if end := self.run.limit_reached():
+            raise self.run.stop(end, self.host)
+
+    def before_request(self) -> None:
+        self.before_step()
+        self.run.record(On.REQUEST, agent=self.agent, subagent=self.is_subagent)
+
+    def after_request(self, reply: Reply) -> None:
+        answer = {"answer": reply.text} if reply.text.strip() and not self.is_subagent else {}
+        input_tokens, output_tokens = tokens_of(reply.usage)
+        self.run.record(
+            On.REPLY,
+            agent=self.agent,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            failure=reply.failure,
+            **answer,
+        )
+
+    async def keep_time(self) -> None:
+        run, limits = self.run, self.run.state.terms.limits
+        while True:
+            silences = [await turn.silence() for turn in list(run.turns)]
+            silence = 0 if run.checking else min(time.monotonic() - run.stirred, *silences)
+            time_left = limits.quiet if limits.time is None else limits.time - run.elapsed
+            if time_left <= 0:
+                raise run.stop(run.out_of_time(), self.host)
+            if silence >= limits.quiet:
+                quiet = f"no sign of life for the quiet limit of {format_duration(limits.quiet)}"
+                raise self.stop(StopCondition.BLOCKED, quiet)
+            await anyio.sleep(min(time_left, limits.quiet - silence))
+
+    async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
+        run, contract = self.run, self.run.state.terms
+        run.record(
+            On.CALLS,
+            agent=self.agent,
+            prints=[stalls.fingerprint(call, contract.poll) for call in calls],
+            labels=[_label(call) for call in calls],
+            work=any(call.name not in _GOAL_TOOLS for call in calls),
+        )
+        if not run.state.streak(self.agent).wants_a_look:
+            return
+        try:
+            run.record(On.LOOKED, agent=self.agent, state=state_of(await look(run.workspace)))
+        except WorkspaceTooLarge:
+            return  # progress cannot be ruled out, so this is left to the limits
+        streak = run.state.streak(self.agent)
+        cycle = streak.cycle
+        if streak.warned and cycle.rounds >= contract.limits.stall_stop:
+            reason = f"stalled: {notices.repeated(cycle)} with no progress ({_label(calls[-1])})"
+            raise self.stop(StopCondition.REPLAN, reason)
+        if not streak.warned and cycle.rounds >= contract.limits.stall_notice:
+            self.tell(Notice.STALL, notices.stall(cycle))
+
+    async def screen(self, call: PendingCall) -> str | None:
+        target = call.arguments.get(_FILE_TOOLS.get(call.name, ""))
+        if target is None or call.arguments.get("command") == "view":
+            return None
+        root, contract = self.run.workspace.root, self.run.state.terms
+        path = Path(os.path.realpath(Path(call.cwd, target.replace("\0", ""))))  # noqa: ASYNC240
+        if not path.is_relative_to(root):
+            return None  # outside the workspace the sandbox decides
+        if Bounds(contract).is_out_of_scope(path.relative_to(root).as_posix()):
+            allowed = ", ".join(contract.scope or ()) or "no file"
+            return f"{target} is outside the scope of this work, which may change: {allowed}"
+        return None
+
+    async def _screen_or_stop(self, call: PendingCall) -> str | None:
+        try:
+            return await self.screen(call)
+        except Stopped:  # `Run.stop` has interrupted the turn already
+            return "the run has ended"
+
+
+def _label(call: FinishedCall) -> str:
+    arguments = call.arguments
+    subject = next((arguments[key] for key in ("command", "file_path") if key in arguments), "")
+    return one_line(f"{call.name} {subject}", 120)

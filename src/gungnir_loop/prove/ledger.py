@@ -1,0 +1,153 @@
+"""Append-only streams of events in SQLite, shared by all the host processes of a home."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from gungnir_loop.errors import GungnirError
+
+FORMAT_VERSION = 1
+_BUSY_SECONDS = 10
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS events (
+    stream TEXT NOT NULL, seq INTEGER NOT NULL, time REAL NOT NULL,
+    type TEXT NOT NULL, data TEXT NOT NULL, PRIMARY KEY (stream, seq));
+CREATE INDEX IF NOT EXISTS beginnings ON events (type, time) WHERE seq = 0;
+CREATE TRIGGER IF NOT EXISTS no_update BEFORE UPDATE ON events
+    BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+CREATE TRIGGER IF NOT EXISTS no_delete BEFORE DELETE ON events
+    BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+State = TypeVar("State")
+
+
+class Event(NamedTuple):
+    type: str
+    data: Mapping[str, Any]
+    time: float = 0
+
+
+class LedgerError(GungnirError):
+    """The ledger cannot be read or written."""
+
+
+class Rejected(LedgerError):
+    """A fold refuses an event."""
+
+
+class Ledger:
+    """Touches the disk only when used, and makes its file only at the first append."""
+
+    def __init__(self, home: Path) -> None:
+        self.path = home / "gungnir" / "ledger.sqlite"
+        self._connection: sqlite3.Connection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def read(self, stream: str, start: int = 0) -> Iterator[Event]:
+        query = "SELECT type, data, time FROM events WHERE stream = ? AND seq >= ? ORDER BY seq"
+        for event_type, data, when in self._select(query, stream, start):
+            with self._explained():
+                event = Event(event_type, json.loads(data), when)
+            yield event
+
+    def has(self, stream: str) -> bool:
+        return bool([*self._select("SELECT 1 FROM events WHERE stream = ? AND seq = 0", stream)])
+
+    def streams(self, first_event: str) -> list[str]:
+        """The streams that begin with this type of event, newest first."""
+        query = "SELECT stream FROM events WHERE seq = 0 AND type = ? ORDER BY time DESC"
+        return [stream for (stream,) in self._select(query, first_event)]
+
+    def append(self, stream: str, seq: int, event: Event) -> None:
+        """Fails if another writer took `seq` first. Use `Stream`, which folds before it stores."""
+        row = (stream, seq, event.time, event.type, json.dumps(event.data, separators=(",", ":")))
+        with self._explained():
+            self._connect().execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
+
+    def _select(self, query: str, *parameters: object) -> Iterator[Any]:
+        if self._connection is not None or self.path.exists():
+            with self._explained(), closing(self._connect().execute(query, parameters)) as rows:
+                yield from rows
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise LedgerError(f"the ledger {self.path}: {error}") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+            try:
+                _prepare(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection = connection
+        return self._connection
+
+
+def _prepare(connection: sqlite3.Connection) -> None:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        raise ValueError(f"it has format {version}, from a later release; upgrade dsh-gungnir-loop")
+    if version == 0:
+        _switch_to_wal(connection)
+        connection.executescript(_SCHEMA)
+    # No sync for each event: a kill loses nothing, a power cut only the last few.
+    connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock that this needs, and hosts may start together."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+class Stream(Generic[State]):
+    """One stream and its fold. An event that the fold rejects is never stored."""
+
+    def __init__(
+        self, ledger: Ledger, name: str, fold: Callable[[State, Event], State], initial: State
+    ) -> None:
+        self.name = name
+        self.state = initial
+        self.length = 0
+        self._ledger = ledger
+        self._fold = fold
+
+    def catch_up(self) -> Self:
+        for event in self._ledger.read(self.name, self.length):
+            self.state = self._fold(self.state, event)
+            self.length += 1
+        return self
+
+    def append(self, event_type: str, data: Mapping[str, Any]) -> None:
+        event = Event(event_type, data, time.time())
+        state = self._fold(self.state, event)
+        self._ledger.append(self.name, self.length, event)
+        self.state = state
+        self.length += 1

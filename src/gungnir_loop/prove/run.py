@@ -1,0 +1,168 @@
+"""One root session under a contract: its record, its clock, and the turns that count toward it."""
+
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.driver.adaptive import Stopped
+from gungnir_loop.driver.host import Ending, Host
+from gungnir_loop.driver.prompt import notice
+from gungnir_loop.prove import notices
+from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.prove.ledger import Event, LedgerError, Rejected, Stream
+from gungnir_loop.prove.order import Order, idle_patterns, take_seal
+from gungnir_loop.prove.patterns import Bounds
+from gungnir_loop.prove.state import End, On, RunState, fold
+from gungnir_loop.prove.workspace import Workspace
+from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.text import printable
+
+SILENT_STOP = Ending({"kind": "blocked"})
+
+
+def warn(text: str) -> None:
+    print(f"gungnir: {printable(text)}", file=sys.stderr, flush=True)
+
+
+class Run:
+    def __init__(
+        self, stream: Stream[RunState], home: Path, kinds: Mapping[str, CheckKind], speaks: bool
+    ) -> None:
+        """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""
+        self.stream = stream
+        self.kinds = kinds
+        self.turns: list[Host] = []
+        self.ledger_failure: str | None = None
+        self.stirred = time.monotonic()
+        self.checking = False
+        self._home = home
+        self._speaks = speaks
+        self._clock_zero = 0.0
+        self._workspace: Workspace | None = None
+
+    @property
+    def state(self) -> RunState:
+        return self.stream.state
+
+    @property
+    def elapsed(self) -> float:
+        """Time with a turn open. It stands still while the session is idle or its host is down."""
+        running = round(time.monotonic() - self._clock_zero, 3) if self.turns else 0
+        return max(running, self.state.usage.seconds)
+
+    @property
+    def workspace(self) -> Workspace:
+        if self._workspace is None:
+            state = self.state
+            rules = state.seal.ignore_rules if state.seal else None
+            forbids = Bounds(state.terms).forbids
+            self._workspace = Workspace(Path(state.workspace), rules, forbids, hidden=self._home)
+        return self._workspace
+
+    def enter(self, host: Host) -> None:
+        if not self.turns:
+            self._clock_zero = time.monotonic() - self.state.usage.seconds
+        self.turns.append(host)
+
+    def leave(self, host: Host) -> None:
+        self.turns.remove(host)
+        self.stirred = time.monotonic()
+
+    def record(self, event_type: On, **data: Any) -> None:
+        """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
+        data["elapsed"] = self.elapsed
+        if self.ledger_failure is None:
+            try:
+                self.stream.append(event_type, data)
+                return
+            except LedgerError as error:
+                self.ledger_failure = str(error)
+                warn(f"LEDGER FAILURE: {error}. The turn goes on, but the run will end as an error")
+        try:  # the guards still need their counters
+            self.stream.state = fold(self.state, Event(event_type, data))
+        except Rejected as error:
+            warn(str(error))
+
+    async def lock(self, order: Order, root: Path) -> None:
+        contract, seal = order.contract, order.seal
+        if seal is None and contract.verdict_names:
+            seal = await to_thread.run_sync(
+                take_seal, contract, root, self._home, abandon_on_cancel=True
+            )
+        for pattern in idle_patterns(contract, seal) if seal else ():
+            warn(f"protect {pattern!r} matches no file that counts; it only forbids new ones")
+        self.record(
+            On.LOCKED,
+            contract=contract.to_json(),
+            workspace=str(root),
+            seal=seal._asdict() if seal else None,
+            task=order.task,
+        )
+        self._workspace = None
+
+    async def take(self, order: Order, root: Path) -> None:
+        """Lock `order`, or on resume take from it only what may change: explicit limits."""
+        locked = self.state.contract
+        if locked is None:
+            await self.lock(order, root)
+            return
+        limits = attrs.evolve(locked.limits, **order.explicit_limits(root))
+        if order.replaces(locked):
+            contract = attrs.evolve(order.contract, limits=limits)
+            await self.lock(attrs.evolve(order, contract=contract), root)
+        elif limits != locked.limits:
+            self.record(On.LIMITS, limits=attrs.asdict(limits))
+        if order.conflicts_with(locked):
+            warn(f"{order.file} differs from this session's locked contract, which stays in force")
+
+    def limit_reached(self) -> End | None:
+        limits, usage = self.state.terms.limits, self.state.usage
+        if usage.steps >= limits.steps:
+            return unproven(StopCondition.SPLIT, f"the limit of {limits.steps:,} steps is reached")
+        if limits.tokens is not None and usage.tokens >= limits.tokens:
+            reason = f"the limit of {limits.tokens:,} tokens is reached ({usage.tokens:,} used)"
+            return unproven(StopCondition.SPLIT, reason)
+        if limits.time is not None and self.elapsed >= limits.time:
+            return self.out_of_time()
+        return None
+
+    def out_of_time(self) -> End:
+        limit = format_duration(self.state.terms.limits.time or 0)
+        return unproven(StopCondition.ABORT, f"the time limit of {limit} is reached")
+
+    def end(self, end: End, host: Host) -> End:
+        """Record the ending. What comes back differs if it could not be recorded."""
+        self.record(On.ENDED, **end._asdict())
+        if self.ledger_failure is not None:
+            reason = f"the proof cannot be read back: {self.ledger_failure}"
+            end = End(Outcome.ERROR, StopCondition.ABORT, reason)
+            self.record(On.ENDED, **end._asdict())
+        recorded = self.ledger_failure is None
+        payload = {"agentId": self.stream.name, "recorded": recorded, **end._asdict()}
+        host.announce("gungnir-loop/ended", payload)
+        if self._speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
+            warn(f"{end.outcome}: {end.reason}")
+        return end
+
+    def stop(self, end: End, host: Host) -> Stopped:
+        """End the run and every turn in it. The caller raises what comes back."""
+        ending = failure_ending(self.end(end, host))
+        for turn in self.turns:
+            turn.interrupt(ending)
+        return Stopped(ending)
+
+
+def unproven(stop_condition: StopCondition, reason: str) -> End:
+    return End(Outcome.UNPROVEN, stop_condition, reason)
+
+
+def failure_ending(end: End) -> Ending:
+    if end.outcome is Outcome.UNPROVEN:
+        return SILENT_STOP._replace(notice=notice(notices.stopped(end.reason)))
+    return Ending({"kind": "error", "error": {"message": end.reason, "code": "GUNGNIR_PROVE"}})

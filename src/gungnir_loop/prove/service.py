@@ -1,0 +1,84 @@
+"""The service `gungnirAdaptive`: finds each turn's contract, if it has one."""
+
+from functools import cached_property
+from pathlib import Path
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.driver.adaptive import Reroute, Setup, Supervisor
+from gungnir_loop.driver.facts import Session
+from gungnir_loop.driver.host import Host
+from gungnir_loop.errors import UsageError
+from gungnir_loop.prove import notices
+from gungnir_loop.prove.guards import Guards
+from gungnir_loop.prove.ledger import Ledger, LedgerError, Stream
+from gungnir_loop.prove.order import Order
+from gungnir_loop.prove.run import Run, warn
+from gungnir_loop.prove.state import RunState, fold
+from gungnir_loop.prove.supervisor import RootSupervisor
+
+_IDLE_RUNS_KEPT = 8
+
+
+class Prove:
+    def __init__(self, setup: Setup, ledger: Ledger) -> None:
+        self._setup = setup
+        self._ledger = ledger
+        self._runs: dict[str, Run] = {}
+        # Read once, before any model runs, since the file may lie in the workspace.
+        self._order: Order | None = None
+        if setup.order_file is not None:
+            self._order = Order.load(setup.order_file)
+        elif setup.contract_file is not None:
+            self._order = Order.from_contract_file(setup.contract_file, [*self._kinds.values()])
+
+    @cached_property
+    def _kinds(self) -> dict[str, CheckKind]:
+        return {kind.key: kind for kind in self._setup.check_kinds()}
+
+    def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
+        session = host.opening.session
+        run = self._run(session.root)
+        locked = run.state.contract is not None
+        if session.id != session.root:
+            return Guards(run, host) if locked else None
+        if not locked and self._order is None:
+            return None
+        # Once this host has made a request for the session, it has taken the order already.
+        order = None if locked and host.opening.anchored else self._order
+        return RootSupervisor(run, host, reroute, order)
+
+    async def command(self, session: Session, argument: str) -> str:
+        run = self._run(session.root)
+        if name := argument.strip().strip("\"'"):
+            if run.turns:
+                raise UsageError("a turn is running; give the new contract when it has ended")
+            root = Path(session.workspace)
+            path = root / Path(name).expanduser()  # noqa: ASYNC240
+            await run.lock(Order.from_contract_file(path, [*self._kinds.values()]), root)
+            if run.ledger_failure is not None:
+                raise LedgerError(run.ledger_failure)
+        if run.state.contract is None:
+            return "No contract is locked. Give one with /prove FILE."
+        status = "Locked; it holds from the next turn." if name else "A contract is locked."
+        if end := run.state.end:
+            status += f" Last outcome: {end.outcome}, {end.reason}."
+        return "\n".join([status, *notices.terms(run.state.terms)])
+
+    def _run(self, session: str) -> Run:
+        run = self._runs.pop(session, None)
+        if run is None or (run.ledger_failure is not None and not run.turns and run.stream.length):
+            # A run whose ledger failed starts again from the last event that was stored.
+            stream = Stream(self._ledger, session, fold, RunState())
+            run = Run(stream, self._setup.home, self._kinds, speaks=self._setup.order_file is None)
+        if not run.turns and run.ledger_failure is None:
+            try:
+                run.stream.catch_up()
+            except LedgerError as error:
+                if self._order is not None or run.stream.length:
+                    raise  # what was locked cannot be known, so nothing may run unchecked
+                warn(f"{error}. If this session has a contract, it is NOT enforced")
+        idle = [name for name, other in self._runs.items() if not other.turns]
+        for name in idle[:-_IDLE_RUNS_KEPT]:
+            del self._runs[name]
+        self._runs[session] = run
+        return run

@@ -1,0 +1,269 @@
+"""All that is known of a run, as a strict fold of its stream in the ledger. Pure."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import Status
+from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.ledger import Event, Ledger, Rejected, Stream
+from gungnir_loop.prove.stalls import Streak
+from gungnir_loop.results import Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
+
+
+class On(StrEnum):
+    """The types of event. `docs/ledger.md` lists their fields."""
+
+    LOCKED = "gungnir/locked"
+    MEASURED = "gungnir/measured"
+    LIMITS = "gungnir/limits"
+    TURN = "gungnir/turn"
+    TRANSITION = "gungnir/loop-transition"
+    STATE = "gungnir/loop-state"
+    REQUEST = "gungnir/request"
+    REPLY = "gungnir/reply"
+    CALLS = "gungnir/calls"
+    LOOKED = "gungnir/looked"
+    WAITING = "gungnir/waiting"
+    NOTICE = "gungnir/notice"
+    CLAIM = "gungnir/claim"
+    VERDICTS = "gungnir/verdicts"
+    ENDED = "gungnir/ended"
+
+
+class Notice(StrEnum):
+    REFUSAL = "refusal"
+    REVIEW = "review"
+    BLANK = "blank"
+    JOB = "job"
+    STALL = "stall"
+
+
+class Seal(NamedTuple):
+    """The workspace as it was at the lock."""
+
+    ignore_rules: Mapping[str, str]
+    files: Mapping[str, str]
+    """The digests of the files that may not change."""
+
+
+class End(NamedTuple):
+    outcome: Outcome
+    stop_condition: StopCondition
+    reason: str
+
+
+class RunState(NamedTuple):
+    contract: Contract | None = None
+    workspace: str = ""
+    seal: Seal | None = None
+    task: str = ""
+    started: float = 0
+    mode: Mode | None = None
+    position: tuple[int, int] = (0, 0)
+    switches: int = 0
+    usage: Usage = Usage()
+    answer: str = ""
+    claim: str | None = None
+    """`answer` or `goal`, until the model works or is asked again."""
+    judged: bool = False
+    """`verdicts` belong to that claim."""
+    verdicts: tuple[Verdict, ...] = ()
+    earlier_verdicts: tuple[Verdict, ...] = ()
+    refusals: int = 0
+    idle_since_refusal: bool = False
+    reviewing: bool = False
+    reviewed: bool = False
+    blanks: int = 0
+    reported_jobs: frozenset[str] = frozenset()
+    streaks: Mapping[str, Streak] = {}
+    end: End | None = None
+
+    @property
+    def terms(self) -> Contract:
+        assert self.contract is not None
+        return self.contract
+
+    def streak(self, agent: str) -> Streak:
+        return self.streaks.get(agent, Streak())
+
+
+def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
+    return Stream(ledger, session, fold, RunState()).catch_up()
+
+
+def fold(state: RunState, event: Event) -> RunState:
+    try:
+        _require(event.type in _RULES, "its type is unknown")
+        _require(state.contract is not None or event.type == On.LOCKED, "no contract is locked")
+        seconds = event.data.get("elapsed", state.usage.seconds)
+        _require(seconds >= state.usage.seconds, "the clock goes backwards")
+        state = state._replace(
+            usage=attrs.evolve(state.usage, seconds=seconds), started=state.started or event.time
+        )
+        return _RULES[event.type](state, event.data)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        why = error if type(error) is ValueError else repr(error)
+        raise Rejected(f"the event {event.type} is rejected: {why}") from error
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _afresh(state: RunState) -> RunState:
+    """A new attempt has its refusals and notices again. Steps, tokens and time never return."""
+    return state._replace(
+        refusals=0, idle_since_refusal=False, reviewing=False, reviewed=False, blanks=0, streaks={}
+    )
+
+
+def _locked(state: RunState, data: Any) -> RunState:
+    return _afresh(state)._replace(
+        contract=Contract.from_json(data["contract"]),
+        workspace=data["workspace"],
+        seal=Seal(**data["seal"]) if data["seal"] else None,
+        task=state.task or data.get("task", ""),
+        claim=None,
+        judged=False,
+        verdicts=(),
+        end=None,
+    )
+
+
+def _measured(state: RunState, data: Any) -> RunState:
+    checks = list(state.terms.checks)
+    _require(checks[data["check"]].baseline is None, "that check has its baseline")
+    checks[data["check"]] = attrs.evolve(checks[data["check"]], baseline=dict(data["baseline"]))
+    return state._replace(contract=attrs.evolve(state.terms, checks=tuple(checks)))
+
+
+def _limits(state: RunState, data: Any) -> RunState:
+    limits = attrs.evolve(state.terms.limits, **data["limits"])
+    return state._replace(contract=attrs.evolve(state.terms, limits=limits))
+
+
+def _turn(state: RunState, data: Any) -> RunState:
+    # The same number again is a turn whose start the host lost in a crash.
+    _require(data["turn"] >= state.position[0], "the position goes backwards")
+    if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
+        state = _afresh(state)
+    return state._replace(
+        position=(data["turn"], 0), switches=0, claim=None, judged=False, reviewing=False, end=None
+    )
+
+
+def _moved(state: RunState, data: Any) -> RunState:
+    position = (data["turn"], data["step"])
+    _require(position >= state.position, "the position goes backwards")
+    same_turn = position[0] == state.position[0]
+    return state._replace(position=position, switches=state.switches if same_turn else 0)
+
+
+def _transition(state: RunState, data: Any) -> RunState:
+    state = _moved(state, data)
+    _require(data["from"] == state.mode, f"the mode is {state.mode}, not {data['from']}")
+    _require(data["to"] != state.mode, "it changes nothing")
+    switches = state.switches + (state.mode is not None)
+    _require(switches <= MAX_MODE_TRANSITIONS_PER_TURN, "the turn's switches are spent")
+    return state._replace(mode=Mode(data["to"]), switches=switches)
+
+
+def _snapshot(state: RunState, data: Any) -> RunState:
+    _require(state.mode is not None, "no transition came before it")
+    _require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
+    return _moved(state, data)
+
+
+def _request(state: RunState, data: Any) -> RunState:
+    usage = attrs.evolve(state.usage, steps=state.usage.steps + 1)
+    if data["subagent"]:
+        return state._replace(usage=usage)
+    return state._replace(usage=usage, claim=None, judged=False, end=None)
+
+
+def _reply(state: RunState, data: Any) -> RunState:
+    _require(min(data["input_tokens"], data["output_tokens"]) >= 0, "a count is negative")
+    usage = attrs.evolve(
+        state.usage,
+        input_tokens=state.usage.input_tokens + data["input_tokens"],
+        output_tokens=state.usage.output_tokens + data["output_tokens"],
+    )
+    return state._replace(usage=usage, answer=data.get("answer", state.answer))
+
+
+def _with_streak(state: RunState, agent: str, streak: Streak) -> RunState:
+    return state._replace(streaks={**state.streaks, agent: streak})
+
+
+def _calls(state: RunState, data: Any) -> RunState:
+    agent = data["agent"]
+    streak = state.streak(agent).after_calls(data["prints"], state.terms.limits.stall_stop)
+    state = _with_streak(state, agent, streak)._replace(claim=None, judged=False)
+    return state._replace(idle_since_refusal=False) if data["work"] else state
+
+
+def _looked(state: RunState, data: Any) -> RunState:
+    return _with_streak(state, data["agent"], state.streak(data["agent"]).after_look(data["state"]))
+
+
+def _notice(state: RunState, data: Any) -> RunState:
+    match Notice(data["kind"]):
+        case Notice.REFUSAL:
+            _require(state.judged, "no claim was judged")
+            refusals = state.refusals + 1
+            return state._replace(refusals=refusals, idle_since_refusal=True, claim=None)
+        case Notice.REVIEW:
+            return state._replace(reviewing=True, reviewed=True, claim=None)
+        case Notice.BLANK:
+            return state._replace(blanks=state.blanks + 1)
+        case Notice.JOB:
+            return state._replace(reported_jobs=state.reported_jobs | set(data["jobs"]))
+        case Notice.STALL:
+            agent = data["agent"]
+            return _with_streak(state, agent, state.streak(agent)._replace(warned=True))
+
+
+def _claim(state: RunState, data: Any) -> RunState:
+    _require(data["kind"] in ("answer", "goal"), "its kind is unknown")
+    return state._replace(claim=data["kind"], judged=False, reviewing=False, blanks=0)
+
+
+def _verdicts(state: RunState, data: Any) -> RunState:
+    _require(state.claim is not None and not state.judged, "no claim awaits them")
+    verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
+    return state._replace(judged=True, verdicts=verdicts, earlier_verdicts=state.verdicts)
+
+
+def _ended(state: RunState, data: Any) -> RunState:
+    end = End(Outcome(data["outcome"]), StopCondition(data["stop_condition"]), data["reason"])
+    needed = state.terms.verdict_names
+    if end.outcome is Outcome.PROVEN:
+        passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
+        fresh = state.claim == "answer" and state.judged
+        _require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
+    _require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
+    return state._replace(end=end)
+
+
+_RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
+    On.LOCKED: _locked,
+    On.MEASURED: _measured,
+    On.LIMITS: _limits,
+    On.TURN: _turn,
+    On.TRANSITION: _transition,
+    On.STATE: _snapshot,
+    On.REQUEST: _request,
+    On.REPLY: _reply,
+    On.CALLS: _calls,
+    On.LOOKED: _looked,
+    On.WAITING: lambda state, _: state,
+    On.NOTICE: _notice,
+    On.CLAIM: _claim,
+    On.VERDICTS: _verdicts,
+    On.ENDED: _ended,
+}

@@ -1,0 +1,182 @@
+"""The supervisor of a root session's turn: it decides when an answer is final, and what follows."""
+
+import time
+from pathlib import Path
+
+from gungnir_loop.driver.adaptive import Reroute, Stopped
+from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
+from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
+from gungnir_loop.prove import notices
+from gungnir_loop.prove.claims import Claims, Objection, listed
+from gungnir_loop.prove.guards import Guards
+from gungnir_loop.prove.order import Order
+from gungnir_loop.prove.run import Run, failure_ending, unproven
+from gungnir_loop.prove.stalls import matches_command
+from gungnir_loop.prove.state import End, Notice, On
+from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.routing import Mode, RouterInputs
+from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
+
+MAX_BLANK_RETRIES = 2
+_GOAL_TOOL = "update_goal"
+_GOAL_ROUND_WAIT_MS = 5000
+_LONGEST_WAIT = 3600.0
+
+
+class RootSupervisor(Guards):
+    def __init__(self, run: Run, host: Host, reroute: Reroute, order: Order | None) -> None:
+        super().__init__(run, host)
+        self._order = order
+        self._claims = Claims(run, host, reroute)
+        self._begun = False
+        self._round_expected = False
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.run.state.mode
+
+    @property
+    def refusals(self) -> int:
+        return self.run.state.refusals
+
+    @property
+    def brief(self) -> str | None:
+        return notices.brief(self.run.state.terms)
+
+    def router_inputs(self) -> RouterInputs:
+        state = self.run.state
+        return RouterInputs(
+            has_active_spec=True,
+            has_committed_action=state.end is None,
+            claim_recorded_this_round=state.claim is not None,
+            machine_verifiable_outstanding=self._claims.outstanding,
+        )
+
+    def record(self, event: LoopEvent) -> None:
+        self.run.record(On.TRANSITION if event.name == TRANSITION else On.STATE, **event.payload)
+
+    async def begin(self) -> None:
+        run, opening = self.run, self.host.opening
+        if self._order is not None:
+            await run.take(self._order, Path(opening.session.workspace))
+        if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
+            self.stay_stopped()
+        run.record(On.TURN, turn=opening.turn)
+        self._begun = True
+        if self._order is not None and self._order.verify_only:
+            raise Stopped(await self._verify_only())
+        await self._claims.measure()
+        await self.watch(_GOAL_TOOL)
+
+    async def verify(self) -> None:
+        await self._claims.verify()
+
+    def after_request(self, reply: Reply) -> None:
+        super().after_request(reply)
+        if self.run.state.reviewing and reply.failure is not None:
+            raise self.stop(StopCondition.BLOCKED, f"the format review failed: {reply.failure}")
+
+    async def screen(self, call: PendingCall) -> str | None:
+        if self.run.state.reviewing:
+            raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
+        if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
+            return await super().screen(call)
+        decision = await self._claims.weigh("goal")
+        if isinstance(decision, Objection):
+            self.note(*decision)
+            return decision.text
+        if decision.outcome is Outcome.UNPROVEN:
+            raise self.run.stop(decision, self.host)
+        return None
+
+    async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
+        if ending.reason["kind"] == "max-tokens":
+            cut = "the reply was cut off at the model's output limit"
+            raise self.run.stop(End(Outcome.ERROR, StopCondition.SPLIT, cut), self.host)
+        background = await self._await_background()
+        if background is None:
+            return None
+        if reply is not None and not reply.calls and not reply.text.strip():
+            return self._ask_again()
+        if reply and background.goal_rounds_left > 0 and not self.run.state.idle_since_refusal:
+            self._wait_for("the next goal round")
+            self._round_expected = True
+            return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
+
+        decision = await self._claims.weigh("answer")
+        if isinstance(decision, End):
+            return self._finish(decision, ending)
+        self.tell(*decision)
+        await self.watch("*" if decision.kind is Notice.REVIEW else _GOAL_TOOL)
+        return None
+
+    def closed(self, reason: Json) -> None:
+        end = self.run.state.end
+        if reason["kind"] == "completed":
+            as_planned = end is not None or self._round_expected
+        else:
+            as_planned = end is not None and end.stop_condition is not StopCondition.PASS
+        if self._begun and not as_planned:
+            self.run.end(_unplanned_end(reason), self.host)
+        super().closed(reason)
+
+    async def _await_background(self) -> Background | None:
+        """Wait, at no request, for the agent's own jobs and subagents. None if input is queued."""
+        contract = self.run.state.terms
+        report_at = time.monotonic() + contract.limits.wait
+        awaited = None
+        while not (background := await self.host.ask(BACKGROUND)).input:
+            jobs = [
+                (job, command)
+                for job, command in background.jobs
+                if not matches_command(command, contract.allow_running)
+            ]
+            if not jobs and not background.subagents:
+                return background
+            names = ", ".join(
+                [command for _, command in jobs] + ["subagents"] * background.subagents
+            )
+            if names != awaited:
+                self._wait_for(awaited := names)
+            unreported = [job for job in jobs if job[0] not in self.run.state.reported_jobs]
+            patience = report_at - time.monotonic() if unreported else _LONGEST_WAIT
+            if patience > 0:
+                self.host.do(Do.AWAIT_BACKGROUND, ms=patience * 1000)
+            else:
+                text = notices.jobs_still_running(unreported)
+                self.tell(Notice.JOB, text, jobs=[job for job, _ in unreported])
+        return None
+
+    def _wait_for(self, what: str) -> None:
+        self.run.record(On.WAITING, subject=what)
+        self.host.announce("gungnir-loop/waiting", {"subject": what})
+
+    def _ask_again(self) -> Ending | None:
+        if self.run.state.reviewing or self.run.state.blanks >= MAX_BLANK_RETRIES:
+            raise self.stop(StopCondition.BLOCKED, "the model keeps answering with no visible text")
+        self.tell(Notice.BLANK, notices.BLANK)
+        return None
+
+    async def _verify_only(self) -> Ending:
+        decision = await self._claims.weigh("answer")
+        if isinstance(decision, Objection):
+            failed = [verdict for verdict in self.run.state.verdicts if verdict.status == "fail"]
+            decision = unproven(StopCondition.REPLAN, f"failing: {listed(failed)}")
+        return self._finish(decision, Ending({"kind": "completed"}))
+
+    def _finish(self, end: End, ending: Ending) -> Ending:
+        if end.stop_condition is not StopCondition.PASS:
+            raise self.run.stop(end, self.host)
+        end = self.run.end(end, self.host)
+        return ending if end.stop_condition is StopCondition.PASS else failure_ending(end)
+
+
+def _unplanned_end(reason: Json) -> End:
+    match reason["kind"]:
+        case "aborted":
+            return End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+        case "error":
+            failure = "{code}: {message}".format_map(reason["error"])
+            return End(Outcome.ERROR, StopCondition.ABORT, failure)
+        case _:
+            return unproven(StopCondition.BLOCKED, "a plugin of the host rejected the step")

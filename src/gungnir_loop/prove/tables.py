@@ -1,0 +1,116 @@
+"""Reading the TOML that users write, and collecting every fault with its key and cure."""
+
+import difflib
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gungnir_loop.errors import UsageError
+from gungnir_loop.text import one_line
+
+T = TypeVar("T")
+MAX_FILE_BYTES = 256 * 1024
+_TYPE_NAMES = {
+    str: 'text in quotes, like "this"',
+    int: "a whole number, without quotes",
+    float: "a number with a decimal point",
+    bool: "true or false, without quotes",
+    list: 'a list, like ["one", "two"]',
+    dict: "a table",
+}
+
+
+def read_small_text(path: Path) -> str:
+    """Raise `ValueError` with the cause."""
+    try:
+        with path.open("rb") as stream:
+            raw = stream.read(MAX_FILE_BYTES + 1)
+        if len(raw) > MAX_FILE_BYTES:
+            raise ValueError(f"over the size limit of {MAX_FILE_BYTES // 1024} KiB")
+        return raw.decode("utf-8-sig")
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+    except UnicodeDecodeError as error:
+        raise ValueError(f"not UTF-8 (byte {error.start}); save it as UTF-8") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_small_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from error
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+class Table:
+    """A getter gives None for a key that is missing or faulty, and notes the fault."""
+
+    def __init__(self, data: Mapping[str, Any], where: str = "", faults: list[str] | None = None):
+        self.data = data
+        self.where = where
+        self.faults = [] if faults is None else faults
+        self._known: list[str] = []
+
+    def fault(self, key: str, problem: str) -> None:
+        self.faults.append(f"{self.where}{key}".rstrip(". ") + f": {problem}")
+
+    def get(self, key: str, expected: type[T]) -> T | None:
+        def typed(value: Any) -> T:
+            if type(value) is not expected:
+                wanted = _TYPE_NAMES.get(expected, expected.__name__)
+                raise ValueError(f"must be {wanted}, not {one_line(repr(value), 40)}")
+            if isinstance(value, str) and not value.strip():
+                raise ValueError("is empty; fill it in or remove it")
+            return value
+
+        return self.parse(key, typed)
+
+    def parse(self, key: str, parser: Callable[[Any], T]) -> T | None:
+        self._known.append(key)
+        try:
+            return parser(self.data[key]) if key in self.data else None
+        except ValueError as error:
+            self.fault(key, str(error))
+            return None
+
+    def count(self, key: str, least: int) -> int | None:
+        number = self.get(key, int)
+        if number is not None and number < least:
+            self.fault(key, f"must be at least {least}, not {number}")
+            return None
+        return number
+
+    def texts(self, key: str, parser: Callable[[str], str] = str) -> tuple[str, ...] | None:
+        def each(value: Any) -> tuple[str, ...]:
+            if not isinstance(value, list) or not all(
+                isinstance(item, str) and item.strip() for item in value
+            ):
+                raise ValueError(f"must be {_TYPE_NAMES[list]}, not {one_line(repr(value), 40)}")
+            return tuple(map(parser, value))
+
+        return self.parse(key, each)
+
+    def table(self, key: str) -> "Table":
+        return Table(self.get(key, dict) or {}, f"{self.where}{key}.", self.faults)
+
+    def tables(self, key: str) -> Iterator["Table"]:
+        items = self.parse(key, lambda value: value) or []
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            self.fault(key, f"must be tables; begin each with [[{key}]], in double brackets")
+            return
+        for number, item in enumerate(items, 1):
+            yield Table(item, f"{self.where}{key}[{number}].", self.faults)
+
+    def refuse_unknown_keys(self, *also_known: str) -> None:
+        known = list(dict.fromkeys([*self._known, *also_known]))
+        for key in self.data:
+            if key not in known:
+                close = difflib.get_close_matches(key.lower(), known, n=1)
+                cure = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+                self.fault(key, f"unknown key; {cure}")
+
+    def raise_faults(self, source: object) -> None:
+        if self.faults:
+            raise UsageError("\n".join(f"{source}: {fault}" for fault in self.faults))
