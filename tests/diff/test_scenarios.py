@@ -2,8 +2,12 @@
 
 import copy
 import json
+import os
 import re
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import attrs
@@ -34,6 +38,19 @@ def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded
         if unequal := [verdict for verdict in verdicts if verdict.outcome != "same"]:
             failures.append(f"GUNGNIR_DISABLE={disabled}\n{render_verdicts(unequal)}")
     assert not failures, "\n".join(failures)
+
+
+def test_a_contract_shows_that_prove_is_absent_in_one_variant_and_loaded_in_the_other(tmp_path):
+    contract = tmp_path / "contract.toml"
+    contract.write_text('[[check]]\nfile = "never-written"\n')
+    [scenario] = [s for s in load_scenarios() if s.name == "plain-answer"]
+
+    def played(folder, disabled):
+        env = {"GUNGNIR_CONTRACT": str(contract), "GUNGNIR_DISABLE": disabled}
+        return record([scenario], tmp_path / folder, "gungnir", env)[scenario.name]
+
+    assert "the host exited early" in played("without", "prove").troubles[0]
+    assert any("never-written" in request.news for request in played("w-prove", "").requests[1:])
 
 
 def test_the_scenario_in_the_manual_runs_and_its_kept_logs_can_be_compared(tmp_path, diff):
@@ -140,3 +157,23 @@ def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
     assert differing(resend) == {"requests"}
     assert differing(lambda r: seen(r, "host/exit").fields.update(status=1)) == {"exit"}
     assert differing(lambda r: r.logs[0].events[-1]["data"].update(reason={})) == {"logs"}
+
+
+def test_ctrl_c_starts_no_further_host_and_does_not_exit_as_different(tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    hold = {"bash": {"description": "Say that the host is up", "command": f"echo > '{gate}'"}}
+    common = {"duties": ["tools"], "do": ["create", {"ask": "Go"}], "expect": ["turn/end"]}
+    first = common | {"name": "first", "model": [{"calls": [hold]}, {"fault": "hang"}]}
+    later = common | {"name": "later", "settings": {"maxParallelToolCalls": 1}}
+    scenarios_in(tmp_path, json.dumps([first, later]))
+    # A test run in the background hands down an ignored SIGINT, which a terminal would not.
+    start = "import signal, gungnir_loop.cli as cli\n"
+    start += "signal.signal(signal.SIGINT, signal.default_int_handler); cli.main()"
+    command = [sys.executable, "-c", start, "diff", "--scenarios", tmp_path]
+    kept = tmp_path / "kept"
+    with subprocess.Popen([*command, "--keep", kept], start_new_session=True) as process:
+        with gate.open("r+b", buffering=0) as hosts:
+            assert hosts.read(1) + hosts.read(1) == b"\n\n"
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait() == 130
+    assert len(list(kept.glob("*/start-*"))) == 2

@@ -5,6 +5,7 @@ import fnmatch
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -90,9 +91,13 @@ def _run(scenarios: list[Scenario], keep: Path | None) -> list[Verdict]:
             click.echo(
                 f"Running {counted(len(scenarios), 'scenario')} under both drivers", err=True
             )
-            with ThreadPoolExecutor() as pool:
-                stock = pool.submit(record, scenarios, root / "builtin", "stock")
-                ours = pool.submit(record, scenarios, root / "gungnir", "gungnir", env)
+            pool = stack.enter_context(ThreadPoolExecutor())
+            stop = threading.Event()
+            stack.callback(stop.set)
+            stock = pool.submit(record, scenarios, root / "builtin", "stock", env, stop)
+            ours = pool.submit(record, scenarios, root / "gungnir", "gungnir", env, stop)
             return [judge(s, stock.result()[s.name], ours.result()[s.name]) for s in scenarios]
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(130) from None
     except (GungnirError, OSError) as error:
         raise UsageError(str(error)) from error  # exit status 1 would mean "different"

@@ -22,6 +22,7 @@ _RANDOM_ID = re.compile(
     r"|(?<=[a-z]-)[0-9a-f]{16}\b"  # jobs
     r"|(?<=\bcmd-)[0-9a-f]{8}(?=-\d)"  # commands
 )
+_HEX = re.compile("[0-9a-f]{8}")  # in each of those, and far quicker to look for
 _ID_FIELD = re.compile(r"id|.*Ids?|owner|parentSession|agent")
 _SPILL_FILE = re.compile(
     r"dsh-spill-\w{6}/session-[0-9a-f]{12}/[0-9a-f]{12}"
@@ -97,7 +98,7 @@ class Renamer:
         value = self._folder.sub(lambda found: self._folders[found[0]], value)
         if "dsh-s" in value:
             value = _SPILL_FILE.sub(self._spill, value)
-        return _RANDOM_ID.sub(self._id, value) if "-" in value else value
+        return _RANDOM_ID.sub(self._id, value) if _HEX.search(value) else value
 
     def _id(self, found: re.Match[str]) -> str:
         return f"<id {self._ids[found[0]]}>" if found[0] in self._ids else found[0]

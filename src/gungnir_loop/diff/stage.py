@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,8 +31,9 @@ def record(
     root: Path,
     driver: DriverName,
     env: Mapping[str, str] | None = None,
+    stop: threading.Event | None = None,
 ) -> dict[str, Recording]:
-    """Play each scenario in a home under `root`.
+    """Play each scenario in a home under `root`. Once `stop` is set, start no further host.
 
     Give two sides roots of the same length: the host estimates tokens from text that holds paths.
     """
@@ -40,7 +42,7 @@ def record(
         stage.host.env.update(env or {})
         for index in range(max(len(scenario.runs) for scenario in scenarios)):
             for waiting in _sharing_a_host(scenarios, index):
-                while waiting:
+                while waiting and not (stop and stop.is_set()):
                     waiting = stage.boot(waiting, index)
         stage.collect_logs()
         return stage.recordings
