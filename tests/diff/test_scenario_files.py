@@ -30,7 +30,7 @@ def test_the_schema_the_plugin_and_the_manual_know_the_same_actions():
     action = YAML(typ="safe").load(SHIPPED.with_name("scenario.schema.yaml"))["$defs"]["actions"]
     allowed = {*action["items"]["then"]["enum"], *action["items"]["else"]["properties"]}
     source = (SHIPPED.with_name("plugin") / "actions.js").read_text(encoding="utf-8")
-    tables = "".join(re.findall(r"(?ms)^const [A-Z]+ = \{$.*?^\};", source))
+    tables = "".join(re.findall(r"(?ms)^const [A-Z]+ = \{$.*?^\}$", source))
     assert set(re.findall(r"(?m)^  (?:async )?(\w+)[(:]", tables)) == allowed
     assert {name for name in allowed if not re.search(rf"`{name}[`:]", MANUAL)} == set()
 
