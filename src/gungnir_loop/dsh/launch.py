@@ -59,6 +59,7 @@ class HostProcess:
         arguments: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
+        holds: Sequence[int] = (),
     ) -> None:
         with contextlib.ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
@@ -77,7 +78,7 @@ class HostProcess:
                         stdout=subprocess.PIPE,
                         stderr=subprocess.PIPE,
                         bufsize=0,
-                        pass_fds=[theirs.fileno()],
+                        pass_fds=[theirs.fileno(), *holds],
                         start_new_session=True,  # a Ctrl-C reaches it once, through us
                     )
                 )

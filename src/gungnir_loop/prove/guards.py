@@ -23,6 +23,7 @@ from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
 from gungnir_loop.text import one_line
 
+QUIET_REASON = "no sign of life for the quiet limit"
 _FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
 _GOAL_TOOLS = ("get_goal", "update_goal")
 
@@ -121,7 +122,7 @@ class Guards:
             if time_left <= 0:
                 raise run.stop(run.out_of_time(), self.host)
             if silence >= limits.quiet:
-                quiet = f"no sign of life for the quiet limit of {format_duration(limits.quiet)}"
+                quiet = f"{QUIET_REASON} of {format_duration(limits.quiet)}"
                 raise self.stop(StopCondition.BLOCKED, quiet)
             await anyio.sleep(min(time_left, limits.quiet - silence))
 

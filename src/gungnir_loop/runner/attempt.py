@@ -37,6 +37,8 @@ class Attempt:
     session: str | None = None
     """Given, the session to resume; afterwards, the one that ran."""
     listener: Listener = lambda _: None
+    holds: tuple[int, ...] = ()
+    """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
     _host: HostProcess | None = attrs.field(default=None, init=False)
@@ -66,7 +68,8 @@ class Attempt:
                 env[ORDER_VARIABLE] = str(Path(scratch, "order.json"))
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(Path(scratch))
-            with HostProcess(RUN_PROFILE, layers, arguments, self.workspace, env) as self._host:
+            host = HostProcess(RUN_PROFILE, layers, arguments, self.workspace, env, self.holds)
+            with host as self._host:
                 if self._cancelled:
                     self._host.interrupt()
                 obstacle = self._follow(self._host)
