@@ -27,7 +27,8 @@ class Requester:
                 supervisor.before_request()
             while (reply := await self._try(facts, first_try, boundary)) is None:
                 facts = await host.ask(REQUEST_FACTS)
-            self._config = prompt.next_config(facts.envelope)
+            if boundary.model is None:  # a strategy's choice is for its own step only
+                self._config = prompt.next_config(facts.envelope)
             if supervisor:
                 supervisor.after_request(reply)
             if reply.failure is None:
