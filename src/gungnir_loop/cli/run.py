@@ -10,6 +10,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
+from gungnir_loop.report.junit import begin_junit, finish_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.runner.api import prepare
 from gungnir_loop.runner.attempt import Attempt
@@ -36,6 +37,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--max-tokens", metavar="N", type=_COUNT, help="Input and output tokens in all.")
 @click.option("--max-time", metavar="10m", help="Running time in all.")
 @click.option("--resume", metavar="ID", help="Go on with this session, under its locked contract.")
+@click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
 @model_options
 def run(
     task: str | None,
@@ -43,6 +45,7 @@ def run(
     protect: tuple[str, ...],
     contract: Path | None,
     resume: str | None,
+    junit: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -51,6 +54,8 @@ def run(
     Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
     130 or 143 (cancelled).
     """
+    if junit is not None:
+        begin_junit(junit)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
     task = sys.stdin.read() if task == "-" else task
     connection = Connection(**options)
@@ -68,6 +73,8 @@ def run(
     click.echo(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}", err=True)
     if result.session and not succeeded:
         click.echo(f"To go on: {_resume_command(attempt, result)}", err=True)
+    if junit is not None:
+        finish_junit(junit, result)
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
 

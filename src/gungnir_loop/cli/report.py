@@ -1,0 +1,38 @@
+"""`gungnir report`."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from gungnir_loop.dsh.locations import default_home
+from gungnir_loop.prove.history import find_run
+from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.report.output import save
+from gungnir_loop.report.page import run_page
+from gungnir_loop.text import printable
+
+
+@click.command()
+@click.argument("wanted", metavar="[ID]", required=False)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Where to write it; `-` is standard output. By default under the home.",
+)
+def report(wanted: str | None, output: Path | None) -> None:
+    """Write the evidence of a run as one HTML file, and print its path.
+
+    ID is the beginning of a run's id. With no ID, the newest run.
+    """
+    with Ledger(default_home()) as ledger:
+        name = find_run(ledger, wanted)
+        page = run_page(ledger, name)
+    if output == Path("-"):
+        click.echo(page, nl=False)
+        return
+    # Not in the workspace, where a new file may break a contract.
+    path = output or ledger.path.parent / "reports" / f"{quote(name, safe='')}.html"
+    save(path, page)
+    click.echo(printable(str(path)))

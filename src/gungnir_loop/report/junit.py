@@ -1,0 +1,61 @@
+"""A run as JUnit XML: a case for each check, and one for the outcome."""
+
+import io
+from pathlib import Path
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from gungnir_loop.checks import Status
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.report.output import plain, save
+from gungnir_loop.results import Outcome, RunResult, StopCondition
+
+_UNFINISHED = RunResult(
+    outcome=Outcome.ERROR,
+    stop_condition=StopCondition.ABORT,
+    reason="the run did not finish: it could not start, it is still running, or it was killed",
+)
+_PASSING = (Status.PASS, Outcome.PROVEN, Outcome.COMPLETED)
+_MARKS = {Status.FAIL: Failure, Outcome.UNPROVEN: Failure, Status.OPEN: Skipped}
+
+
+def begin_junit(path: Path) -> None:
+    """Proves that `path` can be written, and keeps an earlier green file from outliving a kill."""
+    save(path, to_junit(_UNFINISHED))
+
+
+def finish_junit(path: Path, result: RunResult) -> None:
+    save(path, to_junit(result), fault=GungnirError)
+
+
+def to_junit(result: RunResult) -> bytes:
+    suite = TestSuite("gungnir")
+    facts = {"session": result.session, "stop_condition": result.stop_condition}
+    for name, value in (facts | result.usage.to_json()).items():
+        if value is not None:
+            suite.add_property(name, plain(str(value)))
+    for check in result.checks:
+        case = _case("gungnir.checks", check.name, check.status, check.summary, check.output)
+        case.time = check.seconds
+        suite.add_testcase(case)
+    # A limit, a stall or a signal can end a run in which no check failed.
+    case = _case("gungnir.run", "outcome", result.outcome, result.reason, result.answer)
+    case.time = round(max(result.usage.seconds - sum(c.seconds for c in result.checks), 0), 3)
+    suite.add_testcase(case)
+    report = JUnitXml()
+    report.add_testsuite(suite)
+    report.update_statistics()  # type: ignore[no-untyped-call]
+    content = io.BytesIO()
+    report.write(content)
+    return content.getvalue()
+
+
+def _case(group: str, name: str, status: Status | Outcome, why: str, output: str) -> TestCase:
+    case = TestCase(plain(name), classname=group)
+    if status not in _PASSING:
+        mark = _MARKS.get(status, Error)(plain(why), str(status))
+        mark.text = plain(f"{why}\n\n{output}".strip())  # some CI systems show only this
+        case.result = [mark]
+    elif output:
+        case.system_out = plain(output)
+    return case

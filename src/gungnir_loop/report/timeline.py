@@ -1,0 +1,177 @@
+"""A run's events, arranged as what a reader wants to see: steps, rounds of checks and marks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, ClassVar, TypeAlias
+
+import attrs
+
+from gungnir_loop.checks import Status
+from gungnir_loop.prove.ledger import Event
+from gungnir_loop.prove.state import Notice, On
+from gungnir_loop.results import Verdict
+from gungnir_loop.routing import Mode
+from gungnir_loop.routing.hysteresis import HOLD_RULE
+
+_LONGEST_UNFOLDED = 10
+_KEPT_AT_EACH_END = 2
+_NOTICES = {
+    Notice.REFUSAL: "Claim refused",
+    Notice.REVIEW: "Asked to correct the answer's format",
+    Notice.BLANK: "Asked again after a blank answer",
+    Notice.JOB: "Told of a job that is still running",
+    Notice.STALL: "Warned of a stall",
+}
+
+
+@attrs.define(kw_only=True)
+class Step:
+    """One model request, as the step limit counts them."""
+
+    shape: ClassVar[str] = "step"
+    at: float
+    number: int
+    mode: Mode | None
+    subagent: int | None
+    """Subagents are numbered as they first appear. Their modes are not recorded."""
+    tokens: int | None = None
+    """None if no reply came."""
+    answer: str = ""
+    failure: str | None = None
+    calls: Sequence[str] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Round:
+    shape: ClassVar[str] = "round"
+    at: float
+    number: int
+    mode: Mode | None
+    claim: str
+    after_step: int
+    workspace_state: str | None
+    verdicts: Sequence[Verdict]
+
+    @property
+    def status(self) -> Status:
+        present = {verdict.status for verdict in self.verdicts}
+        worst_first = (Status.FAIL, Status.INCONCLUSIVE, Status.OPEN)
+        return next((status for status in worst_first if status in present), Status.PASS)
+
+
+@attrs.frozen(kw_only=True)
+class Mark:
+    shape: ClassVar[str] = "mark"
+    at: float
+    number: int
+    kind: str
+    title: str
+    aside: str = ""
+    text: str = ""
+    mode: Mode | None = None
+
+
+@attrs.frozen
+class Fold:
+    """The middle of a long stretch in which nothing happened but steps."""
+
+    shape: ClassVar[str] = "fold"
+    steps: Sequence["Entry"]
+
+
+Entry: TypeAlias = Step | Round | Mark
+
+
+class Timeline:
+    """Takes only events that the fold has accepted."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.entries: list[Entry] = []
+        self.steps: list[Step] = []
+        self.rounds: list[Round] = []
+        self._mode: Mode | None = None
+        self._claim = ""
+        self._subagents: dict[str, int] = {}
+        self._latest: dict[str, Step] = {}
+        for event in events:
+            self._take(event.type, event.data, event.data.get("elapsed", 0))
+
+    def folded(self) -> Iterator[Entry | Fold]:
+        for uneventful, group in groupby(self.entries, _is_uneventful):
+            stretch = list(group)
+            if uneventful and len(stretch) > _LONGEST_UNFOLDED:
+                yield from stretch[:_KEPT_AT_EACH_END]
+                yield Fold(stretch[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END])
+                yield from stretch[-_KEPT_AT_EACH_END:]
+            else:
+                yield from stretch
+
+    def _take(self, event_type: str, data: Any, at: float) -> None:
+        match event_type:
+            case On.REQUEST:
+                self._request(data["agent"], data["subagent"], at)
+            case On.REPLY if step := self._latest.get(data["agent"]):
+                step.tokens = data["input_tokens"] + data["output_tokens"]
+                step.answer, step.failure = data.get("answer", ""), data["failure"]
+            case On.CALLS if step := self._latest.get(data["agent"]):
+                step.calls = data["labels"]
+            case On.CLAIM:
+                self._claim = data["kind"]
+            case On.VERDICTS:
+                self._round(data, at)
+            case On.TRANSITION:
+                self._mode = Mode(data["to"])
+                title = f"{'Switched to' if data['from'] else 'Started in'} {self._mode}"
+                self._mark(at, "switch", title, aside=data["rule"], mode=self._mode)
+            case On.STATE if data["rule"] == HOLD_RULE:
+                spent = "the turn's switches are spent"
+                self._mark(at, "hold", f"Held in {self._mode}", aside=spent, mode=self._mode)
+            case On.NOTICE:
+                kind = "refusal" if data["kind"] == Notice.REFUSAL else "notice"
+                subagent = self._subagents.get(data["agent"])
+                aside = f"subagent {subagent}" if subagent else ""
+                self._mark(at, kind, _NOTICES[data["kind"]], aside=aside, text=data["text"])
+            case On.WAITING:
+                self._mark(at, "wait", f"Waiting for {data['subject']}")
+            case On.TURN if self.entries:
+                self._mark(at, "turn", f"Turn {data['turn']}")
+            case On.LOCKED if self.entries:
+                self._mark(at, "contract", "A new contract is locked")
+            case On.LIMITS:
+                self._mark(at, "contract", "The limits are changed")
+            case On.ENDED:
+                self._mark(at, data["outcome"], data["outcome"].capitalize(), aside=data["reason"])
+
+    def _request(self, agent: str, is_subagent: bool, at: float) -> None:
+        if is_subagent:
+            self._subagents.setdefault(agent, len(self._subagents) + 1)
+        self._latest[agent] = step = Step(
+            at=at,
+            number=len(self.steps) + 1,
+            mode=None if is_subagent else self._mode,
+            subagent=self._subagents.get(agent),
+        )
+        self.steps.append(step)
+        self.entries.append(step)
+
+    def _round(self, data: Any, at: float) -> None:
+        checked = Round(
+            at=at,
+            number=len(self.rounds) + 1,
+            mode=self._mode,
+            claim=self._claim,
+            after_step=len(self.steps),
+            workspace_state=data["state"],
+            verdicts=[Verdict(**fields) for fields in data["verdicts"]],
+        )
+        self.rounds.append(checked)
+        self.entries.append(checked)
+
+    def _mark(self, at: float, kind: str, title: str, **details: Any) -> None:
+        self.entries.append(
+            Mark(at=at, number=len(self.entries), kind=kind, title=title, **details)
+        )
+
+
+def _is_uneventful(entry: Entry) -> bool:
+    return isinstance(entry, Step) and not entry.failure and not entry.answer

@@ -1,0 +1,46 @@
+import shutil
+
+import pytest
+from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
+
+from gungnir_loop.cli import main
+
+
+@pytest.fixture
+def gungnir(host, monkeypatch):
+    """The command line in this process, for what starts no host."""
+    monkeypatch.chdir(host.workspace)
+    return lambda *arguments: CliRunner(env=host.env, catch_exceptions=False).invoke(
+        main, list(map(str, arguments))
+    )
+
+
+@pytest.fixture(scope="module")  # Playwright holds the thread's event loop for as long as it runs
+def browser():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def open_report(browser, gungnir, host):
+    """`gungnir report ARGUMENTS`, opened offline in Chromium, where it must stay inert."""
+    context = browser.new_context(offline=True, bypass_csp=True)  # escaping alone must do
+    surprises = []
+
+    def open_report(*arguments):
+        path = host.root / "the réport.html"
+        ran = gungnir("report", *arguments, "-o", path)
+        assert ran.exit_code == 0, ran.output
+        page = context.new_page()
+        page.on("request", lambda asked: asked.url != path.as_uri() and surprises.append(asked.url))
+        page.on("console", lambda message: surprises.append(message.text))
+        page.goto(path.as_uri())
+        assert page.locator("script, img, iframe, [onerror], [onfocus]").count() == 0
+        return page
+
+    yield open_report
+    context.close()
+    assert surprises == []
