@@ -1,0 +1,64 @@
+from support.acp_client import acp_client
+from support.sessions import endings, whole_logs
+
+from gungnir_loop.testing import Reply, bash, call, say
+
+
+def test_a_prompt_reports_thought_calls_and_answer_to_the_editor(host, model):
+    model.script(Reply(reasoning="Let me look") + bash("echo hi"), say("It said hi"))
+    with acp_client(host) as client:
+        session = client.new_session()
+        assert client.prompt(session, "Go") == "end_turn"
+        [thought] = client.updates(session, "agent_thought_chunk")
+        [result] = client.updates(session, "tool_call_update")
+        assert thought.content.text == "Let me look"
+        assert (result.status, result.content[0].content.text) == ("completed", "hi\n")
+        assert client.said(session) == ["It said hi"]
+    assert client.stderr == ""
+
+
+def test_a_cancel_ends_a_hung_stream_and_the_next_prompt_works(host, model):
+    model.script(Reply(fault="hang"), say("Back again"))
+    with acp_client(host) as client:
+        session = client.new_session()
+        prompt = client.start(session, "Go")
+        model.wait_for_requests(1)
+        client.cancel(session)
+        assert prompt.result() == "cancelled"
+        assert client.prompt(session, "Again") == "end_turn"
+        assert client.said(session) == ["Back again"]
+    assert [end["reason"] for end in whole_logs(host)[session].data("turn/end")] == [
+        {"kind": "aborted", "reason": {"kind": "user"}},
+        {"kind": "completed"},
+    ]
+
+
+def test_a_call_that_needs_permission_runs_only_if_the_editor_allows_it(host, model):
+    host.env["DSH_PERMISSION_MODE"] = "read-only"
+    wider = {"sandbox_permissions": "workspace-write", "justification": "To save the note"}
+    with acp_client(host) as client:
+        session = client.new_session()
+        for allows in (False, True):
+            client.editor.allows = allows
+            model.script(call("write", file_path="note.txt", content="hi", **wider), say("Done"))
+            assert client.prompt(session, "Save a note") == "end_turn"
+            assert (host.workspace / "note.txt").exists() is allows
+        assert client.editor.asked == ["call_1", "call_2"]
+        updates = client.updates(session, "tool_call_update")
+        assert [update.status for update in updates] == ["failed", "completed"]
+
+
+def test_a_session_resumes_in_the_same_host_and_in_a_new_one(host, model):
+    model.script(say("One"), say("Two"), say("Three"))
+    with acp_client(host) as client:
+        session = client.new_session()
+        client.prompt(session, "First")
+        client.close(session)
+        client.resume(session)
+        client.prompt(session, "Second")
+    with acp_client(host) as client:
+        client.resume(session)
+        client.prompt(session, "Third")
+    script = ["First", "One", "Second", "Two", "Third"]
+    assert [line for line in model.requests[-1].text.splitlines() if line in script] == script
+    assert endings(whole_logs(host)[session]) == ["completed"] * 3

@@ -1,0 +1,97 @@
+"""In this host build the web page loads under no driver: `workspace-controller` lacks a package.
+
+The server behind the page works, so the prompt goes to the API that the page would call.
+"""
+
+import contextlib
+import json
+import re
+import shutil
+import urllib.request
+import uuid
+
+import pytest
+from playwright.sync_api import sync_playwright
+from support.probe_tool import add_probes, parallel_probe
+from support.processes import PATIENCE, sidecars, started, wait_until
+from support.sessions import endings, results, whole_logs
+
+from gungnir_loop.testing import Reply, say
+
+CHROMIUM = shutil.which("chromium")
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+@contextlib.contextmanager
+def web_server(host, driver="gungnir"):
+    """Gives the process, the address with its token, and the file that has its output."""
+    output = host.root / f"web-{driver}.txt"
+    command = [*host.command("web", driver), "--no-open", "--port", "0"]
+    with output.open("w") as stream, started(host, command, stream) as process:
+        address = wait_until(lambda: re.search(r"dsh web: (\S+)\n", output.read_text()))[1]
+        yield process, address, output
+        process.terminate()
+        process.wait(PATIENCE)
+
+
+def web_api(address):
+    no_proxy = urllib.request.ProxyHandler({})
+    opener = urllib.request.build_opener(no_proxy, urllib.request.HTTPCookieProcessor())
+    opener.open(address).close()
+
+    def send(method, **arguments):
+        envelope = {"type": "client-request", "rpcId": str(uuid.uuid4()), "method": method}
+        request = urllib.request.Request(
+            f"{address.partition('?')[0]}api/{method}",
+            json.dumps(envelope | {"payload": {"args": arguments}}).encode(),
+            {"content-type": "application/json"},
+        )
+        with opener.open(request) as response:
+            result = json.load(response)["result"]
+        assert result["ok"], result
+        return result.get("value")
+
+    return send
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs `chromium` on PATH")
+def test_our_web_profile_has_the_stock_ones_warnings_and_page_and_no_others(host):
+    seen = {}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[LOOPBACK_ONLY])
+        for driver in ("stock", "gungnir"):
+            with web_server(host, driver) as (_, address, output), browser.new_page() as page:
+                page.set_default_timeout(PATIENCE * 1000)
+                page.goto(address)
+                page.get_by_text("entries did not activate").wait_for()
+                shown = re.findall(r"(\S+): (pending|failed)", page.locator("body").inner_text())
+            lines = output.read_text().splitlines()
+            warnings = [line for line in lines if not line.startswith((" ", "dsh web: "))]
+            seen[driver] = sorted(warnings), sorted(shown)
+    assert seen["gungnir"] == seen["stock"]
+    warnings, shown = seen["stock"]
+    assert any(line.startswith("workspace-controller") for line in warnings)
+    assert ("@deepseek-ai/dsh-client-ui-chat", "pending") in shown
+
+
+def test_the_web_api_takes_a_prompt_and_widens_the_pool_of_a_live_agent(host, model):
+    add_probes(host)
+    crowd = 12  # more than the default pool, and none ends before all have started
+    model.script(say("Ready"), sum([parallel_probe(meet=crowd)] * crowd, Reply()), say("All met"))
+    with web_server(host) as (process, address, _):
+        send = web_api(address)
+        session = send("session/create", request={"cwd": str(host.workspace)})["sessionId"]
+
+        def prompt(text):
+            message = {"requestId": text, "content": [{"type": "text", "text": text}]}
+            send("session/prompt", request={"sessionId": session, "mode": "queue", **message})
+
+        prompt("Hello")
+        model.wait_for_requests(1)
+        [sidecar] = sidecars(process.pid)
+        send("settings/update", ns="gungnir-loop", patch={"maxParallelToolCalls": crowd})
+        prompt("Meet")
+        model.wait_for_requests(3)
+        assert sidecars(process.pid) == [sidecar]
+    log = whole_logs(host)[session]
+    assert (endings(log)[0], results(log)) == ("completed", ["ok"] * crowd)
