@@ -61,8 +61,9 @@ class Channel(asyncio.Protocol):
 
     def _send(self, message: Mapping[str, Any]) -> None:
         # ASCII escapes carry the lone surrogates that JavaScript strings may hold.
+        line = json.dumps(message, separators=(",", ":"), allow_nan=False)
         if not self._transport.is_closing():
-            self._transport.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
+            self._transport.write(line.encode() + b"\n")
 
 
 def from_wire(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ async def serve() -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout = sys.stderr  # the same file, but prompt, and able to print a lone surrogate
     if sys.platform == "linux":  # also ends a sidecar too stuck to see the channel close
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     anyio.run(serve)

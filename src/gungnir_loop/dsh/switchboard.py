@@ -109,7 +109,7 @@ class Switchboard:
                 with scope:
                     if not scope.cancel_called:
                         await work()
-            except Exception as error:
+            except BaseException as error:  # a plugin's `sys.exit` or stray cancel too
                 host.fail(_explain(error))
             finally:
                 scopes.remove(scope)
