@@ -76,13 +76,16 @@ export class Step {
     this.log('step/end')
   }
 
-  /** Close a step that will not finish, with a result for every call. */
-  async abandon() {
-    await this.#assembling.catch(() => {})
+  /** What must end before the step is abandoned, if anything. Never rejects. */
+  drain() {
+    return this.open ? this.calls?.abandon() : this.#assembling.catch(() => {})
+  }
+
+  /** Close a drained step that will not finish, with a result for every call. */
+  abandon() {
     if (!this.open) return
     try {
       this.attempt?.abandon()
-      await this.calls?.abandon()
       const { session } = this.turn.agent
       const recovery = new ToolCallRecovery()
       for (const event of session.snapshotEvents(this.#startSeq)) recovery.observe(event)

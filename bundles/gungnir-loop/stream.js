@@ -30,11 +30,17 @@ export class Attempt {
   }
 
   /** @param {string[]} [stopMarkers] If given, a stream that ends with any other has failed. */
-  async stream(stopMarkers) {
-    const { agent, attachment, signal, watch } = this.#step.turn
+  stream(stopMarkers) {
+    const { agent, attachment, signal } = this.#step.turn
     const chunks = this.#request.send()
     this.#id = `${agent.id}:${++attachment.attempts}`
     signal.throwIfAborted()
+    return this.#read(chunks, stopMarkers)
+  }
+
+  /** @param {AsyncIterable<HostObject>} chunks @param {string[]} [stopMarkers] */
+  async #read(chunks, stopMarkers) {
+    const { signal, watch } = this.#step.turn
     this.#live = true
     this.#frame('start', this.#step.position)
     try {

@@ -65,7 +65,10 @@ export class Turn {
       this.claim('next-turn')
       ending = await this.#serve()
     } catch (error) {
-      ending = await this.#unwind(error)
+      // With nothing to drain the turn closes in this microtask, ahead of deferred log entries.
+      const draining = this.#step?.drain()
+      if (draining) await draining
+      ending = this.#unwind(error)
     }
     this.watch?.stop()
     if (ending.notice) this.#explain(ending.notice)
@@ -130,11 +133,11 @@ export class Turn {
   /**
    * Needs no Python, so a cancel is as quick as the stock driver's and a dead sidecar is survived.
    * @param {unknown} error
-   * @returns {Promise<Ending>}
+   * @returns {Ending}
    */
-  async #unwind(error) {
+  #unwind(error) {
     try {
-      await this.#step?.abandon()
+      this.#step?.abandon()
     } catch (cause) {
       error = new AggregateError([error, cause], 'The step failed and could not be closed')
     }
