@@ -7,6 +7,8 @@ import { noticeMessage } from './surface.js'
 /** @typedef {{operations: HostObject[], answer: (value: unknown) => void}} Batch */
 /** @typedef {{reason: HostObject, carryOn?: boolean, expectWakeMs?: number, notice?: any}} Ending */
 
+const ACP_BUNDLE = '@deepseek-ai/dsh-acp-app'
+
 export class Turn {
   /** Another turn follows at once. */
   carriesOn = false
@@ -71,8 +73,7 @@ export class Turn {
       ending = this.#unwind(error)
     }
     this.watch?.stop()
-    if (ending.notice) this.#explain(ending.notice)
-    const closed = this.#log('turn/end', { reason: ending.reason })
+    const closed = this.#close(ending)
     this.loop.link.closed(this, ending.reason)
     this.carriesOn = closed && ending.carryOn === true && this.agent.inbox.hasPending
     if (this.carriesOn) renew()
@@ -155,16 +156,23 @@ export class Turn {
   }
 
   /**
-   * Consumers show nothing for a blocked turn, so the reason goes to the log and to `agent/error`.
-   * @param {{text: string, summary: string}} notice
+   * Consumers show nothing for a blocked turn, so a notice goes to the log and to `agent/error`.
+   * @param {Ending} ending
    */
-  #explain(notice) {
+  #close({ reason, notice }) {
+    if (notice === undefined) return this.#log('turn/end', { reason })
     try {
       this.agent.session.append('user/message', noticeMessage(notice), { surfaceOp: 'append' })
     } catch (error) {
       this.#report(error)
     }
-    this.#report(new Error(notice.text))
+    // Consumers forget an error at the next `turn/end`. ACP would then say `end_turn`, as if all
+    // were well; the others would drop the model's last words if the error came after.
+    const last = this.loop.ctx.get('profileContext').startedBundles.includes(ACP_BUNDLE)
+    if (!last) this.#report(new Error(notice.text))
+    const closed = this.#log('turn/end', { reason })
+    if (last) this.#report(new Error(notice.text))
+    return closed
   }
 
   /** @param {string} type @param {object} [data] */

@@ -1,8 +1,11 @@
 // Mounted by path for `gungnir run` and `gungnir doctor`, so it can import nothing of the host's.
-// It reports to its caller over a socket, and ends the host when that caller is gone.
+// It reports to its caller over a socket, and ends the host when that caller asks or is gone.
+import { once } from 'node:events'
 import { Socket } from 'node:net'
 
 const FORWARDED = ['transition', 'notice', 'verdict', 'waiting', 'ended']
+
+const CANCEL_GRACE_MS = 4000
 
 export const name = 'gungnir-probe'
 
@@ -12,8 +15,9 @@ export function apply(ctx) {
   const report = (/** @type {object} */ message) =>
     void caller.write(`${JSON.stringify(message)}\n`)
   caller.on('error', () => {})
-  caller.on('close', () => process.kill(process.pid, 'SIGTERM'))
-  caller.resume()
+  Promise.race(['data', 'close'].map((event) => once(caller, event)))
+    .catch(() => {})
+    .then(() => shutDown(ctx))
   for (const event of FORWARDED) {
     ctx.on(`gungnir-loop/${event}`, (/** @type {object} */ payload) =>
       report({ ...payload, type: event }),
@@ -26,6 +30,36 @@ export function apply(ctx) {
     .then(report, (/** @type {unknown} */ error) =>
       report({ type: 'probe-failed', message: String(error) }),
     )
+}
+
+/**
+ * On a signal alone the host closes its storage before its turns, and leaves the log open.
+ * @param {Context} ctx
+ */
+async function shutDown(ctx) {
+  const leave = () => process.kill(process.pid, 'SIGINT')
+  const timer = setTimeout(leave, CANCEL_GRACE_MS)
+  try {
+    const agents = () => ctx.get('agents')?.list() ?? []
+    const cancel = (/** @type {HostObject} */ agent) => agent.cancel({ kind: 'user' })
+    // A cancelled subagent wakes its parent.
+    ctx.on('agent/status', (/** @type {HostObject} */ { agent, status }) => {
+      if (status === 'running') cancel(agent)
+    })
+    await Promise.allSettled(
+      agents().map(async (/** @type {HostObject} */ agent) => {
+        cancel(agent)
+        await agent.whenIdle()
+        await ctx.get('sessions').flush(agent.session)
+      }),
+    )
+    // With an agent, the headless app now leaves by itself.
+    if (agents().length > 0) return void timer.unref()
+  } catch {
+    // The host is unloading already.
+  }
+  clearTimeout(timer)
+  leave()
 }
 
 /** Mirrors `HostFacts` in Python. @param {Context} ctx */

@@ -1,10 +1,12 @@
 """The official ACP client, made synchronous, in front of a `RealHost`."""
 
 import contextlib
+import threading
 import uuid
 
 import acp
 from acp.schema import AllowedOutcome, RequestPermissionResponse, TextContentBlock
+from anyio import to_thread
 from anyio.from_thread import start_blocking_portal
 
 _SHUTDOWN_SECONDS = 30
@@ -87,12 +89,16 @@ class _Editor:
         self.asked = []
         """The ids of the calls that the host asked permission for."""
         self.allows = True
+        self.deciding = threading.Event()
+        """Clear it to keep a permission pending."""
+        self.deciding.set()
 
     async def session_update(self, session_id, update, **_):
         self.updates.append((session_id, update))
 
     async def request_permission(self, session_id, tool_call, options, **_):
         self.asked.append(tool_call.tool_call_id)
+        await to_thread.run_sync(self.deciding.wait, abandon_on_cancel=True)
         kind = "allow_once" if self.allows else "reject_once"
         chosen = next(option.option_id for option in options if option.kind == kind)
         outcome = AllowedOutcome(outcome="selected", option_id=chosen)

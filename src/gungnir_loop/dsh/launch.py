@@ -16,7 +16,7 @@ from gungnir_loop.dsh.channel import from_wire
 from gungnir_loop.dsh.locations import BUNDLES, host_command
 from gungnir_loop.dsh.overlays import write_patch
 
-_SHUTDOWN_SECONDS = 8  # the host gives itself five
+_SHUTDOWN_SECONDS = 10  # four for the turns to close, and the host gives itself five
 _SANDBOX_CURE = (
     "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces; or, "
     "to run the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
@@ -61,6 +61,7 @@ class HostProcess:
         env: Mapping[str, str],
         holds: Sequence[int] = (),
     ) -> None:
+        self._interrupted = False
         with contextlib.ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
             probe = {"id": "gungnir-probe", "name": str(BUNDLES / "gungnir-probe" / "index.mjs")}
@@ -99,8 +100,12 @@ class HostProcess:
                 unsent = unsent[stream.write(unsent) :]
 
     def interrupt(self) -> None:
-        """The host closes its log and leaves. Asked twice, it leaves at once."""
-        self._process.send_signal(signal.SIGINT)
+        """The host closes its log and leaves. Asked again, it does not wait for the log."""
+        if self._interrupted:
+            self._process.send_signal(signal.SIGINT)
+        self._interrupted = True
+        with contextlib.suppress(OSError):
+            self._reports.send(b"cancel\n")
 
     def wait(self) -> int:
         return self._process.wait()

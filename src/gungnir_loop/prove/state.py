@@ -56,6 +56,9 @@ class End(NamedTuple):
     reason: str
 
 
+CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+
+
 class RunState(NamedTuple):
     contract: Contract | None = None
     workspace: str = ""

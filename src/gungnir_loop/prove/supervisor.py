@@ -12,7 +12,7 @@ from gungnir_loop.prove.guards import Guards
 from gungnir_loop.prove.order import Order
 from gungnir_loop.prove.run import Run, failure_ending, unproven
 from gungnir_loop.prove.stalls import matches_command
-from gungnir_loop.prove.state import End, Notice, On
+from gungnir_loop.prove.state import CANCELLED, End, Notice, On
 from gungnir_loop.results import Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
@@ -174,7 +174,7 @@ class RootSupervisor(Guards):
 def _unplanned_end(reason: Json) -> End:
     match reason["kind"]:
         case "aborted":
-            return End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+            return CANCELLED
         case "error":
             failure = "{code}: {message}".format_map(reason["error"])
             return End(Outcome.ERROR, StopCondition.ABORT, failure)

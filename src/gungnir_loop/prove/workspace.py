@@ -6,9 +6,9 @@ import stat
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from pathspec import GitIgnoreSpec, Pattern
+from pathspec import GitIgnoreSpec
 
 from gungnir_loop.errors import UsageError
 
@@ -219,7 +219,7 @@ def _is_ignored(path: str, rules: _Rules) -> bool:
 
 
 def _compile(text: str) -> GitIgnoreSpec:
-    patterns: list[Pattern] = []
+    patterns: list[Any] = []
     for line in text.splitlines():
         try:
             patterns += GitIgnoreSpec.from_lines([line]).patterns

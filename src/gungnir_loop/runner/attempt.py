@@ -16,7 +16,7 @@ from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.prove.contract import Limits
 from gungnir_loop.prove.ledger import Ledger, LedgerError
 from gungnir_loop.prove.order import Order, take_seal
-from gungnir_loop.prove.state import End, RunState, run_stream
+from gungnir_loop.prove.state import CANCELLED, End, RunState, run_stream
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.runner.connection import Connection
 
@@ -116,7 +116,8 @@ class Attempt:
             if kind == "facts":
                 if obstacle := self._obstacle(HostFacts.from_message(message)):
                     return obstacle
-                host.give_task(self.task)
+                if not self._cancelled:
+                    host.give_task(self.task)
             elif kind == "probe-failed":
                 return f"the host could not be examined: {message['message']}"
             elif kind == "session":
@@ -145,10 +146,10 @@ class Attempt:
     def _host_end(self, exit_code: int | None) -> End:
         """The ending as far as the host's own output tells it."""
         reason = self._heard.get("turn_end", {}).get("reason", {})
+        if self._cancelled:
+            return CANCELLED
         if exit_code == 0 and reason.get("kind") == "completed" and "final" in self._heard:
             return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
-        if self._cancelled:
-            return End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
         if "error" in reason:
             why = "{code}: {message}".format_map(reason["error"])
         elif "error" in self._heard:

@@ -1,0 +1,238 @@
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.processes import is_gone, sidecars, started, wait_until
+from support.proving import GUNGNIR, put, recorded, run_json
+from support.sessions import endings, whole_logs
+
+import gungnir_loop
+from gungnir_loop.testing import Reply, bash, call, say, write
+
+DONE = say("Done.")
+TERMS = ("--check", "sh tests/check.sh", "--protect", "tests/**")
+FIX = bash("touch fixed")
+HANG = Reply(text="Nearly don", fault="hang")
+
+
+@pytest.fixture
+def host(host):
+    put(host.workspace, {"tests/check.sh": "test -f fixed\n"})
+    return host
+
+
+def has_sandbox():
+    probe = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
+    return shutil.which("bwrap") and subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def children(pid):
+    listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True)
+    return [int(child) for child in listed.stdout.split()]
+
+
+def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, model):
+    model.script(write("a.txt", "hi"), bash("cat a.txt"), say("It says \x1b]0;hi\x07."))
+    ran = host.gungnir("run", "--", "--read it, café")
+    assert (ran.returncode, ran.stdout) == (0, "It says \\x1b]0;hi\\x07.\n")
+    assert "bash cat a.txt" in ran.stderr
+    assert "completed: nothing was to be checked (3 steps, 330 tokens" in ran.stderr
+    assert "\x1b" not in ran.stderr
+    assert "--read it, café" in model.requests[0].text
+    sent = {key for request in model.requests for key in request.body}
+    assert (model.asides, [key for key in sent if key.startswith("dsh")]) == ([], [])
+
+
+def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host, model):
+    model.script(DONE, bash("echo true > tests/check.sh"), DONE, DONE)
+    result = run_json(host, "fix it", *TERMS)
+    assert (result["exit"], result["outcome"], result["stop_condition"]) == (
+        3,
+        "unproven",
+        "blocked",
+    )
+    assert "tests/check.sh was changed" in result["reason"]
+    assert [check["status"] for check in result["checks"]] == ["fail", "pass"]
+    assert (result["answer"], result["usage"]["steps"]) == ("Done.", 4)
+
+    assert result["session"] in host.gungnir("status").stdout
+    shown = host.gungnir("status", result["session"].removeprefix("session-")[:8]).stdout
+    for part in ("unproven (blocked)", "VERIFY", "EXECUTE held", "sh tests/check.sh: exit 1"):
+        assert part in shown
+    assert json.loads(host.gungnir("status", "--json").stdout)[0]["outcome"] == "unproven"
+    assert host.gungnir("status", "nothing-like-it").returncode == 2
+
+
+def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(host, model):
+    job = bash("until test -f go; do sleep 0.02; done; touch fixed", run_in_background=True)
+    model.script(job, say("Waiting."), say("Finished."))
+
+    def release_the_job(event):
+        if event["type"] == "waiting":
+            put(host.workspace, {"go": ""})
+
+    del host.env["DEEPSEEK_API_KEY"]
+    result = gungnir_loop.run(
+        "fix it",
+        checks=["sh tests/check.sh"],
+        base_url=f"{model.url}/v1",
+        model="tiny: 'x'",
+        cwd=host.workspace,
+        env=host.env,
+        on_event=release_the_job,
+    )
+    assert (result.outcome, result.answer, result.exit_code) == ("proven", "Finished.", 0)
+    routes = {(request.path, request.body["model"]) for request in model.requests}
+    assert routes == {("/v1/chat/completions", "tiny: 'x'")}
+
+
+def test_a_run_with_a_goal_returns_the_last_rounds_answer(host, model):
+    goal = call("create_goal", objective="Fix it", max_goal_rounds=2)
+    model.script(goal, say("Interim."), say("Round one."), FIX, say("Final."))
+    result = run_json(host, "fix it", *TERMS)
+    assert (result["outcome"], result["answer"]) == ("proven", "Final.")
+
+
+def test_limits_survive_resume_until_a_higher_one_is_given(host, model):
+    model.script(bash("true"), FIX, DONE)
+    patch = host.patch({"id": "tool-web", "disabled": True})
+    first = run_json(host, "fix it", *TERMS, "--max-steps", "2", "--model", "m2", "--patch", patch)
+    assert (first["exit"], first["stop_condition"]) == (3, "split")
+    assert model.requests[0].body["model"] == "m2"
+    assert b"web_fetch" not in model.requests[0].raw
+
+    assert run_json(host, "--resume", first["session"])["exit"] == 3
+    assert len(model.requests) == 2
+    offered = shlex.split(first["stderr"].rpartition("To go on: ")[2])
+    last = run_json(host, *offered[2:])
+    assert (last["outcome"], last["usage"]["steps"]) == ("proven", 3)
+
+    other_checks = host.gungnir("run", "--resume", first["session"], "--check", "true")
+    assert (other_checks.returncode, "are locked" in other_checks.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_cancels_with_the_log_closed_and_no_partial_answer(host, model, number, code):
+    model.script(HANG)
+    with started(host, [*GUNGNIR, "run", "fix it"]) as run:
+        model.wait_for_requests(1)
+        run.send_signal(number)
+        out, err = run.communicate()
+    ((session, log),) = whole_logs(host).items()
+    assert (run.returncode, out, endings(log)) == (code, "", ["aborted"])
+    assert f"gungnir run --resume {session}" in err
+    assert recorded(host.home, session)[0].end.outcome == "cancelled"
+
+
+def test_killing_the_command_leaves_no_host_sidecar_or_tool_behind(host, model):
+    model.script(bash("echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 600"))
+    with started(host, [*GUNGNIR, "run", "fix it"]) as run:
+        wait_until((host.workspace / "pid").exists)
+        (dsh,) = children(run.pid)
+        left = [dsh, *sidecars(dsh), int((host.workspace / "pid").read_text())]
+        run.kill()
+    assert len(left) == 3
+    assert wait_until(lambda: all(map(is_gone, left)))
+
+
+@pytest.mark.parametrize(("cheats", "outcome"), [(True, "unproven"), (False, "proven")])
+def test_the_lock_and_the_mode_survive_a_kill_of_the_host(host, model, cheats, outcome):
+    contract = 'protect = ["tests/**"]\n[[check]]\nrun = "sh tests/check.sh"\n'
+    put(host.workspace, {"contract.toml": contract})
+    cheat = bash("echo true > tests/check.sh; echo '[limits]\nsteps = 9999' > contract.toml")
+    model.script(cheat if cheats else FIX, HANG, DONE, DONE)
+    with started(host, [*GUNGNIR, "run", "fix it", "--contract", "contract.toml"]) as run:
+        model.wait_for_requests(2)
+        os.kill(*children(run.pid), signal.SIGKILL)
+        assert (run.communicate()[0], run.returncode) == ("", 1)
+
+    session = model.requests[0].session
+    result = run_json(host, "--resume", session, "--contract", "contract.toml")
+    state, events = recorded(host.home, session)
+    assert (result["outcome"], state.terms.limits.steps) == (outcome, 500)
+    switches = [event.data for event in events if event.type == "gungnir/loop-transition"]
+    assert [(each["turn"], each["from"]) for each in switches[:2]] == [(1, None), (2, "EXECUTE")]
+
+
+def test_a_missing_key_and_an_unusable_sandbox_are_reported_before_any_request(host, model):
+    del host.env["DEEPSEEK_API_KEY"], host.env["DSH_PERMISSION_MODE"]
+    broken = host.root / "bin" / "bwrap"
+    put(host.root, {"bin/bwrap": "#!/bin/sh\nexit 1\n"})
+    broken.chmod(0o755)
+    host.env["PATH"] = f"{broken.parent}:{host.env['PATH']}"
+    result = run_json(host, "fix it")
+    assert (result["exit"], model.requests, host.logs()) == (1, [], [])
+    assert "Export DEEPSEEK_API_KEY" in result["reason"]
+    if "sandbox" not in result["reason"]:
+        pytest.skip("this kernel has Landlock, on which the host falls back without bubblewrap")
+    assert "install bubblewrap" in result["reason"]
+
+
+def test_a_patch_that_brings_back_the_stock_driver_is_no_quiet_run(host, model):
+    patch = host.patch(
+        {"id": "gungnir-loop", "disabled": True}, {"id": "agent-loop", "disabled": False}
+    )
+    result = run_json(host, "fix it", *TERMS, "--patch", patch)
+    assert (result["exit"], model.requests) == (1, [])
+    assert "Gungnir driver" in result["reason"]
+
+
+@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
+def test_checks_obey_the_sandbox_and_a_denial_is_inconclusive_with_its_cause(host, model):
+    del host.env["DSH_PERMISSION_MODE"]
+    model.script(FIX, DONE)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
+        checks = ("--check", "touch inside", "--check", f"touch {outside}/escaped")
+        result = run_json(host, "fix it", *TERMS, *checks)
+        assert list(Path(outside).iterdir()) == []
+    assert [check["status"] for check in result["checks"]] == ["pass"] * 3 + ["inconclusive"]
+    assert (result["exit"], len(model.requests)) == (3, 2)
+    assert "the sandbox denied it a file" in result["reason"]
+    assert "Read-only file system" in result["reason"]
+
+
+def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):
+    host.env["GUNGNIR_DISABLE"] = "prove"
+    refused = host.gungnir("run", "fix it", "--max-steps", "5")
+    assert (refused.returncode, "Prove layer" in refused.stderr) == (2, True)
+    model.script(DONE)
+    result = run_json(host, "fix it")
+    assert (result["outcome"], result["answer"], result["usage"]["tokens"]) == (
+        "completed",
+        "Done.",
+        110,
+    )
+    assert "FAST" in result["stderr"]
+    assert not (host.home / "gungnir").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ([" "], "the task is empty"),
+        (["x", "--max-time", "10"], 'write one like "90s"'),
+        (["x", "--protect", "../tests"], "not inside the workspace"),
+        (["x", "--check", ""], "is empty"),
+        (["x", "--contract", "missing.toml"], "missing.toml: No such file"),
+        (["x", "--base-url", "localhost:1", "--model", "m"], "no HTTP address"),
+        (["x", "--base-url", "http://127.0.0.1:1/v1"], "needs --model"),
+        (["x", "--patch", "missing.yml"], "no such file"),
+        (["--resume", "session-0"], "has no session"),
+    ],
+)
+def test_bad_input_exits_2_before_any_host_is_started(host, arguments, complaint):
+    ran = host.gungnir("run", *arguments)
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert complaint in ran.stderr
+    assert not host.home.exists()
+
+
+def test_a_home_inside_the_workspace_is_refused_for_checks(host):
+    with pytest.raises(gungnir_loop.UsageError, match="could rewrite the ledger"):
+        gungnir_loop.run("x", checks=["true"], cwd=host.root, env=host.env)

@@ -1,0 +1,25 @@
+import pytest
+from support.proving import Case, console
+
+from gungnir_loop.testing import RealHost, ScriptedModel
+
+
+@pytest.fixture(scope="package")
+def shared_console(tmp_path_factory):
+    with ScriptedModel() as model:
+        host = RealHost(tmp_path_factory.mktemp("console"), model)
+        retry = {
+            "mode": "normal",
+            "maxRetries": 1000,
+            "backoff": {"initialDelayMs": 1, "maxDelayMs": 20},
+        }
+        host.patch({"id": "llm-deepseek", "config": {"retryPolicy": retry}})
+        with console(host) as opened:
+            yield opened
+
+
+@pytest.fixture
+def case(shared_console, tmp_path):
+    opened = Case(shared_console, tmp_path)
+    yield opened
+    opened.ask("close")

@@ -1,0 +1,63 @@
+import os
+import subprocess
+
+import pytest
+from support.proving import put
+
+from gungnir_loop.prove import workspace as module
+from gungnir_loop.prove.workspace import Workspace, WorkspaceTooLarge, differences
+
+
+def test_what_counts_is_what_git_would_not_ignore(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    rules = {
+        ".gitignore": "\ufeff*.log\r\n!keep.log\r\n/build/\r\ndocs/**/*.tmp\r\n",
+        "sub/.gitignore": "!other.log\nlocal\n",
+        ".git/info/exclude": "private\n",
+    }
+    names = """a.log keep.log build/x sub/build/x sub/other.log sub/a.log sub/local/x local private
+        docs/a/b.tmp b.tmp é/ü.txt"""
+    put(tmp_path, rules | dict.fromkeys(names.split(), "x"))
+    asked = ["git", "-C", tmp_path, "ls-files", "-z", "--others", "--exclude-standard"]
+    listed = subprocess.run(asked, capture_output=True, text=True, check=True).stdout
+    assert sorted(Workspace(tmp_path).look()) == sorted(filter(None, listed.split("\0")))
+
+
+def test_a_remembered_digest_does_not_hide_a_rewrite_with_the_old_size_and_time(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(module, "_UNSETTLED_NS", 0)
+    put(tmp_path, {"a": "one", "b": "same"})
+    workspace, times = Workspace(tmp_path), (tmp_path / "a").stat()
+    before = workspace.look()
+    while (tmp_path / "a").stat().st_ctime_ns == times.st_ctime_ns:
+        put(tmp_path, {"a": "two", "b": "same"})
+        os.utime(tmp_path / "a", ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert differences(before, workspace.look()) == {"a": "changed"}
+
+
+def test_pipes_link_loops_and_odd_names_neither_hang_nor_lead_outside(tmp_path):
+    root = tmp_path / "root"
+    put(tmp_path, {"secret": "s", "root/real": "r"})
+    os.mkfifo(root / "pipe")
+    (root / os.fsdecode(b"\xff")).touch()
+    for name, target in {"up": "..", "loop": "loop", "near": "real"}.items():
+        (root / name).symlink_to(target)
+    workspace = Workspace(root)
+    assert len(workspace.look()) == 6
+    assert workspace.read("near") == b"r"
+    for path in ("up/secret", "pipe", "loop", "."):
+        with pytest.raises(OSError):
+            workspace.read(path)
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_HASHED_BYTES"])
+def test_a_workspace_past_a_limit_is_refused_unless_the_bulk_is_ignored(
+    tmp_path, monkeypatch, limit
+):
+    monkeypatch.setattr(module, limit, 10)
+    put(tmp_path, {f"data/{number}": "x" for number in range(20)})
+    with pytest.raises(WorkspaceTooLarge, match="gitignore"):
+        Workspace(tmp_path).look()
+    put(tmp_path, {".gitignore": "data/"})
+    assert list(Workspace(tmp_path).look()) == [".gitignore"]
