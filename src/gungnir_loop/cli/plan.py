@@ -1,0 +1,195 @@
+"""`gungnir plan`."""
+
+import os
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+
+from gungnir_loop.cli.plan_view import show, show_stage_progress
+from gungnir_loop.cli.progress import coloured
+from gungnir_loop.cli.running import cancelling_on_signals, model_options
+from gungnir_loop.dsh.locations import default_home
+from gungnir_loop.errors import UsageError
+from gungnir_loop.plans import decisions, load
+from gungnir_loop.plans.desk import Desk, check_kinds, opened
+from gungnir_loop.plans.folder import PLAN_FILE, Folder
+from gungnir_loop.plans.overview import Overview, look
+from gungnir_loop.plans.plan_file import TEMPLATE, parse_plan, read_text
+from gungnir_loop.plans.running import Runner
+from gungnir_loop.plans.standing import standing
+from gungnir_loop.plans.state import Deviation, GateResult, Review
+from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
+from gungnir_loop.runner.connection import Connection
+from gungnir_loop.text import counted, printable
+
+_COUNT = click.IntRange(min=0)
+_plan_id = click.argument(
+    "folder", metavar="ID", callback=lambda _, __, name: Folder(Path.cwd().resolve(), name)
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+@click.group()
+def plan() -> None:
+    """Staged long tasks, in docs/changes/ID/plan.toml."""
+
+
+@plan.command()
+@_plan_id
+def propose(folder: Folder) -> None:
+    """Write a commented template."""
+    path = folder.prefix + PLAN_FILE
+    with Ledger(default_home()) as ledger:
+        earlier = load(ledger, folder.workspace, folder.plan_id)
+    if PLAN_FILE in folder.names():
+        raise UsageError(f"{path} exists already; edit it, or choose another id")
+    if earlier is not None and (earlier.tries or earlier.archived):
+        raise UsageError(f"a plan {folder.plan_id} has run here before; choose another id")
+    folder.write(PLAN_FILE, TEMPLATE.format(id=folder.plan_id).encode())
+    click.echo(f"Wrote {path}. Fill it in, then: gungnir plan check {folder.plan_id}")
+
+
+@plan.command()
+@_plan_id
+def check(folder: Folder) -> None:
+    """List all the faults of the plan, and exit 2 if it has any. Runs nothing."""
+    stages = parse_plan(read_text(folder), folder, check_kinds(os.environ)).stages
+    click.echo(f"The plan is sound: {counted(len(stages), 'stage')}.")
+    width = max(len(stage.id) for stage in stages)
+    for stage in stages:
+        facts = [stage.kind, counted(len(stage.contract.checks), "check"), stage.exit_gate]
+        facts += [f"after {' and '.join(stage.needs)}"] if stage.needs else []
+        click.echo(printable(f"  {stage.id:<{width}}  {', '.join(facts)}; {stage.permission}"))
+
+
+@plan.command()
+@_plan_id
+@model_options
+def run(folder: Folder, as_json: bool, **options: Any) -> None:
+    """Take each ready stage in a fresh session. After a kill, run it again.
+
+    Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 130 or 143 (cancelled).
+    """
+    connection = Connection(**options)
+    with _desk(folder) as desk:
+        runner = Runner(desk=desk, connection=connection, listener=show_stage_progress)
+        with cancelling_on_signals(runner.cancel) as signals:
+            runner.run()
+    overview = Overview(desk.state, standing(desk.state))
+    if signals and overview.outcome is not Outcome.PROVEN:
+        show(overview, as_json, outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT)
+        sys.exit(128 + signals[0])
+    show(overview, as_json)
+    sys.exit(EXIT_CODES[overview.outcome])
+
+
+@plan.command()
+@_plan_id
+@click.option("--stage", metavar="S", help="Only this stage's checks, whether it has run or not.")
+@_json
+def verify(folder: Folder, stage: str | None, as_json: bool) -> None:
+    """Rerun the checks of the stages that passed, with no model.
+
+    Exits 0 if the final gate passes, or with --stage if that stage's checks do; else 3.
+    """
+    with _desk(folder) as desk:
+        desk.require_begun()
+        runner = Runner(desk=desk, listener=show_stage_progress)
+        with cancelling_on_signals(runner.cancel) as signals:
+            gate = runner.verify(stage)
+        desk.write_files()
+    if gate is None:
+        sys.exit(128 + signals[0] if signals else EXIT_CODES[Outcome.CANCELLED])
+    if not as_json:
+        for name, result in [*gate.stages.items(), ("the final gate", gate.result)]:
+            click.echo(f"{coloured(result, 14)} {name}")
+        click.echo()
+    show(Overview(desk.state, standing(desk.state)), as_json, gate=attrs.asdict(gate))
+    passed = (gate.stages[stage] if stage else gate.result) is GateResult.PASS
+    sys.exit(EXIT_CODES[Outcome.PROVEN if passed else Outcome.UNPROVEN])
+
+
+@plan.command()
+@_plan_id
+@click.option("--result", type=click.Choice(["pass", "fail"]), required=True)
+@click.option("--stage", metavar="S", help="The stage reviewed. Without it, the whole plan.")
+@click.option("--blockers", metavar="N", type=_COUNT, default=0, help="Blockers found.")
+@click.option("--majors", metavar="N", type=_COUNT, default=0, help="Major faults found.")
+@click.option("--minors", metavar="N", type=_COUNT, default=0, help="Minor faults found.")
+@click.option("--class", "category", metavar="NAME", help="Their class, such as design-change.")
+@click.option("--finding", metavar="F", help="With fail, name a finding; with pass, close only it.")
+@click.option("--note", metavar="TEXT", default="", help="What was found. The model is told.")
+@click.option("--cause", metavar="TEXT", help="Decide on plan.toml or a replan, for this cause.")
+@click.option("--impact", metavar="TEXT", default="", help="With --cause: what follows from it.")
+@click.option("--decision", metavar="TEXT", default="", help="With --cause: what was decided.")
+@click.option(
+    "--accept-changes",
+    is_flag=True,
+    help="With --cause: take protected files, files out of scope and test counts as they are now.",
+)
+def review(
+    folder: Folder,
+    result: str,
+    cause: str | None,
+    impact: str,
+    decision: str,
+    accept_changes: bool,
+    **of_work: Any,
+) -> None:
+    """Record a person's review of a stage, of the whole work, or (with --cause) of the plan."""
+    reviewer, passed = decisions.person(os.environ), result == "pass"
+    if cause is None and (impact or decision or accept_changes):
+        raise UsageError("--impact, --decision and --accept-changes need --cause")
+    if cause is not None and (not cause.strip() or any(of_work.values())):
+        raise UsageError("--cause needs a text, and decides on the plan alone; review work apart")
+    if accept_changes and not passed:
+        raise UsageError("--accept-changes needs --result pass")
+    if any(value == "" for key, value in of_work.items() if key != "note"):
+        raise UsageError("--stage, --class and --finding each need a name")
+    if of_work["category"]:
+        of_work["category"] = "-".join(of_work["category"].lower().replace("_", " ").split())
+    with _desk(folder) as desk:
+        desk.require_begun()
+        if cause is None:
+            decisions.review_work(desk, Review(passed=passed, reviewer=reviewer, **of_work))
+        else:
+            said = Deviation(
+                accepted=passed, reviewer=reviewer, cause=cause, impact=impact, decision=decision
+            )
+            if passed:
+                decisions.accept_plan(desk, said, accept_changes)
+            else:
+                decisions.reject_edit(desk, said)
+            recorded = desk.state.deviations[-1]
+            click.echo(printable(f"Decision: {recorded.decision}. Impact: {recorded.impact}.\n"))
+        desk.write_files()
+    show(Overview(desk.state, standing(desk.state)), as_json=False)
+
+
+@plan.command()
+@_plan_id
+@_json
+def status(folder: Folder, as_json: bool) -> None:
+    """Where the plan stands, why it stopped, and the next command."""
+    show(look(folder, default_home(), check_kinds(os.environ)), as_json)
+
+
+@plan.command()
+@_plan_id
+@click.option("--abandon", is_flag=True, help="Give up a plan that is not proven.")
+def archive(folder: Folder, abandon: bool) -> None:
+    """Write the retrospective, apply each retention, and remove orphan checkpoints."""
+    decisions.person(os.environ)
+    with _desk(folder) as desk:
+        decisions.archive(desk, abandon)
+        desk.write_files()
+    click.echo(f"Archived. The retrospective is {folder.prefix}retrospective.md")
+
+
+def _desk(folder: Folder) -> AbstractContextManager[Desk]:
+    return opened(folder, default_home(), check_kinds(os.environ))

@@ -1,0 +1,58 @@
+"""A plan in the terminal."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gungnir_loop.cli.progress import coloured, show_progress, usage_line
+from gungnir_loop.plans.desk import edited_lines
+from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.overview import Overview
+from gungnir_loop.plans.standing import risks
+from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.text import counted, one_line, printable
+
+_SHOWN_EDITS = 40
+
+
+def show_stage_progress(event: Mapping[str, Any]) -> None:
+    if event["type"] == "stage":
+        click.secho(event["text"], bold=True, err=True)
+    else:
+        show_progress(event)
+
+
+def show(overview: Overview, as_json: bool, **more: object) -> None:
+    click.echo(json.dumps(overview.to_json() | more) if as_json else "\n".join(_lines(overview)))
+
+
+def _lines(overview: Overview) -> Iterator[str]:
+    state, now = overview.state, overview.now
+    yield f"Plan {state.id}: {one_line(state.plan.goal, 200)}"
+    width = max(map(len, state.progress))
+    for stage in state.plan.stages:
+        tries, usage = state.tries_of(stage.id), state.usage(stage.id)
+        spent = f"try {len(tries)}" * bool(tries) + f", {usage_line(usage)}" * bool(usage.steps)
+        row = f"  {state.status(stage.id):<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
+        yield row.rstrip()
+    yield f"{coloured(now.phase)}: {one_line(now.reason, 1000)}"
+    if overview.heartbeat_age is not None:
+        yield f"Heartbeat: {format_duration(overview.heartbeat_age)} ago"
+    yield from (f"Risk: {one_line(r, 400)}" for r in risks(state) if not r.endswith(now.reason))
+    if state.edit is not None and not state.archived:
+        lines = edited_lines(state, Folder(Path(state.workspace), state.id))
+        yield from (f"  {one_line(line, 200)}" for line in lines[:_SHOWN_EDITS])
+        if len(lines) > _SHOWN_EDITS:
+            yield f"  and {counted(len(lines) - _SHOWN_EDITS, 'more edited line')}"
+    if stale := overview.stale_files:
+        cure = "archive" if state.archived else "verify"
+        yield (
+            f"Not ready to hand over: {one_line(', '.join(stale), 200)} missing or out of date. "
+            f"The next command writes them again, as does gungnir plan {cure} {state.id}"
+        )
+    yield f"Next: {one_line(now.action, 300)}"
+    if overview.next_command:
+        yield f"  {printable(overview.next_command)}"

@@ -1,0 +1,112 @@
+"""What only a person may do to a plan: review its work, accept or reject an edit, archive it."""
+
+import os
+from collections.abc import Mapping
+
+import attrs
+
+from gungnir_loop.errors import UsageError
+from gungnir_loop.plans import review_rules, rules
+from gungnir_loop.plans.desk import Desk
+from gungnir_loop.plans.fold import On
+from gungnir_loop.plans.folder import PLAN_FILE
+from gungnir_loop.plans.plan import Plan
+from gungnir_loop.plans.plan_file import parse_plan, read_text
+from gungnir_loop.plans.seals import REJECTED_PLAN
+from gungnir_loop.plans.standing import describe_edit, standing
+from gungnir_loop.plans.state import Deviation, PlanState, Review
+from gungnir_loop.prove.tables import MAX_FILE_BYTES
+
+_SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
+
+
+def person(env: Mapping[str, str]) -> str:
+    """Who gives the command. An agent that unsets these still meets the lock of its own run."""
+    if any(name in env for name in _SET_IN_AGENT_SHELLS):
+        raise UsageError(
+            "this is a person's decision, and cannot come from an agent's shell or a check; "
+            "give the command in your own terminal"
+        )
+    return env.get("USER") or env.get("LOGNAME") or f"user {os.getuid()}"
+
+
+def review_work(desk: Desk, review: Review) -> None:
+    state = desk.state
+    if review.stage is None and review.finding is None and (state.edit or state.replan):
+        due = describe_edit(state.edit) if state.edit else f"a replan is due: {state.replan}."
+        raise UsageError(f"{due} To decide on the plan itself, add --cause 'what changed, and why'")
+    if why := review_rules.objection(state, review):
+        to_replan = review.stage is None and not review.finding and not state.all_done
+        raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
+    desk.record(On.REVIEWED, review=attrs.asdict(review))
+
+
+def accept_plan(desk: Desk, said: Deviation, accept_changes: bool) -> None:
+    """Put `plan.toml` in force. Every stage has its retries again."""
+    text = read_text(desk.folder)
+    plan = parse_plan(text, desk.folder, desk.kinds)
+    impact = _impact(desk.state, plan) + ["changed files are accepted as they are"] * accept_changes
+    deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
+    desk.record(
+        On.DEVIATION,
+        deviation=deviation,
+        plan=plan.to_json(),
+        text=text,
+        accept_changes=accept_changes,
+    )
+
+
+def reject_edit(desk: Desk, said: Deviation) -> None:
+    """Put the plan in force back into `plan.toml`, and keep the edit beside it."""
+    state, folder = desk.state, desk.folder
+    if state.edit is None:
+        raise UsageError(
+            "plan.toml is the reviewed plan, so there is no edit to reject. To give the plan up: "
+            f"gungnir plan archive {state.id} --abandon"
+        )
+    if (edited := folder.read(PLAN_FILE, MAX_FILE_BYTES)) is not None:
+        if len(edited) > MAX_FILE_BYTES:
+            raise UsageError(f"{folder.prefix}{PLAN_FILE} is too large to keep; move it away first")
+        folder.write(REJECTED_PLAN, edited)
+    folder.write(PLAN_FILE, state.text.encode())
+    desk.record(On.DEVIATION, deviation=_explained(said, describe_edit(state.edit), "rejected"))
+    desk.note_edit()  # a schema that the plan names may still differ
+
+
+def archive(desk: Desk, abandon: bool) -> None:
+    state = desk.state
+    if state.archived:
+        return  # a kill may have cut the files short, and the caller writes them again
+    desk.require_begun()
+    settled = state.proven and rules.replan_reason(state) is None
+    if not abandon and not settled:
+        raise UsageError(
+            f"the plan is not ready to archive: {standing(state).reason}. "
+            "Finish it, or give it up with --abandon"
+        )
+    if not abandon and state.edit is not None:
+        raise UsageError(
+            f"{describe_edit(state.edit)} Accept or reject it first, with review --cause"
+        )
+    desk.record(On.ARCHIVED, abandoned=not state.proven)
+
+
+def _explained(said: Deviation, impact: str, decision: str) -> dict[str, object]:
+    """What a person says adds to the facts, and does not replace them."""
+    return attrs.asdict(said) | {
+        "impact": ": ".join(filter(None, [impact.rstrip("."), said.impact])),
+        "decision": ": ".join(filter(None, [decision, said.decision])),
+    }
+
+
+def _impact(state: PlanState, plan: Plan) -> list[str]:
+    before, after = state.plan, {stage.id: stage for stage in plan.stages}
+
+    def change(name: str) -> str:
+        if name not in after or name not in state.progress:
+            return "is added" if name in after else "is removed"
+        again = state.progress[name].passed and not after[name].asks_the_same_as(before.stage(name))
+        return "changes, and must be done again" if again else "changes"
+
+    stages = [f"stage {name} {change(name)}" for name in before.stages_unlike(plan)]
+    return stages + [f"{key} changes" for key in before.keys_unlike(plan)]

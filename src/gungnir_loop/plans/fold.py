@@ -1,0 +1,265 @@
+"""A plan's stream in the ledger, and the strict fold that reads it. Pure but for loading."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from gungnir_loop.checks import Status
+from gungnir_loop.plans import review_rules, rules
+from gungnir_loop.plans.plan import Plan
+from gungnir_loop.plans.state import (
+    Deviation,
+    Edit,
+    Gate,
+    GateResult,
+    PlanState,
+    Progress,
+    Review,
+    Sealed,
+    Try,
+    TryResult,
+)
+from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.ledger import Event, Ledger, Rejected, Stream
+from gungnir_loop.prove.state import Seal
+from gungnir_loop.results import Usage, Verdict
+
+
+class On(StrEnum):
+    """The types of event. `docs/plans.md` lists their fields."""
+
+    LOCKED = "gungnir/plan-locked"
+    BEGUN = "gungnir/plan-try-begun"
+    SESSION = "gungnir/plan-try-session"
+    SETTLED = "gungnir/plan-try-settled"
+    REVIEWED = "gungnir/plan-reviewed"
+    EDITED = "gungnir/plan-edited"
+    DEVIATION = "gungnir/plan-deviation"
+    VERIFIED = "gungnir/plan-verified"
+    ARCHIVED = "gungnir/plan-archived"
+
+
+def stream_name(workspace: Path, plan_id: str) -> str:
+    return f"plan:{plan_id}:{workspace.resolve().as_uri()}"
+
+
+def plan_stream(ledger: Ledger, workspace: Path, plan_id: str) -> Stream[PlanState]:
+    return Stream(ledger, stream_name(workspace, plan_id), fold, PlanState()).catch_up()
+
+
+def load(ledger: Ledger, workspace: Path, plan_id: str) -> PlanState | None:
+    """None if that plan has never been run in that workspace."""
+    state = plan_stream(ledger, workspace, plan_id).state
+    return state if state.locked else None
+
+
+def load_all(ledger: Ledger) -> list[PlanState]:
+    """The plans of every workspace, newest first."""
+    names = ledger.streams(On.LOCKED)
+    return [Stream(ledger, name, fold, PlanState()).catch_up().state for name in names]
+
+
+def fold(state: PlanState, event: Event) -> PlanState:
+    try:
+        _require(event.type in _RULES, "its type is unknown")
+        _require(state.locked is not None or event.type == On.LOCKED, "no plan is locked")
+        _require(not state.archived, "the plan is archived")
+        ends_a_try = event.type in (On.SESSION, On.SETTLED)
+        in_turn = event.type == On.EDITED or ends_a_try == (state.open_try is not None)
+        _require(in_turn, "it is out of turn")
+        data = {**event.data, "time": event.time}
+        return evolve(_RULES[event.type](state, data), events=state.events + 1)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        why = error if type(error) is ValueError else repr(error)
+        raise Rejected(f"the event {event.type} is rejected: {why}") from error
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
+    progress = {**state.progress, stage: evolve(state.progress[stage], **changes)}
+    return evolve(state, progress=progress)
+
+
+def _locked(state: PlanState, data: Any) -> PlanState:
+    _require(not state.tries, "a model has worked on the plan, so a change takes a review")
+    plan = Plan.from_json(data["plan"])
+    _require(bool(plan.stages), "it has no stage")
+    progress = {stage.id: Progress() for stage in plan.stages}
+    return PlanState(
+        id=data["id"],
+        workspace=data["workspace"],
+        locked=plan,
+        text=data["text"],
+        progress=progress,
+    )
+
+
+def _begun(state: PlanState, data: Any) -> PlanState:
+    stage = rules.next_stage(state)
+    if stage is None or stage.id != data["stage"]:
+        raise ValueError("that stage is not the next")
+    _require(rules.replan_reason(state) is None, "the plan needs a replan")
+    _require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
+    sealed = state.sealed
+    if data["seal"] is not None:
+        sealed = Sealed(seal=Seal(**data["seal"]), bounds=stage.contract)
+    _require(sealed is not None, "the workspace is not sealed")
+    number = len(state.tries_of(stage.id)) + 1
+    begun = Try(stage=stage.id, number=number, started=data["time"], sealed=sealed)
+    return evolve(state, tries=(*state.tries, begun), options=tuple(data["options"]), trouble=None)
+
+
+def _session(state: PlanState, data: Any) -> PlanState:
+    *earlier, current = state.tries
+    _require(current.session is None, "the try has its session")
+    before = state.progress[current.stage]
+    retries = before.retries + (before.setback or before.broken)
+    afresh = Progress(retries=retries, blocks=before.blocks, evidence=before.evidence)
+    return evolve(
+        state,
+        tries=(*earlier, evolve(current, session=data["session"], sealed=None)),
+        progress={**state.progress, current.stage: afresh},
+        sealed=current.sealed,
+        final_gate=None,
+        whole_reviewed=False,
+    )
+
+
+def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
+    """What is open to a person is settled by the review that such a stage waits for."""
+    good = [verdict.name for verdict in verdicts if verdict.status in (Status.PASS, Status.OPEN)]
+    return good == contract.verdict_names and len(good) == len(verdicts)
+
+
+def _settled(state: PlanState, data: Any) -> PlanState:
+    *earlier, current = state.tries
+    result, stage = TryResult(data["result"]), current.stage
+    if current.session is None:  # no model ran, so there is nothing to count or keep
+        _require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
+        trouble = data["reason"] if result is TryResult.ERROR else None
+        return evolve(state, tries=tuple(earlier), trouble=trouble)
+    verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
+    settled = evolve(
+        current,
+        result=result,
+        reason=data["reason"],
+        answer=data["answer"],
+        verdicts=verdicts,
+        usage=Usage(**data["usage"]),
+        heartbeat=data["heartbeat"],
+    )
+    baselines = {**data["baselines"], **state.baselines}
+    state = evolve(state, tries=(*earlier, settled), baselines=baselines)
+    state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
+    match result:
+        case TryResult.PASSED:
+            _require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
+            return evolve(_with_progress(state, stage, passed=True), sealed=None)
+        case TryResult.FAILED:
+            return _with_progress(state, stage, setback=True)
+        case TryResult.BLOCKED:
+            return _with_progress(state, stage, blocks=state.progress[stage].blocks + 1)
+        case TryResult.SILENT:
+            return evolve(state, replan=f"the heartbeat of stage {stage} stopped: {settled.reason}")
+    return state
+
+
+def _reviewed(state: PlanState, data: Any) -> PlanState:
+    return review_rules.after_review(state, Review(**data["review"]))
+
+
+def _edited(state: PlanState, data: Any) -> PlanState:
+    return evolve(state, edit=Edit(**data["edit"]) if data["edit"] else None)
+
+
+def _deviation(state: PlanState, data: Any) -> PlanState:
+    deviation = Deviation(**data["deviation"])
+    _require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
+    state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
+    if not deviation.accepted:
+        return state
+    plan, before = Plan.from_json(data["plan"]), state.plan
+    kept = {
+        stage.id: evolve(state.progress[stage.id], retries=0, blocks=0, setback=False)
+        for stage in plan.stages
+        if stage.id in state.progress and stage.asks_the_same_as(before.stage(stage.id))
+    }
+    # A plan with no retries at all must still be able to mend a stage that broke.
+    progress = {
+        name: evolve(each, passed=False, broken=False) if each.broken else each
+        for name, each in ({stage.id: Progress() for stage in plan.stages} | kept).items()
+    }
+    findings = tuple(
+        each if each.review.stage in (None, *progress) else evolve(each, open=False)
+        for each in state.findings
+    )
+    return evolve(
+        state,
+        locked=plan,
+        text=data["text"],
+        progress=progress,
+        findings=findings,
+        sealed=None if data["accept_changes"] else state.sealed,
+        baselines={} if data["accept_changes"] else state.baselines,
+        replan=None,
+        new_classes_running=0,
+        whole_reviewed=False,
+        final_gate=None,
+    )
+
+
+def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
+    if not needed:
+        return GateResult.NOT_APPLICABLE
+    passed = [verdict.name for verdict in verdicts if verdict.status is Status.PASS]
+    backed = passed == needed and len(passed) == len(verdicts)
+    return GateResult.PASS if backed else GateResult.NEEDS_FIX
+
+
+def _verified(state: PlanState, data: Any) -> PlanState:
+    results = {name: GateResult(result) for name, result in data["gate"]["stages"].items()}
+    gate = Gate(**{**data["gate"], "stages": results})
+    for stage in state.plan.stages:
+        verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"].get(stage.id, ()))
+        before, result = state.progress[stage.id], results[stage.id]
+        if result is GateResult.NOT_APPLICABLE:
+            unchecked = bool(stage.repeatable_checks) and gate.result is GateResult.PASS
+            _require(not unchecked, f"stage {stage.id} was not checked")
+            continue
+        needed = [check.name for check in stage.repeatable_checks]
+        _require(result is gate_result(verdicts, needed), f"stage {stage.id} lacks the evidence")
+        _require(result is GateResult.PASS or gate.result is not GateResult.PASS, "a stage failed")
+        # A check that could not run is not the model's to mend, and is no news of the work.
+        failed = any(verdict.status is Status.FAIL for verdict in verdicts)
+        broken = before.passed and result is not GateResult.PASS and (failed or before.broken)
+        latest = {v.name: v for v in (*before.evidence, *verdicts) if v.kind != "workspace"}
+        state = _with_progress(state, stage.id, broken=broken, evidence=tuple(latest.values()))
+    if gate.result is GateResult.NOT_APPLICABLE:
+        return state if state.all_done else evolve(state, final_gate=None)
+    _require(state.final_gate_applies, "the final gate does not apply yet")
+    return evolve(state, final_gate=gate)
+
+
+def _archived(state: PlanState, data: Any) -> PlanState:
+    _require(state.proven or data["abandoned"], "the plan is not proven")
+    return evolve(state, archived=True)
+
+
+_RULES: Mapping[str, Callable[[PlanState, Any], PlanState]] = {
+    On.LOCKED: _locked,
+    On.BEGUN: _begun,
+    On.SESSION: _session,
+    On.SETTLED: _settled,
+    On.REVIEWED: _reviewed,
+    On.EDITED: _edited,
+    On.DEVIATION: _deviation,
+    On.VERIFIED: _verified,
+    On.ARCHIVED: _archived,
+}

@@ -1,0 +1,112 @@
+"""A plan as `status` shows it. Looking takes no lock and writes nothing."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.plans import handover, lock, sessions
+from gungnir_loop.plans.desk import find_edit
+from gungnir_loop.plans.fold import On, fold, load
+from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.plan_file import parse_plan, read_text
+from gungnir_loop.plans.standing import Standing, command, risks, standing
+from gungnir_loop.plans.state import PlanState
+from gungnir_loop.prove.ledger import Event, Ledger
+from gungnir_loop.results import Outcome, StopCondition
+
+
+@attrs.frozen
+class Overview:
+    state: PlanState
+    now: Standing
+    stale_files: Sequence[str] | None = ()
+    """None before the first run and during any, when there is nothing to hand over."""
+    heartbeat_age: float | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.now.stop_condition is StopCondition.PASS:
+            return Outcome.PROVEN
+        return Outcome.ERROR if self.now.phase == "error" else Outcome.UNPROVEN
+
+    @property
+    def next_command(self) -> str:
+        """Model options are added only here: they may hold secrets, so no file gets them."""
+        runs = self.now.command == command(self.state, "run")
+        return shlex.join([*self.now.command, *(self.state.options if runs else ())])
+
+    def to_json(self) -> dict[str, Any]:
+        state, now = self.state, self.now
+        last = state.tries[-1] if state.tries else None
+        stages = [
+            {
+                "id": stage.id,
+                "kind": stage.kind,
+                "status": state.status(stage.id),
+                "exit_gate": stage.exit_gate,
+                "sessions": state.sessions(stage.id),
+                "usage": state.usage(stage.id).to_json(),
+            }
+            for stage in state.plan.stages
+        ]
+        return {
+            "plan": state.id,
+            "goal": state.plan.goal,
+            "state": now.phase,
+            "outcome": self.outcome,
+            "stop_condition": None if now.phase == "running" else now.stop_condition,
+            "reason": now.reason,
+            "next_action": now.action,
+            "next_command": self.next_command or None,
+            "session": last and last.session,
+            "answer": last.answer if last else "",
+            "checks": [
+                attrs.asdict(verdict) | {"stage": name}
+                for name, progress in state.progress.items()
+                for verdict in progress.evidence
+            ],
+            "usage": state.usage().to_json(),
+            "stages": stages,
+            "risks": list(risks(state)),
+            "findings": [attrs.asdict(finding) for finding in state.findings],
+            "deviations": [attrs.asdict(deviation) for deviation in state.deviations],
+            "final_gate": state.final_gate and attrs.asdict(state.final_gate),
+            "heartbeat_age": self.heartbeat_age,
+            "ready_to_hand_over": self.stale_files is not None and not self.stale_files,
+            "stale_files": list(self.stale_files or ()),
+        }
+
+
+def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
+    folder.names()  # refuses a folder that a link leads to
+    with Ledger(home) as ledger:
+        running = lock.is_held(home, folder)
+        state = load(ledger, folder.workspace, folder.plan_id)
+        if state is None or not (state.tries or state.archived or running or state.trouble):
+            plan = parse_plan(read_text(folder), folder, kinds)
+            data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}
+            state = fold(PlanState(), Event(On.LOCKED, data))
+            return Overview(state, standing(state), None)
+        if running and state.open_try is not None:
+            age = round(max(0, time.time() - sessions.last_heartbeat(ledger, state)), 1)
+            watch = command(state, "status")
+            now = attrs.evolve(standing(state), action="Let the run work.", command=watch)
+            return Overview(state, now, None, age)
+        if running:
+            reason = "a command is at work on the plan"
+            watch = command(state, "status")
+            busy = Standing("running", StopCondition.BLOCKED, reason, "Let it work.", watch)
+            return Overview(state, busy, None)
+        during = None
+        if state.open_try is not None:  # as the next command will settle it
+            during = state.open_try.stage
+            for event_type, data in sessions.closing_events(ledger, state):
+                state = fold(state, Event(event_type, data))
+    if state.tries and not state.archived:
+        state = attrs.evolve(state, edit=find_edit(state, folder, kinds, during))
+    return Overview(state, standing(state), handover.stale_files(state, folder))

@@ -1,0 +1,127 @@
+"""Taking a plan's stages, and its checks, through fresh host sessions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.plans import documents, final_gate, rules, seals, sessions
+from gungnir_loop.plans.desk import Desk
+from gungnir_loop.plans.fold import On
+from gungnir_loop.plans.plan import Stage
+from gungnir_loop.plans.plan_file import parse_plan, read_text
+from gungnir_loop.plans.state import Gate, TryResult
+from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.order import Order, take_seal
+from gungnir_loop.results import Outcome, RunResult
+from gungnir_loop.runner.attempt import Attempt, Listener
+from gungnir_loop.runner.connection import Connection
+
+
+@attrs.define(kw_only=True)
+class Runner:
+    desk: Desk
+    connection: Connection = attrs.field(factory=Connection)
+    listener: Listener = lambda _: None
+    """Hears each session, and a `stage` event before it."""
+    cancelled: bool = attrs.field(default=False, init=False)
+    _attempt: Attempt | None = attrs.field(default=None, init=False)
+
+    def cancel(self) -> None:
+        """Safe in a signal handler."""
+        self.cancelled = True
+        if self._attempt is not None:
+            self._attempt.cancel()
+
+    def run(self) -> None:
+        """Until the plan is proven or needs a person."""
+        desk = self.desk
+        if not desk.state.tries and not desk.state.archived:
+            self._lock()
+        desk.require_begun()
+        while not self.cancelled and rules.replan_reason(desk.state) is None:
+            stage = rules.next_stage(desk.state)
+            if stage is None and desk.state.final_gate_applies and not desk.state.proven:
+                self.verify()
+            if stage is None or rules.spent_limit(desk.state, stage) or not self._try(stage):
+                break
+        desk.write_files()
+
+    def verify(self, stage_id: str | None = None) -> Gate | None:
+        """Rerun one stage's checks, or those of all that passed. None if it was cancelled."""
+        desk, state = self.desk, self.desk.state
+        if stage_id is not None and stage_id not in state.progress:
+            raise UsageError(f"there is no stage {stage_id!r}; use {', '.join(state.progress)}")
+        stages = final_gate.stages_to_check(state, stage_id)
+        result = None
+        if stages:
+            self.listener({"type": "stage", "text": "checks of " + ", ".join(s.id for s in stages)})
+            order = Order(contract=final_gate.contract(state, stages), verify_only=True)
+            result = self._session(f"plan {state.id}, verify", order, self.listener)
+            if result.outcome is Outcome.CANCELLED:
+                return None
+            if result.outcome is Outcome.ERROR:
+                raise GungnirError(f"the checks could not be run: {result.reason}")
+        gate, verdicts = final_gate.judge(state, stages, result, whole=stage_id is None)
+        evidence = {name: list(map(attrs.asdict, own)) for name, own in verdicts.items()}
+        desk.record(On.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
+        desk.note_edit(during=stages[-1].id if stages else None)  # checks run a model's code
+        return gate
+
+    def _lock(self) -> None:
+        """Until a model has worked on it, the file is the user's alone and needs no review."""
+        desk, folder = self.desk, self.desk.folder
+        text = read_text(folder)
+        plan = parse_plan(text, folder, desk.kinds)
+        take_seal(Contract(), folder.workspace, desk.home)  # refuses a workspace that is unfit
+        workspace = str(folder.workspace)
+        desk.record(
+            On.LOCKED, id=folder.plan_id, workspace=workspace, plan=plan.to_json(), text=text
+        )
+
+    def _try(self, stage: Stage) -> bool:
+        """False if no other try is to follow unasked."""
+        desk, state = self.desk, self.desk.state
+        seal = seals.seal_for(state, stage.contract, desk.folder)
+        held = state.sealed and (state.sealed.seal, state.sealed.bounds)
+        new_seal = None if held == (seal, stage.contract) else seal._asdict()
+        desk.record(On.BEGUN, stage=stage.id, seal=new_seal, options=self._options())
+        desk.write_files()
+        contract = attrs.evolve(
+            stage.contract,
+            checks=tuple(seals.with_baseline(state, check) for check in stage.contract.checks),
+            limits=rules.limits_left(state, stage),
+        )
+
+        def listen(event: Mapping[str, Any]) -> None:
+            if event["type"] == "session":
+                desk.record(On.SESSION, session=event["sessionId"])
+            self.listener(event)
+
+        number = desk.state.tries[-1].number
+        self.listener({"type": "stage", "text": f"{stage.id} ({stage.kind}), try {number}"})
+        order = Order(contract=contract, seal=seal, task=sessions.label(desk.state))
+        desk.close_try(self._session(documents.resume_prompt(desk.state), order, listen))
+        had_session = len(desk.state.tries) > len(state.tries)
+        return had_session and desk.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
+
+    def _session(self, task: str, order: Order, listener: Listener) -> RunResult:
+        self._attempt = Attempt(
+            task=task,
+            order=order,
+            workspace=self.desk.folder.workspace,
+            home=self.desk.home,
+            connection=self.connection,
+            listener=listener,
+            holds=(self.desk.host_lock,),
+        )
+        if self.cancelled:
+            self._attempt.cancel()
+        return self._attempt.run()
+
+    def _options(self) -> list[str]:
+        connection = self.connection
+        given = [("--model", connection.model), ("--base-url", connection.base_url)]
+        given += [("--patch", str(patch)) for patch in connection.patches]
+        return [word for option, value in given if value for word in (option, value)]

@@ -1,0 +1,7 @@
+import pytest
+from support.plans import Project
+
+
+@pytest.fixture
+def project(host):
+    return Project(host)

@@ -1,0 +1,137 @@
+"""A plan in a scratch workspace, the commands on it, and tries recorded with no host."""
+
+import contextlib
+import json
+import os
+import sys
+import textwrap
+from unittest import mock
+
+import attrs
+from click.testing import CliRunner
+
+from gungnir_loop import plans
+from gungnir_loop.cli import main
+from gungnir_loop.plans import final_gate, rules
+from gungnir_loop.plans.desk import check_kinds, opened
+from gungnir_loop.plans.fold import On
+from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.plan_file import parse_plan, read_text
+from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.results import RunResult, Usage, Verdict
+
+KINDS = check_kinds({})
+
+
+def stage(name, *lines, check=None):
+    """A stage that is done once the file `notes/NAME` exists."""
+    check = check or f'file = "notes/{name}"'
+    return "\n".join(["[[stage]]", f'id = "{name}"', *lines, "[[stage.check]]", check, ""])
+
+
+def research(name, *lines, **more):
+    return stage(name, 'kind = "research"', *lines, **more)
+
+
+class Project:
+    def __init__(self, host, name="move"):
+        self.host = host
+        self.name = name
+        self.root = host.workspace
+        self.folder = self.root / "docs/changes" / name
+
+    def plan(self, *parts):
+        text = "\n".join(['version = 2\ngoal = "Move the board"', *map(textwrap.dedent, parts)])
+        self.put(f"docs/changes/{self.name}/plan.toml", text)
+        return self
+
+    def put(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text, encoding="utf-8")
+
+    def read(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
+
+    def edit(self, old, new):
+        assert old in self.read("plan.toml")
+        (self.folder / "plan.toml").write_text(self.read("plan.toml").replace(old, new), "utf-8")
+
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+    def do(self, verb, *arguments, exits=0):
+        """`gungnir plan VERB ID`, in this process, which saves the start of an interpreter."""
+        with contextlib.chdir(self.root), mock.patch.dict(os.environ, self.host.env, clear=True):
+            command = ["plan", verb, self.name, *arguments]
+            result = CliRunner().invoke(main, command, catch_exceptions=False)
+        assert result.exit_code == exits, result.output
+        return result
+
+    def command(self, verb, *arguments):
+        return [sys.executable, "-P", "-m", "gungnir_loop", "plan", verb, self.name, *arguments]
+
+    def json(self, verb, *arguments, exits=0):
+        return json.loads(self.do(verb, "--json", *arguments, exits=exits).stdout)
+
+    def review(self, stage, result, *arguments, exits=0):
+        scope = ["--stage", stage] if stage else []
+        return self.do("review", *scope, "--result", result, *arguments, exits=exits)
+
+    def statuses(self):
+        return {each["id"]: each["status"] for each in self.json("status")["stages"]}
+
+    @property
+    def state(self):
+        with Ledger(self.host.home) as ledger:
+            return plans.load(ledger, self.root, self.name)
+
+    @contextlib.contextmanager
+    def desk(self):
+        folder = Folder(self.root, self.name)
+        with opened(folder, self.host.home, KINDS) as desk:
+            if desk.state.locked is None:
+                text = read_text(folder)
+                plan = parse_plan(text, folder, KINDS).to_json()
+                desk.record(On.LOCKED, id=self.name, workspace=str(self.root), plan=plan, text=text)
+            yield desk
+            desk.write_files()
+
+    def recorded(self, *results, answer="An answer"):
+        """Tries of the stages that come next, as sessions with these results would leave them."""
+        with self.desk() as desk:
+            for result in results:
+                next_stage = rules.next_stage(desk.state)
+                seal = {"ignore_rules": {}, "files": {}}
+                desk.record(On.BEGUN, stage=next_stage.id, seal=seal, options=[])
+                desk.record(On.SESSION, session=f"session-{len(desk.state.tries)}")
+                status = "pass" if result == "passed" else "fail"
+                desk.record(On.SETTLED, **settlement(next_stage, result, status, answer))
+        return self
+
+    def rechecked(self, **statuses):
+        """A rerun in which each stage's checks pass, have the status named, or (None) are lost."""
+        with self.desk() as desk:
+            stages = final_gate.stages_to_check(desk.state, None)
+            checks = tuple(
+                Verdict(name=check.name, kind=check.kind, status=status)
+                for check in final_gate.contract(desk.state, stages).checks
+                if (status := statuses.get(check.name.partition(":")[0], "pass"))
+            )
+            result = RunResult(outcome="", stop_condition="", reason="", session="v", checks=checks)
+            gate, verdicts = final_gate.judge(desk.state, stages, result, whole=True)
+            evidence = {name: [*map(attrs.asdict, own)] for name, own in verdicts.items()}
+            desk.record(On.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
+        return gate
+
+
+def settlement(stage, result, status, answer=""):
+    names = stage.contract.verdict_names
+    return {
+        "result": result,
+        "reason": f"it {result}",
+        "answer": answer,
+        "verdicts": [{"name": name, "kind": "file", "status": status} for name in names],
+        "usage": attrs.asdict(Usage(steps=2)),
+        "heartbeat": 1,
+        "baselines": {},
+    }
