@@ -4,29 +4,24 @@ from support.sessions import endings, whole_logs
 from gungnir_loop.testing import Reply, bash, call, say
 
 
-def test_a_prompt_reports_thought_calls_and_answer_to_the_editor(host, model):
-    model.script(Reply(reasoning="Let me look") + bash("echo hi"), say("It said hi"))
-    with acp_client(host) as client:
-        session = client.new_session()
-        assert client.prompt(session, "Go") == "end_turn"
-        [thought] = client.updates(session, "agent_thought_chunk")
-        [result] = client.updates(session, "tool_call_update")
-        assert thought.content.text == "Let me look"
-        assert (result.status, result.content[0].content.text) == ("completed", "hi\n")
-        assert client.said(session) == ["It said hi"]
-    assert client.stderr == ""
-
-
-def test_a_cancel_ends_a_hung_stream_and_the_next_prompt_works(host, model):
-    model.script(Reply(fault="hang"), say("Back again"))
+def test_a_cancel_ends_a_hung_stream_and_the_next_prompt_reports_thought_call_and_answer(
+    host, model
+):
+    model.script(Reply(fault="hang"), Reply(reasoning="Let me look") + bash("echo hi"), say("Hi"))
     with acp_client(host) as client:
         session = client.new_session()
         prompt = client.start(session, "Go")
         model.wait_for_requests(1)
         client.cancel(session)
         assert prompt.result() == "cancelled"
+
         assert client.prompt(session, "Again") == "end_turn"
-        assert client.said(session) == ["Back again"]
+        [thought] = client.updates(session, "agent_thought_chunk")
+        [result] = client.updates(session, "tool_call_update")
+        assert thought.content.text == "Let me look"
+        assert (result.status, result.content[0].content.text) == ("completed", "hi\n")
+        assert client.said(session) == ["Hi"]
+    assert client.stderr == ""
     assert [end["reason"] for end in whole_logs(host)[session].data("turn/end")] == [
         {"kind": "aborted", "reason": {"kind": "user"}},
         {"kind": "completed"},

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.probe_tool import add_probes, parallel_probe
 from support.processes import PATIENCE, sidecars, started, wait_until
-from support.sessions import endings, results, whole_logs
+from support.sessions import endings, results
 
 from gungnir_loop.testing import Reply, say
 
@@ -93,5 +93,5 @@ def test_the_web_api_takes_a_prompt_and_widens_the_pool_of_a_live_agent(host, mo
         prompt("Meet")
         model.wait_for_requests(3)
         assert sidecars(process.pid) == [sidecar]
-    log = whole_logs(host)[session]
+    [log] = host.logs()  # the server may have been stopped before the last turn closed
     assert (endings(log)[0], results(log)) == ("completed", ["ok"] * crowd)

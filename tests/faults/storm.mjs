@@ -31,7 +31,7 @@ class Case {
     const moment = `${place} ${this.#counts.get(place)}`
     this.report.moments.push(moment)
     for (const action of this.strikes[moment] ?? []) {
-      this.report.struck.push(action)
+      this.report.struck.push([moment, action])
       if (action === 'fail') fail()
       else if (action === 'cancel') this.agent.cancel({ kind: 'user' })
       else if (action === 'interrupt') this.agent.cancel({ kind: 'user' }, { keepInbox: true })

@@ -15,10 +15,17 @@ _calm = set()
 
 class StruckHost:
     def __init__(self, host):
-        self._host = host
+        vars(self)["_host"] = host
 
     def __getattr__(self, name):
         return getattr(self._host, name)
+
+    def __setattr__(self, name, value):
+        setattr(self._host, name, value)
+
+    async def run_command(self, *arguments, **options):
+        self._reach("shell")
+        return await self._host.run_command(*arguments, **options)
 
     async def ask(self, question, **arguments):
         self._reach(question.op)

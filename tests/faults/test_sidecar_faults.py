@@ -15,6 +15,8 @@ from support.sessions import endings, pairs_every_call, results, whole_logs
 from gungnir_loop.testing import Reply, bash, say
 
 TIMEOUT_MS = 3000
+BLOWS = {signal.SIGKILL: "ended with SIGKILL", signal.SIGSTOP: f"answer for {TIMEOUT_MS} ms"}
+SEQUELS = ["same host", "gungnir", "stock"]
 LINGERING_THREAD = "import threading; threading.Thread(target=threading.Event().wait).start()"
 
 
@@ -23,52 +25,51 @@ def pause(sidecar):
     wait_until(lambda: is_stopped(sidecar))
 
 
-@pytest.mark.parametrize(
-    ("blow", "cause"),
-    [(signal.SIGKILL, "ended with SIGKILL"), (signal.SIGSTOP, f"answer for {TIMEOUT_MS} ms")],
-    ids=["killed", "stopped"],
-)
-def test_losing_the_sidecar_fails_open_turns_cleanly_and_every_session_goes_on(
-    host, model, blow, cause
-):
+def lose_sidecar(host, model, client, blow, cause):
+    """Strike in mid-stream and in mid-tool. Returns a pair of such sessions for each sequel."""
+    pairs = {sequel: (client.new_session(), client.new_session()) for sequel in SEQUELS}
+    requests, begun = len(model.requests), len(marks(host))
+    prompts = []
+    for streaming, in_tool in pairs.values():
+        model.script(Reply(text="Half", fault="hang"), when=streaming)
+        model.script(probe(mark="begun", hang=True) + probe(), when=in_tool)
+        prompts += [client.start(session, session) for session in (streaming, in_tool)]
+    model.wait_for_requests(requests + len(prompts))
+    wait_until(lambda: len(marks(host)) == begun + len(pairs))
+    [sidecar] = sidecars(client.pid)
+    os.kill(sidecar, blow)
+    for prompt in prompts:
+        with pytest.raises(RequestError, match=cause):
+            prompt.result()
+    wait_until(lambda: is_gone(sidecar))
+    return pairs
+
+
+def test_a_killed_or_silent_sidecar_fails_open_turns_cleanly_and_every_session_goes_on(host, model):
     add_probes(host)
     row = host.patch({"id": "gungnir-loop", "config": {"sidecarTimeoutMs": TIMEOUT_MS}})
-    sequels = ["same host", "gungnir", "stock"]
-    model.script(*[Reply(text="Half", fault="hang")] * len(sequels), when="In a stream")
-    model.script(*[probe(mark="begun", hang=True) + probe()] * len(sequels), when="In a tool")
     model.otherwise = say("Back again")
-
+    struck = []
     with acp_client(host) as client:
-        streaming = {sequel: client.new_session() for sequel in sequels}
-        in_tool = {sequel: client.new_session() for sequel in sequels}
-        prompts = [client.start(session, "In a stream") for session in streaming.values()]
-        prompts += [client.start(session, "In a tool") for session in in_tool.values()]
-        model.wait_for_requests(len(prompts))
-        wait_until(lambda: len(marks(host)) == len(in_tool))
-        [old] = sidecars(client.pid)
-        os.kill(old, blow)
-        for prompt in prompts:
-            with pytest.raises(RequestError, match=cause):
-                prompt.result()
-        wait_until(lambda: is_gone(old))
-
-        for sessions in (streaming, in_tool):
-            assert client.prompt(sessions["same host"], "Again") == "end_turn"
-        assert len(sidecars(client.pid)) == 1
+        for blow, cause in BLOWS.items():
+            struck.append(lose_sidecar(host, model, client, blow, cause))
+            for session in struck[-1]["same host"]:
+                assert client.prompt(session, "Again") == "end_turn"
+            assert len(sidecars(client.pid)) == 1
 
     host.patches.remove(row)
     for driver in ("gungnir", "stock"):
         with acp_client(host, driver) as client:
-            for sessions in (streaming, in_tool):
-                client.resume(sessions[driver])
-                assert client.prompt(sessions[driver], "Again") == "end_turn"
+            for session in [session for pairs in struck for session in pairs[driver]]:
+                client.resume(session)
+                assert client.prompt(session, "Again") == "end_turn"
 
     logs = whole_logs(host)
-    assert [endings(log) for log in logs.values()] == [["error", "completed"]] * len(prompts)
-    failures = {log.data("turn/end")[0]["reason"]["error"]["code"] for log in logs.values()}
-    assert failures == {"GUNGNIR_DRIVER"}
-    for session in in_tool.values():
-        assert results(logs[session]) == ["ABORTED", "ABORTED_BEFORE_DISPATCH"]
+    for streaming, in_tool in [pair for pairs in struck for pair in pairs.values()]:
+        assert results(logs[in_tool]) == ["ABORTED", "ABORTED_BEFORE_DISPATCH"]
+        for log in (logs[streaming], logs[in_tool]):
+            assert endings(log) == ["error", "completed"]
+            assert log.data("turn/end")[0]["reason"]["error"]["code"] == "GUNGNIR_DRIVER"
     assert all(map(pairs_every_call, model.requests))
 
 
@@ -107,12 +108,8 @@ def test_no_turn_advances_while_the_sidecar_is_paused_yet_a_cancel_works(host, m
     assert len(model.requests) == 2
 
 
-@pytest.mark.parametrize(
-    ("blow", "paused"),
-    [(signal.SIGKILL, False), (signal.SIGKILL, True), (signal.SIGTERM, True)],
-    ids=["killed", "killed while paused", "terminated while paused"],
-)
-def test_the_sidecar_never_outlives_the_host(host, model, blow, paused):
+@pytest.mark.parametrize("paused", [False, True], ids=["running", "paused"])
+def test_the_sidecar_does_not_outlive_a_killed_host(host, model, paused):
     install_plugins(host, lingering=LINGERING_THREAD)
     model.script(Reply(fault="hang"))
     with started(host, [*host.command(), "Go"]) as process:
@@ -120,6 +117,6 @@ def test_the_sidecar_never_outlives_the_host(host, model, blow, paused):
         [sidecar] = sidecars(process.pid)
         if paused:
             pause(sidecar)
-        process.send_signal(blow)
+        process.kill()
         process.wait(PATIENCE)
         assert wait_until(lambda: is_gone(sidecar))

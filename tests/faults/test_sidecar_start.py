@@ -42,8 +42,9 @@ def assert_refused(run, model, *phrases):
     assert [phrase for phrase in phrases if phrase not in line] == []
 
 
-def test_what_a_plugin_prints_goes_to_standard_error_and_corrupts_nothing(host, model):
-    install_plugins(host, noisy=NOISY)
+def test_what_a_plugin_prints_corrupts_nothing_and_a_disabled_plugin_is_not_loaded(host, model):
+    install_plugins(host, noisy=NOISY, faulty="import not_installed")
+    host.env["GUNGNIR_DISABLE"] = "faulty"
     model.script(bash("true"), say("Done"))
     run = host.headless("Go")
     assert (run.returncode, run.stdout) == (0, "Done\n")
@@ -59,7 +60,7 @@ def test_the_sidecar_takes_no_module_plugin_or_setting_from_the_workspace(host, 
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: planted\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[gungnir_loop]\nplanted = planted\n")
-    (host.workspace / ".env").write_text("GUNGNIR_DISABLE=agentLoop\nGUNGNIR_CONTRACT=none.yaml\n")
+    (host.workspace / ".env").write_text("GUNGNIR_DISABLE=agentLoop\nGUNGNIR_CONTRACT=none.toml\n")
     host.env["PYTHONPATH"] = f".:{host.workspace}"
     model.script(bash("echo $GUNGNIR_DISABLE"), say("Done"))
 
@@ -84,13 +85,6 @@ def test_the_same_setting_from_the_users_own_environment_is_obeyed(host, model):
 def test_a_broken_plugin_is_named_with_its_fault_and_the_cure(host, model, source, cause):
     install_plugins(host, faulty=source)
     assert_refused(host.headless("Go"), model, "'faulty'", cause, "GUNGNIR_DISABLE=faulty")
-
-
-def test_the_cure_for_a_broken_plugin_works(host, model):
-    install_plugins(host, faulty="import not_installed")
-    host.env["GUNGNIR_DISABLE"] = "faulty"
-    model.script(say("Done"))
-    assert host.headless("Go").stdout == "Done\n"
 
 
 def test_a_missing_interpreter_is_named_and_no_request_is_made(host, model):

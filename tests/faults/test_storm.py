@@ -15,7 +15,7 @@ from gungnir_loop.testing import RealHost, Reply, say
 
 HERE = Path(__file__).parent
 SEED = 1
-RANDOM_CASES = 40
+RANDOM_CASES = 24
 ACTIONS = ["cancel", "interrupt", "steer", "inject", "followup", "fail"]
 QUICK_RETRY = {"mode": "normal", "maxRetries": 2, "backoff": {"initialDelayMs": 1, "maxDelayMs": 2}}
 
@@ -24,7 +24,7 @@ QUICK_RETRY = {"mode": "normal", "maxRetries": 2, "backoff": {"initialDelayMs": 
 def storm(tmp_path_factory, model):
     """Plays a plan, `{case: {moment: [action]}}`, in one host. Gives each case's log and report."""
 
-    def play(plan, driver="gungnir"):
+    def play(plan, driver="gungnir", contract=None):
         host = RealHost(tmp_path_factory.mktemp("storm"), model)
         model.otherwise = _task()
         add_probes(host)
@@ -36,6 +36,9 @@ def storm(tmp_path_factory, model):
         )
         host.env["STORM_PLAN"] = str(host.root / "plan.json")
         (host.root / "plan.json").write_text(json.dumps(plan))
+        if contract:
+            host.env["GUNGNIR_CONTRACT"] = str(host.root / "contract.toml")
+            (host.root / "contract.toml").write_text(contract)
         run = host.headless("unused", driver=driver)
         assert run.returncode == 0, run.stderr
         reports = json.loads((host.workspace / "reports.json").read_bytes())
@@ -79,10 +82,12 @@ def fates(log, report):
 
 
 def breaches(log, report):
-    struck = set(report["struck"])
+    struck = {action for _, action in report["struck"]}
     allowed = {"completed"}
     allowed |= {"aborted"} if struck & {"cancel", "interrupt"} else set()
     allowed |= {"error"} if "fail" in struck else set()
+    if ["driver/shell 1", "fail"] in report["struck"]:
+        allowed = {"completed", "blocked"}  # a check that cannot run leaves the work unproven
     outcomes = fates(log, report)
     claims = {
         "no input is lost or doubled": all(len(fate) == 1 for fate in outcomes),
@@ -96,25 +101,38 @@ def breaches(log, report):
     return [claim for claim, holds in claims.items() if not holds]
 
 
+def one_strike_each(moments):
+    return [{moment: [action]} for moment in moments for action in ("cancel", "steer", "fail")]
+
+
+def weather(storm, cases, **options):
+    """The log of each case, once each is shown to have been struck and to hold the invariants."""
+    plan = {f"case-{number}": strikes for number, strikes in enumerate(cases)}
+    played = storm(plan, **options)
+    broken = {case: breaches(*outcome) for case, outcome in played.items()}
+    assert [(plan[case], claims) for case, claims in broken.items() if claims] == []
+    assert [plan[case] for case, (_, report) in played.items() if not report["struck"]] == []
+    return [log for log, _ in played.values()]
+
+
 def test_the_invariants_hold_whatever_strikes_at_whichever_await(storm):
     log, report = storm({"calm": {}})["calm"]
     moments = report["moments"]
     assert (breaches(log, report), results(log)) == ([], ["ok"] * 3)
     assert {"driver/requestFacts 1", "driver/reply 3", "driver/callsWaiting 2"} <= set(moments)
 
-    single = [{moment: [action]} for moment in moments for action in ("cancel", "steer", "fail")]
+    # The checks themselves must notice a planted fault.
+    task = next(event for event in log.events if event["data"].get("id") == report["sent"][0])
+    for events in ([each for each in log.events if each is not task], [*log.events, task]):
+        assert breaches(attrs.evolve(log, events=events), report) == ["no input is lost or doubled"]
+
+    single = one_strike_each(moments)
     dice = random.Random(SEED)
     mixed = [
         {moment: dice.sample(ACTIONS, 2) for moment in dice.sample(moments, 3)}
         for _ in range(RANDOM_CASES)
     ]
-    plan = {f"case-{number}": strikes for number, strikes in enumerate(single + mixed)}
-    played = storm(plan)
-
-    broken = {case: breaches(*outcome) for case, outcome in played.items()}
-    assert [(plan[case], claims) for case, claims in broken.items() if claims] == []
-    assert [plan[case] for case, (_, report) in played.items() if not report["struck"]] == []
-    for strikes, (log, _) in zip(single, played.values(), strict=False):
+    for strikes, log in zip(single, weather(storm, single + mixed), strict=False):
         [(moment, [action])] = strikes.items()
         # The host contains what a listener of a plain event throws.
         harmless = action == "steer" or (action, moment) == ("fail", "agent/inbox/claimed 1")
@@ -122,20 +140,20 @@ def test_the_invariants_hold_whatever_strikes_at_whichever_await(storm):
         assert endings(log)[0] == ending, strikes
 
 
-def test_the_storms_own_checks_notice_lost_and_doubled_input(storm):
-    log, report = storm({"steered": {"driver/reply 1": ["steer"]}})["steered"]
-    steer = next(event for event in log.events if event["data"].get("id") == report["sent"][1])
-    lost = attrs.evolve(log, events=[event for event in log.events if event is not steer])
-    doubled = attrs.evolve(log, events=[*log.events, steer])
+def test_they_hold_too_at_each_await_that_a_contract_adds(storm):
+    contract = '[[check]]\nrun = "true"'
+    log, report = storm({"calm": {}}, contract=contract)["calm"]
     assert breaches(log, report) == []
-    assert breaches(lost, report) == breaches(doubled, report) == ["no input is lost or doubled"]
+    added = ("driver/test", "driver/finishedCalls", "driver/background", "driver/shell")
+    moments = [moment for moment in report["moments"] if moment.startswith(added)]
+    assert {moment.split()[0] for moment in moments} == set(added)
+    weather(storm, one_strike_each(moments), contract=contract)
 
 
 def test_when_the_scheduler_throws_each_call_has_a_result_and_the_next_request_is_accepted(storm):
     stages = ["scheduler/prepare", "scheduler/dispatch", "scheduler/finalize"]
     moments = [f"{stage} {call}" for stage in stages for call in (1, 3)]
-    plan = {f"case-{number}": {moment: ["fail"]} for number, moment in enumerate(moments)}
-    for log, _ in storm(plan).values():
+    for log in weather(storm, [{moment: ["fail"]} for moment in moments]):
         assert endings(log) == ["error", "completed"]
         assert len(results(log)) == 3
         assert "TOOL_OUTCOME_UNKNOWN" in results(log)

@@ -31,7 +31,7 @@ WIRETAP = """
 
 
 def tap(host):
-    """Returns a function that reads the channel's messages, less the heartbeat and Python's answers."""
+    """Returns a reader of the channel's messages, less the heartbeat and Python's answers."""
     install_plugins(host, wiretap=WIRETAP)
     file = host.root / "wiretap.jsonl"
     host.env["WIRETAP"] = str(file)
