@@ -1,11 +1,12 @@
 // Connects every turn of this host process to one sidecar, and to a new one if that dies.
-import { readFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { LlmError } from '@deepseek-ai/dsh-llm'
+import { cure, takePython } from './python.js'
 import { runCommand } from './shell.js'
 import { Sidecar } from './sidecar.js'
 
 /** @typedef {import('./turn.js').Turn} Turn */
+
+const PROTOCOL = 1
 
 /** @param {string} message */
 const driverFailure = (message) => new LlmError(message, 'GUNGNIR_DRIVER')
@@ -83,20 +84,15 @@ export class Link {
 
   #connect() {
     if (this.#sidecar && !this.#sidecar.death) return this.#sidecar
-    const { dir, home, name } = this.#ctx.get('profileContext')
-    const cure = `Run \`gungnir install --profile ${name}\` with the Python that has dsh-gungnir-loop.`
-    let python
-    try {
-      python = JSON.parse(readFileSync(join(dir, 'gungnir.json'), 'utf8')).python
-    } catch (cause) {
-      throw new Error(`the profile does not say which Python to use. ${cure}`, { cause })
-    }
+    const { home } = this.#ctx.get('profileContext')
     const sidecar = new Sidecar(
-      { python, cwd: dir, env: this.#trustedEnv(), timeoutMs: this.#settings.sidecarTimeoutMs },
+      takePython(this.#ctx),
+      this.#settings.sidecarTimeoutMs,
       (method, args, answer) => this.#handle(method, args, answer),
       ({ message }) => this.#failAll(message),
     )
-    const hello = { home, cwd: process.cwd(), contract: this.#settings.contract ?? null }
+    const { contract = null } = this.#settings
+    const hello = { protocol: PROTOCOL, home, cwd: process.cwd(), contract }
     this.#ready = sidecar.ask('hello', hello).then(
       (refusal) => {
         if (refusal === null) return
@@ -104,18 +100,10 @@ export class Link {
         void sidecar.close()
         throw Object.assign(new Error(refusal.message), refusal)
       },
-      (cause) => Promise.reject(new Error(`${cause.message}. ${cure}`, { cause })),
+      (cause) => Promise.reject(new Error(`${cause.message}. ${cure(this.#ctx)}`, { cause })),
     )
     this.#ready.catch(() => {})
     return (this.#sidecar = sidecar)
-  }
-
-  /** The host merges the workspace's `.env`, which the model can write, into its own environment. */
-  #trustedEnv() {
-    const launch = this.#ctx.get('launchEnvironment')
-    const fromWorkspace = (/** @type {string} */ name) =>
-      launch?.get(name)?.source === 'project-env'
-    return Object.fromEntries(Object.entries(process.env).filter(([name]) => !fromWorkspace(name)))
   }
 
   /** @param {string} message */

@@ -1,5 +1,4 @@
-// The Python process and its channel: JSON lines on a descriptor that no `print` reaches.
-import { spawn } from 'node:child_process'
+// The channel to the Python process: JSON lines on a descriptor that no `print` reaches.
 
 const HEARTBEATS = 4
 const START_GRACE_MS = 30_000
@@ -21,24 +20,16 @@ export class Sidecar {
   #onDeath
 
   /**
-   * @param {{python: string, cwd: string, env: NodeJS.ProcessEnv, timeoutMs: number}} launch
+   * @param {import('./python.js').Python} python
+   * @param {number} timeoutMs
    * @param {Handler} handle
    * @param {(death: Error) => void} onDeath
    */
-  constructor({ python, cwd, env, timeoutMs }, handle, onDeath) {
+  constructor({ child, ended }, timeoutMs, handle, onDeath) {
+    this.#child = child
     this.#onDeath = onDeath
-    // -E and -P keep PYTHONPATH and the current folder off the import path. Detached, it misses
-    // the terminal's Ctrl-C and can record how the host's shutdown ended each turn.
-    const args = ['-E', '-P', '-m', 'gungnir_loop.dsh.sidecar']
-    this.#child = spawn(python, args, { cwd, env, detached: true, stdio: ['ignore', 2, 2, 'pipe'] })
-    this.#child.on('error', ({ message }) =>
-      this.#die(`the Python interpreter ${python} cannot be started (${message})`),
-    )
-    this.#child.on('close', (code, signal) =>
-      this.#die(`the Python driver (${python}) ended with ${signal ?? `exit code ${code}`}`),
-    )
-    this.#channel = /** @type {import('node:stream').Duplex} */ (this.#child.stdio[3])
-    this.#channel.on('error', () => {}) // the child's own events say why
+    this.#channel = /** @type {import('node:stream').Duplex} */ (child.stdio[3])
+    void ended.then((why) => this.#die(why))
     let partial = ''
     this.#channel.setEncoding('utf8').on('data', (text) => {
       const lines = (partial + text).split('\n')

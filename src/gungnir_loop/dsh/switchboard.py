@@ -20,6 +20,9 @@ from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
 
+# A profile holds its own copy of the bundle, which may be older or newer than this package.
+PROTOCOL = 1
+
 
 class Switchboard:
     def __init__(self, tasks: TaskGroup) -> None:
@@ -27,6 +30,12 @@ class Switchboard:
         self._tasks = tasks
         self._turns: dict[str, tuple[RemoteHost, list[anyio.CancelScope]]] = {}
         self._ready = False
+        # Loaded now, while the host boots. A failure waits for the host's greeting.
+        self._broken: GungnirError | None = None
+        try:
+            self._plugins = Plugins()
+        except GungnirError as error:
+            self._broken = error
 
     def _handle(self, ask: int | None, method: str, arguments: dict[str, Any]) -> None:
         match method:
@@ -44,11 +53,16 @@ class Switchboard:
             case "prove":
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
-    def _hello(self, home: str, cwd: str, contract: str | None) -> Json | None:
+    def _hello(self, protocol: int, home: str, cwd: str, contract: str | None) -> Json | None:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
         order = os.environ.get(ORDER_VARIABLE)
         try:
-            self._plugins = Plugins()
+            if protocol != PROTOCOL:
+                raise GungnirError(
+                    "this profile is from another release; run gungnir install again"
+                )
+            if self._broken is not None:
+                raise self._broken
             self._driver = self._plugins.driver()
             self._strategies = self._plugins.strategies()
             setup = Setup(
