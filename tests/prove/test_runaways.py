@@ -64,6 +64,11 @@ def test_the_time_limit_cuts_short(case, steps):
     assert len(results(case.log)) == len(case.log.data("tool/call"))
 
 
+def test_the_time_limit_also_cuts_the_first_run_of_a_check_short(case):
+    end = case.run('[[check]]\nrun = "sleep 600"\njunit = "out.xml"\n[limits]\ntime = "200ms"')
+    assert (end.reason, case.requests) == ("the time limit of 0.2s is reached", [])
+
+
 @pytest.mark.parametrize(
     "steps",
     [[Reply(fault="keep-alive")], [Reply(status=503)] * 1000],

@@ -80,7 +80,7 @@ def test_crlf_and_a_bom_change_nothing(load):
         ('[limits]\nsteps = "5"', "limits.steps: must be a whole number, without quotes"),
         ("[limits]\nsteps = 0", "limits.steps: must be at least 1"),
         ("[limits]\nstall_notice = 9", "limits.stall_stop: must be above stall_notice"),
-        ("goal = “curly”", "not valid TOML"),
+        ("goal = “curly”", "(at line 1, column 8): 'goal = \\u201ccurly"),
         ('goal = "café"'.encode("utf-16"), "save it as UTF-8"),
         pytest.param("#" * 300_000, "over the size limit of 256 KiB", id="large"),
         pytest.param('[[check]]\nrun = "x"\n' * 201, "over the limit of 200 checks", id="many"),

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
+from anyio.abc import TaskGroup
+
 from gungnir_loop.driver.facts import FinishedCall, Reply, Session
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.routing import Mode, RouterInputs
@@ -48,10 +50,8 @@ class Supervisor(Protocol):
 
     def record(self, event: LoopEvent) -> None: ...
 
-    async def begin(self) -> None: ...
-
-    async def keep_time(self) -> None:
-        """Runs beside the steps until the turn closes."""
+    async def begin(self, beside: TaskGroup) -> None:
+        """What it starts in `beside` runs until the turn closes."""
 
     def before_step(self) -> None: ...
 

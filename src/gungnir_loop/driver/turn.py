@@ -33,8 +33,7 @@ async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Stra
         pilot = Pilot(host, adaptive, strategies)
         async with anyio.create_task_group() as beside:
             if pilot.supervisor:
-                await pilot.supervisor.begin()
-                beside.start_soon(pilot.supervisor.keep_time)
+                await pilot.supervisor.begin(beside)
             await _take_steps(host, pilot)
     except* Stopped as stops:
         stop = stops.exceptions[0]

@@ -1,6 +1,5 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,9 +38,9 @@ class Claims:
         for index, check in enumerate(run.state.terms.checks):
             if check.baseline is None and check.kind in run.kinds:
                 context = check_context(self._host, run.workspace, "")
-                baseline = await run.kinds[check.kind].baseline(check.settings, context)
+                with run.running_checks():
+                    baseline = await run.kinds[check.kind].baseline(check.settings, context)
                 run.record(On.MEASURED, check=index, baseline=baseline)
-        run.stirred = time.monotonic()
 
     async def weigh(self, kind: str) -> End | Objection:
         self._run.record(On.CLAIM, kind=kind)
@@ -59,13 +58,9 @@ class Claims:
             contract = attrs.evolve(contract, checks=checks)
         assert state.seal is not None
         context = check_context(self._host, run.workspace, state.answer)
-        run.checking = True
-        try:
-            verdicts, seen = await Gate(
-                contract, state.seal, run.workspace, run.kinds, context
-            ).judge()
-        finally:
-            run.checking, run.stirred = False, time.monotonic()
+        with run.running_checks():
+            gate = Gate(contract, state.seal, run.workspace, run.kinds, context)
+            verdicts, seen = await gate.judge()
         evidence = [attrs.asdict(verdict) for verdict in verdicts]
         run.record(On.VERDICTS, verdicts=evidence, state=seen)
         for verdict in evidence:

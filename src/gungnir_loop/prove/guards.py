@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 
 from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, Reply, tokens_of
@@ -68,9 +69,10 @@ class Guards:
     def closed(self, reason: Json) -> None:
         self.run.leave(self.host)
 
-    async def begin(self) -> None:
+    async def begin(self, beside: TaskGroup) -> None:
         self.stay_stopped()
         await self.watch()
+        beside.start_soon(self.keep_time)
 
     def stay_stopped(self) -> None:
         end = self.run.state.end

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,15 @@ class Run:
         self.turns.remove(host)
         self.stirred = time.monotonic()
 
+    @contextmanager
+    def running_checks(self) -> Iterator[None]:
+        """Checks have timeouts of their own, so their silence is not the model's."""
+        self.checking = True
+        try:
+            yield
+        finally:
+            self.checking, self.stirred = False, time.monotonic()
+
     def record(self, event_type: On, **data: Any) -> None:
         """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
         data["elapsed"] = self.elapsed
@@ -97,6 +107,8 @@ class Run:
             )
         for pattern in idle_patterns(contract, seal) if seal else ():
             warn(f"protect {pattern!r} matches no file that counts; it only forbids new ones")
+        if seal and _is_installed_in(root):
+            warn("Gungnir is installed inside this workspace, where the model can rewrite it")
         self.record(
             On.LOCKED,
             contract=contract.to_json(),
@@ -166,3 +178,7 @@ def failure_ending(end: End) -> Ending:
     if end.outcome is Outcome.UNPROVEN:
         return SILENT_STOP._replace(notice=notice(notices.stopped(end.reason)))
     return Ending({"kind": "error", "error": {"message": end.reason, "code": "GUNGNIR_PROVE"}})
+
+
+def _is_installed_in(root: Path) -> bool:
+    return any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__))

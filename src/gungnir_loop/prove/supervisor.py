@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+from anyio.abc import TaskGroup
+
 from gungnir_loop.driver.adaptive import Reroute, Stopped
 from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
@@ -55,7 +57,7 @@ class RootSupervisor(Guards):
     def record(self, event: LoopEvent) -> None:
         self.run.record(On.TRANSITION if event.name == TRANSITION else On.STATE, **event.payload)
 
-    async def begin(self) -> None:
+    async def begin(self, beside: TaskGroup) -> None:
         run, opening = self.run, self.host.opening
         if self._order is not None:
             await run.take(self._order, Path(opening.session.workspace))
@@ -63,10 +65,11 @@ class RootSupervisor(Guards):
             self.stay_stopped()
         run.record(On.TURN, turn=opening.turn)
         self._begun = True
+        await self.watch(_GOAL_TOOL)
+        beside.start_soon(self.keep_time)
         if self._order is not None and self._order.verify_only:
             raise Stopped(await self._verify_only())
         await self._claims.measure()
-        await self.watch(_GOAL_TOOL)
 
     async def verify(self) -> None:
         await self._claims.verify()

@@ -1,6 +1,7 @@
 """Reading the TOML that users write, and collecting every fault with its key and cure."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -37,11 +38,16 @@ def read_small_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_small_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from error
+        text = read_small_text(path)
     except ValueError as error:
         raise UsageError(f"{path}: {error}") from error
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Spelt out in ASCII, so that a curly quote or a no-break space shows.
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(place[1]) - 1].rstrip()[:80]!a}" if place else ""
+        raise UsageError(f"{path}: not valid TOML: {error}{line}") from error
 
 
 class Table:

@@ -68,9 +68,11 @@ def prepare(
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
     file = contract or env.get("GUNGNIR_CONTRACT")
+    order = make_order(Plugins(env), Path(file) if file else None, checks, protect, limits)
+    goal = order.contract.goal if order else None
     return Attempt(
-        task=task or (_CARRY_ON if resume else ""),
-        order=make_order(Plugins(env), Path(file) if file else None, checks, protect, limits),
+        task=task or (_CARRY_ON if resume else goal or ""),
+        order=order,
         workspace=workspace.resolve(),
         home=default_home(env),
         connection=connection,

@@ -126,6 +126,8 @@ class Attempt:
                 self._complaints = [*self._complaints, message["text"]][-_KEPT_COMPLAINTS:]
             elif message.get("phase") == "step_end":
                 self._count_step(*tokens_of(message.get("usage", {})))
+            elif kind == "transition" and self.session not in (None, message["agentId"]):
+                continue  # a subagent is always FAST
             self.listener(message)
         return None
 
