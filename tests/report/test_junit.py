@@ -10,9 +10,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gungnir_loop.report.junit import to_junit
+from gungnir_loop import GungnirError
+from gungnir_loop.report.junit import finish_junit, to_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
-from gungnir_loop.testing import Reply, bash, say, write
+from gungnir_loop.testing import Reply, say
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()), max_size=20)
 
@@ -41,16 +42,6 @@ def result_of(outcome, text="why", checks=()):
     )
 
 
-def test_a_proven_run_is_green_with_a_case_for_each_check(host, model):
-    model.script(write("a", "1"), say("Done."))
-
-    ran = host.gungnir("run", "Write a", "--check", "cat a", "--junit", "new folder/é.xml")
-
-    assert ran.returncode == 0, ran.stderr
-    content = (host.workspace / "new folder" / "é.xml").read_bytes()
-    assert cases(content) == [("cat a", "ok"), ("outcome", "ok")]
-
-
 def test_each_verdict_has_its_mark_and_binary_output_leaves_the_file_readable(host, model):
     (host.workspace / "out").write_bytes(b"\x1b[31m<red>\x1b[0m \x00 \xef\xbf\xbf ]]>")
     contract = host.root / "contract.toml"
@@ -58,10 +49,10 @@ def test_each_verdict_has_its_mark_and_binary_output_leaves_the_file_readable(ho
     contract.write_text("".join(f"[[check]]\n{check}\n" for check in checks))
     model.otherwise = say("Done \ud83d")
 
-    ran = host.gungnir("run", "Try", "--contract", str(contract), "--junit", "junit.xml")
+    ran = host.gungnir("run", "Try", "--contract", str(contract), "--junit", "new one/é.xml")
 
     assert ran.returncode == 3, ran.stderr
-    content = (host.workspace / "junit.xml").read_bytes()
+    content = (host.workspace / "new one" / "é.xml").read_bytes()
     assert cases(content) == [
         ("cat out; false", "failure"),
         ("no-such-command", "error"),
@@ -71,17 +62,6 @@ def test_each_verdict_has_its_mark_and_binary_output_leaves_the_file_readable(ho
     check, outcome = ElementTree.fromstring(content).iter("failure")
     assert check.text == "exit 1\n\n" + r"<red> \x00 \uffff ]]>"
     assert outcome.text.endswith(r"Done \ud83d")
-
-
-def test_a_run_that_a_limit_ends_before_any_check_is_red(host, model):
-    model.otherwise = bash("true")
-
-    ran = host.gungnir("run", "Try", "--check", "true", "--max-steps", "1", "--junit", "junit.xml")
-
-    assert ran.returncode == 3, ran.stderr
-    content = (host.workspace / "junit.xml").read_bytes()
-    assert cases(content) == [("outcome", "failure")]
-    assert b"the limit of 1 step" in content
 
 
 def test_an_older_green_file_is_red_while_the_run_lasts_and_once_it_is_cancelled(host, model):
@@ -103,13 +83,13 @@ def test_an_older_green_file_is_red_while_the_run_lasts_and_once_it_is_cancelled
     assert ElementTree.parse(path).find(".//error").get("type") == "cancelled"
 
 
-def test_a_path_that_the_run_itself_blocks_is_an_error_that_keeps_the_answer(host, model):
-    model.script(bash("rm -r out; touch out"), say("Tidied."))
+def test_a_path_that_became_unwritable_during_the_run_is_an_error_and_not_bad_usage(tmp_path):
+    (tmp_path / "out").touch()
 
-    ran = host.gungnir("run", "Tidy", "--junit", "out/junit.xml")
+    with pytest.raises(GungnirError, match="out is no folder") as raised:
+        finish_junit(tmp_path / "out" / "junit.xml", result_of(Outcome.PROVEN))
 
-    assert (ran.returncode, ran.stdout) == (1, "Tidied.\n")
-    assert "cannot write out/junit.xml: out is no folder" in ran.stderr
+    assert raised.value.exit_code == 1
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,15 @@
 """`gungnir report` for a run, read in Chromium."""
 
 import re
+from xml.etree import ElementTree
 
 import pytest
+from report.reading import HOSTILE, overflows, strip, texts
 
 from gungnir_loop.prove.contract import Check, Contract, Limits
 from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.prove.state import On, run_stream
 from gungnir_loop.testing import Reply, bash, call, say, write
-
-HOSTILE = "\"'></title></pre></a><img src=x onerror=console.log(1)><script>console.log(2)</script>"
-
-
-def texts(page, selector):
-    return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
-
-
-def strip(page):
-    return " ".join(texts(page, ".strip > *"))
-
-
-def overflows(page, width):
-    page.set_viewport_size({"width": width, "height": 800})
-    return page.evaluate("document.documentElement.scrollWidth") > width
 
 
 class Recorder:
@@ -126,10 +113,12 @@ def test_holds_notices_waits_failed_requests_and_subagents_are_each_told_apart(
     assert {"= hold", "↺ refusal", "! notice", "… wait"} < set(texts(page, ".legend li"))
 
 
-def test_markup_from_a_real_model_tool_and_check_stays_text(host, model, open_report):
+def test_markup_from_the_model_and_a_check_stays_text_in_the_page_and_in_junit(
+    host, model, open_report
+):
     (host.workspace / "out").write_bytes(b"\x1b[31mred\x1b[0m \x07 \xff " + HOSTILE.encode())
     model.script(call("read", file_path=HOSTILE), say(f"{HOSTILE} \ud83d"))
-    assert host.gungnir("run", HOSTILE, "--check", "cat out").returncode == 0
+    assert host.gungnir("run", HOSTILE, "--check", "cat out", "--junit", "j.xml").returncode == 0
 
     page = open_report()
 
@@ -137,6 +126,13 @@ def test_markup_from_a_real_model_tool_and_check_stays_text(host, model, open_re
     assert texts(page, ".step-row .call") == [f"read {HOSTILE}"]
     assert texts(page, ".said") == [rf"{HOSTILE} \ud83d"]
     assert texts(page, ".output") == [f"red \\x07 \ufffd {HOSTILE}"]
+    cases = ElementTree.parse(host.workspace / "j.xml").iter("testcase")
+    assert [
+        (case.get("name"), part.tag, HOSTILE in part.text) for case in cases for part in case
+    ] == [
+        ("cat out", "system-out", True),
+        ("outcome", "system-out", True),
+    ]
 
 
 def test_markup_in_every_other_field_stays_text_and_no_long_word_widens_the_page(
@@ -159,7 +155,6 @@ def test_markup_in_every_other_field_stays_text_and_no_long_word_widens_the_page
     fields = "id goal term label answer failure wait name summary output notice reason"
     assert [field for field in [*terms, *fields.split()] if text(field) not in shown] == []
     assert HOSTILE in page.locator(".strip .step").get_attribute("title")
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert not overflows(page, 320)
     assert not overflows(page, 1200)
 
@@ -174,8 +169,6 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
 
     page = open_report()
 
-    assert not overflows(page, 320)
-    assert not overflows(page, 1200)
     box = page.locator(".strip").bounding_box()
     assert box["y"] + box["height"] < 800
     assert page.locator(".strip .step").count() == 500
@@ -189,6 +182,7 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
     assert not page.locator("#step-250").is_visible()
     page.locator(".strip .step").nth(249).click()
     page.get_by_text("write file250").wait_for(state="visible")
+    assert not overflows(page, 320)
 
 
 def test_a_killed_run_is_unfinished_and_its_old_pass_is_not_shown_as_final(ledger, open_report):

@@ -10,6 +10,7 @@ from gungnir_loop.prove.history import find_run
 from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.report.output import save
 from gungnir_loop.report.page import run_page
+from gungnir_loop.report.plan_page import find_plan, plan_page
 from gungnir_loop.text import printable
 
 
@@ -22,13 +23,17 @@ from gungnir_loop.text import printable
     help="Where to write it; `-` is standard output. By default under the home.",
 )
 def report(wanted: str | None, output: Path | None) -> None:
-    """Write the evidence of a run as one HTML file, and print its path.
+    """Write the evidence of a run or a plan as one HTML file, and print its path.
 
-    ID is the beginning of a run's id. With no ID, the newest run.
+    ID names a plan of the current folder, or begins a run's id. With no ID, the newest run.
     """
-    with Ledger(default_home()) as ledger:
-        name = find_run(ledger, wanted)
-        page = run_page(ledger, name)
+    home = default_home()
+    with Ledger(home) as ledger:
+        if plan := find_plan(ledger, Path.cwd(), wanted):
+            name, page = f"plan-{plan.plan_id}", plan_page(ledger, plan, home)
+        else:
+            name = find_run(ledger, wanted)
+            page = run_page(ledger, name)
     if output == Path("-"):
         click.echo(page, nl=False)
         return

@@ -1,0 +1,38 @@
+"""The page of a staged plan: where it stands, then the runs of each stage."""
+
+import os
+import shlex
+from pathlib import Path
+
+from gungnir_loop.plans.desk import check_kinds
+from gungnir_loop.plans.fold import load
+from gungnir_loop.plans.folder import PLAN_FILE, Folder, parse_name
+from gungnir_loop.plans.overview import look
+from gungnir_loop.plans.standing import risks
+from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.report.page import RunView, render
+
+
+def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | None:
+    """The plan with exactly that id, whether it has been run or only written."""
+    try:
+        folder = Folder(workspace.resolve(), parse_name(wanted))
+    except ValueError:
+        return None
+    written = (workspace / folder.prefix / PLAN_FILE).exists()
+    return folder if written or load(ledger, folder.workspace, folder.plan_id) else None
+
+
+def plan_page(ledger: Ledger, folder: Folder, home: Path) -> bytes:
+    overview = look(folder, home, check_kinds(os.environ))
+    state, now = overview.state, overview.now
+    sessions = [each.session for each in state.tries if each.session]
+    return render(
+        "plan.html",
+        state=state,
+        now=now,
+        word="running" if now.phase == "running" else overview.outcome,
+        command=shlex.join(now.command),  # without the model options, which may hold secrets
+        risks=list(risks(state)),
+        runs={name: RunView.read(ledger, name) for name in sessions if ledger.has(name)},
+    )

@@ -1,0 +1,76 @@
+"""`gungnir report` for a plan, read in Chromium."""
+
+import json
+
+from report.reading import HOSTILE, overflows, strip, texts
+
+from gungnir_loop.testing import say, write
+
+PLAN = f"""
+version = 2
+goal = {json.dumps(HOSTILE)}
+owner = "platform"
+
+[[stage]]
+id = "survey"
+kind = "research"
+question = "Which drivers need porting?"
+scope = ["notes/**"]
+[[stage.check]]
+run = "cat notes/drivers.md"
+
+[[stage]]
+id = "port"
+kind = "implementation"
+question = "Does the serial driver build?"
+needs = ["survey"]
+[[stage.check]]
+run = "grep ported serial.c"
+"""
+
+
+def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
+    host, model, gungnir, open_report
+):
+    folder = host.workspace / "docs" / "changes" / "kernel"
+    folder.mkdir(parents=True)
+    (folder / "plan.toml").write_text(PLAN)
+    assert texts(open_report("kernel"), ".stages .badge") == ["○ pending"] * 2
+    model.script(write("notes/drivers.md", "serial"), say("Surveyed."))
+    model.script(
+        write("serial.c", "old"), say("Done."), write("serial.c", "ported"), say("Ported.")
+    )
+    secret = ("--base-url", f"{model.url}/secret/v1", "--model", "tiny")
+
+    assert host.gungnir("plan", "run", "kernel", *secret).returncode == 3
+    waiting = open_report("kernel")
+    review = ("--stage", "survey", "--result", "pass", "--note", HOSTILE)
+    assert gungnir("plan", "review", "kernel", *review).exit_code == 0
+    (folder / "plan.toml").write_text(PLAN.replace("serial driver", "UART"))
+    edited = open_report("kernel")
+    assert (
+        gungnir("plan", "review", "kernel", "--result", "pass", "--cause", "Renamed").exit_code == 0
+    )
+    reviewed = open_report("kernel")
+    assert host.gungnir("plan", "run", "kernel").returncode == 0
+    page = open_report("kernel")
+
+    assert texts(waiting, "h1, .stages .badge") == ["✗Unproven", "○ awaiting-review", "○ pending"]
+    assert "differs from the reviewed plan (stage port)" in edited.locator(".risks").inner_text()
+    assert "Cause: Renamed" in reviewed.locator("main").inner_text()
+    assert texts(reviewed, ".advice code") == ["gungnir plan run kernel"]
+    assert "secret" not in reviewed.content()
+    assert texts(page, "main > :nth-child(-n+2) :is(h1, .subject, .stages a, .badge)") == [
+        "✓Proven",
+        HOSTILE,
+        *("✓ done", "survey", "✓ done", "port"),
+        *("✓ pass", "✓ pass"),  # the final gate, and the edit
+    ]
+    assert texts(page, "#stage-1 .review .aside") == [HOSTILE]
+    assert strip(page.locator("#stage-1")) == "› E E › V✓ ✓"  # noqa: RUF001
+    assert strip(page.locator("#stage-2")) == "› E E › V✗ ↺ › E E › V✓ ✓"  # noqa: RUF001
+    anchors = page.locator("[id]").evaluate_all("all => all.map(each => '#' + each.id)")
+    links = page.locator("a").evaluate_all("all => all.map(each => each.hash)")
+    assert len(set(anchors)) == len(anchors)
+    assert set(links) <= set(anchors)
+    assert not overflows(page, 320)
