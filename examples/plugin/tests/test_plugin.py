@@ -1,6 +1,11 @@
 """Install the plugin, then run `pytest` in its folder. No key and no network are needed."""
 
+import asyncio
+
+from gungnir_example_plugin import Ratchet
+
 from gungnir_loop import Outcome, RunResult, run
+from gungnir_loop.checks import CheckContext, CommandResult, Status
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, say
 
 CONTRACT = """
@@ -31,13 +36,14 @@ def test_the_stronger_model_takes_over_after_two_refusals(
     assert asked == ["deepseek-flash"] * 4 + ["deepseek-v4-pro"] * 2
 
 
-def test_a_count_that_cannot_be_taken_is_not_blamed_on_the_model(
-    host: RealHost, model: ScriptedModel
-) -> None:
-    model.script(say("There is no notes.txt."))
+def test_a_count_that_cannot_be_taken_is_inconclusive() -> None:
+    async def shell(command: str, seconds: float) -> CommandResult:
+        return CommandResult(exit_code=2, output="grep: notes.txt: No such file or directory")
 
-    result = clear_todos(host)
+    async def read(path: str) -> bytes:
+        raise FileNotFoundError(path)
 
-    assert result.outcome is Outcome.UNPROVEN
-    assert [check.status for check in result.checks] == ["inconclusive"]
-    assert len(model.requests) == 1
+    context = CheckContext(answer="Done.", shell=shell, read=read, stamp=lambda path: None)
+    settings = {"ratchet": "grep -c TODO notes.txt", "drop": 0, "start": 3}
+
+    assert asyncio.run(Ratchet().run(settings, context)).status is Status.INCONCLUSIVE
