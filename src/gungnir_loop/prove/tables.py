@@ -26,12 +26,16 @@ def read_small_text(path: Path) -> str:
     """Raise `ValueError` with the cause."""
     try:
         with path.open("rb") as stream:
-            raw = stream.read(MAX_FILE_BYTES + 1)
-        if len(raw) > MAX_FILE_BYTES:
-            raise ValueError(f"over the size limit of {MAX_FILE_BYTES // 1024} KiB")
-        return raw.decode("utf-8-sig")
+            return decode_small_text(stream.read(MAX_FILE_BYTES + 1))
     except OSError as error:
         raise ValueError(error.strerror) from error
+
+
+def decode_small_text(raw: bytes) -> str:
+    if len(raw) > MAX_FILE_BYTES:
+        raise ValueError(f"over the size limit of {MAX_FILE_BYTES // 1024} KiB")
+    try:
+        return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 (byte {error.start}); save it as UTF-8") from error
 
@@ -41,13 +45,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         text = read_small_text(path)
     except ValueError as error:
         raise UsageError(f"{path}: {error}") from error
+    return parse_toml(text, path)
+
+
+def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         # Spelt out in ASCII, so that a curly quote or a no-break space shows.
         place = re.search(r"at line (\d+)", str(error))
         line = f": {text.split(chr(10))[int(place[1]) - 1].rstrip()[:80]!a}" if place else ""
-        raise UsageError(f"{path}: not valid TOML: {error}{line}") from error
+        raise UsageError(f"{source}: not valid TOML: {error}{line}") from error
 
 
 class Table:
