@@ -18,10 +18,11 @@ from gungnir_loop.plans import decisions, load
 from gungnir_loop.plans.desk import Desk, check_kinds, opened
 from gungnir_loop.plans.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.plan_file import TEMPLATE, parse_plan, read_text
+from gungnir_loop.plans.plan_file import parse_plan, read_text
 from gungnir_loop.plans.running import Runner
 from gungnir_loop.plans.standing import standing
 from gungnir_loop.plans.state import Deviation, GateResult, Review
+from gungnir_loop.plans.template import TEMPLATE
 from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
 from gungnir_loop.runner.connection import Connection

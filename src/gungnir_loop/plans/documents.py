@@ -8,7 +8,7 @@ from gungnir_loop.checks import Status
 from gungnir_loop.plans.markdown import bullets, facts, inline, page, verbatim
 from gungnir_loop.plans.plan import Stage
 from gungnir_loop.plans.standing import Standing, describe_finding, risks, standing
-from gungnir_loop.plans.state import PlanState, StageStatus, Try
+from gungnir_loop.plans.state import PlanState, StageStatus, Try, TryResult
 from gungnir_loop.prove.notices import telling_part
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import counted
@@ -115,7 +115,7 @@ def retrospective(state: PlanState, retention: Sequence[str]) -> str:
     setbacks = [
         f"stage {each.stage}, try {each.number}, {each.result}: {each.reason}"
         for each in state.tries
-        if each.result != "passed"
+        if each.result is not TryResult.PASSED
     ]
     return page(
         f"Retrospective of plan {state.id}",
@@ -147,7 +147,8 @@ def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
         is_source = source.id in stage.needs or source.handoff == stage.id
         if is_source and (answer := _last_answer(state, source)):
             yield f"## What stage {source.id} reported"
-            yield inline(f"Its permission was: {source.permission}.")
+            if source.contract.scope:
+                yield inline(f"Its files are in: {', '.join(source.contract.scope)}")
             yield verbatim(answer, _ANSWER_CHARS)
     if answer := _last_answer(state, stage):
         yield "## What an earlier try of this stage reported"

@@ -87,10 +87,11 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
     with Ledger(home) as ledger:
         running = lock.is_held(home, folder)
         state = load(ledger, folder.workspace, folder.plan_id)
-        if state is None or not (state.tries or state.archived or running or state.trouble):
-            plan = parse_plan(read_text(folder), folder, kinds)
+        if state is None or not (state.tries or state.archived or running):
+            plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
             data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}
-            state = fold(PlanState(), Event(On.LOCKED, data))
+            last, draft = state or PlanState(), fold(PlanState(), Event(On.LOCKED, data))
+            state = attrs.evolve(draft, trouble=last.trouble, options=last.options)
             return Overview(state, standing(state), None)
         if running and state.open_try is not None:
             age = round(max(0, time.time() - sessions.last_heartbeat(ledger, state)), 1)

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tomllib
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -19,7 +18,7 @@ from gungnir_loop.plans.seals import exactly
 from gungnir_loop.prove.contract import Check, Contract
 from gungnir_loop.prove.contract_file import read_contract, with_distinct_names
 from gungnir_loop.prove.patterns import parse_path, parse_pattern
-from gungnir_loop.prove.tables import MAX_FILE_BYTES, Table
+from gungnir_loop.prove.tables import MAX_FILE_BYTES, Table, decode_small_text, parse_toml
 from gungnir_loop.prove.workspace import Workspace
 
 VERSION = 2
@@ -28,43 +27,6 @@ DEFAULT_RETRIES = 2
 LIFECYCLE_KEYS = ("owners", "states", "events", "resources", "termination", "invariants")
 _NOTES = ("notes/**",)
 Choice = TypeVar("Choice", bound=StrEnum)
-
-TEMPLATE = """\
-# A contract with stages. Fill in the empty values, then: gungnir plan check {id}
-version = 2
-goal = ""                        # what all the stages add up to
-# owner = "platform"
-# protect = ["tests/**"]         # no stage may change these
-# retries = 2                    # further tries of a stage that fails, before a replan
-# limits = {{ steps = 500 }}       # for each stage, over all its tries; also tokens, time, quiet
-
-[[stage]]
-id = "survey"
-kind = "research"                # decision | research | prototype | implementation
-question = ""                    # what this stage must find out
-scope = ["notes/**"]             # what it may change
-# handoff = "build"              # the stage that its result is for
-# retention = "keep-final"       # or archive-negative-result | delete-orphan | expire
-[[stage.check]]
-run = "test -s notes/survey.md"
-# resources = ["serial0"]        # checks that share a resource never overlap
-
-[[stage]]
-id = "build"                     # with no kind it is an implementation, and may change any file
-question = ""                    # what this stage must do
-# needs = ["survey"]             # by default, the stage above
-[[stage.check]]
-run = ""                         # a command that exits 0 once it is done
-
-# With a baseline, the plan needs a review of the whole before it can pass.
-# [lifecycle]
-# owners = ["the loader"]
-# states = ["off", "booting", "up"]
-# events = ["power on", "watchdog"]
-# resources = ["serial0"]
-# termination = ["power off from any state"]
-# invariants = ["one writer on serial0"]
-"""
 
 
 def read_text(folder: Folder) -> str:
@@ -76,22 +38,17 @@ def read_text(folder: Folder) -> str:
         )
     if raw is None:
         raise UsageError(f"{source}: it must be a readable file, and no link")
-    if len(raw) > MAX_FILE_BYTES:
-        raise UsageError(f"{source}: over the size limit of {MAX_FILE_BYTES // 1024} KiB")
     try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{source}: not UTF-8 (byte {error.start}); save it as UTF-8") from error
+        return decode_small_text(raw)
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from error
 
 
 def parse_plan(
     text: str, folder: Folder, kinds: Sequence[CheckKind], *, find_commands: bool = True
 ) -> Plan:
     source = folder.prefix + PLAN_FILE
-    try:
-        table = Table(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{source}: not valid TOML: {error}") from error
+    table = Table(parse_toml(text, source))
     version = table.parse("version", lambda value: value)
     if type(version) is not int or version != VERSION:
         problem = "is missing" if version is None else f"{version!r} is not supported"

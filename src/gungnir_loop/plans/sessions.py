@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from gungnir_loop.checks import Status
 from gungnir_loop.plans.fold import On, passes
 from gungnir_loop.plans.seals import baseline_key
 from gungnir_loop.plans.state import PlanState, TryResult
@@ -64,7 +65,7 @@ def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
 def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:
     # The verdicts decide, not the ending: a kill may come between the two.
     if run.claim == "answer" and run.judged and passes(run.terms, run.verdicts):
-        passed = sum(verdict.status == "pass" for verdict in run.verdicts)
+        passed = sum(verdict.status is Status.PASS for verdict in run.verdicts)
         return TryResult.PASSED, f"{counted(passed, 'check')} passed"
     end = run.end
     if end is not None and end.outcome is Outcome.UNPROVEN:

@@ -1,0 +1,158 @@
+import contextlib
+import re
+from pathlib import Path
+
+import attrs
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.plans import KINDS, research, settlement, stage
+
+from gungnir_loop import plans
+from gungnir_loop.plans import documents, final_gate, seals
+from gungnir_loop.plans.fold import On, fold
+from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.plan_file import parse_plan
+from gungnir_loop.plans.standing import standing
+from gungnir_loop.plans.state import PlanState, Review, Sealed, TryResult
+from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.ledger import Event, Ledger, Rejected
+from gungnir_loop.results import RunResult, Verdict
+
+TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
+PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
+LOCK = Event(On.LOCKED, {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT})
+SESSION = Event(On.SESSION, {"session": "s"})
+EXPLAINED = {"accepted": True, "reviewer": "r", "cause": "c", "impact": "i", "decision": "d"}
+REPLAN = Event(On.DEVIATION, {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False})
+
+
+def begun(name):
+    return Event(
+        On.BEGUN, {"stage": name, "seal": {"ignore_rules": {}, "files": {}}, "options": []}
+    )
+
+
+def tried(name, result, status=None):
+    status = status or ("pass" if result == "passed" else "fail")
+    return [begun(name), SESSION, Event(On.SETTLED, settlement(PLAN.stage(name), result, status))]
+
+
+def reviewed(name, passed, **more):
+    review = Review(stage=name, passed=passed, reviewer="r", **more)
+    return Event(On.REVIEWED, {"review": attrs.asdict(review)})
+
+
+def verified(state, status):
+    stages = final_gate.stages_to_check(state, None)
+    checks = final_gate.contract(state, stages).checks
+    verdicts = tuple(Verdict(name=check.name, kind="file", status=status) for check in checks)
+    result = RunResult(outcome="", stop_condition="", reason="", checks=verdicts)
+    gate, own = final_gate.judge(state, stages, result, whole=True)
+    evidence = {name: [*map(attrs.asdict, each)] for name, each in own.items()}
+    return Event(On.VERIFIED, {"gate": attrs.asdict(gate), "verdicts": evidence})
+
+
+def folded(events):
+    state = PlanState()
+    for event in events:
+        state = fold(state, event)
+    return state
+
+
+ALL_DONE = [LOCK, *tried("a", "passed"), reviewed("a", True), *tried("b", "passed")]
+PASSING = verified(folded(ALL_DONE), "pass")
+
+
+@pytest.mark.parametrize(
+    ("events", "why"),
+    [
+        ([begun("a")], "no plan is locked"),
+        ([LOCK, Event("gungnir/locked", {})], "its type is unknown"),
+        ([LOCK, begun("b")], "not the next"),
+        ([LOCK, begun("a"), begun("a")], "out of turn"),
+        ([LOCK, SESSION], "out of turn"),
+        ([LOCK, begun("a"), SESSION, SESSION], "has its session"),
+        ([LOCK, *tried("a", "passed")[::2]], "had no session"),
+        ([LOCK, *tried("a", "passed", "inconclusive")], "a check has no pass"),
+        ([LOCK, *tried("a", "failed"), LOCK], "takes a review"),
+        ([LOCK, *tried("a", "failed"), reviewed("a", True)], "no review overrules"),
+        ([LOCK, *tried("a", "silent"), begun("a")], "needs a replan"),
+        ([LOCK, *tried("a", "passed"), begun("b")], "not the next"),
+        ([*ALL_DONE, begun("b")], "not the next"),
+        ([*ALL_DONE[:-3], PASSING], "does not apply yet"),
+        ([*ALL_DONE, Event(On.VERIFIED, {**PASSING.data, "verdicts": {}})], "lacks the evidence"),
+        ([*ALL_DONE, Event(On.ARCHIVED, {"abandoned": False})], "not proven"),
+        ([LOCK, Event(On.ARCHIVED, {"abandoned": True}), begun("a")], "is archived"),
+    ],
+)
+def test_the_fold_rejects_the_last_of_these_events(events, why):
+    state = folded(events[:-1])
+    with pytest.raises(Rejected, match=why):
+        fold(state, events[-1])
+
+
+MOVES = [
+    *(tried(name, result) for name in "ab" for result in [*TryResult, "passed", "passed"]),
+    *([reviewed(name, passed)] for name in ("a", "b", None) for passed in (True, False)),
+    [reviewed("a", True, finding="F1")],
+    [REPLAN],
+    "pass",
+    "fail",
+    "inconclusive",
+]
+
+
+@settings(max_examples=60)
+@given(st.integers(1, len(ALL_DONE)), st.lists(st.sampled_from(MOVES), max_size=40))
+def test_no_history_proves_a_plan_without_evidence_or_leaves_it_with_no_way_on(start, moves):
+    state = folded(ALL_DONE[:start] if start in (1, 4, 5, 8) else ALL_DONE)
+    for move in moves:
+        with contextlib.suppress(Rejected):
+            for event in [verified(state, move)] if isinstance(move, str) else move:
+                state = fold(state, event)
+        now = standing(state)
+        assert now.command
+        assert "## Next action" in documents.resume_prompt(state)
+        if now.stage is not None:
+            fold(state, begun(now.stage.id))
+        if state.proven:
+            assert all(v.status == "pass" for p in state.progress.values() for v in p.evidence)
+            assert state.progress["a"].reviewed
+            assert not any(finding.blocks for finding in state.findings)
+
+
+def test_a_new_scope_keeps_the_old_seal_where_both_forbid_a_change(project):
+    for name in ("tests/a", "src/a", "docs/a"):
+        project.put(name, "before")
+    state, folder = project.plan(stage("a")).recorded().state, Folder(project.root, "move")
+    old, new = Contract(scope=("src/**",)), Contract(scope=("docs/**",))
+    first = seals.seal_for(state, old, folder)
+    for name in ("tests/a", "tests/added", "src/a", ".gitignore"):
+        project.put(name, "tests")
+    second = seals.seal_for(attrs.evolve(state, sealed=Sealed(seal=first, bounds=old)), new, folder)
+    assert set(first.files) == {"tests/a", "docs/a"}
+    assert set(second.files) == {"tests/a", "src/a"}
+    assert second.files["tests/a"] == first.files["tests/a"]
+    assert second.ignore_rules == first.ignore_rules
+
+
+def test_only_accept_changes_lets_go_of_the_seal(project):
+    project.plan(stage("a")).recorded("failed").review(None, "pass", "--cause", "Once more")
+    assert project.state.sealed is not None
+    project.review(None, "pass", "--cause", "I mended a test", "--accept-changes")
+    assert project.state.sealed is None
+
+
+def test_a_plan_is_found_by_its_workspace_and_id(project, host):
+    project.plan(stage("a"), stage("b")).recorded("failed", "passed")
+    with Ledger(host.home) as ledger:
+        state = plans.load(ledger, project.root, "move")
+        assert plans.load(ledger, host.root, "move") is None
+        assert plans.load_all(ledger) == [state]
+    assert (state.status("a"), state.sessions("a")) == ("done", ["session-1", "session-2"])
+
+
+def test_the_docs_list_every_event():
+    page = (Path(__file__).parents[2] / "docs" / "plans.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(On)
