@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.figures import Figure, ms, sidecar_megabytes
 from gungnir_loop.testing import RealHost, Reply, Request, ScriptedModel, call, say
@@ -16,6 +17,7 @@ from gungnir_loop.testing.real_host import DriverName
 STEPS = 2000
 WINDOW = 200
 _CONTRACT = 'protect = ["*.txt"]\n[[check]]\nrun = "true"\n[limits]\nsteps = 9999\n'
+_SILENT: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 class _Contestant:
@@ -36,7 +38,7 @@ class _Contestant:
             host.env["GUNGNIR_CONTRACT"] = str(root / "contract.toml")
         command = [*host.command(driver=driver), "Read the file line by line"]
         self.process = stack.enter_context(
-            subprocess.Popen(command, cwd=host.workspace, env=host.env, stdout=subprocess.DEVNULL)
+            subprocess.Popen(command, cwd=host.workspace, env=host.env, **_SILENT)
         )
         stack.callback(self.process.kill)
         self._arrivals.get(timeout=60)

@@ -16,6 +16,11 @@ class UsageError(GungnirError):
 class PluginError(GungnirError):
     """A plugin cannot be loaded or breaks its contract. The message names it."""
 
+    @classmethod
+    def of(cls, culprit: object, error: Exception) -> "PluginError":
+        """For a strategy or a check kind, whose class leads to its plugin."""
+        return cls(f"{type(culprit).__module__}.{type(culprit).__qualname__} failed: {error!r}")
+
 
 NO_PROVE = (
     "checks or limits were asked for, but the Prove layer that enforces them is not loaded; "

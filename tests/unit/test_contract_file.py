@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from gungnir_loop.errors import UsageError
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.contract_file import load_contract
+from gungnir_loop.prove.contract_file import load_contract, parse_contract
 
 KINDS = Plugins({}).check_kinds()
 SAMPLE = '''\
@@ -91,6 +92,17 @@ def test_a_fault_is_refused_with_file_key_and_cure(load, content, complaint):
         load(content)
     assert "my contract.toml: " in str(refused.value)
     assert complaint in str(refused.value)
+
+
+def test_a_check_kind_that_breaks_is_named(tmp_path):
+    class Careless(CheckKind):
+        key = "careless"
+
+        def prepare(self, settings, folder):
+            return {"careless": folder}
+
+    with pytest.raises(PluginError, match=r"Careless failed: .*not JSON serializable"):
+        parse_contract({"check": [{"careless": "x"}]}, "contract", tmp_path, [Careless()])
 
 
 def test_all_faults_are_listed_at_once(load):

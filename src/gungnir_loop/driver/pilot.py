@@ -51,8 +51,7 @@ class Pilot:
                 except Stopped:
                     raise
                 except Exception as error:
-                    name = f"{type(strategy).__module__}.{type(strategy).__qualname__}"
-                    raise PluginError(f"the strategy {name} failed: {error!r}") from error
+                    raise PluginError.of(strategy, error) from error
         return boundary
 
     async def _first_mode(self) -> Mode | None:

@@ -1,5 +1,6 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import attrs
 from gungnir_loop.checks import Status
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
+from gungnir_loop.errors import PluginError
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.gate import Gate, check_context
 from gungnir_loop.prove.run import Run, unproven
@@ -38,8 +40,13 @@ class Claims:
         for index, check in enumerate(run.state.terms.checks):
             if check.baseline is None and check.kind in run.kinds:
                 context = check_context(self._host, run.workspace, "")
-                with run.running_checks():
-                    baseline = await run.kinds[check.kind].baseline(check.settings, context)
+                kind = run.kinds[check.kind]
+                try:
+                    with run.running_checks():
+                        measured = await kind.baseline(check.settings, context)
+                    baseline = json.loads(json.dumps(dict(measured)))
+                except Exception as error:
+                    raise PluginError.of(kind, error) from error
                 run.record(On.MEASURED, check=index, baseline=baseline)
 
     async def weigh(self, kind: str) -> End | Objection:

@@ -1,5 +1,6 @@
 """From a user's TOML to a `Contract`."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import CheckKind
+from gungnir_loop.errors import PluginError
 from gungnir_loop.prove.contract import PROTECT_VERDICT, SCOPE_VERDICT, Check, Contract, Limits
 from gungnir_loop.prove.durations import parse_duration
 from gungnir_loop.prove.patterns import parse_pattern
@@ -76,13 +78,17 @@ def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check
         return None
     try:
         settings = kind.prepare({k: v for k, v in given.items() if v is not None}, folder)
+        settings = json.loads(json.dumps(dict(settings)))  # as it will come back from the ledger
+        description = kind.describe(settings)
     except ValueError as error:
         table.faults.append(f"{table.where}{error}")
         return None
+    except Exception as error:
+        raise PluginError.of(kind, error) from error
     return Check(
         kind=kind.key,
         name=name or table.data[kind.key],
-        description=kind.describe(settings),
+        description=description,
         settings=settings,
         resources=resources or (),
     )

@@ -112,6 +112,7 @@ def _prepare(connection: sqlite3.Connection) -> None:
         connection.executescript(_SCHEMA)
     # No sync for each event: a kill loses nothing, a power cut only the last few.
     connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA cache_size = -128")  # KiB; appended pages are not read again
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

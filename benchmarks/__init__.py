@@ -1,0 +1,1 @@
+"""Gungnir beside the stock driver. `docs/performance.md` has the method."""

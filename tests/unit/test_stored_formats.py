@@ -1,0 +1,23 @@
+"""What a release has stored must open whole in every later one."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from gungnir_loop import plans
+from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.prove.state import On, run_stream
+
+
+def test_a_ledger_of_format_1_opens_with_its_runs_and_its_plan(tmp_path):
+    with Ledger(tmp_path) as ledger:
+        ledger.path.parent.mkdir()
+        with closing(sqlite3.connect(ledger.path)) as connection:
+            connection.executescript(Path(__file__).with_name("ledger-format-1.sql").read_text())
+        runs = [run_stream(ledger, session).state for session in ledger.streams(On.LOCKED)]
+        plan = plans.load(ledger, Path("/project"), "move")
+    assert [run.end.outcome for run in runs] == ["proven"] * 4
+    resumed = runs[-1]
+    assert (resumed.task, resumed.answer, resumed.usage.steps) == ("fix it", "Fixed.", 9)
+    assert (resumed.terms.limits.steps, list(resumed.seal.files)) == (20, ["tests/t.sh"])
+    assert (plan.archived, [each.stage for each in plan.tries]) == (True, ["survey", "port"])
