@@ -42,6 +42,21 @@ class Rejected(LedgerError):
     """A fold refuses an event."""
 
 
+def require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+@contextmanager
+def rejecting(event: Event) -> Iterator[None]:
+    """Around a fold: a broken rule or a malformed payload becomes `Rejected`."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        why = error if type(error) is ValueError else repr(error)
+        raise Rejected(f"the event {event.type} is rejected: {why}") from error
+
+
 class Ledger:
     """Touches the disk only when used, and makes its file only at the first append."""
 

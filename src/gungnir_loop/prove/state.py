@@ -8,7 +8,7 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.ledger import Event, Ledger, Rejected, Stream
+from gungnir_loop.prove.ledger import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.prove.stalls import Streak
 from gungnir_loop.results import Outcome, StopCondition, Usage, Verdict
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
@@ -99,23 +99,15 @@ def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
 
 
 def fold(state: RunState, event: Event) -> RunState:
-    try:
-        _require(event.type in _RULES, "its type is unknown")
-        _require(state.contract is not None or event.type == On.LOCKED, "no contract is locked")
+    with rejecting(event):
+        require(event.type in _RULES, "its type is unknown")
+        require(state.contract is not None or event.type == On.LOCKED, "no contract is locked")
         seconds = event.data.get("elapsed", state.usage.seconds)
-        _require(seconds >= state.usage.seconds, "the clock goes backwards")
+        require(seconds >= state.usage.seconds, "the clock goes backwards")
         state = state._replace(
             usage=attrs.evolve(state.usage, seconds=seconds), started=state.started or event.time
         )
         return _RULES[event.type](state, event.data)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        why = error if type(error) is ValueError else repr(error)
-        raise Rejected(f"the event {event.type} is rejected: {why}") from error
-
-
-def _require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
 
 
 def _afresh(state: RunState) -> RunState:
@@ -140,7 +132,7 @@ def _locked(state: RunState, data: Any) -> RunState:
 
 def _measured(state: RunState, data: Any) -> RunState:
     checks = list(state.terms.checks)
-    _require(checks[data["check"]].baseline is None, "that check has its baseline")
+    require(checks[data["check"]].baseline is None, "that check has its baseline")
     checks[data["check"]] = attrs.evolve(checks[data["check"]], baseline=dict(data["baseline"]))
     return state._replace(contract=attrs.evolve(state.terms, checks=tuple(checks)))
 
@@ -152,7 +144,7 @@ def _limits(state: RunState, data: Any) -> RunState:
 
 def _turn(state: RunState, data: Any) -> RunState:
     # The same number again is a turn whose start the host lost in a crash.
-    _require(data["turn"] >= state.position[0], "the position goes backwards")
+    require(data["turn"] >= state.position[0], "the position goes backwards")
     if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
         state = _afresh(state)
     return state._replace(
@@ -162,23 +154,23 @@ def _turn(state: RunState, data: Any) -> RunState:
 
 def _moved(state: RunState, data: Any) -> RunState:
     position = (data["turn"], data["step"])
-    _require(position >= state.position, "the position goes backwards")
+    require(position >= state.position, "the position goes backwards")
     same_turn = position[0] == state.position[0]
     return state._replace(position=position, switches=state.switches if same_turn else 0)
 
 
 def _transition(state: RunState, data: Any) -> RunState:
     state = _moved(state, data)
-    _require(data["from"] == state.mode, f"the mode is {state.mode}, not {data['from']}")
-    _require(data["to"] != state.mode, "it changes nothing")
+    require(data["from"] == state.mode, f"the mode is {state.mode}, not {data['from']}")
+    require(data["to"] != state.mode, "it changes nothing")
     switches = state.switches + (state.mode is not None)
-    _require(switches <= MAX_MODE_TRANSITIONS_PER_TURN, "the turn's switches are spent")
+    require(switches <= MAX_MODE_TRANSITIONS_PER_TURN, "the turn's switches are spent")
     return state._replace(mode=Mode(data["to"]), switches=switches)
 
 
 def _snapshot(state: RunState, data: Any) -> RunState:
-    _require(state.mode is not None, "no transition came before it")
-    _require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
+    require(state.mode is not None, "no transition came before it")
+    require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
     return _moved(state, data)
 
 
@@ -190,7 +182,7 @@ def _request(state: RunState, data: Any) -> RunState:
 
 
 def _reply(state: RunState, data: Any) -> RunState:
-    _require(min(data["input_tokens"], data["output_tokens"]) >= 0, "a count is negative")
+    require(min(data["input_tokens"], data["output_tokens"]) >= 0, "a count is negative")
     usage = attrs.evolve(
         state.usage,
         input_tokens=state.usage.input_tokens + data["input_tokens"],
@@ -217,7 +209,7 @@ def _looked(state: RunState, data: Any) -> RunState:
 def _notice(state: RunState, data: Any) -> RunState:
     match Notice(data["kind"]):
         case Notice.REFUSAL:
-            _require(state.judged, "no claim was judged")
+            require(state.judged, "no claim was judged")
             refusals = state.refusals + 1
             return state._replace(refusals=refusals, idle_since_refusal=True, claim=None)
         case Notice.REVIEW:
@@ -232,12 +224,12 @@ def _notice(state: RunState, data: Any) -> RunState:
 
 
 def _claim(state: RunState, data: Any) -> RunState:
-    _require(data["kind"] in ("answer", "goal"), "its kind is unknown")
+    require(data["kind"] in ("answer", "goal"), "its kind is unknown")
     return state._replace(claim=data["kind"], judged=False, reviewing=False, blanks=0)
 
 
 def _verdicts(state: RunState, data: Any) -> RunState:
-    _require(state.claim is not None and not state.judged, "no claim awaits them")
+    require(state.claim is not None and not state.judged, "no claim awaits them")
     verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
     return state._replace(judged=True, verdicts=verdicts, earlier_verdicts=state.verdicts)
 
@@ -248,8 +240,8 @@ def _ended(state: RunState, data: Any) -> RunState:
     if end.outcome is Outcome.PROVEN:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
         fresh = state.claim == "answer" and state.judged
-        _require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
-    _require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
+        require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
+    require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
     return state._replace(end=end)
 
 
