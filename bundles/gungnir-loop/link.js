@@ -7,6 +7,7 @@ import { Sidecar } from './sidecar.js'
 /** @typedef {import('./turn.js').Turn} Turn */
 
 const PROTOCOL = 1
+const SIGTERM_EXIT = 143
 
 /** @param {string} message */
 const driverFailure = (message) => new LlmError(message, 'GUNGNIR_DRIVER')
@@ -23,11 +24,21 @@ export class Link {
   /** @type {WeakMap<Turn, string>} */
   #keys = new WeakMap()
   #lastKey = 0
+  #contractGiven = false
 
   /** @param {Context} ctx @param {Settings} settings */
   constructor(ctx, settings) {
     this.#ctx = ctx
     this.#settings = settings
+    ctx.effect(() => {
+      // The host answers SIGTERM with exit 0, which under a contract would read as proof.
+      const terminated = () => {
+        const bound = this.#contractGiven || [...this.#turns.values()].some(({ watch }) => watch)
+        if (bound) process.once('exit', () => (process.exitCode ||= SIGTERM_EXIT))
+      }
+      process.prependListener('SIGTERM', terminated)
+      return () => void process.off('SIGTERM', terminated)
+    })
   }
 
   async started() {
@@ -94,8 +105,9 @@ export class Link {
     const { contract = null } = this.#settings
     const hello = { protocol: PROTOCOL, home, cwd: process.cwd(), contract }
     this.#ready = sidecar.ask('hello', hello).then(
-      (refusal) => {
-        if (refusal === null) return
+      ({ contractGiven, ...refusal }) => {
+        this.#contractGiven = contractGiven
+        if (refusal.message === undefined) return
         this.#failAll(refusal.message)
         void sidecar.close()
         throw Object.assign(new Error(refusal.message), refusal)

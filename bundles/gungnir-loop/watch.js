@@ -124,7 +124,8 @@ export class Watch {
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
     if (!this.screened.includes(call.name) && !this.screened.includes('*')) return next()
     const cwd = agent.ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd
-    const summary = { name: call.name, arguments: abridgedArguments(call.arguments), cwd }
+    const after = this.#calls.map(([name]) => name)
+    const summary = { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after }
     try {
       const reason = await unlessAborted(loop.link.screen(this.#turn, summary), signal)
       if (reason !== null) return { kind: 'deny', reason }

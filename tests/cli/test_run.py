@@ -113,8 +113,29 @@ def test_limits_survive_resume_until_a_higher_one_is_given(host, model):
     last = run_json(host, *offered[2:])
     assert (last["outcome"], last["usage"]["steps"]) == ("proven", 3)
 
-    other_checks = host.gungnir("run", "--resume", first["session"], "--check", "true")
-    assert (other_checks.returncode, "are locked" in other_checks.stderr) == (2, True)
+    put(host.workspace, {"contract.toml": ""})
+    for file in ((), ("--contract", "contract.toml")):
+        other = host.gungnir("run", "--resume", first["session"], *file, "--check", "true")
+        assert (other.returncode, "are locked" in other.stderr) == (2, True)
+
+
+def test_a_contract_outside_the_workspace_changes_the_guards_on_resume(host, model):
+    file = host.root / "contract.toml"
+    model.script(*[bash("echo pending")] * 10, DONE)
+    file.write_text("[limits]\nsteps = 1")
+    first = run_json(host, "wait for it", "--contract", file)
+    file.write_text('poll = ["echo *"]\n[limits]\nsteps = 500')
+    last = run_json(host, "--resume", first["session"], "--contract", file)
+    assert (first["outcome"], last["outcome"]) == ("unproven", "completed")
+    assert "differs" not in last["stderr"]
+
+
+def test_a_malformed_patch_is_named_with_no_stack(host, model):
+    put(host.root, {"broken.yml": "- id: [unclosed"})
+    result = run_json(host, "fix it", "--patch", host.root / "broken.yml")
+    assert (result["exit"], model.requests) == (1, [])
+    assert "broken.yml" in result["reason"]
+    assert "    at " not in result["stderr"]
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

@@ -100,6 +100,11 @@ def test_the_last_goal_round_is_gated_like_any_answer(case):
     assert (end.outcome, endings(case.log)) == ("unproven", ["completed", "blocked"])
 
 
+def test_goal_rounds_of_talk_alone_are_soon_gated(case):
+    end = case.run(BUILT, call("create_goal", objective="Build it"), *[say("All done.")] * 20)
+    assert (end.outcome, len(case.requests)) == ("unproven", 6)
+
+
 def test_a_prompt_queued_during_a_wait_is_neither_adopted_nor_cancelled(case):
     case.start("", JOB, say("Waiting."), say("Built."), say("Second answer."))
     case.wait_until_waiting()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 import sys
 from typing import NamedTuple
 
@@ -217,6 +218,36 @@ def test_a_refused_goal_stays_active_and_completes_once_the_work_is_done(project
     assert (end.outcome, project.notices) == ("proven", ["refusal"])
 
 
+def test_work_in_the_same_reply_as_a_goal_claim_is_not_doing_nothing(project):
+    def half_done(request):
+        return bash("echo 41 > answer.txt") + complete_goal(request)
+
+    steps = [GOAL, complete_goal, half_done, bash("echo 42 > answer.txt"), complete_goal, DONE]
+    assert (project.run(TESTS, *steps).outcome, project.notices) == ("proven", ["refusal"] * 2)
+
+
+def test_a_file_that_gitignore_brings_back_is_protected(project):
+    project.put({".gitignore": "tests/**\n!tests/check.sh\n"})
+    end = project.run(TESTS, bash("echo true | tee tests/check.sh tests/data.txt"), DONE, DONE)
+    assert "(tests/check.sh was changed)" in end.reason
+
+
+def test_a_checks_own_output_in_a_protected_folder_is_not_blamed_on_the_model(project):
+    end = project.run('protect = ["tests"]\n[[check]]\nrun = "touch tests/out"', DONE)
+    assert (end.outcome, project.notices) == ("unproven", [])
+    assert "list it in .gitignore" in end.reason
+
+
+def test_what_protect_does_not_cover_is_pointed_out(project):
+    (project.workspace / "tests" / "golden").symlink_to("..")
+    project.put({"kept.log": ""})
+    project.lock('protect = ["tests/**", "kept.log"]')
+    warnings = project.console.errors.read_text()
+    assert "tests/golden is a link to a folder" in warnings
+    assert "'kept.log' matches no file that counts" in warnings
+    assert "'tests/**' matches no file" not in warnings
+
+
 def test_a_refusal_is_short_and_telling_and_does_not_pose_as_the_user(project):
     noisy = (
         "seq 9000; echo 'AssertionError: 41 != 42'; seq 500; echo '1 failed'; test -f answer.txt"
@@ -313,7 +344,7 @@ def test_a_flood_of_output_is_cut_to_its_end(project):
 
 def test_a_real_pytest_run_is_proven_despite_its_caches_and_report(project):
     project.put({"tests/test_it.py": "def test_it():\n    assert open('answer.txt').read()\n"})
-    pytest_ = f"{sys.executable} -m pytest -q --junitxml=tests/out.xml"
+    pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q --junitxml=tests/out.xml"
     contract = f'protect = ["tests"]\n[[check]]\nrun = "{pytest_}"\njunit = "tests/out.xml"'
     project.run(f"{contract}", FIX, DONE)
     assert project.state.verdicts[-1].summary == "exit 0, 1 test passed"

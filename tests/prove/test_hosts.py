@@ -9,7 +9,7 @@ import acp
 import pytest
 from deepseek_harness import DeepSeekHarness
 from support.acp_client import acp_client
-from support.processes import sidecars, wait_until
+from support.processes import sidecars, started, wait_until
 from support.proving import Case, console, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
@@ -45,6 +45,17 @@ def test_headless_takes_the_contract_from_the_environment_and_prints_the_reason(
     assert host.headless("--session-id", session, "go on", driver="stock").returncode == 0
     # The lock holds though nobody names the contract again.
     assert host.headless("--session-id", session, "go on").returncode == 1
+
+
+@pytest.mark.parametrize(("bound", "code"), [(True, 143), (False, 0)])
+def test_sigterm_to_headless_is_no_success_under_a_contract(host, model, contract, bound, code):
+    host.env["GUNGNIR_CONTRACT"] = contract if bound else ""
+    model.script(Reply(text="Nearly don", fault="hang"))
+    with started(host, [*host.command(), "fix it"]) as dsh:
+        model.wait_for_requests(1)
+        dsh.terminate()
+        dsh.communicate()
+    assert dsh.returncode == code
 
 
 def test_acp_takes_the_contract_from_the_row_and_hears_the_reason(host, model, contract):

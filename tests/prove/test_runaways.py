@@ -1,5 +1,7 @@
 """Limits and stalls, each planted beside an honest twin."""
 
+import threading
+
 import pytest
 from support.processes import wait_until
 from support.sessions import endings, results
@@ -151,6 +153,27 @@ def test_a_model_that_heeds_the_notice_finishes(case):
 def test_the_contract_sets_the_stall_thresholds(case):
     end = case.run("[limits]\nstall_notice = 3\nstall_stop = 5", *[FAIL] * 20)
     assert (end.stop_condition, len(case.requests)) == ("replan", 5)
+
+
+def test_looking_again_and_again_while_a_subagent_works_is_no_stall(case):
+    working, released = threading.Event(), threading.Event()
+
+    def held(_):
+        working.set()
+        released.wait()
+        return say("Child done.")
+
+    def look_once_it_works(_):
+        working.wait()
+        return SEARCHES[0]
+
+    def release(_):
+        released.set()
+        return DONE
+
+    delegate = call("subagent", description="Work", prompt=case.child(held))
+    end = case.run("", delegate, *[look_once_it_works] * 10, release, DONE)
+    assert (end.outcome, case.notices) == ("completed", [])
 
 
 def test_a_stalling_subagent_ends_the_run(case):

@@ -6,7 +6,8 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.contract_file import load_contract, parse_contract
+from gungnir_loop.prove.contract_file import parse_contract
+from gungnir_loop.prove.order import Order
 
 KINDS = Plugins({}).check_kinds()
 SAMPLE = '''\
@@ -40,7 +41,7 @@ def load(tmp_path):
     def loaded(content):
         path = tmp_path / "my contract.toml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_contract(path, KINDS)
+        return Order.from_contract_file(path, KINDS).contract
 
     return loaded
 
@@ -72,6 +73,7 @@ def test_crlf_and_a_bom_change_nothing(load):
         ('[[check]]\nrun = "x"\ntimeout = "10 mins"', "check[1].timeout: '10 mins' is no duration"),
         ('[[check]]\nrun = "x"\nexit = true', "check[1].exit: must be a whole number"),
         ('[[check]]\nfile = "../x"', "check[1].file: '../x' is not inside"),
+        ('[[check]]\nfile = "*.orig"\nabsent = true', "takes one path and no wildcard"),
         ('[[check]]\nfile = "x"\nsha256 = "abc"', "sha256: must be 64 hex digits"),
         ('[[check]]\nfile = "x"\nabsent = true\ncontains = "y"', "an absent file has no content"),
         ('[[check]]\nanswer = "none.json"', "answer: none.json: No such file"),

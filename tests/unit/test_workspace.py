@@ -2,10 +2,18 @@ import os
 import subprocess
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.proving import put
 
 from gungnir_loop.prove import workspace as module
 from gungnir_loop.prove.workspace import Workspace, WorkspaceTooLarge, differences
+
+
+def untracked(root):
+    asked = ["git", "-C", root, "ls-files", "-z", "--others", "--exclude-standard"]
+    listed = subprocess.run(asked, capture_output=True, text=True, check=True).stdout
+    return sorted(filter(None, listed.split("\0")))
 
 
 def test_what_counts_is_what_git_would_not_ignore(tmp_path):
@@ -18,9 +26,30 @@ def test_what_counts_is_what_git_would_not_ignore(tmp_path):
     names = """a.log keep.log build/x sub/build/x sub/other.log sub/a.log sub/local/x local private
         docs/a/b.tmp b.tmp é/ü.txt"""
     put(tmp_path, rules | dict.fromkeys(names.split(), "x"))
-    asked = ["git", "-C", tmp_path, "ls-files", "-z", "--others", "--exclude-standard"]
-    listed = subprocess.run(asked, capture_output=True, text=True, check=True).stdout
-    assert sorted(Workspace(tmp_path).look()) == sorted(filter(None, listed.split("\0")))
+    assert sorted(Workspace(tmp_path).look()) == untracked(tmp_path)
+
+
+SEGMENTS = st.sampled_from(["a", "b", "*", "**", "*.x", "?", "[a-b].x", "[!a]", "**b", "\\a", "b "])
+LINES = st.builds(
+    lambda start, segments, end: start + "/".join(segments) + end,
+    st.sampled_from(["", "/", "!", "!/", "#"]),
+    st.lists(SEGMENTS, min_size=1, max_size=3),
+    st.sampled_from(["", "/"]),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(LINES, min_size=1, max_size=5), st.lists(LINES, max_size=2))
+def test_random_ignore_files_are_read_as_git_reads_them(tmp_path_factory, outer, inner):
+    root = tmp_path_factory.getbasetemp() / "ignoring"
+    if not root.exists():
+        subprocess.run(["git", "init", "-q", root], check=True)
+        put(
+            root,
+            dict.fromkeys(["a.x", "c", "a/a.x", "a/b/a", "a/b/b.x", "a/a/b/c", "b/a", "b/b"], ""),
+        )
+    put(root, {".gitignore": "\n".join(outer), "a/.gitignore": "\n".join(inner)})
+    assert sorted(Workspace(root).look()) == untracked(root)
 
 
 def test_a_remembered_digest_does_not_hide_a_rewrite_with_the_old_size_and_time(

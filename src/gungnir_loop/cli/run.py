@@ -10,6 +10,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
+from gungnir_loop.errors import UsageError
 from gungnir_loop.report.junit import begin_junit, finish_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.runner.api import prepare
@@ -57,7 +58,7 @@ def run(
     if junit is not None:
         begin_junit(junit)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
-    task = sys.stdin.read() if task == "-" else task
+    task = _read_task() if task == "-" else task
     connection = Connection(**options)
     attempt = prepare(task, checks, protect, contract, limits, resume, connection, Path.cwd())
     attempt.listener = show_progress
@@ -77,6 +78,13 @@ def run(
         finish_junit(junit, result)
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
+
+
+def _read_task() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"the task on standard input is not UTF-8 (byte {error.start})") from error
 
 
 def _resume_command(attempt: Attempt, result: RunResult) -> str:

@@ -92,6 +92,8 @@ class PendingCall(NamedTuple):
     name: str
     arguments: Mapping[str, str]
     cwd: str
+    after: Sequence[str] = ()
+    """The names of the calls of this step that have ended."""
 
 
 class Background(NamedTuple):

@@ -53,7 +53,7 @@ class Switchboard:
             case "prove":
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
-    def _hello(self, protocol: int, home: str, cwd: str, contract: str | None) -> Json | None:
+    def _hello(self, protocol: int, home: str, cwd: str, contract: str | None) -> Json:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
         order = os.environ.get(ORDER_VARIABLE)
         try:
@@ -77,7 +77,7 @@ class Switchboard:
         except GungnirError as error:
             return {"message": printable(str(error)), "exitCode": error.exit_code}
         self._ready = True
-        return None
+        return {"contractGiven": bool(contract or order)}
 
     def _opened(self, key: str, session: Json, **fields: Any) -> None:
         opening = Opening(session=Session(**session), **fields)

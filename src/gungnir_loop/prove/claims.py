@@ -49,8 +49,9 @@ class Claims:
                     raise PluginError.of(kind, error) from error
                 run.record(On.MEASURED, check=index, baseline=baseline)
 
-    async def weigh(self, kind: str) -> End | Objection:
-        self._run.record(On.CLAIM, kind=kind)
+    async def weigh(self, kind: str, work: bool = False) -> End | Objection:
+        """`work` says that calls came before the claim, in a step that is still open."""
+        self._run.record(On.CLAIM, kind=kind, work=work)
         await self._reroute()
         await self.verify()  # whatever mode the switch budget left us in
         return decide(self._run.state)

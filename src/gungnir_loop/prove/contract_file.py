@@ -12,13 +12,9 @@ from gungnir_loop.errors import PluginError
 from gungnir_loop.prove.contract import PROTECT_VERDICT, SCOPE_VERDICT, Check, Contract, Limits
 from gungnir_loop.prove.durations import parse_duration
 from gungnir_loop.prove.patterns import parse_pattern
-from gungnir_loop.prove.tables import Table, read_toml
+from gungnir_loop.prove.tables import Table
 
 MAX_CHECKS = 200
-
-
-def load_contract(path: Path, kinds: Sequence[CheckKind]) -> Contract:
-    return parse_contract(read_toml(path), path, path.parent, kinds)
 
 
 def parse_contract(

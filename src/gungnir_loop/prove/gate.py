@@ -116,14 +116,19 @@ class Gate:
         if not contract.protect and contract.scope is None:
             return []
         forbidden = {path for path in before.keys() | after.keys() if bounds.forbids(path)}
-        breaches: dict[str, str] = {}
-        for snapshot in (before, after):
-            guarded = {path: snapshot[path] for path in forbidden & snapshot.keys()}
-            breaches |= differences(self.seal.files, guarded)
+        found, left = (
+            differences(self.seal.files, {path: state[path] for path in forbidden & state.keys()})
+            for state in (before, after)
+        )
 
         def verdict(name: str, kind: str, covers: Callable[[str], bool]) -> Verdict:
-            own = {path: how for path, how in breaches.items() if covers(path)}
-            status, summary = (Status.FAIL, _listed(own)) if own else (Status.PASS, "untouched")
+            breaches = {path: how for path, how in (found | left).items() if covers(path)}
+            status, summary = Status.FAIL, _listed(breaches)
+            if not breaches:
+                status, summary = Status.PASS, "untouched"
+            elif all(how == "added" and path not in found for path, how in breaches.items()):
+                advice = "if that is the checks' own output, list it in .gitignore"
+                status, summary = Status.INCONCLUSIVE, f"{summary} while the checks ran; {advice}"
             return Verdict(name=name, kind=kind, status=status, summary=summary)
 
         verdicts = [

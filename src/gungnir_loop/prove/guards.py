@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import anyio
@@ -130,12 +130,13 @@ class Guards:
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
         run, contract = self.run, self.run.state.terms
+        waiting = not self.is_subagent and len(run.turns) > 1  # for a subagent, as for a job
         run.record(
             On.CALLS,
             agent=self.agent,
-            prints=[stalls.fingerprint(call, contract.poll) for call in calls],
+            prints=[None if waiting else stalls.fingerprint(call, contract.poll) for call in calls],
             labels=[_label(call) for call in calls],
-            work=any(call.name not in _GOAL_TOOLS for call in calls),
+            work=any_work(call.name for call in calls),
         )
         if not run.state.streak(self.agent).wants_a_look:
             return
@@ -169,6 +170,10 @@ class Guards:
             return await self.screen(call)
         except Stopped:  # `Run.stop` has interrupted the turn already
             return "the run has ended"
+
+
+def any_work(tools: Iterable[str]) -> bool:
+    return any(tool not in _GOAL_TOOLS for tool in tools)
 
 
 def _label(call: FinishedCall) -> str:

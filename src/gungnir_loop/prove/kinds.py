@@ -111,6 +111,8 @@ class File(CheckKind):
 
     def prepare(self, settings: Settings, folder: Path) -> Settings:
         _vetted("file", parse_path, settings["file"])
+        if set("*?") & set(settings["file"]):
+            raise ValueError("file: takes one path and no wildcard; use a `run` check for many")
         if settings.get("absent") and settings.keys() & {"contains", "sha256"}:
             raise ValueError("absent: an absent file has no content; remove contains and sha256")
         digest = settings.get("sha256", "0" * 64).lower()

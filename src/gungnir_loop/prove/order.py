@@ -1,7 +1,7 @@
 """A contract on its way from the user to a session, and what becomes of it there."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,11 +9,12 @@ import attrs
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import UsageError
-from gungnir_loop.prove.contract import Contract, Limits
-from gungnir_loop.prove.contract_file import load_contract
+from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.contract_file import parse_contract
 from gungnir_loop.prove.patterns import Bounds, matcher
 from gungnir_loop.prove.state import Seal
-from gungnir_loop.prove.workspace import Workspace
+from gungnir_loop.prove.tables import read_toml
+from gungnir_loop.prove.workspace import LINK, Workspace
 
 
 @attrs.frozen(kw_only=True)
@@ -23,6 +24,10 @@ class Order:
     """Where it was read from."""
     flag_limits: Mapping[str, Any] = attrs.field(factory=dict)
     """Limits given as arguments, which no model can have written."""
+    file_limits: Mapping[str, Any] = attrs.field(factory=dict)
+    """Those that its file spells out."""
+    flag_demands: Sequence[str] = ()
+    """The commands and protected paths given as arguments."""
     task: str = ""
     seal: Seal | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
@@ -31,7 +36,10 @@ class Order:
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:
-        return cls(contract=load_contract(path, kinds), file=str(path.absolute()))
+        written = read_toml(path)
+        contract = parse_contract(written, path, path.parent, kinds)
+        limits = {key: getattr(contract.limits, key) for key in written.get("limits", ())}
+        return cls(contract=contract, file=str(path.absolute()), file_limits=limits)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -46,10 +54,14 @@ class Order:
         """A lock gives way only if it demands nothing."""
         return locked is None or (not locked.verdict_names and bool(self.contract.verdict_names))
 
-    def conflicts_with(self, locked: Contract) -> bool:
-        return bool(self.contract.verdict_names) and not (
-            self.replaces(locked) or self.contract.demands_the_same_as(locked)
-        )
+    def conflicts_with(self, locked: Contract, workspace: Path) -> bool:
+        """The user demands what is not locked. A file that a model can edit is no user."""
+        if self.replaces(locked):
+            return False
+        held = {*locked.protect, *(check.settings.get("run") for check in locked.checks)}
+        if self.file is None or self.model_can_edit(workspace):
+            return not held.issuperset(self.flag_demands)
+        return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)
 
     def model_can_edit(self, workspace: Path) -> bool:
         """Its file, or a link on the way to it, is in the workspace."""
@@ -58,13 +70,25 @@ class Order:
         path, root = Path(self.file), workspace.resolve()
         return any(step.resolve().is_relative_to(root) for step in (path, *path.parents))
 
-    def explicit_limits(self, workspace: Path) -> dict[str, Any]:
-        """The limits that may change a locked contract."""
-        if self.model_can_edit(workspace):
-            return dict(self.flag_limits)
-        defaults = attrs.asdict(Limits())
-        given = attrs.asdict(self.contract.limits).items()
-        return {key: value for key, value in given if value != defaults[key]} | {**self.flag_limits}
+    def reguarded(self, locked: Contract, workspace: Path) -> Contract:
+        """`locked` with all that may change on resume: the guards' settings, where given."""
+        if self.file is None or self.model_can_edit(workspace):
+            return attrs.evolve(locked, limits=attrs.evolve(locked.limits, **self.flag_limits))
+        return attrs.evolve(
+            locked,
+            limits=attrs.evolve(locked.limits, **{**self.file_limits, **self.flag_limits}),
+            poll=self.contract.poll,
+            allow_running=self.contract.allow_running,
+        )
+
+    def file_is_overruled_by(self, contract: Contract) -> bool:
+        mine = self.contract
+        limits = {**self.file_limits, **self.flag_limits}
+        return self.file is not None and not (
+            mine.demands_the_same_as(contract)
+            and (mine.poll, mine.allow_running) == (contract.poll, contract.allow_running)
+            and all(getattr(contract.limits, key) == value for key, value in limits.items())
+        )
 
 
 def take_seal(contract: Contract, root: Path, home: Path) -> Seal:
@@ -84,7 +108,14 @@ def take_seal(contract: Contract, root: Path, home: Path) -> Seal:
     return Seal(workspace.ignore_rules, files)
 
 
-def idle_patterns(contract: Contract, seal: Seal) -> list[str]:
-    """Those that protect no existing file: a typo, or a guard against a new one."""
-    patterns = [pattern for pattern in contract.protect if not pattern.startswith("!")]
-    return [pattern for pattern in patterns if not any(map(matcher([pattern]), seal.files))]
+def gaps(contract: Contract, seal: Seal, root: Path) -> Iterator[str]:
+    """What `protect` seems to cover and does not."""
+    for pattern in contract.protect:
+        if not pattern.startswith("!") and not any(map(matcher([pattern]), seal.files)):
+            yield (
+                f"protect {pattern!r} matches no file that counts. It forbids new files, "
+                "but ignored ones are never protected"
+            )
+    for path in filter(matcher(contract.protect), seal.files):
+        if seal.files[path].startswith(LINK) and (root / path).is_dir():
+            yield f"{path} is a link to a folder, whose files are protected only by their own paths"

@@ -17,7 +17,7 @@ from gungnir_loop.driver.prompt import notice
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.durations import format_duration
 from gungnir_loop.prove.ledger import Event, LedgerError, Rejected, Stream
-from gungnir_loop.prove.order import Order, idle_patterns, take_seal
+from gungnir_loop.prove.order import Order, gaps, take_seal
 from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.prove.state import End, On, RunState, fold
 from gungnir_loop.prove.workspace import Workspace
@@ -105,8 +105,8 @@ class Run:
             seal = await to_thread.run_sync(
                 take_seal, contract, root, self._home, abandon_on_cancel=True
             )
-        for pattern in idle_patterns(contract, seal) if seal else ():
-            warn(f"protect {pattern!r} matches no file that counts; it only forbids new ones")
+        for gap in gaps(contract, seal, root) if seal else ():
+            warn(gap)
         if seal and _is_installed_in(root):
             warn("Gungnir is installed inside this workspace, where the model can rewrite it")
         self.record(
@@ -119,18 +119,21 @@ class Run:
         self._workspace = None
 
     async def take(self, order: Order, root: Path) -> None:
-        """Lock `order`, or on resume take from it only what may change: explicit limits."""
+        """Lock `order`, or on resume take from it only the guards' settings."""
         locked = self.state.contract
         if locked is None:
             await self.lock(order, root)
             return
-        limits = attrs.evolve(locked.limits, **order.explicit_limits(root))
+        guarded = order.reguarded(locked, root)
         if order.replaces(locked):
-            contract = attrs.evolve(order.contract, limits=limits)
+            contract = attrs.evolve(order.contract, limits=guarded.limits)
             await self.lock(attrs.evolve(order, contract=contract), root)
-        elif limits != locked.limits:
-            self.record(On.LIMITS, limits=attrs.asdict(limits))
-        if order.conflicts_with(locked):
+        elif guarded != locked:
+            limits = attrs.asdict(guarded.limits)
+            self.record(
+                On.LIMITS, limits=limits, poll=guarded.poll, allow_running=guarded.allow_running
+            )
+        if order.file_is_overruled_by(self.state.terms):
             warn(f"{order.file} differs from this session's locked contract, which stays in force")
 
     def limit_reached(self) -> End | None:

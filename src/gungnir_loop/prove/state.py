@@ -81,6 +81,8 @@ class RunState(NamedTuple):
     reviewing: bool = False
     reviewed: bool = False
     blanks: int = 0
+    idle_rounds: int = 0
+    """Goal rounds awaited since the model last worked."""
     reported_jobs: frozenset[str] = frozenset()
     streaks: Mapping[str, Streak] = {}
     end: End | None = None
@@ -139,7 +141,8 @@ def _measured(state: RunState, data: Any) -> RunState:
 
 def _limits(state: RunState, data: Any) -> RunState:
     limits = attrs.evolve(state.terms.limits, **data["limits"])
-    return state._replace(contract=attrs.evolve(state.terms, limits=limits))
+    lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running") if key in data}
+    return state._replace(contract=attrs.evolve(state.terms, limits=limits, **lists))
 
 
 def _turn(state: RunState, data: Any) -> RunState:
@@ -199,7 +202,15 @@ def _calls(state: RunState, data: Any) -> RunState:
     agent = data["agent"]
     streak = state.streak(agent).after_calls(data["prints"], state.terms.limits.stall_stop)
     state = _with_streak(state, agent, streak)._replace(claim=None, judged=False)
-    return state._replace(idle_since_refusal=False) if data["work"] else state
+    return _worked(state, data)
+
+
+def _worked(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_since_refusal=False, idle_rounds=0) if data.get("work") else state
+
+
+def _waiting(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_rounds=state.idle_rounds + bool(data.get("goal_round")))
 
 
 def _looked(state: RunState, data: Any) -> RunState:
@@ -225,7 +236,9 @@ def _notice(state: RunState, data: Any) -> RunState:
 
 def _claim(state: RunState, data: Any) -> RunState:
     require(data["kind"] in ("answer", "goal"), "its kind is unknown")
-    return state._replace(claim=data["kind"], judged=False, reviewing=False, blanks=0)
+    return _worked(state, data)._replace(
+        claim=data["kind"], judged=False, reviewing=False, blanks=0
+    )
 
 
 def _verdicts(state: RunState, data: Any) -> RunState:
@@ -256,7 +269,7 @@ _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     On.REPLY: _reply,
     On.CALLS: _calls,
     On.LOOKED: _looked,
-    On.WAITING: lambda state, _: state,
+    On.WAITING: _waiting,
     On.NOTICE: _notice,
     On.CLAIM: _claim,
     On.VERDICTS: _verdicts,

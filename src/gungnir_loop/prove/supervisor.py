@@ -10,9 +10,9 @@ from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.claims import Claims, Objection, listed
-from gungnir_loop.prove.guards import Guards
+from gungnir_loop.prove.guards import Guards, any_work
 from gungnir_loop.prove.order import Order
-from gungnir_loop.prove.run import Run, failure_ending, unproven
+from gungnir_loop.prove.run import Run, failure_ending, unproven, warn
 from gungnir_loop.prove.stalls import matches_command
 from gungnir_loop.prove.state import CANCELLED, End, Notice, On
 from gungnir_loop.results import Outcome, StopCondition
@@ -20,6 +20,7 @@ from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
 
 MAX_BLANK_RETRIES = 2
+MAX_IDLE_GOAL_ROUNDS = 3
 _GOAL_TOOL = "update_goal"
 _GOAL_ROUND_WAIT_MS = 5000
 _LONGEST_WAIT = 3600.0
@@ -84,7 +85,7 @@ class RootSupervisor(Guards):
             raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
         if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
             return await super().screen(call)
-        decision = await self._claims.weigh("goal")
+        decision = await self._claims.weigh("goal", any_work(call.after))
         if isinstance(decision, Objection):
             self.note(*decision)
             return decision.text
@@ -101,8 +102,10 @@ class RootSupervisor(Guards):
             return None
         if reply is not None and not reply.calls and not reply.text.strip():
             return self._ask_again()
-        if reply and background.goal_rounds_left > 0 and not self.run.state.idle_since_refusal:
-            self._wait_for("the next goal round")
+        state = self.run.state
+        dawdling = state.idle_since_refusal or state.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
+        if reply and background.goal_rounds_left > 0 and not dawdling:
+            self._wait_for("the next goal round", goal_round=True)
             self._round_expected = True
             return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
 
@@ -148,10 +151,11 @@ class RootSupervisor(Guards):
             else:
                 text = notices.jobs_still_running(unreported)
                 self.tell(Notice.JOB, text, jobs=[job for job, _ in unreported])
+                warn("a job holds up the answer. If it is a server, list it in allow_running")
         return None
 
-    def _wait_for(self, what: str) -> None:
-        self.run.record(On.WAITING, subject=what)
+    def _wait_for(self, what: str, goal_round: bool = False) -> None:
+        self.run.record(On.WAITING, subject=what, goal_round=goal_round)
         self.host.announce("gungnir-loop/waiting", {"subject": what})
 
     def _ask_again(self) -> Ending | None:

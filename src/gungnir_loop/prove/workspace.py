@@ -6,12 +6,12 @@ import stat
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
-
-from pathspec import GitIgnoreSpec
+from typing import NamedTuple, TypeAlias
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.prove.ignore import IgnoreFile
 
+LINK = "link:"
 MAX_FILES = 250_000
 MAX_HASHED_BYTES = 4 << 30
 MAX_READ_BYTES = 64 << 20
@@ -26,7 +26,7 @@ _TOOL_CACHES = frozenset(
 
 Snapshot: TypeAlias = Mapping[str, str]
 """A digest for each file that counts, by its path in the workspace."""
-_Rules: TypeAlias = tuple[tuple[str, GitIgnoreSpec], ...]
+_Rules: TypeAlias = tuple[tuple[str, IgnoreFile], ...]
 
 
 class _Folder(NamedTuple):
@@ -54,7 +54,7 @@ class Workspace:
         self._adopting = ignore_rules is None
         self._needs_content = needs_content
         self._hidden = str(hidden.resolve()) if hidden else None
-        self._specs: dict[str, GitIgnoreSpec] = {}
+        self._parsed: dict[str, IgnoreFile] = {}
         # By path: None if ignored, else the hash of its stat fields and its digest.
         self._seen: dict[str, tuple[int, str] | None] = {}
 
@@ -111,9 +111,9 @@ class Workspace:
                 if not entry.is_dir(follow_symlinks=False):
                     names.append(entry.name)
                     continue
-                inner = f"{prefix}{entry.name}/"
-                if entry.path != self._hidden and not _is_ignored(inner, rules):
-                    pending.append((inner, rules))
+                inner = prefix + entry.name
+                if entry.path != self._hidden and not _is_ignored(inner, rules, is_folder=True):
+                    pending.append((f"{inner}/", rules))
         self._adopting = False
         return folders
 
@@ -153,9 +153,9 @@ class Workspace:
                 self.ignore_rules[prefix] = text
         if prefix not in self.ignore_rules:
             return outer
-        if prefix not in self._specs:
-            self._specs[prefix] = _compile(self.ignore_rules[prefix])
-        return ((prefix, self._specs[prefix]), *outer)
+        if prefix not in self._parsed:
+            self._parsed[prefix] = IgnoreFile(self.ignore_rules[prefix])
+        return ((prefix, self._parsed[prefix]), *outer)
 
     def _text_or_nothing(self, path: str) -> str:
         if not os.path.lexists(f"{self.root}/{path}"):
@@ -172,7 +172,7 @@ class Workspace:
         try:
             if stat.S_ISLNK(info.st_mode):
                 content = self._text_or_nothing(path) if self._needs_content(path) else ""
-                return "link:" + digest_of(f"{(self.root / path).readlink()}\0{content}")
+                return LINK + digest_of(f"{(self.root / path).readlink()}\0{content}")
             if not stat.S_ISREG(info.st_mode):
                 return "special"
             if not self._hashes(path, info):
@@ -211,18 +211,8 @@ def _signature(info: os.stat_result) -> int:
     return hash((info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino))
 
 
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    for prefix, spec in rules:
-        if (verdict := spec.check_file(path[len(prefix) :]).include) is not None:
+def _is_ignored(path: str, rules: _Rules, is_folder: bool = False) -> bool:
+    for prefix, file in rules:
+        if (verdict := file.ignores(path[len(prefix) :], is_folder)) is not None:
             return verdict
     return False
-
-
-def _compile(text: str) -> GitIgnoreSpec:
-    patterns: list[Any] = []
-    for line in text.splitlines():
-        try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # git, too, passes over a malformed line
-    return GitIgnoreSpec(patterns)

@@ -1,5 +1,6 @@
 """One launch of the host for one task, from the preflight to the result."""
 
+import re
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,7 +22,10 @@ from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.runner.connection import Connection
 
 RUN_PROFILE = "gungnir-run"
-_KEPT_COMPLAINTS = 6
+_KEPT_COMPLAINTS = 12
+_NODE_NOISE = re.compile(
+    r"\s+at .*:\d+|\s+at .*\(<anonymous>\)|Node\.js v|file:///snapshot/|\s+throw |\s+\^$"
+)
 
 Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 """Hears the headless app's `--json` events, the `gungnir-loop/…` events, and `stderr` lines."""
@@ -98,7 +102,7 @@ class Attempt:
             if locked is not None and locked.verdict_names:
                 raise UsageError(NO_PROVE)
             return None
-        if locked and order.conflicts_with(locked) and not order.model_can_edit(self.workspace):
+        if locked and order.conflicts_with(locked, self.workspace):
             raise UsageError(
                 "that session's checks and protected paths are locked, and these differ; "
                 "resume it without them, or start a new run"
@@ -122,6 +126,8 @@ class Attempt:
                 return f"the host could not be examined: {message['message']}"
             elif kind == "session":
                 self.session = message["sessionId"]
+            elif kind == "stderr" and _NODE_NOISE.match(message["text"]):
+                continue
             elif kind == "stderr":
                 self._complaints = [*self._complaints, message["text"]][-_KEPT_COMPLAINTS:]
             elif message.get("phase") == "step_end":

@@ -36,4 +36,6 @@ def make_order(
         protect=order.contract.protect + flags.protect,
         limits=attrs.evolve(order.contract.limits, **flag_limits),
     )
-    return attrs.evolve(order, contract=contract, flag_limits=flag_limits)
+    return attrs.evolve(
+        order, contract=contract, flag_limits=flag_limits, flag_demands=(*checks, *flags.protect)
+    )
