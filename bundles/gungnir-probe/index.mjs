@@ -23,6 +23,9 @@ export function apply(ctx) {
       report({ ...payload, type: event }),
     )
   }
+  ctx.on('session/event', (/** @type {unknown} */ _session, /** @type {HostObject} */ event) => {
+    if (event.type === 'llm/retry') report({ type: 'retry', failure: event.data.failure.message })
+  })
   void ctx
     .get('loader')
     .await()

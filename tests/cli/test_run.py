@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -38,11 +39,13 @@ def children(pid):
 
 
 def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, model):
+    model.script(Reply(status=503, text="busy"))
     model.script(write("a.txt", "hi"), bash("cat a.txt"), say("It says \x1b]0;hi\x07."))
     ran = host.gungnir("run", "--", "--read it, café")
     assert (ran.returncode, ran.stdout) == (0, "It says \\x1b]0;hi\\x07.\n")
     assert "bash cat a.txt" in ran.stderr
-    assert "completed: nothing was to be checked (3 steps, 330 tokens" in ran.stderr
+    assert "completed: nothing was to be checked (4 steps, 330 tokens" in ran.stderr
+    assert re.search("retry .*busy", ran.stderr)
     assert "\x1b" not in ran.stderr
     assert "--read it, café" in model.requests[0].text
     sent = {key for request in model.requests for key in request.body}

@@ -29,7 +29,7 @@ _SCRIPT = (
 )
 
 
-@click.command()
+@click.command(short_help='Watch a false "done" be refused. Needs no key.')
 def demo() -> None:
     """A false "done" under both drivers: real host, scripted model, temporary folder, no key."""
     click.echo(f"Task: {_TASK}")

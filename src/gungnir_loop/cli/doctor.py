@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     sound: bool = True
 
 
-@click.command()
+@click.command(short_help="Say which driver a profile gets, and what is missing.")
 @click.option("--profile", metavar="NAME", help="By default gungnir-loop, else that of `run`.")
 def doctor(profile: str | None) -> None:
     """Boot a profile and say which driver it really gets, and what else a run needs.

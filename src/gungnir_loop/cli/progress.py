@@ -12,7 +12,7 @@ from gungnir_loop.text import counted, one_line, printable
 _COLOURS = {
     "green": ("pass", "proven", "completed"),
     "red": ("fail", "unproven", "error", "refusal"),
-    "yellow": ("inconclusive", "open", "cancelled", "stall", "blank", "job", "review"),
+    "yellow": ("inconclusive", "open", "cancelled", "stall", "blank", "job", "review", "retry"),
 }
 
 
@@ -42,6 +42,8 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
             line("tool", f"{event['tool']} {subject}")
         case "tool_result" if event["status"] == "error":
             line("error", event.get("result", ""))
+        case "retry":
+            line("retry", event["failure"])
         case "waiting":
             line("waiting", f"for {event['subject']}")
         case "verdict":

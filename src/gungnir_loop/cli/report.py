@@ -14,7 +14,7 @@ from gungnir_loop.report.plan_page import find_plan, plan_page
 from gungnir_loop.text import printable
 
 
-@click.command()
+@click.command(short_help="Write a run or a plan as one HTML file.")
 @click.argument("wanted", metavar="[ID]", required=False)
 @click.option(
     "-o",

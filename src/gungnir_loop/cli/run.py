@@ -21,7 +21,7 @@ from gungnir_loop.text import printable
 _COUNT = click.IntRange(min=1)
 
 
-@click.command()
+@click.command(short_help="Run one task in the current folder.")
 @click.argument("task", required=False)
 @click.option(
     "--check",
@@ -72,6 +72,8 @@ def run(
         click.echo(printable(result.answer))
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     click.echo(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}", err=True)
+    if connection.base_url and result.reason.startswith("TRANSPORT"):
+        click.echo(f"Is a server running at {printable(connection.base_url)}?", err=True)
     if result.session and not succeeded:
         click.echo(f"To go on: {_resume_command(attempt, result)}", err=True)
     if junit is not None:

@@ -23,7 +23,7 @@ from gungnir_loop.text import one_line, printable
 _UNFINISHED = "unfinished"
 
 
-@click.command()
+@click.command(short_help="List runs, or show one's evidence.")
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--last", type=click.IntRange(1), default=20, metavar="N", help="Runs to list (20).")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with all of a run's events.")
