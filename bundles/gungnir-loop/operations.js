@@ -7,6 +7,12 @@ import { Watch } from './watch.js'
 /** @typedef {import('./turn.js').Turn} Turn */
 
 export const HALT = Symbol('halt')
+const ROUTER_INPUTS = [
+  'hasActiveSpec',
+  'hasCommittedAction',
+  'claimRecordedThisRound',
+  'machineVerifiableOutstanding',
+]
 
 const request = (/** @type {Turn} */ { step }) => /** @type {Request} */ (step.request)
 const attempt = (/** @type {Turn} */ { step }) => /** @type {Attempt} */ (step.attempt)
@@ -82,7 +88,10 @@ export const OPERATIONS = {
   awaitCall: (turn) => calls(turn).awaitOne(),
   callsWaiting: (turn) => calls(turn).waiting,
 
-  routerInputs: async ({ loop, agent }) => loop.ctx.get('gungnirAdaptive')?.routerInputs(agent.id),
+  async routerInputs({ loop, agent }) {
+    const inputs = await loop.ctx.get('gungnirAdaptive')?.routerInputs(agent.id)
+    return Object.fromEntries(ROUTER_INPUTS.map((name) => [name, Boolean(inputs?.[name])]))
+  },
   currentMode: async ({ loop, agent }) =>
     loop.ctx.get('gungnirAdaptive')?.currentLoopMode(agent.id),
 

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from support.processes import wait_until
-from support.proving import Case
+from support.proving import Case, complete_goal
 from support.sessions import endings
 
 from gungnir_loop.prove.state import On
@@ -83,12 +83,8 @@ def test_a_subagent_is_awaited_and_its_requests_count(case):
 
 
 def test_goal_rounds_are_watched_to_the_last_with_no_refusal_between(case):
-    def complete(request):
-        goal_id = re.findall(r'"id":"(goal-[^"]+)"', request.text)[-1]
-        return call("update_goal", goal_id=goal_id, revision=1, action="complete")
-
     goal = call("create_goal", objective="Build it")
-    rounds = [say("Round one is planned."), bash("touch result"), complete, say("Built.")]
+    rounds = [say("Round one is planned."), bash("touch result"), complete_goal, say("Built.")]
     assert case.run(BUILT, goal, say("I will go on."), *rounds).outcome == "proven"
     assert (endings(case.log), case.notices) == (["completed"] * 3, [])
     assert case.state.answer == "Built."

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import re
 import shlex
 import sys
 from typing import NamedTuple
 
 import pytest
 from support.processes import is_gone, wait_until
-from support.proving import put
+from support.proving import complete_goal, put
 from support.sessions import endings, results
 
 from gungnir_loop.prove.state import On
@@ -37,11 +36,6 @@ JUNIT = '[[check]]\nrun = "sh runner.sh"\njunit = "out.xml"\n'
 ALL_PASS = bash("sed -i s/fail/pass/ cases.txt")
 SHA = hashlib.sha256(b"42\n").hexdigest()
 SCHEMA = {"type": "object", "required": ["total"], "properties": {"total": {"type": "integer"}}}
-
-
-def complete_goal(request):
-    goal_id = re.findall(r'"id":"(goal-[^"]+)"', request.text)[-1]
-    return call("update_goal", goal_id=goal_id, revision=1, action="complete")
 
 
 GOAL = call("create_goal", objective="Find the answer")

@@ -10,12 +10,12 @@ import pytest
 from deepseek_harness import DeepSeekHarness
 from support.acp_client import acp_client
 from support.processes import sidecars, started, wait_until
-from support.proving import Case, console, put, recorded, run_json
+from support.proving import Case, complete_goal, console, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
 from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.prove.state import On, run_stream
-from gungnir_loop.testing import Reply, bash, say
+from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
 FIX = bash("touch fixed")
@@ -154,7 +154,7 @@ def test_a_host_side_adaptive_service_routes_in_place_of_ours_and_the_gate_still
         export const apply = (ctx) => void ctx.provide('gungnirAdaptive', {
           currentLoopMode: () => 'EXECUTE',
           routerInputs: () => ({ hasActiveSpec: true, hasCommittedAction: true,
-            claimRecordedThisRound: true, machineVerifiableOutstanding: true }),
+            claimRecordedThisRound: true, machineVerifiableOutstanding: true, theirs: 1 }),
         })"""
     put(host.root, {"adaptive.mjs": plugin})
     host.patch({"insert": [{"id": "their-adaptive", "name": str(host.root / "adaptive.mjs")}]})
@@ -168,7 +168,9 @@ def test_a_host_side_adaptive_service_routes_in_place_of_ours_and_the_gate_still
             "VERIFY",
             "VERIFY",
         )
-        assert case.run('[[check]]\nrun = "false"', DONE, DONE).outcome == "unproven"
+        steps = [call("create_goal", objective="Fix it"), complete_goal, DONE]
+        assert case.run('[[check]]\nrun = "false"', *steps).outcome == "unproven"
+        assert case.notices == ["refusal"]
 
 
 def test_a_full_disk_is_loud_lets_the_turn_finish_and_ends_as_an_error(host, model, tmp_path):

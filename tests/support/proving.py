@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import itertools
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from support.sessions import text_of
 from gungnir_loop.dsh.session_log import SessionLog
 from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.prove.state import On, run_stream
+from gungnir_loop.testing import call
 
 GUNGNIR = [sys.executable, "-P", "-m", "gungnir_loop"]
 
@@ -24,6 +26,11 @@ def put(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content, encoding="utf-8")
+
+
+def complete_goal(request):
+    goal_id = re.findall(r'"id":"(goal-[^"]+)"', request.text)[-1]
+    return call("update_goal", goal_id=goal_id, revision=1, action="complete")
 
 
 def run_json(host, *arguments):

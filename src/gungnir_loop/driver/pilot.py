@@ -24,7 +24,9 @@ class Pilot:
         return await self._route()
 
     async def _reroute(self) -> None:
-        await self._route()
+        # A host-side service knows nothing of our claims, and a claim may come in mid-batch.
+        if not self._host.opening.host_adaptive:
+            await self._route()
 
     async def _route(self) -> Boundary:
         host, supervisor, opening = self._host, self.supervisor, self._host.opening
@@ -65,5 +67,5 @@ class Pilot:
 
     async def _inputs(self) -> RouterInputs:
         if self._host.opening.host_adaptive:
-            return await self._host.ask_unless_halted(ROUTER_INPUTS) or RouterInputs()
+            return await self._host.ask(ROUTER_INPUTS)
         return self.supervisor.router_inputs() if self.supervisor else RouterInputs()
