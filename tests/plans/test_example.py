@@ -60,7 +60,7 @@ def test_the_example_goes_from_propose_to_archive_in_the_sandbox(host, model):
     assert gate["claim"] == "these stages are done: survey, trial, build"
     assert gate["claimant"] == sessions
     assert gate["verifier"] not in [*sessions, None]
-    assert len(gate["required_evidence"]) == 4
+    assert gate["required_evidence"][3:] == ["build: tests", "protected paths"]
     assert gate["open_items"] == ["finding F1 on stage trial (1 minor): Assumes two decimals"]
     assert project.json("status")["ready_to_hand_over"]
 

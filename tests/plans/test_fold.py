@@ -9,28 +9,27 @@ from hypothesis import strategies as st
 from support.plans import KINDS, research, settlement, stage
 
 from gungnir_loop import plans
-from gungnir_loop.plans import documents, final_gate, seals
+from gungnir_loop.plans import documents, final_gate
 from gungnir_loop.plans.fold import On, fold
 from gungnir_loop.plans.folder import Folder
 from gungnir_loop.plans.plan_file import parse_plan
 from gungnir_loop.plans.standing import standing
-from gungnir_loop.plans.state import PlanState, Review, Sealed, TryResult
-from gungnir_loop.prove.contract import Contract
+from gungnir_loop.plans.state import PlanState, Review, TryResult
 from gungnir_loop.prove.ledger import Event, Ledger, Rejected
 from gungnir_loop.results import RunResult, Verdict
 
 TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
 PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
-LOCK = Event(On.LOCKED, {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT})
+LOCK = Event(
+    On.LOCKED, {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT, "protected": {}}
+)
 SESSION = Event(On.SESSION, {"session": "s"})
 EXPLAINED = {"accepted": True, "reviewer": "r", "cause": "c", "impact": "i", "decision": "d"}
 REPLAN = Event(On.DEVIATION, {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False})
 
 
 def begun(name):
-    return Event(
-        On.BEGUN, {"stage": name, "seal": {"ignore_rules": {}, "files": {}}, "options": []}
-    )
+    return Event(On.BEGUN, {"stage": name, "seals": {name: {}}, "options": []})
 
 
 def tried(name, result, status=None):
@@ -62,6 +61,7 @@ def folded(events):
 
 ALL_DONE = [LOCK, *tried("a", "passed"), reviewed("a", True), *tried("b", "passed")]
 PASSING = verified(folded(ALL_DONE), "pass")
+ALTERED = {**PASSING.data["gate"], "altered": "tests/a was changed"}
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,7 @@ PASSING = verified(folded(ALL_DONE), "pass")
         ([*ALL_DONE, begun("b")], "not the next"),
         ([*ALL_DONE[:-3], PASSING], "does not apply yet"),
         ([*ALL_DONE, Event(On.VERIFIED, {**PASSING.data, "verdicts": {}})], "lacks the evidence"),
+        ([*ALL_DONE, Event(On.VERIFIED, {**PASSING.data, "gate": ALTERED})], "files differ"),
         ([*ALL_DONE, Event(On.ARCHIVED, {"abandoned": False})], "not proven"),
         ([LOCK, Event(On.ARCHIVED, {"abandoned": True}), begun("a")], "is archived"),
     ],
@@ -122,26 +123,11 @@ def test_no_history_proves_a_plan_without_evidence_or_leaves_it_with_no_way_on(s
             assert not any(finding.blocks for finding in state.findings)
 
 
-def test_a_new_scope_keeps_the_old_seal_where_both_forbid_a_change(project):
-    for name in ("tests/a", "src/a", "docs/a"):
-        project.put(name, "before")
-    state, folder = project.plan(stage("a")).recorded().state, Folder(project.root, "move")
-    old, new = Contract(scope=("src/**",)), Contract(scope=("docs/**",))
-    first = seals.seal_for(state, old, folder)
-    for name in ("tests/a", "tests/added", "src/a", ".gitignore"):
-        project.put(name, "tests")
-    second = seals.seal_for(attrs.evolve(state, sealed=Sealed(seal=first, bounds=old)), new, folder)
-    assert set(first.files) == {"tests/a", "docs/a"}
-    assert set(second.files) == {"tests/a", "src/a"}
-    assert second.files["tests/a"] == first.files["tests/a"]
-    assert second.ignore_rules == first.ignore_rules
-
-
 def test_only_accept_changes_lets_go_of_the_seal(project):
     project.plan(stage("a")).recorded("failed").review(None, "pass", "--cause", "Once more")
-    assert project.state.sealed is not None
+    assert "a" in project.state.seals
     project.review(None, "pass", "--cause", "I mended a test", "--accept-changes")
-    assert project.state.sealed is None
+    assert project.state.seals == {}
 
 
 def test_a_plan_is_found_by_its_workspace_and_id(project, host):

@@ -94,7 +94,7 @@ def test_a_session_that_passed_just_before_a_kill_counts_though_nobody_heard_of_
 ):
     seal = {"ignore_rules": {}, "files": {}}
     with project.plan(stage("one")).desk() as desk:
-        desk.record(fold.On.BEGUN, stage="one", seal=seal, options=[])
+        desk.record(fold.On.BEGUN, stage="one", seals={"one": {}}, options=[])
         session = run_stream(desk.ledger, "unheard")
         lock_data = {"contract": desk.state.plan.stage("one").contract.to_json(), "seal": seal}
         where = {"workspace": str(project.root), "task": f"plan move, stage one, {task}"}
@@ -155,7 +155,7 @@ def test_a_kill_launders_nothing_and_the_next_run_waits_for_the_old_host(
 
     project.edit("steps = 4", "steps = 5")
     project.review(None, "pass", "--cause", "It needs more room")
-    assert project.state.sealed is not None
+    assert "one" in project.state.seals
     assert project.json("status")["next_command"] == "gungnir plan run move"
 
 

@@ -151,7 +151,8 @@ def test_a_plan_with_this_one_fault_is_refused_with_it(project, content, fault):
     ],
 )
 def test_only_an_implementation_may_have_the_implementation_in_its_scope(project, scope, sound):
-    project.plan(research("survey", f'scope = ["{scope}"]'), stage("port", 'scope = ["src/"]'))
+    survey = research("survey", f'scope = ["{scope}"]', check='run = "true"')
+    project.plan(survey, stage("port", 'scope = ["src/"]', check='file = "src/a"'))
     assert ("may not implement, yet" in project.do("check", exits=2 * (not sound)).stderr) != sound
 
 
@@ -174,6 +175,30 @@ def test_a_command_is_missing_only_if_it_surely_cannot_be_found(project, command
     project.put("tools/here.sh", "")
     project.plan(research("survey", check=f'run = "{command}"'))
     assert ("was not found" in project.do("check", exits=2 * missing).stderr) == missing
+
+
+@pytest.mark.parametrize(
+    ("check", "hopeless"),
+    [
+        ('file = "docs/lost.md"', True),
+        ('file = "src/of-a-later-stage"', True),
+        ('file = "docs/lost.md"\nabsent = true', False),
+        ('file = "./docs/here.md"', False),
+        ('file = "notes/own"', False),
+        ('file = "spike/of-an-earlier-stage"', False),
+        ('file = "docs/build/ignored"', False),
+    ],
+)
+def test_a_required_file_that_no_stage_so_far_may_write_is_a_fault(project, check, hopeless):
+    project.put("docs/here.md", "")
+    project.put("docs/.gitignore", "build/")
+    project.plan(
+        research("first", 'scope = ["spike/"]', check='run = "true"'),
+        research("survey", check=check),
+        stage("port"),
+    )
+    said = project.do("check", exits=2 * hopeless).stderr
+    assert ("is missing, and no stage up to this one may write it" in said) == hopeless
 
 
 def test_a_plan_saved_on_windows_is_the_same_plan_and_no_edit(project):

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from gungnir_loop import plans
 from gungnir_loop.cli import main
-from gungnir_loop.plans import final_gate, rules
+from gungnir_loop.plans import final_gate, rules, seals
 from gungnir_loop.plans.desk import check_kinds, opened
 from gungnir_loop.plans.fold import On
 from gungnir_loop.plans.folder import Folder
@@ -91,8 +91,10 @@ class Project:
         with opened(folder, self.host.home, KINDS) as desk:
             if desk.state.locked is None:
                 text = read_text(folder)
-                plan = parse_plan(text, folder, KINDS).to_json()
-                desk.record(On.LOCKED, id=self.name, workspace=str(self.root), plan=plan, text=text)
+                plan = parse_plan(text, folder, KINDS)
+                protected = attrs.asdict(seals.for_plan(None, plan, folder))
+                where = {"id": self.name, "workspace": str(self.root)}
+                desk.record(On.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected)
             yield desk
             desk.write_files()
 
@@ -101,8 +103,8 @@ class Project:
         with self.desk() as desk:
             for result in results:
                 next_stage = rules.next_stage(desk.state)
-                seal = {"ignore_rules": {}, "files": {}}
-                desk.record(On.BEGUN, stage=next_stage.id, seal=seal, options=[])
+                changed = seals.before_try(desk.state, next_stage, desk.folder, set()).changed
+                desk.record(On.BEGUN, stage=next_stage.id, seals=changed, options=[])
                 desk.record(On.SESSION, session=f"session-{len(desk.state.tries)}")
                 status = "pass" if result == "passed" else "fail"
                 desk.record(On.SETTLED, **settlement(next_stage, result, status, answer))

@@ -109,6 +109,8 @@ def verify(folder: Folder, stage: str | None, as_json: bool) -> None:
     if not as_json:
         for name, result in [*gate.stages.items(), ("the final gate", gate.result)]:
             click.echo(f"{coloured(result, 14)} {name}")
+        if gate.altered is not None:
+            click.echo(printable(f"Protected files differ: {gate.altered}"))
         click.echo()
     show(Overview(desk.state, standing(desk.state)), as_json, gate=attrs.asdict(gate))
     passed = (gate.stages[stage] if stage else gate.result) is GateResult.PASS

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import attrs
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.plans import review_rules, rules
+from gungnir_loop.plans import review_rules, rules, seals
 from gungnir_loop.plans.desk import Desk
 from gungnir_loop.plans.fold import On
 from gungnir_loop.plans.folder import PLAN_FILE
+from gungnir_loop.plans.ignoring import REJECTED_PLAN
 from gungnir_loop.plans.plan import Plan
 from gungnir_loop.plans.plan_file import parse_plan, read_text
-from gungnir_loop.plans.seals import REJECTED_PLAN
 from gungnir_loop.plans.standing import describe_edit, standing
 from gungnir_loop.plans.state import Deviation, PlanState, Review
 from gungnir_loop.prove.tables import MAX_FILE_BYTES
@@ -47,12 +47,14 @@ def accept_plan(desk: Desk, said: Deviation, accept_changes: bool) -> None:
     plan = parse_plan(text, desk.folder, desk.kinds)
     impact = _impact(desk.state, plan) + ["changed files are accepted as they are"] * accept_changes
     deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
+    protected = seals.for_plan(None if accept_changes else desk.state, plan, desk.folder)
     desk.record(
         On.DEVIATION,
         deviation=deviation,
         plan=plan.to_json(),
         text=text,
         accept_changes=accept_changes,
+        protected=attrs.asdict(protected),
     )
 
 

@@ -33,7 +33,7 @@ def find_edit(
 ) -> Edit | None:
     """Meaning counts: comments, spacing and line ends do not."""
     try:
-        written = parse_plan(read_text(folder), folder, kinds, find_commands=False)
+        written = parse_plan(read_text(folder), folder, kinds, find_missing=False)
     except UsageError as error:
         fault = str(error).partition("\n")[0].removeprefix(f"{folder.prefix}{PLAN_FILE}: ")
         edit = Edit(stages=(), fault=one_line(fault, 300))

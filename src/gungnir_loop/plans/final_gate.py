@@ -10,7 +10,7 @@ from gungnir_loop.plans.plan import Stage
 from gungnir_loop.plans.seals import with_baseline
 from gungnir_loop.plans.standing import describe_edit, describe_finding
 from gungnir_loop.plans.state import Gate, GateResult, PlanState
-from gungnir_loop.prove.contract import Check, Contract
+from gungnir_loop.prove.contract import PROTECT_VERDICT, Check, Contract
 from gungnir_loop.results import RunResult, Verdict
 from gungnir_loop.text import one_line
 
@@ -25,12 +25,14 @@ def stages_to_check(state: PlanState, stage_id: str | None) -> list[Stage]:
 
 
 def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
+    unfinished = [stage.contract.protect for stage in stages if stage.id in state.seals]
     checks = tuple(
-        attrs.evolve(with_baseline(state, check), name=_full_name(stage, check))
+        attrs.evolve(with_baseline(state, stage, check), name=_full_name(stage, check))
         for stage in stages
         for check in stage.repeatable_checks
     )
-    return Contract(goal=state.plan.goal, checks=checks)
+    protect = unfinished[0] if len(stages) == 1 and unfinished else state.plan.protect
+    return Contract(goal=state.plan.goal, checks=checks, protect=protect)
 
 
 def judge(
@@ -39,6 +41,10 @@ def judge(
     """The record, and each stage's verdicts."""
     given = {verdict.name: verdict for verdict in (result.checks if result else ())}
     doubts = [verdict for verdict in given.values() if verdict.kind == "workspace"]
+    guarded = [PROTECT_VERDICT] * bool(result and contract(state, stages).protect)
+    breach = given.get(PROTECT_VERDICT)
+    altered = breach.summary if breach and breach.status is Status.FAIL else None
+    untouched = all(name in given and given[name].status is Status.PASS for name in guarded)
     results = dict.fromkeys(state.progress, GateResult.NOT_APPLICABLE)
     verdicts = {}
     for stage in stages:
@@ -50,9 +56,13 @@ def judge(
         verdicts[stage.id] = (*own, *doubts)
         needed = [check.name for check in stage.repeatable_checks]
         results[stage.id] = gate_result(verdicts[stage.id], needed)
+    if altered is not None:
+        results |= dict.fromkeys(verdicts, GateResult.NEEDS_FIX)
 
-    overall = GateResult.NEEDS_FIX if GateResult.NEEDS_FIX in results.values() else GateResult.PASS
+    backed = untouched and GateResult.NEEDS_FIX not in results.values()
+    overall = GateResult.PASS if backed else GateResult.NEEDS_FIX
     required = [_full_name(stage, check) for stage in stages for check in stage.repeatable_checks]
+    required += guarded
     open_items = [
         f"{name} ({one_line(given[name].summary, 200) if name in given else 'no evidence'})"
         for name in required + [doubt.name for doubt in doubts]
@@ -70,6 +80,7 @@ def judge(
         claimant=[state.sessions(name)[-1] for name in claimed],
         verifier=result.session if result else None,
         open_items=open_items,
+        altered=altered,
     )
     return gate, verdicts
 

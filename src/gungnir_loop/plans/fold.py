@@ -23,8 +23,7 @@ from gungnir_loop.plans.state import (
     TryResult,
 )
 from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.ledger import Event, Ledger, Rejected, Stream
-from gungnir_loop.prove.state import Seal
+from gungnir_loop.prove.ledger import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.results import Usage, Verdict
 
 
@@ -63,23 +62,15 @@ def load_all(ledger: Ledger) -> list[PlanState]:
 
 
 def fold(state: PlanState, event: Event) -> PlanState:
-    try:
-        _require(event.type in _RULES, "its type is unknown")
-        _require(state.locked is not None or event.type == On.LOCKED, "no plan is locked")
-        _require(not state.archived, "the plan is archived")
+    with rejecting(event):
+        require(event.type in _RULES, "its type is unknown")
+        require(state.locked is not None or event.type == On.LOCKED, "no plan is locked")
+        require(not state.archived, "the plan is archived")
         ends_a_try = event.type in (On.SESSION, On.SETTLED)
         in_turn = event.type == On.EDITED or ends_a_try == (state.open_try is not None)
-        _require(in_turn, "it is out of turn")
+        require(in_turn, "it is out of turn")
         data = {**event.data, "time": event.time}
         return evolve(_RULES[event.type](state, data), events=state.events + 1)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        why = error if type(error) is ValueError else repr(error)
-        raise Rejected(f"the event {event.type} is rejected: {why}") from error
-
-
-def _require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
 
 
 def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
@@ -88,9 +79,9 @@ def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
 
 
 def _locked(state: PlanState, data: Any) -> PlanState:
-    _require(not state.tries, "a model has worked on the plan, so a change takes a review")
+    require(not state.tries, "a model has worked on the plan, so a change takes a review")
     plan = Plan.from_json(data["plan"])
-    _require(bool(plan.stages), "it has no stage")
+    require(bool(plan.stages), "it has no stage")
     progress = {stage.id: Progress() for stage in plan.stages}
     return PlanState(
         id=data["id"],
@@ -98,6 +89,7 @@ def _locked(state: PlanState, data: Any) -> PlanState:
         locked=plan,
         text=data["text"],
         progress=progress,
+        protected=Sealed(**data["protected"]),
     )
 
 
@@ -105,28 +97,28 @@ def _begun(state: PlanState, data: Any) -> PlanState:
     stage = rules.next_stage(state)
     if stage is None or stage.id != data["stage"]:
         raise ValueError("that stage is not the next")
-    _require(rules.replan_reason(state) is None, "the plan needs a replan")
-    _require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
-    sealed = state.sealed
-    if data["seal"] is not None:
-        sealed = Sealed(seal=Seal(**data["seal"]), bounds=stage.contract)
-    _require(sealed is not None, "the workspace is not sealed")
+    require(rules.replan_reason(state) is None, "the plan needs a replan")
+    require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
+    seals = {name: Sealed(**sealed) for name, sealed in data["seals"].items()}
+    require(stage.id in seals or stage.id in state.seals, "the workspace is not sealed")
     number = len(state.tries_of(stage.id)) + 1
-    begun = Try(stage=stage.id, number=number, started=data["time"], sealed=sealed)
+    begun = Try(stage=stage.id, number=number, started=data["time"], seals=seals)
     return evolve(state, tries=(*state.tries, begun), options=tuple(data["options"]), trouble=None)
 
 
 def _session(state: PlanState, data: Any) -> PlanState:
     *earlier, current = state.tries
-    _require(current.session is None, "the try has its session")
+    require(current.session is None, "the try has its session")
     before = state.progress[current.stage]
     retries = before.retries + (before.setback or before.broken)
     afresh = Progress(retries=retries, blocks=before.blocks, evidence=before.evidence)
+    # This try's seal has taken over from those of stages that a replan removed.
+    seals = {name: sealed for name, sealed in state.seals.items() if name in state.progress}
     return evolve(
         state,
-        tries=(*earlier, evolve(current, session=data["session"], sealed=None)),
+        tries=(*earlier, evolve(current, session=data["session"], seals={})),
         progress={**state.progress, current.stage: afresh},
-        sealed=current.sealed,
+        seals={**seals, **current.seals},
         final_gate=None,
         whole_reviewed=False,
     )
@@ -142,7 +134,7 @@ def _settled(state: PlanState, data: Any) -> PlanState:
     *earlier, current = state.tries
     result, stage = TryResult(data["result"]), current.stage
     if current.session is None:  # no model ran, so there is nothing to count or keep
-        _require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
+        require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
         trouble = data["reason"] if result is TryResult.ERROR else None
         return evolve(state, tries=tuple(earlier), trouble=trouble)
     verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
@@ -155,13 +147,14 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         usage=Usage(**data["usage"]),
         heartbeat=data["heartbeat"],
     )
-    baselines = {**data["baselines"], **state.baselines}
+    baselines = {**state.baselines, stage: {**data["baselines"], **state.baselines.get(stage, {})}}
     state = evolve(state, tries=(*earlier, settled), baselines=baselines)
     state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
     match result:
         case TryResult.PASSED:
-            _require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
-            return evolve(_with_progress(state, stage, passed=True), sealed=None)
+            require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
+            seals = {name: sealed for name, sealed in state.seals.items() if name != stage}
+            return evolve(_with_progress(state, stage, passed=True), seals=seals)
         case TryResult.FAILED:
             return _with_progress(state, stage, setback=True)
         case TryResult.BLOCKED:
@@ -181,7 +174,7 @@ def _edited(state: PlanState, data: Any) -> PlanState:
 
 def _deviation(state: PlanState, data: Any) -> PlanState:
     deviation = Deviation(**data["deviation"])
-    _require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
+    require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
     state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
     if not deviation.accepted:
         return state
@@ -200,14 +193,19 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
         each if each.review.stage in (None, *progress) else evolve(each, open=False)
         for each in state.findings
     )
+    # The first stage that a replan adds goes on from the unfinished work of one that it removes.
+    added = [name for name in progress if name not in state.progress]
+    removed = [name for name in state.seals if name not in progress]
+    heirs = {new: state.baselines.get(old, {}) for new, old in zip(added, removed, strict=False)}
     return evolve(
         state,
         locked=plan,
         text=data["text"],
         progress=progress,
         findings=findings,
-        sealed=None if data["accept_changes"] else state.sealed,
-        baselines={} if data["accept_changes"] else state.baselines,
+        protected=Sealed(**data["protected"]),
+        seals={} if data["accept_changes"] else state.seals,
+        baselines={} if data["accept_changes"] else {**state.baselines, **heirs},
         replan=None,
         new_classes_running=0,
         whole_reviewed=False,
@@ -226,16 +224,19 @@ def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
 def _verified(state: PlanState, data: Any) -> PlanState:
     results = {name: GateResult(result) for name, result in data["gate"]["stages"].items()}
     gate = Gate(**{**data["gate"], "stages": results})
+    if gate.altered is not None:  # no news of any stage's work, and no model's to mend
+        require(GateResult.PASS not in (gate.result, *results.values()), "protected files differ")
+        return evolve(state, final_gate=gate if gate.result is GateResult.NEEDS_FIX else None)
     for stage in state.plan.stages:
         verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"].get(stage.id, ()))
         before, result = state.progress[stage.id], results[stage.id]
         if result is GateResult.NOT_APPLICABLE:
             unchecked = bool(stage.repeatable_checks) and gate.result is GateResult.PASS
-            _require(not unchecked, f"stage {stage.id} was not checked")
+            require(not unchecked, f"stage {stage.id} was not checked")
             continue
         needed = [check.name for check in stage.repeatable_checks]
-        _require(result is gate_result(verdicts, needed), f"stage {stage.id} lacks the evidence")
-        _require(result is GateResult.PASS or gate.result is not GateResult.PASS, "a stage failed")
+        require(result is gate_result(verdicts, needed), f"stage {stage.id} lacks the evidence")
+        require(result is GateResult.PASS or gate.result is not GateResult.PASS, "a stage failed")
         # A check that could not run is not the model's to mend, and is no news of the work.
         failed = any(verdict.status is Status.FAIL for verdict in verdicts)
         broken = before.passed and result is not GateResult.PASS and (failed or before.broken)
@@ -243,12 +244,12 @@ def _verified(state: PlanState, data: Any) -> PlanState:
         state = _with_progress(state, stage.id, broken=broken, evidence=tuple(latest.values()))
     if gate.result is GateResult.NOT_APPLICABLE:
         return state if state.all_done else evolve(state, final_gate=None)
-    _require(state.final_gate_applies, "the final gate does not apply yet")
+    require(state.final_gate_applies, "the final gate does not apply yet")
     return evolve(state, final_gate=gate)
 
 
 def _archived(state: PlanState, data: Any) -> PlanState:
-    _require(state.proven or data["abandoned"], "the plan is not proven")
+    require(state.proven or data["abandoned"], "the plan is not proven")
     return evolve(state, archived=True)
 
 

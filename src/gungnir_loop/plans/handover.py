@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import attrs
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.plans import documents, seals
+from gungnir_loop.plans import documents, ignoring
 from gungnir_loop.plans.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.plan import Retention, Stage
 from gungnir_loop.plans.state import PlanState, Try, TryResult
@@ -19,7 +19,7 @@ RETROSPECTIVE = "retrospective.md"
 def write(state: PlanState, folder: Folder) -> None:
     """Call it only under the plan's lock: it takes any draft for the remains of a kill."""
     files = _files(state)
-    leftovers = [DRAFTS, seals.CHECKPOINTS] if state.archived else [DRAFTS]
+    leftovers = [DRAFTS, ignoring.CHECKPOINTS] if state.archived else [DRAFTS]
     for name, content in files.items():
         folder.write(name, content)
     for name in folder.names():
@@ -49,10 +49,10 @@ def _files(state: PlanState) -> dict[str, bytes]:
         for tries in kept.values()
         for name, entry in tries.items()
     } | {
-        seals.SESSION_STATE: documents.session_state(state),
-        seals.NEXT_ACTIONS: documents.next_actions(state),
-        seals.RISK_LEDGER: documents.risk_ledger(state),
-        seals.RESUME_PROMPT: documents.resume_prompt(state),
+        ignoring.SESSION_STATE: documents.session_state(state),
+        ignoring.NEXT_ACTIONS: documents.next_actions(state),
+        ignoring.RISK_LEDGER: documents.risk_ledger(state),
+        ignoring.RESUME_PROMPT: documents.resume_prompt(state),
     }
     if state.archived:
         retention = [
@@ -61,7 +61,7 @@ def _files(state: PlanState) -> dict[str, bytes]:
         ]
         pages[RETROSPECTIVE] = documents.retrospective(state, retention)
     files = {name: text.encode() for name, text in pages.items()}
-    return files | {seals.ATTESTATION: _attestation(state, files)}
+    return files | {ignoring.ATTESTATION: _attestation(state, files)}
 
 
 def _kept(state: PlanState, stage: Stage) -> dict[str, Try]:

@@ -90,6 +90,7 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
         if state is None or not (state.tries or state.archived or running):
             plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
             data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}
+            data["protected"] = {}
             last, draft = state or PlanState(), fold(PlanState(), Event(On.LOCKED, data))
             state = attrs.evolve(draft, trouble=last.trouble, options=last.options)
             return Overview(state, standing(state), None)

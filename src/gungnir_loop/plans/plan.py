@@ -83,6 +83,8 @@ class Plan:
     goal: str
     owner: str
     retries: int
+    protect: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    """What no stage may change."""
     lifecycle: Mapping[str, list[str]] | None
     stages: tuple[Stage, ...]
 

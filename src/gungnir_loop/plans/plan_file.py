@@ -13,8 +13,8 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import UsageError
 from gungnir_loop.plans import soundness
 from gungnir_loop.plans.folder import PLAN_FILE, Folder, parse_name
+from gungnir_loop.plans.ignoring import exactly
 from gungnir_loop.plans.plan import Kind, Plan, Retention, Stage
-from gungnir_loop.plans.seals import exactly
 from gungnir_loop.prove.contract import Check, Contract
 from gungnir_loop.prove.contract_file import read_contract, with_distinct_names
 from gungnir_loop.prove.patterns import parse_path, parse_pattern
@@ -45,7 +45,7 @@ def read_text(folder: Folder) -> str:
 
 
 def parse_plan(
-    text: str, folder: Folder, kinds: Sequence[CheckKind], *, find_commands: bool = True
+    text: str, folder: Folder, kinds: Sequence[CheckKind], *, find_missing: bool = True
 ) -> Plan:
     source = folder.prefix + PLAN_FILE
     table = Table(parse_toml(text, source))
@@ -56,8 +56,9 @@ def parse_plan(
     plan = _Reader(folder, kinds).plan(table)
     table.refuse_unknown_keys()
     table.faults += soundness.order_faults(plan) + soundness.permission_faults(plan)
-    if find_commands:
+    if find_missing:
         table.faults += soundness.missing_commands(plan, folder.workspace)
+        table.faults += soundness.missing_files(plan, folder.workspace)
     table.raise_faults(source)
     return Plan.from_json(json.loads(json.dumps(plan.to_json())))  # as the ledger will give it back
 
@@ -83,10 +84,13 @@ class _Reader:
         for each in tables:
             closes = each is tables[-1] and bool(table.data.get("check"))
             stages.append(self._stage(each, shared, owner, stages, closes))
+        own = [each for stage in stages for each in stage.contract.protect[len(shared.protect) :]]
+        lifted = [pattern for pattern in own if shared.protect and pattern.startswith("!")]
         return Plan(
             goal=shared.goal or "",
             owner=owner,
             retries=DEFAULT_RETRIES if retries is None else retries,
+            protect=(*shared.protect, *lifted),
             lifecycle=_lifecycle(table),
             stages=tuple(stages),
         )

@@ -14,9 +14,9 @@ _TO_DO = (StageStatus.PENDING, StageStatus.UNFINISHED, StageStatus.NEEDS_FIX)
 
 
 def next_stage(state: PlanState) -> Stage | None:
-    """Work that has not passed goes on first: another stage's changes would count against it."""
+    """Work that has not passed goes on first, while it is fresh in the workspace."""
     to_do = state.stages_with(*_TO_DO)
-    if state.sealed is not None:
+    if state.tries and state.tries[-1].stage in state.seals:
         for stage in to_do:
             if stage.id == state.tries[-1].stage and _is_ready(state, stage):
                 return stage

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from gungnir_loop.errors import GungnirError, UsageError
-from gungnir_loop.plans import documents, final_gate, rules, seals, sessions
+from gungnir_loop.plans import documents, final_gate, ignoring, rules, seals, sessions
 from gungnir_loop.plans.desk import Desk
 from gungnir_loop.plans.fold import On
 from gungnir_loop.plans.plan import Stage
@@ -27,6 +27,11 @@ class Runner:
     """Hears each session, and a `stage` event before it."""
     cancelled: bool = attrs.field(default=False, init=False)
     _attempt: Attempt | None = attrs.field(default=None, init=False)
+    _logs: set[str] = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        # Before any model works: it could move the log onto a path that it may not change.
+        self._logs = ignoring.logs(self.desk.folder.workspace)
 
     def cancel(self) -> None:
         """Safe in a signal handler."""
@@ -55,9 +60,12 @@ class Runner:
             raise UsageError(f"there is no stage {stage_id!r}; use {', '.join(state.progress)}")
         stages = final_gate.stages_to_check(state, stage_id)
         result = None
-        if stages:
-            self.listener({"type": "stage", "text": "checks of " + ", ".join(s.id for s in stages)})
-            order = Order(contract=final_gate.contract(state, stages), verify_only=True)
+        contract = final_gate.contract(state, stages)
+        if contract.verdict_names:
+            subject = ", ".join(stage.id for stage in stages) or "the protected paths"
+            self.listener({"type": "stage", "text": f"checks of {subject}"})
+            seal = seals.for_checks(state, contract, desk.folder, self._logs)
+            order = Order(contract=contract, seal=seal, verify_only=True)
             result = self._session(f"plan {state.id}, verify", order, self.listener)
             if result.outcome is Outcome.CANCELLED:
                 return None
@@ -75,22 +83,25 @@ class Runner:
         text = read_text(folder)
         plan = parse_plan(text, folder, desk.kinds)
         take_seal(Contract(), folder.workspace, desk.home)  # refuses a workspace that is unfit
-        workspace = str(folder.workspace)
         desk.record(
-            On.LOCKED, id=folder.plan_id, workspace=workspace, plan=plan.to_json(), text=text
+            On.LOCKED,
+            id=folder.plan_id,
+            workspace=str(folder.workspace),
+            plan=plan.to_json(),
+            text=text,
+            protected=attrs.asdict(seals.for_plan(None, plan, folder)),
         )
 
     def _try(self, stage: Stage) -> bool:
         """False if no other try is to follow unasked."""
         desk, state = self.desk, self.desk.state
-        seal = seals.seal_for(state, stage.contract, desk.folder)
-        held = state.sealed and (state.sealed.seal, state.sealed.bounds)
-        new_seal = None if held == (seal, stage.contract) else seal._asdict()
-        desk.record(On.BEGUN, stage=stage.id, seal=new_seal, options=self._options())
+        seal, scope, changed = seals.before_try(state, stage, desk.folder, self._logs)
+        desk.record(On.BEGUN, stage=stage.id, seals=changed, options=self._options())
         desk.write_files()
         contract = attrs.evolve(
             stage.contract,
-            checks=tuple(seals.with_baseline(state, check) for check in stage.contract.checks),
+            checks=tuple(seals.with_baseline(state, stage, c) for c in stage.contract.checks),
+            scope=scope,
             limits=rules.limits_left(state, stage),
         )
 

@@ -1,71 +1,128 @@
-"""The state of the workspace that a stage's changes are measured against, over all its tries."""
+"""The states of the workspace that changes are measured against. Taking one blocks."""
 
 import json
-import re
-from pathlib import PurePosixPath
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
-from gungnir_loop.plans.folder import DRAFTS, PLAN_FILE, Folder
-from gungnir_loop.plans.plan import Plan
-from gungnir_loop.plans.state import PlanState
+from gungnir_loop.plans import ignoring
+from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.ignoring import Rules
+from gungnir_loop.plans.plan import Plan, Stage
+from gungnir_loop.plans.state import PlanState, Sealed
 from gungnir_loop.prove.contract import Check, Contract
-from gungnir_loop.prove.patterns import Bounds
+from gungnir_loop.prove.patterns import matcher
 from gungnir_loop.prove.state import Seal
-from gungnir_loop.prove.workspace import Workspace, digest_of
-
-CHECKPOINTS = "checkpoint-*.md"
-SESSION_STATE = "session-state.md"
-NEXT_ACTIONS = "next-actions.md"
-RISK_LEDGER = "risk-ledger.md"
-RESUME_PROMPT = "resume-prompt.md"
-ATTESTATION = "attestation.json"
-REJECTED_PLAN = "plan.rejected.toml"
-_NOT_WORK = (
-    *(PLAN_FILE, REJECTED_PLAN, DRAFTS, CHECKPOINTS),
-    *(SESSION_STATE, NEXT_ACTIONS, RISK_LEDGER, RESUME_PROMPT, ATTESTATION),
-)
+from gungnir_loop.prove.workspace import Snapshot, Workspace, differences, digest_of
 
 
-def exactly(path: str) -> str:
-    """The pattern for this one path."""
-    return "/" + re.sub(r"[\[\]*?]", r"\\\g<0>", str(PurePosixPath(path)))
+class _Held(NamedTuple):
+    """An earlier state, which stands for the paths that it covers, present or not."""
+
+    covers: Callable[[str], bool]
+    files: Snapshot
 
 
-def seal_for(state: PlanState, contract: Contract, folder: Folder) -> Seal:
-    """Blocks. What was forbidden when unproven work began is still held to its state of then."""
-    earlier = state.sealed
-    if earlier is not None:
-        rules = dict(earlier.seal.ignore_rules)
-    else:
-        surveyed = Workspace(folder.workspace)
-        surveyed.survey()
-        rules = surveyed.ignore_rules
-    for prefix, pattern in _ours(state.plan, folder):
-        if pattern not in rules.get(prefix, "").splitlines():
-            rules[prefix] = f"{rules.get(prefix, '')}\n{pattern}"
-    forbids = Bounds(contract).forbids
-    forbade = Bounds(earlier.bounds).forbids if earlier else lambda _: False
-    workspace = Workspace(folder.workspace, rules, needs_content=forbids)
-    fresh = workspace.look(only=lambda path: forbids(path) and not forbade(path))
-    reports = _reports(state.plan)
-    held = earlier.seal.files if earlier else {}
-    kept = {path: held[path] for path in held if forbids(path) and path not in reports}
-    return Seal(rules, {**fresh, **kept})
+class TryTerms(NamedTuple):
+    seal: Seal
+    scope: tuple[str, ...] | None
+    changed: dict[str, dict[str, Any]]
+    """The stages' seals that differ from those in the ledger, as it stores them."""
 
 
-def _ours(plan: Plan, folder: Folder) -> list[tuple[str, str]]:
-    """Files that we or any stage's checks write. No decision is ever read from them."""
-    ours = [(folder.prefix, f"/{name}") for name in _NOT_WORK]
-    for report in sorted(_reports(plan)):
-        prefix, slash, name = report.rpartition("/")
-        ours.append((prefix + slash, exactly(name)))
-    return ours
+def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> Sealed:
+    """What the final gate holds the plan's protected files to. A new pattern starts from now."""
+    rules = earlier.protected.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
+    ours = ignoring.reports(plan)
+    rules, protects = ignoring.with_ours(rules, folder, ours), matcher(plan.protect)
+    held = _protected([earlier.protected, *earlier.seals.values()], protects) if earlier else []
+    files = _merged(_look(folder, rules, protects), held, protects, ours)
+    return Sealed(ignore_rules=rules, files=files, protect=plan.protect)
 
 
-def _reports(plan: Plan) -> set[str]:
-    checks = [check for stage in plan.stages for check in stage.contract.checks]
-    return {str(PurePosixPath(c.settings["junit"])) for c in checks if "junit" in c.settings}
+def for_checks(state: PlanState, contract: Contract, folder: Folder, logs: set[str]) -> Seal:
+    """For a rerun of checks with no model."""
+    protects = matcher(contract.protect)
+    locked = state.protected.ignore_rules
+    rules = locked if contract.protect else ignoring.present_rules(folder.workspace)
+    ours = _ours(state, contract, logs)
+    rules = ignoring.with_ours(rules, folder, ours)
+    held = _protected([state.protected, *state.seals.values()], protects)
+    return Seal(rules, _merged(_look(folder, rules, protects), held, protects, ours))
+
+
+def before_try(state: PlanState, stage: Stage, folder: Folder, logs: set[str]) -> TryTerms:
+    """What was forbidden when unproven work began is still held to its state of then."""
+    contract = stage.contract
+    removed = (sealed for name, sealed in state.seals.items() if name not in state.progress)
+    earlier = state.seals.get(stage.id) or next(removed, None)
+    found = earlier.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
+    ours = _ours(state, contract, logs)
+    rules = found = ignoring.with_ours(found, folder, ours)
+    scope = contract.scope
+    if contract.protect:
+        # No stage can hide a protected file by ignoring it. It can still excuse one from a scope.
+        rules = ignoring.with_ours(state.protected.ignore_rules, folder, ours)
+        scope = None if scope is None else (*ignoring.added_patterns(found, rules), *scope)
+    sealed = Sealed(ignore_rules=found, protect=contract.protect, scope=scope)
+    bounds = sealed.bounds
+    now = _look(folder, rules, bounds.forbids)
+    held = _protected(list(state.seals.values()), bounds.is_protected)
+    held += [_answerable(earlier, now)] if earlier else []
+    files = _merged(now, held, bounds.forbids, ours)
+    seals = {**_set_aside(state, stage, folder), stage.id: attrs.evolve(sealed, files=files)}
+    changed = {name: attrs.asdict(s) for name, s in seals.items() if s != state.seals.get(name)}
+    return TryTerms(Seal(rules, files), scope, changed)
+
+
+def _set_aside(state: PlanState, stage: Stage, folder: Folder) -> dict[str, Sealed]:
+    """The seal of unfinished work that `stage` is to interrupt, with the breaches it leaves."""
+    aside = {}
+    for name, sealed in state.seals.items():
+        if name != stage.id and name in state.progress and sealed.left is None:
+            rules = state.protected.ignore_rules if sealed.protect else sealed.ignore_rules
+            now = _look(folder, rules, sealed.bounds.forbids)
+            left = {path: now.get(path) for path in differences(sealed.files, now)}
+            aside[name] = attrs.evolve(sealed, left=left)
+    return aside
+
+
+def _answerable(sealed: Sealed, now: Snapshot) -> _Held:
+    """A stage answers for its own breaches, and not for what others changed since it worked."""
+    left, forbade = sealed.left, sealed.bounds.forbids
+    if left is None:
+        return _Held(forbade, sealed.files)
+    return _Held(lambda path: path in left and left[path] == now.get(path), sealed.files)
+
+
+def _protected(seals: Sequence[Sealed], protects: Callable[[str], bool]) -> list[_Held]:
+    def held(sealed: Sealed) -> _Held:
+        protected = matcher(sealed.protect)
+        return _Held(lambda path: protects(path) and protected(path), sealed.files)
+
+    return [held(sealed) for sealed in seals]
+
+
+def _merged(
+    now: Snapshot, held: Sequence[_Held], forbids: Callable[[str], bool], ours: set[str]
+) -> Mapping[str, str]:
+    """Each path as the first of `held` that covers it has it, or else as it is now."""
+    merged = {}
+    for path in sorted(set(now).union(*(each.files for each in held)) - ours):
+        files = next((each.files for each in held if each.covers(path)), now)
+        if path in files and forbids(path):
+            merged[path] = files[path]
+    return merged
+
+
+def _look(folder: Folder, rules: Rules, forbids: Callable[[str], bool]) -> Snapshot:
+    return Workspace(folder.workspace, rules, needs_content=forbids).look(only=forbids)
+
+
+def _ours(state: PlanState, contract: Contract, logs: set[str]) -> set[str]:
+    protects = matcher(contract.protect)
+    return ignoring.reports(state.plan) | {path for path in logs if not protects(path)}
 
 
 def baseline_key(check: Check) -> str:
@@ -74,5 +131,5 @@ def baseline_key(check: Check) -> str:
     return digest_of(json.dumps([check.kind, settings], sort_keys=True))
 
 
-def with_baseline(state: PlanState, check: Check) -> Check:
-    return attrs.evolve(check, baseline=state.baselines.get(baseline_key(check)))
+def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
+    return attrs.evolve(check, baseline=state.baselines.get(stage.id, {}).get(baseline_key(check)))

@@ -1,4 +1,4 @@
-"""The faults of a plan that no single key shows: order, permissions and missing commands."""
+"""The faults of a plan that no single key shows: order, permissions, and what is missing."""
 
 import difflib
 import graphlib
@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gungnir_loop.plans import ignoring
 from gungnir_loop.plans.plan import Plan, Stage
 from gungnir_loop.prove.patterns import Bounds, matcher
 
@@ -123,6 +124,27 @@ def missing_commands(plan: Plan, workspace: Path) -> list[str]:
                         f"stage {stage.id}: check {check.name!r}: the command {program!r} was not "
                         "found; install it, or mend its name"
                     )
+    return faults
+
+
+def missing_files(plan: Plan, workspace: Path) -> list[str]:
+    """Those that a check requires, and that no stage up to its own may write."""
+    faults = []
+    writers: list[Bounds] = []
+    for stage in plan.stages:
+        may_get_ignored = any(not bounds.forbids(".gitignore") for bounds in writers)
+        writers.append(Bounds(stage.contract))
+        for check in stage.contract.checks:
+            if check.kind != "file" or check.settings.get("absent") or may_get_ignored:
+                continue
+            path = os.path.normpath(check.settings["file"])
+            if os.path.lexists(workspace / path) or not all(b.forbids(path) for b in writers):
+                continue
+            if not ignoring.may_be_ignored(path, workspace):
+                faults.append(
+                    f"stage {stage.id}: check {check.name!r}: {path} is missing, and no stage up "
+                    "to this one may write it; change the scope or protect, or add the file"
+                )
     return faults
 
 

@@ -71,6 +71,14 @@ def standing(state: PlanState) -> Standing:
     verify = command(state, "verify")
     if state.final_gate is None:
         return Standing("ready", blocked, "every stage is done", "Run the final gate.", verify)
+    if state.final_gate.altered is not None:
+        # The command is not the review: one that is pasted unread must accept nothing.
+        reason = f"protected files differ: {state.final_gate.altered}"
+        accept = command(state, "review", "--result pass --cause TEXT --accept-changes")
+        action = (
+            f"Restore them, or declare the change yours with `{' '.join(accept)}`; then verify."
+        )
+        return Standing("needs-fix", blocked, reason, action, verify)
     reason = "the final gate lacks evidence: " + "; ".join(state.final_gate.open_items)
     return Standing("needs-fix", blocked, reason, "Let those checks run, then verify.", verify)
 

@@ -8,7 +8,7 @@ import attrs
 from gungnir_loop.checks import Settings
 from gungnir_loop.plans.plan import Plan, Stage
 from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.state import Seal
+from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.results import Usage, Verdict
 
 
@@ -39,10 +39,20 @@ class GateResult(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Sealed:
-    """The workspace before the work that has not passed yet, and what was forbidden then."""
+    """The workspace before some work, and what that work was forbidden to change."""
 
-    seal: Seal
-    bounds: Contract
+    ignore_rules: Mapping[str, str] = attrs.field(factory=dict)
+    files: Mapping[str, str] = attrs.field(factory=dict)
+    protect: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    scope: tuple[str, ...] | None = attrs.field(
+        default=None, converter=attrs.converters.optional(tuple[str, ...])
+    )
+    left: Mapping[str, str | None] | None = None
+    """Once another stage has worked since: the files that this one left unlike `files`."""
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(Contract(protect=self.protect, scope=self.scope))
 
 
 @attrs.frozen(kw_only=True)
@@ -52,8 +62,8 @@ class Try:
     stage: str
     number: int
     started: float
-    sealed: Sealed | None = attrs.field(default=None, repr=False)
-    """Until its session starts."""
+    seals: Mapping[str, Sealed] = attrs.field(factory=dict, repr=False)
+    """Those that change once its session starts."""
     session: str | None = None
     result: TryResult | None = None
     reason: str = ""
@@ -141,6 +151,8 @@ class Gate:
     claimant: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
     verifier: str | None
     open_items: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    altered: str | None
+    """How protected files differ from their seal. Checks that ran on them prove nothing."""
 
 
 @attrs.frozen(kw_only=True)
@@ -157,8 +169,12 @@ class PlanState:
     """The model options of the latest try."""
     trouble: str | None = None
     """Why the latest try got no session."""
-    sealed: Sealed | None = attrs.field(default=None, repr=False)
-    baselines: Mapping[str, Settings] = attrs.field(factory=dict)
+    protected: Sealed = attrs.field(factory=Sealed, repr=False)
+    """The ignore rules and the plan's protected files, at the lock or as a person accepted them."""
+    seals: Mapping[str, Sealed] = attrs.field(factory=dict, repr=False)
+    """Of each stage whose work has not passed."""
+    baselines: Mapping[str, Mapping[str, Settings]] = attrs.field(factory=dict)
+    """By stage, then by check."""
     reviews: tuple[Review, ...] = ()
     findings: tuple[Finding, ...] = ()
     new_classes_running: int = 0

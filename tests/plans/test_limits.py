@@ -1,0 +1,39 @@
+"""A stage's limits hold over all its tries."""
+
+import attrs
+import pytest
+from support.plans import settlement, stage
+
+from gungnir_loop.plans.fold import On
+from gungnir_loop.results import Usage
+from gungnir_loop.testing import Reply, bash
+
+
+def cut_off_after(project, usage):
+    with project.desk() as desk:
+        desk.record(On.BEGUN, stage="a", seals={"a": {}}, options=[])
+        desk.record(On.SESSION, session="earlier")
+        settled = settlement(desk.state.plan.stage("a"), "interrupted", "fail")
+        desk.record(On.SETTLED, **settled | {"usage": attrs.asdict(usage)})
+
+
+@pytest.mark.parametrize(
+    ("limit", "used", "reply", "named"),
+    [
+        ("tokens = 9000", Usage(input_tokens=8999), bash("true"), "9,000 tokens"),
+        ('time = "1h"', Usage(seconds=3599), Reply(text="Thinking", fault="hang"), "1h"),
+    ],
+    ids=["tokens", "time"],
+)
+def test_a_try_has_only_what_earlier_tries_left_of_a_limit(
+    project, model, limit, used, reply, named
+):
+    cut_off_after(project.plan(f"limits = {{{limit}}}", stage("a")), used)
+    assert project.json("status")["state"] == "interrupted"
+    model.otherwise = reply
+    stopped = project.json("run", exits=3)
+    assert stopped["stop_condition"] == "split"
+    assert stopped["reason"] == f"stage a has used its limit of {named}"
+    assert len(model.requests) <= 1
+    assert project.json("run", exits=3)["usage"] == stopped["usage"]
+    assert len(project.state.tries) == 2
