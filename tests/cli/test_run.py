@@ -95,6 +95,20 @@ def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(ho
     assert routes == {("/v1/chat/completions", "tiny: 'x'")}
 
 
+@pytest.mark.parametrize(
+    ("status", "message", "hint"),
+    [
+        (404, "File Not Found", "Most end in /v1"),
+        (400, "request (9000 tokens) exceeds the available context size", "a larger context"),
+    ],
+)
+def test_a_local_servers_refusal_comes_with_a_cure(host, model, status, message, hint):
+    model.script(Reply(text=message, status=status))
+    result = run_json(host, "hello", "--base-url", f"{model.url}/v1", "--model", "tiny")
+    assert (result["exit"], message in result["reason"]) == (1, True)
+    assert hint in result["stderr"]
+
+
 def test_a_run_with_a_goal_returns_the_last_rounds_answer(host, model):
     goal = call("create_goal", objective="Fix it", max_goal_rounds=2)
     model.script(goal, say("Interim."), say("Round one."), FIX, say("Final."))

@@ -19,6 +19,11 @@ from gungnir_loop.runner.connection import Connection
 from gungnir_loop.text import printable
 
 _COUNT = click.IntRange(min=1)
+_SERVER_HINTS = {
+    "TRANSPORT": "Is a server running at {url}?",
+    "PI_AI_ERROR: 404": "Does the server have that model, and is {url} its API? Most end in /v1.",
+    "CONTEXT_WINDOW_EXCEEDED": "Give the server a larger context, or state its size in a --patch.",
+}
 
 
 @click.command(short_help="Run one task in the current folder.")
@@ -72,8 +77,9 @@ def run(
         click.echo(printable(result.answer))
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     click.echo(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}", err=True)
-    if connection.base_url and result.reason.startswith("TRANSPORT"):
-        click.echo(f"Is a server running at {printable(connection.base_url)}?", err=True)
+    for failure, hint in _SERVER_HINTS.items():
+        if connection.base_url and result.reason.startswith(failure):
+            click.echo(printable(hint.format(url=connection.base_url)), err=True)
     if result.session and not succeeded:
         click.echo(f"To go on: {_resume_command(attempt, result)}", err=True)
     if junit is not None:
