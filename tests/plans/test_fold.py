@@ -25,7 +25,9 @@ LOCK = Event(
 )
 SESSION = Event(On.SESSION, {"session": "s"})
 EXPLAINED = {"accepted": True, "reviewer": "r", "cause": "c", "impact": "i", "decision": "d"}
-REPLAN = Event(On.DEVIATION, {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False})
+REPLAN = Event(
+    On.DEVIATION, {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False, "breaches": {}}
+)
 
 
 def begun(name):

@@ -2,20 +2,13 @@
 
 import shlex
 
-from support.plans import research, stage
+from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
 from gungnir_loop.plans import seals
 from gungnir_loop.plans.folder import Folder
 from gungnir_loop.testing import bash, say, write
 
 PROTECT = 'protect = ["tests/**"]'
-ONE_CLAIM = "retries = 0\nlimits = {refusals = 0}"
-ACCEPT = ("--cause", "The change is mine", "--accept-changes")
-SUITE = """run = 'echo "<suite>$(cat cases)</suite>" > out.xml'\njunit = "out.xml" """
-
-
-def failures(report):
-    return {each["name"]: each["summary"] for each in report["checks"] if each["status"] == "fail"}
 
 
 def next_seal(project, name):

@@ -21,6 +21,13 @@ from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.results import RunResult, Usage, Verdict
 
 KINDS = check_kinds({})
+ONE_CLAIM = "retries = 0\nlimits = {refusals = 0}"
+ACCEPT = ("--cause", "The change is mine", "--accept-changes")
+SUITE = """run = 'echo "<suite>$(cat cases)</suite>" > out.xml'\njunit = "out.xml" """
+
+
+def failures(report):
+    return {each["name"]: each["summary"] for each in report["checks"] if each["status"] == "fail"}
 
 
 def stage(name, *lines, check=None):

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import attrs
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.plans import review_rules, rules, seals
+from gungnir_loop.plans import baselines, review_rules, rules, seals
 from gungnir_loop.plans.desk import Desk
 from gungnir_loop.plans.fold import On
 from gungnir_loop.plans.folder import PLAN_FILE
 from gungnir_loop.plans.ignoring import REJECTED_PLAN
-from gungnir_loop.plans.plan import Plan
+from gungnir_loop.plans.plan import Plan, check_key
 from gungnir_loop.plans.plan_file import parse_plan, read_text
 from gungnir_loop.plans.standing import describe_edit, standing
 from gungnir_loop.plans.state import Deviation, PlanState, Review
@@ -55,6 +55,7 @@ def accept_plan(desk: Desk, said: Deviation, accept_changes: bool) -> None:
         text=text,
         accept_changes=accept_changes,
         protected=attrs.asdict(protected),
+        breaches={} if accept_changes else seals.breaches(desk.state, desk.folder),
     )
 
 
@@ -107,8 +108,16 @@ def _impact(state: PlanState, plan: Plan) -> list[str]:
     def change(name: str) -> str:
         if name not in after or name not in state.progress:
             return "is added" if name in after else "is removed"
-        again = state.progress[name].passed and not after[name].asks_the_same_as(before.stage(name))
+        is_kept = after[name].asks_no_more_than(before.stage(name))
+        again = state.progress[name].passed and not is_kept
         return "changes, and must be done again" if again else "changes"
 
     stages = [f"stage {name} {change(name)}" for name in before.stages_unlike(plan)]
-    return stages + [f"{key} changes" for key in before.keys_unlike(plan)]
+    keys = [f"{key} changes" for key in before.keys_unlike(plan)]
+    checked = {key for stage in plan.stages for key in stage.check_keys}
+    dropped = [
+        f"what the check {check.name!r} counted at the start no longer holds"
+        for check, _ in baselines.left_behind(state, plan)
+        if check_key(check) not in checked
+    ]
+    return stages + keys + dropped

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import attrs
 
 from gungnir_loop.checks import Status
+from gungnir_loop.plans.baselines import with_baseline
 from gungnir_loop.plans.fold import gate_result
 from gungnir_loop.plans.plan import Stage
-from gungnir_loop.plans.seals import with_baseline
 from gungnir_loop.plans.standing import describe_edit, describe_finding
 from gungnir_loop.plans.state import Gate, GateResult, PlanState
 from gungnir_loop.prove.contract import PROTECT_VERDICT, Check, Contract

@@ -8,9 +8,10 @@ from typing import Any
 from attrs import evolve
 
 from gungnir_loop.checks import Status
-from gungnir_loop.plans import review_rules, rules
-from gungnir_loop.plans.plan import Plan
+from gungnir_loop.plans import baselines, review_rules, rules
+from gungnir_loop.plans.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state import (
+    Breach,
     Deviation,
     Edit,
     Gate,
@@ -31,6 +32,7 @@ class On(StrEnum):
     """The types of event. `docs/plans.md` lists their fields."""
 
     LOCKED = "gungnir/plan-locked"
+    MEASURED = "gungnir/plan-measured"
     BEGUN = "gungnir/plan-try-begun"
     SESSION = "gungnir/plan-try-session"
     SETTLED = "gungnir/plan-try-settled"
@@ -93,6 +95,10 @@ def _locked(state: PlanState, data: Any) -> PlanState:
     )
 
 
+def _measured(state: PlanState, data: Any) -> PlanState:
+    return baselines.after_measuring(state, data["baselines"])
+
+
 def _begun(state: PlanState, data: Any) -> PlanState:
     stage = rules.next_stage(state)
     if stage is None or stage.id != data["stage"]:
@@ -110,8 +116,12 @@ def _session(state: PlanState, data: Any) -> PlanState:
     *earlier, current = state.tries
     require(current.session is None, "the try has its session")
     before = state.progress[current.stage]
-    retries = before.retries + (before.setback or before.broken)
-    afresh = Progress(retries=retries, blocks=before.blocks, evidence=before.evidence)
+    afresh = Progress(
+        retries=before.retries + ((before.setback or before.broken) and not before.pardoned),
+        blocks=before.blocks,
+        tries_before=before.tries_before,
+        evidence=before.evidence,
+    )
     # This try's seal has taken over from those of stages that a replan removed.
     seals = {name: sealed for name, sealed in state.seals.items() if name in state.progress}
     return evolve(
@@ -147,14 +157,16 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         usage=Usage(**data["usage"]),
         heartbeat=data["heartbeat"],
     )
-    baselines = {**state.baselines, stage: {**data["baselines"], **state.baselines.get(stage, {})}}
-    state = evolve(state, tries=(*earlier, settled), baselines=baselines)
+    own = {**data["baselines"], **state.baselines.get(stage, {})}
+    state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})
     state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
     match result:
         case TryResult.PASSED:
             require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
             seals = {name: sealed for name, sealed in state.seals.items() if name != stage}
-            return evolve(_with_progress(state, stage, passed=True), seals=seals)
+            met = state.plan.stage(stage).check_keys
+            carried = {key: each for key, each in state.carried.items() if key not in met}
+            return evolve(_with_progress(state, stage, passed=True), seals=seals, carried=carried)
         case TryResult.FAILED:
             return _with_progress(state, stage, setback=True)
         case TryResult.BLOCKED:
@@ -178,25 +190,15 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
     state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
     if not deviation.accepted:
         return state
-    plan, before = Plan.from_json(data["plan"]), state.plan
-    kept = {
-        stage.id: evolve(state.progress[stage.id], retries=0, blocks=0, setback=False)
-        for stage in plan.stages
-        if stage.id in state.progress and stage.asks_the_same_as(before.stage(stage.id))
-    }
-    # A plan with no retries at all must still be able to mend a stage that broke.
-    progress = {
-        name: evolve(each, passed=False, broken=False) if each.broken else each
-        for name, each in ({stage.id: Progress() for stage in plan.stages} | kept).items()
-    }
+    plan = Plan.from_json(data["plan"])
+    progress = {stage.id: _after_replan(state, stage) for stage in plan.stages}
     findings = tuple(
         each if each.review.stage in (None, *progress) else evolve(each, open=False)
         for each in state.findings
     )
-    # The first stage that a replan adds goes on from the unfinished work of one that it removes.
-    added = [name for name in progress if name not in state.progress]
-    removed = [name for name in state.seals if name not in progress]
-    heirs = {new: state.baselines.get(old, {}) for new, old in zip(added, removed, strict=False)}
+    if data["accept_changes"]:
+        state = evolve(state, seals={}, baselines={}, carried={})
+    inherited = {check_key(check): each for check, each in baselines.left_behind(state, plan)}
     return evolve(
         state,
         locked=plan,
@@ -204,13 +206,23 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
         progress=progress,
         findings=findings,
         protected=Sealed(**data["protected"]),
-        seals={} if data["accept_changes"] else state.seals,
-        baselines={} if data["accept_changes"] else {**state.baselines, **heirs},
+        carried={**state.carried, **inherited},
+        breaches={path: Breach(*each) for path, each in data["breaches"].items()},
         replan=None,
         new_classes_running=0,
         whole_reviewed=False,
         final_gate=None,
     )
+
+
+def _after_replan(state: PlanState, stage: Stage) -> Progress:
+    if (before := state.progress.get(stage.id)) is not None:
+        old = state.plan.stage(stage.id)
+        if stage.asks_no_more_than(old) and (before.passed or old.asks_no_more_than(stage)):
+            evidence = tuple(v for v in before.evidence if v.name in stage.contract.verdict_names)
+            renewed = evolve(before, retries=0, blocks=0, setback=False, evidence=evidence)
+            return evolve(renewed, pardoned=before.broken)
+    return Progress(tries_before=len(state.tries_of(stage.id)))
 
 
 def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
@@ -241,7 +253,8 @@ def _verified(state: PlanState, data: Any) -> PlanState:
         failed = any(verdict.status is Status.FAIL for verdict in verdicts)
         broken = before.passed and result is not GateResult.PASS and (failed or before.broken)
         latest = {v.name: v for v in (*before.evidence, *verdicts) if v.kind != "workspace"}
-        state = _with_progress(state, stage.id, broken=broken, evidence=tuple(latest.values()))
+        pardoned, evidence = before.pardoned and broken, tuple(latest.values())
+        state = _with_progress(state, stage.id, broken=broken, pardoned=pardoned, evidence=evidence)
     if gate.result is GateResult.NOT_APPLICABLE:
         return state if state.all_done else evolve(state, final_gate=None)
     require(state.final_gate_applies, "the final gate does not apply yet")
@@ -255,6 +268,7 @@ def _archived(state: PlanState, data: Any) -> PlanState:
 
 _RULES: Mapping[str, Callable[[PlanState, Any], PlanState]] = {
     On.LOCKED: _locked,
+    On.MEASURED: _measured,
     On.BEGUN: _begun,
     On.SESSION: _session,
     On.SETTLED: _settled,

@@ -33,6 +33,12 @@ _EXIT_GATES = {
 }
 
 
+def check_key(check: Check) -> str:
+    """What makes two checks the same. Another name or timeout makes no new check."""
+    settings = {key: value for key, value in check.settings.items() if key != "timeout"}
+    return digest_of(json.dumps([check.kind, settings], sort_keys=True))
+
+
 @attrs.frozen(kw_only=True)
 class Stage:
     id: str
@@ -68,14 +74,14 @@ class Stage:
         files = "any file" if scope is None else ", ".join(scope) or "no file"
         return f"may {'' if self.may_implement else 'not '}implement; may change {files}"
 
-    def asks_the_same_as(self, other: "Stage") -> bool:
-        """Work that finished one has finished the other."""
+    @property
+    def check_keys(self) -> set[str]:
+        return set(map(check_key, self.contract.checks))
 
-        def demands(stage: Stage) -> object:
-            checks = [(check.kind, check.settings) for check in stage.contract.checks]
-            return stage.kind, stage.question, checks
-
-        return demands(self) == demands(other)
+    def asks_no_more_than(self, other: "Stage") -> bool:
+        """Work that finished the other has finished this one."""
+        same_task = (self.kind, self.question) == (other.kind, other.question)
+        return same_task and self.check_keys <= other.check_keys
 
 
 @attrs.frozen(kw_only=True)
@@ -87,6 +93,8 @@ class Plan:
     """What no stage may change."""
     lifecycle: Mapping[str, list[str]] | None
     stages: tuple[Stage, ...]
+    checks: tuple[Check, ...] = ()
+    """Its own, which are among the last stage's."""
 
     @property
     def digest(self) -> str:
@@ -115,4 +123,5 @@ class Plan:
             Stage(**stage | {"contract": Contract.from_json(stage["contract"])})
             for stage in data["stages"]
         )
-        return cls(**{**data, "stages": stages})
+        checks = tuple(Check(**check) for check in data.get("checks", ()))
+        return cls(**{**data, "stages": stages, "checks": checks})

@@ -93,6 +93,7 @@ class _Reader:
             protect=(*shared.protect, *lifted),
             lifecycle=_lifecycle(table),
             stages=tuple(stages),
+            checks=shared.checks,
         )
 
     def _stage(

@@ -43,7 +43,7 @@ def after_review(state: PlanState, review: Review) -> PlanState:
         return evolve(state, whole_reviewed=review.passed)
     progress = evolve(state.progress[review.stage], reviewed=review.passed)
     if not review.passed and progress.passed:
-        progress = evolve(progress, passed=False, broken=False, setback=True)
+        progress = evolve(progress, passed=False, broken=False, pardoned=False, setback=True)
     return evolve(state, progress={**state.progress, review.stage: progress})
 
 

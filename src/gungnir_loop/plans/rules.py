@@ -6,6 +6,7 @@ from gungnir_loop.plans.plan import Stage
 from gungnir_loop.plans.state import PlanState, StageStatus
 from gungnir_loop.prove.contract import Limits
 from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.results import Usage
 from gungnir_loop.text import counted
 
 MOST_CHANGED_PERCENT = 30
@@ -41,14 +42,19 @@ def replan_reason(state: PlanState) -> str | None:
             + ", ".join(edit.stages)
         )
     for stage in state.stages_with(StageStatus.NEEDS_FIX):
-        if state.progress[stage.id].retries >= plan.retries:
+        progress = state.progress[stage.id]
+        if progress.retries >= plan.retries and not progress.pardoned:
             return f"stage {stage.id} has spent its retry budget of {plan.retries}"
     return None
 
 
+def _spent(state: PlanState, stage: Stage) -> Usage:
+    """A stage's limits hold over all its tries at the same task."""
+    return state.usage(stage.id, state.progress[stage.id].tries_before)
+
+
 def spent_limit(state: PlanState, stage: Stage) -> str | None:
-    """A stage's limits hold over all its tries."""
-    limits, usage = stage.contract.limits, state.usage(stage.id)
+    limits, usage = stage.contract.limits, _spent(state, stage)
     if usage.steps >= limits.steps:
         return counted(limits.steps, "step")
     if limits.tokens is not None and usage.tokens >= limits.tokens:
@@ -59,7 +65,7 @@ def spent_limit(state: PlanState, stage: Stage) -> str | None:
 
 
 def limits_left(state: PlanState, stage: Stage) -> Limits:
-    limits, usage = stage.contract.limits, state.usage(stage.id)
+    limits, usage = stage.contract.limits, _spent(state, stage)
     return attrs.evolve(
         limits,
         steps=limits.steps - usage.steps,

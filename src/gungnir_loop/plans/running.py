@@ -6,17 +6,20 @@ from typing import Any
 import attrs
 
 from gungnir_loop.errors import GungnirError, UsageError
-from gungnir_loop.plans import documents, final_gate, ignoring, rules, seals, sessions
+from gungnir_loop.plans import baselines, documents, final_gate, ignoring, rules, seals, sessions
 from gungnir_loop.plans.desk import Desk
 from gungnir_loop.plans.fold import On
 from gungnir_loop.plans.plan import Stage
 from gungnir_loop.plans.plan_file import parse_plan, read_text
 from gungnir_loop.plans.state import Gate, TryResult
 from gungnir_loop.prove.contract import Contract
+from gungnir_loop.prove.contract_file import with_distinct_names
 from gungnir_loop.prove.order import Order, take_seal
+from gungnir_loop.prove.state import run_stream
 from gungnir_loop.results import Outcome, RunResult
 from gungnir_loop.runner.attempt import Attempt, Listener
 from gungnir_loop.runner.connection import Connection
+from gungnir_loop.text import counted
 
 
 @attrs.define(kw_only=True)
@@ -92,15 +95,34 @@ class Runner:
             protected=attrs.asdict(seals.for_plan(None, plan, folder)),
         )
 
+    def _measure(self, stage: Stage) -> bool:
+        """Take the baselines that must be older than this stage's work. False if cancelled."""
+        desk = self.desk
+        checks = with_distinct_names(baselines.unmeasured(desk.state, stage, desk.kinds))
+        if not checks:
+            return True
+        self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
+        order = Order(contract=Contract(checks=checks), measure_only=True)
+        result = self._session(f"plan {desk.state.id}, baselines", order, lambda _: None)
+        if result.outcome is Outcome.CANCELLED:
+            return False
+        if result.outcome is Outcome.ERROR or result.session is None:
+            raise GungnirError(f"the baselines could not be taken: {result.reason}")
+        measured = run_stream(desk.ledger, result.session).state.terms.checks
+        desk.record(On.MEASURED, baselines=baselines.taken(measured))
+        return True
+
     def _try(self, stage: Stage) -> bool:
         """False if no other try is to follow unasked."""
+        if not self._measure(stage):
+            return False
         desk, state = self.desk, self.desk.state
         seal, scope, changed = seals.before_try(state, stage, desk.folder, self._logs)
         desk.record(On.BEGUN, stage=stage.id, seals=changed, options=self._options())
         desk.write_files()
         contract = attrs.evolve(
             stage.contract,
-            checks=tuple(seals.with_baseline(state, stage, c) for c in stage.contract.checks),
+            checks=tuple(baselines.with_baseline(state, stage, c) for c in stage.contract.checks),
             scope=scope,
             limits=rules.limits_left(state, stage),
         )

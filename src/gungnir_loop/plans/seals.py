@@ -1,6 +1,5 @@
 """The states of the workspace that changes are measured against. Taking one blocks."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ from gungnir_loop.plans import ignoring
 from gungnir_loop.plans.folder import Folder
 from gungnir_loop.plans.ignoring import Rules
 from gungnir_loop.plans.plan import Plan, Stage
-from gungnir_loop.plans.state import PlanState, Sealed
-from gungnir_loop.prove.contract import Check, Contract
+from gungnir_loop.plans.state import Breach, PlanState, Sealed
+from gungnir_loop.prove.contract import Contract
 from gungnir_loop.prove.patterns import matcher
 from gungnir_loop.prove.state import Seal
-from gungnir_loop.prove.workspace import Snapshot, Workspace, differences, digest_of
+from gungnir_loop.prove.workspace import Snapshot, Workspace, differences
 
 
 class _Held(NamedTuple):
@@ -36,9 +35,24 @@ def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> Sealed:
     rules = earlier.protected.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
     ours = ignoring.reports(plan)
     rules, protects = ignoring.with_ours(rules, folder, ours), matcher(plan.protect)
-    held = _protected([earlier.protected, *earlier.seals.values()], protects) if earlier else []
-    files = _merged(_look(folder, rules, protects), held, protects, ours)
+    now, held = _look(folder, rules, protects), []
+    if earlier:
+        held = _protected([earlier.protected, *earlier.seals.values()], protects)
+        held.append(_unmended(earlier, now, protects))
+    files = _merged(now, held, protects, ours)
     return Sealed(ignore_rules=rules, files=files, protect=plan.protect)
+
+
+def breaches(state: PlanState, folder: Folder) -> dict[str, Breach]:
+    """What unfinished work has done to protected files. A replan must not make it the new norm."""
+    found = dict(state.breaches)
+    for sealed in state.seals.values():
+        if sealed.protect:
+            protects = matcher(sealed.protect)
+            now = _look(folder, state.protected.ignore_rules, protects)
+            for path in filter(protects, differences(sealed.files, now)):
+                found[path] = Breach(sealed.files.get(path), now.get(path))
+    return found
 
 
 def for_checks(state: PlanState, contract: Contract, folder: Folder, logs: set[str]) -> Seal:
@@ -69,6 +83,7 @@ def before_try(state: PlanState, stage: Stage, folder: Folder, logs: set[str]) -
     bounds = sealed.bounds
     now = _look(folder, rules, bounds.forbids)
     held = _protected(list(state.seals.values()), bounds.is_protected)
+    held.append(_unmended(state, now, bounds.is_protected))
     held += [_answerable(earlier, now)] if earlier else []
     files = _merged(now, held, bounds.forbids, ours)
     seals = {**_set_aside(state, stage, folder), stage.id: attrs.evolve(sealed, files=files)}
@@ -94,6 +109,12 @@ def _answerable(sealed: Sealed, now: Snapshot) -> _Held:
     if left is None:
         return _Held(forbade, sealed.files)
     return _Held(lambda path: path in left and left[path] == now.get(path), sealed.files)
+
+
+def _unmended(state: PlanState, now: Snapshot, protects: Callable[[str], bool]) -> _Held:
+    standing = {path: each for path, each in state.breaches.items() if each.left == now.get(path)}
+    files = {path: each.sealed for path, each in standing.items() if each.sealed is not None}
+    return _Held(lambda path: path in standing and protects(path), files)
 
 
 def _protected(seals: Sequence[Sealed], protects: Callable[[str], bool]) -> list[_Held]:
@@ -123,13 +144,3 @@ def _look(folder: Folder, rules: Rules, forbids: Callable[[str], bool]) -> Snaps
 def _ours(state: PlanState, contract: Contract, logs: set[str]) -> set[str]:
     protects = matcher(contract.protect)
     return ignoring.reports(state.plan) | {path for path in logs if not protects(path)}
-
-
-def baseline_key(check: Check) -> str:
-    """A longer timeout makes no new check, so it must not lead to a new count of the tests."""
-    settings = {key: value for key, value in check.settings.items() if key != "timeout"}
-    return digest_of(json.dumps([check.kind, settings], sort_keys=True))
-
-
-def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
-    return attrs.evolve(check, baseline=state.baselines.get(stage.id, {}).get(baseline_key(check)))

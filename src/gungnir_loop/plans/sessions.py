@@ -5,8 +5,8 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import Status
+from gungnir_loop.plans import baselines
 from gungnir_loop.plans.fold import On, passes
-from gungnir_loop.plans.seals import baseline_key
 from gungnir_loop.plans.state import PlanState, TryResult
 from gungnir_loop.prove import state as runs
 from gungnir_loop.prove.guards import QUIET_REASON
@@ -40,7 +40,7 @@ def closing_events(
         "verdicts": [attrs.asdict(verdict) for verdict in run.verdicts],
         "usage": attrs.asdict(run.usage),
         "heartbeat": heartbeat,
-        "baselines": {baseline_key(c): c.baseline for c in checks if c.baseline is not None},
+        "baselines": baselines.taken(checks),
     }
     return [*events, (On.SETTLED, settled)]
 

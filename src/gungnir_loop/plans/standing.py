@@ -56,6 +56,16 @@ def standing(state: PlanState) -> Standing:
             f"Have {stage.owner} review stage {stage.id}, with the result pass or fail.",
             command(state, "review", "--stage", stage.id, "--result", "pass"),
         )
+    if (findings := state.blocking_findings(None)) and state.reviews[-1].stage is None:
+        # The command must not be the pass: one that is pasted unread would waive the findings.
+        return Standing(
+            "needs-fix",
+            blocked,
+            f"the plan failed its review: {', '.join(each.name for each in findings)}",
+            "Send back the stage that is to mend it; or mend it yourself, and review the whole "
+            "again with --result pass.",
+            command(state, "review", "--stage", state.plan.stages[-1].id, "--result", "fail"),
+        )
     if state.awaits_whole_review:
         return Standing(
             "awaiting-review",
@@ -66,6 +76,9 @@ def standing(state: PlanState) -> Standing:
         )
     if state.proven:
         reason = f"{counted(len(state.plan.stages), 'stage')} passed the final gate"
+        if state.edit is not None:  # it must be settled before the plan is archived
+            settle = _about_the_plan(state, StopCondition.PASS, reason, "")
+            return attrs.evolve(settle, phase="proven")
         archive = command(state, "archive")
         return Standing("proven", StopCondition.PASS, reason, "Archive the plan.", archive)
     verify = command(state, "verify")
@@ -74,13 +87,14 @@ def standing(state: PlanState) -> Standing:
     if state.final_gate.altered is not None:
         # The command is not the review: one that is pasted unread must accept nothing.
         reason = f"protected files differ: {state.final_gate.altered}"
-        accept = command(state, "review", "--result pass --cause TEXT --accept-changes")
-        action = (
-            f"Restore them, or declare the change yours with `{' '.join(accept)}`; then verify."
-        )
+        action = f"Restore them, or declare the change yours with {_accepting(state)}; then verify."
         return Standing("needs-fix", blocked, reason, action, verify)
     reason = "the final gate lacks evidence: " + "; ".join(state.final_gate.open_items)
     return Standing("needs-fix", blocked, reason, "Let those checks run, then verify.", verify)
+
+
+def _accepting(state: PlanState) -> str:
+    return f"`{' '.join(command(state, 'review'))} --result pass --cause TEXT --accept-changes`"
 
 
 def _about_the_plan(state: PlanState, stop: StopCondition, reason: str, action: str) -> Standing:
@@ -122,7 +136,15 @@ def _before_a_try(state: PlanState, stage: Stage) -> Standing:
         advice = f"It was blocked {progress.blocks} times: split it in plan.toml, or try once more."
         return work("split", reason, advice, "split")
     if last.result is TryResult.BLOCKED:
-        return work("blocked", reason, "Clear what is in the way, then go on.")
+        action = "Clear what is in the way, then go on."
+        if any(
+            v.kind in ("protect", "scope") and v.status is not Status.PASS for v in last.verdicts
+        ):
+            action += (
+                " If those files are yours, or a check's output that you now list in .gitignore,"
+                f" first declare that with {_accepting(state)}."
+            )
+        return work("blocked", reason, action)
     if last.result is TryResult.ERROR:
         return work("error", reason, "Mend that, then go on.", "abort")
     if last.result is TryResult.INTERRUPTED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from typing import NamedTuple
 
 import attrs
 
@@ -55,6 +56,13 @@ class Sealed:
         return Bounds(Contract(protect=self.protect, scope=self.scope))
 
 
+class Breach(NamedTuple):
+    """Two digests of a file, each None where it is absent."""
+
+    sealed: str | None
+    left: str | None
+
+
 @attrs.frozen(kw_only=True)
 class Try:
     """One host session of one stage."""
@@ -82,8 +90,12 @@ class Progress:
     """It passed, and a later rerun of its checks did not."""
     setback: bool = False
     """Its next try spends a retry."""
+    pardoned: bool = False
+    """A replan came after it broke, so that the try which mends it spends no retry."""
     retries: int = 0
     blocks: int = 0
+    tries_before: int = 0
+    """Those made under its id for another task, which its limits do not count."""
     evidence: tuple[Verdict, ...] = ()
     """The latest verdict of each check."""
 
@@ -175,6 +187,10 @@ class PlanState:
     """Of each stage whose work has not passed."""
     baselines: Mapping[str, Mapping[str, Settings]] = attrs.field(factory=dict)
     """By stage, then by check."""
+    carried: Mapping[str, Settings] = attrs.field(factory=dict)
+    """Baselines that wait for a stage to pass against them: the plan's own, and a replan's."""
+    breaches: Mapping[str, Breach] = attrs.field(factory=dict, repr=False)
+    """Protected files that unfinished work had altered when a replan came, by path."""
     reviews: tuple[Review, ...] = ()
     findings: tuple[Finding, ...] = ()
     new_classes_running: int = 0
@@ -202,8 +218,8 @@ class PlanState:
     def sessions(self, stage_id: str) -> list[str]:
         return [each.session for each in self.tries_of(stage_id) if each.session]
 
-    def usage(self, stage_id: str | None = None) -> Usage:
-        used = [each.usage for each in self.tries if stage_id in (None, each.stage)]
+    def usage(self, stage_id: str | None = None, after_tries: int = 0) -> Usage:
+        used = [each.usage for each in self.tries if stage_id in (None, each.stage)][after_tries:]
         return Usage(
             steps=sum(usage.steps for usage in used),
             input_tokens=sum(usage.input_tokens for usage in used),

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 from xml.etree import ElementTree
 
 from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings, Status
+from gungnir_loop.prove.contract import Check
 from gungnir_loop.prove.durations import format_duration, parse_duration
 from gungnir_loop.prove.patterns import parse_path
 from gungnir_loop.prove.tables import read_small_text
@@ -103,6 +104,13 @@ async def _read_junit(path: str, stale: object, context: CheckContext) -> _Tests
     ran = [case for case in cases if case.find("skipped") is None]
     failed = [case for case in ran if any(child.tag in ("failure", "error") for child in case)]
     return _Tests(len(ran), [case.get("name", "?") for case in failed])
+
+
+def takes_baseline(check: Check, kinds: Sequence[CheckKind]) -> bool:
+    if check.kind == Command.key:
+        return "junit" in check.settings
+    measuring = [kind.key for kind in kinds if type(kind).baseline is not CheckKind.baseline]
+    return check.kind in measuring
 
 
 class File(CheckKind):

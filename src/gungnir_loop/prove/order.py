@@ -33,6 +33,8 @@ class Order:
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
     verify_only: bool = False
     """Run the gate and end, with no request."""
+    measure_only: bool = False
+    """Take the checks' baselines and end, with no request."""
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:

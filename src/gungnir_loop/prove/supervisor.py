@@ -71,6 +71,8 @@ class RootSupervisor(Guards):
         if self._order is not None and self._order.verify_only:
             raise Stopped(await self._verify_only())
         await self._claims.measure()
+        if self._order is not None and self._order.measure_only:
+            raise self.stop(StopCondition.BLOCKED, "only the baselines were asked for")
 
     async def verify(self) -> None:
         await self._claims.verify()

@@ -1,0 +1,58 @@
+"""Which earlier measure, such as a count of tests, each check of a plan is held to. Pure."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import attrs
+
+from gungnir_loop.checks import CheckKind, Settings
+from gungnir_loop.plans.plan import Plan, Stage, check_key
+from gungnir_loop.plans.state import PlanState
+from gungnir_loop.prove.contract import Check
+from gungnir_loop.prove.kinds import takes_baseline
+
+
+def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
+    key = check_key(check)
+    own = state.baselines.get(stage.id, {})
+    return attrs.evolve(check, baseline=own.get(key, state.carried.get(key) or None))
+
+
+def taken(checks: Iterable[Check]) -> dict[str, Settings]:
+    return {check_key(check): check.baseline for check in checks if check.baseline is not None}
+
+
+def unmeasured(state: PlanState, stage: Stage, kinds: Sequence[CheckKind]) -> list[Check]:
+    """Checks of other stages whose measure `stage` could spoil, were it taken afterwards."""
+    plan = state.plan
+    known = {*state.carried, *state.baselines.get(plan.stages[-1].id, {}), *stage.check_keys}
+    wanted = [check for check in plan.checks if check_key(check) not in known]
+    wanted += [check for _, check in _of_finished_stages(state)]
+    distinct = {check_key(check): check for check in wanted if takes_baseline(check, kinds)}
+    return list(distinct.values())
+
+
+def after_measuring(state: PlanState, measured: Mapping[str, Settings]) -> PlanState:
+    own = {name: dict(each) for name, each in state.baselines.items()}
+    for stage, check in _of_finished_stages(state):
+        if (key := check_key(check)) in measured:
+            own.setdefault(stage.id, {})[key] = measured[key]
+    waiting = {key: measured[key] for key in map(check_key, state.plan.checks) if key in measured}
+    return attrs.evolve(state, baselines=own, carried={**waiting, **state.carried})
+
+
+def left_behind(state: PlanState, plan: Plan) -> Iterator[tuple[Check, Settings]]:
+    """What unfinished work was held to, by the checks that `plan` takes from its stage."""
+    staying = {stage.id: stage.check_keys for stage in plan.stages}
+    for stage in state.plan.stages:
+        for check in stage.contract.checks if not state.progress[stage.id].passed else ():
+            baseline = state.baselines.get(stage.id, {}).get(check_key(check))
+            if baseline and check_key(check) not in staying.get(stage.id, ()):
+                yield check, baseline
+
+
+def _of_finished_stages(state: PlanState) -> Iterator[tuple[Stage, Check]]:
+    """Those with no baseline, since a person accepted the workspace as it is."""
+    for stage in state.plan.stages:
+        for check in stage.repeatable_checks if state.progress[stage.id].passed else ():
+            if check_key(check) not in state.baselines.get(stage.id, {}):
+                yield stage, check
