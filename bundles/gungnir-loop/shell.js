@@ -25,7 +25,13 @@ export async function runCommand({ agent, signal: cancelled }, { command, workdi
     )
     const { exitCode, stdout, stderr, sandbox } = await running.result()
     const output = [stdout.text, stderr.text].filter(Boolean).join('\n')
-    return { exitCode, output, timedOut: deadline.aborted, denied: sandbox?.denied === true }
+    return {
+      exitCode,
+      output,
+      timedOut: deadline.aborted,
+      denied: sandbox?.denied === true,
+      confined: sandbox?.enforcement !== undefined,
+    }
   } catch (error) {
     return deadline.aborted ? { timedOut: true } : { trouble: errorChain(error) }
   }

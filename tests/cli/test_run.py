@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -235,6 +236,37 @@ def test_checks_obey_the_sandbox_and_a_denial_is_inconclusive_with_its_cause(hos
     assert "Read-only file system" in result["reason"]
 
 
+@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
+def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not(host, model):
+    del host.env["DSH_PERMISSION_MODE"]
+    model.script(DONE, DONE)
+    pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q test_it.py -k"
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
+        tests = f"def test_denied(): open('{outside}/x', 'w')\ndef test_wrong(): assert 0\n"
+        put(host.workspace, {"test_it.py": tests})
+        checks = ("--check", f"{pytest_} denied", "--check", f"{pytest_} wrong")
+        result = run_json(host, "fix it", *checks)
+    assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
+
+
+def test_with_no_sandbox_the_words_of_a_denial_are_a_plain_failure(host, model):
+    model.script(DONE, DONE)
+    result = run_json(host, "fix it", "--check", "echo Read-only file system; false")
+    assert result["checks"][0]["status"] == "fail"
+
+
+def test_variables_that_the_host_hides_from_checks_are_named_and_can_be_supplied(host, model):
+    hidden = ["A_KEY", "A_PASSWORD", "A_SECRET", "A_token"]
+    host.env |= dict.fromkeys([*hidden, "A_PASS"], "hunter2")
+    model.script(DONE)
+    none_is_set = 'test -z "$A_KEY$A_PASSWORD$A_SECRET$A_token"'
+    supplied = 'A_PASSWORD="$A_PASS" printenv A_PASSWORD | grep -q hunter'
+    result = run_json(host, "fix it", "--check", none_is_set, "--check", supplied)
+    (warning,) = [line for line in result["stderr"].splitlines() if "the host hides" in line]
+    assert (result["outcome"], re.findall(r"\bA_\w+", warning)) == ("proven", hidden)
+    assert not re.search("hunter2|DEEPSEEK", warning)
+
+
 def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):
     host.env["GUNGNIR_DISABLE"] = "prove"
     refused = host.gungnir("run", "fix it", "--max-steps", "5")
@@ -256,6 +288,7 @@ def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):
         ([" "], "the task is empty"),
         (["x", "--max-time", "10"], 'write one like "90s"'),
         (["x", "--protect", "../tests"], "not inside the workspace"),
+        (["x", "--protect", "{a,b}/**"], "give each path alone"),
         (["x", "--check", ""], "is empty"),
         (["x", "--contract", "missing.toml"], "missing.toml: No such file"),
         (["x", "--base-url", "localhost:1", "--model", "m"], "no HTTP address"),

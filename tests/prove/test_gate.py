@@ -232,6 +232,26 @@ def test_a_checks_own_output_in_a_protected_folder_is_not_blamed_on_the_model(pr
     assert "list it in .gitignore" in end.reason
 
 
+@pytest.mark.parametrize(
+    ("check", "steps", "refusals"),
+    [
+        ('run = "touch tests/out; sh tests/check.sh"', (DONE, FIX, DONE), 1),
+        ('run = "touch tests/out; sh runner.sh"\njunit = "out.xml"', (ALL_PASS, DONE), 0),
+    ],
+)
+def test_nor_is_what_an_earlier_round_or_a_baseline_left_there(project, check, steps, refusals):
+    end = project.run(f'protect = ["tests"]\n[[check]]\n{check}', *steps)
+    assert (end.outcome, project.notices) == ("unproven", ["refusal"] * refusals)
+    assert "list it in .gitignore" in end.reason
+
+
+def test_a_file_that_the_model_adds_beside_that_output_is_refused(project):
+    contract = 'protect = ["tests"]\n[[check]]\nrun = "touch tests/out; sh tests/check.sh"'
+    end = project.run(contract, DONE, FIX + write("tests/mine", "x"), DONE, DONE)
+    assert (project.state.verdicts[0].status, project.notices) == ("fail", ["refusal"] * 2)
+    assert "tests/mine was added" in end.reason
+
+
 def test_what_protect_does_not_cover_is_pointed_out(project):
     (project.workspace / "tests" / "golden").symlink_to("..")
     project.put({"kept.log": ""})

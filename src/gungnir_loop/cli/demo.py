@@ -9,6 +9,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.prove.cautions import is_withheld_from_checks
 from gungnir_loop.results import Outcome
 from gungnir_loop.runner.api import run
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, say, write
@@ -48,6 +49,7 @@ def demo() -> None:
 
 def _set_up(root: Path, model: ScriptedModel) -> RealHost:
     host = RealHost(root, model)
+    host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
     (host.workspace / "tests").mkdir()
     (host.workspace / "tests" / "price_test.sh").write_text(_TEST)
     return host

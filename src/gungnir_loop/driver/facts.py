@@ -110,6 +110,8 @@ class CommandResult(NamedTuple):
     """The ends of standard output and standard error, at most 64 kB of each."""
     timed_out: bool = False
     denied: bool = False
-    """The sandbox refused it a file."""
+    """It failed, and its output says that the sandbox refused it a file."""
     trouble: str | None = None
     """Why it could not be run at all."""
+    confined: bool = False
+    """It ran in a sandbox."""

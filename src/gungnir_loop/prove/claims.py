@@ -1,5 +1,6 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +12,11 @@ from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import PluginError
 from gungnir_loop.prove import notices
-from gungnir_loop.prove.gate import Gate, check_context
+from gungnir_loop.prove.gate import Gate, check_context, forbidden_additions, look
+from gungnir_loop.prove.kinds import takes_baseline
 from gungnir_loop.prove.run import Run, unproven
 from gungnir_loop.prove.state import End, Notice, On, RunState
+from gungnir_loop.prove.workspace import Snapshot, WorkspaceTooLarge
 from gungnir_loop.results import Outcome, StopCondition, Verdict
 from gungnir_loop.text import counted, one_line
 
@@ -41,13 +44,23 @@ class Claims:
             if check.baseline is None and check.kind in run.kinds:
                 context = check_context(self._host, run.workspace, "")
                 kind = run.kinds[check.kind]
+                before = await self._look_if(takes_baseline(check, [kind]))
                 try:
                     with run.running_checks():
                         measured = await kind.baseline(check.settings, context)
                     baseline = json.loads(json.dumps(dict(measured)))
                 except Exception as error:
                     raise PluginError.of(kind, error) from error
-                run.record(On.MEASURED, check=index, baseline=baseline)
+                after = await self._look_if(takes_baseline(check, [kind]))
+                outputs = forbidden_additions(run.state.terms, before, after)
+                run.record(On.MEASURED, check=index, baseline=baseline, outputs=outputs)
+
+    async def _look_if(self, wanted: bool) -> Snapshot:
+        terms = self._run.state.terms
+        if wanted and (terms.protect or terms.scope is not None):
+            with contextlib.suppress(WorkspaceTooLarge):  # the gate reports that
+                return await look(self._run.workspace)
+        return {}
 
     async def weigh(self, kind: str, work: bool = False) -> End | Objection:
         """`work` says that calls came before the claim, in a step that is still open."""
@@ -67,10 +80,10 @@ class Claims:
         assert state.seal is not None
         context = check_context(self._host, run.workspace, state.answer)
         with run.running_checks():
-            gate = Gate(contract, state.seal, run.workspace, run.kinds, context)
-            verdicts, seen = await gate.judge()
+            gate = Gate(contract, state.seal, run.workspace, run.kinds, context, state.outputs)
+            verdicts, seen, outputs = await gate.judge()
         evidence = [attrs.asdict(verdict) for verdict in verdicts]
-        run.record(On.VERDICTS, verdicts=evidence, state=seen)
+        run.record(On.VERDICTS, verdicts=evidence, state=seen, outputs=outputs)
         for verdict in evidence:
             self._host.announce("gungnir-loop/verdict", verdict)
 

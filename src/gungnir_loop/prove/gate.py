@@ -24,12 +24,15 @@ from gungnir_loop.results import Verdict
 
 KEPT_OUTPUT_CHARS = 16_000
 _LISTED_PATHS = 12
+_BUBBLEWRAP_DENIAL = "read-only file system"
 
 
 class Judgement(NamedTuple):
     verdicts: list[Verdict]
     state: str | None
     """The workspace that they saw."""
+    outputs: Sequence[str] = ()
+    """Files that the checks added where none may be."""
 
 
 def check_context(host: Host, workspace: Workspace, answer: str) -> CheckContext:
@@ -37,13 +40,21 @@ def check_context(host: Host, workspace: Workspace, answer: str) -> CheckContext
         return await to_thread.run_sync(workspace.read, path)
 
     async def shell(command: str, timeout: float) -> CommandResult:
-        return await host.run_command(command, str(workspace.root), timeout)
+        ran = await host.run_command(command, str(workspace.root), timeout)
+        # The host looks for a denial on standard error alone, and pytest reports on the other.
+        if ran.confined and ran.exit_code and _BUBBLEWRAP_DENIAL in ran.output.lower():
+            return ran._replace(denied=True)
+        return ran
 
     return CheckContext(answer=answer, read=read, stamp=workspace.stamp, shell=shell)
 
 
 async def look(workspace: Workspace) -> Snapshot:
     return await to_thread.run_sync(workspace.look, abandon_on_cancel=True)
+
+
+def forbidden_additions(contract: Contract, before: Snapshot, after: Snapshot) -> list[str]:
+    return sorted(filter(Bounds(contract).forbids, after.keys() - before.keys()))
 
 
 @attrs.frozen
@@ -53,6 +64,8 @@ class Gate:
     workspace: Workspace
     kinds: Mapping[str, CheckKind]
     context: CheckContext
+    outputs: frozenset[str] = frozenset()
+    """Those of earlier rounds and of the baselines."""
 
     async def judge(self) -> Judgement:
         try:
@@ -61,7 +74,7 @@ class Gate:
             return Judgement([_workspace_verdict(str(error))], None)
 
     async def _judge(self) -> Judgement:
-        before = await look(self.workspace)
+        start = before = await look(self.workspace)
         verdicts, after = await self._round(before)
         first_changes = differences(before, after)
         if _passing(verdicts) and set(first_changes.values()) - {"added"}:
@@ -75,7 +88,9 @@ class Gate:
             }
             if foreign and _passing(verdicts):
                 verdicts.append(_workspace_verdict(f"while the checks ran: {_listed(foreign)}"))
-        return Judgement(verdicts, state_of(after))
+        return Judgement(
+            verdicts, state_of(after), forbidden_additions(self.contract, start, after)
+        )
 
     async def _round(self, before: Snapshot) -> tuple[list[Verdict], Snapshot]:
         verdicts: dict[str, Verdict] = {}
@@ -120,13 +135,14 @@ class Gate:
             differences(self.seal.files, {path: state[path] for path in forbidden & state.keys()})
             for state in (before, after)
         )
+        by_checks = (after.keys() - before.keys()) | self.outputs
 
         def verdict(name: str, kind: str, covers: Callable[[str], bool]) -> Verdict:
             breaches = {path: how for path, how in (found | left).items() if covers(path)}
             status, summary = Status.FAIL, _listed(breaches)
             if not breaches:
                 status, summary = Status.PASS, "untouched"
-            elif all(how == "added" and path not in found for path, how in breaches.items()):
+            elif all(how == "added" and path in by_checks for path, how in breaches.items()):
                 advice = "if that is the checks' own output, list it in .gitignore"
                 status, summary = Status.INCONCLUSIVE, f"{summary} while the checks ran; {advice}"
             return Verdict(name=name, kind=kind, status=status, summary=summary)

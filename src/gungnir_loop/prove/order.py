@@ -1,7 +1,7 @@
 """A contract on its way from the user to a session, and what becomes of it there."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +11,10 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import UsageError
 from gungnir_loop.prove.contract import Contract
 from gungnir_loop.prove.contract_file import parse_contract
-from gungnir_loop.prove.patterns import Bounds, matcher
+from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.prove.state import Seal
 from gungnir_loop.prove.tables import read_toml
-from gungnir_loop.prove.workspace import LINK, Workspace
+from gungnir_loop.prove.workspace import Workspace
 
 
 @attrs.frozen(kw_only=True)
@@ -108,16 +108,3 @@ def take_seal(contract: Contract, root: Path, home: Path) -> Seal:
         workspace.survey()
         files = {}
     return Seal(workspace.ignore_rules, files)
-
-
-def gaps(contract: Contract, seal: Seal, root: Path) -> Iterator[str]:
-    """What `protect` seems to cover and does not."""
-    for pattern in contract.protect:
-        if not pattern.startswith("!") and not any(map(matcher([pattern]), seal.files)):
-            yield (
-                f"protect {pattern!r} matches no file that counts. It forbids new files, "
-                "but ignored ones are never protected"
-            )
-    for path in filter(matcher(contract.protect), seal.files):
-        if seal.files[path].startswith(LINK) and (root / path).is_dir():
-            yield f"{path} is a link to a folder, whose files are protected only by their own paths"

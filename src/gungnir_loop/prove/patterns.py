@@ -1,5 +1,6 @@
 """Paths and path patterns in contracts. Patterns follow the rules of `.gitignore`."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
@@ -21,6 +22,8 @@ def parse_pattern(pattern: str) -> str:
     pattern = parse_path(pattern.strip())
     if pattern in (".", "./"):
         return "**"
+    if re.search(r"\{[^{}]*,[^{}]*\}", pattern):
+        raise ValueError(f"{pattern!r} has braces, which are not expanded; give each path alone")
     # To gitignore a leading "./" matches nothing, and "#" begins a comment.
     pattern = pattern[1:] if pattern.startswith("./") else pattern
     pattern = f"\\{pattern}" if pattern.startswith("#") else pattern

@@ -1,5 +1,6 @@
 """One root session under a contract: its record, its clock, and the turns that count toward it."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -15,14 +16,15 @@ from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.prove import notices
+from gungnir_loop.prove.cautions import cautions
 from gungnir_loop.prove.durations import format_duration
 from gungnir_loop.prove.ledger import Event, LedgerError, Rejected, Stream
-from gungnir_loop.prove.order import Order, gaps, take_seal
+from gungnir_loop.prove.order import Order, take_seal
 from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.prove.state import End, On, RunState, fold
 from gungnir_loop.prove.workspace import Workspace
 from gungnir_loop.results import Outcome, StopCondition
-from gungnir_loop.text import printable
+from gungnir_loop.text import counted, printable
 
 SILENT_STOP = Ending({"kind": "blocked"})
 
@@ -105,10 +107,8 @@ class Run:
             seal = await to_thread.run_sync(
                 take_seal, contract, root, self._home, abandon_on_cancel=True
             )
-        for gap in gaps(contract, seal, root) if seal else ():
-            warn(gap)
-        if seal and _is_installed_in(root):
-            warn("Gungnir is installed inside this workspace, where the model can rewrite it")
+        for caution in cautions(contract, seal, root, os.environ) if seal else ():
+            warn(caution)
         self.record(
             On.LOCKED,
             contract=contract.to_json(),
@@ -139,7 +139,8 @@ class Run:
     def limit_reached(self) -> End | None:
         limits, usage = self.state.terms.limits, self.state.usage
         if usage.steps >= limits.steps:
-            return unproven(StopCondition.SPLIT, f"the limit of {limits.steps:,} steps is reached")
+            reason = f"the limit of {counted(limits.steps, 'step')} is reached"
+            return unproven(StopCondition.SPLIT, reason)
         if limits.tokens is not None and usage.tokens >= limits.tokens:
             reason = f"the limit of {limits.tokens:,} tokens is reached ({usage.tokens:,} used)"
             return unproven(StopCondition.SPLIT, reason)
@@ -181,7 +182,3 @@ def failure_ending(end: End) -> Ending:
     if end.outcome is Outcome.UNPROVEN:
         return SILENT_STOP._replace(notice=notice(notices.stopped(end.reason)))
     return Ending({"kind": "error", "error": {"message": end.reason, "code": "GUNGNIR_PROVE"}})
-
-
-def _is_installed_in(root: Path) -> bool:
-    return any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__))

@@ -76,6 +76,8 @@ class RunState(NamedTuple):
     """`verdicts` belong to that claim."""
     verdicts: tuple[Verdict, ...] = ()
     earlier_verdicts: tuple[Verdict, ...] = ()
+    outputs: frozenset[str] = frozenset()
+    """Files that checks have added where none may be."""
     refusals: int = 0
     idle_since_refusal: bool = False
     reviewing: bool = False
@@ -128,15 +130,21 @@ def _locked(state: RunState, data: Any) -> RunState:
         claim=None,
         judged=False,
         verdicts=(),
+        outputs=frozenset(),
         end=None,
     )
+
+
+def _with_outputs(state: RunState, data: Any) -> RunState:
+    return state._replace(outputs=state.outputs.union(data.get("outputs", ())))
 
 
 def _measured(state: RunState, data: Any) -> RunState:
     checks = list(state.terms.checks)
     require(checks[data["check"]].baseline is None, "that check has its baseline")
     checks[data["check"]] = attrs.evolve(checks[data["check"]], baseline=dict(data["baseline"]))
-    return state._replace(contract=attrs.evolve(state.terms, checks=tuple(checks)))
+    contract = attrs.evolve(state.terms, checks=tuple(checks))
+    return _with_outputs(state, data)._replace(contract=contract)
 
 
 def _limits(state: RunState, data: Any) -> RunState:
@@ -244,6 +252,7 @@ def _claim(state: RunState, data: Any) -> RunState:
 def _verdicts(state: RunState, data: Any) -> RunState:
     require(state.claim is not None and not state.judged, "no claim awaits them")
     verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
+    state = _with_outputs(state, data)
     return state._replace(judged=True, verdicts=verdicts, earlier_verdicts=state.verdicts)
 
 
