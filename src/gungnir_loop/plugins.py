@@ -1,5 +1,6 @@
 """Loading plugins, and calling their hooks so that a failure names its plugin."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -31,7 +32,8 @@ class Plugins:
             if entry_point.name in disabled:
                 continue
             try:
-                self._manager.register(entry_point.load(), entry_point.name)
+                with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
+                    self._manager.register(entry_point.load(), entry_point.name)
                 self._manager.check_pending()  # or a misspelt hook would be silent
             except (Exception, SystemExit) as error:
                 raise _broken(entry_point.name, "cannot be loaded", error) from error
@@ -81,6 +83,9 @@ class Plugins:
                 hasattr(item, attribute) for item in offered for attribute in needed
             ):
                 wanted = f"a list of objects with {', '.join(needed)}"
+                raise _broken(hook.plugin_name, f"must return from {name}", wanted)
+            if classes := [item.__name__ for item in offered if isinstance(item, type)]:
+                wanted = f"objects and not classes, so write {classes[0]}()"
                 raise _broken(hook.plugin_name, f"must return from {name}", wanted)
             yield from ((hook.plugin_name, item) for item in offered)
 

@@ -148,6 +148,46 @@ def test_a_contract_outside_the_workspace_changes_the_guards_on_resume(host, mod
     assert "differs" not in last["stderr"]
 
 
+def test_a_resumed_run_does_not_report_the_last_launchs_answer_or_passes(host, model):
+    model.script(FIX, DONE, Reply(status=400, text="no"))
+    first = run_json(host, "fix it", *TERMS)
+    (host.workspace / "fixed").unlink()
+    last = run_json(host, "--resume", first["session"].removeprefix("session-")[:8])
+    assert (first["outcome"], last["outcome"]) == ("proven", "error")
+    assert (last["session"], last["answer"], last["checks"]) == (first["session"], "", [])
+
+
+def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
+    model.script(DONE, DONE, DONE, DONE)
+    local = ("--base-url", f"{model.url}/v1", "--model", "tiny")
+    resume = ("--resume", run_json(host, "private", *local)["session"])
+    assert run_json(host, *resume, *local)["exit"] == 0
+    (log,) = host.logs()
+    log.path.write_bytes(log.path.read_bytes()[:-3])
+    for options in ((), ("--model", "tiny")):
+        refused = run_json(host, *resume, *options)
+        assert (refused["exit"], len(model.requests)) == (1, 2)
+        assert "ran on openai-compatible/tiny" in refused["reason"]
+    assert run_json(host, *resume, "--model", "deepseek-flash")["exit"] == 0
+    assert run_json(host, *resume)["exit"] == 0
+
+
+def test_a_terminal_that_lacks_a_character_gets_it_spelt_out(host, model):
+    host.env["PYTHONIOENCODING"] = "latin-1"
+    model.script(say("Done ✓"))
+    ran = host.gungnir("run", "修")
+    assert (ran.returncode, ran.stdout) == (0, "Done \\u2713\n")
+    assert "\\u4fee" in host.gungnir("status").stdout
+
+
+def test_an_unknown_permission_mode_is_refused_and_the_doctor_names_it(host, model):
+    host.env["DSH_PERMISSION_MODE"] = "full-access"
+    ran, examined = host.gungnir("run", "fix it"), host.gungnir("doctor")
+    assert (ran.returncode, examined.returncode, model.requests) == (2, 1, [])
+    assert "use read-only, workspace-write, danger-full-access" in ran.stderr
+    assert "DSH_PERMISSION_MODE is 'full-access'" in examined.stdout
+
+
 def test_a_malformed_patch_is_named_with_no_stack(host, model):
     put(host.root, {"broken.yml": "- id: [unclosed"})
     result = run_json(host, "fix it", "--patch", host.root / "broken.yml")
@@ -307,3 +347,11 @@ def test_bad_input_exits_2_before_any_host_is_started(host, arguments, complaint
 def test_a_home_inside_the_workspace_is_refused_for_checks(host):
     with pytest.raises(gungnir_loop.UsageError, match="could rewrite the ledger"):
         gungnir_loop.run("x", checks=["true"], cwd=host.root, env=host.env)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"checks": "true"}, {"checks": None}, {"patches": Path("a.yml")}, {"contract": {}}]
+)
+def test_python_callers_are_told_which_argument_has_the_wrong_type(host, wrong):
+    with pytest.raises(gungnir_loop.UsageError, match=f"^{next(iter(wrong))} takes"):
+        gungnir_loop.run("x", cwd=host.workspace, env=host.env, **wrong)

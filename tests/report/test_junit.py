@@ -83,6 +83,16 @@ def test_an_older_green_file_is_red_while_the_run_lasts_and_once_it_is_cancelled
     assert ElementTree.parse(path).find(".//error").get("type") == "cancelled"
 
 
+@pytest.mark.parametrize("mistake", [("--max-steps", "0"), ("--chekc", "true"), ("--check", "")])
+def test_bad_usage_leaves_no_older_green_file(host, mistake):
+    path = host.root / "junit.xml"
+    path.write_bytes(to_junit(result_of(Outcome.PROVEN)))
+
+    ran = host.gungnir("run", "Try", *mistake, "--junit", path)
+
+    assert (ran.returncode, cases(path.read_bytes())) == (2, [("outcome", "error")])
+
+
 def test_a_path_that_became_unwritable_during_the_run_is_an_error_and_not_bad_usage(tmp_path):
     (tmp_path / "out").touch()
 

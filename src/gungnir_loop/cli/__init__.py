@@ -1,6 +1,8 @@
 """The `gungnir` command: a module for each subcommand, imported when it is asked for."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -37,3 +39,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="dsh-gungnir-loop")
 def main() -> None:
     """Lock the goal. Adapt the loop. Prove the hit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a model's words

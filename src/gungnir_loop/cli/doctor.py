@@ -11,7 +11,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured
 from gungnir_loop.dsh import profiles
-from gungnir_loop.dsh.launch import HostFacts, HostProcess
+from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
 from gungnir_loop.dsh.locations import default_home, host_command
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.plugins import Plugins
@@ -94,8 +94,8 @@ def _findings(profile: str, facts: HostFacts) -> Iterator[Finding]:
     driver = {"gungnir": "the Gungnir driver", "stock": "the stock driver", None: "no driver"}
     text = f"the profile {profile} gets {driver[facts.driver]}"
     yield Finding("driver", text, facts.driver == "gungnir")
-    sandbox = facts.sandbox_problem or facts.sandbox_mode or "none"
-    yield Finding("sandbox", sandbox, facts.sandbox_problem is None)
+    problem = permission_mode_problem(os.environ) or facts.sandbox_problem
+    yield Finding("sandbox", problem or facts.sandbox_mode or "none", problem is None)
     route = f"{facts.provider}/{facts.model}"
-    key = "a key is set for" if facts.provider == "deepseek-official" else "not examined for"
+    key = "a key is set for" if facts.provider == DEEPSEEK else "not examined for"
     yield Finding("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)

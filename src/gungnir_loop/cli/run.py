@@ -26,7 +26,20 @@ _SERVER_HINTS = {
 }
 
 
-@click.command(short_help="Run one task in the current folder.")
+class _Run(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, [*args])
+        except click.UsageError:
+            # A CI system would publish the file of the run before.
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, args)
+            if isinstance(junit := lenient.params.get("junit"), Path):
+                begin_junit(junit)
+            raise
+
+
+@click.command(cls=_Run, short_help="Run one task in the current folder.")
 @click.argument("task", required=False)
 @click.option(
     "--check",

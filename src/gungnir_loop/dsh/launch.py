@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import selectors
 import signal
 import socket
@@ -16,11 +17,24 @@ from gungnir_loop.dsh.channel import from_wire
 from gungnir_loop.dsh.locations import BUNDLES, host_command
 from gungnir_loop.dsh.overlays import write_patch
 
+DEEPSEEK = "deepseek-official"
 _SHUTDOWN_SECONDS = 10  # four for the turns to close, and the host gives itself five
 _SANDBOX_CURE = (
     "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces; or, "
     "to run the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
 )
+_PERMISSION_MODES = ("read-only", "workspace-write", "danger-full-access")
+_NODE_NOISE = re.compile(
+    rb"\s+at .*:\d+|\s+at .*\(<anonymous>\)|Node\.js v|file:///snapshot/|\s+throw |\s+\^$"
+)
+
+
+def permission_mode_problem(env: Mapping[str, str]) -> str | None:
+    """With an unknown mode the host starts all the same, but offers no shell and no file tool."""
+    mode = env.get("DSH_PERMISSION_MODE")
+    if mode is None or mode in _PERMISSION_MODES:
+        return None
+    return f"DSH_PERMISSION_MODE is {mode!r}; unset it, or use {', '.join(_PERMISSION_MODES)}"
 
 
 class HostFacts(NamedTuple):
@@ -129,7 +143,8 @@ class HostProcess:
                     key.data.extend(received or b"\n")
                     *lines, key.data[:] = key.data.split(b"\n")
                     structured = key.fileobj is not self._process.stderr
-                    yield from (_message(line, structured) for line in lines if line)
+                    telling = (line for line in lines if line and not _NODE_NOISE.match(line))
+                    yield from (_message(line, structured) for line in telling)
 
     def _stop(self) -> None:
         if self._process.poll() is None:

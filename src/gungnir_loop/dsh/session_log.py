@@ -31,12 +31,13 @@ def find_logs(folder: Path) -> list[Path]:
     return sorted([*folder.rglob("session*.jsonl"), *folder.rglob("session*.jsonl.zstd")])
 
 
-def read_log(path: Path) -> SessionLog:
+def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
     """Raise `UsageError`, naming the cause, for a torn, foreign or oversized file."""
     try:
         _refuse_oversize(path, path.stat().st_size)
         raw = path.read_bytes()
-        text = (_inflate(path, raw) if raw.startswith(_ZSTD_MAGIC) else raw).decode("utf-8-sig")
+        plain = _inflate(path, raw, may_be_torn) if raw.startswith(_ZSTD_MAGIC) else raw
+        text = (plain.rpartition(b"\n")[0] if may_be_torn else plain).decode("utf-8-sig")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -71,7 +72,7 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _inflate(path: Path, raw: bytes) -> bytes:
+def _inflate(path: Path, raw: bytes, may_be_torn: bool) -> bytes:
     """Frame by frame, because zstandard's own readers take a cut frame for the end."""
     decompressor = zstandard.ZstdDecompressor()
     plain = bytearray()
@@ -80,6 +81,8 @@ def _inflate(path: Path, raw: bytes) -> bytes:
         frame = decompressor.decompressobj()
         while not frame.eof:
             piece = raw[position : position + _FEED_BYTES]
+            if not piece and may_be_torn:
+                break
             if not piece:
                 raise UsageError(f"{path} is torn: its last zstd frame is cut short")
             try:

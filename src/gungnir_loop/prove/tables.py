@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.text import one_line
@@ -71,9 +71,10 @@ class Table:
         self.faults.append(f"{self.where}{key}".rstrip(". ") + f": {problem}")
 
     def get(self, key: str, expected: type[T]) -> T | None:
-        def typed(value: Any) -> T:
-            if type(value) is not expected:
-                wanted = _TYPE_NAMES.get(expected, expected.__name__)
+        def typed(value: Any) -> Any:
+            plain = get_origin(expected) or expected  # `list`, for a plugin's `list[str]`
+            if type(value) is not plain:
+                wanted = _TYPE_NAMES.get(plain, plain.__name__)
                 raise ValueError(f"must be {wanted}, not {one_line(repr(value), 40)}")
             if isinstance(value, str) and not value.strip():
                 raise ValueError("is empty; fill it in or remove it")

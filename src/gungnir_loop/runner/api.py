@@ -1,7 +1,7 @@
 """`gungnir_loop.run`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -40,8 +40,11 @@ def run(
     other ending is in the result. On `KeyboardInterrupt` the host closes its log and leaves first.
     """
     for name, given in (("checks", checks), ("protect", protect), ("patches", patches)):
-        if isinstance(given, str):
-            raise UsageError(f"{name} takes a list; write {name}=[{given!r}]")
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            example = "" if given is None else repr(given)
+            raise UsageError(f"{name} takes a list; write {name}=[{example}]")
+    if not isinstance(contract, str | os.PathLike | None):
+        raise UsageError("contract takes the path of a contract file")
     connection = Connection(
         model=model,
         base_url=base_url,

@@ -1,6 +1,5 @@
 """One launch of the host for one task, from the preflight to the result."""
 
-import re
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,20 +11,17 @@ from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import HostFacts, HostProcess
 from gungnir_loop.dsh.locations import ORDER_VARIABLE
-from gungnir_loop.dsh.session_log import find_logs
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.prove.contract import Limits
-from gungnir_loop.prove.ledger import Ledger, LedgerError
+from gungnir_loop.prove.ledger import Event, Ledger, LedgerError
 from gungnir_loop.prove.order import Order, take_seal
-from gungnir_loop.prove.state import CANCELLED, End, RunState, run_stream
+from gungnir_loop.prove.state import CANCELLED, End, On, RunState, run_stream
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
+from gungnir_loop.runner import resuming
 from gungnir_loop.runner.connection import Connection
 
 RUN_PROFILE = "gungnir-run"
 _KEPT_COMPLAINTS = 12
-_NODE_NOISE = re.compile(
-    r"\s+at .*:\d+|\s+at .*\(<anonymous>\)|Node\.js v|file:///snapshot/|\s+throw |\s+\^$"
-)
 
 Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 """Hears the headless app's `--json` events, the `gungnir-loop/…` events, and `stderr` lines."""
@@ -46,6 +42,7 @@ class Attempt:
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
     _host: HostProcess | None = attrs.field(default=None, init=False)
+    _resumed_log: Path | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
     _heard: dict[str, Mapping[str, Any]] = attrs.field(factory=dict, init=False)
     _complaints: list[str] = attrs.field(factory=list, init=False)
@@ -61,6 +58,9 @@ class Attempt:
         """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
         if not self.task.strip():
             raise UsageError("the task is empty; say what is to be done")
+        if self.session is not None:
+            self._resumed_log = resuming.find_log(self.home, self.session)
+            self.session = self._resumed_log.parent.name
         earlier, events_before = self._recorded()
         order = self._vetted_order(earlier)
         profiles.install(self.home, RUN_PROFILE, "headless")
@@ -91,13 +91,16 @@ class Attempt:
             stream = run_stream(ledger, self.session)
         return stream.state, stream.length
 
+    def _recorded_since(self, events_before: int) -> list[Event]:
+        if self.session is None:
+            return []
+        with Ledger(self.home) as ledger:
+            return list(ledger.read(self.session, events_before))
+
     def _vetted_order(self, earlier: RunState) -> Order | None:
         order, locked = self.order, earlier.contract
-        if self.session is not None:
-            if all(log.parent.name != self.session for log in find_logs(self.home / "sessions")):
-                raise UsageError(f"{self.home} has no session {self.session!r}; see gungnir status")
-            if locked is not None and Path(earlier.workspace) != self.workspace:
-                raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
+        if locked is not None and Path(earlier.workspace) != self.workspace:
+            raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
         if order is None:
             if locked is not None and locked.verdict_names:
                 raise UsageError(NO_PROVE)
@@ -126,8 +129,6 @@ class Attempt:
                 return f"the host could not be examined: {message['message']}"
             elif kind == "session":
                 self.session = message["sessionId"]
-            elif kind == "stderr" and _NODE_NOISE.match(message["text"]):
-                continue
             elif kind == "stderr":
                 self._complaints = [*self._complaints, message["text"]][-_KEPT_COMPLAINTS:]
             elif message.get("phase") == "step_end":
@@ -147,6 +148,9 @@ class Attempt:
     def _obstacle(self, facts: HostFacts) -> str | None:
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
+        log, model = self._resumed_log, self.connection.model
+        if log and (problem := resuming.provider_problem(log, facts, model)):
+            return problem
         needs_model = self.order is None or not self.order.verify_only
         problems = [facts.key_problem if needs_model else None, facts.sandbox_problem]
         return ". Also, ".join(filter(None, problems)) or None
@@ -171,11 +175,12 @@ class Attempt:
     def _recorded_result(self, exit_code: int | None, events_before: int) -> RunResult:
         """Only the ledger can say that a run succeeded."""
         try:
-            state, events = self._recorded()
+            state, _ = self._recorded()
+            news = self._recorded_since(events_before)
         except LedgerError as error:
             return self._result(End(Outcome.ERROR, StopCondition.ABORT, str(error)))
         self.limits = state.contract.limits if state.contract else None
-        end = state.end if events > events_before else None
+        end = state.end if news else None
         announced = self._heard.get("ended", {})
         if announced.get("recorded") is False:
             end = End(Outcome.ERROR, StopCondition.ABORT, announced["reason"])
@@ -183,8 +188,13 @@ class Attempt:
             end = self._host_end(exit_code)
             if end.outcome is Outcome.COMPLETED:
                 end = End(Outcome.ERROR, StopCondition.ABORT, "the ledger has no end for this run")
+        # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
+        answered = any(event.type == On.REPLY and "answer" in event.data for event in news)
         return attrs.evolve(
-            self._result(end), answer=state.answer, checks=state.verdicts, usage=state.usage
+            self._result(end),
+            answer=state.answer if answered else "",
+            checks=state.verdicts if any(event.type == On.VERDICTS for event in news) else (),
+            usage=state.usage,
         )
 
     def _result(self, end: End) -> RunResult:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import attrs
 
 from gungnir_loop.dsh import overlays
+from gungnir_loop.dsh.launch import DEEPSEEK, permission_mode_problem
 from gungnir_loop.errors import UsageError
 
 
@@ -19,6 +20,8 @@ class Connection:
     env: Mapping[str, str] = attrs.field(factory=lambda: dict(os.environ), repr=False)
 
     def __attrs_post_init__(self) -> None:
+        if problem := permission_mode_problem(self.env):
+            raise UsageError(problem)
         if self.base_url is not None:
             if not _is_http(self.base_url):
                 example = "http://localhost:11434/v1"
@@ -35,7 +38,7 @@ class Connection:
         if self.base_url is not None:
             ours.append(overlays.OPENAI_COMPATIBLE)
         elif self.model is not None:
-            choice = {"provider": "deepseek-official", "model": self.model}
+            choice = {"provider": DEEPSEEK, "model": self.model}
             entry = {"id": "agent-default-model", "config": choice}
             ours.append(overlays.write_patch(scratch / "model.yml", [entry]))
         return [*ours, *(patch.absolute() for patch in self.patches)]
