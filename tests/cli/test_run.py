@@ -15,6 +15,7 @@ from support.proving import GUNGNIR, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
 import gungnir_loop
+from gungnir_loop.prove.cautions import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 DONE = say("Done.")
@@ -297,6 +298,7 @@ def test_with_no_sandbox_the_words_of_a_denial_are_a_plain_failure(host, model):
 
 def test_variables_that_the_host_hides_from_checks_are_named_and_can_be_supplied(host, model):
     hidden = ["A_KEY", "A_PASSWORD", "A_SECRET", "A_token"]
+    host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
     host.env |= dict.fromkeys([*hidden, "A_PASS"], "hunter2")
     model.script(DONE)
     none_is_set = 'test -z "$A_KEY$A_PASSWORD$A_SECRET$A_token"'
