@@ -15,10 +15,13 @@ _WITHHELD_BY_THE_HOST = re.compile("KEY|PASSWORD|SECRET|TOKEN", re.IGNORECASE)
 _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
 
 
-def cautions(contract: Contract, seal: Seal, root: Path, variables: Iterable[str]) -> Iterator[str]:
+def cautions(contract: Contract, seal: Seal, root: Path) -> Iterator[str]:
     yield from _gaps(contract, seal, root)
     if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):
         yield "Gungnir is installed inside this workspace, where the model can rewrite it"
+
+
+def variable_cautions(contract: Contract, variables: Iterable[str]) -> Iterator[str]:
     withheld = sorted(filter(is_withheld_from_checks, variables))
     if withheld and any(check.kind == "run" for check in contract.checks):
         names = one_line(", ".join(withheld), 200)

@@ -1,5 +1,6 @@
 """One root session under a contract: its record, its clock, and the turns that count toward it."""
 
+import functools
 import os
 import sys
 import time
@@ -16,7 +17,7 @@ from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.prove import notices
-from gungnir_loop.prove.cautions import cautions
+from gungnir_loop.prove.cautions import cautions, variable_cautions
 from gungnir_loop.prove.durations import format_duration
 from gungnir_loop.prove.ledger import Event, LedgerError, Rejected, Stream
 from gungnir_loop.prove.order import Order, take_seal
@@ -31,6 +32,9 @@ SILENT_STOP = Ending({"kind": "blocked"})
 
 def warn(text: str) -> None:
     print(f"gungnir: {printable(text)}", file=sys.stderr, flush=True)
+
+
+_warn_once = functools.cache(warn)  # for what is true of every session in a host
 
 
 class Run:
@@ -107,8 +111,10 @@ class Run:
             seal = await to_thread.run_sync(
                 take_seal, contract, root, self._home, abandon_on_cancel=True
             )
-        for caution in cautions(contract, seal, root, os.environ) if seal else ():
+        for caution in cautions(contract, seal, root) if seal else ():
             warn(caution)
+        for caution in variable_cautions(contract, os.environ):
+            _warn_once(caution)
         self.record(
             On.LOCKED,
             contract=contract.to_json(),
