@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.plans import stage
-from support.processes import is_gone, sidecars, started
+from support.processes import is_gone, sidecars, started, wait_until
 
 from gungnir_loop.plans import fold, lock
 from gungnir_loop.plans.folder import Folder
@@ -104,6 +104,21 @@ def test_a_session_that_passed_just_before_a_kill_counts_though_nobody_heard_of_
         session.append(On.VERDICTS, {"verdicts": [verdict]})
     assert project.statuses() == {"one": status}
     assert project.recorded().state.status("one") == status
+
+
+def test_a_kill_while_the_final_gates_checks_run_proves_nothing_and_redoes_no_stage(
+    project, host, model
+):
+    host.env["TMPDIR"] = str(host.root)
+    waits = 'run = "test ! -f ../hold || { touch ../held; sleep 600; }"'
+    project.plan(stage("one", check=waits)).recorded("passed")
+    project.put("../hold", "")
+    with started(host, project.command("run")) as process:
+        wait_until((host.root / "held").exists)
+        process.kill()
+    assert not project.state.proven
+    (host.root / "hold").unlink()
+    assert (project.json("run")["outcome"], model.requests) == ("proven", [])
 
 
 def host_of(process):
