@@ -165,10 +165,10 @@ def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     assert run_json(host, *resume, *local)["exit"] == 0
     (log,) = host.logs()
     log.path.write_bytes(log.path.read_bytes()[:-3])
-    for options in ((), ("--model", "tiny")):
-        refused = run_json(host, *resume, *options)
-        assert (refused["exit"], len(model.requests)) == (1, 2)
-        assert "ran on openai-compatible/tiny" in refused["reason"]
+    for options in ((), ("--model", "deepseek-r1:7b")):
+        refused = host.gungnir("run", *resume, *options)
+        assert (refused.returncode, len(model.requests)) == (2, 2)
+        assert "ran on openai-compatible/tiny" in refused.stderr
     assert run_json(host, *resume, "--model", "deepseek-flash")["exit"] == 0
     assert run_json(host, *resume)["exit"] == 0
 
@@ -283,8 +283,9 @@ def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not
     model.script(DONE, DONE)
     pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q test_it.py -k"
     with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
-        tests = f"def test_denied(): open('{outside}/x', 'w')\ndef test_wrong(): assert 0\n"
-        put(host.workspace, {"test_it.py": tests})
+        denied = f"def test_denied(): open('{outside}/x', 'w')\n"
+        mocked = "def test_wrong(): raise OSError(30, 'Read-only file system')\n"
+        put(host.workspace, {"test_it.py": denied + mocked})
         checks = ("--check", f"{pytest_} denied", "--check", f"{pytest_} wrong")
         result = run_json(host, "fix it", *checks)
     assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
@@ -292,7 +293,7 @@ def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not
 
 def test_with_no_sandbox_the_words_of_a_denial_are_a_plain_failure(host, model):
     model.script(DONE, DONE)
-    result = run_json(host, "fix it", "--check", "echo Read-only file system; false")
+    result = run_json(host, "fix it", "--check", "echo /etc: Read-only file system; false")
     assert result["checks"][0]["status"] == "fail"
 
 

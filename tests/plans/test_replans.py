@@ -60,6 +60,36 @@ def test_a_count_follows_its_check_to_another_stage(project, model, first):
     assert project.json("run")["outcome"] == "proven"
 
 
+def test_a_count_follows_its_check_from_a_finished_stage_too(project, model):
+    project.plan(ONE_CLAIM, stage("a", check=SUITE), stage("b", check=PLAIN))
+    model.script(say("Done."), CUT)
+    project.do("run", exits=3)
+    replan(project, stage("a", check=PLAIN), stage("b", check=PLAIN), stage("mend", check=SUITE))
+    assert SHRUNKEN in project.recorded("passed").do("run", exits=3).stdout
+
+
+@pytest.mark.parametrize("task", [(), ('question = "Do both"',)])
+def test_when_two_stages_are_merged_the_larger_count_holds(project, model, task):
+    project.plan(ONE_CLAIM, stage("a", check=SUITE), stage("b", check=SUITE))
+    model.script(GROW, say("Done."), bash("printf '<testcase/>%.0s' 1 2 3 > cases"))
+    project.do("run", exits=3)
+    replan(project, stage("a", *task, check=SUITE))
+    assert "only 3 tests ran, where 4 ran" in project.do("run", exits=3).stdout
+
+
+def test_a_breach_that_was_mended_is_not_held_against_later_work(project):
+    project.put("tests/old", "x")
+    project.plan(ONE_CLAIM, stage("a", *TESTED)).recorded("failed")
+    (project.root / "tests/old").unlink()
+    replan(project, stage("a", *TESTED), stage("tidy"), stage("c", *TESTED, check=PLAIN))
+    project.put("tests/old", "x")
+    project.recorded("passed")
+    (project.root / "tests/old").unlink()
+    for name in ("a", "tidy"):
+        project.put(f"notes/{name}", "")
+    assert project.recorded("passed").json("run")["outcome"] == "proven"
+
+
 def test_a_replan_says_when_it_lets_go_of_a_count(project, model):
     project.plan(ONE_CLAIM, stage("a", check=SUITE))
     model.script(CUT)
@@ -74,6 +104,31 @@ def test_a_plans_own_check_counts_the_tests_before_the_first_stage(project, mode
     model.script(work)
     assert (SHRUNKEN in project.do("run", exits=exits).stdout) == (work is CUT)
     assert len(model.requests) == 3
+
+
+def test_the_last_stage_cannot_drop_tests_that_an_earlier_one_wrote(project, model):
+    project.put("cases", "")
+    project.plan(ONE_CLAIM, f"[[check]]\n{SUITE}", stage("a", check=PLAIN), stage("b", check=PLAIN))
+    model.script(GROW, GROW, GROW, say("Done."), CUT)
+    assert SHRUNKEN in project.do("run", exits=3).stdout
+
+
+def test_a_count_that_cannot_be_taken_is_the_plans_error_and_keeps_its_options(project, host):
+    del host.env["DEEPSEEK_API_KEY"]
+    project.plan(f"[[check]]\n{SUITE}", stage("a"), stage("b"))
+    assert "no API key" in project.json("run", "--model", "m2", exits=1)["reason"]
+    status = project.json("status")
+    assert (status["state"], status["next_command"][-10:]) == ("error", "--model m2")
+
+
+def test_output_of_the_plans_own_check_is_pointed_out_before_any_model_works(project, model):
+    noisy = SUITE.replace("echo ", "date +%N > run.log; echo ")
+    stages = stage("a", check=PLAIN), stage("b", check=PLAIN)
+    project.plan('protect = ["run.*"]', f"[[check]]\n{noisy}", *stages)
+    assert "list in .gitignore: run.log" in project.json("run", exits=1)["reason"]
+    assert model.requests == []
+    project.put(".gitignore", "run.log\n")
+    assert project.json("run")["outcome"] == "proven"
 
 
 def test_accepting_changes_counts_a_finished_stages_tests_again(project, model):

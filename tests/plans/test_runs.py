@@ -174,3 +174,13 @@ def test_a_run_that_reaches_no_model_is_an_error_and_leaves_the_plan_free_to_edi
     assert "no API key" in project.json("status")["reason"]
     project.edit('"port"', '"renamed"')
     assert project.statuses() == {"renamed": "pending"}
+
+
+def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, model):
+    model.otherwise = say("Done.")
+    project.plan(research("look", check='run = "true"'), stage("do", check='run = "true"'))
+    project.do("run", "--base-url", f"{model.url}/v1", "--model", "tiny", exits=3)
+    project.review("look", "pass")
+    assert f"--base-url {model.url}/v1" in project.do("run", exits=2).stderr
+    assert len(model.requests) == 1
+    assert project.json("run", "--model", "deepseek-flash")["outcome"] == "proven"

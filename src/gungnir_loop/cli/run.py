@@ -32,8 +32,10 @@ class _Run(click.Command):
             return super().parse_args(ctx, [*args])
         except click.UsageError:
             # A CI system would publish the file of the run before.
-            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
-            super().parse_args(lenient, args)
+            only_junit = click.Command(None, params=[click.Option(["--junit"], type=FILE)])
+            lenient = only_junit.make_context(
+                None, args, resilient_parsing=True, ignore_unknown_options=True
+            )
             if isinstance(junit := lenient.params.get("junit"), Path):
                 begin_junit(junit)
             raise

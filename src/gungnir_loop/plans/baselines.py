@@ -8,13 +8,15 @@ from gungnir_loop.checks import CheckKind, Settings
 from gungnir_loop.plans.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state import PlanState
 from gungnir_loop.prove.contract import Check
-from gungnir_loop.prove.kinds import takes_baseline
+from gungnir_loop.prove.kinds import LEAST_TESTS, takes_baseline
 
 
 def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
-    key = check_key(check)
-    own = state.baselines.get(stage.id, {})
-    return attrs.evolve(check, baseline=own.get(key, state.carried.get(key) or None))
+    held = _held(state, stage, check_key(check))
+    if held and LEAST_TESTS in held and check_key(check) not in state.baselines.get(stage.id, {}):
+        # The suite may have grown since, so the stage counts it again, with this as a floor.
+        return attrs.evolve(check, settings={**check.settings, **held})
+    return attrs.evolve(check, baseline=held)
 
 
 def taken(checks: Iterable[Check]) -> dict[str, Settings]:
@@ -40,14 +42,38 @@ def after_measuring(state: PlanState, measured: Mapping[str, Settings]) -> PlanS
     return attrs.evolve(state, baselines=own, carried={**waiting, **state.carried})
 
 
+def after_passing(state: PlanState, stage: Stage) -> PlanState:
+    """What the stage has met becomes its own, for the final gate."""
+    met = {key: held for key in stage.check_keys if (held := _held(state, stage, key)) is not None}
+    carried = {key: each for key, each in state.carried.items() if key not in stage.check_keys}
+    return attrs.evolve(state, baselines={**state.baselines, stage.id: met}, carried=carried)
+
+
+def after_replan(state: PlanState, plan: Plan) -> PlanState:
+    carried = dict(state.carried)
+    for check, baseline in left_behind(state, plan):
+        carried[check_key(check)] = _stricter(carried.get(check_key(check)), baseline)
+    return attrs.evolve(state, carried=carried)
+
+
 def left_behind(state: PlanState, plan: Plan) -> Iterator[tuple[Check, Settings]]:
-    """What unfinished work was held to, by the checks that `plan` takes from its stage."""
+    """What the work was held to, by the checks that `plan` takes from their stage."""
     staying = {stage.id: stage.check_keys for stage in plan.stages}
     for stage in state.plan.stages:
-        for check in stage.contract.checks if not state.progress[stage.id].passed else ():
-            baseline = state.baselines.get(stage.id, {}).get(check_key(check))
+        for check in stage.contract.checks:
+            baseline = _held(state, stage, check_key(check))
             if baseline and check_key(check) not in staying.get(stage.id, ()):
                 yield check, baseline
+
+
+def _held(state: PlanState, stage: Stage, key: str) -> Settings | None:
+    own, carried = state.baselines.get(stage.id, {}).get(key), state.carried.get(key)
+    return _stricter(own, carried) if carried else own
+
+
+def _stricter(first: Settings | None, second: Settings) -> Settings:
+    """Only counts of tests can be compared. Of other measures, the first stands."""
+    return second if not first or second.get(LEAST_TESTS, 0) > first.get(LEAST_TESTS, 0) else first
 
 
 def _of_finished_stages(state: PlanState) -> Iterator[tuple[Stage, Check]]:

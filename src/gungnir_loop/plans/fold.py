@@ -9,7 +9,7 @@ from attrs import evolve
 
 from gungnir_loop.checks import Status
 from gungnir_loop.plans import baselines, review_rules, rules
-from gungnir_loop.plans.plan import Plan, Stage, check_key
+from gungnir_loop.plans.plan import Plan, Stage
 from gungnir_loop.plans.state import (
     Breach,
     Deviation,
@@ -25,6 +25,7 @@ from gungnir_loop.plans.state import (
 )
 from gungnir_loop.prove.contract import Contract
 from gungnir_loop.prove.ledger import Event, Ledger, Stream, rejecting, require
+from gungnir_loop.prove.patterns import matcher
 from gungnir_loop.results import Usage, Verdict
 
 
@@ -96,6 +97,7 @@ def _locked(state: PlanState, data: Any) -> PlanState:
 
 
 def _measured(state: PlanState, data: Any) -> PlanState:
+    state = evolve(state, options=tuple(data["options"]), trouble=data["trouble"])
     return baselines.after_measuring(state, data["baselines"])
 
 
@@ -163,10 +165,7 @@ def _settled(state: PlanState, data: Any) -> PlanState:
     match result:
         case TryResult.PASSED:
             require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
-            seals = {name: sealed for name, sealed in state.seals.items() if name != stage}
-            met = state.plan.stage(stage).check_keys
-            carried = {key: each for key, each in state.carried.items() if key not in met}
-            return evolve(_with_progress(state, stage, passed=True), seals=seals, carried=carried)
+            return _passed(state, state.plan.stage(stage))
         case TryResult.FAILED:
             return _with_progress(state, stage, setback=True)
         case TryResult.BLOCKED:
@@ -174,6 +173,16 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         case TryResult.SILENT:
             return evolve(state, replan=f"the heartbeat of stage {stage} stopped: {settled.reason}")
     return state
+
+
+def _passed(state: PlanState, stage: Stage) -> PlanState:
+    state = baselines.after_passing(_with_progress(state, stage.id, passed=True), stage)
+    mended = matcher(stage.contract.protect)
+    return evolve(
+        state,
+        seals={name: sealed for name, sealed in state.seals.items() if name != stage.id},
+        breaches={path: each for path, each in state.breaches.items() if not mended(path)},
+    )
 
 
 def _reviewed(state: PlanState, data: Any) -> PlanState:
@@ -198,16 +207,14 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
     )
     if data["accept_changes"]:
         state = evolve(state, seals={}, baselines={}, carried={})
-    inherited = {check_key(check): each for check, each in baselines.left_behind(state, plan)}
     return evolve(
-        state,
+        baselines.after_replan(state, plan),
         locked=plan,
         text=data["text"],
         progress=progress,
         findings=findings,
         protected=Sealed(**data["protected"]),
-        carried={**state.carried, **inherited},
-        breaches={path: Breach(*each) for path, each in data["breaches"].items()},
+        breaches={path: Breach(*each) for path, each in data.get("breaches", {}).items()},
         replan=None,
         new_classes_running=0,
         whole_reviewed=False,

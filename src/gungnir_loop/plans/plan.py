@@ -8,6 +8,7 @@ from typing import Any, Self
 import attrs
 
 from gungnir_loop.prove.contract import Check, Contract
+from gungnir_loop.prove.kinds import LEAST_TESTS
 from gungnir_loop.prove.workspace import digest_of
 
 
@@ -35,7 +36,8 @@ _EXIT_GATES = {
 
 def check_key(check: Check) -> str:
     """What makes two checks the same. Another name or timeout makes no new check."""
-    settings = {key: value for key, value in check.settings.items() if key != "timeout"}
+    incidental = ("timeout", LEAST_TESTS)
+    settings = {key: value for key, value in check.settings.items() if key not in incidental}
     return digest_of(json.dumps([check.kind, settings], sort_keys=True))
 
 

@@ -1,5 +1,6 @@
 """Taking a plan's stages, and its checks, through fresh host sessions."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from gungnir_loop.prove.state import run_stream
 from gungnir_loop.results import Outcome, RunResult
 from gungnir_loop.runner.attempt import Attempt, Listener
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.text import counted
+from gungnir_loop.text import counted, one_line
 
 
 @attrs.define(kw_only=True)
@@ -96,24 +97,45 @@ class Runner:
         )
 
     def _measure(self, stage: Stage) -> bool:
-        """Take the baselines that must be older than this stage's work. False if cancelled."""
-        desk = self.desk
-        checks = with_distinct_names(baselines.unmeasured(desk.state, stage, desk.kinds))
+        """Take the baselines that must be older than this stage's work. False if that failed."""
+        desk, state = self.desk, self.desk.state
+        checks = with_distinct_names(baselines.unmeasured(state, stage, desk.kinds))
         if not checks:
             return True
         self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
-        order = Order(contract=Contract(checks=checks), measure_only=True)
-        result = self._session(f"plan {desk.state.id}, baselines", order, lambda _: None)
+        # Before any try these are the last stage's, which must not be blamed for what they leave.
+        last = Contract() if state.tries else state.plan.stages[-1].contract
+        contract = Contract(checks=checks, protect=last.protect, scope=last.scope)
+        order = Order(contract=contract, measure_only=True)
+        result = self._session(f"plan {state.id}, baselines", order, lambda _: None)
         if result.outcome is Outcome.CANCELLED:
+            desk.record(On.MEASURED, baselines={}, options=self._options(), trouble=None)
             return False
+        taken, trouble = {}, None
         if result.outcome is Outcome.ERROR or result.session is None:
-            raise GungnirError(f"the baselines could not be taken: {result.reason}")
-        measured = run_stream(desk.ledger, result.session).state.terms.checks
-        desk.record(On.MEASURED, baselines=baselines.taken(measured))
-        return True
+            trouble = f"the baselines could not be taken: {result.reason}"
+        elif (run := run_stream(desk.ledger, result.session).state).outputs:
+            written = one_line(", ".join(sorted(run.outputs)), 300)
+            trouble = f"the plan's checks write where they may not; list in .gitignore: {written}"
+        else:
+            taken = baselines.taken(run.terms.checks)
+        desk.record(On.MEASURED, baselines=taken, options=self._options(), trouble=trouble)
+        return trouble is None
+
+    def _require_a_chosen_provider(self) -> None:
+        """A stage is told the goal and earlier answers, which may have been kept local so far."""
+        earlier, connection = self.desk.state.options, self.connection
+        is_chosen = connection.base_url or connection.names_a_deepseek_model
+        has_new_patch = any(str(patch) not in earlier for patch in connection.patches)
+        if "--base-url" in earlier and not is_chosen and not has_new_patch:
+            raise UsageError(
+                f"this plan last ran with {shlex.join(earlier)}. Give that again; or, to move it "
+                "to DeepSeek, name one of its models with --model"
+            )
 
     def _try(self, stage: Stage) -> bool:
         """False if no other try is to follow unasked."""
+        self._require_a_chosen_provider()
         if not self._measure(stage):
             return False
         desk, state = self.desk, self.desk.state

@@ -1,5 +1,6 @@
 """Running every check of a contract against one state of the workspace."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from gungnir_loop.results import Verdict
 
 KEPT_OUTPUT_CHARS = 16_000
 _LISTED_PATHS = 12
-_BUBBLEWRAP_DENIAL = "read-only file system"
+_PATH_OUTSIDE = re.compile(r"""(?:^|[\s'"])(?:\.\.)?/\S""")
 
 
 class Judgement(NamedTuple):
@@ -42,11 +43,16 @@ def check_context(host: Host, workspace: Workspace, answer: str) -> CheckContext
     async def shell(command: str, timeout: float) -> CommandResult:
         ran = await host.run_command(command, str(workspace.root), timeout)
         # The host looks for a denial on standard error alone, and pytest reports on the other.
-        if ran.confined and ran.exit_code and _BUBBLEWRAP_DENIAL in ran.output.lower():
+        if ran.confined and ran.exit_code and any(map(_is_denial, ran.output.splitlines())):
             return ran._replace(denied=True)
         return ran
 
     return CheckContext(answer=answer, read=read, stamp=workspace.stamp, shell=shell)
+
+
+def _is_denial(line: str) -> bool:
+    """In bubblewrap's words. A real one names the path, as a test's mock of one seldom does."""
+    return "read-only file system" in line.lower() and _PATH_OUTSIDE.search(line) is not None
 
 
 async def look(workspace: Workspace) -> Snapshot:

@@ -14,6 +14,8 @@ from gungnir_loop.prove.patterns import parse_path
 from gungnir_loop.prove.tables import read_small_text
 from gungnir_loop.text import counted, one_line
 
+LEAST_TESTS = "least_tests"
+"""A JUnit check's baseline. Among its settings too, where a plan sets it a floor."""
 _SHELL_TROUBLE = {126: "the command cannot be executed", 127: "the command was not found"}
 
 
@@ -50,9 +52,10 @@ class Command(CheckKind):
         stale = context.stamp(settings["junit"])
         await context.shell(settings["run"], settings["timeout"])
         try:
-            return {"least_tests": (await _read_junit(settings["junit"], stale, context)).ran}
+            tests = await _read_junit(settings["junit"], stale, context)
         except ValueError:
             return {}
+        return {LEAST_TESTS: max(tests.ran, settings.get(LEAST_TESTS, 0))}
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
         report = settings.get("junit")
@@ -82,7 +85,7 @@ async def _judge_junit(
         ran, failed = await _read_junit(settings["junit"], stale, context)
     except ValueError as error:
         return False, str(error)
-    least = settings.get("least_tests", 0)
+    least = settings.get(LEAST_TESTS, 0)
     if failed:
         return (
             False,

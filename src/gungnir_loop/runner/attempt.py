@@ -148,9 +148,8 @@ class Attempt:
     def _obstacle(self, facts: HostFacts) -> str | None:
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
-        log, model = self._resumed_log, self.connection.model
-        if log and (problem := resuming.provider_problem(log, facts, model)):
-            return problem
+        if self._resumed_log is not None:
+            resuming.require_a_chosen_provider(self._resumed_log, facts, self.connection)
         needs_model = self.order is None or not self.order.verify_only
         problems = [facts.key_problem if needs_model else None, facts.sandbox_problem]
         return ". Also, ".join(filter(None, problems)) or None

@@ -1,6 +1,7 @@
 """Which model a run talks to, and the patches and variables that make it so."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -31,6 +32,11 @@ class Connection:
         for patch in self.patches:
             if not patch.is_file():
                 raise UsageError(f"--patch {patch}: there is no such file")
+
+    @property
+    def names_a_deepseek_model(self) -> bool:
+        """By the form of the name. Ollama's have a `:`, and those of vLLM and gateways a `/`."""
+        return re.fullmatch(r"deepseek-[^:/]+", self.model or "") is not None
 
     def layers(self, scratch: Path) -> list[Path]:
         """The user's own come last, so that they can undo ours."""

@@ -6,6 +6,7 @@ from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts
 from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
 from gungnir_loop.prove.history import named_by
+from gungnir_loop.runner.connection import Connection
 
 
 def find_log(home: Path, wanted: str) -> Path:
@@ -17,18 +18,14 @@ def find_log(home: Path, wanted: str) -> Path:
     return logs[session]
 
 
-def provider_problem(log: Path, facts: HostFacts, chosen_model: str | None) -> str | None:
+def require_a_chosen_provider(log: Path, facts: HostFacts, connection: Connection) -> None:
     """The host falls back on DeepSeek when the options that named another server are left out."""
-    if facts.provider != DEEPSEEK:
-        return None
+    if facts.provider != DEEPSEEK or connection.names_a_deepseek_model:
+        return
     headers = read_log(log, may_be_torn=True).data("request/header")
-    earlier = headers[-1]["header"]["config"] if headers else None
-    if not earlier or earlier["provider"] == DEEPSEEK:
-        return None
-    if chosen_model not in (None, earlier["model"]):
-        return None
-    return (
-        f"this session ran on {earlier['provider']}/{earlier['model']}, and would now be sent to "
-        "DeepSeek. Give its --base-url and --model, or its --patch, again; or, to move it, name a "
-        "DeepSeek model with --model"
-    )
+    if headers and (earlier := headers[-1]["header"]["config"])["provider"] != DEEPSEEK:
+        raise UsageError(
+            f"this session ran on {earlier['provider']}/{earlier['model']}. Give its --base-url "
+            "and --model, or its --patch, again; or, to move it to DeepSeek, name one of its "
+            "models with --model"
+        )
