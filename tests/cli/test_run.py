@@ -5,7 +5,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -278,16 +277,12 @@ def test_checks_obey_the_sandbox_and_a_denial_is_inconclusive_with_its_cause(hos
 
 
 @pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
-def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not(host, model):
+def test_a_denial_on_standard_output_is_inconclusive_and_a_mocked_one_is_not(host, model):
     del host.env["DSH_PERMISSION_MODE"]
     model.script(DONE, DONE)
-    pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q test_it.py -k"
+    mocked = "echo 'FAILED tests/test_it.py - OSError: [Errno 30] Read-only file system'; false"
     with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
-        denied = f"def test_denied(): open('{outside}/x', 'w')\n"
-        mocked = "def test_wrong(): raise OSError(30, 'Read-only file system')\n"
-        put(host.workspace, {"test_it.py": denied + mocked})
-        checks = ("--check", f"{pytest_} denied", "--check", f"{pytest_} wrong")
-        result = run_json(host, "fix it", *checks)
+        result = run_json(host, "fix it", "--check", f"touch {outside}/x 2>&1", "--check", mocked)
     assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
 
 

@@ -52,7 +52,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
         gungnir("plan", "review", "kernel", "--result", "pass", "--cause", "Renamed").exit_code == 0
     )
     reviewed = open_report("kernel")
-    assert host.gungnir("plan", "run", "kernel").returncode == 0
+    assert host.gungnir("plan", "run", "kernel", *secret).returncode == 0
     page = open_report("kernel")
 
     assert texts(waiting, "h1, .stages .badge") == ["✗Unproven", "○ awaiting-review", "○ pending"]
