@@ -12,8 +12,9 @@ from gungnir_loop.prove.kinds import LEAST_TESTS, takes_baseline
 
 
 def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
-    held = _held(state, stage, check_key(check))
-    if held and LEAST_TESTS in held and check_key(check) not in state.baselines.get(stage.id, {}):
+    key = check_key(check)
+    held = _held(state, stage, key)
+    if held and LEAST_TESTS in held and key not in state.baselines.get(stage.id, {}):
         # The suite may have grown since, so the stage counts it again, with this as a floor.
         return attrs.evolve(check, settings={**check.settings, **held})
     return attrs.evolve(check, baseline=held)

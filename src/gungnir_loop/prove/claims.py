@@ -1,6 +1,5 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
-import contextlib
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from gungnir_loop.errors import PluginError
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.gate import Gate, check_context, forbidden_additions, look
 from gungnir_loop.prove.kinds import takes_baseline
+from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.prove.run import Run, unproven
 from gungnir_loop.prove.state import End, Notice, On, RunState
 from gungnir_loop.prove.workspace import Snapshot, WorkspaceTooLarge
@@ -44,23 +44,23 @@ class Claims:
             if check.baseline is None and check.kind in run.kinds:
                 context = check_context(self._host, run.workspace, "")
                 kind = run.kinds[check.kind]
-                before = await self._look_if(takes_baseline(check, [kind]))
+                is_watched = run.state.terms.has_bounds and takes_baseline(check, [kind])
+                before = await self._forbidden_files() if is_watched else {}
                 try:
                     with run.running_checks():
                         measured = await kind.baseline(check.settings, context)
                     baseline = json.loads(json.dumps(dict(measured)))
                 except Exception as error:
                     raise PluginError.of(kind, error) from error
-                after = await self._look_if(takes_baseline(check, [kind]))
+                after = await self._forbidden_files() if is_watched else {}
                 outputs = forbidden_additions(run.state.terms, before, after)
                 run.record(On.MEASURED, check=index, baseline=baseline, outputs=outputs)
 
-    async def _look_if(self, wanted: bool) -> Snapshot:
-        terms = self._run.state.terms
-        if wanted and (terms.protect or terms.scope is not None):
-            with contextlib.suppress(WorkspaceTooLarge):  # the gate reports that
-                return await look(self._run.workspace)
-        return {}
+    async def _forbidden_files(self) -> Snapshot:
+        try:
+            return await look(self._run.workspace, only=Bounds(self._run.state.terms).forbids)
+        except WorkspaceTooLarge:  # the gate reports that
+            return {}
 
     async def weigh(self, kind: str, work: bool = False) -> End | Objection:
         """`work` says that calls came before the claim, in a step that is still open."""

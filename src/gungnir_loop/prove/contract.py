@@ -49,6 +49,11 @@ class Contract:
     limits: Limits = Limits()
 
     @property
+    def has_bounds(self) -> bool:
+        """Some paths may not change."""
+        return bool(self.protect) or self.scope is not None
+
+    @property
     def verdict_names(self) -> list[str]:
         """All that must pass for the work to be proven."""
         return (

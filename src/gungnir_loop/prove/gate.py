@@ -55,8 +55,8 @@ def _is_denial(line: str) -> bool:
     return "read-only file system" in line.lower() and _PATH_OUTSIDE.search(line) is not None
 
 
-async def look(workspace: Workspace) -> Snapshot:
-    return await to_thread.run_sync(workspace.look, abandon_on_cancel=True)
+async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) -> Snapshot:
+    return await to_thread.run_sync(workspace.look, only, abandon_on_cancel=True)
 
 
 def forbidden_additions(contract: Contract, before: Snapshot, after: Snapshot) -> list[str]:
@@ -134,7 +134,7 @@ class Gate:
     def _bounds_verdicts(self, before: Snapshot, after: Snapshot) -> list[Verdict]:
         """Both states count: a check must not run on altered tests, nor leave them altered."""
         contract, bounds = self.contract, Bounds(self.contract)
-        if not contract.protect and contract.scope is None:
+        if not contract.has_bounds:
             return []
         forbidden = {path for path in before.keys() | after.keys() if bounds.forbids(path)}
         found, left = (

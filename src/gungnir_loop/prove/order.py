@@ -102,7 +102,7 @@ def take_seal(contract: Contract, root: Path, home: Path) -> Seal:
         )
     bounds = Bounds(contract)
     workspace = Workspace(root, needs_content=bounds.forbids)
-    if contract.protect or contract.scope is not None:
+    if contract.has_bounds:
         files = workspace.look(only=bounds.forbids)
     else:
         workspace.survey()
