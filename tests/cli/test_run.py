@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -164,7 +165,7 @@ def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     assert run_json(host, *resume, *local)["exit"] == 0
     (log,) = host.logs()
     log.path.write_bytes(log.path.read_bytes()[:-3])
-    for options in ((), ("--model", "deepseek-r1:7b")):
+    for options in ((), ("--model", "tiny"), ("--model", "deepseek-r1:7b")):
         refused = host.gungnir("run", *resume, *options)
         assert (refused.returncode, len(model.requests)) == (2, 2)
         assert "ran on openai-compatible/tiny" in refused.stderr
@@ -283,6 +284,21 @@ def test_a_denial_on_standard_output_is_inconclusive_and_a_mocked_one_is_not(hos
     mocked = "echo 'FAILED tests/test_it.py - OSError: [Errno 30] Read-only file system'; false"
     with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
         result = run_json(host, "fix it", "--check", f"touch {outside}/x 2>&1", "--check", mocked)
+    assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
+
+
+@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
+@pytest.mark.skipif(sys.prefix.startswith("/tmp/"), reason="the sandbox hides a pytest in /tmp")
+def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not(host, model):
+    del host.env["DSH_PERMISSION_MODE"]
+    model.script(DONE, DONE)
+    pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q test_it.py -k"
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
+        denied = f"def test_denied(): open('{outside}/x', 'w')\n"
+        mocked = "def test_wrong(): raise OSError(30, 'Read-only file system')\n"
+        put(host.workspace, {"test_it.py": denied + mocked})
+        checks = ("--check", f"{pytest_} denied", "--check", f"{pytest_} wrong")
+        result = run_json(host, "fix it", *checks)
     assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
 
 

@@ -83,7 +83,9 @@ def test_an_older_green_file_is_red_while_the_run_lasts_and_once_it_is_cancelled
     assert ElementTree.parse(path).find(".//error").get("type") == "cancelled"
 
 
-@pytest.mark.parametrize("mistake", [("--max-steps", "0"), ("--chekc", "true"), ("--json=1",)])
+@pytest.mark.parametrize(
+    "mistake", [("--max-steps", "0"), ("--chekc", "true"), ("--json=1",), ("--check", "")]
+)
 def test_bad_usage_leaves_no_older_green_file(host, mistake):
     path = host.root / "junit.xml"
     path.write_bytes(to_junit(result_of(Outcome.PROVEN)))
