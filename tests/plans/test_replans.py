@@ -206,3 +206,17 @@ def test_the_advice_on_a_checks_own_output_gets_a_scoped_stage_through(project):
     project.put(".gitignore", "built\n")
     project.review(None, "pass", *ACCEPT)
     assert project.json("run")["outcome"] == "proven"
+
+
+@pytest.mark.parametrize(
+    ("work", "blamed"), [("true", {}), ("touch mine", {"scope": "built was added, mine was added"})]
+)
+def test_the_next_try_is_blamed_for_its_own_files_and_not_for_a_checks_output(
+    project, model, work, blamed
+):
+    project.plan(ONE_CLAIM, stage("a", 'scope = ["src/**"]', check='run = "touch built"'))
+    project.do("run", exits=3)
+    model.script(bash(work))
+    stopped = project.json("run", exits=3)
+    assert failures(stopped) == blamed
+    assert stopped["state"] == ("replan" if blamed else "blocked")

@@ -156,7 +156,10 @@ class Runner:
 
         number = desk.state.tries[-1].number
         self.listener({"type": "stage", "text": f"{stage.id} ({stage.kind}), try {number}"})
-        order = Order(contract=contract, seal=seal, task=sessions.label(desk.state))
+        outputs = sessions.check_outputs(desk.ledger, state.sessions(stage.id))
+        order = Order(
+            contract=contract, seal=seal, outputs=outputs, task=sessions.label(desk.state)
+        )
         desk.close_try(self._session(documents.resume_prompt(desk.state), order, listen))
         had_session = len(desk.state.tries) > len(state.tries)
         return had_session and desk.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)

@@ -1,5 +1,6 @@
 """What the ledger of a try's host session says became of that try."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -49,6 +50,11 @@ def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
     current = state.tries[-1]
     events = ledger.read(current.session) if current.session else ()
     return max((event.time for event in events), default=current.started)
+
+
+def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
+    """What their checks added where no file may be. A later try is not to blame for it."""
+    return sorted({path for s in sessions for path in runs.run_stream(ledger, s).state.outputs})
 
 
 def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:

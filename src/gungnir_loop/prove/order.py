@@ -31,6 +31,8 @@ class Order:
     task: str = ""
     seal: Seal | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
+    outputs: Sequence[str] = ()
+    """Files that checks have added since that seal, where none may be."""
     verify_only: bool = False
     """Run the gate and end, with no request."""
     measure_only: bool = False

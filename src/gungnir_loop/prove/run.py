@@ -121,6 +121,7 @@ class Run:
             workspace=str(root),
             seal=seal._asdict() if seal else None,
             task=order.task,
+            outputs=list(order.outputs),
         )
         self._workspace = None
 

@@ -130,7 +130,7 @@ def _locked(state: RunState, data: Any) -> RunState:
         claim=None,
         judged=False,
         verdicts=(),
-        outputs=frozenset(),
+        outputs=frozenset(data.get("outputs", ())),
         end=None,
     )
 
