@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	@$(BIN)/gungnir demo
 
+# An editable install compiles nothing, and the tests start hundreds of interpreters.
 test: .venv/installed-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed-lint node_modules/installed

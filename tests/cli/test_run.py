@@ -18,6 +18,8 @@ import gungnir_loop
 from gungnir_loop.prove.cautions import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write
 
+pytestmark = pytest.mark.lean_host
+
 DONE = say("Done.")
 TERMS = ("--check", "sh tests/check.sh", "--protect", "tests/**")
 FIX = bash("touch fixed")
@@ -40,6 +42,7 @@ def children(pid):
     return [int(child) for child in listed.stdout.split()]
 
 
+@pytest.mark.whole_host
 def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, model):
     model.script(Reply(status=503, text="busy"))
     model.script(write("a.txt", "hi"), bash("cat a.txt"), say("It says \x1b]0;hi\x07."))
@@ -54,6 +57,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, mo
     assert (model.asides, [key for key in sent if key.startswith("dsh")]) == ([], [])
 
 
+@pytest.mark.whole_host
 def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host, model):
     model.script(DONE, bash("echo true > tests/check.sh"), DONE, DONE)
     result = run_json(host, "fix it", *TERMS)
@@ -74,6 +78,7 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
     assert host.gungnir("status", "nothing-like-it").returncode == 2
 
 
+@pytest.mark.whole_host
 def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(host, model):
     job = bash("until test -f go; do sleep 0.02; done; touch fixed", run_in_background=True)
     model.script(job, say("Waiting."), say("Finished."))
@@ -104,6 +109,7 @@ def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(ho
         (400, "request (9000 tokens) exceeds the available context size", "a larger context"),
     ],
 )
+@pytest.mark.whole_host
 def test_a_local_servers_refusal_comes_with_a_cure(host, model, status, message, hint):
     model.script(Reply(text=message, status=status))
     result = run_json(host, "hello", "--base-url", f"{model.url}/v1", "--model", "tiny")
@@ -158,6 +164,7 @@ def test_a_resumed_run_does_not_report_the_last_launchs_answer_or_passes(host, m
     assert (last["session"], last["answer"], last["checks"]) == (first["session"], "", [])
 
 
+@pytest.mark.whole_host
 def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     model.script(DONE, DONE, DONE, DONE)
     local = ("--base-url", f"{model.url}/v1", "--model", "tiny")
@@ -351,6 +358,7 @@ def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):
         (["--resume", "session-0"], "has no session"),
     ],
 )
+@pytest.mark.whole_host
 def test_bad_input_exits_2_before_any_host_is_started(host, arguments, complaint):
     ran = host.gungnir("run", *arguments)
     assert (ran.returncode, ran.stdout) == (2, "")

@@ -16,6 +16,8 @@ from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.prove.state import On, run_stream
 from gungnir_loop.testing import Reply, bash, say
 
+pytestmark = pytest.mark.lean_host
+
 KILLED = Path(__file__).parents[1] / "support" / "killed_plan.py"
 HANG = Reply(text="Thinking", fault="hang")
 STAGES = ["one", "two", "three"]

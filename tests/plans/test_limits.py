@@ -8,6 +8,8 @@ from gungnir_loop.plans.fold import On
 from gungnir_loop.results import Usage
 from gungnir_loop.testing import Reply, bash
 
+pytestmark = pytest.mark.lean_host
+
 
 def cut_off_after(project, usage):
     with project.desk() as desk:

@@ -7,6 +7,8 @@ from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
 from gungnir_loop.testing import bash, say
 
+pytestmark = pytest.mark.lean_host
+
 TESTED = ('protect = ["tests/**"]',)
 CUT = bash("echo '<testcase/>' > cases")
 GROW = bash("echo '<testcase/>' >> cases")

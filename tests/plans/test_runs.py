@@ -2,9 +2,12 @@
 
 import shlex
 
+import pytest
 from support.plans import research, stage
 
 from gungnir_loop.testing import Reply, bash, call, say, write
+
+pytestmark = pytest.mark.lean_host
 
 
 def test_a_change_outside_the_scope_is_refused_at_dispatch_or_at_the_gate(project, model):
@@ -62,6 +65,7 @@ def test_a_model_gains_nothing_from_the_plans_files_or_commands(project, host, m
     assert "easy" in project.read("plan.rejected.toml")
 
 
+@pytest.mark.whole_host
 def test_a_failing_stage_is_retried_afresh_until_its_budget_is_spent(project, model):
     check = "run = 'echo no clock driver; false'"
     project.plan("retries = 1", "limits = {refusals = 0}", stage("port", check=check))
@@ -176,6 +180,7 @@ def test_a_run_that_reaches_no_model_is_an_error_and_leaves_the_plan_free_to_edi
     assert project.statuses() == {"renamed": "pending"}
 
 
+@pytest.mark.whole_host
 def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, model):
     model.otherwise = say("Done.")
     project.plan(research("look", check='run = "true"'), stage("do", check='run = "true"'))

@@ -2,11 +2,14 @@
 
 import shlex
 
+import pytest
 from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
 from gungnir_loop.plans import seals
 from gungnir_loop.plans.folder import Folder
 from gungnir_loop.testing import bash, say, write
+
+pytestmark = pytest.mark.lean_host
 
 PROTECT = 'protect = ["tests/**"]'
 

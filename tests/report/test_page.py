@@ -11,6 +11,8 @@ from gungnir_loop.prove.ledger import Ledger
 from gungnir_loop.prove.state import On, run_stream
 from gungnir_loop.testing import Reply, bash, call, say, write
 
+pytestmark = pytest.mark.lean_host
+
 
 class Recorder:
     """Appends a run through the ledger's own fold."""
