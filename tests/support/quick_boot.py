@@ -9,7 +9,7 @@ _SPARE_ROWS = (
     *("typert-gateway", "typert-loader", "remote-access", "llm-pi-ai", "mcp-resources"),
     *("web", "web-search-deepseek", "web-deepseek-api", "web-fetch-http", "tool-web"),
     *("ptc-runtime", "workflow-ptc", "tool-workflow", "skill", "skill-filesystem", "tool-skill"),
-    *("attachment-local", "image-offload", "session-query-sqlite", "pwsh-sandbox", "tool-pwsh"),
+    *("attachment-local", "image-offload", "pwsh-sandbox", "tool-pwsh"),
     *("deepseek-account", "llm-deepseek-account", "authorization", "command-feedback"),
 )
 
