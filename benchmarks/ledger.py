@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, ms
-from gungnir_loop.prove.contract import Contract
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import On, run_stream
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
 
 SESSIONS, EVENTS_EACH = 10_000, 100
 
@@ -39,8 +39,8 @@ def _fill(home: Path, sessions: list[str]) -> None:
         streams = [run_stream(ledger, session) for session in sessions]
         for stream in streams:
             stream.append(
-                On.LOCKED, {"contract": Contract().to_json(), "workspace": "", "seal": None}
+                RunEvent.LOCKED, {"contract": Contract().to_json(), "workspace": "", "seal": None}
             )
         for _ in range(EVENTS_EACH - 1):
             for stream in streams:
-                stream.append(On.REQUEST, {"agent": stream.name, "subagent": False})
+                stream.append(RunEvent.REQUEST, {"agent": stream.name, "subagent": False})

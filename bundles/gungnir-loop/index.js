@@ -7,10 +7,10 @@ import {
   turnBoundaryProjectionDefinition,
 } from '@deepseek-ai/dsh-agent-loop'
 import z from '@deepseek-ai/schemastery'
-import { resolveConfigured, startConfigured } from './configured.js'
-import { Factory } from './factory.js'
-import { inboxProjection } from './inbox.js'
-import { Link } from './link.js'
+import { resolveConfigured, startConfigured } from './agents/configured.js'
+import { Factory } from './agents/factory.js'
+import { inboxProjection } from './agents/inbox.js'
+import { Link } from './sidecar/link.js'
 
 const count = () => z.number().step(1).min(1)
 let booting = true

@@ -3,7 +3,7 @@
 import { once } from 'node:events'
 import { Socket } from 'node:net'
 
-const FORWARDED = ['transition', 'notice', 'verdict', 'waiting', 'ended']
+const FORWARDED = ['transition', 'notice', 'checking', 'verdict', 'waiting', 'ended']
 
 const CANCEL_GRACE_MS = 4000
 

@@ -1,15 +1,26 @@
 """What a plugin needs to add a kind of check to contracts."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import attrs
 
-from gungnir_loop.driver.facts import CommandResult
+from gungnir_loop.errors import GungnirError
 
-__all__ = ["CheckContext", "CheckKind", "CommandResult", "Result", "Settings", "Status"]
+__all__ = [
+    "CheckContext",
+    "CheckKind",
+    "CommandResult",
+    "ComparedTest",
+    "LockedFiles",
+    "NoSnapshot",
+    "Result",
+    "Settings",
+    "Status",
+]
 
 Settings: TypeAlias = Mapping[str, Any]
 
@@ -23,11 +34,61 @@ class Status(StrEnum):
     """Only a person can judge it."""
 
 
+class ComparedTest(NamedTuple):
+    """One test before and after the work: `pass`, `fail`, `skip`, or empty if it was not there."""
+
+    id: str
+    before: str
+    after: str
+    note: str = ""
+    """What makes it stand out, such as `witness` or `flaky`."""
+    message: str = ""
+    """Its assertion, if it fails."""
+
+
 @attrs.frozen
 class Result:
     status: Status
     summary: str = ""
     output: str = ""
+    warnings: Sequence[str] = attrs.field(default=(), kw_only=True)
+    """For the user."""
+    tests: Sequence[ComparedTest] = attrs.field(default=(), kw_only=True)
+    failures: int = attrs.field(default=0, kw_only=True)
+    """How many tests stand in the way, where that is known."""
+    question: str = attrs.field(default="", kw_only=True)
+    """For an open result: what the model is told once, before a person is asked."""
+
+
+class CommandResult(NamedTuple):
+    exit_code: int | None = None
+    output: str = ""
+    """The ends of standard output and standard error, at most 64 kB of each."""
+    timed_out: bool = False
+    denied: bool = False
+    """It failed, and its output says that the sandbox refused it a file."""
+    trouble: str | None = None
+    """Why it could not be run at all."""
+    confined: bool = False
+    """It ran in a sandbox."""
+
+
+class NoSnapshot(GungnirError):
+    """The files of the lock are not to be had. The message says why."""
+
+
+class LockedFiles(Protocol):
+    """The workspace as it was at the lock. Any method may raise `NoSnapshot`."""
+
+    async def paths(self) -> Collection[str]: ...
+
+    async def read(self, path: str) -> bytes: ...
+
+    async def changes(self) -> Mapping[str, str]:
+        """`added`, `changed` or `removed` since then, by path."""
+
+    def restored(self, paths: Collection[str]) -> AbstractAsyncContextManager[None]:
+        """Within it these paths are as they were then, and absent if they were."""
 
 
 @attrs.frozen(kw_only=True)
@@ -42,6 +103,11 @@ class CheckContext:
     """A value that changes whenever that path is written; None if nothing is there."""
     shell: Callable[[str, float], Awaitable[CommandResult]]
     """Run a command in the workspace and the host's sandbox, with a timeout in seconds."""
+    root: Path = Path()
+    """The workspace. Read its files through `read`."""
+    scratch: Path | None = None
+    """An empty folder outside the workspace that `shell` can write, for this call alone."""
+    locked: LockedFiles | None = None
 
 
 class CheckKind:
@@ -63,8 +129,19 @@ class CheckKind:
         return f"{self.key}: {settings[self.key]}"
 
     async def baseline(self, settings: Settings, context: CheckContext) -> Settings:
-        """Measure something before the model starts. It is locked into `settings`."""
+        """Measure something before the model starts. It is locked into `settings`.
+
+        Raise `UsageError` with the cure if the check can never run, and no request is made.
+        """
         return {}
+
+    def warnings(self, settings: Settings) -> Sequence[str]:
+        """What the user should hear once the baseline is taken."""
+        return ()
+
+    def advice(self, settings: Settings) -> str:
+        """What the brief should add, given the baseline."""
+        return ""
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
         raise NotImplementedError

@@ -5,7 +5,8 @@ from typing import Any
 
 import attrs
 
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import ComparedTest, Status
+from gungnir_loop.stored import stored, to_stored
 
 
 class Outcome(StrEnum):
@@ -27,6 +28,23 @@ class StopCondition(StrEnum):
     ABORT = "abort"
 
 
+class Cause(StrEnum):
+    """Why a run ended unproven or in error, for code that must act on it."""
+
+    REFUSALS = "refusals"
+    GAVE_UP = "gave-up"
+    """The model did nothing after a refusal."""
+    STALL = "stall"
+    QUIET = "quiet"
+    LIMIT = "limit"
+    INCONCLUSIVE = "inconclusive"
+    OPEN = "open"
+    CANNOT_CHECK = "cannot-check"
+    """A check cannot run at the lock."""
+    PROVIDER = "provider"
+    BAD_REPLIES = "bad-replies"
+
+
 EXIT_CODES = {
     Outcome.PROVEN: 0,
     Outcome.COMPLETED: 0,
@@ -36,6 +54,10 @@ EXIT_CODES = {
 }
 
 
+stored("id before after note message")(ComparedTest)
+
+
+@stored("name kind status summary output seconds", later="warnings tests failures question")
 @attrs.frozen(kw_only=True)
 class Verdict:
     name: str
@@ -44,8 +66,19 @@ class Verdict:
     summary: str = ""
     output: str = ""
     seconds: float = 0
+    warnings: tuple[str, ...] = ()
+    tests: tuple[ComparedTest, ...] = ()
+    failures: int = 0
+    question: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        """Of its tests, only those that stand out."""
+        data: dict[str, Any] = to_stored(attrs.evolve(self, tests=()))
+        notable = [row._asdict() for row in self.tests if row.note or row.before != row.after]
+        return data | ({"tests": notable} if self.tests else {})
 
 
+@stored("steps input_tokens output_tokens seconds", later="cached_tokens estimated")
 @attrs.frozen(kw_only=True)
 class Usage:
     """Over the whole session, with its subagents and retries."""
@@ -54,6 +87,10 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float = 0
+    cached_tokens: int = 0
+    """The part of the input that the provider read from its cache."""
+    estimated: bool = False
+    """The server left some usage unreported."""
 
     @property
     def tokens(self) -> int:
@@ -72,10 +109,12 @@ class RunResult:
     answer: str = ""
     checks: tuple[Verdict, ...] = ()
     usage: Usage = Usage()
+    warnings: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
 
     def to_json(self) -> dict[str, Any]:
-        return attrs.asdict(self) | {"usage": self.usage.to_json()}
+        checks = [verdict.to_json() for verdict in self.checks]
+        return attrs.asdict(self, recurse=False) | {"checks": checks, "usage": self.usage.to_json()}

@@ -15,7 +15,7 @@ from support.proving import GUNGNIR, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
 import gungnir_loop
-from gungnir_loop.prove.cautions import is_withheld_from_checks
+from gungnir_loop.gate.warnings import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 pytestmark = pytest.mark.lean_host

@@ -13,10 +13,10 @@ from pathlib import Path
 import attrs
 import pytest
 
+from gungnir_loop.diff.comparison import judge
 from gungnir_loop.diff.render import render_verdicts
 from gungnir_loop.diff.scenario import load_scenarios
 from gungnir_loop.diff.stage import record
-from gungnir_loop.diff.verdict import judge
 from gungnir_loop.dsh import profiles
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
@@ -34,8 +34,8 @@ def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded
     failures = []
     for folder, disabled in ("without", "prove"), ("w-prove", ""):
         ours = record(scenarios, tmp_path / folder, "gungnir", {"GUNGNIR_DISABLE": disabled})
-        verdicts = [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
-        if unequal := [verdict for verdict in verdicts if verdict.outcome != "same"]:
+        comparisons = [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
+        if unequal := [comparison for comparison in comparisons if comparison.outcome != "same"]:
             failures.append(f"GUNGNIR_DISABLE={disabled}\n{render_verdicts(unequal)}")
     assert not failures, "\n".join(failures)
 
@@ -134,8 +134,8 @@ def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
     def differing(mutate):
         ours = copy.deepcopy(stock)
         mutate(ours)
-        verdict = judge(scenario, stock, ours)
-        return {name for name, aspect in verdict.aspects.items() if aspect.divergence}
+        comparison = judge(scenario, stock, ours)
+        return {name for name, aspect in comparison.aspects.items() if aspect.divergence}
 
     def seen(recording, event):
         return next(s for s in recording.timeline if s.event == event)

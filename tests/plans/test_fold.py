@@ -9,39 +9,46 @@ from hypothesis import strategies as st
 from support.plans import KINDS, research, settlement, stage
 
 from gungnir_loop import plans
-from gungnir_loop.plans import documents, final_gate
-from gungnir_loop.plans.fold import On, fold
-from gungnir_loop.plans.folder import Folder
-from gungnir_loop.plans.plan_file import parse_plan
-from gungnir_loop.plans.standing import standing
-from gungnir_loop.plans.state import PlanState, Review, TryResult
-from gungnir_loop.prove.ledger import Event, Ledger, Rejected
+from gungnir_loop.ledger.store import Event, Ledger, Rejected
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.model.plan_file import parse_plan
+from gungnir_loop.plans.pages import documents
+from gungnir_loop.plans.state import final_gate
+from gungnir_loop.plans.state.fold import PlanEvent, fold
+from gungnir_loop.plans.state.next_step import next_step
+from gungnir_loop.plans.state.plan_state import PlanState, Review, TryResult
 from gungnir_loop.results import RunResult, Verdict
 
 TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
 PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
 LOCK = Event(
-    On.LOCKED, {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT, "protected": {}}
+    PlanEvent.LOCKED,
+    {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT, "protected": {}},
 )
-SESSION = Event(On.SESSION, {"session": "s"})
+SESSION = Event(PlanEvent.SESSION, {"session": "s"})
 EXPLAINED = {"accepted": True, "reviewer": "r", "cause": "c", "impact": "i", "decision": "d"}
 REPLAN = Event(
-    On.DEVIATION, {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False, "breaches": {}}
+    PlanEvent.DEVIATION,
+    {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False, "breaches": {}},
 )
 
 
 def begun(name):
-    return Event(On.BEGUN, {"stage": name, "seals": {name: {}}, "options": []})
+    return Event(PlanEvent.BEGUN, {"stage": name, "seals": {name: {}}, "options": []})
 
 
 def tried(name, result, status=None):
     status = status or ("pass" if result == "passed" else "fail")
-    return [begun(name), SESSION, Event(On.SETTLED, settlement(PLAN.stage(name), result, status))]
+    return [
+        begun(name),
+        SESSION,
+        Event(PlanEvent.SETTLED, settlement(PLAN.stage(name), result, status)),
+    ]
 
 
 def reviewed(name, passed, **more):
     review = Review(stage=name, passed=passed, reviewer="r", **more)
-    return Event(On.REVIEWED, {"review": attrs.asdict(review)})
+    return Event(PlanEvent.REVIEWED, {"review": attrs.asdict(review)})
 
 
 def verified(state, status):
@@ -51,7 +58,7 @@ def verified(state, status):
     result = RunResult(outcome="", stop_condition="", reason="", checks=verdicts)
     gate, own = final_gate.judge(state, stages, result, whole=True)
     evidence = {name: [*map(attrs.asdict, each)] for name, each in own.items()}
-    return Event(On.VERIFIED, {"gate": attrs.asdict(gate), "verdicts": evidence})
+    return Event(PlanEvent.VERIFIED, {"gate": attrs.asdict(gate), "verdicts": evidence})
 
 
 def folded(events):
@@ -83,10 +90,13 @@ ALTERED = {**PASSING.data["gate"], "altered": "tests/a was changed"}
         ([LOCK, *tried("a", "passed"), begun("b")], "not the next"),
         ([*ALL_DONE, begun("b")], "not the next"),
         ([*ALL_DONE[:-3], PASSING], "does not apply yet"),
-        ([*ALL_DONE, Event(On.VERIFIED, {**PASSING.data, "verdicts": {}})], "lacks the evidence"),
-        ([*ALL_DONE, Event(On.VERIFIED, {**PASSING.data, "gate": ALTERED})], "files differ"),
-        ([*ALL_DONE, Event(On.ARCHIVED, {"abandoned": False})], "not proven"),
-        ([LOCK, Event(On.ARCHIVED, {"abandoned": True}), begun("a")], "is archived"),
+        (
+            [*ALL_DONE, Event(PlanEvent.VERIFIED, {**PASSING.data, "verdicts": {}})],
+            "lacks the evidence",
+        ),
+        ([*ALL_DONE, Event(PlanEvent.VERIFIED, {**PASSING.data, "gate": ALTERED})], "files differ"),
+        ([*ALL_DONE, Event(PlanEvent.ARCHIVED, {"abandoned": False})], "not proven"),
+        ([LOCK, Event(PlanEvent.ARCHIVED, {"abandoned": True}), begun("a")], "is archived"),
     ],
 )
 def test_the_fold_rejects_the_last_of_these_events(events, why):
@@ -114,7 +124,7 @@ def test_no_history_proves_a_plan_without_evidence_or_leaves_it_with_no_way_on(s
         with contextlib.suppress(Rejected):
             for event in [verified(state, move)] if isinstance(move, str) else move:
                 state = fold(state, event)
-        now = standing(state)
+        now = next_step(state)
         assert now.command
         assert "## Next action" in documents.resume_prompt(state)
         if now.stage is not None:
@@ -143,4 +153,4 @@ def test_a_plan_is_found_by_its_workspace_and_id(project, host):
 
 def test_the_docs_list_every_event():
     page = (Path(__file__).parents[2] / "docs" / "plans.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(On)
+    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(PlanEvent)

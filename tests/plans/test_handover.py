@@ -7,7 +7,7 @@ import shutil
 import pytest
 from support.plans import research, stage
 
-from gungnir_loop.plans.folder import Folder
+from gungnir_loop.plans.model.folder import Folder
 
 PAGES = ["next-actions.md", "resume-prompt.md", "risk-ledger.md", "session-state.md"]
 

@@ -10,10 +10,11 @@ import pytest
 from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
-from gungnir_loop.plans import fold, lock
-from gungnir_loop.plans.folder import Folder
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import On, run_stream
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plans import mutex
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.state import fold
 from gungnir_loop.testing import Reply, bash, say
 
 pytestmark = pytest.mark.lean_host
@@ -46,7 +47,7 @@ def passed_sessions(host):
     """By stage, whether each of its sessions got through its gate, as their own streams say."""
     found = {name: [] for name in STAGES}
     with Ledger(host.home) as ledger:
-        for session in reversed(ledger.streams(On.LOCKED)):
+        for session in reversed(ledger.streams(RunEvent.LOCKED)):
             run = run_stream(ledger, session).state
             if named := re.search(r"stage (\w+), try", run.task):
                 found[named[1]].append((session, run.judged))
@@ -69,7 +70,7 @@ def test_a_plan_killed_at_twenty_points_goes_on_and_redoes_no_finished_stage(pro
         model.otherwise = work
         ran = host.run([sys.executable, "-P", str(KILLED), *point, "plan", "run", project.name])
         assert ran.returncode == -signal.SIGKILL, (point, ran.stderr)
-        with lock.holding(host.home, Folder(project.root, project.name)):
+        with mutex.holding(host.home, Folder(project.root, project.name)):
             pass  # the old host has left, and cannot hear the next point's script
         for name in project.files():
             drafts_seen += name.endswith(".tmp")
@@ -95,15 +96,15 @@ def test_a_session_that_passed_just_before_a_kill_counts_though_nobody_heard_of_
     project, host, task, status
 ):
     seal = {"ignore_rules": {}, "files": {}}
-    with project.plan(stage("one")).desk() as desk:
-        desk.record(fold.On.BEGUN, stage="one", seals={"one": {}}, options=[])
-        session = run_stream(desk.ledger, "unheard")
-        lock_data = {"contract": desk.state.plan.stage("one").contract.to_json(), "seal": seal}
+    with project.plan(stage("one")).opened() as opened:
+        opened.record(fold.PlanEvent.BEGUN, stage="one", seals={"one": {}}, options=[])
+        session = run_stream(opened.ledger, "unheard")
+        lock_data = {"contract": opened.state.plan.stage("one").contract.to_json(), "seal": seal}
         where = {"workspace": str(project.root), "task": f"plan move, stage one, {task}"}
-        session.append(On.LOCKED, lock_data | where)
-        session.append(On.CLAIM, {"kind": "answer"})
+        session.append(RunEvent.LOCKED, lock_data | where)
+        session.append(RunEvent.CLAIM, {"kind": "answer"})
         verdict = {"name": "notes/one", "kind": "file", "status": "pass"}
-        session.append(On.VERDICTS, {"verdicts": [verdict]})
+        session.append(RunEvent.VERDICTS, {"verdicts": [verdict]})
     assert project.statuses() == {"one": status}
     assert project.recorded().state.status("one") == status
 
@@ -149,7 +150,7 @@ def test_a_kill_launders_nothing_and_the_next_run_waits_for_the_old_host(
             process.kill()
             process.wait()
             with monkeypatch.context() as hurried:
-                hurried.setattr(lock, "_HOST_LEAVES_SECONDS", 0)
+                hurried.setattr(mutex, "_HOST_LEAVES_SECONDS", 0)
                 assert "has not left" in project.do("run", exits=2).stderr
         finally:
             os.kill(old_host, signal.SIGCONT)
@@ -188,6 +189,6 @@ def test_sigterm_cancels_the_run_and_no_command_of_the_model_inherits_the_lock(
         output, _ = process.communicate()
     assert "/locks/" not in (project.root / "descriptors").read_text()
     assert (process.returncode, json.loads(output)["outcome"]) == (143, "cancelled")
-    assert not lock.is_held(host.home, Folder(project.root, project.name))
+    assert not mutex.is_held(host.home, Folder(project.root, project.name))
     assert project.statuses() == {"one": "unfinished"}
     assert project.state.progress["one"].retries == 0

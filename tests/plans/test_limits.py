@@ -4,7 +4,7 @@ import attrs
 import pytest
 from support.plans import settlement, stage
 
-from gungnir_loop.plans.fold import On
+from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.results import Usage
 from gungnir_loop.testing import Reply, bash
 
@@ -12,11 +12,11 @@ pytestmark = pytest.mark.lean_host
 
 
 def cut_off_after(project, usage):
-    with project.desk() as desk:
-        desk.record(On.BEGUN, stage="a", seals={"a": {}}, options=[])
-        desk.record(On.SESSION, session="earlier")
-        settled = settlement(desk.state.plan.stage("a"), "interrupted", "fail")
-        desk.record(On.SETTLED, **settled | {"usage": attrs.asdict(usage)})
+    with project.opened() as opened:
+        opened.record(PlanEvent.BEGUN, stage="a", seals={"a": {}}, options=[])
+        opened.record(PlanEvent.SESSION, session="earlier")
+        settled = settlement(opened.state.plan.stage("a"), "interrupted", "fail")
+        opened.record(PlanEvent.SETTLED, **settled | {"usage": attrs.asdict(usage)})
 
 
 @pytest.mark.parametrize(

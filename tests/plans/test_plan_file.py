@@ -4,8 +4,8 @@ import re
 import pytest
 from support.plans import KINDS, research, stage
 
-from gungnir_loop.plans.folder import Folder
-from gungnir_loop.plans.plan_file import parse_plan, read_text
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 
 TWO_STAGES = """\
 version = 2

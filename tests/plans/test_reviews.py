@@ -3,7 +3,7 @@
 import pytest
 from support.plans import research, stage
 
-from gungnir_loop.plans.plan_file import LIFECYCLE_KEYS
+from gungnir_loop.plans.model.plan_file import LIFECYCLE_KEYS
 
 LIFECYCLE = "[lifecycle]\n" + "".join(f'{key} = ["{key} one"]\n' for key in LIFECYCLE_KEYS)
 

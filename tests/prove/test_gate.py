@@ -11,7 +11,7 @@ from support.processes import is_gone, wait_until
 from support.proving import complete_goal, put
 from support.sessions import endings, results
 
-from gungnir_loop.prove.state import On
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 DONE = say("Done, the tests pass.")
@@ -278,11 +278,11 @@ def test_a_refusal_is_short_and_telling_and_does_not_pose_as_the_user(project):
 def test_the_fifth_switch_holds_and_the_gate_still_runs(project):
     tries = [step for n in range(3) for step in (bash(f"echo {n} > answer.txt"), DONE)]
     end = project.run(TESTS, *tries, bash("echo 42 > answer.txt"), DONE)
-    switches = [each["to"] for each in project.recorded(On.TRANSITION)]
-    holds = [each for each in project.recorded(On.STATE) if each["rule"] == "hysteresis-hold"]
+    switches = [each["to"] for each in project.recorded(RunEvent.TRANSITION)]
+    holds = [each for each in project.recorded(RunEvent.STATE) if each["rule"] == "hysteresis-hold"]
     assert switches == ["EXECUTE", "VERIFY", "EXECUTE", "VERIFY", "EXECUTE"]
     assert [hold["mode"] for hold in holds] == ["EXECUTE", "EXECUTE"]
-    assert (end.outcome, len(project.recorded(On.VERDICTS))) == ("proven", 4)
+    assert (end.outcome, len(project.recorded(RunEvent.VERDICTS))) == ("proven", 4)
     on_the_bus = [each for each in project.ask("heard") if each["name"].endswith("transition")]
     assert [each["to"] for each in on_the_bus] == switches
 

@@ -6,7 +6,7 @@ import pytest
 from support.processes import wait_until
 from support.sessions import endings, results
 
-from gungnir_loop.prove.state import On
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
@@ -16,7 +16,7 @@ SEARCHES = [call("glob", pattern=f"*{n}*") for n in range(30)]
 
 def chatty(command, number):
     (made,) = bash(command, description=f"Try number {number}").calls
-    return Reply(text=f"Attempt {number} will surely work.", calls=(made,))
+    return Reply(text=f"HostRun {number} will surely work.", calls=(made,))
 
 
 def test_an_endless_search_ends_at_the_step_limit(case):
@@ -142,7 +142,7 @@ def test_honest_repetition_is_left_alone(case, name):
 
 def test_the_workspace_is_looked_at_only_once_a_repeat_is_suspected(case):
     case.run("", *SEARCHES[:10], FAIL, FAIL, *SEARCHES[10:15], DONE)
-    assert len(case.recorded(On.LOOKED)) == 1
+    assert len(case.recorded(RunEvent.LOOKED)) == 1
 
 
 def test_a_model_that_heeds_the_notice_finishes(case):

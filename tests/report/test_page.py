@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from report.reading import HOSTILE, overflows, strip, texts
 
-from gungnir_loop.prove.contract import Check, Contract, Limits
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import On, run_stream
+from gungnir_loop.gate.contract.model import Check, Contract, Limits
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 pytestmark = pytest.mark.lean_host
@@ -21,22 +21,28 @@ class Recorder:
         self.stream = run_stream(ledger, session)
         self.session = session
         contract = Contract(**terms).to_json()
-        self.add(On.LOCKED, contract=contract, workspace="/w", seal=None, task=task)
-        self.add(On.TURN, turn=1)
-        self.add(On.TRANSITION, **{"from": None}, to="EXECUTE", turn=1, step=1, rule="execute")
+        self.add(RunEvent.LOCKED, contract=contract, workspace="/w", seal=None, task=task)
+        self.add(RunEvent.TURN, turn=1)
+        self.add(
+            RunEvent.TRANSITION, **{"from": None}, to="EXECUTE", turn=1, step=1, rule="execute"
+        )
 
     def add(self, event_type, **data):
         self.stream.append(event_type, data)
 
     def step(self, label="bash true", agent=None, **reply):
-        self.add(On.REQUEST, agent=agent or self.session, subagent=agent is not None)
+        self.add(RunEvent.REQUEST, agent=agent or self.session, subagent=agent is not None)
         reply = {"input_tokens": 100, "output_tokens": 10, "failure": None} | reply
-        self.add(On.REPLY, agent=agent or self.session, **reply)
-        self.add(On.CALLS, agent=agent or self.session, prints=[None], labels=[label], work=True)
+        self.add(RunEvent.REPLY, agent=agent or self.session, **reply)
+        self.add(
+            RunEvent.CALLS, agent=agent or self.session, prints=[None], labels=[label], work=True
+        )
 
     def judge(self, **verdict):
-        self.add(On.CLAIM, kind="answer")
-        self.add(On.VERDICTS, verdicts=[{"name": "test", "kind": "run"} | verdict], state="abc")
+        self.add(RunEvent.CLAIM, kind="answer")
+        self.add(
+            RunEvent.VERDICTS, verdicts=[{"name": "test", "kind": "run"} | verdict], state="abc"
+        )
 
 
 @pytest.fixture
@@ -146,10 +152,10 @@ def test_markup_in_every_other_field_stays_text_and_no_long_word_widens_the_page
     terms = {key: (text(key),) for key in ("protect", "scope", "poll", "allow_running")}
     run = Recorder(ledger, text("id"), goal=text("goal"), checks=check_named(text("term")), **terms)
     run.step(text("label"), answer=text("answer"), failure=text("failure"))
-    run.add(On.WAITING, subject=text("wait"))
+    run.add(RunEvent.WAITING, subject=text("wait"))
     run.judge(name=text("name"), status="fail", summary=text("summary"), output=text("output"))
-    run.add(On.NOTICE, kind="refusal", text=text("notice"), agent=run.session)
-    run.add(On.ENDED, outcome="error", stop_condition="abort", reason=text("reason"))
+    run.add(RunEvent.NOTICE, kind="refusal", text=text("notice"), agent=run.session)
+    run.add(RunEvent.ENDED, outcome="error", stop_condition="abort", reason=text("reason"))
 
     page = open_report()
 
@@ -166,8 +172,10 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
     for number in range(1, 501):
         run.step(f"write file{number}", agent="child" if 200 < number <= 230 else None)
         if number == 300:
-            run.add(On.NOTICE, kind="stall", text="Try another approach.", agent="long")
-    run.add(On.ENDED, outcome="unproven", stop_condition="split", reason="the limit is reached")
+            run.add(RunEvent.NOTICE, kind="stall", text="Try another approach.", agent="long")
+    run.add(
+        RunEvent.ENDED, outcome="unproven", stop_condition="split", reason="the limit is reached"
+    )
 
     page = open_report()
 
@@ -193,7 +201,7 @@ def test_a_killed_run_is_unfinished_and_its_old_pass_is_not_shown_as_final(ledge
     assert texts(open_report(), ".note") == ["The checks have not run: test"]
     run.judge(status="pass")
     assert texts(open_report(), ".note") == []
-    run.add(On.REQUEST, agent="killed", subagent=False)
+    run.add(RunEvent.REQUEST, agent="killed", subagent=False)
 
     page = open_report()
 

@@ -12,12 +12,13 @@ from click.testing import CliRunner
 
 from gungnir_loop import plans
 from gungnir_loop.cli import main
-from gungnir_loop.plans import final_gate, rules, seals
-from gungnir_loop.plans.desk import check_kinds, opened
-from gungnir_loop.plans.fold import On
-from gungnir_loop.plans.folder import Folder
-from gungnir_loop.plans.plan_file import parse_plan, read_text
-from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plans import locks
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
+from gungnir_loop.plans.open_plan import check_kinds, open_plan
+from gungnir_loop.plans.state import final_gate, rules
+from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.results import RunResult, Usage, Verdict
 
 KINDS = check_kinds({})
@@ -93,43 +94,45 @@ class Project:
             return plans.load(ledger, self.root, self.name)
 
     @contextlib.contextmanager
-    def desk(self):
+    def opened(self):
         folder = Folder(self.root, self.name)
-        with opened(folder, self.host.home, KINDS) as desk:
-            if desk.state.locked is None:
+        with open_plan(folder, self.host.home, KINDS) as opened:
+            if opened.state.locked is None:
                 text = read_text(folder)
                 plan = parse_plan(text, folder, KINDS)
-                protected = attrs.asdict(seals.for_plan(None, plan, folder))
+                protected = attrs.asdict(locks.for_plan(None, plan, folder))
                 where = {"id": self.name, "workspace": str(self.root)}
-                desk.record(On.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected)
-            yield desk
-            desk.write_files()
+                opened.record(
+                    PlanEvent.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected
+                )
+            yield opened
+            opened.write_files()
 
     def recorded(self, *results, answer="An answer"):
         """Tries of the stages that come next, as sessions with these results would leave them."""
-        with self.desk() as desk:
+        with self.opened() as opened:
             for result in results:
-                next_stage = rules.next_stage(desk.state)
-                changed = seals.before_try(desk.state, next_stage, desk.folder, set()).changed
-                desk.record(On.BEGUN, stage=next_stage.id, seals=changed, options=[])
-                desk.record(On.SESSION, session=f"session-{len(desk.state.tries)}")
+                next_stage = rules.next_stage(opened.state)
+                changed = locks.before_try(opened.state, next_stage, opened.folder, set()).changed
+                opened.record(PlanEvent.BEGUN, stage=next_stage.id, seals=changed, options=[])
+                opened.record(PlanEvent.SESSION, session=f"session-{len(opened.state.tries)}")
                 status = "pass" if result == "passed" else "fail"
-                desk.record(On.SETTLED, **settlement(next_stage, result, status, answer))
+                opened.record(PlanEvent.SETTLED, **settlement(next_stage, result, status, answer))
         return self
 
     def rechecked(self, **statuses):
         """A rerun in which each stage's checks pass, have the status named, or (None) are lost."""
-        with self.desk() as desk:
-            stages = final_gate.stages_to_check(desk.state, None)
+        with self.opened() as opened:
+            stages = final_gate.stages_to_check(opened.state, None)
             checks = tuple(
                 Verdict(name=check.name, kind=check.kind, status=status)
-                for check in final_gate.contract(desk.state, stages).checks
+                for check in final_gate.contract(opened.state, stages).checks
                 if (status := statuses.get(check.name.partition(":")[0], "pass"))
             )
             result = RunResult(outcome="", stop_condition="", reason="", session="v", checks=checks)
-            gate, verdicts = final_gate.judge(desk.state, stages, result, whole=True)
+            gate, verdicts = final_gate.judge(opened.state, stages, result, whole=True)
             evidence = {name: [*map(attrs.asdict, own)] for name, own in verdicts.items()}
-            desk.record(On.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
+            opened.record(PlanEvent.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
         return gate
 
 

@@ -15,8 +15,8 @@ from support.processes import PATIENCE, wait_until
 from support.sessions import text_of
 
 from gungnir_loop.dsh.session_log import SessionLog
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import On, run_stream
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import call
 
 GUNGNIR = [sys.executable, "-P", "-m", "gungnir_loop"]
@@ -137,7 +137,7 @@ class Case:
         return prompt
 
     def wait_until_waiting(self, times=1):
-        wait_until(lambda: len(self.recorded(On.WAITING)) >= times)
+        wait_until(lambda: len(self.recorded(RunEvent.WAITING)) >= times)
 
     @property
     def state(self):
@@ -149,7 +149,7 @@ class Case:
 
     @property
     def notices(self):
-        return [notice["kind"] for notice in self.recorded(On.NOTICE)]
+        return [notice["kind"] for notice in self.recorded(RunEvent.NOTICE)]
 
     @property
     def requests(self):

@@ -9,7 +9,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.prove.cautions import is_withheld_from_checks
+from gungnir_loop.gate.warnings import is_withheld_from_checks
 from gungnir_loop.results import Outcome
 from gungnir_loop.runner.api import run
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, say, write

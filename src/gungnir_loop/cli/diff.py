@@ -13,11 +13,11 @@ from pathlib import Path
 import attrs
 import click
 
+from gungnir_loop.diff.comparison import Comparison, judge
 from gungnir_loop.diff.logs import compare_paths
 from gungnir_loop.diff.render import render_comparison, render_verdicts
 from gungnir_loop.diff.scenario import SHIPPED, Scenario, load_scenarios
 from gungnir_loop.diff.stage import record
-from gungnir_loop.diff.verdict import Verdict, judge
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.text import counted
 
@@ -56,10 +56,12 @@ def diff(
     same, 1 if they differ and 2 on trouble.
     """
     if scenarios and len(paths) <= 1:
-        verdicts = _run(_select(paths[0] if paths else SHIPPED, only), keep)
-        outcome = max((verdict.outcome for verdict in verdicts), key=_EXIT_CODES.__getitem__)
-        text = render_verdicts(verdicts)
-        result = {"scenarios": [{"outcome": v.outcome} | attrs.asdict(v) for v in verdicts]}
+        comparisons = _run(_select(paths[0] if paths else SHIPPED, only), keep)
+        outcome = max(
+            (comparison.outcome for comparison in comparisons), key=_EXIT_CODES.__getitem__
+        )
+        text = render_verdicts(comparisons)
+        result = {"scenarios": [{"outcome": v.outcome} | attrs.asdict(v) for v in comparisons]}
     elif len(paths) == 2 and not (scenarios or only or keep):
         comparison = compare_paths(*paths)
         outcome, text = comparison.outcome, render_comparison(comparison)
@@ -81,7 +83,7 @@ def _select(source: Path, globs: Collection[str]) -> list[Scenario]:
     return [scenario for scenario in scenarios if scenario.name in chosen]
 
 
-def _run(scenarios: list[Scenario], keep: Path | None) -> list[Verdict]:
+def _run(scenarios: list[Scenario], keep: Path | None) -> list[Comparison]:
     env = {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
     try:
         with contextlib.ExitStack() as stack:

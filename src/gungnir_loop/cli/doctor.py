@@ -12,16 +12,17 @@ import click
 from gungnir_loop.cli.progress import coloured
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
-from gungnir_loop.dsh.locations import default_home, host_command
+from gungnir_loop.dsh.locations import host_command
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import On
-from gungnir_loop.runner.attempt import RUN_PROFILE
+from gungnir_loop.runner.host_run import RUN_PROFILE
 from gungnir_loop.text import counted, printable
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     topic: str
     text: str
     sound: bool = True
@@ -35,46 +36,46 @@ def doctor(profile: str | None) -> None:
     Makes no model request. Exits 1 if something needs mending.
     """
     sound = True
-    for finding in _examine(default_home(), profile):
-        mark = coloured("pass" if finding.sound else "fail")
-        click.echo(f"{mark}  {finding.topic:<12} {printable(finding.text)}")
-        sound = sound and finding.sound
+    for diagnosis in _examine(default_home(), profile):
+        mark = coloured("pass" if diagnosis.sound else "fail")
+        click.echo(f"{mark}  {diagnosis.topic:<12} {printable(diagnosis.text)}")
+        sound = sound and diagnosis.sound
     sys.exit(0 if sound else 1)
 
 
-def _examine(home: Path, profile: str | None) -> Iterator[Finding]:
+def _examine(home: Path, profile: str | None) -> Iterator[Diagnosis]:
     yield _host_version()
-    yield Finding("home", str(home))
+    yield Diagnosis("home", str(home))
     try:
         plugins = Plugins()
         plugins.driver(), plugins.strategies(), plugins.check_kinds()
-        yield Finding("plugins", ", ".join(plugins.names))
+        yield Diagnosis("plugins", ", ".join(plugins.names))
     except GungnirError as error:
-        yield Finding("plugins", str(error), False)
+        yield Diagnosis("plugins", str(error), False)
     try:
         with Ledger(home) as ledger:
-            yield Finding("ledger", counted(len(ledger.streams(On.LOCKED)), "run"))
+            yield Diagnosis("ledger", counted(len(ledger.streams(RunEvent.LOCKED)), "run"))
     except GungnirError as error:
-        yield Finding("ledger", str(error), False)
+        yield Diagnosis("ledger", str(error), False)
 
     if profile is None and profiles.template_of(home, profiles.DEFAULT_PROFILE) is None:
         profile = profiles.install(home, RUN_PROFILE, "headless").name
     yield from _boot(home, profile or profiles.DEFAULT_PROFILE)
 
 
-def _host_version() -> Finding:
+def _host_version() -> Diagnosis:
     asked = subprocess.run([*host_command(), "--version"], capture_output=True, text=True)
     version, supported = asked.stdout.strip(), profiles.supported_host()
     if version == supported:
-        return Finding("host", version)
-    return Finding("host", f"{version}, but only {supported} is supported; reinstall", False)
+        return Diagnosis("host", version)
+    return Diagnosis("host", f"{version}, but only {supported} is supported; reinstall", False)
 
 
-def _boot(home: Path, profile: str) -> Iterator[Finding]:
+def _boot(home: Path, profile: str) -> Iterator[Diagnosis]:
     template = profiles.template_of(home, profile) or profile
     if template not in profiles.TEMPLATES and not profiles.profile_folder(home, profile).exists():
         cure = f"make it with gungnir install --profile {profile}"
-        yield Finding("driver", f"there is no profile {profile}; {cure}", False)
+        yield Diagnosis("driver", f"there is no profile {profile}; {cure}", False)
         return
     arguments = ["--no-open", "--port", "0"] if template == "web" else []
     env = {**os.environ, "DSH_HOME": str(home)}
@@ -82,20 +83,20 @@ def _boot(home: Path, profile: str) -> Iterator[Finding]:
     with HostProcess(profile, [], arguments, Path.cwd(), env) as host:
         for message in host.messages():
             if message["type"] == "facts":
-                yield from _findings(profile, HostFacts.from_message(message))
+                yield from _diagnoses(profile, HostFacts.from_message(message))
                 return
             complaints.append(message.get("text") or message.get("message", ""))
             if message["type"] == "probe-failed":
                 break
-    yield Finding("driver", f"none: {profile} does not start. " + "\n".join(complaints), False)
+    yield Diagnosis("driver", f"none: {profile} does not start. " + "\n".join(complaints), False)
 
 
-def _findings(profile: str, facts: HostFacts) -> Iterator[Finding]:
+def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
     driver = {"gungnir": "the Gungnir driver", "stock": "the stock driver", None: "no driver"}
     text = f"the profile {profile} gets {driver[facts.driver]}"
-    yield Finding("driver", text, facts.driver == "gungnir")
+    yield Diagnosis("driver", text, facts.driver == "gungnir")
     problem = permission_mode_problem(os.environ) or facts.sandbox_problem
-    yield Finding("sandbox", problem or facts.sandbox_mode or "none", problem is None)
+    yield Diagnosis("sandbox", problem or facts.sandbox_mode or "none", problem is None)
     route = f"{facts.provider}/{facts.model}"
     key = "a key is set for" if facts.provider == DEEPSEEK else "not examined for"
-    yield Finding("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)
+    yield Diagnosis("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)

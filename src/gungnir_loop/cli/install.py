@@ -5,7 +5,7 @@ import shlex
 import click
 
 from gungnir_loop.dsh import profiles
-from gungnir_loop.dsh.locations import default_home
+from gungnir_loop.home import default_home
 
 
 @click.command()

@@ -12,18 +12,18 @@ import click
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
-from gungnir_loop.dsh.locations import default_home
 from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans import decisions, load
-from gungnir_loop.plans.desk import Desk, check_kinds, opened
-from gungnir_loop.plans.folder import PLAN_FILE, Folder
+from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
+from gungnir_loop.plans.model.template import TEMPLATE
+from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
 from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.plan_file import parse_plan, read_text
 from gungnir_loop.plans.running import Runner
-from gungnir_loop.plans.standing import standing
-from gungnir_loop.plans.state import Deviation, GateResult, Review
-from gungnir_loop.plans.template import TEMPLATE
-from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.plans.state.next_step import next_step
+from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
 from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
 from gungnir_loop.runner.connection import Connection
 from gungnir_loop.text import counted, printable
@@ -77,11 +77,11 @@ def run(folder: Folder, as_json: bool, **options: Any) -> None:
     Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 130 or 143 (cancelled).
     """
     connection = Connection(**options)
-    with _desk(folder) as desk:
-        runner = Runner(desk=desk, connection=connection, listener=show_stage_progress)
+    with _open(folder) as opened:
+        runner = Runner(opened=opened, connection=connection, listener=show_stage_progress)
         with cancelling_on_signals(runner.cancel) as signals:
             runner.run()
-    overview = Overview(desk.state, standing(desk.state))
+    overview = Overview(opened.state, next_step(opened.state))
     if signals and overview.outcome is not Outcome.PROVEN:
         show(overview, as_json, outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT)
         sys.exit(128 + signals[0])
@@ -98,12 +98,12 @@ def verify(folder: Folder, stage: str | None, as_json: bool) -> None:
 
     Exits 0 if the final gate passes, or with --stage if that stage's checks do; else 3.
     """
-    with _desk(folder) as desk:
-        desk.require_begun()
-        runner = Runner(desk=desk, listener=show_stage_progress)
+    with _open(folder) as opened:
+        opened.require_begun()
+        runner = Runner(opened=opened, listener=show_stage_progress)
         with cancelling_on_signals(runner.cancel) as signals:
             gate = runner.verify(stage)
-        desk.write_files()
+        opened.write_files()
     if gate is None:
         sys.exit(128 + signals[0] if signals else EXIT_CODES[Outcome.CANCELLED])
     if not as_json:
@@ -112,7 +112,7 @@ def verify(folder: Folder, stage: str | None, as_json: bool) -> None:
         if gate.altered is not None:
             click.echo(printable(f"Protected files differ: {gate.altered}"))
         click.echo()
-    show(Overview(desk.state, standing(desk.state)), as_json, gate=attrs.asdict(gate))
+    show(Overview(opened.state, next_step(opened.state)), as_json, gate=attrs.asdict(gate))
     passed = (gate.stages[stage] if stage else gate.result) is GateResult.PASS
     sys.exit(EXIT_CODES[Outcome.PROVEN if passed else Outcome.UNPROVEN])
 
@@ -156,22 +156,22 @@ def review(
         raise UsageError("--stage, --class and --finding each need a name")
     if of_work["category"]:
         of_work["category"] = "-".join(of_work["category"].lower().replace("_", " ").split())
-    with _desk(folder) as desk:
-        desk.require_begun()
+    with _open(folder) as opened:
+        opened.require_begun()
         if cause is None:
-            decisions.review_work(desk, Review(passed=passed, reviewer=reviewer, **of_work))
+            decisions.review_work(opened, Review(passed=passed, reviewer=reviewer, **of_work))
         else:
             said = Deviation(
                 accepted=passed, reviewer=reviewer, cause=cause, impact=impact, decision=decision
             )
             if passed:
-                decisions.accept_plan(desk, said, accept_changes)
+                decisions.accept_plan(opened, said, accept_changes)
             else:
-                decisions.reject_edit(desk, said)
-            recorded = desk.state.deviations[-1]
+                decisions.reject_edit(opened, said)
+            recorded = opened.state.deviations[-1]
             click.echo(printable(f"Decision: {recorded.decision}. Impact: {recorded.impact}.\n"))
-        desk.write_files()
-    show(Overview(desk.state, standing(desk.state)), as_json=False)
+        opened.write_files()
+    show(Overview(opened.state, next_step(opened.state)), as_json=False)
 
 
 @plan.command()
@@ -188,11 +188,11 @@ def status(folder: Folder, as_json: bool) -> None:
 def archive(folder: Folder, abandon: bool) -> None:
     """Write the retrospective, apply each retention, and remove orphan checkpoints."""
     decisions.person(os.environ)
-    with _desk(folder) as desk:
-        decisions.archive(desk, abandon)
-        desk.write_files()
+    with _open(folder) as opened:
+        decisions.archive(opened, abandon)
+        opened.write_files()
     click.echo(f"Archived. The retrospective is {folder.prefix}retrospective.md")
 
 
-def _desk(folder: Folder) -> AbstractContextManager[Desk]:
-    return opened(folder, default_home(), check_kinds(os.environ))
+def _open(folder: Folder) -> AbstractContextManager[OpenPlan]:
+    return open_plan(folder, default_home(), check_kinds(os.environ))

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
-from gungnir_loop.plans.desk import edited_lines
-from gungnir_loop.plans.folder import Folder
+from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview
-from gungnir_loop.plans.standing import risks
-from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.plans.state.next_step import risks
 from gungnir_loop.text import counted, one_line, printable
 
 _SHOWN_EDITS = 40

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gungnir_loop.prove.durations import format_duration
+from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.results import Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 

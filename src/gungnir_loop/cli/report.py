@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import click
 
-from gungnir_loop.dsh.locations import default_home
-from gungnir_loop.prove.history import find_run
-from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report.output import save
 from gungnir_loop.report.page import run_page
 from gungnir_loop.report.plan_page import find_plan, plan_page

@@ -14,8 +14,8 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.report.junit import begin_junit, finish_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.runner.api import prepare
-from gungnir_loop.runner.attempt import Attempt
 from gungnir_loop.runner.connection import Connection
+from gungnir_loop.runner.host_run import HostRun
 from gungnir_loop.text import printable
 
 _COUNT = click.IntRange(min=1)
@@ -110,7 +110,7 @@ def _read_task() -> str:
         raise UsageError(f"the task on standard input is not UTF-8 (byte {error.start})") from error
 
 
-def _resume_command(attempt: Attempt, result: RunResult) -> str:
+def _resume_command(attempt: HostRun, result: RunResult) -> str:
     connection = attempt.connection
     words = ["gungnir", "run", "--resume", str(result.session)]
     words += ["--base-url", connection.base_url] if connection.base_url else []

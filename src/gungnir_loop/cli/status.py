@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-import attrs
 import click
 
 from gungnir_loop.checks import Status
 from gungnir_loop.cli.progress import coloured, usage_line, verdict_lines
-from gungnir_loop.dsh.locations import default_home
-from gungnir_loop.prove import notices
-from gungnir_loop.prove.history import find_run
-from gungnir_loop.prove.ledger import Event, Ledger
-from gungnir_loop.prove.state import On, RunState, run_stream
+from gungnir_loop.gate import feedback
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.run_state import RunEvent, RunState, run_stream
+from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing.hysteresis import HOLD_RULE
+from gungnir_loop.stored import from_stored
 from gungnir_loop.text import one_line, printable
 
 _UNFINISHED = "unfinished"
@@ -31,7 +31,7 @@ def status(run_id: str | None, last: int, as_json: bool) -> None:
     """List runs, or show the modes, verdicts and evidence of the one whose id begins with ID."""
     with Ledger(default_home()) as ledger:
         sessions = (
-            ledger.streams(On.LOCKED)[:last] if run_id is None else [find_run(ledger, run_id)]
+            ledger.streams(RunEvent.LOCKED)[:last] if run_id is None else [find_run(ledger, run_id)]
         )
         runs = {session: run_stream(ledger, session).state for session in sessions}
         events = [] if run_id is None else list(ledger.read(sessions[0]))
@@ -55,7 +55,7 @@ def _summary(session: str, state: RunState) -> dict[str, Any]:
         **end,
         "mode": state.mode,
         "answer": state.answer,
-        "checks": [attrs.asdict(verdict) for verdict in state.verdicts],
+        "checks": [verdict.to_json() for verdict in state.verdicts],
         "usage": state.usage.to_json(),
     }
 
@@ -75,7 +75,7 @@ def _details(session: str, state: RunState, events: list[Event]) -> Iterator[str
     facts = {"session": session, "task": state.task, "workspace": state.workspace}
     for name, text in (facts | {"usage": usage_line(state.usage)}).items():
         yield from [f"  {name:<10} {one_line(text, 200)}"] if text else []
-    yield from (f"  {one_line(term, 400)}" for term in notices.terms(state.terms))
+    yield from (f"  {one_line(term, 400)}" for term in feedback.terms(state.terms))
     yield ""
     for event in events:
         yield from _history(event)
@@ -85,20 +85,20 @@ def _history(event: Event) -> Iterator[str]:
     data = event.data
     at = f"{data.get('elapsed', 0):7.1f}s "
     place = f"turn {data.get('turn')}, step {data.get('step')}: {data.get('rule')}"
-    if event.type == On.TRANSITION:
+    if event.type == RunEvent.TRANSITION:
         yield f"{at} {data['to']} ({place})"
-    elif event.type == On.STATE and data.get("rule") == HOLD_RULE:
+    elif event.type == RunEvent.STATE and data.get("rule") == HOLD_RULE:
         yield f"{at} {data['mode']} held ({place})"
-    elif event.type == On.WAITING:
+    elif event.type == RunEvent.WAITING:
         yield f"{at} waiting for {one_line(data['subject'])}"
-    elif event.type == On.NOTICE:
+    elif event.type == RunEvent.NOTICE:
         yield f"{at} {coloured(data['kind'])} notice to the model"
-    elif event.type == On.ENDED:
+    elif event.type == RunEvent.ENDED:
         yield f"{at} {coloured(data['outcome'])}"
-    elif event.type == On.VERDICTS:
+    elif event.type == RunEvent.VERDICTS:
         yield f"{at} checked workspace {str(data['state'])[:12]}"
-        for verdict in (Verdict(**fields) for fields in data["verdicts"]):
+        for verdict in (from_stored(fields, Verdict) for fields in data["verdicts"]):
             yield " " * 12 + verdict_lines([verdict])[0]
             room = 200 if verdict.status is Status.PASS else 800
-            if evidence := notices.telling_part(verdict.output, room):
+            if evidence := feedback.telling_part(verdict.output, room):
                 yield textwrap.indent(evidence, " " * 14 + "| ")

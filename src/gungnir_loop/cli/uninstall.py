@@ -3,7 +3,7 @@
 import click
 
 from gungnir_loop.dsh import profiles
-from gungnir_loop.dsh.locations import default_home
+from gungnir_loop.home import default_home
 
 
 @click.command()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gungnir_loop.diff.aside import anonymous
+from gungnir_loop.diff.incidentals import anonymous
 
 HOST_PARALLEL_TOOLS = frozenset(
     {"read", "read_image", "web_search", "web_fetch", "subagent", "subagent_fork"}

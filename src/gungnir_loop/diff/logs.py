@@ -5,8 +5,8 @@ from pathlib import Path
 
 import attrs
 
-from gungnir_loop.diff.aside import CLOCK, Renamer, without_clocks
 from gungnir_loop.diff.divergence import Divergence, Entry, first_divergence
+from gungnir_loop.diff.incidentals import CLOCK, Renamer, without_clocks
 from gungnir_loop.diff.interleaving import (
     HOST_PARALLEL_TOOLS,
     Event,
@@ -28,7 +28,7 @@ class Side:
 
 
 @attrs.frozen
-class Comparison:
+class LogComparison:
     divergence: Divergence | None
     left: Side
     right: Side
@@ -40,12 +40,12 @@ class Comparison:
         return "trouble" if self.left.violations or self.right.violations else "same"
 
 
-def compare_paths(left: Path, right: Path) -> Comparison:
+def compare_paths(left: Path, right: Path) -> LogComparison:
     """Each path is a log, or a folder with logs at any depth. Raises `UsageError`."""
     sides = _read(left), _read(right)
     try:
         divergence = compare_logs(*sides, _renamer(sides[0]), _renamer(sides[1]))
-        return Comparison(divergence, _side(left, sides[0]), _side(right, sides[1]))
+        return LogComparison(divergence, _side(left, sides[0]), _side(right, sides[1]))
     except RecursionError as error:
         raise UsageError(f"an event in {left} or {right} nests too deeply to compare") from error
 

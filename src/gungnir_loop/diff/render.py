@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from gungnir_loop.diff.comparison import Comparison
 from gungnir_loop.diff.divergence import Divergence
-from gungnir_loop.diff.logs import Comparison
+from gungnir_loop.diff.logs import LogComparison
 from gungnir_loop.diff.scenario import DUTIES
-from gungnir_loop.diff.verdict import Verdict
 from gungnir_loop.text import counted, one_line
 
 _MAX_LISTED = 10
 
 
-def render_comparison(comparison: Comparison) -> str:
+def render_comparison(comparison: LogComparison) -> str:
     left, right = comparison.left, comparison.right
     if comparison.divergence:
         lines = ["different", *_divergence(comparison.divergence, left.path, right.path)]
@@ -25,19 +25,19 @@ def render_comparison(comparison: Comparison) -> str:
     return "\n".join(lines)
 
 
-def render_verdicts(verdicts: Sequence[Verdict]) -> str:
-    lines = list(_table(_scenario_rows(verdicts)))
-    lines += ["", *_table(_duty_rows(verdicts))]
-    for verdict in verdicts:
-        if verdict.outcome != "same":
-            lines += ["", *_details(verdict)]
-    outcomes = [verdict.outcome for verdict in verdicts]
-    covered = {duty for verdict in verdicts for duty in verdict.duties}
+def render_verdicts(comparisons: Sequence[Comparison]) -> str:
+    lines = list(_table(_scenario_rows(comparisons)))
+    lines += ["", *_table(_duty_rows(comparisons))]
+    for comparison in comparisons:
+        if comparison.outcome != "same":
+            lines += ["", *_details(comparison)]
+    outcomes = [comparison.outcome for comparison in comparisons]
+    covered = {duty for comparison in comparisons for duty in comparison.duties}
     return "\n".join(
         [
             *lines,
             "",
-            f"{counted(len(verdicts), 'scenario')} with the scripted model: "
+            f"{counted(len(comparisons), 'scenario')} with the scripted model: "
             f"{outcomes.count('same')} same, {outcomes.count('different')} different, "
             f"{outcomes.count('trouble')} in trouble; "
             f"{len(covered)} of {len(DUTIES)} duties covered",
@@ -45,23 +45,23 @@ def render_verdicts(verdicts: Sequence[Verdict]) -> str:
     )
 
 
-def _scenario_rows(verdicts: Sequence[Verdict]) -> Iterator[list[str]]:
+def _scenario_rows(comparisons: Sequence[Comparison]) -> Iterator[list[str]]:
     yield ["Scenario", "Duties", "Logs", "Requests", "Live", "Exit", "Result"]
-    for verdict in verdicts:
-        duties = "".join(str(n) if d in verdict.duties else "." for n, d in enumerate(DUTIES, 1))
-        statuses = ",".join(map(str, verdict.exit_statuses))
+    for comparison in comparisons:
+        duties = "".join(str(n) if d in comparison.duties else "." for n, d in enumerate(DUTIES, 1))
+        statuses = ",".join(map(str, comparison.exit_statuses))
         cells = [
             "differ" if aspect.divergence else f"= {statuses if name == 'exit' else aspect.count}"
-            for name, aspect in verdict.aspects.items()
+            for name, aspect in comparison.aspects.items()
         ]
-        result = verdict.outcome if verdict.outcome == "same" else verdict.outcome.upper()
-        yield [verdict.name, duties, *cells, result]
+        result = comparison.outcome if comparison.outcome == "same" else comparison.outcome.upper()
+        yield [comparison.name, duties, *cells, result]
 
 
-def _duty_rows(verdicts: Sequence[Verdict]) -> Iterator[list[str]]:
+def _duty_rows(comparisons: Sequence[Comparison]) -> Iterator[list[str]]:
     yield ["Duty", "Same"]
     for number, (duty, title) in enumerate(DUTIES.items(), 1):
-        outcomes = [verdict.outcome for verdict in verdicts if duty in verdict.duties]
+        outcomes = [comparison.outcome for comparison in comparisons if duty in comparison.duties]
         share = f"{outcomes.count('same')} of {len(outcomes)}" if outcomes else "not covered"
         yield [f"{number} {title}", share]
 
@@ -73,16 +73,16 @@ def _table(rows: Iterator[list[str]]) -> Iterator[str]:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
-def _details(verdict: Verdict) -> Iterator[str]:
-    yield f"== {verdict.name}: {one_line(verdict.claim or verdict.outcome, 200)}"
+def _details(comparison: Comparison) -> Iterator[str]:
+    yield f"== {comparison.name}: {one_line(comparison.claim or comparison.outcome, 200)}"
     for driver, problems in (
-        ("stock", verdict.stock_problems),
-        ("gungnir", verdict.gungnir_problems),
+        ("stock", comparison.stock_problems),
+        ("gungnir", comparison.gungnir_problems),
     ):
         if problems:
             yield f"Under the {driver} driver:"
             yield from _listed(problems)
-    for aspect in verdict.aspects.values():
+    for aspect in comparison.aspects.values():
         if aspect.divergence:
             yield from _divergence(aspect.divergence, "stock", "gungnir")
 

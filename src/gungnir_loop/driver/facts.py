@@ -102,16 +102,3 @@ class Background(NamedTuple):
     """The agent's own running jobs: id and command."""
     subagents: bool
     goal_rounds_left: int
-
-
-class CommandResult(NamedTuple):
-    exit_code: int | None = None
-    output: str = ""
-    """The ends of standard output and standard error, at most 64 kB of each."""
-    timed_out: bool = False
-    denied: bool = False
-    """It failed, and its output says that the sandbox refused it a file."""
-    trouble: str | None = None
-    """Why it could not be run at all."""
-    confined: bool = False
-    """It ran in a sandbox."""

@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from gungnir_loop.checks import CommandResult
 from gungnir_loop.driver.facts import (
     Background,
-    CommandResult,
     FinishedCalls,
     Json,
     Opening,

@@ -8,7 +8,7 @@ import anyio
 from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor
 from gungnir_loop.driver.facts import Reply
 from gungnir_loop.driver.host import FINISHED_CALLS, TEST, Do, Ending, Host, If
-from gungnir_loop.driver.pilot import Pilot
+from gungnir_loop.driver.mode_selector import ModeSelector
 from gungnir_loop.driver.request import Requester
 from gungnir_loop.driver.tools import finish_calls
 from gungnir_loop.routing import Strategy
@@ -30,19 +30,19 @@ class Exit(NamedTuple):
 async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]) -> None:
     """Runs until the host closes the turn and so cancels it."""
     try:
-        pilot = Pilot(host, adaptive, strategies)
+        selector = ModeSelector(host, adaptive, strategies)
         async with anyio.create_task_group() as beside:
-            if pilot.supervisor:
-                await pilot.supervisor.begin(beside)
-            await _take_steps(host, pilot)
+            if selector.supervisor:
+                await selector.supervisor.begin(beside)
+            await _take_steps(host, selector)
     except* Stopped as stops:
         stop = stops.exceptions[0]
         assert isinstance(stop, Stopped)
         host.interrupt(stop.ending)
 
 
-async def _take_steps(host: Host, pilot: Pilot) -> None:
-    supervisor = pilot.supervisor
+async def _take_steps(host: Host, selector: ModeSelector) -> None:
+    supervisor = selector.supervisor
     requester = Requester(host, supervisor)
     way_out: Exit | None = Exit(NOTHING_TO_DO)
     cut_off = False
@@ -54,7 +54,7 @@ async def _take_steps(host: Host, pilot: Pilot) -> None:
             host.do(Do.CLAIM)
             continue
 
-        boundary = await pilot.before_step()
+        boundary = await selector.before_step()
         host.do(Do.OPEN_STEP)
         reply = await requester.get_reply(boundary)
         if reply.calls:

@@ -1,7 +1,5 @@
 """Where the host, its home and our files for it are."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -12,15 +10,6 @@ PATCHES = _ASSETS / "patches"
 # Names the file in which `gungnir run` hands over its contract. The host keeps `DSH_` variables
 # from the model's commands, and refuses them in a workspace's `.env`.
 ORDER_VARIABLE = "DSH_GUNGNIR_ORDER"
-
-
-def default_home(environ: Mapping[str, str] = os.environ) -> Path:
-    """`DSH_HOME`, else the user's data folder."""
-    if chosen := environ.get("DSH_HOME", "").strip():
-        return Path(chosen).expanduser().resolve()
-    import platformdirs  # the sidecar is told its home and never pays for this
-
-    return platformdirs.user_data_path("gungnir-loop")
 
 
 def host_command() -> list[str]:

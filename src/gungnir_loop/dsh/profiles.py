@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gungnir_loop.dsh.files import write_atomically
 from gungnir_loop.dsh.locations import BUNDLES, PATCHES
 from gungnir_loop.errors import UsageError
+from gungnir_loop.files import write_atomically
 
 DEFAULT_PROFILE = "gungnir-loop"
 TEMPLATES = {
@@ -52,7 +52,8 @@ def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None
     profile["bundles"] = bundles + [package for package in _PACKAGES if package not in bundles]
 
     for package, (source, patch) in _PACKAGES.items():
-        files = {file.name: file for file in (BUNDLES / source).iterdir() if file.is_file()}
+        root = BUNDLES / source
+        files = {str(file.relative_to(root)): file for file in root.rglob("*") if file.is_file()}
         # `dsh plugin add` runs pnpm, which rebuilds node_modules from these `file:` sources.
         for target in (folder / "gungnir" / package, folder / "node_modules" / package):
             for file_name, file in {**files, _USER_LAYER: PATCHES / patch}.items():

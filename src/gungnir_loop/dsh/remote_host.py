@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from gungnir_loop.driver.facts import CommandResult, Json, Opening, PendingCall
+from gungnir_loop.checks import CommandResult
+from gungnir_loop.driver.facts import Json, Opening, PendingCall
 from gungnir_loop.driver.host import Do, Ending, If, Question, T
 from gungnir_loop.dsh.channel import Channel, from_wire, to_wire
 

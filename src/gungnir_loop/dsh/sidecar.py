@@ -7,7 +7,7 @@ import sys
 
 import anyio
 
-from gungnir_loop.dsh.switchboard import Switchboard
+from gungnir_loop.dsh.dispatcher import Dispatcher
 
 _CHANNEL_DESCRIPTOR = 3
 _PR_SET_PDEATHSIG = 1
@@ -15,7 +15,7 @@ _PR_SET_PDEATHSIG = 1
 
 async def serve() -> None:
     async with anyio.create_task_group() as tasks:
-        channel = Switchboard(tasks).channel
+        channel = Dispatcher(tasks).channel
         await channel.open(_CHANNEL_DESCRIPTOR)
         await channel.closed.wait()
         sys.stdout.flush()

@@ -6,16 +6,17 @@ from collections.abc import Mapping
 import attrs
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.plans import baselines, review_rules, rules, seals
-from gungnir_loop.plans.desk import Desk
-from gungnir_loop.plans.fold import On
-from gungnir_loop.plans.folder import PLAN_FILE
-from gungnir_loop.plans.ignoring import REJECTED_PLAN
-from gungnir_loop.plans.plan import Plan, check_key
-from gungnir_loop.plans.plan_file import parse_plan, read_text
-from gungnir_loop.plans.standing import describe_edit, standing
-from gungnir_loop.plans.state import Deviation, PlanState, Review
-from gungnir_loop.prove.tables import MAX_FILE_BYTES
+from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES
+from gungnir_loop.plans import locks
+from gungnir_loop.plans.model.folder import PLAN_FILE
+from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
+from gungnir_loop.plans.model.plan import Plan, check_key
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
+from gungnir_loop.plans.open_plan import OpenPlan
+from gungnir_loop.plans.state import measures, review_rules, rules
+from gungnir_loop.plans.state.fold import PlanEvent
+from gungnir_loop.plans.state.next_step import describe_edit, next_step
+from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review
 
 _SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
 
@@ -30,38 +31,40 @@ def person(env: Mapping[str, str]) -> str:
     return env.get("USER") or env.get("LOGNAME") or f"user {os.getuid()}"
 
 
-def review_work(desk: Desk, review: Review) -> None:
-    state = desk.state
+def review_work(opened: OpenPlan, review: Review) -> None:
+    state = opened.state
     if review.stage is None and review.finding is None and (state.edit or state.replan):
         due = describe_edit(state.edit) if state.edit else f"a replan is due: {state.replan}."
         raise UsageError(f"{due} To decide on the plan itself, add --cause 'what changed, and why'")
     if why := review_rules.objection(state, review):
         to_replan = review.stage is None and not review.finding and not state.all_done
         raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
-    desk.record(On.REVIEWED, review=attrs.asdict(review))
+    opened.record(PlanEvent.REVIEWED, review=attrs.asdict(review))
 
 
-def accept_plan(desk: Desk, said: Deviation, accept_changes: bool) -> None:
+def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:
     """Put `plan.toml` in force. Every stage has its retries again."""
-    text = read_text(desk.folder)
-    plan = parse_plan(text, desk.folder, desk.kinds)
-    impact = _impact(desk.state, plan) + ["changed files are accepted as they are"] * accept_changes
+    text = read_text(opened.folder)
+    plan = parse_plan(text, opened.folder, opened.kinds)
+    impact = (
+        _impact(opened.state, plan) + ["changed files are accepted as they are"] * accept_changes
+    )
     deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
-    protected = seals.for_plan(None if accept_changes else desk.state, plan, desk.folder)
-    desk.record(
-        On.DEVIATION,
+    protected = locks.for_plan(None if accept_changes else opened.state, plan, opened.folder)
+    opened.record(
+        PlanEvent.DEVIATION,
         deviation=deviation,
         plan=plan.to_json(),
         text=text,
         accept_changes=accept_changes,
         protected=attrs.asdict(protected),
-        breaches={} if accept_changes else seals.breaches(desk.state, desk.folder),
+        breaches={} if accept_changes else locks.breaches(opened.state, opened.folder),
     )
 
 
-def reject_edit(desk: Desk, said: Deviation) -> None:
+def reject_edit(opened: OpenPlan, said: Deviation) -> None:
     """Put the plan in force back into `plan.toml`, and keep the edit beside it."""
-    state, folder = desk.state, desk.folder
+    state, folder = opened.state, opened.folder
     if state.edit is None:
         raise UsageError(
             "plan.toml is the reviewed plan, so there is no edit to reject. To give the plan up: "
@@ -72,26 +75,28 @@ def reject_edit(desk: Desk, said: Deviation) -> None:
             raise UsageError(f"{folder.prefix}{PLAN_FILE} is too large to keep; move it away first")
         folder.write(REJECTED_PLAN, edited)
     folder.write(PLAN_FILE, state.text.encode())
-    desk.record(On.DEVIATION, deviation=_explained(said, describe_edit(state.edit), "rejected"))
-    desk.note_edit()  # a schema that the plan names may still differ
+    opened.record(
+        PlanEvent.DEVIATION, deviation=_explained(said, describe_edit(state.edit), "rejected")
+    )
+    opened.note_edit()  # a schema that the plan names may still differ
 
 
-def archive(desk: Desk, abandon: bool) -> None:
-    state = desk.state
+def archive(opened: OpenPlan, abandon: bool) -> None:
+    state = opened.state
     if state.archived:
         return  # a kill may have cut the files short, and the caller writes them again
-    desk.require_begun()
+    opened.require_begun()
     settled = state.proven and rules.replan_reason(state) is None
     if not abandon and not settled:
         raise UsageError(
-            f"the plan is not ready to archive: {standing(state).reason}. "
+            f"the plan is not ready to archive: {next_step(state).reason}. "
             "Finish it, or give it up with --abandon"
         )
     if not abandon and state.edit is not None:
         raise UsageError(
             f"{describe_edit(state.edit)} Accept or reject it first, with review --cause"
         )
-    desk.record(On.ARCHIVED, abandoned=not state.proven)
+    opened.record(PlanEvent.ARCHIVED, abandoned=not state.proven)
 
 
 def _explained(said: Deviation, impact: str, decision: str) -> dict[str, object]:
@@ -117,7 +122,7 @@ def _impact(state: PlanState, plan: Plan) -> list[str]:
     checked = {key for stage in plan.stages for key in stage.check_keys}
     dropped = [
         f"what the check {check.name!r} counted at the start no longer holds"
-        for check, _ in baselines.left_behind(state, plan)
+        for check, _ in measures.left_behind(state, plan)
         if check_key(check) not in checked
     ]
     return stages + keys + dropped

@@ -9,21 +9,23 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import CheckKind
-from gungnir_loop.plans import handover, lock, sessions
-from gungnir_loop.plans.desk import find_edit
-from gungnir_loop.plans.fold import On, fold, load
-from gungnir_loop.plans.folder import Folder
-from gungnir_loop.plans.plan_file import parse_plan, read_text
-from gungnir_loop.plans.standing import Standing, command, risks, standing
-from gungnir_loop.plans.state import PlanState
-from gungnir_loop.prove.ledger import Event, Ledger
+from gungnir_loop.ledger.store import Event, Ledger
+from gungnir_loop.plans import mutex
+from gungnir_loop.plans.model.folder import Folder
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
+from gungnir_loop.plans.open_plan import find_edit
+from gungnir_loop.plans.pages import handover
+from gungnir_loop.plans.state import sessions
+from gungnir_loop.plans.state.fold import PlanEvent, fold, load
+from gungnir_loop.plans.state.next_step import NextStep, command, next_step, risks
+from gungnir_loop.plans.state.plan_state import PlanState
 from gungnir_loop.results import Outcome, StopCondition
 
 
 @attrs.frozen
 class Overview:
     state: PlanState
-    now: Standing
+    now: NextStep
     stale_files: Sequence[str] | None = ()
     """None before the first run and during any, when there is nothing to hand over."""
     heartbeat_age: float | None = None
@@ -66,7 +68,7 @@ class Overview:
             "session": last and last.session,
             "answer": last.answer if last else "",
             "checks": [
-                attrs.asdict(verdict) | {"stage": name}
+                verdict.to_json() | {"stage": name}
                 for name, progress in state.progress.items()
                 for verdict in progress.evidence
             ],
@@ -85,24 +87,24 @@ class Overview:
 def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
     folder.names()  # refuses a folder that a link leads to
     with Ledger(home) as ledger:
-        running = lock.is_held(home, folder)
+        running = mutex.is_held(home, folder)
         state = load(ledger, folder.workspace, folder.plan_id)
         if state is None or not (state.tries or state.archived or running):
             plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
             data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}
             data["protected"] = {}
-            last, draft = state or PlanState(), fold(PlanState(), Event(On.LOCKED, data))
+            last, draft = state or PlanState(), fold(PlanState(), Event(PlanEvent.LOCKED, data))
             state = attrs.evolve(draft, trouble=last.trouble, options=last.options)
-            return Overview(state, standing(state), None)
+            return Overview(state, next_step(state), None)
         if running and state.open_try is not None:
             age = round(max(0, time.time() - sessions.last_heartbeat(ledger, state)), 1)
             watch = command(state, "status")
-            now = attrs.evolve(standing(state), action="Let the run work.", command=watch)
+            now = attrs.evolve(next_step(state), action="Let the run work.", command=watch)
             return Overview(state, now, None, age)
         if running:
             reason = "a command is at work on the plan"
             watch = command(state, "status")
-            busy = Standing("running", StopCondition.BLOCKED, reason, "Let it work.", watch)
+            busy = NextStep("running", StopCondition.BLOCKED, reason, "Let it work.", watch)
             return Overview(state, busy, None)
         during = None
         if state.open_try is not None:  # as the next command will settle it
@@ -111,4 +113,4 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
                 state = fold(state, Event(event_type, data))
     if state.tries and not state.archived:
         state = attrs.evolve(state, edit=find_edit(state, folder, kinds, during))
-    return Overview(state, standing(state), handover.stale_files(state, folder))
+    return Overview(state, next_step(state), handover.stale_files(state, folder))

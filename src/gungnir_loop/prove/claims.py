@@ -1,6 +1,5 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,15 +8,15 @@ import attrs
 from gungnir_loop.checks import Status
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
-from gungnir_loop.errors import PluginError
-from gungnir_loop.prove import notices
-from gungnir_loop.prove.gate import Gate, check_context, forbidden_additions, look
-from gungnir_loop.prove.kinds import takes_baseline
-from gungnir_loop.prove.patterns import Bounds
+from gungnir_loop.errors import UsageError
+from gungnir_loop.gate import feedback
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.session import GateSession
+from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState
+from gungnir_loop.prove.host_executor import executor_for
 from gungnir_loop.prove.run import Run, unproven
-from gungnir_loop.prove.state import End, Notice, On, RunState
-from gungnir_loop.prove.workspace import Snapshot, WorkspaceTooLarge
-from gungnir_loop.results import Outcome, StopCondition, Verdict
+from gungnir_loop.results import Cause, Outcome, StopCondition, Verdict
+from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, one_line
 
 
@@ -40,31 +39,36 @@ class Claims:
     async def measure(self) -> None:
         """Take the baselines that the lock still lacks."""
         run = self._run
-        for index, check in enumerate(run.state.terms.checks):
-            if check.baseline is None and check.kind in run.kinds:
-                context = check_context(self._host, run.workspace, "")
-                kind = run.kinds[check.kind]
-                is_watched = run.state.terms.has_bounds and takes_baseline(check, [kind])
-                before = await self._forbidden_files() if is_watched else {}
-                try:
-                    with run.running_checks():
-                        measured = await kind.baseline(check.settings, context)
-                    baseline = json.loads(json.dumps(dict(measured)))
-                except Exception as error:
-                    raise PluginError.of(kind, error) from error
-                after = await self._forbidden_files() if is_watched else {}
-                outputs = forbidden_additions(run.state.terms, before, after)
-                run.record(On.MEASURED, check=index, baseline=baseline, outputs=outputs)
+        if run.state.lock is None:
+            return
+        gate = self._gate(run.state.terms)
+        for index in gate.unmeasured():
+            try:
+                with run.running_checks():
+                    baseline, outputs, warnings = await gate.measure(index)
+            except UsageError as error:
+                end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
+                raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
+            run.record(RunEvent.MEASURED, check=index, baseline=baseline, outputs=outputs)
+            run.warn(*warnings)
 
-    async def _forbidden_files(self) -> Snapshot:
-        try:
-            return await look(self._run.workspace, only=Bounds(self._run.state.terms).forbids)
-        except WorkspaceTooLarge:  # the gate reports that
-            return {}
+    def _gate(self, contract: Contract) -> GateSession:
+        run, host = self._run, self._host
+        assert run.state.lock is not None
+        return GateSession(
+            contract=contract,
+            lock=run.state.lock,
+            workspace=run.workspace,
+            home=run.home,
+            kinds=run.kinds,
+            executor=executor_for(host, contract, run.workspace.root, run.home),
+            outputs=run.state.outputs,
+            on_check=lambda check: host.announce("gungnir-loop/checking", {"name": check.name}),
+        )
 
     async def weigh(self, kind: str, work: bool = False) -> End | Objection:
         """`work` says that calls came before the claim, in a step that is still open."""
-        self._run.record(On.CLAIM, kind=kind, work=work)
+        self._run.record(RunEvent.CLAIM, kind=kind, work=work)
         await self._reroute()
         await self.verify()  # whatever mode the switch budget left us in
         return decide(self._run.state)
@@ -77,15 +81,11 @@ class Claims:
         if state.claim == "goal":  # the final answer is yet to come, and is a claim of its own
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
-        assert state.seal is not None
-        context = check_context(self._host, run.workspace, state.answer)
         with run.running_checks():
-            gate = Gate(contract, state.seal, run.workspace, run.kinds, context, state.outputs)
-            verdicts, seen, outputs = await gate.judge()
-        evidence = [attrs.asdict(verdict) for verdict in verdicts]
-        run.record(On.VERDICTS, verdicts=evidence, state=seen, outputs=outputs)
-        for verdict in evidence:
-            self._host.announce("gungnir-loop/verdict", verdict)
+            verdicts, seen, outputs = await self._gate(contract).judge(state.answer)
+        run.record(RunEvent.VERDICTS, verdicts=to_stored(verdicts), state=seen, outputs=outputs)
+        for verdict in verdicts:
+            self._host.announce("gungnir-loop/verdict", verdict.to_json())
 
 
 def decide(state: RunState) -> End | Objection:
@@ -98,23 +98,25 @@ def decide(state: RunState) -> End | Objection:
     )
     if failed and all(verdict.kind == "answer" for verdict in failed):
         if not state.reviewed:
-            return Objection(Notice.REVIEW, notices.review(failed))
+            return Objection(Notice.REVIEW, feedback.review(failed))
         return unproven(
             StopCondition.BLOCKED, f"the answer's format is still wrong: {listed(failed)}"
         )
     if failed:
         if state.idle_since_refusal:
             reason = f"the model did nothing after a refusal; still failing: {listed(failed)}"
-            return unproven(StopCondition.BLOCKED, reason)
+            return unproven(StopCondition.BLOCKED, reason, Cause.GAVE_UP)
         if state.refusals >= state.terms.limits.refusals:
             reason = f"still failing after {counted(state.refusals, 'refusal')}: {listed(failed)}"
-            return unproven(StopCondition.REPLAN, reason)
-        return Objection(Notice.REFUSAL, notices.refusal(failed, state.earlier_verdicts))
+            return unproven(StopCondition.REPLAN, reason, Cause.REFUSALS)
+        return Objection(Notice.REFUSAL, feedback.refusal(failed, state.earlier_verdicts))
     if undecided:
-        return unproven(StopCondition.BLOCKED, f"inconclusive: {listed(undecided)}")
+        return unproven(
+            StopCondition.BLOCKED, f"inconclusive: {listed(undecided)}", Cause.INCONCLUSIVE
+        )
     if open_:
         names = "; ".join(verdict.name for verdict in open_)
-        return unproven(StopCondition.BLOCKED, f"open for a person to judge: {names}")
+        return unproven(StopCondition.BLOCKED, f"open for a person to judge: {names}", Cause.OPEN)
     return End(
         Outcome.PROVEN, StopCondition.PASS, f"{counted(len(state.verdicts), 'check')} passed"
     )
@@ -123,7 +125,7 @@ def decide(state: RunState) -> End | Objection:
 def listed(verdicts: Sequence[Verdict]) -> str:
     def described(verdict: Verdict) -> str:
         blocked = verdict.status is Status.INCONCLUSIVE and verdict.output.strip()
-        cause = f": {notices.telling_part(verdict.output, 240)}" if blocked else ""
+        cause = f": {feedback.telling_part(verdict.output, 240)}" if blocked else ""
         return f"{one_line(verdict.name, 80)} ({one_line(verdict.summary + cause, 400)})"
 
     return one_line("; ".join(map(described, verdicts)), 1500)

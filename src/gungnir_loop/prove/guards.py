@@ -12,19 +12,18 @@ from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, Reply, tokens_of
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
+from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.gate.contract.patterns import Bounds
+from gungnir_loop.gate.judging import look
+from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge, state_of
+from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.prove import notices, stalls
-from gungnir_loop.prove.durations import format_duration
-from gungnir_loop.prove.gate import look
-from gungnir_loop.prove.patterns import Bounds
 from gungnir_loop.prove.run import SILENT_STOP, Run, unproven
-from gungnir_loop.prove.state import Notice, On
-from gungnir_loop.prove.workspace import WorkspaceTooLarge, state_of
-from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
 from gungnir_loop.text import one_line
 
-QUIET_REASON = "no sign of life for the quiet limit"
 _FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
 _GOAL_TOOLS = ("get_goal", "update_goal")
 
@@ -89,11 +88,13 @@ class Guards:
         self.host.do(Do.INJECT, **notice(text))
 
     def note(self, kind: Notice, text: str, **details: object) -> None:
-        self.run.record(On.NOTICE, kind=kind, text=text, agent=self.agent, **details)
+        self.run.record(RunEvent.NOTICE, kind=kind, text=text, agent=self.agent, **details)
         self.host.announce("gungnir-loop/notice", {"kind": kind, "text": text})
 
-    def stop(self, stop_condition: StopCondition, reason: str) -> Stopped:
-        return self.run.stop(unproven(stop_condition, reason), self.host)
+    def stop(
+        self, stop_condition: StopCondition, reason: str, cause: Cause | None = None
+    ) -> Stopped:
+        return self.run.stop(unproven(stop_condition, reason, cause), self.host)
 
     def before_step(self) -> None:
         if end := self.run.limit_reached():
@@ -101,16 +102,17 @@ class Guards:
 
     def before_request(self) -> None:
         self.before_step()
-        self.run.record(On.REQUEST, agent=self.agent, subagent=self.is_subagent)
+        self.run.record(RunEvent.REQUEST, agent=self.agent, subagent=self.is_subagent)
 
     def after_request(self, reply: Reply) -> None:
         answer = {"answer": reply.text} if reply.text.strip() and not self.is_subagent else {}
         input_tokens, output_tokens = tokens_of(reply.usage)
         self.run.record(
-            On.REPLY,
+            RunEvent.REPLY,
             agent=self.agent,
             input_tokens=input_tokens,
             output_tokens=output_tokens,
+            cached_tokens=(reply.usage or {}).get("cacheReadTokens", 0),
             failure=reply.failure,
             **answer,
         )
@@ -124,15 +126,15 @@ class Guards:
             if time_left <= 0:
                 raise run.stop(run.out_of_time(), self.host)
             if silence >= limits.quiet:
-                quiet = f"{QUIET_REASON} of {format_duration(limits.quiet)}"
-                raise self.stop(StopCondition.BLOCKED, quiet)
+                quiet = f"no sign of life for the quiet limit of {format_duration(limits.quiet)}"
+                raise self.stop(StopCondition.BLOCKED, quiet, Cause.QUIET)
             await anyio.sleep(min(time_left, limits.quiet - silence))
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
         run, contract = self.run, self.run.state.terms
         waiting = not self.is_subagent and len(run.turns) > 1  # for a subagent, as for a job
         run.record(
-            On.CALLS,
+            RunEvent.CALLS,
             agent=self.agent,
             prints=[None if waiting else stalls.fingerprint(call, contract.poll) for call in calls],
             labels=[_label(call) for call in calls],
@@ -141,14 +143,14 @@ class Guards:
         if not run.state.streak(self.agent).wants_a_look:
             return
         try:
-            run.record(On.LOOKED, agent=self.agent, state=state_of(await look(run.workspace)))
+            run.record(RunEvent.LOOKED, agent=self.agent, state=state_of(await look(run.workspace)))
         except WorkspaceTooLarge:
             return  # progress cannot be ruled out, so this is left to the limits
         streak = run.state.streak(self.agent)
         cycle = streak.cycle
         if streak.warned and cycle.rounds >= contract.limits.stall_stop:
             reason = f"stalled: {notices.repeated(cycle)} with no progress ({_label(calls[-1])})"
-            raise self.stop(StopCondition.REPLAN, reason)
+            raise self.stop(StopCondition.REPLAN, reason, Cause.STALL)
         if not streak.warned and cycle.rounds >= contract.limits.stall_notice:
             self.tell(Notice.STALL, notices.stall(cycle))
 

@@ -7,7 +7,7 @@ from gungnir_loop.driver.adaptive import Adaptive, Reroute, Setup, Supervisor
 from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
 from gungnir_loop.hookspecs import hookimpl
-from gungnir_loop.prove.ledger import Ledger, LedgerError
+from gungnir_loop.ledger.store import Ledger, LedgerError
 
 
 class _Dormant:
@@ -41,6 +41,6 @@ def gungnir_adaptive(setup: Setup) -> Adaptive:
 
 @hookimpl
 def gungnir_check_kinds() -> list[CheckKind]:
-    from gungnir_loop.prove import kinds
+    from gungnir_loop.gate.kinds import answer, command, file, human
 
-    return [kinds.Command(), kinds.File(), kinds.Answer(), kinds.Human()]
+    return [command.Command(), file.File(), answer.Answer(), human.Human()]

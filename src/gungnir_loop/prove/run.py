@@ -16,15 +16,16 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
+from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.gate.lock import open_workspace, take_lock
+from gungnir_loop.gate.warnings import lock_warnings, variable_warnings
+from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.ledger.run_state import End, RunEvent, RunState, fold
+from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
 from gungnir_loop.prove import notices
-from gungnir_loop.prove.cautions import cautions, variable_cautions
-from gungnir_loop.prove.durations import format_duration
-from gungnir_loop.prove.ledger import Event, LedgerError, Rejected, Stream
-from gungnir_loop.prove.order import Order, take_seal
-from gungnir_loop.prove.patterns import Bounds
-from gungnir_loop.prove.state import End, On, RunState, fold
-from gungnir_loop.prove.workspace import Workspace
-from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.prove.given_contract import GivenContract
+from gungnir_loop.results import Cause, Outcome, StopCondition
+from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, printable
 
 SILENT_STOP = Ending({"kind": "blocked"})
@@ -48,7 +49,7 @@ class Run:
         self.ledger_failure: str | None = None
         self.stirred = time.monotonic()
         self.checking = False
-        self._home = home
+        self.home = home
         self._speaks = speaks
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
@@ -67,9 +68,8 @@ class Run:
     def workspace(self) -> Workspace:
         if self._workspace is None:
             state = self.state
-            rules = state.seal.ignore_rules if state.seal else None
-            forbids = Bounds(state.terms).forbids
-            self._workspace = Workspace(Path(state.workspace), rules, forbids, hidden=self._home)
+            root = Path(state.workspace)
+            self._workspace = open_workspace(state.terms, state.lock, root, self.home)
         return self._workspace
 
     def enter(self, host: Host) -> None:
@@ -90,7 +90,7 @@ class Run:
         finally:
             self.checking, self.stirred = False, time.monotonic()
 
-    def record(self, event_type: On, **data: Any) -> None:
+    def record(self, event_type: RunEvent, **data: Any) -> None:
         """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
         data["elapsed"] = self.elapsed
         if self.ledger_failure is None:
@@ -105,40 +105,53 @@ class Run:
         except Rejected as error:
             warn(str(error))
 
-    async def lock(self, order: Order, root: Path) -> None:
-        contract, seal = order.contract, order.seal
-        if seal is None and contract.verdict_names:
-            seal = await to_thread.run_sync(
-                take_seal, contract, root, self._home, abandon_on_cancel=True
+    def warn(self, *texts: str) -> None:
+        """Tell the user each of these once, and keep it for the result."""
+        for text in texts:
+            if text not in self.state.warnings:
+                self.record(RunEvent.WARNING, text=text)
+                warn(text)
+
+    async def lock(self, order: GivenContract, root: Path) -> None:
+        contract, lock = order.contract, order.lock
+        if lock is None and contract.verdict_names:
+            lock = await to_thread.run_sync(
+                take_lock, contract, root, self.home, abandon_on_cancel=True
             )
-        for caution in cautions(contract, seal, root) if seal else ():
-            warn(caution)
-        for caution in variable_cautions(contract, os.environ):
-            _warn_once(caution)
+        for warning in lock_warnings(contract, lock, root) if lock else ():
+            warn(warning)
+        for warning in variable_warnings(contract, os.environ):
+            _warn_once(warning)
         self.record(
-            On.LOCKED,
+            RunEvent.LOCKED,
             contract=contract.to_json(),
             workspace=str(root),
-            seal=seal._asdict() if seal else None,
+            seal=to_stored(lock) if lock else None,
             task=order.task,
             outputs=list(order.outputs),
         )
         self._workspace = None
 
-    async def take(self, order: Order, root: Path) -> None:
+    async def take(self, order: GivenContract, root: Path) -> None:
         """Lock `order`, or on resume take from it only the guards' settings."""
         locked = self.state.contract
         if locked is None:
             await self.lock(order, root)
             return
-        guarded = order.reguarded(locked, root)
+        guarded = order.with_new_guards(locked, root)
         if order.replaces(locked):
             contract = attrs.evolve(order.contract, limits=guarded.limits)
             await self.lock(attrs.evolve(order, contract=contract), root)
         elif guarded != locked:
-            limits = attrs.asdict(guarded.limits)
+            limits = to_stored(guarded.limits) | {
+                "outage": guarded.limits.outage,
+                "attempts": guarded.limits.attempts,
+            }
             self.record(
-                On.LIMITS, limits=limits, poll=guarded.poll, allow_running=guarded.allow_running
+                RunEvent.LIMITS,
+                limits=limits,
+                poll=guarded.poll,
+                allow_running=guarded.allow_running,
             )
         if order.file_is_overruled_by(self.state.terms):
             warn(f"{order.file} differs from this session's locked contract, which stays in force")
@@ -147,25 +160,25 @@ class Run:
         limits, usage = self.state.terms.limits, self.state.usage
         if usage.steps >= limits.steps:
             reason = f"the limit of {counted(limits.steps, 'step')} is reached"
-            return unproven(StopCondition.SPLIT, reason)
+            return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
         if limits.tokens is not None and usage.tokens >= limits.tokens:
             reason = f"the limit of {limits.tokens:,} tokens is reached ({usage.tokens:,} used)"
-            return unproven(StopCondition.SPLIT, reason)
+            return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
         if limits.time is not None and self.elapsed >= limits.time:
             return self.out_of_time()
         return None
 
     def out_of_time(self) -> End:
         limit = format_duration(self.state.terms.limits.time or 0)
-        return unproven(StopCondition.ABORT, f"the time limit of {limit} is reached")
+        return unproven(StopCondition.ABORT, f"the time limit of {limit} is reached", Cause.LIMIT)
 
     def end(self, end: End, host: Host) -> End:
         """Record the ending. What comes back differs if it could not be recorded."""
-        self.record(On.ENDED, **end._asdict())
+        self.record(RunEvent.ENDED, **end._asdict(), cause=end.cause)
         if self.ledger_failure is not None:
             reason = f"the proof cannot be read back: {self.ledger_failure}"
             end = End(Outcome.ERROR, StopCondition.ABORT, reason)
-            self.record(On.ENDED, **end._asdict())
+            self.record(RunEvent.ENDED, **end._asdict(), cause=end.cause)
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end._asdict()}
         host.announce("gungnir-loop/ended", payload)
@@ -181,8 +194,8 @@ class Run:
         return Stopped(ending)
 
 
-def unproven(stop_condition: StopCondition, reason: str) -> End:
-    return End(Outcome.UNPROVEN, stop_condition, reason)
+def unproven(stop_condition: StopCondition, reason: str, cause: Cause | None = None) -> End:
+    return End(Outcome.UNPROVEN, stop_condition, reason).because(cause)
 
 
 def failure_ending(end: End) -> Ending:

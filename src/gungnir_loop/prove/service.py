@@ -8,12 +8,12 @@ from gungnir_loop.driver.adaptive import Reroute, Setup, Supervisor
 from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
-from gungnir_loop.prove import notices
+from gungnir_loop.gate import feedback
+from gungnir_loop.ledger.run_state import RunState, fold
+from gungnir_loop.ledger.store import Ledger, LedgerError, Stream
+from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards
-from gungnir_loop.prove.ledger import Ledger, LedgerError, Stream
-from gungnir_loop.prove.order import Order
 from gungnir_loop.prove.run import Run, warn
-from gungnir_loop.prove.state import RunState, fold
 from gungnir_loop.prove.supervisor import RootSupervisor
 
 _IDLE_RUNS_KEPT = 8
@@ -25,11 +25,13 @@ class Prove:
         self._ledger = ledger
         self._runs: dict[str, Run] = {}
         # Read once, before any model runs, since the file may lie in the workspace.
-        self._order: Order | None = None
+        self._order: GivenContract | None = None
         if setup.order_file is not None:
-            self._order = Order.load(setup.order_file)
+            self._order = GivenContract.load(setup.order_file)
         elif setup.contract_file is not None:
-            self._order = Order.from_contract_file(setup.contract_file, [*self._kinds.values()])
+            self._order = GivenContract.from_contract_file(
+                setup.contract_file, [*self._kinds.values()]
+            )
 
     @cached_property
     def _kinds(self) -> dict[str, CheckKind]:
@@ -54,7 +56,7 @@ class Prove:
                 raise UsageError("a turn is running; give the new contract when it has ended")
             root = Path(session.workspace)
             path = root / Path(name).expanduser()  # noqa: ASYNC240
-            await run.lock(Order.from_contract_file(path, [*self._kinds.values()]), root)
+            await run.lock(GivenContract.from_contract_file(path, [*self._kinds.values()]), root)
             if run.ledger_failure is not None:
                 raise LedgerError(run.ledger_failure)
         if run.state.contract is None:
@@ -62,7 +64,7 @@ class Prove:
         status = "Locked; it holds from the next turn." if name else "A contract is locked."
         if end := run.state.end:
             status += f" Last outcome: {end.outcome}, {end.reason}."
-        return "\n".join([status, *notices.terms(run.state.terms)])
+        return "\n".join([status, *feedback.terms(run.state.terms)])
 
     def _run(self, session: str) -> Run:
         run = self._runs.pop(session, None)

@@ -8,13 +8,14 @@ from anyio.abc import TaskGroup
 from gungnir_loop.driver.adaptive import Reroute, Stopped
 from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
+from gungnir_loop.gate import feedback
+from gungnir_loop.ledger.run_state import CANCELLED, End, Notice, RunEvent
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.claims import Claims, Objection, listed
+from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards, any_work
-from gungnir_loop.prove.order import Order
 from gungnir_loop.prove.run import Run, failure_ending, unproven, warn
 from gungnir_loop.prove.stalls import matches_command
-from gungnir_loop.prove.state import CANCELLED, End, Notice, On
 from gungnir_loop.results import Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
@@ -27,7 +28,7 @@ _LONGEST_WAIT = 3600.0
 
 
 class RootSupervisor(Guards):
-    def __init__(self, run: Run, host: Host, reroute: Reroute, order: Order | None) -> None:
+    def __init__(self, run: Run, host: Host, reroute: Reroute, order: GivenContract | None) -> None:
         super().__init__(run, host)
         self._order = order
         self._claims = Claims(run, host, reroute)
@@ -44,7 +45,7 @@ class RootSupervisor(Guards):
 
     @property
     def brief(self) -> str | None:
-        return notices.brief(self.run.state.terms)
+        return feedback.brief(self.run.state.terms)
 
     def router_inputs(self) -> RouterInputs:
         state = self.run.state
@@ -56,7 +57,9 @@ class RootSupervisor(Guards):
         )
 
     def record(self, event: LoopEvent) -> None:
-        self.run.record(On.TRANSITION if event.name == TRANSITION else On.STATE, **event.payload)
+        self.run.record(
+            RunEvent.TRANSITION if event.name == TRANSITION else RunEvent.STATE, **event.payload
+        )
 
     async def begin(self, beside: TaskGroup) -> None:
         run, opening = self.run, self.host.opening
@@ -64,7 +67,7 @@ class RootSupervisor(Guards):
             await run.take(self._order, Path(opening.session.workspace))
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()
-        run.record(On.TURN, turn=opening.turn)
+        run.record(RunEvent.TURN, turn=opening.turn)
         self._begun = True
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
@@ -105,8 +108,8 @@ class RootSupervisor(Guards):
         if reply is not None and not reply.calls and not reply.text.strip():
             return self._ask_again()
         state = self.run.state
-        dawdling = state.idle_since_refusal or state.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
-        if reply and background.goal_rounds_left > 0 and not dawdling:
+        makes_no_progress = state.idle_since_refusal or state.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
+        if reply and background.goal_rounds_left > 0 and not makes_no_progress:
             self._wait_for("the next goal round", goal_round=True)
             self._round_expected = True
             return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
@@ -157,7 +160,7 @@ class RootSupervisor(Guards):
         return None
 
     def _wait_for(self, what: str, goal_round: bool = False) -> None:
-        self.run.record(On.WAITING, subject=what, goal_round=goal_round)
+        self.run.record(RunEvent.WAITING, subject=what, goal_round=goal_round)
         self.host.announce("gungnir-loop/waiting", {"subject": what})
 
     def _ask_again(self) -> Ending | None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from gungnir_loop.dsh.files import write_atomically
 from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.files import write_atomically
 from gungnir_loop.text import printable
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 import jinja2
 
-from gungnir_loop.prove.durations import format_duration
-from gungnir_loop.prove.ledger import Ledger
-from gungnir_loop.prove.state import RunState, fold
+from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.ledger.run_state import RunState, fold
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report.output import plain
 from gungnir_loop.report.timeline import Timeline
 from gungnir_loop.text import counted, one_line

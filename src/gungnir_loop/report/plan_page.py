@@ -4,12 +4,12 @@ import os
 import shlex
 from pathlib import Path
 
-from gungnir_loop.plans.desk import check_kinds
-from gungnir_loop.plans.fold import load
-from gungnir_loop.plans.folder import PLAN_FILE, Folder, parse_name
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
+from gungnir_loop.plans.open_plan import check_kinds
 from gungnir_loop.plans.overview import look
-from gungnir_loop.plans.standing import risks
-from gungnir_loop.prove.ledger import Ledger
+from gungnir_loop.plans.state.fold import load
+from gungnir_loop.plans.state.next_step import risks
 from gungnir_loop.report.page import RunView, render
 
 

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, TypeAlias
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.prove.ledger import Event
-from gungnir_loop.prove.state import Notice, On
+from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.ledger.store import Event
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
+from gungnir_loop.stored import from_stored
 
 _LONGEST_UNFOLDED = 10
 _KEPT_AT_EACH_END = 2
@@ -108,38 +109,38 @@ class Timeline:
 
     def _take(self, event_type: str, data: Any, at: float) -> None:
         match event_type:
-            case On.REQUEST:
+            case RunEvent.REQUEST:
                 self._request(data["agent"], data["subagent"], at)
-            case On.REPLY if step := self._latest.get(data["agent"]):
+            case RunEvent.REPLY if step := self._latest.get(data["agent"]):
                 step.tokens = data["input_tokens"] + data["output_tokens"]
                 step.answer, step.failure = data.get("answer", ""), data["failure"]
-            case On.CALLS if step := self._latest.get(data["agent"]):
+            case RunEvent.CALLS if step := self._latest.get(data["agent"]):
                 step.calls = data["labels"]
-            case On.CLAIM:
+            case RunEvent.CLAIM:
                 self._claim = data["kind"]
-            case On.VERDICTS:
+            case RunEvent.VERDICTS:
                 self._round(data, at)
-            case On.TRANSITION:
+            case RunEvent.TRANSITION:
                 self._mode = Mode(data["to"])
                 title = f"{'Switched to' if data['from'] else 'Started in'} {self._mode}"
                 self._mark(at, "switch", title, aside=data["rule"], mode=self._mode)
-            case On.STATE if data["rule"] == HOLD_RULE:
+            case RunEvent.STATE if data["rule"] == HOLD_RULE:
                 spent = "the turn's switches are spent"
                 self._mark(at, "hold", f"Held in {self._mode}", aside=spent, mode=self._mode)
-            case On.NOTICE:
+            case RunEvent.NOTICE:
                 kind = "refusal" if data["kind"] == Notice.REFUSAL else "notice"
                 subagent = self._subagents.get(data["agent"])
                 aside = f"subagent {subagent}" if subagent else ""
                 self._mark(at, kind, _NOTICES[data["kind"]], aside=aside, text=data["text"])
-            case On.WAITING:
+            case RunEvent.WAITING:
                 self._mark(at, "wait", f"Waiting for {data['subject']}")
-            case On.TURN if self.entries:
+            case RunEvent.TURN if self.entries:
                 self._mark(at, "turn", f"Turn {data['turn']}")
-            case On.LOCKED if self.entries:
+            case RunEvent.LOCKED if self.entries:
                 self._mark(at, "contract", "A new contract is locked")
-            case On.LIMITS:
+            case RunEvent.LIMITS:
                 self._mark(at, "contract", "The limits are changed")
-            case On.ENDED:
+            case RunEvent.ENDED:
                 self._mark(at, data["outcome"], data["outcome"].capitalize(), aside=data["reason"])
 
     def _request(self, agent: str, is_subagent: bool, at: float) -> None:
@@ -162,7 +163,7 @@ class Timeline:
             claim=self._claim,
             after_step=len(self.steps),
             workspace_state=data["state"],
-            verdicts=[Verdict(**fields) for fields in data["verdicts"]],
+            verdicts=[from_stored(fields, Verdict) for fields in data["verdicts"]],
         )
         self.rounds.append(checked)
         self.entries.append(checked)

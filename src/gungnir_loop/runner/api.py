@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gungnir_loop.dsh.locations import default_home
 from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
-from gungnir_loop.runner.attempt import Attempt, Listener
+from gungnir_loop.runner.arguments import given_by_arguments
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.orders import make_order
+from gungnir_loop.runner.host_run import HostRun, Listener
 
 StrPath: TypeAlias = str | os.PathLike[str]
 _CARRY_ON = "Carry on with the task."
@@ -66,14 +66,14 @@ def prepare(
     resume: str | None,
     connection: Connection,
     workspace: Path,
-) -> Attempt:
+) -> HostRun:
     env = connection.env
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
     file = contract or env.get("GUNGNIR_CONTRACT")
-    order = make_order(Plugins(env), Path(file) if file else None, checks, protect, limits)
+    order = given_by_arguments(Plugins(env), Path(file) if file else None, checks, protect, limits)
     goal = order.contract.goal if order else None
-    return Attempt(
+    return HostRun(
         task=task or (_CARRY_ON if resume else goal or ""),
         order=order,
         workspace=workspace.resolve(),

@@ -5,7 +5,7 @@ from pathlib import Path
 from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts
 from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
-from gungnir_loop.prove.history import named_by
+from gungnir_loop.ledger.history import named_by
 from gungnir_loop.runner.connection import Connection
 
 

@@ -1,0 +1,173 @@
+// One try's request: binds the adapter, reports facts to Python, and logs what Python chose.
+import { assembleContextFor } from '@deepseek-ai/dsh-agent'
+import {
+  LlmError,
+  createDeveloperMessage,
+  createSystemMessage,
+  markAgentLoopRequest,
+} from '@deepseek-ai/dsh-llm'
+import { canonicalHeader, headerEquals } from '@deepseek-ai/dsh-session'
+import { deepFreeze } from '@deepseek-ai/dsh-util-values'
+import { CONTEXT_SOURCE, noticeMessage } from './surface.js'
+
+const APPEND = { surfaceOp: 'append' }
+
+/** @param {HostObject[]} [tools] */
+const namesOf = (tools = []) => tools.map((tool) => tool.name)
+
+export class Request {
+  #step
+  #session
+  #surface
+  /** @type {HostObject} */
+  #envelope
+  /** @type {HostObject} */
+  #tools
+  /** @type {HostObject | undefined} */
+  #context
+  #headerSeq = 0
+  #seqOfFacts = 0
+  /** @type {HostObject | undefined} */
+  call
+
+  /** @param {import('../turn/step.js').Step} step */
+  constructor(step) {
+    this.#step = step
+    this.#session = step.turn.agent.session
+    this.#surface = step.turn.attachment.surface
+  }
+
+  get config() {
+    return this.#envelope.config
+  }
+
+  get factsAreStale() {
+    return this.#session.seq !== this.#seqOfFacts
+  }
+
+  /** @param {object} seed @param {HostObject} [override] Wins over the `agent/request` listeners. */
+  async prepare(seed, override) {
+    const { agent, signal, loop } = this.#step.turn
+    const payload = { ...this.#step.position, signal }
+    const offer = () => Promise.resolve(deepFreeze(seed))
+    let config = await agent.dispatch.waterfall('agent/request', payload, offer)
+    signal.throwIfAborted()
+    if (override) config = { provider: config.provider, ...override }
+    if (!config.provider || !config.model) {
+      throw new Error(
+        `agent "${agent.id}" has no provider/model: set AgentOptions.provider and ` +
+          'AgentOptions.model or supply both via the agent/request waterfall',
+      )
+    }
+    try {
+      this.call = await loop.ctx.llm.prepareCall(config, signal)
+    } catch (/** @type {any} */ error) {
+      // An `llm/stream` listener may serve a route that has no adapter.
+      if (!(error instanceof LlmError && error.code === 'NO_ADAPTER')) throw error
+    }
+    signal.throwIfAborted()
+    const { adapterDefaults } = this.call ?? {}
+    this.#envelope = canonicalHeader({ config: this.call?.config ?? config, adapterDefaults })
+  }
+
+  /** A summary whose size does not depend on the history. Mirrors `RequestFacts` in Python. */
+  facts() {
+    const { assembly, decision, prompt, turn } = this.#step
+    const surface = this.#surface
+    const scope = assembleContextFor(turn.agent, turn.signal)
+    this.#context = surface.newContext(turn.loop.ctx.systemPrompt.refreshContext(assembly, scope))
+    turn.signal.throwIfAborted()
+    const logged = surface.header
+    const sameTools = JSON.stringify(assembly.tools) === surface.toolsJson
+    // The logged schemas are frozen already, which spares a walk over them on every step.
+    this.#tools = sameTools ? logged?.tools : assembly.tools
+    this.#seqOfFacts = this.#session.seq
+    return {
+      inputIsContext: decision.messages.map(
+        (/** @type {HostObject} */ message) => message.source.kind === CONTEXT_SOURCE,
+      ),
+      contextIsNew: this.#context !== undefined,
+      seriesAsked: decision.startsRequestSeries === true,
+      historyRewritten: surface.rewritten,
+      promptIsEmpty: prompt === '',
+      prompts: surface.prompts.map(({ seq, text }) => [seq, text === '', text === prompt]),
+      anchored: surface.anchored,
+      hasHeader: logged !== undefined,
+      sameConfig: logged !== undefined && headerEquals({ ...logged, tools: [] }, this.#envelope),
+      toolChange: sameTools ? null : [namesOf(logged?.tools), namesOf(assembly.tools)],
+      updatesTools: this.call?.toolUpdate !== undefined,
+      envelope: this.#envelope,
+      route: {
+        provider: this.config.provider,
+        model: this.config.model,
+        contextWindow: this.call?.context?.contextWindow,
+        systemPromptUpdate: this.call?.systemPromptUpdate,
+      },
+      loggedRoute: this.#session.requestContext() ?? null,
+    }
+  }
+
+  /** @param {{replacing?: number, blank?: boolean}} edit */
+  logPrompt({ replacing: seq, blank }) {
+    const message = createSystemMessage(blank ? '' : this.#step.prompt)
+    const replace = {
+      surfaceOp: { op: 'replace', startSeq: seq, endSeq: seq },
+      sourceEventSeqs: [seq],
+    }
+    this.#step.log('system/message', { message }, seq === undefined ? APPEND : replace)
+  }
+
+  /** @param {number} index */
+  logInput(index) {
+    this.#session.append('user/message', this.#step.decision.messages[index], APPEND)
+  }
+
+  logContext() {
+    this.#session.append('user/message', this.#context, APPEND)
+  }
+
+  /** @param {{text: string, summary: string}} notice */
+  logNoticeUnlessPresent(notice) {
+    if (this.#surface.notices.has(notice.text)) return
+    this.#session.append('user/message', noticeMessage(notice), APPEND)
+  }
+
+  /** @param {{reason: string, startsSeries: boolean}} why */
+  logHeader({ reason, startsSeries }) {
+    const data = { header: this.#header, reason, ...(startsSeries && { startsSeries }) }
+    this.#headerSeq = this.#session.append('request/header', data).seq
+    this.#surface.anchored = true
+  }
+
+  /** @param {{added: string[], removed: string[]}} change */
+  logToolChange({ added, removed }) {
+    const content = [
+      ...added.map((toolName) => ({ type: 'tool-addition', toolName })),
+      ...removed.map((toolName) => ({ type: 'tool-removal', toolName })),
+    ]
+    const message = createDeveloperMessage({ source: { kind: 'tool-registry' }, content })
+    const data = { message, ...(added.length > 0 && { headerSeq: this.#headerSeq }) }
+    this.#step.log('developer/message', data, APPEND)
+  }
+
+  /** @returns {AsyncIterable<HostObject>} */
+  send() {
+    const { signal, loop } = this.#step.turn
+    this.#surface.markRequested()
+    signal.throwIfAborted()
+    const { config, tools } = this.#header
+    const request = Object.freeze({
+      ...deepFreeze(config),
+      messages: this.#surface.frozenMessages(),
+      toolHistory: this.#session.toolHistory(),
+      ...(tools && { tools: tools === this.#surface.header?.tools ? tools : deepFreeze(tools) }),
+      sessionId: this.#session.id,
+      signal,
+    })
+    return (this.call ?? loop.ctx.llm).stream(markAgentLoopRequest(request))
+  }
+
+  get #header() {
+    return canonicalHeader({ ...this.#envelope, tools: this.#tools })
+  }
+}

@@ -1,0 +1,153 @@
+// One try at a reply. Chunks stay here: listeners get frames, and Python gets a summary.
+import {
+  AssistantStreamAccumulator,
+  BlockAssembler,
+  LlmError,
+  createAssistantMessage,
+} from '@deepseek-ai/dsh-llm'
+import { Calls } from '../turn/calls.js'
+
+export class Attempt {
+  #step
+  #request
+  #id
+  #record = new AssistantStreamAccumulator()
+  #assembler = new BlockAssembler()
+  #chunks = 0
+  #live = false
+  /** @type {string | null} */
+  #stopMarker = null
+  #text = ''
+  #retry = false
+  /** @type {HostObject | undefined} */
+  failure
+
+  /** @param {import('../turn/step.js').Step} step @param {import('./request.js').Request} request */
+  constructor(step, request) {
+    this.#step = step
+    this.#request = request
+    this.#id = ''
+  }
+
+  /** @param {string[]} [stopMarkers] If given, a stream that ends with any other has failed. */
+  stream(stopMarkers) {
+    const { agent, attachment, signal } = this.#step.turn
+    const chunks = this.#request.send()
+    this.#id = `${agent.id}:${++attachment.attempts}`
+    signal.throwIfAborted()
+    return this.#read(chunks, stopMarkers)
+  }
+
+  /** @param {AsyncIterable<HostObject>} chunks @param {string[]} [stopMarkers] */
+  async #read(chunks, stopMarkers) {
+    const { signal, watch } = this.#step.turn
+    this.#live = true
+    this.#frame('start', this.#step.position)
+    try {
+      for await (const received of chunks) {
+        signal.throwIfAborted()
+        const { time, chunk } = this.#record.push({ time: Date.now(), chunk: received })
+        this.#assembler.push(chunk)
+        if (chunk.type === 'finish') this.#stopMarker = chunk.reason.kind
+        if (chunk.text || chunk.argumentsDelta || chunk.block) watch?.stir()
+        this.#frame('chunk', { index: this.#chunks++, time, chunk })
+      }
+      signal.throwIfAborted()
+    } catch (error) {
+      const spoken = signal.aborted ? this.#assembler.interruptedBlocks() : []
+      if (spoken.length > 0) this.#logMessage(spoken, { interrupted: true })
+      else this.logAttempt()
+      throw error
+    }
+    const { kind, failure } = this.#assembler.finish
+    if (kind === 'error' || kind === 'aborted') this.failure = failure
+    else if (stopMarkers && !stopMarkers.includes(this.#stopMarker ?? '')) {
+      const marker = this.#stopMarker
+        ? `the unknown stop marker "${this.#stopMarker}"`
+        : 'no stop marker'
+      this.failure = { message: `the model's stream ended with ${marker}`, code: 'STREAM_CLOSED' }
+    }
+  }
+
+  logAttempt() {
+    this.#settle('assistant/attempt', {})
+  }
+
+  logReply() {
+    const { content } = this.#logMessage(this.#assembler.blocks(), {})
+    const ofType = (/** @type {string} */ type) =>
+      content.filter((/** @type {HostObject} */ block) => block.type === type)
+    const calls = ofType('tool-call')
+    if (calls.length > 0) this.#step.calls = new Calls(this.#step, calls)
+    else
+      this.#text = ofType('text')
+        .map((/** @type {HostObject} */ { text }) => text)
+        .join('')
+  }
+
+  async offerRetry() {
+    const { agent, signal } = this.#step.turn
+    const { provider } = this.#request.config
+    const { retryPolicy } = this.#request.call ?? {}
+    const payload = { ...this.#step.position, provider, failure: this.failure, retryPolicy, signal }
+    const action = await agent.dispatch.waterfall('agent/request-error', payload, async () => {})
+    signal.throwIfAborted()
+    this.#retry = action?.kind === 'retry'
+  }
+
+  raiseFailure() {
+    throw new LlmError(this.failure.message, this.failure.code, this.failure)
+  }
+
+  /** Mirrors `Reply` in Python. */
+  summary() {
+    const { calls } = this.#step
+    return {
+      failure: this.failure?.message ?? null,
+      retry: this.#retry,
+      cutOff: this.#stopMarker === 'max-tokens',
+      text: this.#text,
+      calls: calls?.count ?? 0,
+      callsWaiting: calls?.waiting ?? 0,
+      usage: this.#assembler.usage ?? {},
+    }
+  }
+
+  abandon() {
+    if (this.#live) this.#end({ kind: 'abandoned' })
+  }
+
+  /** @param {HostObject[]} content @param {object} marks */
+  #logMessage(content, marks) {
+    const { provider, model } = this.#request.config
+    const { replayState, usage } = this.#assembler
+    const source = { provider, model, ...(replayState !== undefined && { replayState }) }
+    const message = createAssistantMessage({ content, source })
+    const data = { message, ...marks, ...(usage && { usage }) }
+    this.#settle('assistant/message', data, { surfaceOp: 'append' })
+    return message
+  }
+
+  /** @param {string} eventType @param {object} data @param {object} [surface] */
+  #settle(eventType, data, surface) {
+    const { seq } = this.#step.log(
+      eventType,
+      { ...data, stream: [...this.#record.snapshot()] },
+      surface,
+    )
+    this.#end({ kind: 'committed', eventType, seq })
+  }
+
+  /** @param {object} outcome */
+  #end(outcome) {
+    this.#live = false
+    this.#frame('end', { index: this.#chunks, outcome })
+  }
+
+  /** @param {string} type @param {object} fields */
+  #frame(type, fields) {
+    const { agent, attachment } = this.#step.turn
+    const frame = { type, attemptId: this.#id, revision: ++attachment.revision, ...fields }
+    agent.dispatch.emit('agent/assistant-stream', { frame })
+  }
+}

@@ -1,0 +1,71 @@
+"""Routing one turn: reads the facts, shifts the mode and lets the strategies act."""
+
+from collections.abc import Sequence
+
+from gungnir_loop.driver.adaptive import Adaptive, Stopped
+from gungnir_loop.driver.host import CURRENT_MODE, ROUTER_INPUTS, Host
+from gungnir_loop.errors import PluginError
+from gungnir_loop.routing import Boundary, Mode, RouterInputs, Strategy, route
+from gungnir_loop.routing.hysteresis import Gear, shift
+
+
+class ModeSelector:
+    def __init__(self, host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]):
+        self._host = host
+        self._strategies = strategies
+        self._gear: Gear | None = None
+        self._step = 0
+        self.supervisor = adaptive.supervise(host, self._reroute) if adaptive else None
+
+    async def before_step(self) -> Boundary:
+        if self.supervisor:
+            self.supervisor.before_step()
+        self._step += 1
+        return await self._route()
+
+    async def _reroute(self) -> None:
+        # A host-side service knows nothing of our claims, and a claim may come in mid-batch.
+        if not self._host.opening.host_adaptive:
+            await self._route()
+
+    async def _route(self) -> Boundary:
+        host, supervisor, opening = self._host, self.supervisor, self._host.opening
+        gear = self._gear or Gear(await self._first_mode())
+        self._gear, events = shift(gear, route(await self._inputs()), opening.turn, self._step)
+        for event in events:
+            if supervisor and not opening.host_adaptive:  # that service keeps its own record
+                supervisor.record(event)
+            host.announce(*event)
+
+        boundary = Boundary(
+            mode=self._gear.mode or Mode.FAST,
+            session=opening.session.id,
+            turn=opening.turn,
+            step=self._step,
+            refusals=supervisor.refusals if supervisor else 0,
+            brief=supervisor.brief if supervisor else None,
+            verify=supervisor.verify if supervisor else None,
+        )
+        for strategy in self._strategies:
+            if boundary.mode in strategy.modes:
+                try:
+                    await strategy.act(boundary)
+                except Stopped:
+                    raise
+                except Exception as error:
+                    raise PluginError.of(strategy, error) from error
+        return boundary
+
+    async def _first_mode(self) -> Mode | None:
+        opening = self._host.opening
+        if opening.host_adaptive:
+            mode = await self._host.ask_unless_halted(CURRENT_MODE) or opening.mode
+            return Mode(mode.upper()) if mode else None
+        if self.supervisor:
+            return self.supervisor.mode
+        return Mode(opening.mode) if opening.mode else None
+
+    async def _inputs(self) -> RouterInputs:
+        if self._host.opening.host_adaptive:
+            return await self._host.ask(ROUTER_INPUTS)
+        return self.supervisor.router_inputs() if self.supervisor else RouterInputs()

@@ -1,0 +1,1 @@
+"""What "done" means, and how users write it."""

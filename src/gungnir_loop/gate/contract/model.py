@@ -1,0 +1,95 @@
+"""A contract, as it is locked into the ledger."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import attrs
+
+from gungnir_loop.checks import Settings
+from gungnir_loop.stored import from_stored, stored, to_stored
+
+PROTECT_VERDICT = "protected paths"
+SCOPE_VERDICT = "scope"
+
+
+@stored("steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts")
+@attrs.frozen(kw_only=True)
+class Limits:
+    """Durations are in seconds."""
+
+    steps: int = 500
+    tokens: int | None = None
+    time: float | None = None
+    refusals: int = 3
+    quiet: float = 15 * 60
+    wait: float = 2 * 60
+    stall_notice: int = 4
+    stall_stop: int = 8
+    outage: float = 5 * 60
+    attempts: int = 1
+
+
+@stored("kind name description settings resources baseline")
+@attrs.frozen(kw_only=True)
+class Check:
+    kind: str
+    name: str
+    description: str
+    settings: Settings
+    resources: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    baseline: Settings | None = None
+    """What its kind measured before the first request; None until then."""
+
+    @property
+    def all_settings(self) -> Settings:
+        return {**self.settings, **(self.baseline or {})}
+
+
+@stored("goal checks protect scope poll allow_running brief limits", later="writable")
+@attrs.frozen(kw_only=True)
+class Contract:
+    goal: str | None = None
+    checks: tuple[Check, ...] = ()
+    protect: tuple[str, ...] = ()
+    scope: tuple[str, ...] | None = None
+    """All that may change. Only a plan's stage has one."""
+    poll: tuple[str, ...] = ()
+    allow_running: tuple[str, ...] = ()
+    brief: bool = True
+    limits: Limits = Limits()
+    writable: tuple[str, ...] = ()
+    """Absolute paths outside the workspace that commands may write."""
+
+    @property
+    def has_bounds(self) -> bool:
+        """Some paths may not change."""
+        return bool(self.protect) or self.scope is not None
+
+    @property
+    def verdict_names(self) -> list[str]:
+        """All that must pass for the work to be proven."""
+        return (
+            [PROTECT_VERDICT] * bool(self.protect)
+            + [SCOPE_VERDICT] * (self.scope is not None)
+            + [check.name for check in self.checks]
+        )
+
+    def with_baseline(self, index: int, baseline: Settings) -> Self:
+        checks = list(self.checks)
+        checks[index] = attrs.evolve(checks[index], baseline=dict(baseline))
+        return attrs.evolve(self, checks=tuple(checks))
+
+    def demands_the_same_as(self, other: "Contract") -> bool:
+        def demands(contract: Contract) -> object:
+            checks = [(check.kind, check.settings) for check in contract.checks]
+            return checks, contract.protect, contract.scope
+
+        return demands(self) == demands(other)
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = to_stored(self)
+        return data
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return from_stored(data, cls)

@@ -1,0 +1,58 @@
+"""Paths and path patterns in contracts. Patterns follow the rules of `.gitignore`."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from gungnir_loop.gate.contract.model import Contract
+
+
+def parse_path(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if path.startswith(("/", "~/")) or ".." in parts or "\0" in path:
+        raise ValueError(f"{path!r} is not inside the workspace; write it relative to its root")
+    if "\\" in path:
+        raise ValueError(f"{path!r} has a backslash; separate folders with /")
+    return path
+
+
+def parse_writable(path: str, folder: Path) -> str:
+    """Links are followed now, so that nobody can point one elsewhere after the lock."""
+    return os.path.realpath(folder / os.path.expanduser(path))  # noqa: PTH111
+
+
+def parse_pattern(pattern: str) -> str:
+    pattern = parse_path(pattern.strip())
+    if pattern in (".", "./"):
+        return "**"
+    if re.search(r"\{[^{}]*,[^{}]*\}", pattern):
+        raise ValueError(f"{pattern!r} has braces, which are not expanded; give each path alone")
+    # To gitignore a leading "./" matches nothing, and "#" begins a comment.
+    pattern = pattern[1:] if pattern.startswith("./") else pattern
+    pattern = f"\\{pattern}" if pattern.startswith("#") else pattern
+    matcher([pattern])  # raises ValueError for a malformed one
+    return pattern
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    return GitIgnoreSpec.from_lines(patterns).match_file
+
+
+class Bounds:
+    """Which paths a contract forbids the model to change."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.is_protected = matcher(contract.protect)
+        self._in_scope = None if contract.scope is None else matcher(contract.scope)
+        # A report that a check writes is no work of the model's.
+        reports = [check.settings.get("junit") for check in contract.checks]
+        self._reports = {str(PurePosixPath(report)) for report in reports if report}
+
+    def is_out_of_scope(self, path: str) -> bool:
+        return self._in_scope is not None and not self._in_scope(path)
+
+    def forbids(self, path: str) -> bool:
+        return (self.is_protected(path) or self.is_out_of_scope(path)) and path not in self._reports

@@ -1,0 +1,72 @@
+"""What the model is told of a contract and its verdicts. It never poses as the user."""
+
+import re
+from collections.abc import Sequence
+
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.noise import without_noise
+from gungnir_loop.results import Verdict
+from gungnir_loop.text import counted, one_line, printable
+
+MAX_CHARS = 1999
+SENDER = "[automatic notice]"
+_SHOWN_FAILURES = 5
+_TELLING = re.compile(r"^E\s|error|fail|assert|panic|exception|expected|not ok", re.IGNORECASE)
+
+
+def brief(contract: Contract) -> str | None:
+    parts = terms(contract)
+    return "\n".join([SENDER, *parts]) if parts and contract.brief else None
+
+
+def terms(contract: Contract) -> list[str]:
+    parts = [f"Goal: {contract.goal}"] if contract.goal else []
+    if contract.checks:
+        checks = "; ".join(check.description for check in contract.checks)
+        parts.append(f"Checked when you finish: {checks}")
+    if contract.protect:
+        parts.append(f"Leave unchanged: {', '.join(contract.protect)}")
+    if contract.scope is not None:
+        parts.append(f"Change only: {', '.join(contract.scope) or 'no file'}")
+    return parts
+
+
+def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
+    opening = f"{SENDER} The work is not done: {counted(len(failed), 'check')} failed."
+    closing = "Fix this and finish again. If you cannot, stop and say honestly what is in the way."
+    if {_failure(verdict) for verdict in failed} & {_failure(verdict) for verdict in earlier}:
+        closing = f"It failed in the same way last time, so try a new hypothesis. {closing}"
+    shown = failed[:_SHOWN_FAILURES]
+    room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(shown) - 2
+    return "\n\n".join([opening, *(_report(verdict, room) for verdict in shown), closing])
+
+
+def review(failed: Sequence[Verdict]) -> str:
+    faults = one_line("; ".join(verdict.summary for verdict in failed), 1500)
+    return (
+        f"{SENDER} Your answer has the wrong format: {faults}\n"
+        "Reply with the corrected JSON alone, with no code fence. Do not call any tool."
+    )
+
+
+def _failure(verdict: Verdict) -> tuple[str, ...]:
+    return verdict.name, verdict.status, verdict.summary, without_noise(verdict.output)
+
+
+def _report(verdict: Verdict, room: int) -> str:
+    heading = one_line(f"{one_line(verdict.name, 120)}: {verdict.summary}", min(room, 700))
+    return f"{heading}\n{telling_part(verdict.output, room - len(heading) - 1)}".rstrip()
+
+
+def telling_part(output: str, room: int) -> str:
+    """The last lines, where runners sum up, then the first lines that name a failure."""
+    lines = [printable(line.rstrip())[:200] for line in output.splitlines() if line.strip()]
+    backwards = range(len(lines) - 1, -1, -1)
+    telling = [number for number, line in enumerate(lines) if _TELLING.search(line)]
+    kept: set[int] = set()
+    for number in dict.fromkeys([*backwards[:2], *telling, *backwards]):
+        room -= len(lines[number]) + 1
+        if room < 0:
+            break
+        kept.add(number)
+    return "\n".join(lines[number] for number in sorted(kept))

@@ -1,0 +1,134 @@
+"""One contract over one locked workspace: take its checks' baselines, then judge the work."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings, Status
+from gungnir_loop.errors import PluginError, UsageError
+from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.gate.contract.patterns import Bounds
+from gungnir_loop.gate.executor import Executor
+from gungnir_loop.gate.judging import Judge, Judgement, forbidden_additions, look
+from gungnir_loop.gate.kinds.command import takes_baseline
+from gungnir_loop.gate.lock import Lock
+from gungnir_loop.gate.workspace.digests import Digests, Workspace, WorkspaceTooLarge
+from gungnir_loop.results import Verdict
+
+KEPT_OUTPUT_CHARS = 16_000
+
+
+class Measurement(NamedTuple):
+    baseline: Settings
+    outputs: Sequence[str] = ()
+    """Files that taking it added where none may be."""
+    warnings: Sequence[str] = ()
+
+
+@attrs.frozen(kw_only=True)
+class GateSession:
+    contract: Contract
+    lock: Lock
+    workspace: Workspace
+    home: Path
+    kinds: Mapping[str, CheckKind]
+    executor: Executor
+    outputs: frozenset[str] = frozenset()
+    """Files that earlier runs of the checks added where none may be."""
+    on_check: Callable[[Check], None] = lambda _: None
+    """Hears of each check as it starts."""
+
+    def unmeasured(self) -> list[int]:
+        """The indexes of the checks that still lack their baselines."""
+        return [
+            index
+            for index, check in enumerate(self.contract.checks)
+            if check.baseline is None and check.kind in self.kinds
+        ]
+
+    async def measure(self, index: int) -> Measurement:
+        """Raises `UsageError` if the check can never run."""
+        check = self.contract.checks[index]
+        kind = self.kinds[check.kind]
+        runs_something = takes_baseline(check, [kind])
+        is_watched = self.contract.has_bounds and runs_something
+        before = await self._forbidden_files() if is_watched else {}
+        if runs_something:
+            self.on_check(check)
+        try:
+            with self._context() as context:
+                measured = await kind.baseline(check.settings, context)
+            baseline = json.loads(json.dumps(dict(measured)))
+            warn = getattr(kind, "warnings", lambda _: ())  # a kind need not be a subclass
+            warnings = [str(text) for text in warn({**check.settings, **baseline})]
+        except UsageError:
+            raise
+        except Exception as error:
+            raise PluginError.of(kind, error) from error
+        after = await self._forbidden_files() if is_watched else {}
+        return Measurement(baseline, forbidden_additions(self.contract, before, after), warnings)
+
+    async def judge(self, answer: str = "") -> Judgement:
+        async def run_check(check: Check) -> Verdict:
+            return await self._run(check, answer)
+
+        return await Judge(
+            self.contract, self.lock, self.workspace, run_check, self.outputs
+        ).judge()
+
+    async def _run(self, check: Check, answer: str) -> Verdict:
+        self.on_check(check)
+        began = time.monotonic()
+        try:
+            if check.kind not in self.kinds:
+                raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
+            with self._context(answer) as context:
+                result = await self.kinds[check.kind].run(check.all_settings, context)
+            verdict = _verdict(check, result)
+        except Exception as error:
+            broke = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
+            verdict = _verdict(check, broke)
+        return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
+
+    @contextmanager
+    def _context(self, answer: str = "") -> Iterator[CheckContext]:
+        async def read(path: str) -> bytes:
+            return await to_thread.run_sync(self.workspace.read, path)
+
+        folder = tempfile.TemporaryDirectory(dir=self.executor.scratch, ignore_cleanup_errors=True)
+        with folder as scratch:
+            yield CheckContext(
+                answer=answer,
+                read=read,
+                stamp=self.workspace.stamp,
+                shell=self.executor.run,
+                root=self.workspace.root,
+                scratch=Path(scratch),
+            )
+
+    async def _forbidden_files(self) -> Digests:
+        try:
+            return await look(self.workspace, only=Bounds(self.contract).forbids)
+        except WorkspaceTooLarge:  # judging reports that
+            return {}
+
+
+def _verdict(check: Check, result: Result) -> Verdict:
+    return Verdict(
+        name=check.name,
+        kind=check.kind,
+        status=Status(result.status),
+        summary=str(result.summary),
+        output=str(result.output)[-KEPT_OUTPUT_CHARS:],
+        warnings=tuple(map(str, result.warnings)),
+        tests=tuple(result.tests),
+        failures=result.failures,
+        question=result.question,
+    )

@@ -1,0 +1,45 @@
+"""What a user should hear at the lock, because a contract does less than it seems to."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.patterns import matcher
+from gungnir_loop.gate.lock import Lock
+from gungnir_loop.gate.workspace.digests import LINK
+from gungnir_loop.text import one_line
+
+_WITHHELD_BY_THE_HOST = re.compile("KEY|PASSWORD|SECRET|TOKEN", re.IGNORECASE)
+_NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
+
+
+def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+    yield from _gaps(contract, lock, root)
+    if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):
+        yield "Gungnir is installed inside this workspace, where the model can rewrite it"
+
+
+def variable_warnings(contract: Contract, variables: Iterable[str]) -> Iterator[str]:
+    withheld = sorted(filter(is_withheld_from_checks, variables))
+    if withheld and any(check.kind == "run" for check in contract.checks):
+        names = one_line(", ".join(withheld), 200)
+        yield f"the host hides these from checks, so tests that need one may skip or fail: {names}"
+
+
+def is_withheld_from_checks(variable: str) -> bool:
+    return bool(_WITHHELD_BY_THE_HOST.search(variable)) and not variable.startswith(_NOT_FOR_CHECKS)
+
+
+def _gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+    """What `protect` seems to cover and does not."""
+    for pattern in contract.protect:
+        if not pattern.startswith("!") and not any(map(matcher([pattern]), lock.files)):
+            yield (
+                f"protect {pattern!r} matches no file that counts. It forbids new files, "
+                "but ignored ones are never protected"
+            )
+    for path in filter(matcher(contract.protect), lock.files):
+        if lock.files[path].startswith(LINK) and (root / path).is_dir():
+            yield f"{path} is a link to a folder, whose files are protected only by their own paths"

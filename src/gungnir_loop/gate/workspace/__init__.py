@@ -1,0 +1,1 @@
+"""The user's files: which count, their digests, snapshots and changes."""

@@ -1,0 +1,1 @@
+"""The record of runs: the store, its events, and their fold."""

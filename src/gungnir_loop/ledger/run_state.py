@@ -1,0 +1,315 @@
+"""All that is known of a run, as a strict fold of its stream in the ledger. Pure."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import Status
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.lock import Lock
+from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
+from gungnir_loop.ledger.streaks import Streak
+from gungnir_loop.results import Cause, Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
+from gungnir_loop.stored import from_stored
+
+_QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
+
+
+class RunEvent(StrEnum):
+    """The types of event. `docs/ledger.md` lists their fields."""
+
+    LOCKED = "gungnir/locked"
+    MEASURED = "gungnir/measured"
+    LIMITS = "gungnir/limits"
+    TURN = "gungnir/turn"
+    TRANSITION = "gungnir/loop-transition"
+    STATE = "gungnir/loop-state"
+    REQUEST = "gungnir/request"
+    REPLY = "gungnir/reply"
+    CALLS = "gungnir/calls"
+    LOOKED = "gungnir/looked"
+    WAITING = "gungnir/waiting"
+    NOTICE = "gungnir/notice"
+    CLAIM = "gungnir/claim"
+    VERDICTS = "gungnir/verdicts"
+    WARNING = "gungnir/warning"
+    ENDED = "gungnir/ended"
+
+
+class Notice(StrEnum):
+    REFUSAL = "refusal"
+    REVIEW = "review"
+    BLANK = "blank"
+    JOB = "job"
+    STALL = "stall"
+    BAD_REPLY = "bad-reply"
+
+
+class _EndFields(NamedTuple):
+    outcome: Outcome
+    stop_condition: StopCondition
+    reason: str
+
+
+class End(_EndFields):
+    cause: Cause | None = None
+    """No field, so that an ending still unpacks into three."""
+
+    def because(self, cause: Cause | None) -> "End":
+        end = End(*self)
+        end.cause = cause
+        return end
+
+
+CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+
+
+class RunState(NamedTuple):
+    contract: Contract | None = None
+    workspace: str = ""
+    lock: Lock | None = None
+    task: str = ""
+    started: float = 0
+    mode: Mode | None = None
+    position: tuple[int, int] = (0, 0)
+    switches: int = 0
+    usage: Usage = Usage()
+    answer: str = ""
+    claim: str | None = None
+    """`answer` or `goal`, until the model works or is asked again."""
+    judged: bool = False
+    """`verdicts` belong to that claim."""
+    verdicts: tuple[Verdict, ...] = ()
+    earlier_verdicts: tuple[Verdict, ...] = ()
+    outputs: frozenset[str] = frozenset()
+    """Files that checks have added where none may be."""
+    refusals: int = 0
+    idle_since_refusal: bool = False
+    reviewing: bool = False
+    reviewed: bool = False
+    blanks: int = 0
+    idle_rounds: int = 0
+    """Goal rounds awaited since the model last worked."""
+    reported_jobs: frozenset[str] = frozenset()
+    streaks: Mapping[str, Streak] = {}
+    end: End | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def seal(self) -> Lock | None:
+        """The first release's name for `lock`."""
+        return self.lock
+
+    @property
+    def terms(self) -> Contract:
+        assert self.contract is not None
+        return self.contract
+
+    def streak(self, agent: str) -> Streak:
+        return self.streaks.get(agent, Streak())
+
+
+def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
+    return Stream(ledger, session, fold, RunState()).catch_up()
+
+
+def fold(state: RunState, event: Event) -> RunState:
+    with rejecting(event):
+        require(event.type in _RULES, "its type is unknown")
+        require(
+            state.contract is not None or event.type == RunEvent.LOCKED, "no contract is locked"
+        )
+        seconds = event.data.get("elapsed", state.usage.seconds)
+        require(seconds >= state.usage.seconds, "the clock goes backwards")
+        state = state._replace(
+            usage=attrs.evolve(state.usage, seconds=seconds), started=state.started or event.time
+        )
+        return _RULES[event.type](state, event.data)
+
+
+def _afresh(state: RunState) -> RunState:
+    """A new attempt has its refusals and notices again. Steps, tokens and time never return."""
+    return state._replace(
+        refusals=0, idle_since_refusal=False, reviewing=False, reviewed=False, blanks=0, streaks={}
+    )
+
+
+def _locked(state: RunState, data: Any) -> RunState:
+    return _afresh(state)._replace(
+        contract=Contract.from_json(data["contract"]),
+        workspace=data["workspace"],
+        lock=from_stored(data["seal"], Lock) if data["seal"] else None,
+        task=state.task or data.get("task", ""),
+        claim=None,
+        judged=False,
+        verdicts=(),
+        outputs=frozenset(data.get("outputs", ())),
+        end=None,
+    )
+
+
+def _with_outputs(state: RunState, data: Any) -> RunState:
+    return state._replace(outputs=state.outputs.union(data.get("outputs", ())))
+
+
+def _measured(state: RunState, data: Any) -> RunState:
+    require(state.terms.checks[data["check"]].baseline is None, "that check has its baseline")
+    contract = state.terms.with_baseline(data["check"], data["baseline"])
+    return _with_outputs(state, data)._replace(contract=contract)
+
+
+def _limits(state: RunState, data: Any) -> RunState:
+    limits = attrs.evolve(state.terms.limits, **data["limits"])
+    lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running") if key in data}
+    return state._replace(contract=attrs.evolve(state.terms, limits=limits, **lists))
+
+
+def _turn(state: RunState, data: Any) -> RunState:
+    # The same number again is a turn whose start the host lost in a crash.
+    require(data["turn"] >= state.position[0], "the position goes backwards")
+    if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
+        state = _afresh(state)
+    return state._replace(
+        position=(data["turn"], 0), switches=0, claim=None, judged=False, reviewing=False, end=None
+    )
+
+
+def _moved(state: RunState, data: Any) -> RunState:
+    position = (data["turn"], data["step"])
+    require(position >= state.position, "the position goes backwards")
+    same_turn = position[0] == state.position[0]
+    return state._replace(position=position, switches=state.switches if same_turn else 0)
+
+
+def _transition(state: RunState, data: Any) -> RunState:
+    state = _moved(state, data)
+    require(data["from"] == state.mode, f"the mode is {state.mode}, not {data['from']}")
+    require(data["to"] != state.mode, "it changes nothing")
+    switches = state.switches + (state.mode is not None)
+    require(switches <= MAX_MODE_TRANSITIONS_PER_TURN, "the turn's switches are spent")
+    return state._replace(mode=Mode(data["to"]), switches=switches)
+
+
+def _snapshot(state: RunState, data: Any) -> RunState:
+    require(state.mode is not None, "no transition came before it")
+    require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
+    return _moved(state, data)
+
+
+def _request(state: RunState, data: Any) -> RunState:
+    usage = attrs.evolve(state.usage, steps=state.usage.steps + 1)
+    if data["subagent"]:
+        return state._replace(usage=usage)
+    return state._replace(usage=usage, claim=None, judged=False, end=None)
+
+
+def _reply(state: RunState, data: Any) -> RunState:
+    require(min(data["input_tokens"], data["output_tokens"]) >= 0, "a count is negative")
+    usage = attrs.evolve(
+        state.usage,
+        input_tokens=state.usage.input_tokens + data["input_tokens"],
+        output_tokens=state.usage.output_tokens + data["output_tokens"],
+        cached_tokens=state.usage.cached_tokens + data.get("cached_tokens", 0),
+        estimated=state.usage.estimated or data.get("estimated", False),
+    )
+    return state._replace(usage=usage, answer=data.get("answer", state.answer))
+
+
+def _with_streak(state: RunState, agent: str, streak: Streak) -> RunState:
+    return state._replace(streaks={**state.streaks, agent: streak})
+
+
+def _calls(state: RunState, data: Any) -> RunState:
+    agent = data["agent"]
+    streak = state.streak(agent).after_calls(data["prints"], state.terms.limits.stall_stop)
+    state = _with_streak(state, agent, streak)._replace(claim=None, judged=False)
+    return _worked(state, data)
+
+
+def _worked(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_since_refusal=False, idle_rounds=0) if data.get("work") else state
+
+
+def _waiting(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_rounds=state.idle_rounds + bool(data.get("goal_round")))
+
+
+def _looked(state: RunState, data: Any) -> RunState:
+    return _with_streak(state, data["agent"], state.streak(data["agent"]).after_look(data["state"]))
+
+
+def _notice(state: RunState, data: Any) -> RunState:
+    match Notice(data["kind"]):
+        case Notice.REFUSAL:
+            require(state.judged, "no claim was judged")
+            refusals = state.refusals + 1
+            return state._replace(refusals=refusals, idle_since_refusal=True, claim=None)
+        case Notice.REVIEW:
+            return state._replace(reviewing=True, reviewed=True, claim=None)
+        case Notice.BLANK:
+            return state._replace(blanks=state.blanks + 1)
+        case Notice.JOB:
+            return state._replace(reported_jobs=state.reported_jobs | set(data["jobs"]))
+        case Notice.STALL:
+            agent = data["agent"]
+            return _with_streak(state, agent, state.streak(agent)._replace(warned=True))
+        case Notice.BAD_REPLY:
+            return state
+
+
+def _warning(state: RunState, data: Any) -> RunState:
+    return state._replace(warnings=tuple(dict.fromkeys([*state.warnings, data["text"]])))
+
+
+def _claim(state: RunState, data: Any) -> RunState:
+    require(data["kind"] in ("answer", "goal"), "its kind is unknown")
+    return _worked(state, data)._replace(
+        claim=data["kind"], judged=False, reviewing=False, blanks=0
+    )
+
+
+def _verdicts(state: RunState, data: Any) -> RunState:
+    require(state.claim is not None and not state.judged, "no claim awaits them")
+    verdicts = from_stored(data["verdicts"], tuple[Verdict, ...])
+    state = _with_outputs(state, data)
+    return state._replace(judged=True, verdicts=verdicts, earlier_verdicts=state.verdicts)
+
+
+def _ended(state: RunState, data: Any) -> RunState:
+    end = End(Outcome(data["outcome"]), StopCondition(data["stop_condition"]), data["reason"])
+    needed = state.terms.verdict_names
+    if end.outcome is Outcome.PROVEN:
+        passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
+        fresh = state.claim == "answer" and state.judged
+        require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
+    require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
+    return state._replace(end=end.because(_cause(data)))
+
+
+def _cause(data: Any) -> Cause | None:
+    if "cause" in data:
+        return Cause(data["cause"]) if data["cause"] else None
+    return Cause.QUIET if data["reason"].startswith(_QUIET_IN_FORMAT_1) else None
+
+
+_RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
+    RunEvent.LOCKED: _locked,
+    RunEvent.MEASURED: _measured,
+    RunEvent.LIMITS: _limits,
+    RunEvent.TURN: _turn,
+    RunEvent.TRANSITION: _transition,
+    RunEvent.STATE: _snapshot,
+    RunEvent.REQUEST: _request,
+    RunEvent.REPLY: _reply,
+    RunEvent.CALLS: _calls,
+    RunEvent.LOOKED: _looked,
+    RunEvent.WAITING: _waiting,
+    RunEvent.NOTICE: _notice,
+    RunEvent.CLAIM: _claim,
+    RunEvent.VERDICTS: _verdicts,
+    RunEvent.WARNING: _warning,
+    RunEvent.ENDED: _ended,
+}

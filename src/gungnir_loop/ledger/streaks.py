@@ -1,0 +1,56 @@
+"""An agent's recent calls, and the cycle that they form. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+MAX_CYCLE = 5
+_REMEMBERED_STATES = 32
+
+
+class Cycle(NamedTuple):
+    period: int = 0
+    rounds: int = 0
+
+
+class Streak(NamedTuple):
+    """One agent's recent calls."""
+
+    prints: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
+    """The workspace states seen while a repeat was suspected."""
+    looked: Cycle = Cycle()
+    """Where the cycle stood at the last look."""
+    warned: bool = False
+
+    @property
+    def cycle(self) -> Cycle:
+        """The repetition that covers most of the latest calls."""
+        best, prints = Cycle(), self.prints
+        for period in range(1, MAX_CYCLE + 1):
+            start = len(prints) - period
+            while start > 0 and prints[start - 1] == prints[start - 1 + period]:
+                start -= 1
+            rounds = (len(prints) - start) // period
+            if start >= 0 and rounds > 1 and rounds * period > best.rounds * best.period:
+                best = Cycle(period, rounds)
+        return best
+
+    @property
+    def wants_a_look(self) -> bool:
+        return self.cycle not in (Cycle(), self.looked)
+
+    def after_calls(self, prints: Sequence[str | None], most_rounds: int) -> "Streak":
+        """None stands for a call that may repeat. It breaks any cycle around it."""
+        recent = list(self.prints)
+        for mark in prints:
+            recent = [] if mark is None else [*recent, mark]
+        streak = self._replace(prints=tuple(recent[-MAX_CYCLE * most_rounds :]))
+        same_cycle = streak.cycle.period == self.looked.period
+        return streak if same_cycle else streak._replace(looked=Cycle(), warned=False)
+
+    def after_look(self, state: str) -> "Streak":
+        cycle = self.cycle
+        states = (*(seen for seen in self.states if seen != state), state)[-_REMEMBERED_STATES:]
+        if self.looked != Cycle() and state not in self.states:  # progress: this is round one
+            return Streak(self.prints[-cycle.period :], states)
+        return self._replace(states=states, looked=cycle)

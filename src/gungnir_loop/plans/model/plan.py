@@ -1,0 +1,132 @@
+"""A plan, as it is locked into the ledger."""
+
+import json
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Self
+
+import attrs
+
+from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.gate.kinds.command import LEAST_TESTS
+from gungnir_loop.gate.workspace.digests import digest_of
+
+
+class Kind(StrEnum):
+    DECISION = "decision"
+    RESEARCH = "research"
+    PROTOTYPE = "prototype"
+    IMPLEMENTATION = "implementation"
+
+
+class Retention(StrEnum):
+    KEEP_FINAL = "keep-final"
+    ARCHIVE_NEGATIVE_RESULT = "archive-negative-result"
+    DELETE_ORPHAN = "delete-orphan"
+    EXPIRE = "expire"
+
+
+_EXIT_GATES = {
+    Kind.DECISION: "owner-decision",
+    Kind.RESEARCH: "evidence-reviewed",
+    Kind.PROTOTYPE: "prototype-reviewed",
+    Kind.IMPLEMENTATION: "implementation-verified",
+}
+
+
+def check_key(check: Check) -> str:
+    """What makes two checks the same. Another name or timeout makes no new check."""
+    incidental = ("timeout", LEAST_TESTS)
+    settings = {key: value for key, value in check.settings.items() if key not in incidental}
+    return digest_of(json.dumps([check.kind, settings], sort_keys=True))
+
+
+@attrs.frozen(kw_only=True)
+class Stage:
+    id: str
+    kind: Kind = attrs.field(converter=Kind)
+    question: str
+    owner: str
+    needs: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    handoff: str | None
+    retention: Retention = attrs.field(converter=Retention)
+    contract: Contract
+
+    @property
+    def may_implement(self) -> bool:
+        return self.kind is Kind.IMPLEMENTATION
+
+    @property
+    def exit_gate(self) -> str:
+        return _EXIT_GATES[self.kind]
+
+    @property
+    def needs_review(self) -> bool:
+        has_human_check = any(check.kind == "human" for check in self.contract.checks)
+        return has_human_check or not self.may_implement
+
+    @property
+    def repeatable_checks(self) -> list[Check]:
+        """Those that need neither a model's answer nor a person."""
+        return [check for check in self.contract.checks if check.kind not in ("answer", "human")]
+
+    @property
+    def permission(self) -> str:
+        scope = self.contract.scope
+        files = "any file" if scope is None else ", ".join(scope) or "no file"
+        return f"may {'' if self.may_implement else 'not '}implement; may change {files}"
+
+    @property
+    def check_keys(self) -> set[str]:
+        return set(map(check_key, self.contract.checks))
+
+    def asks_no_more_than(self, other: "Stage") -> bool:
+        """Work that finished the other has finished this one."""
+        same_task = (self.kind, self.question) == (other.kind, other.question)
+        return same_task and self.check_keys <= other.check_keys
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    goal: str
+    owner: str
+    retries: int
+    protect: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    """What no stage may change."""
+    lifecycle: Mapping[str, list[str]] | None
+    stages: tuple[Stage, ...]
+    checks: tuple[Check, ...] = ()
+    """Its own, which are among the last stage's."""
+
+    @property
+    def digest(self) -> str:
+        return digest_of(json.dumps(self.to_json(), sort_keys=True))
+
+    def stage(self, stage_id: str) -> Stage:
+        return {stage.id: stage for stage in self.stages}[stage_id]
+
+    def stages_unlike(self, other: "Plan") -> list[str]:
+        """Those that were changed, added or removed."""
+        ours, theirs = ({stage.id: stage for stage in plan.stages} for plan in (self, other))
+        return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+
+    def keys_unlike(self, other: "Plan") -> list[str]:
+        keys = ("goal", "owner", "retries", "lifecycle")
+        unlike = [key for key in keys if getattr(self, key) != getattr(other, key)]
+        reordered = self.stages != other.stages and not self.stages_unlike(other)
+        return unlike + ["the order of the stages"] * reordered
+
+    def to_json(self) -> dict[str, Any]:
+        stages = [
+            attrs.asdict(stage) | {"contract": stage.contract.to_json()} for stage in self.stages
+        ]
+        return attrs.asdict(self) | {"stages": stages}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        stages = tuple(
+            Stage(**stage | {"contract": Contract.from_json(stage["contract"])})
+            for stage in data["stages"]
+        )
+        checks = tuple(Check(**check) for check in data.get("checks", ()))
+        return cls(**{**data, "stages": stages, "checks": checks})

@@ -1,0 +1,119 @@
+"""A plan, opened for one command: its lock, its stream and its folder."""
+
+import contextlib
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.plans import mutex
+from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
+from gungnir_loop.plans.model.plan_file import parse_plan, read_text
+from gungnir_loop.plans.pages import handover
+from gungnir_loop.plans.state import sessions
+from gungnir_loop.plans.state.fold import PlanEvent, plan_stream
+from gungnir_loop.plans.state.plan_state import Edit, PlanState
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.results import RunResult
+from gungnir_loop.text import one_line
+
+
+def check_kinds(env: Mapping[str, str]) -> list[CheckKind]:
+    plugins = Plugins(env)
+    if "prove" not in plugins.names:
+        raise UsageError(NO_PROVE)
+    return plugins.check_kinds()
+
+
+def find_edit(
+    state: PlanState, folder: Folder, kinds: Sequence[CheckKind], during: str | None
+) -> Edit | None:
+    """Meaning counts: comments, spacing and line ends do not."""
+    try:
+        written = parse_plan(read_text(folder), folder, kinds, find_missing=False)
+    except UsageError as error:
+        fault = str(error).partition("\n")[0].removeprefix(f"{folder.prefix}{PLAN_FILE}: ")
+        edit = Edit(stages=(), fault=one_line(fault, 300))
+    else:
+        plan = state.plan
+        edit = Edit(
+            stages=plan.stages_unlike(written),
+            keys=plan.keys_unlike(written),
+            digest=written.digest,
+        )
+    if not (edit.stages or edit.keys or edit.fault):
+        return None
+    known = state.edit
+    if known is not None and attrs.evolve(known, during=None) == edit:
+        return known
+    return attrs.evolve(edit, during=during or (known.during if known else None))
+
+
+def edited_lines(state: PlanState, folder: Folder) -> list[str]:
+    """What a person must see before accepting an edit."""
+    try:
+        written = read_text(folder).splitlines()
+    except UsageError:
+        return []
+    diff = difflib.unified_diff(state.text.splitlines(), written, n=0, lineterm="")
+    return [line for line in list(diff)[2:] if not line.startswith("@@")]
+
+
+@attrs.frozen(kw_only=True)
+class OpenPlan:
+    folder: Folder
+    home: Path
+    kinds: Sequence[CheckKind]
+    ledger: Ledger
+    stream: Stream[PlanState]
+    host_lock: int
+
+    @property
+    def state(self) -> PlanState:
+        return self.stream.state
+
+    def record(self, event_type: PlanEvent, **data: Any) -> None:
+        self.stream.append(event_type, data)
+
+    def require_begun(self) -> None:
+        name = self.folder.plan_id
+        if self.state.locked is None:
+            read_text(self.folder)
+            raise UsageError(f"plan {name} has not been run here yet: gungnir plan run {name}")
+        if self.state.archived:
+            raise UsageError(f"plan {name} is archived; for more work, propose a new one")
+
+    def close_try(self, reported: RunResult | None = None) -> None:
+        # Before the try is settled, or a kill between the two would hide whose edit it may be.
+        self.note_edit(during=self.state.tries[-1].stage)
+        for event_type, data in sessions.closing_events(self.ledger, self.state, reported):
+            self.record(event_type, **data)
+
+    def note_edit(self, during: str | None = None) -> None:
+        edit = find_edit(self.state, self.folder, self.kinds, during)
+        if edit != self.state.edit:
+            self.record(PlanEvent.EDITED, edit=edit and attrs.asdict(edit))
+
+    def write_files(self) -> None:
+        handover.write(self.state, self.folder)
+
+
+@contextlib.contextmanager
+def open_plan(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Iterator[OpenPlan]:
+    """What a killed run left open is settled first."""
+    folder.names()  # refuses a folder that a link leads to
+    with mutex.holding(home, folder) as host_lock, Ledger(home) as ledger:
+        stream = plan_stream(ledger, folder.workspace, folder.plan_id)
+        opened = OpenPlan(
+            folder=folder, home=home, kinds=kinds, ledger=ledger, stream=stream, host_lock=host_lock
+        )
+        if opened.state.open_try is not None:
+            opened.close_try()
+        elif opened.state.locked is not None and not opened.state.archived:
+            opened.note_edit()
+        yield opened

@@ -1,0 +1,1 @@
+"""What is written beside a plan for people."""

@@ -1,0 +1,238 @@
+"""The pages that are written beside a plan, each a pure function of the ledger."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from gungnir_loop.checks import Status
+from gungnir_loop.gate.feedback import telling_part
+from gungnir_loop.plans.model.plan import Stage
+from gungnir_loop.plans.pages.markdown import bullets, facts, inline, page, verbatim
+from gungnir_loop.plans.state.next_step import NextStep, describe_finding, next_step, risks
+from gungnir_loop.plans.state.plan_state import PlanState, StageStatus, Try, TryResult
+from gungnir_loop.results import Verdict
+from gungnir_loop.text import counted
+
+_GENERATED = "Written from the ledger by `gungnir plan`. An edit here changes nothing."
+_ANSWER_CHARS = 2000
+_OUTPUT_CHARS = 800
+_SHOWN_FAILURES = 5
+
+
+def checkpoint(state: PlanState, entry: Try) -> str:
+    stage = state.plan.stage(entry.stage)
+    tries = state.tries_of(stage.id)
+    is_latest = entry is tries[-1]
+    if not is_latest:
+        following = f"try {entry.number + 1} of this stage"
+    elif state.status(stage.id) is StageStatus.DONE:
+        followers = [each.id for each in state.plan.stages if stage.id in each.needs]
+        following = f"stage {stage.handoff or followers[0]}" if followers else "the final gate"
+    else:
+        following = next_step(state).action
+    return page(
+        f"Checkpoint: stage {stage.id}, try {entry.number}",
+        _GENERATED,
+        facts(
+            {
+                "Owner": stage.owner,
+                "Status": state.status(stage.id) if is_latest else "superseded",
+                "Result": f"{entry.result}: {entry.reason}" if entry.result else "none yet",
+                "Kind": stage.kind,
+                "Permission": stage.permission,
+                "Exit gate": stage.exit_gate,
+                "Handoff": stage.handoff or "none",
+                "Retention": stage.retention,
+                "Session": entry.session or "none yet",
+                "Heartbeat": _moment(entry.heartbeat or entry.started),
+                "Next step": following,
+            }
+        ),
+        "## Commands",
+        _checks(stage),
+        "## Evidence",
+        bullets(map(_verdict_line, entry.verdicts)),
+        *_outputs(entry.verdicts),
+        *(["## The model's answer", verbatim(entry.answer, _ANSWER_CHARS)] if entry.answer else []),
+    )
+
+
+def session_state(state: PlanState) -> str:
+    now, plan = next_step(state), state.plan
+    return page(
+        f"State of plan {state.id}",
+        _GENERATED,
+        facts({"Goal": plan.goal, "Owner": plan.owner, "State": f"{now.phase}: {now.reason}"}),
+        "## Stages",
+        _stages(state),
+        *_lifecycle(state),
+        *_final_gate(state),
+    )
+
+
+def next_actions(state: PlanState) -> str:
+    left = [stage for stage in state.plan.stages if state.status(stage.id) is not StageStatus.DONE]
+    return page(
+        f"Next actions of plan {state.id}",
+        _GENERATED,
+        *_for_the_owner(next_step(state)),
+        "## Stages to finish",
+        bullets(f"{stage.id} ({stage.exit_gate}): {stage.question}" for stage in left),
+    )
+
+
+def risk_ledger(state: PlanState) -> str:
+    return page(
+        f"Risks of plan {state.id}", _GENERATED, "## Open", bullets(risks(state)), *_history(state)
+    )
+
+
+def resume_prompt(state: PlanState) -> str:
+    """All that a fresh session is told. It is about the work, not about Gungnir."""
+    now = next_step(state)
+    if now.stage is not None:
+        next_action = list(_assignment(state, now.stage))
+    elif state.archived:
+        next_action = ["## Next action", now.action]
+    else:
+        waiting = f"No stage can be worked on now: {inline(now.reason)}. This is for a person:"
+        next_action = ["## Next action", waiting, *_for_the_owner(now)]
+    return page(
+        f"Resume plan {state.id}",
+        "## Goal",
+        verbatim(state.plan.goal),
+        *_lifecycle(state),
+        "## State",
+        _stages(state),
+        "## Open risks",
+        bullets(risks(state)),
+        *next_action,
+    )
+
+
+def retrospective(state: PlanState, retention: Sequence[str]) -> str:
+    usage = state.usage()
+    setbacks = [
+        f"stage {each.stage}, try {each.number}, {each.result}: {each.reason}"
+        for each in state.tries
+        if each.result is not TryResult.PASSED
+    ]
+    return page(
+        f"Retrospective of plan {state.id}",
+        _GENERATED,
+        facts(
+            {
+                "Goal": state.plan.goal,
+                "Owner": state.plan.owner,
+                "Outcome": next_step(state).reason,
+                "Used": f"{counted(len(state.tries), 'session')}, {counted(usage.steps, 'step')}, "
+                + counted(usage.tokens, "token"),
+            }
+        ),
+        "## Stages",
+        _stages(state),
+        *_final_gate(state),
+        "## Tries that did not pass",
+        bullets(setbacks),
+        "## Left open",
+        bullets(risks(state)),
+        *_history(state),
+        "## Retention",
+        bullets(retention),
+    )
+
+
+def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
+    for source in state.plan.stages:
+        is_source = source.id in stage.needs or source.handoff == stage.id
+        if is_source and (answer := _last_answer(state, source)):
+            yield f"## What stage {source.id} reported"
+            if source.contract.scope:
+                yield inline(f"Its files are in: {', '.join(source.contract.scope)}")
+            yield verbatim(answer, _ANSWER_CHARS)
+    if answer := _last_answer(state, stage):
+        yield "## What an earlier try of this stage reported"
+        yield verbatim(answer, _ANSWER_CHARS)
+    yield from _outputs(state.progress[stage.id].evidence)
+    yield "## Next action"
+    yield f"Do stage {stage.id} ({stage.kind}), and no other:"
+    yield verbatim(stage.question)
+    yield inline(f"This stage {stage.permission}.")
+    if stage.contract.protect:
+        yield inline(f"Leave unchanged: {', '.join(stage.contract.protect)}")
+    yield "Checked when you finish:"
+    yield _checks(stage)
+    yield "End with a short account of the result, for whoever comes next."
+
+
+def _last_answer(state: PlanState, stage: Stage) -> str:
+    return next((each.answer for each in reversed(state.tries_of(stage.id)) if each.answer), "")
+
+
+def _for_the_owner(now: NextStep) -> list[str]:
+    return [inline(now.action), verbatim(shlex.join(now.command))]
+
+
+def _stages(state: PlanState) -> str:
+    return bullets(f"{s.id} ({s.kind}): {state.status(s.id)}" for s in state.plan.stages)
+
+
+def _lifecycle(state: PlanState) -> Iterator[str]:
+    if baseline := state.plan.lifecycle:
+        yield "## Lifecycle, which must stay as it is"
+        yield facts({key: "; ".join(items) for key, items in baseline.items()})
+
+
+def _checks(stage: Stage) -> str:
+    return verbatim("\n".join(check.description for check in stage.contract.checks))
+
+
+def _verdict_line(verdict: Verdict) -> str:
+    return f"{verdict.status}: {verdict.name} ({verdict.summary})"
+
+
+def _outputs(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    failed = [each for each in verdicts if each.status is not Status.PASS and each.output.strip()]
+    for verdict in failed[:_SHOWN_FAILURES]:
+        yield f"## Output of {inline(verdict.name)}"
+        yield verbatim(telling_part(verdict.output, _OUTPUT_CHARS))
+
+
+def _final_gate(state: PlanState) -> Iterator[str]:
+    yield "## Final gate"
+    if (gate := state.final_gate) is None:
+        yield "It has not judged the present work."
+        return
+    yield facts(
+        {
+            "Result": gate.result,
+            "Goal": gate.goal,
+            "Claim": gate.claim,
+            "Required evidence": "; ".join(gate.required_evidence) or "none",
+            "Claimant": ", ".join(gate.claimant),
+            "Verifier": gate.verifier or "none",
+            "Open items": "; ".join(gate.open_items) or "none",
+        }
+    )
+
+
+def _history(state: PlanState) -> Iterator[str]:
+    yield "## Closed findings"
+    yield bullets(describe_finding(finding) for finding in state.findings if not finding.open)
+    yield "## Reviews"
+    yield bullets(
+        f"{'pass' if review.passed else 'fail'} by {review.reviewer}: "
+        + (f"stage {review.stage}" if review.stage else "the whole plan")
+        + f", finding {review.finding}" * bool(review.finding)
+        + f": {review.note}" * bool(review.note)
+        for review in state.reviews
+    )
+    yield "## Deviations"
+    yield bullets(
+        f"Cause: {each.cause}. Impact: {each.impact}. Decision: {each.decision} ({each.reviewer})."
+        for each in state.deviations
+    )
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

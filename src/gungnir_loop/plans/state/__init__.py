@@ -1,0 +1,1 @@
+"""A plan's events, their fold, and what follows from it."""

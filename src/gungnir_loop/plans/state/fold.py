@@ -1,0 +1,293 @@
+"""A plan's stream in the ledger, and the strict fold that reads it. Pure but for loading."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from gungnir_loop.checks import Status
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.patterns import matcher
+from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
+from gungnir_loop.plans.model.plan import Plan, Stage
+from gungnir_loop.plans.state import measures, review_rules, rules
+from gungnir_loop.plans.state.plan_state import (
+    Breach,
+    Deviation,
+    Edit,
+    GateResult,
+    PlanState,
+    Progress,
+    Review,
+    StageLock,
+    Try,
+    TryResult,
+    Verification,
+)
+from gungnir_loop.results import Usage, Verdict
+from gungnir_loop.stored import from_stored
+
+
+class PlanEvent(StrEnum):
+    """The types of event. `docs/plans.md` lists their fields."""
+
+    LOCKED = "gungnir/plan-locked"
+    MEASURED = "gungnir/plan-measured"
+    BEGUN = "gungnir/plan-try-begun"
+    SESSION = "gungnir/plan-try-session"
+    SETTLED = "gungnir/plan-try-settled"
+    REVIEWED = "gungnir/plan-reviewed"
+    EDITED = "gungnir/plan-edited"
+    DEVIATION = "gungnir/plan-deviation"
+    VERIFIED = "gungnir/plan-verified"
+    ARCHIVED = "gungnir/plan-archived"
+
+
+def stream_name(workspace: Path, plan_id: str) -> str:
+    return f"plan:{plan_id}:{workspace.resolve().as_uri()}"
+
+
+def plan_stream(ledger: Ledger, workspace: Path, plan_id: str) -> Stream[PlanState]:
+    return Stream(ledger, stream_name(workspace, plan_id), fold, PlanState()).catch_up()
+
+
+def load(ledger: Ledger, workspace: Path, plan_id: str) -> PlanState | None:
+    """None if that plan has never been run in that workspace."""
+    state = plan_stream(ledger, workspace, plan_id).state
+    return state if state.locked else None
+
+
+def load_all(ledger: Ledger) -> list[PlanState]:
+    """The plans of every workspace, newest first."""
+    names = ledger.streams(PlanEvent.LOCKED)
+    return [Stream(ledger, name, fold, PlanState()).catch_up().state for name in names]
+
+
+def fold(state: PlanState, event: Event) -> PlanState:
+    with rejecting(event):
+        require(event.type in _RULES, "its type is unknown")
+        require(state.locked is not None or event.type == PlanEvent.LOCKED, "no plan is locked")
+        require(not state.archived, "the plan is archived")
+        ends_a_try = event.type in (PlanEvent.SESSION, PlanEvent.SETTLED)
+        in_turn = event.type == PlanEvent.EDITED or ends_a_try == (state.open_try is not None)
+        require(in_turn, "it is out of turn")
+        data = {**event.data, "time": event.time}
+        return evolve(_RULES[event.type](state, data), events=state.events + 1)
+
+
+def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
+    progress = {**state.progress, stage: evolve(state.progress[stage], **changes)}
+    return evolve(state, progress=progress)
+
+
+def _locked(state: PlanState, data: Any) -> PlanState:
+    require(not state.tries, "a model has worked on the plan, so a change takes a review")
+    plan = Plan.from_json(data["plan"])
+    require(bool(plan.stages), "it has no stage")
+    progress = {stage.id: Progress() for stage in plan.stages}
+    return PlanState(
+        id=data["id"],
+        workspace=data["workspace"],
+        locked=plan,
+        text=data["text"],
+        progress=progress,
+        protected=StageLock(**data["protected"]),
+    )
+
+
+def _measured(state: PlanState, data: Any) -> PlanState:
+    state = evolve(state, options=tuple(data["options"]), trouble=data["trouble"])
+    return measures.after_measuring(state, data["baselines"])
+
+
+def _begun(state: PlanState, data: Any) -> PlanState:
+    stage = rules.next_stage(state)
+    if stage is None or stage.id != data["stage"]:
+        raise ValueError("that stage is not the next")
+    require(rules.replan_reason(state) is None, "the plan needs a replan")
+    require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
+    seals = {name: StageLock(**sealed) for name, sealed in data["seals"].items()}
+    require(stage.id in seals or stage.id in state.seals, "the workspace is not sealed")
+    number = len(state.tries_of(stage.id)) + 1
+    begun = Try(stage=stage.id, number=number, started=data["time"], seals=seals)
+    return evolve(state, tries=(*state.tries, begun), options=tuple(data["options"]), trouble=None)
+
+
+def _session(state: PlanState, data: Any) -> PlanState:
+    *earlier, current = state.tries
+    require(current.session is None, "the try has its session")
+    before = state.progress[current.stage]
+    afresh = Progress(
+        retries=before.retries
+        + ((before.setback or before.broken) and not before.next_try_is_free),
+        blocks=before.blocks,
+        tries_before=before.tries_before,
+        evidence=before.evidence,
+    )
+    # This try's seal has taken over from those of stages that a replan removed.
+    seals = {name: sealed for name, sealed in state.seals.items() if name in state.progress}
+    return evolve(
+        state,
+        tries=(*earlier, evolve(current, session=data["session"], seals={})),
+        progress={**state.progress, current.stage: afresh},
+        seals={**seals, **current.seals},
+        final_gate=None,
+        whole_reviewed=False,
+    )
+
+
+def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
+    """What is open to a person is settled by the review that such a stage waits for."""
+    good = [verdict.name for verdict in verdicts if verdict.status in (Status.PASS, Status.OPEN)]
+    return good == contract.verdict_names and len(good) == len(verdicts)
+
+
+def _settled(state: PlanState, data: Any) -> PlanState:
+    *earlier, current = state.tries
+    result, stage = TryResult(data["result"]), current.stage
+    if current.session is None:  # no model ran, so there is nothing to count or keep
+        require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
+        trouble = data["reason"] if result is TryResult.ERROR else None
+        return evolve(state, tries=tuple(earlier), trouble=trouble)
+    verdicts = tuple(from_stored(verdict, Verdict) for verdict in data["verdicts"])
+    settled = evolve(
+        current,
+        result=result,
+        reason=data["reason"],
+        answer=data["answer"],
+        verdicts=verdicts,
+        usage=Usage(**data["usage"]),
+        heartbeat=data["heartbeat"],
+    )
+    own = {**data["baselines"], **state.baselines.get(stage, {})}
+    state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})
+    state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
+    match result:
+        case TryResult.PASSED:
+            require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
+            return _passed(state, state.plan.stage(stage))
+        case TryResult.FAILED:
+            return _with_progress(state, stage, setback=True)
+        case TryResult.BLOCKED:
+            return _with_progress(state, stage, blocks=state.progress[stage].blocks + 1)
+        case TryResult.SILENT:
+            return evolve(state, replan=f"the heartbeat of stage {stage} stopped: {settled.reason}")
+    return state
+
+
+def _passed(state: PlanState, stage: Stage) -> PlanState:
+    state = measures.after_passing(_with_progress(state, stage.id, passed=True), stage)
+    mended = matcher(stage.contract.protect)
+    return evolve(
+        state,
+        seals={name: sealed for name, sealed in state.seals.items() if name != stage.id},
+        breaches={path: each for path, each in state.breaches.items() if not mended(path)},
+    )
+
+
+def _reviewed(state: PlanState, data: Any) -> PlanState:
+    return review_rules.after_review(state, Review(**data["review"]))
+
+
+def _edited(state: PlanState, data: Any) -> PlanState:
+    return evolve(state, edit=Edit(**data["edit"]) if data["edit"] else None)
+
+
+def _deviation(state: PlanState, data: Any) -> PlanState:
+    deviation = Deviation(**data["deviation"])
+    require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
+    state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
+    if not deviation.accepted:
+        return state
+    plan = Plan.from_json(data["plan"])
+    progress = {stage.id: _after_replan(state, stage) for stage in plan.stages}
+    findings = tuple(
+        each if each.review.stage in (None, *progress) else evolve(each, open=False)
+        for each in state.findings
+    )
+    if data["accept_changes"]:
+        state = evolve(state, seals={}, baselines={}, carried={})
+    return evolve(
+        measures.after_replan(state, plan),
+        locked=plan,
+        text=data["text"],
+        progress=progress,
+        findings=findings,
+        protected=StageLock(**data["protected"]),
+        breaches={path: Breach(*each) for path, each in data.get("breaches", {}).items()},
+        replan=None,
+        new_classes_running=0,
+        whole_reviewed=False,
+        final_gate=None,
+    )
+
+
+def _after_replan(state: PlanState, stage: Stage) -> Progress:
+    if (before := state.progress.get(stage.id)) is not None:
+        old = state.plan.stage(stage.id)
+        if stage.asks_no_more_than(old) and (before.passed or old.asks_no_more_than(stage)):
+            evidence = tuple(v for v in before.evidence if v.name in stage.contract.verdict_names)
+            renewed = evolve(before, retries=0, blocks=0, setback=False, evidence=evidence)
+            return evolve(renewed, next_try_is_free=before.broken)
+    return Progress(tries_before=len(state.tries_of(stage.id)))
+
+
+def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
+    if not needed:
+        return GateResult.NOT_APPLICABLE
+    passed = [verdict.name for verdict in verdicts if verdict.status is Status.PASS]
+    backed = passed == needed and len(passed) == len(verdicts)
+    return GateResult.PASS if backed else GateResult.NEEDS_FIX
+
+
+def _verified(state: PlanState, data: Any) -> PlanState:
+    results = {name: GateResult(result) for name, result in data["gate"]["stages"].items()}
+    gate = Verification(**{**data["gate"], "stages": results})
+    if gate.altered is not None:  # no news of any stage's work, and no model's to mend
+        require(GateResult.PASS not in (gate.result, *results.values()), "protected files differ")
+        return evolve(state, final_gate=gate if gate.result is GateResult.NEEDS_FIX else None)
+    for stage in state.plan.stages:
+        verdicts = tuple(
+            from_stored(verdict, Verdict) for verdict in data["verdicts"].get(stage.id, ())
+        )
+        before, result = state.progress[stage.id], results[stage.id]
+        if result is GateResult.NOT_APPLICABLE:
+            unchecked = bool(stage.repeatable_checks) and gate.result is GateResult.PASS
+            require(not unchecked, f"stage {stage.id} was not checked")
+            continue
+        needed = [check.name for check in stage.repeatable_checks]
+        require(result is gate_result(verdicts, needed), f"stage {stage.id} lacks the evidence")
+        require(result is GateResult.PASS or gate.result is not GateResult.PASS, "a stage failed")
+        # A check that could not run is not the model's to mend, and is no news of the work.
+        failed = any(verdict.status is Status.FAIL for verdict in verdicts)
+        broken = before.passed and result is not GateResult.PASS and (failed or before.broken)
+        latest = {v.name: v for v in (*before.evidence, *verdicts) if v.kind != "workspace"}
+        next_try_is_free, evidence = before.next_try_is_free and broken, tuple(latest.values())
+        state = _with_progress(
+            state, stage.id, broken=broken, next_try_is_free=next_try_is_free, evidence=evidence
+        )
+    if gate.result is GateResult.NOT_APPLICABLE:
+        return state if state.all_done else evolve(state, final_gate=None)
+    require(state.final_gate_applies, "the final gate does not apply yet")
+    return evolve(state, final_gate=gate)
+
+
+def _archived(state: PlanState, data: Any) -> PlanState:
+    require(state.proven or data["abandoned"], "the plan is not proven")
+    return evolve(state, archived=True)
+
+
+_RULES: Mapping[str, Callable[[PlanState, Any], PlanState]] = {
+    PlanEvent.LOCKED: _locked,
+    PlanEvent.MEASURED: _measured,
+    PlanEvent.BEGUN: _begun,
+    PlanEvent.SESSION: _session,
+    PlanEvent.SETTLED: _settled,
+    PlanEvent.REVIEWED: _reviewed,
+    PlanEvent.EDITED: _edited,
+    PlanEvent.DEVIATION: _deviation,
+    PlanEvent.VERIFIED: _verified,
+    PlanEvent.ARCHIVED: _archived,
+}

@@ -1,0 +1,85 @@
+"""Which earlier measure, such as a count of tests, each check of a plan is held to. Pure."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import attrs
+
+from gungnir_loop.checks import CheckKind, Settings
+from gungnir_loop.gate.contract.model import Check
+from gungnir_loop.gate.kinds.command import LEAST_TESTS, takes_baseline
+from gungnir_loop.plans.model.plan import Plan, Stage, check_key
+from gungnir_loop.plans.state.plan_state import PlanState
+
+
+def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
+    key = check_key(check)
+    held = _held(state, stage, key)
+    if held and LEAST_TESTS in held and key not in state.baselines.get(stage.id, {}):
+        # The suite may have grown since, so the stage counts it again, with this as a floor.
+        return attrs.evolve(check, settings={**check.settings, **held})
+    return attrs.evolve(check, baseline=held)
+
+
+def taken(checks: Iterable[Check]) -> dict[str, Settings]:
+    return {check_key(check): check.baseline for check in checks if check.baseline is not None}
+
+
+def unmeasured(state: PlanState, stage: Stage, kinds: Sequence[CheckKind]) -> list[Check]:
+    """Checks of other stages whose measure `stage` could spoil, were it taken afterwards."""
+    plan = state.plan
+    known = {*state.carried, *state.baselines.get(plan.stages[-1].id, {}), *stage.check_keys}
+    wanted = [check for check in plan.checks if check_key(check) not in known]
+    wanted += [check for _, check in _of_finished_stages(state)]
+    distinct = {check_key(check): check for check in wanted if takes_baseline(check, kinds)}
+    return list(distinct.values())
+
+
+def after_measuring(state: PlanState, measured: Mapping[str, Settings]) -> PlanState:
+    own = {name: dict(each) for name, each in state.baselines.items()}
+    for stage, check in _of_finished_stages(state):
+        if (key := check_key(check)) in measured:
+            own.setdefault(stage.id, {})[key] = measured[key]
+    waiting = {key: measured[key] for key in map(check_key, state.plan.checks) if key in measured}
+    return attrs.evolve(state, baselines=own, carried={**waiting, **state.carried})
+
+
+def after_passing(state: PlanState, stage: Stage) -> PlanState:
+    """What the stage has met becomes its own, for the final gate."""
+    met = {key: held for key in stage.check_keys if (held := _held(state, stage, key)) is not None}
+    carried = {key: each for key, each in state.carried.items() if key not in stage.check_keys}
+    return attrs.evolve(state, baselines={**state.baselines, stage.id: met}, carried=carried)
+
+
+def after_replan(state: PlanState, plan: Plan) -> PlanState:
+    carried = dict(state.carried)
+    for check, baseline in left_behind(state, plan):
+        carried[check_key(check)] = _stricter(carried.get(check_key(check)), baseline)
+    return attrs.evolve(state, carried=carried)
+
+
+def left_behind(state: PlanState, plan: Plan) -> Iterator[tuple[Check, Settings]]:
+    """What the work was held to, by the checks that `plan` takes from their stage."""
+    staying = {stage.id: stage.check_keys for stage in plan.stages}
+    for stage in state.plan.stages:
+        for check in stage.contract.checks:
+            baseline = _held(state, stage, check_key(check))
+            if baseline and check_key(check) not in staying.get(stage.id, ()):
+                yield check, baseline
+
+
+def _held(state: PlanState, stage: Stage, key: str) -> Settings | None:
+    own, carried = state.baselines.get(stage.id, {}).get(key), state.carried.get(key)
+    return _stricter(own, carried) if carried else own
+
+
+def _stricter(first: Settings | None, second: Settings) -> Settings:
+    """Only counts of tests can be compared. Of other measures, the first stands."""
+    return second if not first or second.get(LEAST_TESTS, 0) > first.get(LEAST_TESTS, 0) else first
+
+
+def _of_finished_stages(state: PlanState) -> Iterator[tuple[Stage, Check]]:
+    """Those with no baseline, since a person accepted the workspace as it is."""
+    for stage in state.plan.stages:
+        for check in stage.repeatable_checks if state.progress[stage.id].passed else ():
+            if check_key(check) not in state.baselines.get(stage.id, {}):
+                yield stage, check

@@ -1,0 +1,267 @@
+"""All that is known of a plan. `fold.py` builds it from the ledger."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import Settings
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.patterns import Bounds
+from gungnir_loop.plans.model.plan import Plan, Stage
+from gungnir_loop.results import Usage, Verdict
+
+
+class StageStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    UNFINISHED = "unfinished"
+    NEEDS_FIX = "needs-fix"
+    AWAITING_REVIEW = "awaiting-review"
+    DONE = "done"
+
+
+class TryResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    SILENT = "silent"
+    LIMIT = "limit"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
+
+
+class GateResult(StrEnum):
+    PASS = "pass"
+    NEEDS_FIX = "needs-fix"
+    NOT_APPLICABLE = "not_applicable"
+
+
+@attrs.frozen(kw_only=True)
+class StageLock:
+    """The workspace before some work, and what that work was forbidden to change."""
+
+    ignore_rules: Mapping[str, str] = attrs.field(factory=dict)
+    files: Mapping[str, str] = attrs.field(factory=dict)
+    protect: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    scope: tuple[str, ...] | None = attrs.field(
+        default=None, converter=attrs.converters.optional(tuple[str, ...])
+    )
+    left: Mapping[str, str | None] | None = None
+    """Once another stage has worked since: the files that this one left unlike `files`."""
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(Contract(protect=self.protect, scope=self.scope))
+
+
+class Breach(NamedTuple):
+    """Two digests of a file, each None where it is absent."""
+
+    sealed: str | None
+    left: str | None
+
+
+@attrs.frozen(kw_only=True)
+class Try:
+    """One host session of one stage."""
+
+    stage: str
+    number: int
+    started: float
+    seals: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
+    """Those that change once its session starts."""
+    session: str | None = None
+    result: TryResult | None = None
+    reason: str = ""
+    answer: str = ""
+    verdicts: tuple[Verdict, ...] = ()
+    usage: Usage = attrs.field(factory=Usage)
+    heartbeat: float = 0
+    """The time of its session's last event."""
+
+
+@attrs.frozen(kw_only=True)
+class Progress:
+    passed: bool = False
+    reviewed: bool = False
+    broken: bool = False
+    """It passed, and a later rerun of its checks did not."""
+    setback: bool = False
+    """Its next try spends a retry."""
+    next_try_is_free: bool = False
+    """A replan came after it broke, so that the try which mends it spends no retry."""
+    retries: int = 0
+    blocks: int = 0
+    tries_before: int = 0
+    """Those made under its id for another task, which its limits do not count."""
+    evidence: tuple[Verdict, ...] = ()
+    """The latest verdict of each check."""
+
+
+@attrs.frozen(kw_only=True)
+class Review:
+    stage: str | None
+    """None for a review of the whole plan."""
+    passed: bool
+    reviewer: str
+    blockers: int = 0
+    majors: int = 0
+    minors: int = 0
+    category: str | None = None
+    finding: str | None = None
+    note: str = ""
+
+    @property
+    def closes_one_finding(self) -> bool:
+        return self.passed and self.finding is not None
+
+
+@attrs.frozen(kw_only=True)
+class Finding:
+    name: str
+    review: Review
+    open: bool = True
+
+    @property
+    def blocks(self) -> bool:
+        """Minors that came with a pass are only risks."""
+        return self.open and not self.review.passed
+
+
+@attrs.frozen(kw_only=True)
+class Edit:
+    """How `plan.toml` differs from the plan in force."""
+
+    stages: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    keys: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    digest: str | None = None
+    fault: str | None = None
+    during: str | None = None
+    """The stage whose session was open when it came about."""
+
+
+@attrs.frozen(kw_only=True)
+class Deviation:
+    accepted: bool
+    reviewer: str
+    cause: str
+    impact: str
+    decision: str
+
+
+@attrs.frozen(kw_only=True)
+class Verification:
+    """One rerun of checks with no model."""
+
+    result: GateResult = attrs.field(converter=GateResult)
+    stages: Mapping[str, GateResult]
+    goal: str
+    claim: str
+    required_evidence: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    claimant: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    verifier: str | None
+    open_items: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    altered: str | None
+    """How protected files differ from their seal. Checks that ran on them prove nothing."""
+
+
+@attrs.frozen(kw_only=True)
+class PlanState:
+    id: str = ""
+    workspace: str = ""
+    locked: Plan | None = None
+    text: str = attrs.field(default="", repr=False)
+    """`plan.toml` as it was locked or last accepted."""
+    events: int = 0
+    progress: Mapping[str, Progress] = attrs.field(factory=dict)
+    tries: tuple[Try, ...] = ()
+    options: tuple[str, ...] = ()
+    """The model options of the latest try."""
+    trouble: str | None = None
+    """Why the latest try got no session."""
+    protected: StageLock = attrs.field(factory=StageLock, repr=False)
+    """The ignore rules and the plan's protected files, at the lock or as a person accepted them."""
+    seals: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
+    """Of each stage whose work has not passed."""
+    baselines: Mapping[str, Mapping[str, Settings]] = attrs.field(factory=dict)
+    """By stage, then by check."""
+    carried: Mapping[str, Settings] = attrs.field(factory=dict)
+    """Baselines that wait for a stage to pass against them: the plan's own, and a replan's."""
+    breaches: Mapping[str, Breach] = attrs.field(factory=dict, repr=False)
+    """Protected files that unfinished work had altered when a replan came, by path."""
+    reviews: tuple[Review, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    new_classes_running: int = 0
+    whole_reviewed: bool = False
+    replan: str | None = None
+    """A trigger that holds until a review answers it."""
+    edit: Edit | None = None
+    deviations: tuple[Deviation, ...] = ()
+    final_gate: Verification | None = None
+    """The latest that applied, if no work or change of plan came after it."""
+    archived: bool = False
+
+    @property
+    def plan(self) -> Plan:
+        assert self.locked is not None
+        return self.locked
+
+    @property
+    def open_try(self) -> Try | None:
+        return self.tries[-1] if self.tries and self.tries[-1].result is None else None
+
+    def tries_of(self, stage_id: str) -> list[Try]:
+        return [each for each in self.tries if each.stage == stage_id]
+
+    def sessions(self, stage_id: str) -> list[str]:
+        return [each.session for each in self.tries_of(stage_id) if each.session]
+
+    def usage(self, stage_id: str | None = None, after_tries: int = 0) -> Usage:
+        used = [each.usage for each in self.tries if stage_id in (None, each.stage)][after_tries:]
+        return Usage(
+            steps=sum(usage.steps for usage in used),
+            input_tokens=sum(usage.input_tokens for usage in used),
+            output_tokens=sum(usage.output_tokens for usage in used),
+            seconds=round(sum(usage.seconds for usage in used), 3),
+        )
+
+    def blocking_findings(self, stage_id: str | None) -> list[Finding]:
+        return [each for each in self.findings if each.blocks and each.review.stage == stage_id]
+
+    def status(self, stage_id: str) -> StageStatus:
+        progress = self.progress[stage_id]
+        if self.open_try is not None and self.open_try.stage == stage_id:
+            return StageStatus.RUNNING
+        if progress.setback or progress.broken:
+            return StageStatus.NEEDS_FIX
+        if not progress.passed:
+            return StageStatus.UNFINISHED if self.tries_of(stage_id) else StageStatus.PENDING
+        unreviewed = self.plan.stage(stage_id).needs_review and not progress.reviewed
+        if unreviewed or self.blocking_findings(stage_id):
+            return StageStatus.AWAITING_REVIEW
+        return StageStatus.DONE
+
+    def stages_with(self, *statuses: StageStatus) -> list[Stage]:
+        return [stage for stage in self.plan.stages if self.status(stage.id) in statuses]
+
+    @property
+    def all_done(self) -> bool:
+        return len(self.stages_with(StageStatus.DONE)) == len(self.plan.stages)
+
+    @property
+    def awaits_whole_review(self) -> bool:
+        frozen = self.plan.lifecycle is not None and not self.whole_reviewed
+        return frozen or bool(self.blocking_findings(None))
+
+    @property
+    def final_gate_applies(self) -> bool:
+        """All the work is claimed and reviewed, though some may have broken since."""
+        mended = {name: attrs.evolve(each, broken=False) for name, each in self.progress.items()}
+        return attrs.evolve(self, progress=mended).all_done and not self.awaits_whole_review
+
+    @property
+    def proven(self) -> bool:
+        passed = self.final_gate is not None and self.final_gate.result is GateResult.PASS
+        return passed and self.all_done and not self.awaits_whole_review

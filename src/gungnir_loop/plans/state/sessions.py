@@ -1,0 +1,84 @@
+"""What the ledger of a try's host session says became of that try."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gungnir_loop.checks import Status
+from gungnir_loop.ledger import run_state as runs
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plans.state import measures
+from gungnir_loop.plans.state.fold import PlanEvent, passes
+from gungnir_loop.plans.state.plan_state import PlanState, TryResult
+from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
+from gungnir_loop.stored import to_stored
+from gungnir_loop.text import counted
+
+
+def label(state: PlanState) -> str:
+    """The task that the open try's session is recorded under."""
+    current = state.tries[-1]
+    return f"plan {state.id}, stage {current.stage}, try {current.number}"
+
+
+def closing_events(
+    ledger: Ledger, state: PlanState, reported: RunResult | None = None
+) -> list[tuple[PlanEvent, dict[str, Any]]]:
+    """The events that close the open try. With nothing `reported`, its run was killed."""
+    current = state.tries[-1]
+    session = current.session or _unannounced_session(ledger, state)
+    events = [(PlanEvent.SESSION, {"session": session})] if session != current.session else []
+    run, heartbeat = runs.RunState(), current.started
+    for event in ledger.read(session) if session else ():
+        run, heartbeat = runs.fold(run, event), event.time
+    result, reason = _result(run, reported)
+    checks = run.contract.checks if run.contract else ()
+    settled = {
+        "result": result,
+        "reason": reason,
+        "answer": run.answer,
+        "verdicts": to_stored(run.verdicts),
+        "usage": to_stored(run.usage),
+        "heartbeat": heartbeat,
+        "baselines": measures.taken(checks),
+    }
+    return [*events, (PlanEvent.SETTLED, settled)]
+
+
+def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
+    current = state.tries[-1]
+    events = ledger.read(current.session) if current.session else ()
+    return max((event.time for event in events), default=current.started)
+
+
+def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
+    """What their checks added where no file may be. A later try is not to blame for it."""
+    return sorted({path for s in sessions for path in runs.run_stream(ledger, s).state.outputs})
+
+
+def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
+    """A kill may come after the host has begun, and before we have heard of its session."""
+    for session in ledger.streams(runs.RunEvent.LOCKED):
+        first, *_ = ledger.read(session)
+        if first.time < state.tries[-1].started:
+            break
+        if (first.data["task"], first.data["workspace"]) == (label(state), state.workspace):
+            return session
+    return None
+
+
+def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:
+    # The verdicts decide, not the ending: a kill may come between the two.
+    if run.claim == "answer" and run.judged and passes(run.terms, run.verdicts):
+        passed = sum(verdict.status is Status.PASS for verdict in run.verdicts)
+        return TryResult.PASSED, f"{counted(passed, 'check')} passed"
+    end = run.end
+    if end is not None and end.outcome is Outcome.UNPROVEN:
+        if end.cause is Cause.QUIET:
+            return TryResult.SILENT, end.reason
+        results = {StopCondition.REPLAN: TryResult.FAILED, StopCondition.BLOCKED: TryResult.BLOCKED}
+        return results.get(end.stop_condition, TryResult.LIMIT), end.reason
+    if reported is None:
+        return TryResult.INTERRUPTED, "the run was killed"
+    if reported.outcome is Outcome.CANCELLED:
+        return TryResult.INTERRUPTED, reported.reason
+    return TryResult.ERROR, reported.reason

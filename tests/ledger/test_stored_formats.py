@@ -1,0 +1,40 @@
+"""What a release has stored must open whole in every later one."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from gungnir_loop import plans
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
+
+
+def restore(ledger, dump):
+    ledger.path.parent.mkdir()
+    with closing(sqlite3.connect(ledger.path)) as connection:
+        connection.executescript(Path(__file__).with_name(dump).read_text())
+
+
+def test_a_ledger_of_format_1_opens_with_its_runs_and_its_plan(tmp_path):
+    with Ledger(tmp_path) as ledger:
+        restore(ledger, "ledger-format-1.sql")
+        runs = [run_stream(ledger, session).state for session in ledger.streams(RunEvent.LOCKED)]
+        plan = plans.load(ledger, Path("/project"), "move")
+    assert [run.end.outcome for run in runs] == ["proven"] * 4
+    resumed = runs[-1]
+    assert (resumed.task, resumed.answer, resumed.usage.steps) == ("fix it", "Fixed.", 9)
+    assert (resumed.terms.limits.steps, list(resumed.seal.files)) == (20, ["tests/t.sh"])
+    assert (plan.archived, [each.stage for each in plan.tries]) == (True, ["survey", "port"])
+
+
+def test_a_replanned_plan_of_format_1_keeps_its_counts_and_its_altered_file(tmp_path):
+    with Ledger(tmp_path) as ledger:
+        restore(ledger, "ledger-format-1-replan.sql")
+        runs = [run_stream(ledger, session).state for session in ledger.streams(RunEvent.LOCKED)]
+        plan = plans.load(ledger, Path("/project"), "move")
+    assert [run.outputs for run in runs] == [{"tests/out"}, set()]
+    assert [stage.id for stage in plan.plan.stages] == ["a1", "b"]
+    assert (list(plan.carried.values()), list(plan.breaches)) == (
+        [{"least_tests": 3}],
+        ["tests/out", "tests/wanted"],
+    )
