@@ -6,15 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gungnir_loop.errors import GungnirError, UsageError
     from gungnir_loop.hookspecs import hookimpl
+    from gungnir_loop.hostless.check import check
     from gungnir_loop.results import Outcome, RunResult, StopCondition
     from gungnir_loop.runner.api import run
 
-__all__ = ["GungnirError", "Outcome", "RunResult", "StopCondition", "UsageError", "hookimpl", "run"]
+__all__ = [
+    "GungnirError",
+    "Outcome",
+    "RunResult",
+    "StopCondition",
+    "UsageError",
+    "check",
+    "hookimpl",
+    "run",
+]
 
 # Imported on first use, so that the sidecar loads only what a turn needs.
 _MODULES = {
     "errors": ("GungnirError", "UsageError"),
     "hookspecs": ("hookimpl",),
+    "hostless.check": ("check",),
     "results": ("Outcome", "RunResult", "StopCondition"),
     "runner.api": ("run",),
 }

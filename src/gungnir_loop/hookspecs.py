@@ -42,5 +42,10 @@ def gungnir_check_kinds() -> "Sequence[CheckKind] | None":
 
 
 @_hookspec
+def gungnir_test_runners() -> "Sequence[Any] | None":
+    """Test runners for the `tests` check. They are tried before the built-in ones."""
+
+
+@_hookspec
 def gungnir_event(name: str, payload: Mapping[str, Any]) -> None:
     """Hear each `gungnir-loop/…` event. An exception is reported and changes nothing."""

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import importlib_metadata
@@ -19,28 +20,41 @@ if TYPE_CHECKING:
     from gungnir_loop.routing import Strategy
 
 
+_DRIVER_PLUGINS = ("agentLoop", "strategies")
+_NEEDED_OF_OFFERS = {
+    "gungnir_strategies": ("modes", "act"),
+    "gungnir_check_kinds": ("key", "options", "run"),
+    "gungnir_test_runners": (),
+}
+
+
 class Plugins:
     """Every installed plugin, except those named in `GUNGNIR_DISABLE`."""
 
-    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, environ: Mapping[str, str] = os.environ, with_driver: bool = True) -> None:
         disabled = environ.get("GUNGNIR_DISABLE", "").replace(",", " ").split()
-        self._manager = pluggy.PluginManager(hookspecs.GROUP)
-        self._manager.add_hookspecs(hookspecs)
+        disabled += () if with_driver else _DRIVER_PLUGINS
+        self._kind_owners: dict[str, str] = {}
+        # pluggy calls the newest plugin first. Where one answer counts the last name wins,
+        # and where all do they come in the order of the names.
+        self._last_first, self._by_name = _manager(), _manager()
+        loaded: dict[str, object] = {}
         entry_points = importlib_metadata.entry_points(group=hookspecs.GROUP)
-        self.names: list[str] = []
         for entry_point in sorted(entry_points, key=lambda each: each.name):
-            if entry_point.name in disabled:
+            if (name := entry_point.name) in disabled:
                 continue
             try:
                 with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
-                    self._manager.register(entry_point.load(), entry_point.name)
-                self._manager.check_pending()  # or a misspelt hook would be silent
+                    loaded[name] = entry_point.load()
+                self._register(self._last_first, name, loaded[name])
             except (Exception, SystemExit) as error:
-                raise _broken(entry_point.name, "cannot be loaded", error) from error
-            self.names.append(entry_point.name)
+                raise _broken(name, "cannot be loaded", error) from error
+        for name in reversed(loaded):
+            self._register(self._by_name, name, loaded[name])
+        self.names = list(loaded)
 
     def driver(self) -> hookspecs.Driver:
-        driver: hookspecs.Driver | None = self._first("gungnir_driver")
+        driver: hookspecs.Driver | None = _call(self._last_first.hook.gungnir_driver)
         if driver is None:
             raise PluginError(
                 "no plugin provides the driver; take agentLoop out of GUNGNIR_DISABLE"
@@ -48,55 +62,96 @@ class Plugins:
         return driver
 
     def adaptive(self, setup: "Setup") -> "Adaptive | None":
-        adaptive: Adaptive | None = self._first("gungnir_adaptive", setup=setup)
+        adaptive: Adaptive | None = _call(self._last_first.hook.gungnir_adaptive, setup=setup)
         return adaptive
 
     def strategies(self) -> list["Strategy"]:
-        return [strategy for _, strategy in self._offered("gungnir_strategies", "modes", "act")]
+        return self._offered("gungnir_strategies")
+
+    def test_runners(self) -> list[Any]:
+        return self._offered("gungnir_test_runners")
 
     def check_kinds(self) -> list["CheckKind"]:
-        owners: dict[str, str] = {}
-        offered = list(self._offered("gungnir_check_kinds", "key", "options", "run"))
-        for plugin, kind in offered:
-            if kind.key in owners:
-                both = f"{owners[kind.key]!r} and {plugin!r}"
-                raise PluginError(f"the plugins {both} both define the check kind {kind.key!r}")
-            owners[kind.key] = plugin
-        return [kind for _, kind in offered]
+        self._kind_owners.clear()
+        return self._offered("gungnir_check_kinds")
 
     def emit(self, name: str, payload: Mapping[str, Any]) -> None:
-        for hook in self._manager.hook.gungnir_event.get_hookimpls():
-            try:
-                _call(hook, name=name, payload=payload)
-            except GungnirError as error:
-                print(f"gungnir: {printable(str(error))}", file=sys.stderr)
+        with _reporting_errors():
+            _call(self._by_name.hook.gungnir_event, name=name, payload=payload)
 
-    def _first(self, name: str, **arguments: Any) -> Any:
-        hooks = reversed(getattr(self._manager.hook, name).get_hookimpls())
-        answers = (_call(hook, **arguments) for hook in hooks)
-        return next((answer for answer in answers if answer is not None), None)
+    def _offered(self, hook: str) -> list[Any]:
+        return [item for offer in _call(getattr(self._by_name.hook, hook)) for item in offer]
 
-    def _offered(self, name: str, *needed: str) -> Iterator[tuple[str, Any]]:
-        for hook in getattr(self._manager.hook, name).get_hookimpls():
-            offered = _call(hook) or []
-            if not isinstance(offered, list | tuple) or not all(
-                hasattr(item, attribute) for item in offered for attribute in needed
-            ):
-                wanted = f"a list of objects with {', '.join(needed)}"
-                raise _broken(hook.plugin_name, f"must return from {name}", wanted)
-            if classes := [item.__name__ for item in offered if isinstance(item, type)]:
-                wanted = f"objects and not classes, so write {classes[0]}()"
-                raise _broken(hook.plugin_name, f"must return from {name}", wanted)
-            yield from ((hook.plugin_name, item) for item in offered)
+    def _register(self, manager: pluggy.PluginManager, name: str, plugin: object) -> None:
+        manager.register(plugin, name)
+        manager.check_pending()  # or a misspelt hook would be silent
+        for hook in manager.get_hookcallers(plugin) or ():
+            for own in hook.get_hookimpls():
+                # pluggy does not say which plugin raised an error, or gave a result.
+                if own.plugin is plugin and not _is_wrapper(own):
+                    own.function = partial(self._answer, name, hook.name, own.function)  # type: ignore[misc]
+
+    def _answer(self, plugin: str, hook: str, function: Callable[..., Any], *args: Any) -> Any:
+        with _reporting_errors() if hook == "gungnir_event" else contextlib.nullcontext():
+            with _blaming(plugin, hook):
+                answer = function(*args)
+            if hook not in _NEEDED_OF_OFFERS:
+                return answer
+            _vet_offer(plugin, hook, answer or [])
+            for kind in answer or () if hook == "gungnir_check_kinds" else ():
+                if kind.key in self._kind_owners:
+                    both = f"{self._kind_owners[kind.key]!r} and {plugin!r}"
+                    raise PluginError(f"the plugins {both} both define the check kind {kind.key!r}")
+                self._kind_owners[kind.key] = plugin
+            return answer or []
+        return None
 
 
-def _call(hook: pluggy.HookImpl, **arguments: Any) -> Any:
+def _manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager(hookspecs.GROUP)
+    manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def _is_wrapper(hook: pluggy.HookImpl) -> bool:
+    return hook.wrapper or hook.hookwrapper
+
+
+def _call(hook: pluggy.HookCaller, **arguments: Any) -> Any:
+    """An error that no plugin has been blamed for yet is a wrapper's."""
+    wrappers = ", ".join(own.plugin_name for own in hook.get_hookimpls() if _is_wrapper(own))
+    with _blaming(wrappers, hook.name):
+        return hook(**arguments)
+
+
+@contextlib.contextmanager
+def _blaming(plugin: str, hook: str) -> Iterator[None]:
     try:
-        return hook.function(*(arguments[name] for name in hook.argnames))
+        yield
     except GungnirError:
         raise
     except Exception as error:
-        raise _broken(hook.plugin_name, f"failed in {hook.function.__name__}", error) from error
+        raise _broken(plugin, f"failed in {hook}", error) from error
+
+
+@contextlib.contextmanager
+def _reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except GungnirError as error:
+        print(f"gungnir: {printable(str(error))}", file=sys.stderr)
+
+
+def _vet_offer(plugin: str, hook: str, offer: object) -> None:
+    needed = _NEEDED_OF_OFFERS[hook]
+    if not isinstance(offer, list | tuple) or not all(
+        hasattr(item, attribute) for item in offer for attribute in needed
+    ):
+        wanted = "a list of objects" + f" with {', '.join(needed)}" * bool(needed)
+        raise _broken(plugin, f"must return from {hook}", wanted)
+    if classes := [item.__name__ for item in offer if isinstance(item, type)]:
+        wanted = f"objects and not classes, so write {classes[0]}()"
+        raise _broken(plugin, f"must return from {hook}", wanted)
 
 
 def _broken(name: str, what: str, cause: BaseException | str) -> PluginError:

@@ -10,7 +10,18 @@ import click
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.text import printable
 
-COMMANDS = ("demo", "run", "status", "report", "plan", "install", "uninstall", "doctor", "diff")
+COMMANDS = (
+    "demo",
+    "run",
+    "check",
+    "status",
+    "report",
+    "plan",
+    "install",
+    "uninstall",
+    "doctor",
+    "diff",
+)
 
 
 class _Commands(click.Group):

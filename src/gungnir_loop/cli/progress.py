@@ -1,18 +1,35 @@
 """A run's events as lines on standard error, and its verdicts as a table."""
 
+import os
+import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
+from gungnir_loop.cli.timer import timer
 from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.gate.feedback import telling_part
 from gungnir_loop.results import Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 _COLOURS = {
     "green": ("pass", "proven", "completed"),
     "red": ("fail", "unproven", "error", "refusal"),
-    "yellow": ("inconclusive", "open", "cancelled", "stall", "blank", "job", "review", "retry"),
+    "yellow": (
+        "inconclusive",
+        "open",
+        "cancelled",
+        "stall",
+        "blank",
+        "job",
+        "review",
+        "retry",
+        "question",
+        "warning",
+        "bad-reply",
+    ),
 }
 
 
@@ -21,13 +38,36 @@ def coloured(word: str, width: int = 0) -> str:
     return click.style(f"{word:<{width}}", fg=colour, dim=colour is None)
 
 
-def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
-    def line(label: str, text: str) -> None:
-        click.echo(f"  {coloured(label, 8)} {one_line(text, 110)}", err=err)
+def say(text: str, err: bool = True) -> None:
+    """A reader that has gone, such as a closed pipe or terminal, must not change the outcome."""
+    try:
+        with timer.paused():
+            click.echo(text, err=err)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
+
+def stop_timer() -> None:
+    timer.stop()
+
+
+def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
+    def line(label: str, text: str, width: int = 110) -> None:
+        say(f"  {coloured(label, 8)} {one_line(text, width)}", err=err)
+
+    if event["type"] not in ("checking", "stderr", "warning"):
+        timer.stop()
     match event["type"]:
         case "stderr":
-            click.echo(printable(event["text"]), err=True)
+            say(printable(event["text"]))
+        case "warning":
+            say(f"gungnir: {printable(event['text'])}")
+        case "checking" if err and sys.stderr.isatty():
+            timer.start(one_line(event["name"], 80))
+        case "checking":
+            line("checking", event["name"])
+        case "attempt":
+            line("attempt", event["text"], 300)
         case "session":
             line("session", event["sessionId"])
         case "transition":
@@ -47,7 +87,9 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "waiting":
             line("waiting", f"for {event['subject']}")
         case "verdict":
-            line(event["status"], f"{event['name']}: {event['summary']}")
+            line(event["status"], f"{event['name']}: {event['summary']}", 300)
+            for text in event.get("warnings", ()):
+                line("warning", text, 300)
         case "notice":
             line(event["kind"], event["text"].partition("] ")[2].partition("\n")[0])
 
@@ -59,6 +101,14 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
     ]
 
 
+def show_evidence(verdicts: Sequence[Verdict]) -> None:
+    for verdict in verdicts:
+        if evidence := telling_part(verdict.output, 1500):
+            say(textwrap.indent(evidence, "    | "))
+
+
 def usage_line(usage: Usage) -> str:
-    parts = [counted(usage.steps, "step"), counted(usage.tokens, "token")]
+    tokens = "about " * usage.estimated + counted(usage.tokens, "token")
+    cached = [f"{usage.cached_tokens:,} of them cached"] * bool(usage.cached_tokens)
+    parts = [counted(usage.steps, "step"), tokens, *cached]
     return ", ".join(parts + [format_duration(usage.seconds)] * bool(usage.seconds))

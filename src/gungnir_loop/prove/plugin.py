@@ -1,13 +1,18 @@
 """Entry point `prove`. It imports the rest of the layer only when a contract is in play."""
 
+from __future__ import annotations
+
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gungnir_loop.checks import CheckKind
-from gungnir_loop.driver.adaptive import Adaptive, Reroute, Setup, Supervisor
-from gungnir_loop.driver.facts import Session
-from gungnir_loop.driver.host import Host
 from gungnir_loop.hookspecs import hookimpl
 from gungnir_loop.ledger.store import Ledger, LedgerError
+
+if TYPE_CHECKING:  # `gungnir check` loads this plugin for its kinds, and no driver
+    from gungnir_loop.driver.adaptive import Adaptive, Reroute, Setup, Supervisor
+    from gungnir_loop.driver.facts import Session
+    from gungnir_loop.driver.host import Host
 
 
 class _Dormant:

@@ -63,6 +63,8 @@ def with_distinct_names(checks: Sequence[Check]) -> tuple[Check, ...]:
 def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check | None:
     name, resources = table.get("name", str), table.texts("resources")
     matching = [kind for kind in kinds if kind.key in table.data]
+    # A plugin's kind may have an option that is also another kind's key.
+    matching = [k for k in matching if not any(k.key in o.options for o in matching)] or matching
     if len(matching) != 1:
         keys = [kind.key for kind in kinds]
         table.fault("", f"needs exactly one of {', '.join(keys)}; give each check its own table")

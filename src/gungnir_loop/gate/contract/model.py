@@ -10,6 +10,8 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 PROTECT_VERDICT = "protected paths"
 SCOPE_VERDICT = "scope"
+TESTS = "tests"
+"""The key of the check that compares a suite before and after the work."""
 
 
 @stored("steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts")

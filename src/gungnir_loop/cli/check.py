@@ -1,0 +1,80 @@
+"""`gungnir check`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gungnir_loop.checks import Status
+from gungnir_loop.cli.contract_options import (
+    PROOF,
+    JudgingCommand,
+    contract_options,
+    take_contract_options,
+)
+from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
+from gungnir_loop.cli.running import cancelling_on_signals
+from gungnir_loop.hostless.check import CANCELLED, FolderCheck
+from gungnir_loop.hostless.local_gate import Background
+from gungnir_loop.results import Outcome
+from gungnir_loop.text import printable
+
+
+@click.command(
+    cls=JudgingCommand,
+    short_help="Judge the current folder, with no model.",
+    groups={
+        "What must hold": (*PROOF, "since"),
+        "Sandbox": ("writable", "no_sandbox"),
+        "Output": (),
+    },
+    epilog='\b\nExample:\n  gungnir check --tests "pytest -q" --since origin/main',
+)
+@click.argument("run_id", metavar="[ID]", required=False)
+@contract_options
+@click.option("--since", metavar="REF", help="The git commit to compare with (HEAD).")
+@click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+def check(
+    run_id: str | None,
+    since: str | None,
+    no_sandbox: bool,
+    junit: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Judge the work in the current folder, whoever did it.
+
+    It is compared with a git commit, or with the start of the run ID under that run's contract.
+    Exits 0 (proven), 3 (unproven) or 2 (bad usage).
+    """
+    if junit is not None:
+        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+
+        begin_junit(junit)
+    folder_check = FolderCheck(
+        options=take_contract_options(options),
+        run=run_id,
+        since=since,
+        no_sandbox=no_sandbox,
+        root=Path.cwd().resolve(),
+        env=os.environ,
+        listener=show_progress,
+    )
+    judging = Background(folder_check.judge)
+    try:
+        with cancelling_on_signals(judging.cancel) as signals, judging:
+            result = judging.result() or CANCELLED
+    finally:
+        stop_timer()
+    if junit is not None:
+        finish_junit(junit, result)
+    show_evidence([verdict for verdict in result.checks if verdict.status is not Status.PASS])
+    if as_json:
+        say(json.dumps(result.to_json()), err=False)
+    say(f"{coloured(result.outcome)}: {printable(result.reason)}")
+    cancelled = signals and result.outcome is Outcome.CANCELLED
+    sys.exit(128 + signals[0] if cancelled else result.exit_code)

@@ -1,0 +1,82 @@
+"""What `run` and `check` share: the contract options, `--junit`, and help in groups."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gungnir_loop.gate.contract.options import ContractOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_FILE = click.Path(dir_okay=False, path_type=Path)
+PROOF = ("tests", "may_fail", "may_change", "expect", "checks", "protect", "contract")
+
+
+def contract_options(command: Command) -> Command:
+    def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+        return click.option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+
+    options = [
+        repeatable(
+            "--tests",
+            metavar="CMD",
+            help="Your test command. A test must fail before and pass after, and none may be bent.",
+        ),
+        repeatable("--may-fail", metavar="GLOB", help="Excuse tests that fail already."),
+        repeatable("--may-change", metavar="GLOB", help="Tests that may be altered or removed."),
+        click.option(
+            "--expect",
+            type=click.Choice(["fixed", "same"]),
+            help="With same, a refactoring: no test needs to fail before.",
+        ),
+        repeatable("--check", "checks", metavar="CMD", help="A command that must exit 0."),
+        repeatable("--protect", metavar="GLOB", help="Paths that must not change."),
+        click.option("--contract", type=_FILE, help="A contract file. Other options add to it."),
+        repeatable("--writable", metavar="PATH", help="One more path that commands may write."),
+        click.option("--junit", type=_FILE, help="Write the checks and the outcome as JUnit XML."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions:
+    """Removes them from `given`."""
+    return ContractOptions(**{name: given.pop(name) for name in (*PROOF, "writable")}, **more)
+
+
+class JudgingCommand(click.Command):
+    """`groups` has the names of the options under each heading. An empty one takes the rest."""
+
+    def __init__(self, *args: Any, groups: Mapping[str, Sequence[str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._groups = groups
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {
+            option.name: row
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx))
+        }
+        named = {
+            heading: [rows.pop(name) for name in names] for heading, names in self._groups.items()
+        }
+        for heading, group in named.items():
+            with formatter.section(heading):
+                formatter.write_dl(group or list(rows.values()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, [*args])
+        except click.UsageError:
+            from gungnir_loop.report.junit import begin_junit
+
+            # A CI system would publish the file of the run before.
+            only_junit = click.Command(None, params=[click.Option(["--junit"], type=_FILE)])
+            lenient = only_junit.make_context(
+                None, args, resilient_parsing=True, ignore_unknown_options=True
+            )
+            if isinstance(junit := lenient.params.get("junit"), Path):
+                begin_junit(junit)
+            raise

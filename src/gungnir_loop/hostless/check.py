@@ -1,0 +1,173 @@
+"""`gungnir_loop.check`: judge a folder with no model and no host, whoever did the work."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.checks import CheckKind, Status
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.gate import reasons
+from gungnir_loop.gate.contract.file import parse_contract
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.options import ContractOptions, StrPath
+from gungnir_loop.gate.contract.tables import read_toml
+from gungnir_loop.gate.lock import Lock, take_lock
+from gungnir_loop.gate.session import GateSession
+from gungnir_loop.gate.warnings import variable_warnings
+from gungnir_loop.home import default_home
+from gungnir_loop.hostless.local_gate import Background, Listener, local_gate, with_baselines
+from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.run_state import RunState, run_stream
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
+
+CANCELLED = RunResult(
+    outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT, reason="the check was cancelled"
+)
+
+
+def check(
+    run: str | None = None,
+    *,
+    checks: Sequence[str] = (),
+    tests: str | Sequence[str] | None = None,
+    may_fail: Sequence[str] = (),
+    may_change: Sequence[str] = (),
+    expect: str | None = None,
+    protect: Sequence[str] = (),
+    writable: Sequence[StrPath] = (),
+    contract: StrPath | None = None,
+    since: str | None = None,
+    no_sandbox: bool = False,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    on_event: Listener | None = None,
+) -> RunResult:
+    """Judge `cwd` as `gungnir check` does: against the lock of `run`, or else a git commit.
+
+    Bad input, or a check that cannot run on the old state, raises `UsageError`.
+    """
+    options = ContractOptions(
+        contract=contract,
+        checks=checks,
+        tests=tests,
+        may_fail=may_fail,
+        may_change=may_change,
+        expect=expect,
+        protect=protect,
+        writable=writable,
+    )
+    folder_check = FolderCheck(
+        options=options,
+        run=run,
+        since=since,
+        no_sandbox=no_sandbox,
+        root=Path(cwd or ".").resolve(),
+        env=os.environ if env is None else env,
+        listener=on_event or (lambda _: None),
+    )
+    with Background(folder_check.judge) as judging:
+        return judging.result() or CANCELLED
+
+
+@attrs.frozen(kw_only=True)
+class FolderCheck:
+    options: ContractOptions
+    root: Path
+    env: Mapping[str, str] = attrs.field(repr=False)
+    listener: Listener
+    run: str | None = None
+    since: str | None = None
+    no_sandbox: bool = False
+
+    async def judge(self) -> RunResult:
+        began = time.monotonic()
+        if not self.root.is_dir():
+            raise UsageError(f"the workspace {self.root} is no folder")
+        home = default_home(self.env)
+        plugins = Plugins(self.env, with_driver=False)
+        if "prove" not in plugins.names:
+            raise UsageError(NO_PROVE)
+        kinds = plugins.check_kinds()
+        session, recorded = self._recorded(home)
+        contract = self._contract(recorded, kinds)
+        gate = local_gate(
+            contract,
+            recorded.lock or self._lock(contract, kinds, home),
+            self.root,
+            home,
+            kinds,
+            self.env,
+            no_sandbox=self.no_sandbox,
+            outputs=recorded.outputs,
+            listener=self.listener,
+        )
+        warnings = [*variable_warnings(contract, self.env)]
+        async with self._old_state(gate):
+            gate, measured = await with_baselines(gate)
+        for text in (warnings := warnings + measured):
+            self.listener({"type": "warning", "text": text})
+        verdicts = (await gate.judge(recorded.answer)).verdicts
+        for verdict in verdicts:
+            self.listener({"type": "verdict", **verdict.to_json()})
+        return attrs.evolve(
+            result_of(verdicts),
+            session=session,
+            usage=Usage(seconds=round(time.monotonic() - began, 3)),
+            warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),
+        )
+
+    def _recorded(self, home: Path) -> tuple[str | None, RunState]:
+        if self.run is None:
+            return None, RunState()
+        if self.since or self.options.asks_for_proof:
+            raise UsageError(
+                "a run is checked against its own lock and contract; "
+                "only --may-change, --may-fail and --writable add to it"
+            )
+        with Ledger(home) as ledger:
+            session = find_run(ledger, self.run)
+            state = run_stream(ledger, session).state
+        if Path(state.workspace) != self.root:
+            raise UsageError(f"that run belongs to {state.workspace}; check it there")
+        return session, state
+
+    def _contract(self, recorded: RunState, kinds: Sequence[CheckKind]) -> Contract:
+        base = recorded.contract or Contract()
+        file = self.options.contract or self.env.get("GUNGNIR_CONTRACT")
+        if file and recorded.contract is None:
+            base = parse_contract(read_toml(Path(file)), file, Path(file).parent, kinds)
+        contract = self.options.added_to(base, kinds, self.root)
+        if not contract.verdict_names:
+            raise UsageError("there is nothing to check; give --tests, --check or --contract")
+        if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
+            raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
+        return contract
+
+    def _lock(self, contract: Contract, kinds: Sequence[CheckKind], home: Path) -> Lock:
+        return take_lock(contract, self.root, home)
+
+    def _old_state(self, gate: GateSession) -> contextlib.AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext()
+
+
+def result_of(verdicts: Sequence[Verdict]) -> RunResult:
+    """What verdicts mean where nobody can be asked to mend the work."""
+    outcome, stop_condition = Outcome.UNPROVEN, StopCondition.BLOCKED
+    if failed := reasons.having(Status.FAIL, verdicts):
+        stop_condition, reason = StopCondition.REPLAN, f"failing: {reasons.listed(failed)}"
+    elif undecided := reasons.having(Status.INCONCLUSIVE, verdicts):
+        reason = f"inconclusive: {reasons.listed(undecided)}"
+    elif open_ := reasons.having(Status.OPEN, verdicts):
+        reason = reasons.why_open(open_)
+    else:
+        outcome, stop_condition = Outcome.PROVEN, StopCondition.PASS
+        reason = reasons.why_proven(verdicts)
+    return RunResult(
+        outcome=outcome, stop_condition=stop_condition, reason=reason, checks=tuple(verdicts)
+    )

@@ -1,0 +1,92 @@
+"""The gate on this machine's own sandbox, for callers that are not async."""
+
+import concurrent.futures
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+import attrs
+from anyio.from_thread import start_blocking_portal
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.lock import Lock, open_workspace
+from gungnir_loop.gate.sandbox.local import local_executor
+from gungnir_loop.gate.session import GateSession
+
+T = TypeVar("T")
+Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
+
+
+def local_gate(
+    contract: Contract,
+    lock: Lock,
+    root: Path,
+    home: Path,
+    kinds: Sequence[CheckKind],
+    env: Mapping[str, str],
+    *,
+    no_sandbox: bool = False,
+    outputs: Iterable[str] = (),
+    listener: Listener = lambda _: None,
+) -> GateSession:
+    """Raises `UsageError` if commands cannot be confined here."""
+    return GateSession(
+        contract=contract,
+        lock=lock,
+        workspace=open_workspace(contract, lock, root, home),
+        home=home,
+        kinds={kind.key: kind for kind in kinds},
+        executor=local_executor(root, home, env, contract.writable, no_sandbox),
+        outputs=frozenset(outputs),
+        on_check=lambda check: listener({"type": "checking", "name": check.name}),
+    )
+
+
+async def with_baselines(gate: GateSession) -> tuple[GateSession, list[str]]:
+    """Take those that are missing, on the workspace as it is. Also gives their warnings."""
+    warnings: list[str] = []
+    for index in gate.unmeasured():
+        taken = await gate.measure(index)
+        contract = gate.contract.with_baseline(index, taken.baseline)
+        gate = attrs.evolve(gate, contract=contract, outputs=gate.outputs.union(taken.outputs))
+        warnings += taken.warnings
+    return gate, warnings
+
+
+class Background(Generic[T]):
+    """Async work on a thread of its own, so the caller may have an event loop or a host to attend.
+
+    Leaving the `with` block cancels the work and waits until it has cleaned up.
+    """
+
+    def __init__(self, work: Callable[[], Awaitable[T]]) -> None:
+        self._work = work
+        self._cleanup = contextlib.ExitStack()
+        self._future: concurrent.futures.Future[T] | None = None
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        portal = self._cleanup.enter_context(start_blocking_portal())
+        self._future = portal.start_task_soon(self._work)
+        self._cleanup.callback(self._future.cancel)
+        if self._cancelled:
+            self._future.cancel()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def cancel(self) -> None:
+        """Safe in a signal handler."""
+        self._cancelled = True
+        if self._future is not None:
+            self._future.cancel()
+
+    def result(self) -> T | None:
+        """Waits for it. None if it was cancelled."""
+        assert self._future is not None
+        with contextlib.suppress(concurrent.futures.CancelledError):
+            return self._future.result()
+        return None
