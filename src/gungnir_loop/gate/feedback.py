@@ -1,9 +1,10 @@
 """What the model is told of a contract and its verdicts. It never poses as the user."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.noise import without_noise
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import counted, one_line, printable
@@ -14,9 +15,17 @@ _SHOWN_FAILURES = 5
 _TELLING = re.compile(r"^E\s|error|fail|assert|panic|exception|expected|not ok", re.IGNORECASE)
 
 
-def brief(contract: Contract) -> str | None:
+def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
     parts = terms(contract)
-    return "\n".join([SENDER, *parts]) if parts and contract.brief else None
+    if not parts or not contract.brief:
+        return None
+    advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
+    return "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
+
+
+def _advice(kind: CheckKind | None, check: Check) -> str:
+    advise = getattr(kind, "advice", None)  # a kind need not be a subclass
+    return printable(str(advise(check.all_settings))) if advise else ""
 
 
 def terms(contract: Contract) -> list[str]:
@@ -39,6 +48,18 @@ def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
     shown = failed[:_SHOWN_FAILURES]
     room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(shown) - 2
     return "\n\n".join([opening, *(_report(verdict, room) for verdict in shown), closing])
+
+
+def question(verdicts: Sequence[Verdict]) -> str:
+    """For the verdicts that carry a question; at least one must."""
+    opening = f"{SENDER} Before you finish, look at this again."
+    closing = (
+        "If that was not meant, put it right. If the task calls for it, leave it, "
+        "say why and finish again."
+    )
+    asked = [verdict.question for verdict in verdicts if verdict.question][:_SHOWN_FAILURES]
+    room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(asked) - 2
+    return "\n\n".join([opening, *(printable(text)[:room] for text in asked), closing])
 
 
 def review(failed: Sequence[Verdict]) -> str:
