@@ -69,7 +69,7 @@ def test_a_fault_planted_in_the_driver_is_found_by_the_scenario_that_is_about_it
     tmp_path, monkeypatch, diff
 ):
     bundles = shutil.copytree(profiles.BUNDLES, tmp_path / "bundles")
-    with (bundles / "gungnir-loop" / "agent.js").open("a", encoding="utf-8") as source:
+    with (bundles / "gungnir-loop" / "agents" / "agent.js").open("a", encoding="utf-8") as source:
         source.write("\nAgent.prototype.steer = Agent.prototype.followup\n")
     monkeypatch.setattr(profiles, "BUNDLES", bundles)
 
