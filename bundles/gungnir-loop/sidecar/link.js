@@ -6,7 +6,7 @@ import { Sidecar } from './sidecar.js'
 
 /** @typedef {import('../turn/turn.js').Turn} Turn */
 
-const PROTOCOL = 1
+const PROTOCOL = 2
 const SIGTERM_EXIT = 143
 
 /** @param {string} message */

@@ -18,7 +18,6 @@ from gungnir_loop.home import default_home
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
-from gungnir_loop.runner.host_run import RUN_PROFILE
 from gungnir_loop.text import counted, printable
 
 
@@ -59,7 +58,7 @@ def _examine(home: Path, profile: str | None) -> Iterator[Diagnosis]:
         yield Diagnosis("ledger", str(error), False)
 
     if profile is None and profiles.template_of(home, profiles.DEFAULT_PROFILE) is None:
-        profile = profiles.install(home, RUN_PROFILE, "headless").name
+        profile = profiles.install_run_profile(home)
     yield from _boot(home, profile or profiles.DEFAULT_PROFILE)
 
 

@@ -1,6 +1,7 @@
 """Answers the bundle, and gives each open turn a task of its own."""
 
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -21,7 +22,7 @@ from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
 
 # A profile holds its own copy of the bundle, which may be older or newer than this package.
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 class Dispatcher:
@@ -53,14 +54,13 @@ class Dispatcher:
             case "prove":
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
-    def _hello(self, protocol: int, home: str, cwd: str, contract: str | None) -> Json:
+    def _hello(self, protocol: int, home: str, cwd: str, contract: str | None, **_: Any) -> Json:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
         order = os.environ.get(ORDER_VARIABLE)
         try:
             if protocol != PROTOCOL:
-                raise GungnirError(
-                    "this profile is from another release; run gungnir install again"
-                )
+                install = f"gungnir install --profile {shlex.quote(Path.cwd().name)}"
+                raise GungnirError(f"this profile is from another release; run `{install}` again")
             if self._broken is not None:
                 raise self._broken
             self._driver = self._plugins.driver()

@@ -1,9 +1,13 @@
 """Making and removing host profiles that carry the swap, with no Node or pnpm."""
 
+import contextlib
+import hashlib
 import json
+import os
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +16,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.files import write_atomically
 
 DEFAULT_PROFILE = "gungnir-loop"
+RUN_PROFILE = "gungnir-run"
 TEMPLATES = {
     "headless": "@deepseek-ai/dsh-headless",
     "acp": "@deepseek-ai/dsh-acp-app",
@@ -53,17 +58,34 @@ def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None
 
     for package, (source, patch) in _PACKAGES.items():
         root = BUNDLES / source
-        files = {str(file.relative_to(root)): file for file in root.rglob("*") if file.is_file()}
+        files = {file.relative_to(root): file for file in root.rglob("*") if file.is_file()}
         # `dsh plugin add` runs pnpm, which rebuilds node_modules from these `file:` sources.
         for target in (folder / "gungnir" / package, folder / "node_modules" / package):
-            for file_name, file in {**files, _USER_LAYER: PATCHES / patch}.items():
-                _refresh(target / file_name, file.read_bytes())
+            _mirror(target, {**files, Path(_USER_LAYER): PATCHES / patch})
         manifest.setdefault("dependencies", {})[package] = f"file:./gungnir/{package}"
     _refresh(folder / _RECORD, _to_json(record | {"python": sys.executable}))
     if not (folder / _USER_LAYER).exists():
         write_atomically(folder / _USER_LAYER, _EMPTY_LAYER)
     _refresh(folder / "package.json", _to_json(manifest))
     return folder
+
+
+def install_run_profile(home: Path) -> str:
+    """Make or refresh this installation's own profile for `gungnir run`, and return its name.
+
+    A profile names one Python, so installations that share a home must not share one. Sessions
+    belong to the home and resume under any.
+    """
+    installation = hashlib.sha256(os.fsencode(f"{sys.executable}\0{BUNDLES}")).hexdigest()[:8]
+    name = f"{RUN_PROFILE}-{installation}"
+    folder, shared = profile_folder(home, name), profile_folder(home, RUN_PROFILE)
+    if shared.is_dir() and not folder.exists():  # it may hold the user's patches and plugins
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            copy = shutil.copytree(shared, Path(scratch, name), symlinks=True)
+            with contextlib.suppress(OSError):  # another run was first
+                copy.rename(folder)
+    install(home, name, "headless")
+    return name
 
 
 def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
@@ -128,6 +150,20 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _to_json(content: dict[str, Any]) -> bytes:
     return (json.dumps(content, indent=2) + "\n").encode()
+
+
+def _mirror(target: Path, sources: dict[Path, Path]) -> None:
+    """Make `target` hold these files, and none that an older bundle left."""
+    for name, source in sources.items():
+        _refresh(target / name, source.read_bytes())
+    wanted = {*sources, *(parent for name in sources for parent in name.parents)}
+    for path in list(target.rglob("[!.]*")):  # a hidden file is another run's draft
+        if path.relative_to(target) in wanted:
+            continue
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _refresh(path: Path, content: bytes) -> None:

@@ -21,7 +21,7 @@ from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.runner import resuming
 from gungnir_loop.runner.connection import Connection
 
-RUN_PROFILE = "gungnir-run"
+RUN_PROFILE = profiles.RUN_PROFILE
 _KEPT_COMPLAINTS = 12
 
 Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
@@ -64,7 +64,7 @@ class HostRun:
             self.session = self._resumed_log.parent.name
         earlier, events_before = self._recorded()
         order = self._vetted(earlier)
-        profiles.install(self.home, RUN_PROFILE, "headless")
+        profile = profiles.install_run_profile(self.home)
         with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
             env = self.connection.environment() | {"DSH_HOME": str(self.home)}
             env.pop("GUNGNIR_CONTRACT", None)
@@ -73,7 +73,7 @@ class HostRun:
                 env[ORDER_VARIABLE] = str(Path(scratch, "order.json"))
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(Path(scratch))
-            host = HostProcess(RUN_PROFILE, layers, arguments, self.workspace, env, self.holds)
+            host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds)
             with host as self._host:
                 if self._cancelled:
                     self._host.interrupt()
