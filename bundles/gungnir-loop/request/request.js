@@ -1,4 +1,5 @@
 // One try's request: binds the adapter, reports facts to Python, and logs what Python chose.
+import { isDeepStrictEqual } from 'node:util'
 import { assembleContextFor } from '@deepseek-ai/dsh-agent'
 import {
   LlmError,
@@ -15,6 +16,21 @@ const APPEND = { surfaceOp: 'append' }
 /** @param {HostObject[]} [tools] */
 const namesOf = (tools = []) => tools.map((tool) => tool.name)
 
+/**
+ * What a request's config starts from. Mirrors `ConfigBasis` in Python.
+ * @param {import('../turn/turn.js').Turn} turn
+ */
+export function configBasis({ agent, attachment }) {
+  const { provider, model, reasoningEffort, maxTokens } = agent.options
+  const { header, anchored } = attachment.surface.catchUp()
+  const envelope = header && { config: header.config, adapterDefaults: header.adapterDefaults }
+  const options = { provider, model, reasoningEffort, maxTokens }
+  return JSON.parse(JSON.stringify({ options, envelope: envelope ?? null, anchored }))
+}
+
+/** @param {import('../turn/turn.js').Turn} turn @param {object} basis */
+export const basisHolds = (turn, basis) => isDeepStrictEqual(configBasis(turn), basis)
+
 export class Request {
   #step
   #session
@@ -26,7 +42,8 @@ export class Request {
   /** @type {HostObject | undefined} */
   #context
   #headerSeq = 0
-  #seqOfFacts = 0
+  /** @type {unknown[]} */
+  #groundsOfFacts = []
   /** @type {HostObject | undefined} */
   call
 
@@ -42,7 +59,7 @@ export class Request {
   }
 
   get factsAreStale() {
-    return this.#session.seq !== this.#seqOfFacts
+    return this.#surface.grounds().some((now, index) => now !== this.#groundsOfFacts[index])
   }
 
   /** @param {object} seed @param {HostObject} [override] Wins over the `agent/request` listeners. */
@@ -81,7 +98,7 @@ export class Request {
     const sameTools = JSON.stringify(assembly.tools) === surface.toolsJson
     // The logged schemas are frozen already, which spares a walk over them on every step.
     this.#tools = sameTools ? logged?.tools : assembly.tools
-    this.#seqOfFacts = this.#session.seq
+    this.#groundsOfFacts = surface.grounds()
     return {
       inputIsContext: decision.messages.map(
         (/** @type {HostObject} */ message) => message.source.kind === CONTEXT_SOURCE,

@@ -7,6 +7,9 @@ import {
 } from '@deepseek-ai/dsh-llm'
 import { Calls } from '../turn/calls.js'
 
+// Consumers see this text in `turn/end`, so it is the host's own.
+const BOTH_FAILED = 'Assistant stream failed and its durable settlement was rejected'
+
 export class Attempt {
   #step
   #request
@@ -19,7 +22,8 @@ export class Attempt {
   #stopMarker = null
   #text = ''
   #retry = false
-  /** @type {HostObject | undefined} */
+  failed = false
+  /** A failed stream may give no details. @type {HostObject | undefined} */
   failure
 
   /** @param {import('../turn/step.js').Step} step @param {import('./request.js').Request} request */
@@ -54,18 +58,29 @@ export class Attempt {
       }
       signal.throwIfAborted()
     } catch (error) {
-      const spoken = signal.aborted ? this.#assembler.interruptedBlocks() : []
-      if (spoken.length > 0) this.#logMessage(spoken, { interrupted: true })
-      else this.logAttempt()
+      this.#logBroken(error)
       throw error
     }
     const { kind, failure } = this.#assembler.finish
-    if (kind === 'error' || kind === 'aborted') this.failure = failure
+    this.failed = kind === 'error' || kind === 'aborted'
+    if (this.failed) this.failure = failure
     else if (stopMarkers && !stopMarkers.includes(this.#stopMarker ?? '')) {
       const marker = this.#stopMarker
         ? `the unknown stop marker "${this.#stopMarker}"`
         : 'no stop marker'
+      this.failed = true
       this.failure = { message: `the model's stream ended with ${marker}`, code: 'STREAM_CLOSED' }
+    }
+  }
+
+  /** @param {unknown} cause */
+  #logBroken(cause) {
+    try {
+      const spoken = this.#step.turn.signal.aborted ? this.#assembler.interruptedBlocks() : []
+      if (spoken.length > 0) this.#logMessage(spoken, { interrupted: true })
+      else this.logAttempt()
+    } catch (error) {
+      throw new AggregateError([cause, error], BOTH_FAILED, { cause })
     }
   }
 
@@ -103,7 +118,7 @@ export class Attempt {
   summary() {
     const { calls } = this.#step
     return {
-      failure: this.failure?.message ?? null,
+      failure: this.failed ? (this.failure?.message ?? 'the stream failed') : null,
       retry: this.#retry,
       cutOff: this.#stopMarker === 'max-tokens',
       text: this.#text,

@@ -93,6 +93,13 @@ export class Surface {
     })
   }
 
+  /** All in the log that the plan of a request rests on, to be compared by identity. */
+  grounds() {
+    this.catchUp()
+    const route = JSON.stringify(this.#session.requestContext())
+    return [this.#generation, this.header, this.prompts.length, this.#context, route]
+  }
+
   markRequested() {
     this.#requestedGeneration = this.#session.surface.contentGeneration
   }

@@ -1,5 +1,5 @@
 // The vocabulary of a batch. `driver/host.py` is its other half and says what each word means.
-import { Request } from '../request/request.js'
+import { Request, basisHolds, configBasis } from '../request/request.js'
 import { Attempt } from '../request/stream.js'
 import { noticeMessage } from '../request/surface.js'
 import { Watch } from './watch.js'
@@ -27,8 +27,8 @@ export const CONDITIONS = {
   inboxQuiet: ({ agent }) => agent.inbox.nextStep.length === 0,
   concluded: (turn) => turn.concluded,
   factsStale: (turn) => request(turn).factsAreStale,
-  failed: (turn) => attempt(turn).failure !== undefined,
-  succeeded: (turn) => attempt(turn).failure === undefined,
+  failed: (turn) => attempt(turn).failed,
+  succeeded: (turn) => !attempt(turn).failed,
   callWaiting: (turn) => calls(turn)?.waiting > 0,
   callRunning: (turn) => calls(turn).running > 0,
   poolEmpty: (turn) => calls(turn).running === 0,
@@ -60,6 +60,8 @@ export const OPERATIONS = {
     turn.ending = ending
   },
 
+  configBasis,
+  haltUnlessBasis: (turn, { basis }) => (basisHolds(turn, basis) ? undefined : HALT),
   prepareRequest({ step }, { seed, override }) {
     step.request = new Request(step)
     return step.request.prepare(seed, override)

@@ -70,7 +70,8 @@ $defs:
       then:
         enum:
           [create, resume, dispose, dispose_owner, abort_setup, cancel, compact, reject, retry,
-           make_probes_exclusive, conclude_turn, idle, microtask, wait_for_abort, observe]
+           make_probes_exclusive, conclude_turn, idle, microtask, wait_for_abort, observe,
+           keep_logging]
       else:
         type: object
         minProperties: 1
@@ -118,6 +119,9 @@ $defs:
           whole_prompt: *text
           context: *text
           settings: *object
+          options: *object
+          log_header: *object
+          fail_to_log: *text
           deny: *text
           stream: {type: array, items: *object}
           amend: *object

@@ -31,6 +31,14 @@ class Opening(NamedTuple):
     """A plugin in the host provides `gungnirAdaptive`."""
 
 
+class ConfigBasis(NamedTuple):
+    """What a request's config starts from: these fields of `Opening`, as they are now."""
+
+    options: Json
+    envelope: Json | None
+    anchored: bool
+
+
 class RequestFacts(NamedTuple):
     input_is_context: Sequence[bool]
     """For each message that `agent/pre-step` let in: is it an offered context snapshot?"""

@@ -15,6 +15,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.driver.facts import (
     Background,
+    ConfigBasis,
     FinishedCalls,
     Json,
     Opening,
@@ -34,7 +35,7 @@ class If(StrEnum):
     NO_INPUT = "noInput"  # it let the step in, with no message
     INBOX_QUIET = "inboxQuiet"  # nothing waits for the next step
     CONCLUDED = "concluded"  # a tool of the last step asked to end the turn
-    FACTS_STALE = "factsStale"  # the log has grown since REQUEST_FACTS
+    FACTS_STALE = "factsStale"  # what REQUEST_FACTS read in the log has changed
     FAILED = "failed"
     SUCCEEDED = "succeeded"
     CALL_WAITING = "callWaiting"
@@ -49,6 +50,7 @@ class Do(StrEnum):
     """The operations, with their arguments."""
 
     HALT = "halt"  # skip the rest of the queue; its `ask` answers None
+    HALT_UNLESS_BASIS = "haltUnlessBasis"  # basis: what CONFIG_BASIS is taken to answer
     CLAIM = "claim"
     ASSEMBLE = "assemble"
     PRE_STEP = "preStep"  # offers the runtime context and runs `agent/pre-step`
@@ -85,6 +87,7 @@ class Question(NamedTuple, Generic[T]):
 
 
 TEST = Question("test", bool)  # conditions
+CONFIG_BASIS = Question("configBasis", ConfigBasis)
 REQUEST_FACTS = Question("requestFacts", RequestFacts)
 REPLY = Question("reply", Reply)
 CALLS_WAITING = Question("callsWaiting", int)

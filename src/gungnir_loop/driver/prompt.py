@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from gungnir_loop.driver.facts import Json, Opening, RequestFacts
+from gungnir_loop.driver.facts import ConfigBasis, Json, Opening, RequestFacts
 from gungnir_loop.driver.host import Do
 from gungnir_loop.text import one_line
 
 Entry: TypeAlias = tuple[Do, dict[str, Any]]
 
 
-def first_config(opening: Opening) -> Json:
+def first_config(opening: Opening | ConfigBasis) -> Json:
     """What an agent proposes until it has logged a header of its own."""
     if opening.anchored and opening.envelope is not None:
         return next_config(opening.envelope)

@@ -2,33 +2,32 @@
 
 from gungnir_loop.driver import prompt
 from gungnir_loop.driver.adaptive import Supervisor
-from gungnir_loop.driver.facts import Reply, RequestFacts
-from gungnir_loop.driver.host import REPLY, REQUEST_FACTS, Do, Host, If
+from gungnir_loop.driver.facts import ConfigBasis, Reply, RequestFacts
+from gungnir_loop.driver.host import CONFIG_BASIS, REPLY, REQUEST_FACTS, Do, Host, If
 from gungnir_loop.driver.tools import start_calls
 from gungnir_loop.routing import Boundary
 
 _STOP_MARKERS = ("stop", "tool-calls", "max-tokens")
+_MOST_REPLANS = 3
 
 
 class Requester:
     def __init__(self, host: Host, supervisor: Supervisor | None) -> None:
         self._host = host
         self._supervisor = supervisor
-        self._config = prompt.first_config(host.opening)
+        opening = host.opening
+        self._basis = ConfigBasis(opening.options, opening.envelope, opening.anchored)
+        self._config = prompt.first_config(self._basis)
 
     async def get_reply(self, boundary: Boundary) -> Reply:
         """Returns with the reply logged and its first calls started."""
         host, supervisor = self._host, self._supervisor
         first_try = True
         while True:
-            host.do(Do.PREPARE_REQUEST, seed=self._config, override=boundary.model)
-            facts = await host.ask(REQUEST_FACTS)
+            facts = await self._prepare(boundary)
             if supervisor:
                 supervisor.before_request()
-            while (reply := await self._try(facts, first_try, boundary)) is None:
-                facts = await host.ask(REQUEST_FACTS)
-            if boundary.model is None:  # a strategy's choice is for its own step only
-                self._config = prompt.next_config(facts.envelope)
+            reply = await self._try(facts, first_try, boundary)
             if supervisor:
                 supervisor.after_request(reply)
             if reply.failure is None:
@@ -37,10 +36,38 @@ class Requester:
                 host.do(Do.RAISE_FAILURE)  # ends the turn at the next await
             first_try = False
 
-    async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> Reply | None:
-        """None if the log moved while we decided, in which case nothing was logged or sent."""
+    async def _prepare(self, boundary: Boundary) -> RequestFacts:
         host = self._host
-        host.do(Do.HALT, If.FACTS_STALE)
+        host.do(Do.HALT_UNLESS_BASIS, basis=self._basis._asdict())
+        host.do(Do.PREPARE_REQUEST, seed=self._config, override=boundary.model)
+        if facts := await host.ask_unless_halted(REQUEST_FACTS):
+            return facts
+        basis = await host.ask(CONFIG_BASIS)  # a plugin has changed the options or the header
+        if not basis.anchored or basis.envelope != self._basis.envelope:
+            self._config = prompt.first_config(basis)
+        self._basis = basis
+        host.do(Do.PREPARE_REQUEST, seed=self._config, override=boundary.model)
+        return await host.ask(REQUEST_FACTS)
+
+    async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> Reply:
+        """Plans again if the log moves while we decide, but not for ever."""
+        host = self._host
+        for _ in range(_MOST_REPLANS):
+            host.do(Do.HALT, If.FACTS_STALE)
+            self._send(facts, first_try, boundary)
+            if reply := await host.ask_unless_halted(REPLY):
+                break
+            facts = await host.ask(REQUEST_FACTS)
+        else:
+            self._send(facts, first_try, boundary)
+            reply = await host.ask(REPLY)
+        self._basis = self._basis._replace(envelope=facts.envelope, anchored=True)
+        if boundary.model is None:  # a strategy's choice is for its own step only
+            self._config = prompt.next_config(facts.envelope)
+        return reply
+
+    def _send(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> None:
+        host = self._host
         for op, arguments in prompt.entries(facts, first_try, boundary.notices):
             host.do(op, **arguments)
         # The stock driver takes a stream that just ends for a normal stop; a supervisor does not.
@@ -49,4 +76,3 @@ class Requester:
         host.do(Do.OFFER_RETRY, If.FAILED)
         host.do(Do.LOG_REPLY, If.SUCCEEDED)
         start_calls(host)
-        return await host.ask_unless_halted(REPLY)

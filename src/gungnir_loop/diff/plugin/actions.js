@@ -1,7 +1,7 @@
 // The verbs of a scenario file. `scenario.schema.yaml` gives each one's argument.
 import { createUserMessage } from '@deepseek-ai/dsh-llm'
-import { buildForkSeed } from '@deepseek-ai/dsh-session'
-import { failure } from './events.js'
+import { appendPluginRecord, buildForkSeed } from '@deepseek-ai/dsh-session'
+import { CHATTER, failure } from './events.js'
 import { probeTool } from './probe.js'
 
 /**
@@ -87,6 +87,27 @@ const SURROUNDINGS = {
   context(play, moment, text) {
     const { systemPrompt } = play.agent(moment).ctx
     replace(play, 'context', () => systemPrompt.context({ name: 'scenario', order: 1, text }))
+  },
+  options: (play, moment, changes) => void Object.assign(play.agent(moment).options, changes),
+  log_header(play, moment, changes) {
+    const { session } = play.agent(moment)
+    const logged = session.requestHeader()
+    const header = { ...logged, config: { ...logged?.config, ...changes } }
+    session.append('request/header', { header, reason: logged ? 'change' : 'initial' })
+  },
+  keep_logging(play, moment) {
+    const { ctx, session } = play.agent(moment)
+    const text = () => (queueMicrotask(() => appendPluginRecord(session, CHATTER, {})), '')
+    replace(play, 'chatter', () => ctx.systemPrompt.context({ name: 'chatter', order: 2, text }))
+  },
+  fail_to_log(play, moment, refused) {
+    const { session } = play.agent(moment)
+    const { append } = Object.getPrototypeOf(session)
+    session.append = (/** @type {string} */ type, /** @type {unknown[]} */ ...rest) => {
+      if (type !== refused) return append.call(session, type, ...rest)
+      delete session.append
+      throw new PlannedFailure(`no room for ${type}`)
+    }
   },
   make_probes_exclusive(play) {
     play.probesOverlap = false

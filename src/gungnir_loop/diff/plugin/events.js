@@ -1,6 +1,9 @@
 // What a consumer can see of each event, as plain data.
 import { errorChain, isAgentLoopRequest } from '@deepseek-ai/dsh-llm'
 
+/** The records of `keep_logging`. They are compared in the log, and not as live events. */
+export const CHATTER = 'plugin:scenario/chatter'
+
 /**
  * @typedef {object} Sighting
  * @property {string} event
@@ -19,7 +22,7 @@ export function describe(event, args) {
   const [subject, detail] = args
   switch (event) {
     case 'session/event':
-      return describeLogged(subject, detail)
+      return detail.type === CHATTER ? undefined : describeLogged(subject, detail)
     case 'session/created':
     case 'session/disposed':
       return { event, session: subject.id, fields: {} }

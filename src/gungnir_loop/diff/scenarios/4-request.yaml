@@ -107,3 +107,47 @@
     - compaction/summary
     - request/header: {reason: series}
     - assistant/message: {turn: 2, step: 1}
+
+- name: options-change-before-the-first-request
+  claim: The agent's options count as they are when its first request is prepared, and no later
+  duties: [request]
+  model: [calls: [probe], say: Done]
+  when:
+    - {at: agent/pre-step, do: [options: {model: deepseek-v4-pro, maxTokens: 555}]}
+    - {at: probe/run, do: [options: {model: deepseek-flash, maxTokens: 444}]}
+  do: [create, ask: Go]
+  expect: [llm/stream: {model: deepseek-v4-pro, maxTokens: 555}, step/start: {step: 2}]
+
+- name: header-logged-by-a-plugin
+  claim: The next request starts from a header that a plugin logged, between steps or between tries
+  duties: [request]
+  model: [calls: [probe], status: 500, say: Done]
+  when:
+    - {at: probe/run, do: [log_header: {model: deepseek-v4-pro}]}
+    - {at: agent/request-error, do: [log_header: {temperature: 0.5}]}
+  do: [create, ask: Go]
+  expect:
+    - llm/stream: {model: deepseek-v4-pro}
+    - agent/request-error
+    - llm/stream: {model: deepseek-v4-pro}
+
+- name: header-logged-before-the-first-request
+  claim: A header that a plugin logs first lends the agent's own first request its effort alone
+  duties: [request]
+  model: [say: Done]
+  when:
+    - at: agent/pre-step
+      do:
+        - log_header:
+            {provider: deepseek-official, model: deepseek-flash, reasoningEffort: low, maxTokens: 9}
+  do: [create, ask: Go]
+  expect: [llm/stream: {reasoningEffort: low}]
+  never: [llm/stream: {maxTokens: 9}]
+
+- name: plugin-keeps-logging
+  claim: A plugin that logs something each time a request is planned does not hold the request up
+  duties: [request]
+  model: [calls: [probe], say: Done]
+  when: [{at: probe/run, do: [keep_logging]}]
+  do: [create, ask: Go]
+  expect: [step/start: {step: 2}, turn/end: {reason: {kind: completed}}]

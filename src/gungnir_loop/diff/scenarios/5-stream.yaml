@@ -132,3 +132,40 @@
   do: [create, ask: Go]
   expect: [request/header, turn/end: {reason: {error: {message: no stream}}}]
   never: [assistant/attempt]
+
+- name: error-finish-with-no-failure
+  claim: A stream that finishes as an error or aborted, with no details, does not complete the turn
+  duties: [stream]
+  when:
+    - {at: llm/stream, do: [stream: [{type: finish, reason: {kind: error}}]]}
+    - {at: llm/stream, nth: 2, do: [stream: [*open, *half, {type: finish, reason: {kind: aborted}}]]}
+  do: [create, ask: Go, ask: Again]
+  expect: [turn/end: {reason: {kind: error}}, turn/end: {turn: 2, reason: {kind: error}}]
+  never: [assistant/message]
+
+- name: broken-stream-cannot-be-logged
+  claim: When logging a broken stream fails too, the turn's error names both failures
+  duties: [stream]
+  when:
+    - at: llm/stream
+      do: [fail_to_log: assistant/attempt, stream: [*open, *half, throw: broken stream]]
+  do: [create, ask: Go]
+  expect:
+    - agent/assistant-stream: {frame: {outcome: {kind: abandoned}}}
+    - turn/end: {reason: {error: {contains: broken stream}}}
+
+- name: reply-cannot-be-logged
+  claim: A reply, a failed try or a cancelled reply that cannot be logged abandons its live stream
+  duties: [stream, cancellation]
+  model: [say: One, status: 500, {say: Half, fault: hang}]
+  when:
+    - {at: {agent/request: {turn: 1}}, do: [fail_to_log: assistant/message]}
+    - {at: {agent/request: {turn: 2}}, do: [fail_to_log: assistant/attempt]}
+    - at: {agent/assistant-stream: {frame: {chunk: {text: Half}}}}
+      do: [fail_to_log: assistant/message, cancel]
+  do: [create, ask: Go, ask: Again, ask: Once more]
+  expect:
+    - turn/end: {turn: 1, reason: {kind: error}}
+    - turn/end: {turn: 2, reason: {kind: error}}
+    - turn/end: {turn: 3}
+  never: [assistant/message, assistant/attempt]
