@@ -96,8 +96,43 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def less(self, other: "Usage") -> "Usage":
+        return attrs.evolve(
+            self,
+            steps=self.steps - other.steps,
+            input_tokens=self.input_tokens - other.input_tokens,
+            output_tokens=self.output_tokens - other.output_tokens,
+            cached_tokens=self.cached_tokens - other.cached_tokens,
+            seconds=round(self.seconds - other.seconds, 3),
+        )
+
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self) | {"tokens": self.tokens}
+
+
+@attrs.frozen(kw_only=True)
+class Attempt:
+    """One go at the task, in a session of its own, from the workspace as it was at the lock."""
+
+    number: int
+    session: str | None
+    model: str | None
+    outcome: Outcome | None = None
+    """None while it is unfinished."""
+    stop_condition: StopCondition | None = None
+    reason: str = ""
+    cause: Cause | None = None
+    answer: str = ""
+    checks: tuple[Verdict, ...] = ()
+    usage: Usage = Usage()
+    snapshot: str | None = None
+    """The workspace as it left it."""
+    kept: bool = False
+    """Its work is what the workspace holds."""
+
+    def to_json(self) -> dict[str, Any]:
+        checks = [verdict.to_json() for verdict in self.checks]
+        return attrs.asdict(self, recurse=False) | {"checks": checks, "usage": self.usage.to_json()}
 
 
 @attrs.frozen(kw_only=True)
@@ -110,11 +145,15 @@ class RunResult:
     checks: tuple[Verdict, ...] = ()
     usage: Usage = Usage()
     warnings: tuple[str, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
 
     def to_json(self) -> dict[str, Any]:
-        checks = [verdict.to_json() for verdict in self.checks]
-        return attrs.asdict(self, recurse=False) | {"checks": checks, "usage": self.usage.to_json()}
+        return attrs.asdict(self, recurse=False) | {
+            "checks": [verdict.to_json() for verdict in self.checks],
+            "usage": self.usage.to_json(),
+            "attempts": [attempt.to_json() for attempt in self.attempts],
+        }

@@ -16,7 +16,7 @@ SEARCHES = [call("glob", pattern=f"*{n}*") for n in range(30)]
 
 def chatty(command, number):
     (made,) = bash(command, description=f"Try number {number}").calls
-    return Reply(text=f"HostRun {number} will surely work.", calls=(made,))
+    return Reply(text=f"Attempt {number} will surely work.", calls=(made,))
 
 
 def test_an_endless_search_ends_at_the_step_limit(case):

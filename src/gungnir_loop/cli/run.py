@@ -1,6 +1,7 @@
 """`gungnir run`."""
 
 import json
+import math
 import shlex
 import sys
 from pathlib import Path
@@ -8,17 +9,24 @@ from typing import Any
 
 import click
 
-from gungnir_loop.cli.progress import coloured, show_progress, usage_line
-from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
+from gungnir_loop.cli.contract_options import (
+    PROOF,
+    JudgingCommand,
+    contract_options,
+    take_contract_options,
+)
+from gungnir_loop.cli.progress import coloured, say, show_progress, stop_timer, usage_line
+from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
-from gungnir_loop.report.junit import begin_junit, finish_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition
-from gungnir_loop.runner.api import prepare
+from gungnir_loop.runner.api import task_run_for
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import HostRun
+from gungnir_loop.runner.task_run import TaskRun
 from gungnir_loop.text import printable
 
+MAX_TASK_BYTES = 4 << 20
 _COUNT = click.IntRange(min=1)
+_ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 _SERVER_HINTS = {
     "TRANSPORT": "Is a server running at {url}?",
     "PI_AI_ERROR: 404": "Does the server have that model, and is {url} its API? Most end in /v1.",
@@ -26,102 +34,98 @@ _SERVER_HINTS = {
 }
 
 
-class _Run(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, [*args])
-        except click.UsageError:
-            # A CI system would publish the file of the run before.
-            only_junit = click.Command(None, params=[click.Option(["--junit"], type=FILE)])
-            lenient = only_junit.make_context(
-                None, args, resilient_parsing=True, ignore_unknown_options=True
-            )
-            if isinstance(junit := lenient.params.get("junit"), Path):
-                begin_junit(junit)
-            raise
-
-
-@click.command(cls=_Run, short_help="Run one task in the current folder.")
+@click.command(
+    cls=JudgingCommand,
+    short_help="Run one task in the current folder.",
+    groups={
+        "What must hold": PROOF,
+        "Limits": ("max_steps", "max_tokens", "max_time", "attempts"),
+        "Model": ("model", "then", "base_url"),
+        "Host and sandbox": ("resume", "writable", "patches"),
+        "Output": (),
+    },
+    epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"',
+)
 @click.argument("task", required=False)
-@click.option(
-    "--check",
-    "checks",
-    metavar="CMD",
-    multiple=True,
-    help="A command that must exit 0. Repeatable.",
-)
-@click.option(
-    "--protect", metavar="GLOB", multiple=True, help="Paths that must not change. Repeatable."
-)
-@click.option("--contract", type=FILE, help="A contract file. The other options add to it.")
+@contract_options
 @click.option("--max-steps", metavar="N", type=_COUNT, help="Model requests in all (500).")
 @click.option("--max-tokens", metavar="N", type=_COUNT, help="Input and output tokens in all.")
 @click.option("--max-time", metavar="10m", help="Running time in all.")
-@click.option("--resume", metavar="ID", help="Go on with this session, under its locked contract.")
-@click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
+@click.option("--attempts", metavar="N", type=_COUNT, help="Tries from a clean start (1).")
+@click.option("--resume", metavar="ID", help="Go on with this run, under its locked contract.")
 @model_options
 def run(
-    task: str | None,
-    checks: tuple[str, ...],
-    protect: tuple[str, ...],
-    contract: Path | None,
-    resume: str | None,
-    junit: Path | None,
-    as_json: bool,
-    **options: Any,
+    task: str | None, resume: str | None, junit: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Run TASK in the current folder; `-` reads it from standard input.
 
     Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
-    130 or 143 (cancelled).
+    or 128 plus the number of the signal that cancelled it.
     """
     if junit is not None:
+        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+
         begin_junit(junit)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
+    demands = take_contract_options(options, limits=limits | {"attempts": options.pop("attempts")})
     task = _read_task() if task == "-" else task
-    connection = Connection(**options)
-    attempt = prepare(task, checks, protect, contract, limits, resume, connection, Path.cwd())
-    attempt.listener = show_progress
-    with cancelling_on_signals(attempt.cancel) as signals:
-        result = attempt.run()
-
-    succeeded = result.stop_condition is StopCondition.PASS
-    if as_json:
-        click.echo(json.dumps(result.to_json()))
-    elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN):
-        click.echo(printable(result.answer))
-    spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
-    click.echo(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}", err=True)
-    for failure, hint in _SERVER_HINTS.items():
-        if connection.base_url and result.reason.startswith(failure):
-            click.echo(printable(hint.format(url=connection.base_url)), err=True)
-    if result.session and not succeeded:
-        click.echo(f"To go on: {_resume_command(attempt, result)}", err=True)
+    task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
+    task_run.listener = show_progress
+    try:
+        with cancelling_on_signals(task_run.cancel) as signals:
+            result = task_run.run()
+    finally:
+        stop_timer()
     if junit is not None:
         finish_junit(junit, result)
+    _show_ending(task_run, result, as_json)
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
 
 
 def _read_task() -> str:
+    given = sys.stdin.buffer.read(MAX_TASK_BYTES + 1)
+    if len(given) > MAX_TASK_BYTES:
+        limit = f"{MAX_TASK_BYTES >> 20} MiB"
+        raise UsageError(f"the task on standard input is over the limit of {limit}")
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
+        return given.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(f"the task on standard input is not UTF-8 (byte {error.start})") from error
 
 
-def _resume_command(attempt: HostRun, result: RunResult) -> str:
-    connection = attempt.connection
+def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
+    succeeded = result.stop_condition is StopCondition.PASS
+    if as_json:
+        say(json.dumps(result.to_json()), err=False)
+    elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN):
+        say(printable(result.answer), err=False)
+    spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
+    say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
+    for failure, hint in _SERVER_HINTS.items():
+        if (url := task_run.connection.base_url) and result.reason.startswith(failure):
+            say(printable(hint.format(url=url)))
+    if result.session and not succeeded:
+        say(f"To go on: {_resume_command(task_run, result)}")
+
+
+def _resume_command(task_run: TaskRun, result: RunResult) -> str:
+    connection = task_run.connection
     words = ["gungnir", "run", "--resume", str(result.session)]
     words += ["--base-url", connection.base_url] if connection.base_url else []
     words += ["--model", connection.model] if connection.model else []
     words += [word for patch in connection.patches for word in ("--patch", str(patch))]
-    if (limits := attempt.limits) is not None:
+    if (limits := task_run.limits) is not None:
         usage = result.usage
         if usage.steps >= limits.steps:
             words += ["--max-steps", str(2 * usage.steps)]
         if limits.tokens and usage.tokens >= limits.tokens:
             words += ["--max-tokens", str(2 * usage.tokens)]
         if limits.time and usage.seconds >= limits.time:
-            words += ["--max-time", f"{int(2 * usage.seconds) + 1}s"]
+            words += ["--max-time", round_duration(max(2 * limits.time, usage.seconds + 1))]
     return printable(shlex.join(words))
+
+
+def round_duration(at_least: float) -> str:
+    minutes = next((each for each in _ROUND_MINUTES if 60 * each >= at_least), None)
+    return f"{minutes}m" if minutes else f"{math.ceil(at_least / 3600)}h"

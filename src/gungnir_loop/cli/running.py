@@ -16,6 +16,12 @@ def model_options(command: Command) -> Command:
     options = [
         click.option("--model", metavar="NAME", help="The model to ask."),
         click.option(
+            "--then",
+            metavar="MODEL",
+            multiple=True,
+            help="The model of the next attempt, if one fails. Repeatable.",
+        ),
+        click.option(
             "--base-url",
             metavar="URL",
             help="An OpenAI-compatible server. Its key, if any, is GUNGNIR_API_KEY.",

@@ -1,16 +1,33 @@
 """Finding recorded runs."""
 
+import time
 from collections.abc import Sequence
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.run_state import RunEvent
-from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.store import Event, Ledger
+
+PART_OF_RUN = "gungnir/part-of-run"
+"""The one event in the stream of a run's later session, which records into the run's own."""
+
+
+def run_of(ledger: Ledger, session: str) -> str:
+    """The id of the run that this session belongs to: that of its first session."""
+    first = next(ledger.read(session), None)
+    return first.data["run"] if first and first.type == PART_OF_RUN else session
+
+
+def join_run(ledger: Ledger, session: str, run: str) -> None:
+    if not ledger.has(session):
+        ledger.append(session, 0, Event(PART_OF_RUN, {"run": run}, time.time()))
 
 
 def find_run(ledger: Ledger, wanted: str | None) -> str:
     """The session that `wanted` names, or else the newest."""
     sessions = ledger.streams(RunEvent.LOCKED)
     session = next(iter(sessions), None) if wanted is None else named_by(wanted, sessions)
+    if session is None and wanted and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
+        session = run_of(ledger, later)
     if session is None:
         which = "" if wanted is None else f" {wanted!r}"
         raise UsageError(f"{ledger.path} has no run{which}; gungnir status lists the runs")

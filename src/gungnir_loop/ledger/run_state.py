@@ -1,6 +1,7 @@
 """All that is known of a run, as a strict fold of its stream in the ledger. Pure."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.lock import Lock
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Cause, Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.results import Attempt, Cause, Outcome, StopCondition, Usage, Verdict
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
 from gungnir_loop.stored import from_stored
 
@@ -37,11 +38,17 @@ class RunEvent(StrEnum):
     VERDICTS = "gungnir/verdicts"
     WARNING = "gungnir/warning"
     ENDED = "gungnir/ended"
+    SESSION = "gungnir/session"
+    SNAPSHOT = "gungnir/snapshot"
+    USER_EDITS = "gungnir/user-edits"
+    ATTEMPT = "gungnir/attempt"
+    RESTORED = "gungnir/restored"
 
 
 class Notice(StrEnum):
     REFUSAL = "refusal"
     REVIEW = "review"
+    QUESTION = "question"
     BLANK = "blank"
     JOB = "job"
     STALL = "stall"
@@ -97,6 +104,52 @@ class RunState(NamedTuple):
     streaks: Mapping[str, Streak] = {}
     end: End | None = None
     warnings: tuple[str, ...] = ()
+    counted_refusals: int = 0
+    """Those that count toward the limit, which one that follows progress does not."""
+    fewest_failures: tuple[int, int] | None = None
+    """At any refusal of this attempt: checks, then tests."""
+    questioned: frozenset[str] = frozenset()
+    """The open checks that the model has been told of."""
+    snapshot: str | None = None
+    """The workspace at the latest claim or end."""
+    snapshot_is_final: bool = False
+    """No turn has run since."""
+    attempt: int = 1
+    """The number of the one whose work is in the workspace, which the fields above describe."""
+    session: str | None = None
+    """That attempt's; None until it has begun."""
+    model: str | None = None
+    then: tuple[str, ...] = ()
+    """The models of the second and later attempts."""
+    shelved: Mapping[int, Attempt] = {}
+    """By number: each attempt that has been left, as it was then."""
+    restoring_from: str | None = None
+    """The snapshot that the workspace is yet to be brought from, to this attempt's."""
+    user_edits: frozenset[str] = frozenset()
+    """Paths that changed while the model had no tool running."""
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        others = [each for number, each in self.shelved.items() if number != self.attempt]
+        usage = functools.reduce(Usage.less, [each.usage for each in others], self.usage)
+        current = self.shelved.get(self.attempt) or Attempt(
+            number=self.attempt,
+            session=self.session,
+            model=self.model,
+            **(self.end._asdict() if self.end else {}),
+            cause=self.end.cause if self.end else None,
+            answer=self.answer,
+            checks=self.verdicts,
+            usage=usage,
+            snapshot=self.snapshot,
+        )
+        everyone = [*others, attrs.evolve(current, kept=True)]
+        return tuple(sorted(everyone, key=lambda each: each.number))
+
+    @property
+    def has_progressed(self) -> bool:
+        """The latest verdicts have fewer failures than those of any refusal before them."""
+        return self.fewest_failures is not None and failures(self.verdicts) < self.fewest_failures
 
     @property
     def seal(self) -> Lock | None:
@@ -112,8 +165,14 @@ class RunState(NamedTuple):
         return self.streaks.get(agent, Streak())
 
 
+def failures(verdicts: Sequence[Verdict]) -> tuple[int, int]:
+    """The checks that stand in the way, and the tests within them."""
+    failing = [each for each in verdicts if each.status in (Status.FAIL, Status.INCONCLUSIVE)]
+    return len(failing), sum(each.failures for each in failing)
+
+
 def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
-    return Stream(ledger, session, fold, RunState()).catch_up()
+    return Stream(ledger, session, fold, RunState(session=session)).catch_up()
 
 
 def fold(state: RunState, event: Event) -> RunState:
@@ -133,7 +192,15 @@ def fold(state: RunState, event: Event) -> RunState:
 def _afresh(state: RunState) -> RunState:
     """A new attempt has its refusals and notices again. Steps, tokens and time never return."""
     return state._replace(
-        refusals=0, idle_since_refusal=False, reviewing=False, reviewed=False, blanks=0, streaks={}
+        refusals=0,
+        counted_refusals=0,
+        fewest_failures=None,
+        questioned=frozenset(),
+        idle_since_refusal=False,
+        reviewing=False,
+        reviewed=False,
+        blanks=0,
+        streaks={},
     )
 
 
@@ -147,6 +214,9 @@ def _locked(state: RunState, data: Any) -> RunState:
         judged=False,
         verdicts=(),
         outputs=frozenset(data.get("outputs", ())),
+        then=tuple(data.get("then", state.then)),
+        snapshot=None,
+        snapshot_is_final=False,
         end=None,
     )
 
@@ -164,7 +234,10 @@ def _measured(state: RunState, data: Any) -> RunState:
 def _limits(state: RunState, data: Any) -> RunState:
     limits = attrs.evolve(state.terms.limits, **data["limits"])
     lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running") if key in data}
-    return state._replace(contract=attrs.evolve(state.terms, limits=limits, **lists))
+    return state._replace(
+        contract=attrs.evolve(state.terms, limits=limits, **lists),
+        then=tuple(data.get("then", state.then)),
+    )
 
 
 def _turn(state: RunState, data: Any) -> RunState:
@@ -173,7 +246,14 @@ def _turn(state: RunState, data: Any) -> RunState:
     if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
         state = _afresh(state)
     return state._replace(
-        position=(data["turn"], 0), switches=0, claim=None, judged=False, reviewing=False, end=None
+        position=(data["turn"], 0),
+        switches=0,
+        claim=None,
+        judged=False,
+        reviewing=False,
+        end=None,
+        snapshot_is_final=False,
+        shelved={number: each for number, each in state.shelved.items() if number != state.attempt},
     )
 
 
@@ -193,7 +273,7 @@ def _transition(state: RunState, data: Any) -> RunState:
     return state._replace(mode=Mode(data["to"]), switches=switches)
 
 
-def _snapshot(state: RunState, data: Any) -> RunState:
+def _mode_held(state: RunState, data: Any) -> RunState:
     require(state.mode is not None, "no transition came before it")
     require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
     return _moved(state, data)
@@ -245,8 +325,17 @@ def _notice(state: RunState, data: Any) -> RunState:
     match Notice(data["kind"]):
         case Notice.REFUSAL:
             require(state.judged, "no claim was judged")
-            refusals = state.refusals + 1
-            return state._replace(refusals=refusals, idle_since_refusal=True, claim=None)
+            failing = failures(state.verdicts)
+            return state._replace(
+                refusals=state.refusals + 1,
+                counted_refusals=state.counted_refusals + (not state.has_progressed),
+                fewest_failures=min(failing, state.fewest_failures or failing),
+                idle_since_refusal=True,
+                claim=None,
+            )
+        case Notice.QUESTION:
+            asked = {verdict.name for verdict in state.verdicts if verdict.question}
+            return state._replace(questioned=state.questioned | asked, claim=None)
         case Notice.REVIEW:
             return state._replace(reviewing=True, reviewed=True, claim=None)
         case Notice.BLANK:
@@ -275,7 +364,12 @@ def _verdicts(state: RunState, data: Any) -> RunState:
     require(state.claim is not None and not state.judged, "no claim awaits them")
     verdicts = from_stored(data["verdicts"], tuple[Verdict, ...])
     state = _with_outputs(state, data)
-    return state._replace(judged=True, verdicts=verdicts, earlier_verdicts=state.verdicts)
+    return state._replace(
+        judged=True,
+        verdicts=verdicts,
+        earlier_verdicts=state.verdicts,
+        snapshot=data.get("snapshot") or state.snapshot,
+    )
 
 
 def _ended(state: RunState, data: Any) -> RunState:
@@ -295,13 +389,66 @@ def _cause(data: Any) -> Cause | None:
     return Cause.QUIET if data["reason"].startswith(_QUIET_IN_FORMAT_1) else None
 
 
+def _session(state: RunState, data: Any) -> RunState:
+    """Each session numbers its own turns."""
+    position = state.position if data["session"] == state.session else (0, 0)
+    return state._replace(session=data["session"], model=data["model"], position=position)
+
+
+def _final_snapshot(state: RunState, data: Any) -> RunState:
+    return state._replace(snapshot=data["snapshot"], snapshot_is_final=True)
+
+
+def _user_edits(state: RunState, data: Any) -> RunState:
+    return state._replace(user_edits=state.user_edits.union(data["paths"]))
+
+
+def _attempt(state: RunState, data: Any) -> RunState:
+    """Leaves this attempt for a new one, or for an earlier one that is taken up as it was left."""
+    number = data["number"]
+    require(state.end is not None and state.snapshot_is_final, "the last attempt is not saved")
+    require(state.restoring_from is None, "the last restore is unfinished")
+    shelved = {each.number: attrs.evolve(each, kept=False) for each in state.attempts}
+    require(number != state.attempt and 0 < number <= len(shelved) + 1, "it has no such number")
+    assert state.lock is not None
+    taken = shelved.get(number) or Attempt(
+        number=number, session=None, model=data["model"], snapshot=state.lock.snapshot
+    )
+    end = None
+    if taken.outcome and taken.stop_condition:
+        end = End(taken.outcome, taken.stop_condition, taken.reason).because(taken.cause)
+    return _afresh(state)._replace(
+        attempt=number,
+        shelved=shelved,
+        session=taken.session,
+        model=taken.model,
+        answer=taken.answer,
+        verdicts=taken.checks,
+        earlier_verdicts=(),
+        snapshot=taken.snapshot,
+        restoring_from=state.snapshot,
+        end=end,
+        mode=None,
+        position=(0, 0),
+        claim=None,
+        judged=False,
+        idle_rounds=0,
+        reported_jobs=frozenset(),
+    )
+
+
+def _restored(state: RunState, data: Any) -> RunState:
+    require(state.restoring_from is not None, "nothing was to be restored")
+    return state._replace(restoring_from=None, snapshot=data["snapshot"])
+
+
 _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     RunEvent.LOCKED: _locked,
     RunEvent.MEASURED: _measured,
     RunEvent.LIMITS: _limits,
     RunEvent.TURN: _turn,
     RunEvent.TRANSITION: _transition,
-    RunEvent.STATE: _snapshot,
+    RunEvent.STATE: _mode_held,
     RunEvent.REQUEST: _request,
     RunEvent.REPLY: _reply,
     RunEvent.CALLS: _calls,
@@ -312,4 +459,9 @@ _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     RunEvent.VERDICTS: _verdicts,
     RunEvent.WARNING: _warning,
     RunEvent.ENDED: _ended,
+    RunEvent.SESSION: _session,
+    RunEvent.SNAPSHOT: _final_snapshot,
+    RunEvent.USER_EDITS: _user_edits,
+    RunEvent.ATTEMPT: _attempt,
+    RunEvent.RESTORED: _restored,
 }

@@ -1,6 +1,7 @@
 """Append-only streams of events in SQLite, shared by all the host processes of a home."""
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,8 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gungnir_loop.errors import GungnirError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds types of event and fields, so format 1 is read as it is."""
 _BUSY_SECONDS = 10
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -63,6 +65,7 @@ class Ledger:
     def __init__(self, home: Path) -> None:
         self.path = home / "gungnir" / "ledger.sqlite"
         self._connection: sqlite3.Connection | None = None
+        self._version = FORMAT_VERSION
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +94,11 @@ class Ledger:
         """Fails if another writer took `seq` first. Use `Stream`, which folds before it stores."""
         row = (stream, seq, event.time, event.type, json.dumps(event.data, separators=(",", ":")))
         with self._explained():
-            self._connect().execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
+            connection = self._connect()
+            if self._version < FORMAT_VERSION:
+                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                self._version = FORMAT_VERSION
+            connection.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
 
     def _select(self, query: str, *parameters: object) -> Iterator[Any]:
         if self._connection is not None or self.path.exists():
@@ -108,17 +115,27 @@ class Ledger:
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self._address(), uri=True, timeout=_BUSY_SECONDS, isolation_level=None
+            )
             try:
-                _prepare(connection)
+                self._version = _prepare(connection)
             except BaseException:
                 connection.close()
                 raise
             self._connection = connection
         return self._connection
 
+    def _address(self) -> str:
+        """Even to read, SQLite makes files beside the ledger, unless it is told that none can."""
+        address = self.path.absolute().as_uri()
+        if os.access(self.path.parent, os.W_OK) or Path(f"{self.path}-wal").exists():
+            return address
+        return f"{address}?immutable=1"
 
-def _prepare(connection: sqlite3.Connection) -> None:
+
+def _prepare(connection: sqlite3.Connection) -> int:
+    """Gives the ledger's format."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise ValueError(f"it has format {version}, from a later release; upgrade dsh-gungnir-loop")
@@ -128,6 +145,7 @@ def _prepare(connection: sqlite3.Connection) -> None:
     # No sync for each event: a kill loses nothing, a power cut only the last few.
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA cache_size = -128")  # KiB; appended pages are not read again
+    return int(version or FORMAT_VERSION)
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:
@@ -160,6 +178,9 @@ class Stream(Generic[State]):
             self.state = self._fold(self.state, event)
             self.length += 1
         return self
+
+    def events(self) -> Iterator[Event]:
+        return self._ledger.read(self.name)
 
     def append(self, event_type: str, data: Mapping[str, Any]) -> None:
         event = Event(event_type, data, time.time())

@@ -23,7 +23,8 @@ from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import HostRun, Listener
+from gungnir_loop.runner.host_run import Listener
+from gungnir_loop.runner.task_run import TaskRun
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, one_line
 
@@ -35,7 +36,7 @@ class Runner:
     listener: Listener = lambda _: None
     """Hears each session, and a `stage` event before it."""
     cancelled: bool = attrs.field(default=False, init=False)
-    _attempt: HostRun | None = attrs.field(default=None, init=False)
+    _attempt: TaskRun | None = attrs.field(default=None, init=False)
     _logs: set[str] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -170,7 +171,7 @@ class Runner:
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
 
     def _session(self, task: str, order: GivenContract, listener: Listener) -> RunResult:
-        self._attempt = HostRun(
+        self._attempt = TaskRun(
             task=task,
             order=order,
             workspace=self.opened.folder.workspace,

@@ -1,6 +1,5 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
@@ -9,7 +8,7 @@ from gungnir_loop.checks import Status
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate import feedback
+from gungnir_loop.gate import feedback, reasons
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState
@@ -17,7 +16,7 @@ from gungnir_loop.prove.host_executor import executor_for
 from gungnir_loop.prove.run import Run, unproven
 from gungnir_loop.results import Cause, Outcome, StopCondition, Verdict
 from gungnir_loop.stored import to_stored
-from gungnir_loop.text import counted, one_line
+from gungnir_loop.text import counted
 
 
 class Objection(NamedTuple):
@@ -93,39 +92,34 @@ def decide(state: RunState) -> End | Objection:
     if not state.terms.verdict_names:
         return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
     failed, undecided, open_ = (
-        [verdict for verdict in state.verdicts if verdict.status is status]
+        reasons.having(status, state.verdicts)
         for status in (Status.FAIL, Status.INCONCLUSIVE, Status.OPEN)
     )
-    if failed and all(verdict.kind == "answer" for verdict in failed):
+    if failed:
+        return _after_failure(state, failed)
+    if undecided:
+        reason = f"inconclusive: {reasons.listed(undecided)}"
+        return unproven(StopCondition.BLOCKED, reason, Cause.INCONCLUSIVE)
+    if any(each.question and each.name not in state.questioned for each in open_):
+        return Objection(Notice.QUESTION, feedback.question(open_))
+    if open_:
+        return unproven(StopCondition.BLOCKED, reasons.why_open(open_), Cause.OPEN)
+    at_lock = state.lock.snapshot if state.lock else None
+    nothing_changed = at_lock is not None and at_lock == state.snapshot
+    reason = reasons.why_proven(state.verdicts, nothing_changed)
+    return End(Outcome.PROVEN, StopCondition.PASS, reason)
+
+
+def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
+    failing = reasons.listed(failed)
+    if all(verdict.kind == "answer" for verdict in failed):
         if not state.reviewed:
             return Objection(Notice.REVIEW, feedback.review(failed))
-        return unproven(
-            StopCondition.BLOCKED, f"the answer's format is still wrong: {listed(failed)}"
-        )
-    if failed:
-        if state.idle_since_refusal:
-            reason = f"the model did nothing after a refusal; still failing: {listed(failed)}"
-            return unproven(StopCondition.BLOCKED, reason, Cause.GAVE_UP)
-        if state.refusals >= state.terms.limits.refusals:
-            reason = f"still failing after {counted(state.refusals, 'refusal')}: {listed(failed)}"
-            return unproven(StopCondition.REPLAN, reason, Cause.REFUSALS)
-        return Objection(Notice.REFUSAL, feedback.refusal(failed, state.earlier_verdicts))
-    if undecided:
-        return unproven(
-            StopCondition.BLOCKED, f"inconclusive: {listed(undecided)}", Cause.INCONCLUSIVE
-        )
-    if open_:
-        names = "; ".join(verdict.name for verdict in open_)
-        return unproven(StopCondition.BLOCKED, f"open for a person to judge: {names}", Cause.OPEN)
-    return End(
-        Outcome.PROVEN, StopCondition.PASS, f"{counted(len(state.verdicts), 'check')} passed"
-    )
-
-
-def listed(verdicts: Sequence[Verdict]) -> str:
-    def described(verdict: Verdict) -> str:
-        blocked = verdict.status is Status.INCONCLUSIVE and verdict.output.strip()
-        cause = f": {feedback.telling_part(verdict.output, 240)}" if blocked else ""
-        return f"{one_line(verdict.name, 80)} ({one_line(verdict.summary + cause, 400)})"
-
-    return one_line("; ".join(map(described, verdicts)), 1500)
+        return unproven(StopCondition.BLOCKED, f"the answer's format is still wrong: {failing}")
+    if state.idle_since_refusal:
+        reason = f"the model did nothing after a refusal; still failing: {failing}"
+        return unproven(StopCondition.BLOCKED, reason, Cause.GAVE_UP)
+    if state.counted_refusals >= state.terms.limits.refusals and not state.has_progressed:
+        reason = f"still failing after {counted(state.refusals, 'refusal')}: {failing}"
+        return unproven(StopCondition.REPLAN, reason, Cause.REFUSALS)
+    return Objection(Notice.REFUSAL, feedback.refusal(failed, state.earlier_verdicts))

@@ -12,8 +12,13 @@ from gungnir_loop.gate.contract.file import parse_contract
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.tables import read_toml
 from gungnir_loop.gate.lock import Lock
+from gungnir_loop.stored import from_stored, stored, to_stored
 
 
+@stored(
+    "contract file flag_limits file_limits flag_demands task lock outputs verify_only measure_only "
+    "run model then warnings seconds"
+)
 @attrs.frozen(kw_only=True)
 class GivenContract:
     contract: Contract = attrs.field(factory=Contract)
@@ -24,7 +29,7 @@ class GivenContract:
     file_limits: Mapping[str, Any] = attrs.field(factory=dict)
     """Those that its file spells out."""
     flag_demands: Sequence[str] = ()
-    """The commands and protected paths given as arguments."""
+    """`demands_of` the arguments."""
     task: str = ""
     lock: Lock | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
@@ -34,6 +39,15 @@ class GivenContract:
     """Run the gate and end, with no request."""
     measure_only: bool = False
     """Take the checks' baselines and end, with no request."""
+    run: str | None = None
+    """The run that a new session is to be part of."""
+    model: str | None = None
+    then: Sequence[str] = ()
+    """The models of later attempts."""
+    warnings: Sequence[str] = ()
+    """From the baselines that were taken while the host booted."""
+    seconds: float = 0
+    """How long those kept the task waiting."""
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:
@@ -44,12 +58,10 @@ class GivenContract:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        data = json.loads(path.read_bytes())
-        lock = Lock(*data["lock"]) if data["lock"] else None
-        return cls(**data | {"contract": Contract.from_json(data["contract"]), "lock": lock})
+        return from_stored(json.loads(path.read_bytes()), cls)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(attrs.asdict(self)), encoding="utf-8")
+        path.write_text(json.dumps(to_stored(self)), encoding="utf-8")
 
     def replaces(self, locked: Contract | None) -> bool:
         """A lock gives way only if it demands nothing."""
@@ -59,9 +71,8 @@ class GivenContract:
         """The user demands what is not locked. A file that a model can edit is no user."""
         if self.replaces(locked):
             return False
-        held = {*locked.protect, *(check.settings.get("run") for check in locked.checks)}
         if self.file is None or self.model_can_edit(workspace):
-            return not held.issuperset(self.flag_demands)
+            return not demands_of(locked).issuperset(self.flag_demands)
         return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)
 
     def model_can_edit(self, workspace: Path) -> bool:
@@ -90,3 +101,10 @@ class GivenContract:
             and (mine.poll, mine.allow_running) == (contract.poll, contract.allow_running)
             and all(getattr(contract.limits, key) == value for key, value in limits.items())
         )
+
+
+def demands_of(contract: Contract) -> set[str]:
+    """Its checks and protected paths, each as a text that can be compared."""
+    checks = (json.dumps([each.kind, each.settings], sort_keys=True) for each in contract.checks)
+    commands = (each.settings["run"] for each in contract.checks if each.kind == "run")
+    return {*contract.protect, *commands, *checks}

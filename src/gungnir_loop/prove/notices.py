@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from gungnir_loop.gate.feedback import SENDER
+from gungnir_loop.checks import Status
+from gungnir_loop.gate.feedback import SENDER, telling_part
 from gungnir_loop.ledger.streaks import Cycle
-from gungnir_loop.text import one_line
+from gungnir_loop.results import Attempt
+from gungnir_loop.text import counted, one_line
 
 BLANK = f"{SENDER} Your reply had no visible text. Carry on, or give your final answer."
+MAX_CHARS_ON_ATTEMPTS = 950
 
 
 def jobs_still_running(jobs: Sequence[tuple[str, str]]) -> str:
@@ -26,6 +29,21 @@ def stall(cycle: Cycle) -> str:
 def repeated(cycle: Cycle) -> str:
     calls = "call" if cycle.period == 1 else f"{cycle.period} calls"
     return f"the same {calls} {cycle.rounds} times"
+
+
+def earlier_attempts(attempts: Sequence[Attempt]) -> str:
+    """Facts alone, the newest first. A model's own account would lead the next one the same way."""
+    lines = [
+        f"{counted(len(attempts), 'earlier attempt')} at this task failed, and the changes were "
+        "taken back. Take a fresh look."
+    ]
+    for attempt in reversed(attempts):
+        failed = [verdict for verdict in attempt.checks if verdict.status is Status.FAIL]
+        facts = "; ".join(f"{verdict.name}: {verdict.summary}" for verdict in failed)
+        lines.append(f"Attempt {attempt.number}: {one_line(facts or attempt.reason, 300)}")
+        if failed and attempt is attempts[-1]:
+            lines.append(telling_part(failed[0].output, 300))
+    return "\n".join(filter(None, lines))[:MAX_CHARS_ON_ATTEMPTS]
 
 
 def stopped(reason: str) -> str:

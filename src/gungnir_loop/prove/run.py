@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -105,12 +105,12 @@ class Run:
         except Rejected as error:
             warn(str(error))
 
-    def warn(self, *texts: str) -> None:
+    def warn(self, *texts: str, show: Callable[[str], None] = warn) -> None:
         """Tell the user each of these once, and keep it for the result."""
         for text in texts:
             if text not in self.state.warnings:
                 self.record(RunEvent.WARNING, text=text)
-                warn(text)
+                show(text)
 
     async def lock(self, order: GivenContract, root: Path) -> None:
         contract, lock = order.contract, order.lock
@@ -118,10 +118,7 @@ class Run:
             lock = await to_thread.run_sync(
                 take_lock, contract, root, self.home, abandon_on_cancel=True
             )
-        for warning in lock_warnings(contract, lock, root) if lock else ():
-            warn(warning)
-        for warning in variable_warnings(contract, os.environ):
-            _warn_once(warning)
+        self._clock_zero -= order.seconds
         self.record(
             RunEvent.LOCKED,
             contract=contract.to_json(),
@@ -129,8 +126,19 @@ class Run:
             seal=to_stored(lock) if lock else None,
             task=order.task,
             outputs=list(order.outputs),
+            then=list(order.then),
         )
         self._workspace = None
+        if lock is not None and contract.verdict_names:
+            self.warn(*lock_warnings(contract, lock, root))
+        self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
+        if self._speaks and contract.limits.attempts > 1:
+            self.warn("only gungnir run makes further attempts; this session is the only one")
+        self.warn(*order.warnings)
+
+    def join(self, session: str, model: str | None) -> None:
+        if (session, model) != (self.state.session, self.state.model):
+            self.record(RunEvent.SESSION, session=session, model=model)
 
     async def take(self, order: GivenContract, root: Path) -> None:
         """Lock `order`, or on resume take from it only the guards' settings."""
@@ -139,10 +147,11 @@ class Run:
             await self.lock(order, root)
             return
         guarded = order.with_new_guards(locked, root)
+        then = tuple(order.then) or self.state.then
         if order.replaces(locked):
             contract = attrs.evolve(order.contract, limits=guarded.limits)
-            await self.lock(attrs.evolve(order, contract=contract), root)
-        elif guarded != locked:
+            await self.lock(attrs.evolve(order, contract=contract, then=then), root)
+        elif guarded != locked or then != self.state.then:
             limits = to_stored(guarded.limits) | {
                 "outage": guarded.limits.outage,
                 "attempts": guarded.limits.attempts,
@@ -152,9 +161,11 @@ class Run:
                 limits=limits,
                 poll=guarded.poll,
                 allow_running=guarded.allow_running,
+                then=then,
             )
         if order.file_is_overruled_by(self.state.terms):
-            warn(f"{order.file} differs from this session's locked contract, which stays in force")
+            differs = "differs from this session's locked contract, which stays in force"
+            self.warn(f"{order.file} {differs}")
 
     def limit_reached(self) -> End | None:
         limits, usage = self.state.terms.limits, self.state.usage

@@ -9,6 +9,7 @@ from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate import feedback
+from gungnir_loop.ledger.history import join_run, run_of
 from gungnir_loop.ledger.run_state import RunState, fold
 from gungnir_loop.ledger.store import Ledger, LedgerError, Stream
 from gungnir_loop.prove.given_contract import GivenContract
@@ -25,13 +26,16 @@ class Prove:
         self._ledger = ledger
         self._runs: dict[str, Run] = {}
         # Read once, before any model runs, since the file may lie in the workspace.
-        self._order: GivenContract | None = None
-        if setup.order_file is not None:
-            self._order = GivenContract.load(setup.order_file)
-        elif setup.contract_file is not None:
-            self._order = GivenContract.from_contract_file(
-                setup.contract_file, [*self._kinds.values()]
-            )
+        self._from_file: GivenContract | None = None
+        if setup.order_file is None and setup.contract_file is not None:
+            kinds = [*self._kinds.values()]
+            self._from_file = GivenContract.from_contract_file(setup.contract_file, kinds)
+
+    @cached_property
+    def _order(self) -> GivenContract | None:
+        """`gungnir run` writes its file while the host boots, just before it gives the task."""
+        file = self._setup.order_file
+        return self._from_file if file is None else GivenContract.load(file)
 
     @cached_property
     def _kinds(self) -> dict[str, CheckKind]:
@@ -70,7 +74,8 @@ class Prove:
         run = self._runs.pop(session, None)
         if run is None or (run.ledger_failure is not None and not run.turns and run.stream.length):
             # A run whose ledger failed starts again from the last event that was stored.
-            stream = Stream(self._ledger, session, fold, RunState())
+            name = self._run_of(session)
+            stream = Stream(self._ledger, name, fold, RunState(session=name))
             run = Run(stream, self._setup.home, self._kinds, speaks=self._setup.order_file is None)
         if not run.turns and run.ledger_failure is None:
             try:
@@ -84,3 +89,11 @@ class Prove:
             del self._runs[name]
         self._runs[session] = run
         return run
+
+    def _run_of(self, session: str) -> str:
+        if self._order is not None and self._order.run and self._order.run != session:
+            join_run(self._ledger, session, self._order.run)
+        try:
+            return run_of(self._ledger, session)
+        except LedgerError:
+            return session  # reading its stream reports that

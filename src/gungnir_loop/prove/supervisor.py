@@ -9,9 +9,10 @@ from gungnir_loop.driver.adaptive import Reroute, Stopped
 from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.gate import feedback
+from gungnir_loop.gate.reasons import listed
 from gungnir_loop.ledger.run_state import CANCELLED, End, Notice, RunEvent
 from gungnir_loop.prove import notices
-from gungnir_loop.prove.claims import Claims, Objection, listed
+from gungnir_loop.prove.claims import Claims, Objection
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards, any_work
 from gungnir_loop.prove.run import Run, failure_ending, unproven, warn
@@ -45,7 +46,12 @@ class RootSupervisor(Guards):
 
     @property
     def brief(self) -> str | None:
-        return feedback.brief(self.run.state.terms)
+        state = self.run.state
+        brief = feedback.brief(state.terms, self.run.kinds)
+        earlier = [attempt for attempt in state.attempts if attempt.number < state.attempt]
+        if not earlier:
+            return brief
+        return f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
 
     def router_inputs(self) -> RouterInputs:
         state = self.run.state
@@ -65,6 +71,7 @@ class RootSupervisor(Guards):
         run, opening = self.run, self.host.opening
         if self._order is not None:
             await run.take(self._order, Path(opening.session.workspace))
+        run.join(opening.session.id, self._order.model if self._order else run.state.model)
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()
         run.record(RunEvent.TURN, turn=opening.turn)

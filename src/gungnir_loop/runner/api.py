@@ -1,33 +1,41 @@
 """`gungnir_loop.run`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
+
+import attrs
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.gate.contract.options import ContractOptions, StrPath, require_list
 from gungnir_loop.home import default_home
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
-from gungnir_loop.runner.arguments import given_by_arguments
+from gungnir_loop.runner.arguments import given_by_options
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import HostRun, Listener
-
-StrPath: TypeAlias = str | os.PathLike[str]
-_CARRY_ON = "Carry on with the task."
+from gungnir_loop.runner.host_run import Listener
+from gungnir_loop.runner.task_run import TaskRun
 
 
 def run(
     task: str | None = None,
     *,
+    tests: str | Sequence[str] | None = None,
+    may_fail: Sequence[str] = (),
+    may_change: Sequence[str] = (),
+    expect: str | None = None,
     checks: Sequence[str] = (),
     protect: Sequence[str] = (),
+    writable: Sequence[StrPath] = (),
     contract: StrPath | None = None,
     max_steps: int | None = None,
     max_tokens: int | None = None,
     max_time: str | None = None,
+    attempts: int | None = None,
     resume: str | None = None,
     model: str | None = None,
+    then: Sequence[str] = (),
     base_url: str | None = None,
     patches: Sequence[StrPath] = (),
     cwd: StrPath | None = None,
@@ -39,22 +47,52 @@ def run(
     `cwd` is the workspace, and `env` replaces the environment. Bad input raises `UsageError`; any
     other ending is in the result. On `KeyboardInterrupt` the host closes its log and leaves first.
     """
-    for name, given in (("checks", checks), ("protect", protect), ("patches", patches)):
-        if isinstance(given, str) or not isinstance(given, Iterable):
-            example = "" if given is None else repr(given)
-            raise UsageError(f"{name} takes a list; write {name}=[{example}]")
-    if not isinstance(contract, str | os.PathLike | None):
-        raise UsageError("contract takes the path of a contract file")
+    require_list("patches", patches)
+    require_list("then", then)
+    options = ContractOptions(
+        contract=contract,
+        tests=tests,
+        may_fail=may_fail,
+        may_change=may_change,
+        expect=expect,
+        checks=checks,
+        protect=protect,
+        writable=writable,
+        limits={"steps": max_steps, "tokens": max_tokens, "time": max_time, "attempts": attempts},
+    )
     connection = Connection(
         model=model,
+        then=tuple(then),
         base_url=base_url,
         patches=tuple(map(Path, patches)),
         env=dict(os.environ if env is None else env),
     )
-    limits = {"steps": max_steps, "tokens": max_tokens, "time": max_time}
-    attempt = prepare(task, checks, protect, contract, limits, resume, connection, Path(cwd or "."))
-    attempt.listener = on_event or attempt.listener
-    return attempt.run()
+    task_run = task_run_for(task, options, resume, connection, Path(cwd or "."))
+    task_run.listener = on_event or task_run.listener
+    return task_run.run()
+
+
+def task_run_for(
+    task: str | None,
+    options: ContractOptions,
+    resume: str | None,
+    connection: Connection,
+    workspace: Path,
+) -> TaskRun:
+    env = connection.env
+    if not workspace.is_dir():
+        raise UsageError(f"the workspace {workspace} is no folder")
+    options = attrs.evolve(options, contract=options.contract or env.get("GUNGNIR_CONTRACT"))
+    order = given_by_options(Plugins(env), options, workspace.resolve())
+    goal = order.contract.goal if order and not resume else None
+    return TaskRun(
+        task=task or goal or "",
+        order=order,
+        workspace=workspace.resolve(),
+        home=default_home(env),
+        connection=connection,
+        session=resume,
+    )
 
 
 def prepare(
@@ -66,18 +104,7 @@ def prepare(
     resume: str | None,
     connection: Connection,
     workspace: Path,
-) -> HostRun:
-    env = connection.env
-    if not workspace.is_dir():
-        raise UsageError(f"the workspace {workspace} is no folder")
-    file = contract or env.get("GUNGNIR_CONTRACT")
-    order = given_by_arguments(Plugins(env), Path(file) if file else None, checks, protect, limits)
-    goal = order.contract.goal if order else None
-    return HostRun(
-        task=task or (_CARRY_ON if resume else goal or ""),
-        order=order,
-        workspace=workspace.resolve(),
-        home=default_home(env),
-        connection=connection,
-        session=resume,
-    )
+) -> TaskRun:
+    """`task_run_for`, with the arguments of the first release."""
+    options = ContractOptions(contract=contract, checks=checks, protect=protect, limits=limits)
+    return task_run_for(task, options, resume, connection, workspace)

@@ -1,4 +1,4 @@
-"""From the arguments of a run to the order that its host is given."""
+"""From the arguments of a run to the contract that its host is given."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,9 +7,37 @@ from typing import Any
 import attrs
 
 from gungnir_loop.errors import NO_PROVE, UsageError
-from gungnir_loop.gate.contract.file import parse_contract, with_distinct_names
+from gungnir_loop.gate.contract.model import TESTS
+from gungnir_loop.gate.contract.options import ContractOptions
 from gungnir_loop.plugins import Plugins
-from gungnir_loop.prove.given_contract import GivenContract
+from gungnir_loop.prove.given_contract import GivenContract, demands_of
+
+
+def given_by_options(
+    plugins: Plugins, options: ContractOptions, workspace: Path
+) -> GivenContract | None:
+    """Options add to the file's checks and paths, and override its limits."""
+    if "prove" not in plugins.names:
+        if options.asks_for_proof or options.given_limits or options.writable:
+            raise UsageError(NO_PROVE)
+        return None
+    kinds = plugins.check_kinds()
+    given = GivenContract()
+    if options.contract:
+        given = GivenContract.from_contract_file(Path(options.contract), kinds)
+    contract = options.added_to(given.contract, kinds, workspace)
+    own = contract.checks[len(given.contract.checks) :]
+    flags = attrs.evolve(
+        contract,
+        checks=tuple(check for check in own if check.kind == TESTS),
+        protect=contract.protect[len(given.contract.protect) :],
+    )
+    return attrs.evolve(
+        given,
+        contract=contract,
+        flag_limits={key: getattr(contract.limits, key) for key in options.given_limits},
+        flag_demands=(*options.checks, *sorted(demands_of(flags))),
+    )
 
 
 def given_by_arguments(
@@ -19,23 +47,5 @@ def given_by_arguments(
     protect: Sequence[str],
     limits: Mapping[str, Any],
 ) -> GivenContract | None:
-    """Arguments add to the file's checks and protected paths, and override its limits."""
-    limits = {key: value for key, value in limits.items() if value is not None}
-    if "prove" not in plugins.names:
-        if file or checks or protect or limits:
-            raise UsageError(NO_PROVE)
-        return None
-    kinds = plugins.check_kinds()
-    order = GivenContract.from_contract_file(file, kinds) if file else GivenContract()
-    written = {"check": [{"run": run} for run in checks], "protect": [*protect], "limits": limits}
-    flags = parse_contract(written, "arguments", Path(), kinds)
-    flag_limits = {key: getattr(flags.limits, key) for key in limits}
-    contract = attrs.evolve(
-        order.contract,
-        checks=with_distinct_names(order.contract.checks + flags.checks),
-        protect=order.contract.protect + flags.protect,
-        limits=attrs.evolve(order.contract.limits, **flag_limits),
-    )
-    return attrs.evolve(
-        order, contract=contract, flag_limits=flag_limits, flag_demands=(*checks, *flags.protect)
-    )
+    options = ContractOptions(contract=file, checks=checks, protect=protect, limits=limits)
+    return given_by_options(plugins, options, Path())

@@ -16,6 +16,8 @@ from gungnir_loop.errors import UsageError
 @attrs.frozen(kw_only=True)
 class Connection:
     model: str | None = None
+    then: tuple[str, ...] = ()
+    """The models of the second and later attempts, on the same server."""
     base_url: str | None = None
     patches: tuple[Path, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=lambda: dict(os.environ), repr=False)
@@ -29,6 +31,8 @@ class Connection:
                 raise UsageError(f"--base-url {self.base_url!r} is no HTTP address like {example}")
             if not self.model:
                 raise UsageError("--base-url needs --model, the name that the server knows")
+        if not all(name.strip() for name in self.then):
+            raise UsageError("--then needs the name of a model")
         for patch in self.patches:
             if not patch.is_file():
                 raise UsageError(f"--patch {patch}: there is no such file")

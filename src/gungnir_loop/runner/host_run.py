@@ -1,6 +1,8 @@
-"""One launch of the host for one task, from the preflight to the result."""
+"""One launch of the host for one task, from the preflight to what the host says of its end."""
 
+import contextlib
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,17 +13,14 @@ from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import HostFacts, HostProcess
 from gungnir_loop.dsh.locations import ORDER_VARIABLE
-from gungnir_loop.errors import NO_PROVE, UsageError
-from gungnir_loop.gate.contract.model import Limits
-from gungnir_loop.gate.lock import take_lock
-from gungnir_loop.ledger.run_state import CANCELLED, End, RunEvent, RunState, run_stream
-from gungnir_loop.ledger.store import Event, Ledger, LedgerError
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.hostless.local_gate import Background
+from gungnir_loop.ledger.run_state import CANCELLED, End
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
-from gungnir_loop.runner import resuming
 from gungnir_loop.runner.connection import Connection
+from gungnir_loop.runner.locking import Locking
 
-RUN_PROFILE = profiles.RUN_PROFILE
 _KEPT_COMPLAINTS = 12
 
 Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
@@ -32,100 +31,102 @@ Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 class HostRun:
     task: str
     order: GivenContract | None
+    contract: Contract | None
+    """The one in force, which on resume is the locked one."""
+    needs_lock: bool
     workspace: Path
     home: Path
-    connection: Connection = attrs.field(factory=Connection)
-    session: str | None = None
+    connection: Connection
+    session: str | None
     """Given, the session to resume; afterwards, the one that ran."""
-    listener: Listener = lambda _: None
-    holds: tuple[int, ...] = ()
-    """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
-    limits: Limits | None = attrs.field(default=None, init=False)
-    """Afterwards, the limits that were in force."""
+    listener: Listener
+    holds: tuple[int, ...]
+    vet: Callable[[HostFacts], None]
+    """May raise `UsageError` before the task is given."""
+    exit_code: int | None = attrs.field(default=None, init=False)
     _host: HostProcess | None = attrs.field(default=None, init=False)
-    _resumed_log: Path | None = attrs.field(default=None, init=False)
+    _locking: Background[GivenContract] | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
     _heard: dict[str, Mapping[str, Any]] = attrs.field(factory=dict, init=False)
     _complaints: list[str] = attrs.field(factory=list, init=False)
     _usage: Usage = attrs.field(default=Usage(), init=False)
 
+    @property
+    def had_session(self) -> bool:
+        """It got as far as being the session's one writer."""
+        return "session" in self._heard
+
+    @property
+    def ledger_failure(self) -> str | None:
+        announced = self._heard.get("ended", {})
+        return announced["reason"] if announced.get("recorded") is False else None
+
     def cancel(self) -> None:
         """Safe in a signal handler."""
         self._cancelled = True
+        if self._locking is not None:
+            self._locking.cancel()
         if self._host is not None:
             self._host.interrupt()
 
     def run(self) -> RunResult:
-        """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
-        if not self.task.strip():
-            raise UsageError("the task is empty; say what is to be done")
-        if self.session is not None:
-            self._resumed_log = resuming.find_log(self.home, self.session)
-            self.session = self._resumed_log.parent.name
-        earlier, events_before = self._recorded()
-        order = self._vetted(earlier)
+        """The result knows nothing of the ledger, so it is never a proof."""
         profile = profiles.install_run_profile(self.home)
-        with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+        with contextlib.ExitStack() as cleanup:
+            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
             env = self.connection.environment() | {"DSH_HOME": str(self.home)}
             env.pop("GUNGNIR_CONTRACT", None)
-            if order is not None:
-                order.save(Path(scratch, "order.json"))
-                env[ORDER_VARIABLE] = str(Path(scratch, "order.json"))
+            order_file = scratch / "order.json"
+            if self.order is not None:
+                env[ORDER_VARIABLE] = str(order_file)
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
-            layers = self.connection.layers(Path(scratch))
+            layers = self.connection.layers(scratch)
             host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds)
-            with host as self._host:
-                if self._cancelled:
-                    self._host.interrupt()
-                obstacle = self._follow(self._host)
-                exit_code = None if obstacle else self._host.wait()
-        if obstacle:
-            return self._result(End(Outcome.ERROR, StopCondition.ABORT, obstacle))
-        if order is None:
-            return self._result(self._host_end(exit_code))
-        return self._recorded_result(exit_code, events_before)
+            self._host = cleanup.enter_context(host)
+            finish_order = self._start_locking(cleanup)
+            if self._cancelled:
+                self.cancel()
 
-    def _recorded(self) -> tuple[RunState, int]:
-        if self.session is None:
-            return RunState(), 0
-        with Ledger(self.home) as ledger:
-            stream = run_stream(ledger, self.session)
-        return stream.state, stream.length
+            def give_task(facts: HostFacts) -> None:
+                if (order := finish_order(facts)) is not None:
+                    attrs.evolve(order, model=facts.model).save(order_file)
+                if not self._cancelled:
+                    host.give_task(self.task)
 
-    def _recorded_since(self, events_before: int) -> list[Event]:
-        if self.session is None:
-            return []
-        with Ledger(self.home) as ledger:
-            return list(ledger.read(self.session, events_before))
+            obstacle = self._follow(host, give_task)
+            self.exit_code = None if obstacle else host.wait()
+        end = End(Outcome.ERROR, StopCondition.ABORT, obstacle) if obstacle else self._host_end()
+        answer = self._heard["final"]["text"] if "final" in self._heard else ""
+        return RunResult(**end._asdict(), session=self.session, answer=answer, usage=self._usage)
 
-    def _vetted(self, earlier: RunState) -> GivenContract | None:
-        order, locked = self.order, earlier.contract
-        if locked is not None and Path(earlier.workspace) != self.workspace:
-            raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
-        if order is None:
-            if locked is not None and locked.verdict_names:
-                raise UsageError(NO_PROVE)
-            return None
-        if locked and order.conflicts_with(locked, self.workspace):
-            raise UsageError(
-                "that session's checks and protected paths are locked, and these differ; "
-                "resume it without them, or start a new run"
-            )
-        if order.lock is None and order.contract.verdict_names and order.replaces(locked):
-            # Here, so that a workspace over the limits is refused before a host is started.
-            order = attrs.evolve(order, lock=take_lock(order.contract, self.workspace, self.home))
-        return attrs.evolve(order, task=order.task or self.task)
+    def _start_locking(
+        self, cleanup: contextlib.ExitStack
+    ) -> Callable[[HostFacts], GivenContract | None]:
+        """What comes back waits for the lock, and gives the order that has it."""
+        if self.order is None or not self.needs_lock:
+            return lambda _: self.order
+        locking = Locking(self.order, self.workspace, self.home, self.connection, self.listener)
+        self._locking = background = cleanup.enter_context(Background(locking.lock_and_measure))
 
-    def _follow(self, host: HostProcess) -> str | None:
+        def finished(facts: HostFacts) -> GivenContract:
+            booted = time.monotonic()
+            order = background.result() or locking.order
+            if not locking.shares_sandbox(facts.sandbox_mode):
+                order = locking.order
+            return attrs.evolve(order, seconds=round(time.monotonic() - booted, 3))
+
+        return finished
+
+    def _follow(self, host: HostProcess, give_task: Callable[[HostFacts], None]) -> str | None:
         """Until the host has ended, or with the reason why it must not be given the task."""
         for message in host.messages():
             kind = message["type"]
             self._heard[message.get("phase", kind)] = message
             if kind == "facts":
-                if obstacle := self._obstacle(HostFacts.from_message(message)):
+                facts = HostFacts.from_message(message)
+                if obstacle := self._obstacle(facts):
                     return obstacle
-                if not self._cancelled:
-                    host.give_task(self.task)
+                give_task(facts)
             elif kind == "probe-failed":
                 return f"the host could not be examined: {message['message']}"
             elif kind == "session":
@@ -149,18 +150,17 @@ class HostRun:
     def _obstacle(self, facts: HostFacts) -> str | None:
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
-        if self._resumed_log is not None:
-            resuming.require_a_chosen_provider(self._resumed_log, facts, self.connection)
+        self.vet(facts)
         needs_model = self.order is None or not self.order.verify_only
         problems = [facts.key_problem if needs_model else None, facts.sandbox_problem]
         return ". Also, ".join(filter(None, problems)) or None
 
-    def _host_end(self, exit_code: int | None) -> End:
+    def _host_end(self) -> End:
         """The ending as far as the host's own output tells it."""
         reason = self._heard.get("turn_end", {}).get("reason", {})
         if self._cancelled:
             return CANCELLED
-        if exit_code == 0 and reason.get("kind") == "completed" and "final" in self._heard:
+        if self.exit_code == 0 and reason.get("kind") == "completed" and "final" in self._heard:
             return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
         if "error" in reason:
             why = "{code}: {message}".format_map(reason["error"])
@@ -169,34 +169,5 @@ class HostRun:
         elif reason:
             why = f"the turn ended {reason['kind']}"
         else:
-            why = " ".join([f"the host ended with status {exit_code}.", *self._complaints])
+            why = " ".join([f"the host ended with status {self.exit_code}.", *self._complaints])
         return End(Outcome.ERROR, StopCondition.ABORT, why)
-
-    def _recorded_result(self, exit_code: int | None, events_before: int) -> RunResult:
-        """Only the ledger can say that a run succeeded."""
-        try:
-            state, _ = self._recorded()
-            news = self._recorded_since(events_before)
-        except LedgerError as error:
-            return self._result(End(Outcome.ERROR, StopCondition.ABORT, str(error)))
-        self.limits = state.contract.limits if state.contract else None
-        end = state.end if news else None
-        announced = self._heard.get("ended", {})
-        if announced.get("recorded") is False:
-            end = End(Outcome.ERROR, StopCondition.ABORT, announced["reason"])
-        elif end is None or (end.stop_condition is StopCondition.PASS and exit_code != 0):
-            end = self._host_end(exit_code)
-            if end.outcome is Outcome.COMPLETED:
-                end = End(Outcome.ERROR, StopCondition.ABORT, "the ledger has no end for this run")
-        # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
-        answered = any(event.type == RunEvent.REPLY and "answer" in event.data for event in news)
-        return attrs.evolve(
-            self._result(end),
-            answer=state.answer if answered else "",
-            checks=state.verdicts if any(event.type == RunEvent.VERDICTS for event in news) else (),
-            usage=state.usage,
-        )
-
-    def _result(self, end: End) -> RunResult:
-        answer = self._heard["final"]["text"] if "final" in self._heard else ""
-        return RunResult(**end._asdict(), session=self.session, answer=answer, usage=self._usage)

@@ -5,17 +5,38 @@ from pathlib import Path
 from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts
 from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.history import named_by
+from gungnir_loop.ledger.history import named_by, run_of
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.runner.connection import Connection
+
+
+def logs_by_session(home: Path) -> dict[str, Path]:
+    return {log.parent.name: log for log in find_logs(home / "sessions")}
 
 
 def find_log(home: Path, wanted: str) -> Path:
     """Its folder is named after the session."""
-    logs = {log.parent.name: log for log in find_logs(home / "sessions")}
-    session = named_by(wanted, list(logs))
+    logs = logs_by_session(home)
+    return logs[_named(home, wanted, list(logs))]
+
+
+def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
+    """A kill may have left either its log or its record without the other."""
+    sessions = {*logs_by_session(home), *ledger.streams(RunEvent.LOCKED)}
+    return run_of(ledger, _named(home, wanted, list(sessions)))
+
+
+def has_task(log: Path | None) -> bool:
+    """The host logs the task before its first request."""
+    return log is not None and bool(read_log(log, may_be_torn=True).data("request/header"))
+
+
+def _named(home: Path, wanted: str, sessions: list[str]) -> str:
+    session = named_by(wanted, sessions)
     if session is None:
         raise UsageError(f"{home} has no session {wanted!r}; see gungnir status")
-    return logs[session]
+    return session
 
 
 def require_a_chosen_provider(log: Path, facts: HostFacts, connection: Connection) -> None:

@@ -1,0 +1,76 @@
+"""The lock and the first run of the tests, which are done while the host boots."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import anyio
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.errors import UsageError
+from gungnir_loop.gate.contract.model import TESTS
+from gungnir_loop.gate.lock import take_lock
+from gungnir_loop.hostless.local_gate import Listener, local_gate, with_baselines
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.prove.given_contract import GivenContract
+from gungnir_loop.runner.connection import Connection
+
+DEFAULT_SANDBOX = "workspace-write"
+
+
+@attrs.define
+class Locking:
+    order: GivenContract
+    """With its lock, once that is taken."""
+    root: Path
+    home: Path
+    connection: Connection
+    listener: Listener
+
+    async def lock_and_measure(self) -> GivenContract:
+        """Baselines that are left out here are taken in the host."""
+        contract = self.order.contract
+        if self.order.lock is None and contract.verdict_names:
+            lock = await to_thread.run_sync(
+                take_lock, contract, self.root, self.home, abandon_on_cancel=True
+            )
+            self.order = attrs.evolve(self.order, lock=lock)
+        if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
+            with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
+                return await self._measured(self.connection.env)
+        return self.order
+
+    def shares_sandbox(self, host_mode: str | None) -> bool:
+        return host_mode == self.connection.env.get("DSH_PERMISSION_MODE", DEFAULT_SANDBOX)
+
+    def _host_is_as_we_are(self) -> bool:
+        """Before and after are only comparable if commands see the same variables and paths."""
+        return not (
+            self.connection.patches
+            or any((folder / ".env").exists() for folder in (self.root, self.home))
+            or self.connection.env.get("DSH_PERMISSION_MODE") == "read-only"
+        )
+
+    async def _measured(self, env: Mapping[str, str]) -> GivenContract:
+        order = self.order
+        assert order.lock is not None
+        kinds = [
+            each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
+        ]
+        try:
+            gate = local_gate(
+                order.contract,
+                order.lock,
+                self.root,
+                self.home,
+                kinds,
+                env,
+                outputs=order.outputs,
+                listener=self.listener,
+            )
+        except UsageError:  # the host may have a sandbox that we lack
+            return order
+        gate, warnings = await with_baselines(gate)
+        return attrs.evolve(
+            order, contract=gate.contract, outputs=sorted(gate.outputs), warnings=warnings
+        )

@@ -1,0 +1,168 @@
+"""One task to its true end: a new run or a resumed one, over as many attempts as it may have."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.dsh.launch import HostFacts
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.gate.contract.model import Contract, Limits
+from gungnir_loop.ledger.run_state import End, RunEvent, RunState, run_stream
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
+from gungnir_loop.prove.given_contract import GivenContract
+from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
+from gungnir_loop.runner import resuming
+from gungnir_loop.runner.connection import Connection
+from gungnir_loop.runner.host_run import HostRun, Listener
+
+_CARRY_ON = "Carry on with the task."
+
+
+@attrs.define(kw_only=True)
+class TaskRun:
+    task: str
+    """May be empty on resume."""
+    order: GivenContract | None
+    workspace: Path
+    home: Path
+    connection: Connection = attrs.field(factory=Connection)
+    session: str | None = None
+    """The run's id, which is that of its first session. Given, the run to resume."""
+    listener: Listener = lambda _: None
+    holds: tuple[int, ...] = ()
+    """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
+    limits: Limits | None = attrs.field(default=None, init=False)
+    """Afterwards, the limits that were in force."""
+    _launch: HostRun | None = attrs.field(default=None, init=False)
+    _cancelled: bool = attrs.field(default=False, init=False)
+
+    def cancel(self) -> None:
+        """Safe in a signal handler."""
+        self._cancelled = True
+        if self._launch is not None:
+            self._launch.cancel()
+
+    def run(self) -> RunResult:
+        """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
+        if self.session is None and not self.task.strip():
+            raise UsageError("the task is empty; say what is to be done")
+        with Ledger(self.home) as ledger:
+            state = RunState()
+            if self.session is not None:
+                self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
+                state = run_stream(ledger, self.session).state
+            self._require_consistency(state)
+            return self._attempt(ledger, state)
+
+    def _require_consistency(self, earlier: RunState) -> None:
+        order, locked = self.order, earlier.contract
+        if locked is not None and Path(earlier.workspace) != self.workspace:
+            raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
+        if order is None:
+            if self.connection.then or (locked is not None and locked.verdict_names):
+                raise UsageError(NO_PROVE)
+        elif locked and order.conflicts_with(locked, self.workspace):
+            raise UsageError(
+                "that session's checks and protected paths are locked, and these differ; "
+                "resume it without them, or start a new run"
+            )
+        elif self.session and not (locked or order.file or order.contract.verdict_names):
+            raise UsageError(
+                "the ledger has no contract for that session, so nothing would be checked; "
+                "give its --tests, --check or --contract again"
+            )
+
+    def _attempt(self, ledger: Ledger, earlier: RunState) -> RunResult:
+        events_before = run_stream(ledger, self.session).length if self.session else 0
+        self._launch = launch = self._host_run(earlier)
+        if self._cancelled:
+            launch.cancel()
+        heard = launch.run()
+        self.session = self.session or launch.session
+        heard = attrs.evolve(heard, session=self.session)
+        if self.order is None or self.session is None:
+            return heard
+        try:
+            stream = run_stream(ledger, self.session)
+            news = [*ledger.read(self.session, events_before)] if launch.had_session else []
+        except LedgerError as error:
+            return _ended(heard, _error(str(error)))
+        return self._recorded_result(launch, heard, stream, news)
+
+    def _host_run(self, state: RunState) -> HostRun:
+        logs = resuming.logs_by_session(self.home) if self.session else {}
+        log = logs.get(state.session or "")
+        order, contract = self.order, self._contract(state)
+        task = self._task(state, log)
+        if order is not None:
+            run = self.session if state.contract else None
+            order = attrs.evolve(order, task=order.task or task, run=run, then=self.connection.then)
+
+        def vet(facts: HostFacts) -> None:
+            if known := log or logs.get(self.session or ""):
+                resuming.require_a_chosen_provider(known, facts, self.connection)
+
+        return HostRun(
+            task=task,
+            order=order,
+            contract=contract,
+            needs_lock=order is not None and order.replaces(state.contract),
+            workspace=self.workspace,
+            home=self.home,
+            connection=self.connection,
+            session=state.session if log else None,
+            listener=self.listener,
+            holds=self.holds,
+            vet=vet,
+        )
+
+    def _contract(self, state: RunState) -> Contract | None:
+        """The one that the host will hold to."""
+        if self.order is None or self.order.replaces(state.contract):
+            return self.order.contract if self.order else None
+        return self.order.with_new_guards(state.terms, self.workspace)
+
+    def _task(self, state: RunState, log: Path | None) -> str:
+        if resuming.has_task(log):
+            return self.task if self.task.strip() else _CARRY_ON
+        goal = self.order.contract.goal if self.order else None
+        parts = filter(str.strip, dict.fromkeys([state.task, self.task]))
+        if task := "\n\n".join(parts) or goal:
+            return task
+        raise UsageError("that session ended before it was given its task; give the task again")
+
+    def _recorded_result(
+        self, launch: HostRun, heard: RunResult, stream: Stream[RunState], news: Sequence[Event]
+    ) -> RunResult:
+        """Only the ledger can say that a run succeeded."""
+        state = stream.state
+        self.limits = state.contract.limits if state.contract else None
+        end = state.end if news else None
+        if launch.ledger_failure is not None:
+            end = _error(launch.ledger_failure)
+        elif end is None or (end.stop_condition is StopCondition.PASS and launch.exit_code != 0):
+            end = End(heard.outcome, heard.stop_condition, heard.reason)
+            if end.outcome is Outcome.COMPLETED:
+                end = _error("the ledger has no end for this run")
+        if end.cause is Cause.CANNOT_CHECK:
+            raise UsageError(end.reason)
+        # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
+        answered = any(event.type == RunEvent.REPLY and "answer" in event.data for event in news)
+        checks = state.verdicts if any(event.type == RunEvent.VERDICTS for event in news) else ()
+        return attrs.evolve(
+            _ended(heard, end),
+            answer=state.answer if answered else "",
+            checks=checks,
+            usage=state.usage,
+            warnings=(*state.warnings, *(text for each in checks for text in each.warnings)),
+            attempts=state.attempts if state.contract else (),
+        )
+
+
+def _error(reason: str) -> End:
+    return End(Outcome.ERROR, StopCondition.ABORT, reason)
+
+
+def _ended(result: RunResult, end: End) -> RunResult:
+    return attrs.evolve(result, **end._asdict())
