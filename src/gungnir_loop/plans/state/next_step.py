@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import attrs
 
 from gungnir_loop.checks import Status
+from gungnir_loop.gate.reasons import listed
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state import rules
 from gungnir_loop.plans.state.plan_state import Edit, Finding, PlanState, StageStatus, TryResult
-from gungnir_loop.prove.claims import listed
 from gungnir_loop.results import StopCondition
 from gungnir_loop.text import counted
 
