@@ -1,6 +1,6 @@
 from hypothesis import settings
 
-pytest_plugins = ["gungnir_loop.testing.fixtures", "support.quick_boot"]
+pytest_plugins = ["gungnir_loop.testing.fixtures", "support.quick_boot", "support.sandbox"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

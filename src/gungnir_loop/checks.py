@@ -63,7 +63,7 @@ class Result:
 class CommandResult(NamedTuple):
     exit_code: int | None = None
     output: str = ""
-    """The ends of standard output and standard error, at most 64 kB of each."""
+    """Standard output and standard error as they came, or their last 16 MB."""
     timed_out: bool = False
     denied: bool = False
     """It failed, and its output says that the sandbox refused it a file."""

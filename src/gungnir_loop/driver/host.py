@@ -131,5 +131,10 @@ class Host(Protocol):
     async def silence(self) -> float:
         """Seconds since the watched turn last showed life. May be asked at any time."""
 
-    async def run_command(self, command: str, workdir: str, timeout: float) -> CommandResult:
-        """Run a command in the host's shell and sandbox. May be asked at any time."""
+    async def run_command(
+        self, command: str, workdir: str, timeout: float, **options: Any
+    ) -> CommandResult:
+        """Run a command in the host's shell and sandbox. May be asked at any time.
+
+        The options are those of `Request` in the bundle's `turn/shell.js`.
+        """

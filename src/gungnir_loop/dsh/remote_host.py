@@ -45,9 +45,11 @@ class RemoteHost:
     async def silence(self) -> float:
         return float(await self._channel.ask("silence", {"key": self._key})) / 1000
 
-    async def run_command(self, command: str, workdir: str, timeout: float) -> CommandResult:
+    async def run_command(
+        self, command: str, workdir: str, timeout: float, **options: Any
+    ) -> CommandResult:
         request = {"command": command, "workdir": workdir, "timeoutMs": round(timeout * 1000)}
-        answer = await self._channel.ask("shell", {"key": self._key, **request})
+        answer = await self._channel.ask("shell", {"key": self._key, **request, **to_wire(options)})
         return CommandResult(**from_wire(answer))
 
     async def _run(self, question: Question[T], arguments: Json) -> Any:

@@ -5,6 +5,9 @@ from typing import Protocol
 
 from gungnir_loop.checks import CommandResult
 
+KEPT_BYTES = 16_000_000
+"""Of the end of a command's output."""
+
 
 class Executor(Protocol):
     @property

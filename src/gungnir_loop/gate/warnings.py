@@ -1,17 +1,16 @@
 """What a user should hear at the lock, because a contract does less than it seems to."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.gate.lock import Lock
+from gungnir_loop.gate.sandbox.environment import is_hidden
 from gungnir_loop.gate.workspace.digests import LINK
 from gungnir_loop.text import one_line
 
-_WITHHELD_BY_THE_HOST = re.compile("KEY|PASSWORD|SECRET|TOKEN", re.IGNORECASE)
 _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
 
 
@@ -23,13 +22,13 @@ def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
 
 def variable_warnings(contract: Contract, variables: Iterable[str]) -> Iterator[str]:
     withheld = sorted(filter(is_withheld_from_checks, variables))
-    if withheld and any(check.kind == "run" for check in contract.checks):
+    if withheld and any(check.kind in ("run", TESTS) for check in contract.checks):
         names = one_line(", ".join(withheld), 200)
         yield f"the host hides these from checks, so tests that need one may skip or fail: {names}"
 
 
 def is_withheld_from_checks(variable: str) -> bool:
-    return bool(_WITHHELD_BY_THE_HOST.search(variable)) and not variable.startswith(_NOT_FOR_CHECKS)
+    return is_hidden(variable) and not variable.startswith(_NOT_FOR_CHECKS)
 
 
 def _gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:

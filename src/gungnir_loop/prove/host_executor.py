@@ -1,42 +1,50 @@
 """Runs the gate's commands through the host's shell, under the session's own sandbox policy."""
 
-import re
+import os
 from pathlib import Path
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.driver.host import Host
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.executor import Executor
-
-_PATH_OUTSIDE = re.compile(r"""(?:^|[\s'"])(?:\.\.)?/\S""")
+from gungnir_loop.gate.executor import KEPT_BYTES, Executor
+from gungnir_loop.gate.sandbox.confinement import Confinement, temporary_folder
+from gungnir_loop.gate.sandbox.denials import with_denial
+from gungnir_loop.gate.sandbox.environment import added_variables
 
 
 @attrs.frozen
 class HostExecutor:
     host: Host
-    root: Path
-    home: Path
+    confinement: Confinement
 
     @property
     def scratch(self) -> Path:
-        folder = self.home / "gungnir" / "scratch"
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        return temporary_folder() if self.confinement.trouble else self.confinement.scratch
 
     async def run(self, command: str, timeout: float) -> CommandResult:
-        ran = await self.host.run_command(command, str(self.root), timeout)
-        # The host looks for a denial on standard error alone, and pytest reports on the other.
-        if ran.confined and ran.exit_code and any(map(_is_denial, ran.output.splitlines())):
-            return ran._replace(denied=True)
-        return ran
+        confinement = self.confinement
+        mounts, variables = await to_thread.run_sync(self._additions)
+        # In one stream, because the host keeps only 64 kB of standard error.
+        ran = await self.host.run_command(
+            f"exec 2>&1; {command}",
+            str(confinement.root),
+            timeout,
+            max_bytes=KEPT_BYTES,
+            env=added_variables(confinement.env),
+            confined_env=variables,
+            bubblewrap_arguments=mounts,
+        )
+        return with_denial(ran)
+
+    def _additions(self) -> tuple[list[str], dict[str, str]]:
+        if self.confinement.trouble:
+            return [], self.confinement.variables_without_mounts()
+        return self.confinement.bubblewrap_arguments(), {}
 
 
 def executor_for(host: Host, contract: Contract, root: Path, home: Path) -> Executor:
-    return HostExecutor(host, root, home)
-
-
-def _is_denial(line: str) -> bool:
-    """In bubblewrap's words. A real one names the path, as a test's mock of one seldom does."""
-    return "read-only file system" in line.lower() and _PATH_OUTSIDE.search(line) is not None
+    """Raises `UsageError` if the contract makes writable what must not be."""
+    return HostExecutor(host, Confinement.of(root, home, os.environ, contract.writable))

@@ -1,0 +1,200 @@
+"""Each tool's private cache: the variables that name it, and what it borrows from the user's."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+
+_MAVEN_LINK = Path("/tmp/maven-repository")
+
+
+class Loan(NamedTuple):
+    """A folder of the user's that `lending.py` mirrors in a private one, mostly as links."""
+
+    source: Path
+    target: Path
+    depth: int = 1
+    """Folders this deep are linked whole."""
+    skipped: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    """Patterns for the names of what the tool rewrites in place."""
+    only: tuple[str, ...] = ("*",)
+
+
+class ToolCache(NamedTuple):
+    users: Path
+    """Where the tool would keep it otherwise."""
+    variables: Mapping[str, str | Path]
+    loans: tuple[Loan, ...] = ()
+    manifests: tuple[str, ...] = ()
+    """Large loans are made only to a workspace that has one of these."""
+    large_loans: tuple[Loan, ...] = ()
+    alias: tuple[Path, Path] | None = None
+    """A link to make in the sandbox's own `/tmp`, and its target."""
+
+
+@attrs.frozen
+class Places:
+    private: Path
+    env: Mapping[str, str] = attrs.field(repr=False)
+
+    @property
+    def user_home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home())
+
+    @property
+    def user_caches(self) -> Path:
+        return self.chosen("XDG_CACHE_HOME", self.user_home / ".cache")
+
+    def chosen(self, variable: str, default: Path) -> Path:
+        return Path(self.env.get(variable) or default)
+
+
+def tool_caches(private: Path, env: Mapping[str, str]) -> Iterator[ToolCache]:
+    """`XDG_CACHE_HOME` stays as it is: browsers, models and much else are read from there."""
+    places = Places(private, env)
+    for variable, name in _PLAIN_CACHES.items():
+        users = places.chosen(variable, places.user_caches / name)
+        yield ToolCache(users, {variable: private / name})
+    for tool in _TOOLS:
+        yield tool(places)
+
+
+_PLAIN_CACHES = {
+    "PIP_CACHE_DIR": "pip",
+    "PIPENV_CACHE_DIR": "pipenv",
+    "PDM_CACHE_DIR": "pdm",
+    "GOCACHE": "go-build",
+    "GOLANGCI_LINT_CACHE": "golangci-lint",
+    "STATICCHECK_CACHE": "staticcheck",
+    "CCACHE_DIR": "ccache",
+}
+
+
+def _uv(places: Places) -> ToolCache:
+    return ToolCache(
+        places.chosen("UV_CACHE_DIR", places.user_caches / "uv"),
+        # No hard link can cross from one mount to another, and uv warns each time that it tries.
+        {"UV_CACHE_DIR": places.private / "uv", "UV_LINK_MODE": "copy"},
+    )
+
+
+def _poetry(places: Places) -> ToolCache:
+    users = places.chosen("POETRY_CACHE_DIR", places.user_caches / "pypoetry")
+    private = places.private / "pypoetry"
+    environments = Loan(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
+    return ToolCache(users, {"POETRY_CACHE_DIR": private}, (environments,))
+
+
+def _npm(places: Places) -> ToolCache:
+    # npm reads its variables in any case.
+    given = [name for name in places.env if name.lower() == "npm_config_cache"]
+    names = given or ["npm_config_cache"]
+    users, private = places.chosen(names[0], places.user_home / ".npm"), places.private / "npm"
+    return ToolCache(users, dict.fromkeys(names, private))
+
+
+def _go_modules(places: Places) -> ToolCache:
+    settings = _go_settings(places)
+    path = settings.get("GOPATH") or str(places.user_home / "go")
+    users = Path(settings.get("GOMODCACHE") or Path(path.split(":")[0], "pkg", "mod"))
+    private = places.private / "go"
+    variables = {"GOPATH": f"{private}:{path}", "GOMODCACHE": str(private / "pkg" / "mod")}
+    # A module cache's downloads are laid out as a proxy is, so Go can look there first.
+    if (downloads := users.absolute() / "cache" / "download").is_dir():
+        proxies = settings.get("GOPROXY") or "https://proxy.golang.org,direct"
+        variables["GOPROXY"] = f"{downloads.as_uri()},{proxies}"
+    return ToolCache(users, variables)
+
+
+def _go_settings(places: Places) -> dict[str, str]:
+    """What `go env -w` has stored, under the environment."""
+    config = places.chosen("XDG_CONFIG_HOME", places.user_home / ".config")
+    lines = _text_of(places.chosen("GOENV", config / "go" / "env")).splitlines()
+    stored = dict(line.split("=", 1) for line in lines if "=" in line)
+    return stored | {name: value for name, value in places.env.items() if value}
+
+
+def _cargo(places: Places) -> ToolCache:
+    users = places.chosen("CARGO_HOME", places.user_home / ".cargo")
+    private = places.private / "cargo"
+    return ToolCache(
+        users,
+        {"CARGO_HOME": private},
+        (
+            Loan(users, private, only=("config", "credentials", "*.toml")),
+            Loan(users / "bin", private / "bin"),
+        ),
+        ("Cargo.toml",),
+        (
+            Loan(users / "registry/index", private / "registry/index", 9, copied=("config.json",)),
+            Loan(users / "registry/cache", private / "registry/cache", 2),
+            Loan(users / "git/db", private / "git/db", 9, copied=("*HEAD", "config")),
+        ),
+    )
+
+
+def _maven(places: Places) -> ToolCache:
+    folder = places.chosen("MAVEN_USER_HOME", places.user_home / ".m2")
+    options = places.env.get("MAVEN_OPTS", "")
+    settings = re.sub(r"(?s)<!--.*?-->", "", _text_of(places.user_home / ".m2" / "settings.xml"))
+    named = re.findall(r"-Dmaven\.repo\.local=(\S+)", options) or re.findall(
+        r"<localRepository>\s*(.+?)\s*</localRepository>", settings
+    )
+    users = Path(named[-1].replace("${user.home}", str(places.user_home))) if named else None
+    users = users or places.user_home / ".m2" / "repository"
+    private = places.private / "maven"
+    repository = private / "repository"
+    # The `mvn` script splits its options at spaces, whatever the quoting.
+    alias = (_MAVEN_LINK, repository) if re.search(r"\s", str(repository)) else None
+    option = f"-Dmaven.repo.local={_MAVEN_LINK if alias else repository}"
+    # With no record of where an artifact came from, Maven takes it for installed and asks nobody.
+    records = ("_remote.repositories", "*.lastUpdated", ".locks")
+    rewritten = ("*-SNAPSHOT*", "maven-metadata*", "resolver-status.properties")
+    return ToolCache(
+        users,
+        {"MAVEN_OPTS": f"{options} {option}".lstrip(), "MAVEN_USER_HOME": private},
+        manifests=("pom.xml",),
+        large_loans=(
+            Loan(users, repository, 99, records, rewritten),
+            Loan(folder / "wrapper/dists", private / "wrapper/dists", 3),
+        ),
+        alias=alias,
+    )
+
+
+def _gradle(places: Places) -> ToolCache:
+    users = places.chosen("GRADLE_USER_HOME", places.user_home / ".gradle")
+    private = places.private / "gradle"
+    variables = {"GRADLE_USER_HOME": private}
+    if (users / "caches" / "modules-2").is_dir():
+        variables["GRADLE_RO_DEP_CACHE"] = places.chosen("GRADLE_RO_DEP_CACHE", users / "caches")
+    return ToolCache(
+        users,
+        variables,
+        (
+            Loan(users, private, only=("gradle.properties", "init.*")),
+            Loan(users / "jdks", private / "jdks", skipped=("*.lock",)),
+            Loan(users / "wrapper/dists", private / "wrapper/dists", 3, ("*.lck",)),
+        ),
+    )
+
+
+def _text_of(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return path.read_text("utf-8", "replace")
+    return ""
+
+
+_TOOLS: tuple[Callable[[Places], ToolCache], ...] = (
+    _uv,
+    _poetry,
+    _npm,
+    _go_modules,
+    _cargo,
+    _maven,
+    _gradle,
+)

@@ -1,0 +1,21 @@
+"""The variables that a check gets, under either executor."""
+
+import re
+from collections.abc import Mapping
+
+_HIDDEN = re.compile("KEY|PASSWORD|SECRET|TOKEN|^DSH_", re.IGNORECASE)  # as in the host
+_PLAIN_OUTPUT = {"NO_COLOR": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat"}
+
+
+def is_hidden(variable: str) -> bool:
+    return _HIDDEN.search(variable) is not None
+
+
+def added_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Without `CI`, some runners watch for changes and never end."""
+    return {**_PLAIN_OUTPUT, "CI": env.get("CI", "true")}
+
+
+def variables_for_checks(env: Mapping[str, str]) -> dict[str, str]:
+    shown = {name: value for name, value in env.items() if not is_hidden(name)}
+    return shown | added_variables(env)
