@@ -3,11 +3,13 @@
 import importlib
 import io
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.home import default_home
 from gungnir_loop.text import printable
 
 COMMANDS = (
@@ -52,3 +54,14 @@ def main() -> None:
     """Lock the goal. Adapt the loop. Prove the hit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a model's words
+    _recover()
+
+
+def _recover() -> None:
+    """A command that was killed here may have left files half changed."""
+    home = default_home()
+    if any((home / "gungnir" / "snapshots").glob("*/journal.json")):
+        from gungnir_loop.gate.workspace.journal import recover  # rarely needed
+
+        for sentence in recover(Path.cwd(), home):
+            click.echo(f"gungnir: {printable(sentence)}", err=True)

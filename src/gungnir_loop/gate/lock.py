@@ -1,46 +1,169 @@
 """The workspace as it was before the work, which later states are held against."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import Bounds
-from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, differences
+from gungnir_loop.gate.workspace.ignore import IgnoreRules
+from gungnir_loop.gate.workspace.journal import holding
+from gungnir_loop.gate.workspace.repository import Repository
+from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.stored import stored
+from gungnir_loop.text import listed
+
+ABSENT = ""
+_NAMED_UNSAVED = 100
 
 
-@stored("ignore_rules files", later="snapshot no_snapshot")
+@stored("ignore_rules files", later="snapshot no_snapshot unsaved head")
 class Lock(NamedTuple):
     """The workspace as it was at the lock."""
 
     ignore_rules: Mapping[str, str]
     files: Mapping[str, str]
-    """The digests of the files that may not change."""
+    """The digests of the files that may not change, as far as the snapshot does not give them.
+
+    They overrule it, and `ABSENT` says that no file was there.
+    """
     snapshot: str | None = None
     no_snapshot: str | None = None
     """Why none could be taken."""
+    unsaved: Sequence[str] = ()
+    """Files that the snapshot lists without their content."""
+    head: str | None = None
+    """The git commit that was checked out."""
 
 
-def take_lock(contract: Contract, root: Path, home: Path) -> Lock:
-    """Blocks while it reads the files that may not change."""
-    if home.resolve().is_relative_to(root.resolve()):
-        raise UsageError(
-            f"the home {home} is inside the workspace, where the model could rewrite the ledger; "
-            "set DSH_HOME to a folder outside it"
-        )
-    bounds = Bounds(contract)
-    workspace = Workspace(root, needs_content=bounds.forbids)
-    if contract.has_bounds:
-        files = workspace.look(only=bounds.forbids)
-    else:
-        workspace.survey()
-        files = {}
-    return Lock(workspace.ignore_rules, files)
+def take_lock(
+    contract: Contract,
+    root: Path,
+    home: Path,
+    *,
+    snapshot: bool = True,
+    ignore_rules: IgnoreRules | None = None,
+) -> Lock:
+    """Blocks. A workspace that cannot be judged is refused, unless nothing is to be judged."""
+    try:
+        _require_home_outside(root, home)
+        workspace = Workspace(root, ignore_rules, Bounds(contract).forbids, home)
+        with holding(workspace.root, workspace.store, exclusive=False):
+            return _lock(contract, workspace, snapshot)
+    except UsageError as error:
+        if contract.verdict_names:
+            raise
+        return Lock({}, {}, no_snapshot=str(error))
+
+
+def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
+    """Blocks. The lock that a checkout of this git commit would have had."""
+    from gungnir_loop.gate.workspace.commit import Commit  # dulwich is slow to import
+
+    _require_home_outside(root, home)
+    forbids = Bounds(contract).forbids
+    with Commit(ref, root.resolve()) as commit:
+        workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
+        with holding(workspace.root, workspace.store, exclusive=False):
+            with workspace.store.writing() as objects:
+                now = workspace.save_into(objects)
+                then = commit.save_into(objects, now)
+                snapshot, changed = objects.add_snapshot(then), then.differences(now)
+            files = _beyond(now, contract, workspace)
+    kept = {path: digest for path, digest in files.items() if path not in changed}
+    return Lock(workspace.ignore_rules, kept, snapshot)
+
+
+def require_fit(root: Path, home: Path) -> None:
+    """Raise `UsageError` if no work could be judged here."""
+    _require_home_outside(root, home)
+    Workspace(root, hidden=home).refuse_if_too_large()
 
 
 def open_workspace(contract: Contract, lock: Lock | None, root: Path, home: Path) -> Workspace:
     """The workspace under the ignore rules that were locked."""
     rules = lock.ignore_rules if lock else None
     return Workspace(root, rules, Bounds(contract).forbids, hidden=home)
+
+
+def snapshot_warnings(lock: Lock) -> list[str]:
+    if lock.no_snapshot:
+        return [f"no snapshot was taken, so this run cannot be undone: {lock.no_snapshot}"]
+    if lock.unsaved:
+        return [f"changes to these cannot be undone, as they are {UNSAVED}: {listed(lock.unsaved)}"]
+    return []
+
+
+def locked_digests(
+    lock: Lock, root: Path, home: Path, only: Callable[[str], bool] | None = None
+) -> dict[str, str]:
+    """Blocks. To compare with `Workspace.look`, for the paths that may not change."""
+    saved = Snapshots(root, home).digests(lock.snapshot, only) if lock.snapshot else {}
+    return {
+        path: digest
+        for path, digest in {**saved, **lock.files}.items()
+        if digest != ABSENT and (only is None or only(path))
+    }
+
+
+def breaches(
+    lock: Lock, workspace: Workspace, now: Tree, forbids: Callable[[str], bool]
+) -> dict[str, str]:
+    """Blocks. How the paths that may not change differ from the lock."""
+    if lock.snapshot is None:
+        saved, paths = {}, {path for path, _ in now.files()}
+    else:
+        with workspace.store.reading() as objects:
+            pairs = objects.tree(lock.snapshot).compared_with(now)
+        saved, paths = {path: old.digest for path, (old, _) in pairs.items() if old}, set(pairs)
+    found = now.entries(filter(forbids, paths.union(lock.files)))
+    expected = {**saved, **lock.files}
+    return differences(
+        {path: expected[path] for path in found if expected.get(path, ABSENT) != ABSENT},
+        {path: entry.digest for path, entry in found.items() if entry},
+    )
+
+
+def _require_home_outside(root: Path, home: Path) -> None:
+    if home.resolve().is_relative_to(root.resolve()):
+        raise UsageError(
+            f"the home {home} is inside the workspace, where the model could rewrite the ledger; "
+            "set DSH_HOME to a folder outside it"
+        )
+
+
+def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Lock:
+    why_none = None
+    if wants_snapshot:
+        try:
+            with workspace.store.writing() as objects:
+                tree = workspace.save_into(objects)
+                snapshot = objects.add_snapshot(tree)
+        except NoSnapshot as error:
+            if not contract.verdict_names and isinstance(error.__cause__, WorkspaceTooLarge):
+                return Lock(workspace.ignore_rules, {}, no_snapshot=str(error))
+            why_none = str(error)
+        else:
+            repository = Repository.around(workspace.root)
+            return Lock(
+                workspace.ignore_rules,
+                _beyond(tree, contract, workspace),
+                snapshot,
+                unsaved=tuple(sorted(tree.without_content())[:_NAMED_UNSAVED]),
+                head=repository.head() if repository else None,
+            )
+    workspace.refuse_if_too_large()
+    files = workspace.look(only=Bounds(contract).forbids) if contract.has_bounds else {}
+    return Lock(workspace.ignore_rules, files, no_snapshot=why_none)
+
+
+def _beyond(snapshot: Tree, contract: Contract, workspace: Workspace) -> dict[str, str]:
+    """What a look tells of forbidden files and the snapshot does not, as of links and huge ones."""
+    if not contract.has_bounds:
+        return {}
+    forbids, pairs = Bounds(contract).forbids, snapshot.compared_with(workspace.tree())
+    return {p: seen.digest if seen else ABSENT for p, (_, seen) in pairs.items() if forbids(p)}

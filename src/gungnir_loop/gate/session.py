@@ -3,23 +3,31 @@
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings, Status
+from gungnir_loop.checks import CheckContext, CheckKind, NoSnapshot, Result, Settings, Status
 from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.gate.contract.model import Check, Contract
-from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.executor import Executor
-from gungnir_loop.gate.judging import Judge, Judgement, forbidden_additions, look
+from gungnir_loop.gate.judging import (
+    Judge,
+    Judgement,
+    generated_under,
+    look_at_tree,
+    outputs_between,
+)
 from gungnir_loop.gate.kinds.command import takes_baseline
 from gungnir_loop.gate.lock import Lock
-from gungnir_loop.gate.workspace.digests import Digests, Workspace, WorkspaceTooLarge
+from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge
+from gungnir_loop.gate.workspace.journal import FolderLock
+from gungnir_loop.gate.workspace.swap import SnapshotFiles, sharing
+from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.results import Verdict
 
 KEPT_OUTPUT_CHARS = 16_000
@@ -44,6 +52,8 @@ class GateSession:
     """Files that earlier runs of the checks added where none may be."""
     on_check: Callable[[Check], None] = lambda _: None
     """Hears of each check as it starts."""
+    folder_lock: FolderLock | None = None
+    """Set while this session keeps other runs from swapping the files."""
 
     def unmeasured(self) -> list[int]:
         """The indexes of the checks that still lack their baselines."""
@@ -55,11 +65,38 @@ class GateSession:
 
     async def measure(self, index: int) -> Measurement:
         """Raises `UsageError` if the check can never run."""
+        async with self._undisturbed() as session:
+            return await session._measure(index)
+
+    async def judge(self, answer: str = "") -> Judgement:
+        async with self._undisturbed() as session:
+
+            async def run_check(check: Check) -> Verdict:
+                return await session._run(check, answer)
+
+            return await Judge(
+                self.contract, self.lock, self.workspace, run_check, self.outputs
+            ).judge()
+
+    @asynccontextmanager
+    async def as_locked(self) -> AsyncIterator[Self]:
+        """Within it the workspace is as at the lock. Only the session that it gives may be used."""
+        async with self._undisturbed() as session:
+            locked = session._locked_files(self.lock.snapshot)
+            async with locked.restored(await locked.changes()):
+                yield session
+
+    @asynccontextmanager
+    async def _undisturbed(self) -> AsyncIterator[Self]:
+        async with sharing(self.workspace, self.folder_lock) as held:
+            yield attrs.evolve(self, folder_lock=held)
+
+    async def _measure(self, index: int) -> Measurement:
         check = self.contract.checks[index]
         kind = self.kinds[check.kind]
         runs_something = takes_baseline(check, [kind])
         is_watched = self.contract.has_bounds and runs_something
-        before = await self._forbidden_files() if is_watched else {}
+        before = await self._look() if is_watched else None
         if runs_something:
             self.on_check(check)
         try:
@@ -70,18 +107,13 @@ class GateSession:
             warnings = [str(text) for text in warn({**check.settings, **baseline})]
         except UsageError:
             raise
+        except NoSnapshot as error:
+            raise UsageError(f"the check {check.name!r} needs a snapshot: {error}") from error
         except Exception as error:
             raise PluginError.of(kind, error) from error
-        after = await self._forbidden_files() if is_watched else {}
-        return Measurement(baseline, forbidden_additions(self.contract, before, after), warnings)
-
-    async def judge(self, answer: str = "") -> Judgement:
-        async def run_check(check: Check) -> Verdict:
-            return await self._run(check, answer)
-
-        return await Judge(
-            self.contract, self.lock, self.workspace, run_check, self.outputs
-        ).judge()
+        after = await self._look() if is_watched else None
+        outputs = outputs_between(self.contract, before, after) if before and after else []
+        return Measurement(baseline, outputs, warnings)
 
     async def _run(self, check: Check, answer: str) -> Verdict:
         self.on_check(check)
@@ -92,6 +124,8 @@ class GateSession:
             with self._context(answer) as context:
                 result = await self.kinds[check.kind].run(check.all_settings, context)
             verdict = _verdict(check, result)
+        except NoSnapshot as error:
+            verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)))
         except Exception as error:
             broke = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
             verdict = _verdict(check, broke)
@@ -111,13 +145,20 @@ class GateSession:
                 shell=self.executor.run,
                 root=self.workspace.root,
                 scratch=Path(scratch),
+                locked=self._locked_files(self.lock.snapshot),
             )
 
-    async def _forbidden_files(self) -> Digests:
+    def _locked_files(self, snapshot: str | None) -> SnapshotFiles:
+        is_generated, why_none = generated_under(self.contract), self.lock.no_snapshot
+        return SnapshotFiles(
+            self.workspace, self.home, snapshot, why_none, self.folder_lock, is_generated
+        )
+
+    async def _look(self) -> Tree | None:
         try:
-            return await look(self.workspace, only=Bounds(self.contract).forbids)
+            return await look_at_tree(self.workspace)
         except WorkspaceTooLarge:  # judging reports that
-            return {}
+            return None
 
 
 def _verdict(check: Check, result: Result) -> Verdict:

@@ -8,7 +8,7 @@ from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.gate.lock import Lock
 from gungnir_loop.gate.sandbox.environment import is_hidden
-from gungnir_loop.gate.workspace.digests import LINK
+from gungnir_loop.gate.workspace.digests import LINK, Workspace
 from gungnir_loop.text import one_line
 
 _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
@@ -33,8 +33,10 @@ def is_withheld_from_checks(variable: str) -> bool:
 
 def _gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
     """What `protect` seems to cover and does not."""
+    folders = Workspace(root, lock.ignore_rules).survey() if contract.protect else []
     for pattern in contract.protect:
-        if not pattern.startswith("!") and not any(map(matcher([pattern]), lock.files)):
+        paths = (folder.prefix + name for folder in folders for name in folder.names)
+        if not pattern.startswith("!") and not any(map(matcher([pattern]), paths)):
             yield (
                 f"protect {pattern!r} matches no file that counts. It forbids new files, "
                 "but ignored ones are never protected"

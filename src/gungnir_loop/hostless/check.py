@@ -1,12 +1,12 @@
 """`gungnir_loop.check`: judge a folder with no model and no host, whoever did the work."""
 
-import contextlib
 import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.checks import CheckKind, Status
 from gungnir_loop.errors import NO_PROVE, UsageError
@@ -15,7 +15,8 @@ from gungnir_loop.gate.contract.file import parse_contract
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.options import ContractOptions, StrPath
 from gungnir_loop.gate.contract.tables import read_toml
-from gungnir_loop.gate.lock import Lock, take_lock
+from gungnir_loop.gate.kinds.command import takes_baseline
+from gungnir_loop.gate.lock import Lock, lock_at, take_lock
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.gate.warnings import variable_warnings
 from gungnir_loop.home import default_home
@@ -98,7 +99,7 @@ class FolderCheck:
         contract = self._contract(recorded, kinds)
         gate = local_gate(
             contract,
-            recorded.lock or self._lock(contract, kinds, home),
+            recorded.lock or await to_thread.run_sync(self._lock, contract, kinds, home),
             self.root,
             home,
             kinds,
@@ -108,8 +109,7 @@ class FolderCheck:
             listener=self.listener,
         )
         warnings = [*variable_warnings(contract, self.env)]
-        async with self._old_state(gate):
-            gate, measured = await with_baselines(gate)
+        gate, measured = await self._with_baselines(gate, kinds)
         for text in (warnings := warnings + measured):
             self.listener({"type": "warning", "text": text})
         verdicts = (await gate.judge(recorded.answer)).verdicts
@@ -150,10 +150,24 @@ class FolderCheck:
         return contract
 
     def _lock(self, contract: Contract, kinds: Sequence[CheckKind], home: Path) -> Lock:
-        return take_lock(contract, self.root, home)
+        """The old state is read only if something is compared with it."""
+        if self.since or contract.has_bounds or _lacks_baselines(contract, kinds):
+            return lock_at(self.since or "HEAD", contract, self.root, home)
+        why_none = "no old state was read; name a commit with --since"
+        return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
 
-    def _old_state(self, gate: GateSession) -> contextlib.AbstractAsyncContextManager[None]:
-        return contextlib.nullcontext()
+    async def _with_baselines(
+        self, gate: GateSession, kinds: Sequence[CheckKind]
+    ) -> tuple[GateSession, list[str]]:
+        if not _lacks_baselines(gate.contract, kinds):
+            return await with_baselines(gate)
+        async with gate.as_locked() as old:
+            measured, warnings = await with_baselines(old)
+        return attrs.evolve(measured, folder_lock=None), warnings
+
+
+def _lacks_baselines(contract: Contract, kinds: Sequence[CheckKind]) -> bool:
+    return any(each.baseline is None and takes_baseline(each, kinds) for each in contract.checks)
 
 
 def result_of(verdicts: Sequence[Verdict]) -> RunResult:

@@ -9,7 +9,7 @@ import attrs
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.gate.contract.file import with_distinct_names
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import take_lock
+from gungnir_loop.gate.lock import require_fit
 from gungnir_loop.ledger.run_state import run_stream
 from gungnir_loop.plans import locks
 from gungnir_loop.plans.model import ignoring
@@ -92,7 +92,7 @@ class Runner:
         opened, folder = self.opened, self.opened.folder
         text = read_text(folder)
         plan = parse_plan(text, folder, opened.kinds)
-        take_lock(Contract(), folder.workspace, opened.home)  # refuses a workspace that is unfit
+        require_fit(folder.workspace, opened.home)
         opened.record(
             PlanEvent.LOCKED,
             id=folder.plan_id,

@@ -14,8 +14,8 @@ from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.contract.patterns import Bounds
-from gungnir_loop.gate.judging import look
-from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge, state_of
+from gungnir_loop.gate.judging import look_at_tree
+from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.prove import notices, stalls
 from gungnir_loop.prove.run import SILENT_STOP, Run, unproven
@@ -143,7 +143,8 @@ class Guards:
         if not run.state.streak(self.agent).wants_a_look:
             return
         try:
-            run.record(RunEvent.LOOKED, agent=self.agent, state=state_of(await look(run.workspace)))
+            state = (await look_at_tree(run.workspace)).digest
+            run.record(RunEvent.LOOKED, agent=self.agent, state=state)
         except WorkspaceTooLarge:
             return  # progress cannot be ruled out, so this is left to the limits
         streak = run.state.streak(self.agent)

@@ -1,53 +1,207 @@
-"""One `.gitignore` file, asked about one entry at a time, as git asks it during a walk.
+"""Ignore rules, read as git reads them: one entry at a time, during a walk.
 
-pathspec judges a path together with its parents, which hides a file that `!` brings back.
+pathspec and dulwich judge a path together with its parents, which hides a file that `!` brings
+back. Patterns match bytes, as git's do, so `?` is no whole "é".
 """
 
+import os
 import re
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+IgnoreRules: TypeAlias = Mapping[str, str]
+"""Text in the form of a `.gitignore`, by folder: "" for the root, else as in "src/app/"."""
+
+NEVER_COUNTED = frozenset(
+    """.git .hg .svn __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox
+    .coverage .eslintcache .DS_Store""".split()  # noqa: SIM905
+)
+_COUNTED_IF_NAMED = frozenset({".venv", "node_modules"})
 
 _TOKEN = re.compile(
-    r"(?P<folders>(?<![^/])\*\*/)|(?P<rest>(?<![^/])\*\*$)|(?P<star>\*+)|(?P<one>\?)"
-    r"|\[(?P<negated>[!^]?)(?P<set>\]?[^\]]*)\]|\\?(?P<literal>.)"
+    r"(?P<stars>\*+)|(?P<one>\?)"
+    r"|\[(?P<negated>[!^]?+)(?P<set>\]?+(?:\[:[^\]]*:\]|\\.|[^\]\\])*+)\]"
+    r"|(?P<malformed>\[|\\\Z)|\\?(?P<literal>.)",
+    re.DOTALL,
 )
-_WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "star": "[^/]*", "one": "[^/]"}
+_MEMBER = re.compile(r"\[:(?P<class>[^\]]*):\]|\\?(?P<low>.)(?:-\\?(?P<high>.))?", re.DOTALL)
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+_PLAIN = re.compile(r"(?:[^*?\[\\]|\\.)+", re.DOTALL)
 
 
 class _Rule(NamedTuple):
-    pattern: re.Pattern[str]
+    line: int
+    glob: str
+    anchored: bool
     ignores: bool
     folders_only: bool
 
 
 class IgnoreFile:
     def __init__(self, text: str) -> None:
-        self._rules = [rule for line in reversed(text.splitlines()) if (rule := _parse(line))]
+        self._plain: dict[str, list[_Rule]] = {}
+        self._wild: list[tuple[_Rule, str]] = []
+        for rule in _rules_of(_as_bytes(text)):
+            if _PLAIN.fullmatch(rule.glob):
+                name = re.sub(r"(?s)\\(.)", r"\1", rule.glob)
+                self._plain.setdefault("/" * rule.anchored + name, []).append(rule)
+            elif (pattern := _translate(rule.glob)) is not None:
+                self._wild.insert(0, (rule, pattern))
+        # Nearly every entry matches no line, which one search for each kind shows.
+        self._any_name, self._any_path = (
+            re.compile("|".join(p for r, p in self._wild if r.anchored is kind) or "(?!)").fullmatch
+            for kind in (False, True)
+        )
 
     def ignores(self, path: str, is_folder: bool) -> bool | None:
         """By the last line that matches; None if none does."""
-        for pattern, ignores, folders_only in self._rules:
-            if (is_folder or not folders_only) and pattern.fullmatch(path):
-                return ignores
-        return None
+        path = _as_bytes(path)
+        name = path.rpartition("/")[2]
+        found = [*self._plain.get(name, ()), *self._plain.get(f"/{path}", ())]
+        if self._any_name(name) or self._any_path(path):
+            found += [r for r, p in self._wild if re.fullmatch(p, path if r.anchored else name)]
+        if not found:
+            return None
+        fitting = [rule for rule in found if is_folder or not rule.folders_only]
+        return max(fitting).ignores if fitting else None
+
+    def covers(self, path: str) -> bool:
+        return self.ignores(path, is_folder=False) is not None
+
+    def names(self, name: str) -> bool:
+        """It has the line `!/name`."""
+        return any(not rule.ignores for rule in self._plain.get(f"/{name}", ()))
 
 
-def _parse(line: str) -> _Rule | None:
-    line = re.sub(r"(?<!\\) +$", "", line)
-    glob = line.removeprefix("!").removesuffix("/")
-    if not glob or line.startswith("#"):
-        return None
-    anywhere = "" if "/" in glob else _WILDCARDS["folders"]
-    try:
-        pattern = re.compile(anywhere + _TOKEN.sub(_translate, glob.removeprefix("/")), re.DOTALL)
-    except re.error:
-        return None  # git, too, passes over a malformed line
-    return _Rule(pattern, ignores=not line.startswith("!"), folders_only=line.endswith("/"))
+class FolderRules(NamedTuple):
+    """All the rules that hold in one folder."""
+
+    prefix: str = ""
+    files: tuple[tuple[str, IgnoreFile], ...] = ()
+    """With their folders, the innermost first."""
+
+    def within(self, prefix: str, text: str) -> "FolderRules":
+        return FolderRules(
+            prefix, ((prefix, IgnoreFile(text)), *self.files) if text else self.files
+        )
+
+    def ignores(self, name: str, is_folder: bool) -> bool:
+        if name in NEVER_COUNTED:
+            return True
+        if name in _COUNTED_IF_NAMED and not any(
+            prefix == self.prefix and file.names(name) for prefix, file in self.files
+        ):
+            return True
+        for prefix, file in self.files:
+            if (verdict := file.ignores(self.prefix[len(prefix) :] + name, is_folder)) is not None:
+                return verdict
+        return False
 
 
-def _translate(token: re.Match[str]) -> str:
-    if token["literal"] is not None:
-        return re.escape(token["literal"])
-    if token["set"] is not None:
-        members = "-".join(map(re.escape, re.split("-+", token["set"])))
-        return f"(?!/)[{'^' if token['negated'] else ''}{members}]"
-    return _WILDCARDS[str(token.lastgroup)]
+def is_ignored(rules: IgnoreRules, path: str) -> bool:
+    """By its own name or that of a folder on the way. A folder's path ends in "/"."""
+    prefix, here = "", FolderRules()
+    for name in path.removesuffix("/").split("/"):
+        here = here.within(prefix, rules.get(prefix, ""))
+        if here.ignores(name, is_folder=prefix + name != path):
+            return True
+        prefix += f"{name}/"
+    return False
+
+
+def literal(name: str) -> str:
+    """The pattern for this name or path. A line cannot hold a line end, so a class stands in."""
+    return re.sub("[\r\n]", "[[:cntrl:]]", re.sub(r"[\\\[\]*? !#]", r"\\\g<0>", name))
+
+
+def lines_of(text: str) -> list[str]:
+    return [line.removesuffix("\r") for line in text.split("\n")]
+
+
+def seen_from(subfolder: str, text: str) -> str:
+    """The lines that mean in `subfolder`, such as "a/b/", what `text` means in the folder above."""
+    lines = []
+    for rule in _rules_of(text):
+        rests = {tuple(rule.glob.split("/"))}
+        for name in subfolder.split("/")[:-1] if rule.anchored else ():
+            rests = {rest for parts in rests for rest in _after(name, parts) if rest}
+        start, end = "!" * (not rule.ignores), "/" * rule.folders_only
+        lines += [start + "/" * rule.anchored + "/".join(rest) + end for rest in sorted(rests)]
+    return "\n".join(lines)
+
+
+def _after(name: str, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """What can remain of a pattern once it has matched one folder."""
+    if re.fullmatch(r"\*\*+", parts[0]):
+        yield parts
+        if parts[1:]:
+            yield from _after(name, parts[1:])
+    elif re.fullmatch(_translate(_as_bytes(parts[0])) or "(?!)", _as_bytes(name)):
+        yield parts[1:]
+
+
+def _as_bytes(text: str) -> str:
+    return text if text.isascii() else os.fsencode(text).decode("latin-1")
+
+
+def _rules_of(text: str) -> Iterator[_Rule]:
+    for number, line in enumerate(lines_of(text)):
+        if line.endswith(" "):
+            line = re.sub(r"(?s)(\\.)| +\Z", lambda found: found[1] or "", line)
+        glob = line.removeprefix("!").removesuffix("/")
+        if glob.removeprefix("/") and not line.startswith("#"):
+            ignores, folders_only = not line.startswith("!"), line.endswith("/")
+            yield _Rule(number, glob.removeprefix("/"), "/" in glob, ignores, folders_only)
+
+
+def _translate(glob: str) -> str | None:
+    """None for a malformed one, which git passes over."""
+    pattern, pieces = "", [""]  # the pieces of this path segment, between its stars
+    any_depth = False
+    for token in _TOKEN.finditer(glob):
+        if token["literal"] == "/":
+            pattern += "(?:[^/]+/)*" if any_depth else f"{_segment(pieces)}/"
+            pieces, any_depth = [""], False
+        elif token["stars"]:
+            any_depth = pieces == [""] and token["stars"] != "*"
+            pieces.append("")
+        elif (one := _one_character(token)) is None:
+            return None
+        else:
+            pieces[-1] += one
+            any_depth = False
+    return f"(?s:{pattern}{'.+' if any_depth else _segment(pieces)})"
+
+
+def _segment(pieces: list[str]) -> str:
+    """Atomic groups keep a line such as `*a*a*a*a*a*b` from taking for ever."""
+    middle = "".join(f"(?>[^/]*?{piece})" for piece in pieces[1:-1])
+    return pieces[0] + (f"{middle}[^/]*{pieces[-1]}" if pieces[1:] else "")
+
+
+def _one_character(token: re.Match[str]) -> str | None:
+    if token["set"] is None:
+        return "[^/]" if token["one"] else token["literal"] and re.escape(token["literal"])
+    members = ""
+    for member in _MEMBER.finditer(token["set"]):
+        if member["class"] is None:
+            low, high = member["low"], max(member["low"], member["high"] or "")
+            members += f"\\x{ord(low):02x}-\\x{ord(high):02x}"
+        elif member["class"] in _CLASSES:
+            members += _CLASSES[member["class"]]
+        else:
+            return None
+    return f"(?!/)[{'^' if token['negated'] else ''}{members}]" if members else None

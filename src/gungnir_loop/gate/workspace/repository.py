@@ -1,0 +1,164 @@
+"""What a git repository says about its files, read with no `git` program and never written."""
+
+import bisect
+import contextlib
+import functools
+import io
+import os
+import re
+import stat
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from dulwich.config import StackedConfig
+
+_MAX_BYTES = 256 << 20
+_STAT_FIELDS_BYTES = 40
+_EXTENDED = 0x4000
+
+
+def bytes_of(path: Path) -> bytes:
+    """Empty unless it is a regular file: a clone can hold pipes and links to devices."""
+    with contextlib.suppress(OSError, ValueError):
+        info = path.stat()
+        if stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_BYTES:
+            return path.read_bytes()
+    return b""
+
+
+def text_of(path: Path) -> str:
+    return bytes_of(path).decode("utf-8-sig", "surrogateescape")
+
+
+class Repository:
+    def __init__(self, top: Path, own: Path) -> None:
+        self.top = top
+        self.own = own
+        """Its `.git`, or the folder that a linked worktree or a submodule has instead."""
+        self.common = own / text_of(own / "commondir").rstrip("\r\n")
+
+    @classmethod
+    def at(cls, top: Path) -> Self | None:
+        own = top / ".git"
+        if (pointer := text_of(own)).startswith("gitdir: "):
+            own = top / pointer.removeprefix("gitdir: ").rstrip("\r\n")
+        return cls(top, own) if bytes_of(own / "HEAD") else None
+
+    @classmethod
+    def around(cls, folder: Path) -> Self | None:
+        return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
+
+    def prefix_of(self, folder: Path) -> str:
+        return "".join(f"{part}/" for part in folder.relative_to(self.top).parts)
+
+    def head(self) -> str | None:
+        """The commit that is checked out."""
+        head = text_of(self.own / "HEAD").strip()
+        if head.startswith("ref: "):
+            ref = head.removeprefix("ref: ")
+            packed = re.search(
+                rf"(?m)^(\w+) {re.escape(ref)}$", text_of(self.common / "packed-refs")
+            )
+            head = text_of(self.common / ref).strip() or (packed[1] if packed else "")
+        return head if re.fullmatch("[0-9a-f]{40,64}", head) else None
+
+    def setting(self, section: str, name: str) -> str | None:
+        try:
+            return os.fsdecode(self._config.get((section.encode(),), name.encode()))
+        except KeyError:
+            return None
+
+    def has_filter(self, name: str) -> bool:
+        section = (b"filter", os.fsencode(name))
+        return any(each.has_section(section) for each in self._config.backends)
+
+    def is_set(self, name: str, default: bool) -> bool:
+        value = self.setting("core", name)
+        return default if value is None else value.lower() in ("true", "yes", "on", "1")
+
+    def standing_rules(self) -> str:
+        """The user's own list, then the repository's `info/exclude`."""
+        return "\n".join(filter(None, [self.users("excludesFile", "ignore"), self.info("exclude")]))
+
+    def users(self, setting: str, usual_name: str) -> str:
+        named = self.setting("core", setting)
+        usual = _config_home() / usual_name
+        return text_of(usual if named is None else self.top / os.path.expanduser(named))  # noqa: PTH111
+
+    def info(self, name: str) -> str:
+        return text_of(self.common / "info" / name)
+
+    def tracks(self, path: str) -> bool:
+        """That file, or something in that folder."""
+        for wanted in (path, f"{path}/"):
+            index = bisect.bisect_left(self._tracked, wanted)
+            found = self._tracked[index] if index < len(self._tracked) else ""
+            if found == path or found.startswith(f"{path}/"):
+                return True
+        return False
+
+    @functools.cached_property
+    def _tracked(self) -> list[str]:
+        id_bytes = 32 if self.setting("extensions", "objectFormat") == "sha256" else 20
+        index = bytes_of(self.own / "index")
+        shared = [
+            bytes_of(path)
+            for path in self.own.glob("sharedindex.*")
+            if path.suffix[1:].encode() in _hex_after(b"link", index)
+        ]
+        paths: list[str] = []
+        for each in (index, *shared):
+            with contextlib.suppress(ValueError, IndexError, struct.error):  # damaged
+                paths += map(os.fsdecode, _index_paths(each, id_bytes))
+        return sorted(paths)
+
+    @functools.cached_property
+    def _config(self) -> "StackedConfig":
+        from dulwich.config import ConfigFile, StackedConfig  # slow to import
+
+        env = os.environ
+        users = [Path.home() / ".gitconfig", _config_home() / "config"]
+        if "GIT_CONFIG_GLOBAL" in env:
+            users = [Path(env["GIT_CONFIG_GLOBAL"])]
+        system = [Path(env.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"))]
+        paths = [self.own / "config.worktree", self.common / "config", *users]
+        files = []
+        for path in paths + system * ("GIT_CONFIG_NOSYSTEM" not in env):
+            with contextlib.suppress(ValueError):  # malformed
+                files.append(
+                    ConfigFile.from_path(
+                        path, file_opener=lambda name: io.BytesIO(bytes_of(Path(name)))
+                    )
+                )
+        return StackedConfig(files)
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+
+
+def _hex_after(extension: bytes, index: bytes) -> bytes:
+    """Where a split index names its other half."""
+    return index.rpartition(extension)[2][4:36].hex().encode()
+
+
+def _index_paths(index: bytes, id_bytes: int) -> Iterator[bytes]:
+    """The paths alone. dulwich builds every entry, which takes over ten times as long."""
+    _, version, count = struct.unpack_from(">4sII", index)
+    start, path = 12, b""
+    for _ in range(count):
+        at = start + _STAT_FIELDS_BYTES + id_bytes
+        at += 4 if index[at] << 8 & _EXTENDED else 2
+        kept = b""
+        if version == 4:  # a path begins with the one before, less so many bytes
+            dropped = index[at] & 0x7F
+            while index[at] & 0x80:
+                at += 1
+                dropped = (dropped + 1) << 7 | index[at] & 0x7F
+            kept, at = path[: len(path) - dropped], at + 1
+        end = index.index(0, at)
+        yield (path := kept + index[at:end])
+        start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8

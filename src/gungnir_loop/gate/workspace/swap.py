@@ -1,0 +1,129 @@
+"""The files of an earlier snapshot, for checks: to read, or to swap into the workspace."""
+
+import contextlib
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.journal import FolderLock, Journal, entry_at
+from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.gate.workspace.tree import alike
+
+_POLL_SECONDS = 0.05
+_GENERATED = re.compile(
+    r"""(?ix) (?: [.-]lock(?:b|\.json|\.yaml)? | go\.sum
+      | \.(?:log|out|snap|tsbuildinfo|lcov|prof|profraw|gcda|gcno|o|class|pyc|tmp)
+      | (?:junit|report|result|coverage|test-)[^/]*\.xml | /\.coverage\.[^/]* | /coverage\.json ) \Z
+    | (?: \.egg-info | /htmlcov | /\.nyc_output | /lcov-report ) / """
+)
+
+
+def looks_generated(path: str) -> bool:
+    """Package managers, compilers and test runners write such files, and people do not."""
+    return _GENERATED.search(f"/{path}") is not None
+
+
+async def take_when_free(lock: FolderLock, exclusive: bool) -> None:
+    while not await to_thread.run_sync(lock.take, exclusive, False):  # noqa: ASYNC110
+        await anyio.sleep(_POLL_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def sharing(
+    workspace: Workspace, held: FolderLock | None = None
+) -> AsyncIterator[FolderLock]:
+    """Within it no other run swaps or restores this folder's files."""
+    if held is not None:
+        yield held
+        return
+    with contextlib.closing(FolderLock(workspace.root, workspace.store)) as lock:
+        await take_when_free(lock, exclusive=False)
+        yield lock
+
+
+class SnapshotFiles:
+    """`LockedFiles` over a snapshot, or over the reason why there is none."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        home: Path,
+        snapshot: str | None,
+        why_none: str | None = None,
+        lock: FolderLock | None = None,
+        is_generated: Callable[[str], bool] = looks_generated,
+    ) -> None:
+        """`lock` is the folder's, if the caller shares it already."""
+        self._workspace = workspace
+        self._snapshots = Snapshots(workspace.root, home)
+        self._id = snapshot
+        self._why_none = why_none or "this run was locked without a snapshot"
+        self._lock = lock
+        self._began_ns = time.time_ns()
+        self._is_generated = is_generated
+
+    @property
+    def _snapshot(self) -> str:
+        if self._id is None:
+            raise NoSnapshot(self._why_none)
+        return self._id
+
+    async def paths(self) -> Collection[str]:
+        return (await to_thread.run_sync(self._snapshots.digests, self._snapshot)).keys()
+
+    async def read(self, path: str) -> bytes:
+        return await to_thread.run_sync(self._snapshots.read, self._snapshot, path)
+
+    async def changes(self) -> Mapping[str, str]:
+        return await to_thread.run_sync(self._changes, self._snapshot)
+
+    @contextlib.asynccontextmanager
+    async def restored(self, paths: Collection[str]) -> AsyncIterator[None]:
+        snapshot = self._snapshot
+        if not paths:
+            yield
+            return
+        journal = Journal(self._snapshots.root, self._snapshots.store)
+        async with sharing(self._workspace, self._lock) as lock:
+            if lock.swapping:
+                raise NoSnapshot("files are swapped already")
+            await take_when_free(lock, exclusive=True)
+            generated: list[str] = []
+            lock.swapping = True
+            try:
+                await to_thread.run_sync(self._swap_in, snapshot, paths, journal, generated)
+                yield
+            finally:
+                lock.swapping = False
+                with anyio.CancelScope(shield=True):
+                    left = await to_thread.run_sync(journal.take_back, generated)
+                lock.take_as_it_is(exclusive=False, wait=False)
+                if left:
+                    raise NoSnapshot(f"while older files were swapped in for a check, {left}")
+
+    def _changes(self, snapshot: str) -> dict[str, str]:
+        with self._snapshots.store.writing() as objects:
+            return objects.tree(snapshot).differences(self._workspace.save_into(objects))
+
+    def _swap_in(
+        self, snapshot: str, paths: Collection[str], journal: Journal, generated: list[str]
+    ) -> None:
+        root = self._snapshots.root
+        with self._snapshots.store.writing() as objects:
+            old, now = objects.tree(snapshot), self._workspace.save_into(objects)
+            objects.add_snapshot(now)
+            was, present = old.entries(paths), now.entries(paths)
+        edits = {p: (present[p], was[p]) for p in was if not alike(present[p], was[p])}
+        if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:
+            raise NoSnapshot(f"{hidden[0]} is in no snapshot, so it cannot be swapped")
+        for path in edits:  # what the check itself writes is nobody's edit
+            written = present[path] and (root / path).lstat().st_ctime_ns > self._began_ns
+            if written or self._is_generated(path):
+                generated.append(path)
+        journal.begin(self._snapshots.with_folders(edits, now, old, empty_ones=False))
