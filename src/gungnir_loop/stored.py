@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import attrs
@@ -55,7 +56,7 @@ def _converter() -> "cattrs.Converter":
 
     converter = cattrs.Converter(detailed_validation=False, prefer_attrib_converters=False)
     for plain in (str, int, float, bool):  # 900 must not come back as 900.0, nor None as "None"
-        converter.register_structure_hook_func(lambda cls, plain=plain: cls is plain, _as_it_is)  # type: ignore[misc]
+        converter.register_structure_hook(plain, _as_it_is)
 
     def overrides(cls: type) -> dict[str, Any]:
         if cls not in _formats:
@@ -87,5 +88,5 @@ def _converter() -> "cattrs.Converter":
     return converter
 
 
-def _as_it_is(value: object, _: object) -> object:
-    return value
+def _as_it_is(value: object, cls: type) -> object:
+    return cls(value) if issubclass(cls, Enum) else value

@@ -32,7 +32,7 @@ def test_the_example_goes_from_propose_to_archive_in_the_sandbox(host, model):
     model.script(survey, say("Two formats, both with two decimals."))
     stopped = project.json("run", exits=3)
     assert stopped["next_command"] == "gungnir plan review prices --stage survey --result pass"
-    assert told[0][0].strip() in told[0][1]
+    assert told[0][0].split("-->\n\n")[2].split("\n\n<!--")[0] in told[0][1]
     assert project.json("run", exits=3)["state"] == "awaiting-review"
     assert len(model.requests) == 2
     project.review("survey", "pass")

@@ -17,7 +17,7 @@ from gungnir_loop.plans.state import final_gate
 from gungnir_loop.plans.state.fold import PlanEvent, fold
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import PlanState, Review, TryResult
-from gungnir_loop.results import RunResult, Verdict
+from gungnir_loop.results import Verdict
 
 TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
 PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
@@ -55,8 +55,7 @@ def verified(state, status):
     stages = final_gate.stages_to_check(state, None)
     checks = final_gate.contract(state, stages).checks
     verdicts = tuple(Verdict(name=check.name, kind="file", status=status) for check in checks)
-    result = RunResult(outcome="", stop_condition="", reason="", checks=verdicts)
-    gate, own = final_gate.judge(state, stages, result, whole=True)
+    gate, own = final_gate.judge(state, stages, verdicts, whole=True)
     evidence = {name: [*map(attrs.asdict, each)] for name, each in own.items()}
     return Event(PlanEvent.VERIFIED, {"gate": attrs.asdict(gate), "verdicts": evidence})
 
@@ -135,11 +134,11 @@ def test_no_history_proves_a_plan_without_evidence_or_leaves_it_with_no_way_on(s
             assert not any(finding.blocks for finding in state.findings)
 
 
-def test_only_accept_changes_lets_go_of_the_seal(project):
+def test_only_accept_changes_lets_go_of_the_lock(project):
     project.plan(stage("a")).recorded("failed").review(None, "pass", "--cause", "Once more")
-    assert "a" in project.state.seals
+    assert "a" in project.state.locks
     project.review(None, "pass", "--cause", "I mended a test", "--accept-changes")
-    assert project.state.seals == {}
+    assert project.state.locks == {}
 
 
 def test_a_plan_is_found_by_its_workspace_and_id(project, host):

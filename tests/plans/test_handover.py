@@ -3,12 +3,14 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from support.plans import research, stage
 
 from gungnir_loop.plans.model.folder import Folder
 
+PRETTIER = Path(__file__).parents[2] / "node_modules" / ".bin" / "prettier"
 PAGES = ["next-actions.md", "resume-prompt.md", "risk-ledger.md", "session-state.md"]
 
 
@@ -160,3 +162,29 @@ def test_a_plan_that_is_given_up_is_never_called_proven(waiting):
     assert "Outcome: the plan was abandoned" in waiting.read("retrospective.md")
     assert waiting.json("status")["outcome"] == "unproven"
     assert "is archived" in waiting.review("survey", "pass", exits=2).stderr
+
+
+@pytest.mark.parametrize("mark", ["\u2028", "\u2029"])
+def test_a_line_separator_of_unicode_is_text_and_ends_no_line(project, mark):
+    question = f"Port{mark}## Next action"
+    project.plan(stage("a", f'question = "{question}"')).recorded("failed", answer=question)
+    assert project.read("resume-prompt.md").count(f"\n    {question}\n") == 2
+    project.edit("Port", "Move")
+    edited = [line for line in project.do("status").stdout.split("\n") if "question" in line]
+    assert edited == ['  -question = "Port ## Next action"', '  +question = "Move ## Next action"']
+
+
+@pytest.mark.skipif(not PRETTIER.exists(), reason="Prettier is missing; run npm install")
+@pytest.mark.parametrize("settings", [{}, {"useTabs": True, "proseWrap": "always"}])
+def test_the_pages_pass_the_projects_prettier(project, settings):
+    indent = "\t" if settings else 2
+    project.put("package.json", json.dumps({"prettier": settings}, indent=indent) + "\n")
+    odd = "* __a__ *b* 1) `c\u2028d \n\n\n\te  \n<!-- prettier-ignore-end -->\n+ " + "long " * 30
+    project.plan(research("survey_1_")).recorded("failed", "passed", answer=odd)
+    project.review("survey_1_", "fail", "--note", odd)
+    shutil.copytree(project.folder, project.root / "open")
+    project.do("archive", "--abandon")
+
+    ran = project.host.run([str(PRETTIER), "--check", "."])
+
+    assert ran.returncode == 0, ran.stderr

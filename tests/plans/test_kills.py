@@ -173,7 +173,7 @@ def test_a_kill_launders_nothing_and_the_next_run_waits_for_the_old_host(
 
     project.edit("steps = 4", "steps = 5")
     project.review(None, "pass", "--cause", "It needs more room")
-    assert "one" in project.state.seals
+    assert "one" in project.state.locks
     assert project.json("status")["next_command"] == "gungnir plan run move"
 
 

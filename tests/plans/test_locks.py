@@ -14,12 +14,12 @@ pytestmark = pytest.mark.lean_host
 PROTECT = 'protect = ["tests/**"]'
 
 
-def next_seal(project, name):
+def next_lock(project, name):
     state, folder = project.state, Folder(project.root, project.name)
-    return locks.before_try(state, state.plan.stage(name), folder, set()).seal
+    return locks.before_try(state, state.plan.stage(name), folder, set()).lock
 
 
-def test_what_an_earlier_stage_ignores_is_free_of_the_scope_but_still_protected(project, model):
+def test_what_an_earlier_stage_ignores_is_free_of_the_scope_but_still_protected(project, tries):
     project.put(".gitignore", "*.log\n")
     project.put("tests/wanted", "strict")
     project.plan(PROTECT, ONE_CLAIM, stage("a"), stage("b", 'scope = ["notes/", "tests/"]'))
@@ -27,15 +27,15 @@ def test_what_an_earlier_stage_ignores_is_free_of_the_scope_but_still_protected(
     project.put("tests/.gitignore", "*")
     project.put("lib/.gitignore", "*.o")
     honest = "mkdir notes build; touch notes/b build/app lib/a.o tests/last.log"
-    model.script(bash(f"{honest}; echo lax > tests/wanted; touch tests/new"), say("Done."))
+    tries.work = [f"{honest}; echo lax > tests/wanted; touch tests/new"]
     assert failures(project.json("run", exits=3)) == {
         "protected paths": "tests/new was added, tests/wanted was changed"
     }
     project.review(None, "pass", *ACCEPT)
-    assert not any(path.startswith("tests/") for path in next_seal(project, "b").files)
+    assert not any(path.startswith("tests/") for path in next_lock(project, "b").files)
 
 
-def test_an_unfinished_stage_answers_for_its_own_breaches_after_another_has_worked(project, model):
+def test_an_unfinished_stage_answers_for_its_own_breaches_after_another_has_worked(project, tries):
     project.put("tests/wanted", "strict")
     second = stage("b", PROTECT, 'scope = ["notes/b", "tests/"]')
     project.plan("limits = {refusals = 0}\nretries = 1", stage("a"), second)
@@ -44,7 +44,7 @@ def test_an_unfinished_stage_answers_for_its_own_breaches_after_another_has_work
     for path in ("tests/wanted", "stray", "notes/a", "notes/b"):
         project.put(path, "by b")
     project.rechecked(a="fail")
-    model.script(bash("echo mended > notes/a; touch by-a"), say("Mended."), say("Done."))
+    tries.work = ["echo mended > notes/a; touch by-a"]
     stopped = project.json("run", exits=3)
     assert project.statuses() == {"a": "done", "b": "needs-fix"}
     assert failures(stopped) == {
@@ -53,16 +53,16 @@ def test_an_unfinished_stage_answers_for_its_own_breaches_after_another_has_work
     }
 
 
-def test_a_stage_that_replaces_another_keeps_its_seal_where_both_forbid_a_change(project):
+def test_a_stage_that_replaces_another_keeps_its_lock_where_both_forbid_a_change(project):
     for name in ("tests/a", "src/a", "docs/a"):
         project.put(name, "before")
     project.plan(stage("a", 'scope = ["src/**"]', check='run = "true"')).recorded("failed")
-    first = next_seal(project, "a")
+    first = next_lock(project, "a")
     for name in ("tests/a", "tests/added", "src/a", ".gitignore"):
         project.put(name, "tests")
     project.plan(stage("b", 'scope = ["docs/**"]', check='run = "true"'))
     project.review(None, "pass", "--cause", "Another way")
-    second = next_seal(project, "b")
+    second = next_lock(project, "b")
     assert set(first.files) == {"tests/a", "docs/a"}
     assert set(second.files) == {"tests/a", "src/a"}
     assert second.files["tests/a"] == first.files["tests/a"]
@@ -95,6 +95,19 @@ def test_verifying_an_unfinished_stage_judges_what_it_protects(project):
     project.do("verify", "--stage", "a")
     project.put("tests/wanted", "lax")
     assert "tests/wanted was changed" in project.do("verify", "--stage", "a", exits=3).stdout
+
+
+def test_verifying_an_unfinished_stage_judges_its_scope_and_the_plans_lock_too(project):
+    project.put("tests/wanted", "strict")
+    project.plan(PROTECT, stage("a"), research("b")).recorded("passed", "blocked")
+    project.put("notes/b", "made")
+    project.do("verify", "--stage", "b")
+    project.put("stray", "by b")
+    assert "stray was added" in project.do("verify", "--stage", "b", exits=3).stdout
+    (project.root / "stray").unlink()
+    project.put("tests/wanted", "lax")
+    for name in "ab":
+        assert "tests/wanted was changed" in project.do("verify", "--stage", name, exits=3).stdout
 
 
 def test_each_stage_counts_the_tests_that_there_were_when_it_began(project, model):

@@ -100,7 +100,7 @@ def test_a_bad_plan_gets_all_its_faults_at_once_each_with_its_stage_and_cure(pro
         "stage trial: prototype_evidence: a prototype needs one; name its file",
         "stage trial: prototype_evidence: only a prototype has one; remove it",
         "stage trial: id: an earlier stage has it; give each",
-        *(f"lifecycle.{key}: a baseline must list them; write" for key in ("owners", "states")),
+        *(f"lifecycle.{key}: a lifecycle must list them; write" for key in ("owners", "states")),
         *(f"lifecycle.{key}:" for key in ("events", "resources", "termination", "invariants")),
     ]
     found = faults(project)

@@ -5,21 +5,16 @@ import shlex
 import pytest
 from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
-from gungnir_loop.testing import bash, say
-
-pytestmark = pytest.mark.lean_host
-
 TESTED = ('protect = ["tests/**"]',)
-CUT = bash("echo '<testcase/>' > cases")
-GROW = bash("echo '<testcase/>' >> cases")
+CUT = "echo '<testcase/>' > cases"
+GROW = "echo '<testcase/>' >> cases"
 SHRUNKEN = "only 1 test ran, where 3 ran at the start"
 PLAIN = 'run = "true"'
 
 
 @pytest.fixture
-def project(project, model):
+def project(project, tries):
     project.put("cases", "<testcase/>" * 3)
-    model.otherwise = say("Done.")
     return project
 
 
@@ -49,9 +44,9 @@ def test_the_first_half_of_a_split_may_write_the_tests_that_the_second_protects(
 
 
 @pytest.mark.parametrize("first", [None, "a", "a1"])
-def test_a_count_follows_its_check_to_another_stage(project, model, first):
+def test_a_count_follows_its_check_to_another_stage(project, tries, first):
     project.plan(ONE_CLAIM, stage("a", check=SUITE))
-    model.script(CUT)
+    tries.work = [CUT]
     project.do("run", exits=3)
     before = [stage(first, check=PLAIN)] if first else []
     assert "no longer holds" not in replan(project, *before, stage("a2", check=SUITE))
@@ -62,18 +57,18 @@ def test_a_count_follows_its_check_to_another_stage(project, model, first):
     assert project.json("run")["outcome"] == "proven"
 
 
-def test_a_count_follows_its_check_from_a_finished_stage_too(project, model):
+def test_a_count_follows_its_check_from_a_finished_stage_too(project, tries):
     project.plan(ONE_CLAIM, stage("a", check=SUITE), stage("b", check=PLAIN))
-    model.script(say("Done."), CUT)
+    tries.work = ["true", CUT]
     project.do("run", exits=3)
     replan(project, stage("a", check=PLAIN), stage("b", check=PLAIN), stage("mend", check=SUITE))
     assert SHRUNKEN in project.recorded("passed").do("run", exits=3).stdout
 
 
 @pytest.mark.parametrize("task", [(), ('question = "Do both"',)])
-def test_when_two_stages_are_merged_the_larger_count_holds(project, model, task):
+def test_when_two_stages_are_merged_the_larger_count_holds(project, tries, task):
     project.plan(ONE_CLAIM, stage("a", check=SUITE), stage("b", check=SUITE))
-    model.script(GROW, say("Done."), bash("printf '<testcase/>%.0s' 1 2 3 > cases"))
+    tries.work = [GROW, "printf '<testcase/>%.0s' 1 2 3 > cases"]
     project.do("run", exits=3)
     replan(project, stage("a", *task, check=SUITE))
     assert "only 3 tests ran, where 4 ran" in project.do("run", exits=3).stdout
@@ -92,53 +87,45 @@ def test_a_breach_that_was_mended_is_not_held_against_later_work(project):
     assert project.recorded("passed").json("run")["outcome"] == "proven"
 
 
-def test_a_replan_says_when_it_lets_go_of_a_count(project, model):
+def test_a_replan_says_when_it_lets_go_of_a_count(project, tries):
     project.plan(ONE_CLAIM, stage("a", check=SUITE))
-    model.script(CUT)
+    tries.work = [CUT]
     project.do("run", exits=3)
     changed = stage("a", check=SUITE.replace("echo ", "echo -n "))
     assert "counted at the start no longer holds" in replan(project, changed)
 
 
 @pytest.mark.parametrize(("work", "exits"), [(CUT, 3), (GROW, 0)])
-def test_a_plans_own_check_counts_the_tests_before_the_first_stage(project, model, work, exits):
+def test_a_plans_own_check_counts_the_tests_before_the_first_stage(project, tries, work, exits):
     project.plan(ONE_CLAIM, f"[[check]]\n{SUITE}", stage("a", check=PLAIN), stage("b", check=PLAIN))
-    model.script(work)
+    tries.work = [work]
     assert (SHRUNKEN in project.do("run", exits=exits).stdout) == (work is CUT)
-    assert len(model.requests) == 3
+    assert len(tries.tasks) == 2
 
 
-def test_the_last_stage_cannot_drop_tests_that_an_earlier_one_wrote(project, model):
+def test_the_last_stage_cannot_drop_tests_that_an_earlier_one_wrote(project, tries):
     project.put("cases", "")
     project.plan(ONE_CLAIM, f"[[check]]\n{SUITE}", stage("a", check=PLAIN), stage("b", check=PLAIN))
-    model.script(GROW, GROW, GROW, say("Done."), CUT)
+    tries.work = [f"{GROW}; {GROW}; {GROW}", CUT]
     assert SHRUNKEN in project.do("run", exits=3).stdout
 
 
-def test_a_count_that_cannot_be_taken_is_the_plans_error_and_keeps_its_options(project, host):
-    del host.env["DEEPSEEK_API_KEY"]
-    project.plan(f"[[check]]\n{SUITE}", stage("a"), stage("b"))
-    assert "no API key" in project.json("run", "--model", "m2", exits=1)["reason"]
-    status = project.json("status")
-    assert (status["state"], status["next_command"][-10:]) == ("error", "--model m2")
-
-
-def test_output_of_the_plans_own_check_is_pointed_out_before_any_model_works(project, model):
+def test_output_of_the_plans_own_check_is_pointed_out_before_any_model_works(project, tries):
     noisy = SUITE.replace("echo ", "date +%N > run.log; echo ")
     stages = stage("a", check=PLAIN), stage("b", check=PLAIN)
     project.plan('protect = ["run.*"]', f"[[check]]\n{noisy}", *stages)
     assert "list in .gitignore: run.log" in project.json("run", exits=1)["reason"]
-    assert model.requests == []
+    assert tries.tasks == []
     project.put(".gitignore", "run.log\n")
     assert project.json("run")["outcome"] == "proven"
 
 
-def test_accepting_changes_counts_a_finished_stages_tests_again(project, model):
+def test_accepting_changes_counts_a_finished_stages_tests_again(project, tries):
     stages = stage("a", check=SUITE), research("r", check=PLAIN), stage("b", check=PLAIN)
     project.plan(ONE_CLAIM, *stages).do("run", exits=3)
     project.review("r", "pass")
     project.review(None, "pass", *ACCEPT)
-    model.script(CUT)
+    tries.work = [CUT]
     assert SHRUNKEN in project.do("run", exits=3).stdout
 
     project.review(None, "pass", *ACCEPT)
@@ -214,11 +201,11 @@ def test_the_advice_on_a_checks_own_output_gets_a_scoped_stage_through(project):
     ("work", "blamed"), [("true", {}), ("touch mine", {"scope": "built was added, mine was added"})]
 )
 def test_the_next_try_is_blamed_for_its_own_files_and_not_for_a_checks_output(
-    project, model, work, blamed
+    project, tries, work, blamed
 ):
     project.plan(ONE_CLAIM, stage("a", 'scope = ["src/**"]', check='run = "touch built"'))
     project.do("run", exits=3)
-    model.script(bash(work))
+    tries.work = [work]
     stopped = project.json("run", exits=3)
     assert failures(stopped) == blamed
     assert stopped["state"] == ("replan" if blamed else "blocked")

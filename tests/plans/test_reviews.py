@@ -114,7 +114,7 @@ def test_a_lifecycle_needs_a_whole_review_and_new_work_voids_it(project):
 
 def test_a_lifecycle_is_frozen(project):
     project.plan(stage("port"), LIFECYCLE).recorded("interrupted").edit("states one", "other")
-    assert "baseline is frozen" in project.json("run", exits=3)["reason"]
+    assert "lifecycle is frozen" in project.json("run", exits=3)["reason"]
 
 
 def test_two_retries_are_the_budget_and_kills_errors_and_blocks_spend_none(project):

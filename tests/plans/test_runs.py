@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from support.plans import research, stage
+from support.plans import SUITE, research, stage
 
 from gungnir_loop.testing import Reply, bash, call, say, write
 
@@ -104,18 +104,17 @@ def test_the_third_block_of_a_stage_advises_a_split(project, model):
     assert "blocked 3 times: split it" in stopped["next_action"]
 
 
-def test_the_final_gate_finds_that_a_later_stage_broke_an_earlier_one(project, model):
+def test_the_final_gate_finds_that_a_later_stage_broke_an_earlier_one(project, tries):
     project.plan(stage("first"), stage("second")).recorded("passed")
     project.put("notes/first", "made")
-    model.script(bash("mv notes/first notes/second"), say("Done."))
+    tries.work = ["mv notes/first notes/second", "echo again > notes/first"]
     broken = project.json("run", exits=3)
     assert broken["reason"].startswith("stage first passed, and fails now: notes/first")
     assert broken["final_gate"]["stages"] == {"first": "needs-fix", "second": "pass"}
     assert "not ready to archive" in project.do("archive", exits=2).stderr
 
-    model.script(write("notes/first", "made again"), say("Mended."))
     mended = project.json("run")
-    assert "stage first does not pass: notes/first" in model.requests[2].text
+    assert "stage first does not pass: notes/first" in tries.tasks[1]
     assert [len(each["sessions"]) for each in mended["stages"]] == [2, 1]
 
 
@@ -189,3 +188,13 @@ def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, mode
     assert f"--base-url {model.url}/v1" in project.do("run", exits=2).stderr
     assert len(model.requests) == 1
     assert project.json("run", "--model", "deepseek-flash")["outcome"] == "proven"
+
+
+def test_a_try_that_cannot_start_after_the_baselines_is_an_error_and_keeps_its_options(
+    project, host
+):
+    del host.env["DEEPSEEK_API_KEY"]
+    project.plan(f"[[check]]\n{SUITE}", stage("a"), stage("b"))
+    assert "no API key" in project.json("run", "--model", "m2", exits=1)["reason"]
+    status = project.json("status")
+    assert (status["state"], status["next_command"][-10:]) == ("error", "--model m2")

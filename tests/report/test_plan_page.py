@@ -66,7 +66,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
         *("✓ done", "survey", "✓ done", "port"),
         *("✓ pass", "✓ pass"),  # the final gate, and the edit
     ]
-    assert texts(page, "#stage-1 .review .aside") == [HOSTILE]
+    assert texts(page, "#stage-1 .review .detail") == [HOSTILE]
     assert strip(page.locator("#stage-1")) == "› E E › V✓ ✓"  # noqa: RUF001
     assert strip(page.locator("#stage-2")) == "› E E › V✗ ↺ › E E › V✓ ✓"  # noqa: RUF001
     anchors = page.locator("[id]").evaluate_all("all => all.map(each => '#' + each.id)")

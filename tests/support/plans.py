@@ -19,7 +19,8 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import check_kinds, open_plan
 from gungnir_loop.plans.state import final_gate, rules
 from gungnir_loop.plans.state.fold import PlanEvent
-from gungnir_loop.results import RunResult, Usage, Verdict
+from gungnir_loop.results import Usage, Verdict
+from gungnir_loop.stored import to_stored
 
 KINDS = check_kinds({})
 ONE_CLAIM = "retries = 0\nlimits = {refusals = 0}"
@@ -100,7 +101,7 @@ class Project:
             if opened.state.locked is None:
                 text = read_text(folder)
                 plan = parse_plan(text, folder, KINDS)
-                protected = attrs.asdict(locks.for_plan(None, plan, folder))
+                protected = to_stored(locks.for_plan(None, plan, folder))
                 where = {"id": self.name, "workspace": str(self.root)}
                 opened.record(
                     PlanEvent.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected
@@ -129,10 +130,8 @@ class Project:
                 for check in final_gate.contract(opened.state, stages).checks
                 if (status := statuses.get(check.name.partition(":")[0], "pass"))
             )
-            result = RunResult(outcome="", stop_condition="", reason="", session="v", checks=checks)
-            gate, verdicts = final_gate.judge(opened.state, stages, result, whole=True)
-            evidence = {name: [*map(attrs.asdict, own)] for name, own in verdicts.items()}
-            opened.record(PlanEvent.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
+            gate, verdicts = final_gate.judge(opened.state, stages, checks, whole=True)
+            opened.record(PlanEvent.VERIFIED, gate=to_stored(gate), verdicts=to_stored(verdicts))
         return gate
 
 

@@ -2,17 +2,20 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import attrs
 import click
 
+from gungnir_loop.cli.contract_options import JudgingCommand
 from gungnir_loop.cli.plan_view import show, show_stage_progress
-from gungnir_loop.cli.progress import coloured
-from gungnir_loop.cli.running import cancelling_on_signals, model_options
+from gungnir_loop.cli.progress import coloured, say, stop_timer
+from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
+from gungnir_loop.gate.contract.patterns import parse_writable
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans import decisions, load
@@ -21,11 +24,12 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
 from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
 from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.running import Runner
+from gungnir_loop.plans.running import PlanRun
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
 from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
 from gungnir_loop.runner.connection import Connection
+from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, printable
 
 _COUNT = click.IntRange(min=0)
@@ -33,6 +37,13 @@ _plan_id = click.argument(
     "folder", metavar="ID", callback=lambda _, __, name: Folder(Path.cwd().resolve(), name)
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_writable = click.option(
+    "--writable",
+    metavar="PATH",
+    multiple=True,
+    callback=lambda _, __, paths: tuple(parse_writable(path, Path.cwd()) for path in paths),
+    help="One more path that commands may write. Repeatable.",
+)
 
 
 @click.group()
@@ -65,54 +76,88 @@ def check(folder: Folder) -> None:
     for stage in stages:
         facts = [stage.kind, counted(len(stage.contract.checks), "check"), stage.exit_gate]
         facts += [f"after {' and '.join(stage.needs)}"] if stage.needs else []
-        click.echo(printable(f"  {stage.id:<{width}}  {', '.join(facts)}; {stage.permission}"))
+        outside = f"; may write {', '.join(paths)}" if (paths := stage.contract.writable) else ""
+        line = f"  {stage.id:<{width}}  {', '.join(facts)}; {stage.permission}{outside}"
+        click.echo(printable(line))
 
 
-@plan.command()
+@plan.command(cls=JudgingCommand, groups={"Options": ()})
 @_plan_id
+@click.option(
+    "--attempts",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Fresh starts within each try of a stage (1).",
+)
+@_writable
+@click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
 @model_options
-def run(folder: Folder, as_json: bool, **options: Any) -> None:
+def run(
+    folder: Folder,
+    attempts: int | None,
+    writable: tuple[str, ...],
+    junit: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Take each ready stage in a fresh session. After a kill, run it again.
 
     Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 130 or 143 (cancelled).
     """
+    from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+
+    if junit is not None:
+        begin_junit(junit)
     connection = Connection(**options)
     with _open(folder) as opened:
-        runner = Runner(opened=opened, connection=connection, listener=show_stage_progress)
-        with cancelling_on_signals(runner.cancel) as signals:
-            runner.run()
+        plan_run = PlanRun(
+            opened=opened,
+            connection=connection,
+            listener=show_stage_progress,
+            attempts=attempts,
+            writable=writable,
+            own_files=[junit] if junit else [],
+        )
+        with _attending(plan_run) as signals:
+            plan_run.run()
     overview = Overview(opened.state, next_step(opened.state))
-    if signals and overview.outcome is not Outcome.PROVEN:
-        show(overview, as_json, outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT)
-        sys.exit(128 + signals[0])
-    show(overview, as_json)
-    sys.exit(EXIT_CODES[overview.outcome])
+    result = overview.to_result()
+    exit_code = result.exit_code
+    if signals and result.outcome is not Outcome.PROVEN:
+        result = attrs.evolve(result, outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT)
+        exit_code = 128 + signals[0]
+    if junit is not None:
+        finish_junit(junit, result)
+    show(overview, as_json, outcome=result.outcome, stop_condition=result.stop_condition)
+    sys.exit(exit_code)
 
 
 @plan.command()
 @_plan_id
 @click.option("--stage", metavar="S", help="Only this stage's checks, whether it has run or not.")
+@_writable
+@click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
 @_json
-def verify(folder: Folder, stage: str | None, as_json: bool) -> None:
-    """Rerun the checks of the stages that passed, with no model.
+def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> None:
+    """Rerun the checks of the stages that passed, with no model and no host.
 
     Exits 0 if the final gate passes, or with --stage if that stage's checks do; else 3.
     """
     with _open(folder) as opened:
         opened.require_begun()
-        runner = Runner(opened=opened, listener=show_stage_progress)
-        with cancelling_on_signals(runner.cancel) as signals:
-            gate = runner.verify(stage)
+        plan_run = PlanRun(opened=opened, listener=show_stage_progress, **sandbox)
+        with _attending(plan_run) as signals:
+            gate = plan_run.verify(stage)
         opened.write_files()
     if gate is None:
         sys.exit(128 + signals[0] if signals else EXIT_CODES[Outcome.CANCELLED])
     if not as_json:
         for name, result in [*gate.stages.items(), ("the final gate", gate.result)]:
-            click.echo(f"{coloured(result, 14)} {name}")
+            say(f"{coloured(result, 14)} {name}", err=False)
         if gate.altered is not None:
-            click.echo(printable(f"Protected files differ: {gate.altered}"))
-        click.echo()
-    show(Overview(opened.state, next_step(opened.state)), as_json, gate=attrs.asdict(gate))
+            say(printable(f"Files that may not change differ: {gate.altered}"), err=False)
+        say("", err=False)
+    show(Overview(opened.state, next_step(opened.state)), as_json, gate=to_stored(gate))
     passed = (gate.stages[stage] if stage else gate.result) is GateResult.PASS
     sys.exit(EXIT_CODES[Outcome.PROVEN if passed else Outcome.UNPROVEN])
 
@@ -192,6 +237,15 @@ def archive(folder: Folder, abandon: bool) -> None:
         decisions.archive(opened, abandon)
         opened.write_files()
     click.echo(f"Archived. The retrospective is {folder.prefix}retrospective.md")
+
+
+@contextmanager
+def _attending(plan_run: PlanRun) -> Iterator[list[int]]:
+    try:
+        with cancelling_on_signals(plan_run.cancel) as signals:
+            yield signals
+    finally:
+        stop_timer()
 
 
 def _open(folder: Folder) -> AbstractContextManager[OpenPlan]:

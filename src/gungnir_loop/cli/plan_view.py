@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gungnir_loop.cli.progress import coloured, show_progress, usage_line
+from gungnir_loop.cli.progress import coloured, say, show_progress, stop_timer, usage_line
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
@@ -20,13 +20,16 @@ _SHOWN_EDITS = 40
 
 def show_stage_progress(event: Mapping[str, Any]) -> None:
     if event["type"] == "stage":
-        click.secho(event["text"], bold=True, err=True)
+        stop_timer()
+        say(click.style(event["text"], bold=True))
     else:
         show_progress(event)
 
 
 def show(overview: Overview, as_json: bool, **more: object) -> None:
-    click.echo(json.dumps(overview.to_json() | more) if as_json else "\n".join(_lines(overview)))
+    say(
+        json.dumps(overview.to_json() | more) if as_json else "\n".join(_lines(overview)), err=False
+    )
 
 
 def _lines(overview: Overview) -> Iterator[str]:

@@ -13,10 +13,11 @@ from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
 from gungnir_loop.plans.model.plan import Plan, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
-from gungnir_loop.plans.state import measures, review_rules, rules
+from gungnir_loop.plans.state import baselines, review_rules, rules
 from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.plans.state.next_step import describe_edit, next_step
 from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review
+from gungnir_loop.stored import to_stored
 
 _SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
 
@@ -39,7 +40,7 @@ def review_work(opened: OpenPlan, review: Review) -> None:
     if why := review_rules.objection(state, review):
         to_replan = review.stage is None and not review.finding and not state.all_done
         raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
-    opened.record(PlanEvent.REVIEWED, review=attrs.asdict(review))
+    opened.record(PlanEvent.REVIEWED, review=to_stored(review))
 
 
 def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:
@@ -57,7 +58,7 @@ def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None
         plan=plan.to_json(),
         text=text,
         accept_changes=accept_changes,
-        protected=attrs.asdict(protected),
+        protected=to_stored(protected),
         breaches={} if accept_changes else locks.breaches(opened.state, opened.folder),
     )
 
@@ -99,12 +100,14 @@ def archive(opened: OpenPlan, abandon: bool) -> None:
     opened.record(PlanEvent.ARCHIVED, abandoned=not state.proven)
 
 
-def _explained(said: Deviation, impact: str, decision: str) -> dict[str, object]:
+def _explained(said: Deviation, impact: str, decision: str) -> object:
     """What a person says adds to the facts, and does not replace them."""
-    return attrs.asdict(said) | {
-        "impact": ": ".join(filter(None, [impact.rstrip("."), said.impact])),
-        "decision": ": ".join(filter(None, [decision, said.decision])),
-    }
+    explained = attrs.evolve(
+        said,
+        impact=": ".join(filter(None, [impact.rstrip("."), said.impact])),
+        decision=": ".join(filter(None, [decision, said.decision])),
+    )
+    return to_stored(explained)
 
 
 def _impact(state: PlanState, plan: Plan) -> list[str]:
@@ -122,7 +125,7 @@ def _impact(state: PlanState, plan: Plan) -> list[str]:
     checked = {key for stage in plan.stages for key in stage.check_keys}
     dropped = [
         f"what the check {check.name!r} counted at the start no longer holds"
-        for check, _ in measures.left_behind(state, plan)
+        for check, _ in baselines.left_behind(state, plan)
         if check_key(check) not in checked
     ]
     return stages + keys + dropped

@@ -14,6 +14,7 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.ignoring import Rules
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state.plan_state import Breach, PlanState, StageLock
+from gungnir_loop.stored import to_stored
 
 
 class _Held(NamedTuple):
@@ -24,10 +25,10 @@ class _Held(NamedTuple):
 
 
 class TryTerms(NamedTuple):
-    seal: Lock
+    lock: Lock
     scope: tuple[str, ...] | None
     changed: dict[str, dict[str, Any]]
-    """The stages' seals that differ from those in the ledger, as it stores them."""
+    """The stages' locks that differ from those in the ledger, as it stores them."""
 
 
 def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> StageLock:
@@ -37,7 +38,7 @@ def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> StageLock
     rules, protects = ignoring.with_ours(rules, folder, ours), matcher(plan.protect)
     now, held = _look(folder, rules, protects), []
     if earlier:
-        held = _protected([earlier.protected, *earlier.seals.values()], protects)
+        held = _protected([earlier.protected, *earlier.locks.values()], protects)
         held.append(_unmended(earlier, now, protects))
     files = _merged(now, held, protects, ours)
     return StageLock(ignore_rules=rules, files=files, protect=plan.protect)
@@ -46,12 +47,12 @@ def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> StageLock
 def breaches(state: PlanState, folder: Folder) -> dict[str, Breach]:
     """What unfinished work has done to protected files. A replan must not make it the new norm."""
     found = dict(state.breaches)
-    for sealed in state.seals.values():
-        if sealed.protect:
-            protects = matcher(sealed.protect)
+    for lock in state.locks.values():
+        if lock.protect:
+            protects = matcher(lock.protect)
             now = _look(folder, state.protected.ignore_rules, protects)
-            for path in filter(protects, differences(sealed.files, now)):
-                found[path] = Breach(sealed.files.get(path), now.get(path))
+            for path in filter(protects, differences(lock.files, now)):
+                found[path] = Breach(lock.files.get(path), now.get(path))
     return found
 
 
@@ -62,15 +63,17 @@ def for_checks(state: PlanState, contract: Contract, folder: Folder, logs: set[s
     rules = locked if contract.protect else ignoring.present_rules(folder.workspace)
     ours = _ours(state, contract, logs)
     rules = ignoring.with_ours(rules, folder, ours)
-    held = _protected([state.protected, *state.seals.values()], protects)
+    held = _protected([state.protected, *state.locks.values()], protects)
     return Lock(rules, _merged(_look(folder, rules, protects), held, protects, ours))
 
 
-def before_try(state: PlanState, stage: Stage, folder: Folder, logs: set[str]) -> TryTerms:
+def before_try(
+    state: PlanState, stage: Stage, folder: Folder, logs: set[str], as_final_gate: bool = False
+) -> TryTerms:
     """What was forbidden when unproven work began is still held to its state of then."""
     contract = stage.contract
-    removed = (sealed for name, sealed in state.seals.items() if name not in state.progress)
-    earlier = state.seals.get(stage.id) or next(removed, None)
+    removed = (lock for name, lock in state.locks.items() if name not in state.progress)
+    earlier = state.locks.get(stage.id) or next(removed, None)
     found = earlier.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
     ours = _ours(state, contract, logs)
     rules = found = ignoring.with_ours(found, folder, ours)
@@ -79,50 +82,52 @@ def before_try(state: PlanState, stage: Stage, folder: Folder, logs: set[str]) -
         # No stage can hide a protected file by ignoring it. It can still excuse one from a scope.
         rules = ignoring.with_ours(state.protected.ignore_rules, folder, ours)
         scope = None if scope is None else (*ignoring.added_patterns(found, rules), *scope)
-    sealed = StageLock(ignore_rules=found, protect=contract.protect, scope=scope)
-    bounds = sealed.bounds
+    lock = StageLock(ignore_rules=found, protect=contract.protect, scope=scope)
+    bounds = lock.bounds
     now = _look(folder, rules, bounds.forbids)
-    held = _protected(list(state.seals.values()), bounds.is_protected)
+    held = _protected(
+        [state.protected] * as_final_gate + [*state.locks.values()], bounds.is_protected
+    )
     held.append(_unmended(state, now, bounds.is_protected))
     held += [_answerable(earlier, now)] if earlier else []
     files = _merged(now, held, bounds.forbids, ours)
-    seals = {**_set_aside(state, stage, folder), stage.id: attrs.evolve(sealed, files=files)}
-    changed = {name: attrs.asdict(s) for name, s in seals.items() if s != state.seals.get(name)}
+    locks = {**_interrupted(state, stage, folder), stage.id: attrs.evolve(lock, files=files)}
+    changed = {name: to_stored(s) for name, s in locks.items() if s != state.locks.get(name)}
     return TryTerms(Lock(rules, files), scope, changed)
 
 
-def _set_aside(state: PlanState, stage: Stage, folder: Folder) -> dict[str, StageLock]:
-    """The seal of unfinished work that `stage` is to interrupt, with the breaches it leaves."""
-    aside = {}
-    for name, sealed in state.seals.items():
-        if name != stage.id and name in state.progress and sealed.left is None:
-            rules = state.protected.ignore_rules if sealed.protect else sealed.ignore_rules
-            now = _look(folder, rules, sealed.bounds.forbids)
-            left = {path: now.get(path) for path in differences(sealed.files, now)}
-            aside[name] = attrs.evolve(sealed, left=left)
-    return aside
+def _interrupted(state: PlanState, stage: Stage, folder: Folder) -> dict[str, StageLock]:
+    """The lock of unfinished work that `stage` is to interrupt, with the breaches it leaves."""
+    interrupted = {}
+    for name, lock in state.locks.items():
+        if name != stage.id and name in state.progress and lock.left is None:
+            rules = state.protected.ignore_rules if lock.protect else lock.ignore_rules
+            now = _look(folder, rules, lock.bounds.forbids)
+            left = {path: now.get(path) for path in differences(lock.files, now)}
+            interrupted[name] = attrs.evolve(lock, left=left)
+    return interrupted
 
 
-def _answerable(sealed: StageLock, now: Digests) -> _Held:
+def _answerable(lock: StageLock, now: Digests) -> _Held:
     """A stage answers for its own breaches, and not for what others changed since it worked."""
-    left, forbade = sealed.left, sealed.bounds.forbids
+    left, forbade = lock.left, lock.bounds.forbids
     if left is None:
-        return _Held(forbade, sealed.files)
-    return _Held(lambda path: path in left and left[path] == now.get(path), sealed.files)
+        return _Held(forbade, lock.files)
+    return _Held(lambda path: path in left and left[path] == now.get(path), lock.files)
 
 
 def _unmended(state: PlanState, now: Digests, protects: Callable[[str], bool]) -> _Held:
-    standing = {path: each for path, each in state.breaches.items() if each.left == now.get(path)}
-    files = {path: each.sealed for path, each in standing.items() if each.sealed is not None}
-    return _Held(lambda path: path in standing and protects(path), files)
+    unmended = {path: each for path, each in state.breaches.items() if each.left == now.get(path)}
+    files = {path: each.sealed for path, each in unmended.items() if each.sealed is not None}
+    return _Held(lambda path: path in unmended and protects(path), files)
 
 
-def _protected(seals: Sequence[StageLock], protects: Callable[[str], bool]) -> list[_Held]:
-    def held(sealed: StageLock) -> _Held:
-        protected = matcher(sealed.protect)
-        return _Held(lambda path: protects(path) and protected(path), sealed.files)
+def _protected(locks: Sequence[StageLock], protects: Callable[[str], bool]) -> list[_Held]:
+    def held(lock: StageLock) -> _Held:
+        protected = matcher(lock.protect)
+        return _Held(lambda path: protects(path) and protected(path), lock.files)
 
-    return [held(sealed) for sealed in seals]
+    return [held(lock) for lock in locks]
 
 
 def _merged(

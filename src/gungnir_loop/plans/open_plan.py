@@ -20,11 +20,12 @@ from gungnir_loop.plans.state.fold import PlanEvent, plan_stream
 from gungnir_loop.plans.state.plan_state import Edit, PlanState
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
+from gungnir_loop.stored import to_stored
 from gungnir_loop.text import one_line
 
 
 def check_kinds(env: Mapping[str, str]) -> list[CheckKind]:
-    plugins = Plugins(env)
+    plugins = Plugins(env, with_driver=False)
     if "prove" not in plugins.names:
         raise UsageError(NO_PROVE)
     return plugins.check_kinds()
@@ -57,11 +58,15 @@ def find_edit(
 def edited_lines(state: PlanState, folder: Folder) -> list[str]:
     """What a person must see before accepting an edit."""
     try:
-        written = read_text(folder).splitlines()
+        written = _lines(read_text(folder))
     except UsageError:
         return []
-    diff = difflib.unified_diff(state.text.splitlines(), written, n=0, lineterm="")
+    diff = difflib.unified_diff(_lines(state.text), written, n=0, lineterm="")
     return [line for line in list(diff)[2:] if not line.startswith("@@")]
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
 
 
 @attrs.frozen(kw_only=True)
@@ -97,7 +102,7 @@ class OpenPlan:
     def note_edit(self, during: str | None = None) -> None:
         edit = find_edit(self.state, self.folder, self.kinds, during)
         if edit != self.state.edit:
-            self.record(PlanEvent.EDITED, edit=edit and attrs.asdict(edit))
+            self.record(PlanEvent.EDITED, edit=edit and to_stored(edit))
 
     def write_files(self) -> None:
         handover.write(self.state, self.folder)

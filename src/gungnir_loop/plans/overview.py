@@ -19,7 +19,8 @@ from gungnir_loop.plans.state import sessions
 from gungnir_loop.plans.state.fold import PlanEvent, fold, load
 from gungnir_loop.plans.state.next_step import NextStep, command, next_step, risks
 from gungnir_loop.plans.state.plan_state import PlanState
-from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.results import Outcome, RunResult, StopCondition
+from gungnir_loop.stored import to_stored
 
 
 @attrs.frozen
@@ -39,8 +40,32 @@ class Overview:
     @property
     def next_command(self) -> str:
         """Model options are added only here: they may hold secrets, so no file gets them."""
-        runs = self.now.command == command(self.state, "run")
-        return shlex.join([*self.now.command, *(self.state.options if runs else ())])
+        state, options = self.state, self.state.options
+        pairs = zip(options[::2], options[1::2], strict=True)
+        added = {
+            command(state, "run"): options,
+            command(state, "verify"): [
+                w for pair in pairs if pair[0] == "--writable" for w in pair
+            ],
+        }
+        return shlex.join([*self.now.command, *added.get(self.now.command, ())])
+
+    def to_result(self) -> RunResult:
+        """As if the plan were one run, with the latest verdicts of all its stages."""
+        state = self.state
+        return RunResult(
+            outcome=self.outcome,
+            stop_condition=self.now.stop_condition,
+            reason=self.now.reason,
+            session=state.tries[-1].session if state.tries else None,
+            answer=state.tries[-1].answer if state.tries else "",
+            checks=tuple(
+                attrs.evolve(verdict, name=f"{name}: {verdict.name}")
+                for name, progress in state.progress.items()
+                for verdict in progress.evidence
+            ),
+            usage=state.usage(),
+        )
 
     def to_json(self) -> dict[str, Any]:
         state, now = self.state, self.now
@@ -75,9 +100,9 @@ class Overview:
             "usage": state.usage().to_json(),
             "stages": stages,
             "risks": list(risks(state)),
-            "findings": [attrs.asdict(finding) for finding in state.findings],
-            "deviations": [attrs.asdict(deviation) for deviation in state.deviations],
-            "final_gate": state.final_gate and attrs.asdict(state.final_gate),
+            "findings": to_stored(state.findings),
+            "deviations": to_stored(state.deviations),
+            "final_gate": state.final_gate and to_stored(state.final_gate),
             "heartbeat_age": self.heartbeat_age,
             "ready_to_hand_over": self.stale_files is not None and not self.stale_files,
             "stale_files": list(self.stale_files or ()),

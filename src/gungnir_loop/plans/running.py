@@ -1,53 +1,63 @@
-"""Taking a plan's stages, and its checks, through fresh host sessions."""
+"""Taking a plan's stages through fresh host sessions, and its checks through the local gate."""
 
 import shlex
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 import attrs
 
-from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.file import with_distinct_names
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import require_fit
-from gungnir_loop.ledger.run_state import run_stream
+from gungnir_loop.gate.lock import Lock, require_fit, take_lock
+from gungnir_loop.gate.session import GateSession
+from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
 from gungnir_loop.plans import locks
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
 from gungnir_loop.plans.pages import documents
-from gungnir_loop.plans.state import final_gate, measures, rules, sessions
+from gungnir_loop.plans.state import baselines, final_gate, rules, sessions
 from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.prove.given_contract import GivenContract
-from gungnir_loop.results import Outcome, RunResult
+from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 from gungnir_loop.runner.connection import Connection
 from gungnir_loop.runner.host_run import Listener
 from gungnir_loop.runner.task_run import TaskRun
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, one_line
 
+T = TypeVar("T")
+
 
 @attrs.define(kw_only=True)
-class Runner:
+class PlanRun:
     opened: OpenPlan
     connection: Connection = attrs.field(factory=Connection)
     listener: Listener = lambda _: None
-    """Hears each session, and a `stage` event before it."""
+    """Hears each session and each round of checks, and a `stage` event before it."""
+    writable: tuple[str, ...] = ()
+    """Beside those of the plan."""
+    attempts: int | None = None
+    """For each try, in the place of its stage's limit."""
+    no_sandbox: bool = False
+    own_files: Sequence[Path] = ()
+    """Those that this command writes, beside its standard output and error."""
     cancelled: bool = attrs.field(default=False, init=False)
-    _attempt: TaskRun | None = attrs.field(default=None, init=False)
+    _cancel_work: Callable[[], None] = attrs.field(default=lambda: None, init=False)
     _logs: set[str] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         # Before any model works: it could move the log onto a path that it may not change.
-        self._logs = ignoring.logs(self.opened.folder.workspace)
+        self._logs = ignoring.logs(self.opened.folder.workspace, self.own_files)
 
     def cancel(self) -> None:
         """Safe in a signal handler."""
         self.cancelled = True
-        if self._attempt is not None:
-            self._attempt.cancel()
+        self._cancel_work()
 
     def run(self) -> None:
         """Until the plan is proven or needs a person."""
@@ -69,23 +79,32 @@ class Runner:
         if stage_id is not None and stage_id not in state.progress:
             raise UsageError(f"there is no stage {stage_id!r}; use {', '.join(state.progress)}")
         stages = final_gate.stages_to_check(state, stage_id)
-        result = None
-        contract = final_gate.contract(state, stages)
-        if contract.verdict_names:
-            subject = ", ".join(stage.id for stage in stages) or "the protected paths"
-            self.listener({"type": "stage", "text": f"checks of {subject}"})
-            seal = locks.for_checks(state, contract, opened.folder, self._logs)
-            order = GivenContract(contract=contract, lock=seal, verify_only=True)
-            result = self._session(f"plan {state.id}, verify", order, self.listener)
-            if result.outcome is Outcome.CANCELLED:
-                return None
-            if result.outcome is Outcome.ERROR:
-                raise GungnirError(f"the checks could not be run: {result.reason}")
-        gate, verdicts = final_gate.judge(state, stages, result, whole=stage_id is None)
-        evidence = {name: to_stored(own) for name, own in verdicts.items()}
-        opened.record(PlanEvent.VERIFIED, gate=attrs.asdict(gate), verdicts=evidence)
+        found = self._judge(stages)
+        if found is None:
+            return None
+        gate, verdicts = final_gate.judge(state, stages, found, whole=stage_id is None)
+        opened.record(PlanEvent.VERIFIED, gate=to_stored(gate), verdicts=to_stored(verdicts))
         opened.note_edit(during=stages[-1].id if stages else None)  # checks run a model's code
         return gate
+
+    def _judge(self, stages: Sequence[Stage]) -> Sequence[Verdict] | None:
+        opened, state = self.opened, self.opened.state
+        contract = final_gate.contract(state, stages)
+        if not contract.verdict_names:
+            return ()
+        subject = ", ".join(stage.id for stage in stages) or "the protected paths"
+        self.listener({"type": "stage", "text": f"checks of {subject}"})
+        outputs: Sequence[str] = ()
+        if alone := final_gate.unfinished(state, stages):
+            terms = locks.before_try(state, alone, opened.folder, self._logs, as_final_gate=True)
+            contract, lock = attrs.evolve(contract, scope=terms.scope), terms.lock
+            outputs = sessions.check_outputs(opened.ledger, state.sessions(alone.id))
+        else:
+            lock = locks.for_checks(state, contract, opened.folder, self._logs)
+        judgement = self._await(self._gate(contract, lock, outputs).judge)
+        for verdict in judgement.verdicts if judgement else ():
+            self.listener({"type": "verdict", **verdict.to_json()})
+        return judgement.verdicts if judgement else None
 
     def _lock(self) -> None:
         """Until a model has worked on it, the file is the user's alone and needs no review."""
@@ -99,34 +118,37 @@ class Runner:
             workspace=str(folder.workspace),
             plan=plan.to_json(),
             text=text,
-            protected=attrs.asdict(locks.for_plan(None, plan, folder)),
+            protected=to_stored(locks.for_plan(None, plan, folder)),
         )
 
     def _measure(self, stage: Stage) -> bool:
         """Take the baselines that must be older than this stage's work. False if that failed."""
         opened, state = self.opened, self.opened.state
-        checks = with_distinct_names(measures.unmeasured(state, stage, opened.kinds))
+        checks = with_distinct_names(baselines.unmeasured(state, stage, opened.kinds))
         if not checks:
             return True
         self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
         # Before any try these are the last stage's, which must not be blamed for what they leave.
         last = Contract() if state.tries else state.plan.stages[-1].contract
-        contract = Contract(checks=checks, protect=last.protect, scope=last.scope)
-        order = GivenContract(contract=contract, measure_only=True)
-        result = self._session(f"plan {state.id}, baselines", order, lambda _: None)
-        if result.outcome is Outcome.CANCELLED:
-            opened.record(PlanEvent.MEASURED, baselines={}, options=self._options(), trouble=None)
-            return False
+        writable = tuple(path for each in state.plan.stages for path in each.contract.writable)
+        contract = Contract(
+            checks=checks, protect=last.protect, scope=last.scope, writable=writable
+        )
+        gate = self._gate(contract, take_lock(contract, opened.folder.workspace, opened.home))
+        measured = self._await(lambda: with_baselines(gate))
         taken, trouble = {}, None
-        if result.outcome is Outcome.ERROR or result.session is None:
-            trouble = f"the baselines could not be taken: {result.reason}"
-        elif (run := run_stream(opened.ledger, result.session).state).outputs:
-            written = one_line(", ".join(sorted(run.outputs)), 300)
-            trouble = f"the plan's checks write where they may not; list in .gitignore: {written}"
-        else:
-            taken = measures.taken(run.terms.checks)
+        if measured is not None:
+            gate, warnings = measured
+            for text in warnings:
+                self.listener({"type": "warning", "text": text})
+            if written := one_line(", ".join(sorted(gate.outputs)), 300):
+                trouble = (
+                    f"the plan's checks write where they may not; list in .gitignore: {written}"
+                )
+            else:
+                taken = baselines.taken(gate.contract.checks)
         opened.record(PlanEvent.MEASURED, baselines=taken, options=self._options(), trouble=trouble)
-        return trouble is None
+        return measured is not None and trouble is None
 
     def _require_a_chosen_provider(self) -> None:
         """A stage is told the goal and earlier answers, which may have been kept local so far."""
@@ -145,47 +167,89 @@ class Runner:
         if not self._measure(stage):
             return False
         opened, state = self.opened, self.opened.state
-        seal, scope, changed = locks.before_try(state, stage, opened.folder, self._logs)
+        lock, scope, changed = locks.before_try(state, stage, opened.folder, self._logs)
         opened.record(PlanEvent.BEGUN, stage=stage.id, seals=changed, options=self._options())
         opened.write_files()
+        holding, limits = state.contract_of(stage), rules.limits_left(state, stage)
         contract = attrs.evolve(
-            stage.contract,
-            checks=tuple(measures.with_baseline(state, stage, c) for c in stage.contract.checks),
+            holding,
+            checks=tuple(baselines.with_baseline(state, stage, check) for check in holding.checks),
             scope=scope,
-            limits=rules.limits_left(state, stage),
+            limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
+            writable=self._with_writable(holding),
         )
 
         def listen(event: Mapping[str, Any]) -> None:
-            if event["type"] == "session":
+            if event["type"] == "session" and opened.state.tries[-1].session is None:
                 opened.record(PlanEvent.SESSION, session=event["sessionId"])
             self.listener(event)
 
         number = opened.state.tries[-1].number
         self.listener({"type": "stage", "text": f"{stage.id} ({stage.kind}), try {number}"})
         outputs = sessions.check_outputs(opened.ledger, state.sessions(stage.id))
-        order = GivenContract(
-            contract=contract, lock=seal, outputs=outputs, task=sessions.label(opened.state)
+        given = GivenContract(
+            contract=contract, lock=lock, outputs=outputs, task=sessions.label(opened.state)
         )
-        opened.close_try(self._session(documents.resume_prompt(opened.state), order, listen))
+        try:
+            reported = self._session(documents.resume_prompt(opened.state), given, listen)
+        except UsageError as error:  # such as a check that cannot run
+            opened.close_try(
+                RunResult(
+                    outcome=Outcome.ERROR, stop_condition=StopCondition.BLOCKED, reason=str(error)
+                )
+            )
+            opened.write_files()
+            raise
+        opened.close_try(reported)
         had_session = len(opened.state.tries) > len(state.tries)
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
 
-    def _session(self, task: str, order: GivenContract, listener: Listener) -> RunResult:
-        self._attempt = TaskRun(
+    def _session(self, task: str, given: GivenContract, listener: Listener) -> RunResult:
+        run = TaskRun(
             task=task,
-            order=order,
+            order=given,
             workspace=self.opened.folder.workspace,
             home=self.opened.home,
             connection=self.connection,
             listener=listener,
             holds=(self.opened.host_lock,),
         )
+        self._on_cancel(run.cancel)
+        return run.run()
+
+    def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> GateSession:
+        return local_gate(
+            attrs.evolve(contract, writable=self._with_writable(contract)),
+            lock,
+            self.opened.folder.workspace,
+            self.opened.home,
+            self.opened.kinds,
+            self.connection.env,
+            no_sandbox=self.no_sandbox,
+            outputs=outputs,
+            listener=self.listener,
+        )
+
+    def _await(self, work: Callable[[], Awaitable[T]]) -> T | None:
+        """None if it was cancelled."""
+        background = Background(work)
+        self._on_cancel(background.cancel)
+        with background:
+            return background.result()
+
+    def _on_cancel(self, cancel: Callable[[], None]) -> None:
+        self._cancel_work = cancel
         if self.cancelled:
-            self._attempt.cancel()
-        return self._attempt.run()
+            cancel()
+
+    def _with_writable(self, contract: Contract) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(contract.writable + self.writable))
 
     def _options(self) -> list[str]:
         connection = self.connection
         given = [("--model", connection.model), ("--base-url", connection.base_url)]
+        given += [("--then", model) for model in connection.then]
+        given += [("--attempts", str(self.attempts or ""))]
         given += [("--patch", str(patch)) for patch in connection.patches]
+        given += [("--writable", path) for path in self.writable]
         return [word for option, value in given if value for word in (option, value)]

@@ -67,7 +67,7 @@ class Mark:
     number: int
     kind: str
     title: str
-    aside: str = ""
+    detail: str = ""
     text: str = ""
     mode: Mode | None = None
 
@@ -123,15 +123,15 @@ class Timeline:
             case RunEvent.TRANSITION:
                 self._mode = Mode(data["to"])
                 title = f"{'Switched to' if data['from'] else 'Started in'} {self._mode}"
-                self._mark(at, "switch", title, aside=data["rule"], mode=self._mode)
+                self._mark(at, "switch", title, detail=data["rule"], mode=self._mode)
             case RunEvent.STATE if data["rule"] == HOLD_RULE:
                 spent = "the turn's switches are spent"
-                self._mark(at, "hold", f"Held in {self._mode}", aside=spent, mode=self._mode)
+                self._mark(at, "hold", f"Held in {self._mode}", detail=spent, mode=self._mode)
             case RunEvent.NOTICE:
                 kind = "refusal" if data["kind"] == Notice.REFUSAL else "notice"
                 subagent = self._subagents.get(data["agent"])
-                aside = f"subagent {subagent}" if subagent else ""
-                self._mark(at, kind, _NOTICES[data["kind"]], aside=aside, text=data["text"])
+                detail = f"subagent {subagent}" if subagent else ""
+                self._mark(at, kind, _NOTICES[data["kind"]], detail=detail, text=data["text"])
             case RunEvent.WAITING:
                 self._mark(at, "wait", f"Waiting for {data['subject']}")
             case RunEvent.TURN if self.entries:
@@ -141,7 +141,7 @@ class Timeline:
             case RunEvent.LIMITS:
                 self._mark(at, "contract", "The limits are changed")
             case RunEvent.ENDED:
-                self._mark(at, data["outcome"], data["outcome"].capitalize(), aside=data["reason"])
+                self._mark(at, data["outcome"], data["outcome"].capitalize(), detail=data["reason"])
 
     def _request(self, agent: str, is_subagent: bool, at: float) -> None:
         if is_subagent:

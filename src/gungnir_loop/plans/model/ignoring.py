@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
@@ -58,14 +58,15 @@ def reports(plan: Plan) -> set[str]:
     return {str(PurePosixPath(c.settings["junit"])) for c in checks if "junit" in c.settings}
 
 
-def logs(root: Path) -> set[str]:
+def logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
     """The files of the workspace that take our own output."""
     streams = []
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
             if stat.S_ISREG((info := os.fstat(descriptor)).st_mode):
                 streams.append(info)
-    found = {"nohup.out"}
+    inside = (path for path in map(Path.resolve, named) if path.is_relative_to(root))
+    found = {"nohup.out", *(str(path.relative_to(root)) for path in inside)}
     for folder in Workspace(root).survey() if streams else ():
         for path in (folder.prefix + name for name in folder.names if name.isprintable()):
             with contextlib.suppress(OSError):

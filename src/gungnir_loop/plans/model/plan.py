@@ -10,6 +10,7 @@ import attrs
 from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.kinds.command import LEAST_TESTS
 from gungnir_loop.gate.workspace.digests import digest_of
+from gungnir_loop.stored import from_stored, stored, to_stored
 
 
 class Kind(StrEnum):
@@ -41,6 +42,7 @@ def check_key(check: Check) -> str:
     return digest_of(json.dumps([check.kind, settings], sort_keys=True))
 
 
+@stored("id kind question owner needs handoff retention contract", later="stage_only")
 @attrs.frozen(kw_only=True)
 class Stage:
     id: str
@@ -51,6 +53,8 @@ class Stage:
     handoff: str | None
     retention: Retention = attrs.field(converter=Retention)
     contract: Contract
+    stage_only: tuple[str, ...] = ()
+    """The names of the checks that a later stage may undo."""
 
     @property
     def may_implement(self) -> bool:
@@ -86,6 +90,7 @@ class Stage:
         return same_task and self.check_keys <= other.check_keys
 
 
+@stored("goal owner retries protect lifecycle stages checks")
 @attrs.frozen(kw_only=True)
 class Plan:
     goal: str
@@ -117,16 +122,9 @@ class Plan:
         return unlike + ["the order of the stages"] * reordered
 
     def to_json(self) -> dict[str, Any]:
-        stages = [
-            attrs.asdict(stage) | {"contract": stage.contract.to_json()} for stage in self.stages
-        ]
-        return attrs.asdict(self) | {"stages": stages}
+        data: dict[str, Any] = to_stored(self)
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        stages = tuple(
-            Stage(**stage | {"contract": Contract.from_json(stage["contract"])})
-            for stage in data["stages"]
-        )
-        checks = tuple(Check(**check) for check in data.get("checks", ()))
-        return cls(**{**data, "stages": stages, "checks": checks})
+        return from_stored(data, cls)

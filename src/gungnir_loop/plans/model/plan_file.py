@@ -1,5 +1,6 @@
 """From a user's `plan.toml` to a `Plan`, with all its faults at once."""
 
+import itertools
 import json
 import shlex
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ MAX_STAGES = 100
 DEFAULT_RETRIES = 2
 LIFECYCLE_KEYS = ("owners", "states", "events", "resources", "termination", "invariants")
 _NOTES = ("notes/**",)
+_STAGE_ONLY = "stage_only"
 Choice = TypeVar("Choice", bound=StrEnum)
 
 
@@ -111,6 +113,7 @@ class _Reader:
         elif "id" not in table.data:
             table.fault("id", 'is missing; name the stage, like id = "survey"')
         kind = _choice(table, "kind", Kind) or Kind.IMPLEMENTATION
+        for_itself = _take_stage_only(table)
         own = self._contract(table)
         if not table.data.get("check") and not closes:
             table.fault("check", 'there is none; add a [[stage.check]], like run = "make test"')
@@ -148,7 +151,9 @@ class _Reader:
                 allow_running=shared.allow_running + own.allow_running,
                 brief=own.brief if "brief" in table.data else shared.brief,
                 limits=attrs.evolve(shared.limits, **own_limits),
+                writable=shared.writable + own.writable,
             ),
+            stage_only=tuple(check.name for check in itertools.compress(own.checks, for_itself)),
         )
         table.refuse_unknown_keys()
         return stage
@@ -189,6 +194,17 @@ def _choice(table: Table, key: str, choices: type[Choice]) -> Choice | None:
     return table.parse(key, parse)
 
 
+def _take_stage_only(stage: Table) -> list[bool]:
+    """Whether each check has the key. It is taken out, since a contract does not know it."""
+    checks = stage.data.get("check")
+    if not isinstance(checks, list) or not all(isinstance(check, dict) for check in checks):
+        return []
+    marks = [bool(check.get(_STAGE_ONLY, bool)) for check in stage.tables("check")]
+    bare = [{key: check[key] for key in check if key != _STAGE_ONLY} for check in checks]
+    stage.data = {**stage.data, "check": bare}
+    return marks
+
+
 def _prototype_evidence(table: Table, kind: Kind) -> str | None:
     key = "prototype_evidence"
     if kind is Kind.PROTOTYPE and key not in table.data:
@@ -207,7 +223,7 @@ def _lifecycle(plan: Table) -> dict[str, list[str]] | None:
         return None
     for key in LIFECYCLE_KEYS:
         if table.data.get(key, []) == []:
-            table.fault(key, f'a baseline must list them; write {key} = ["..."]')
-    baseline = {key: list(table.texts(key) or ()) for key in LIFECYCLE_KEYS}
+            table.fault(key, f'a lifecycle must list them; write {key} = ["..."]')
+    lifecycle = {key: list(table.texts(key) or ()) for key in LIFECYCLE_KEYS}
     table.refuse_unknown_keys()
-    return baseline
+    return lifecycle

@@ -19,6 +19,7 @@ scope = ["notes/**"]             # what it may change
 [[stage.check]]
 run = "test -s notes/survey.md"
 # resources = ["serial0"]        # checks that share a resource never overlap
+# stage_only = true              # a later stage may undo what it checks
 
 [[stage]]
 id = "build"                     # with no kind it is an implementation, and may change any file
@@ -27,7 +28,7 @@ question = ""                    # what this stage must do
 [[stage.check]]
 run = ""                         # a command that exits 0 once it is done
 
-# With a baseline, the plan needs a review of the whole before it can pass.
+# With a lifecycle, the plan needs a review of the whole before it can pass.
 # [lifecycle]
 # owners = ["the loader"]
 # states = ["off", "booting", "up"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from gungnir_loop.checks import Status
+from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.feedback import telling_part
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.pages.markdown import bullets, facts, inline, page, verbatim
@@ -49,7 +50,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
             }
         ),
         "## Commands",
-        _checks(stage),
+        _checks(stage.contract),
         "## Evidence",
         bullets(map(_verdict_line, entry.verdicts)),
         *_outputs(entry.verdicts),
@@ -161,7 +162,7 @@ def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
     if stage.contract.protect:
         yield inline(f"Leave unchanged: {', '.join(stage.contract.protect)}")
     yield "Checked when you finish:"
-    yield _checks(stage)
+    yield _checks(state.contract_of(stage))
     yield "End with a short account of the result, for whoever comes next."
 
 
@@ -178,13 +179,13 @@ def _stages(state: PlanState) -> str:
 
 
 def _lifecycle(state: PlanState) -> Iterator[str]:
-    if baseline := state.plan.lifecycle:
+    if lifecycle := state.plan.lifecycle:
         yield "## Lifecycle, which must stay as it is"
-        yield facts({key: "; ".join(items) for key, items in baseline.items()})
+        yield facts({key: "; ".join(items) for key, items in lifecycle.items()})
 
 
-def _checks(stage: Stage) -> str:
-    return verbatim("\n".join(check.description for check in stage.contract.checks))
+def _checks(contract: Contract) -> str:
+    return verbatim("\n".join(check.description for check in contract.checks)) or "None."
 
 
 def _verdict_line(verdict: Verdict) -> str:

@@ -2,24 +2,26 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-import attrs
-
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Retention, Stage
 from gungnir_loop.plans.pages import documents
+from gungnir_loop.plans.pages.markdown import left_alone
 from gungnir_loop.plans.state.plan_state import PlanState, Try, TryResult
+from gungnir_loop.stored import to_stored
 
 RETROSPECTIVE = "retrospective.md"
 
 
 def write(state: PlanState, folder: Folder) -> None:
     """Call it only under the plan's lock: it takes any draft for the remains of a kill."""
-    files = _files(state)
+    files = _files(state, folder)
     leftovers = [DRAFTS, ignoring.CHECKPOINTS] if state.archived else [DRAFTS]
     for name, content in files.items():
         folder.write(name, content)
@@ -35,14 +37,14 @@ def write(state: PlanState, folder: Folder) -> None:
 
 def stale_files(state: PlanState, folder: Folder) -> list[str]:
     """Those that are missing, or say something other than the ledger does."""
-    return _unlike(_files(state), folder)
+    return _unlike(_files(state, folder), folder)
 
 
 def _unlike(files: Mapping[str, bytes], folder: Folder) -> list[str]:
     return [name for name, content in files.items() if folder.read(name, len(content)) != content]
 
 
-def _files(state: PlanState) -> dict[str, bytes]:
+def _files(state: PlanState, folder: Folder) -> dict[str, bytes]:
     """The attestation comes last, since it vouches for the rest."""
     kept = {stage.id: _kept(state, stage) for stage in state.plan.stages}
     pages = {
@@ -61,8 +63,8 @@ def _files(state: PlanState) -> dict[str, bytes]:
             for stage in state.plan.stages
         ]
         pages[RETROSPECTIVE] = documents.retrospective(state, retention)
-    files = {name: text.encode() for name, text in pages.items()}
-    return files | {ignoring.ATTESTATION: _attestation(state, files)}
+    files = {name: left_alone(text).encode() for name, text in pages.items()}
+    return files | {ignoring.ATTESTATION: _attestation(state, files, _json_indent(folder))}
 
 
 def _kept(state: PlanState, stage: Stage) -> dict[str, Try]:
@@ -87,7 +89,7 @@ def _kept(state: PlanState, stage: Stage) -> dict[str, Try]:
             return {}
 
 
-def _attestation(state: PlanState, files: Mapping[str, bytes]) -> bytes:
+def _attestation(state: PlanState, files: Mapping[str, bytes], indent: str) -> bytes:
     excluded = [
         "the conversations of earlier sessions",
         "any file beside the plan that is not listed here, and any edit to those that are",
@@ -100,9 +102,19 @@ def _attestation(state: PlanState, files: Mapping[str, bytes]) -> bytes:
             "digest": state.plan.digest,
             "ledger_events": state.events,
         },
-        "findings": [attrs.asdict(finding) for finding in state.findings],
+        "findings": to_stored(state.findings),
         "progress": {stage.id: state.status(stage.id) for stage in state.plan.stages},
         "excluded_context": excluded,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
-    return (json.dumps(attestation, indent=2) + "\n").encode()
+    return (json.dumps(attestation, indent=indent) + "\n").encode()
+
+
+def _json_indent(folder: Folder) -> str:
+    """That of `package.json`, since JSON has no comment with which to keep a formatter off."""
+    try:
+        manifest = Workspace(folder.workspace).read("package.json")
+    except OSError:
+        return "  "
+    found = re.search(rb'\n([ \t]{1,8})"', manifest)
+    return found[1].decode() if found else "  "

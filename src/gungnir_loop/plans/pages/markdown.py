@@ -1,7 +1,6 @@
 """Text from users, models and tools, made into Markdown that shows it and does nothing else."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Mapping
 
 from gungnir_loop.text import one_line, printable
@@ -15,7 +14,9 @@ def inline(text: str) -> str:
 def verbatim(text: str, room: int | None = None) -> str:
     """A code block. It must follow a heading or a paragraph, not a list."""
     text = printable(text).strip("\n")
-    return textwrap.indent(text if room is None or len(text) <= room else f"{text[:room]}…", "    ")
+    text = text if room is None or len(text) <= room else f"{text[:room]}…"
+    # Not `textwrap.indent`, to which U+2028 and the like end a line too.
+    return "\n".join(line and f"    {line}" for line in text.split("\n"))
 
 
 def bullets(lines: Iterable[str]) -> str:
@@ -28,3 +29,11 @@ def facts(values: Mapping[str, object]) -> str:
 
 def page(title: str, *blocks: str) -> str:
     return "\n\n".join([f"# {inline(title)}", *filter(None, blocks)]) + "\n"
+
+
+def left_alone(text: str) -> str:
+    """A page that the project's formatter and linter pass, whatever their settings."""
+    return (
+        "<!-- markdownlint-disable -->\n\n"
+        f"<!-- prettier-ignore-start -->\n\n{text}\n<!-- prettier-ignore-end -->\n"
+    )

@@ -5,67 +5,87 @@ from collections.abc import Sequence
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import PROTECT_VERDICT, Check, Contract
+from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.gate.reasons import having
 from gungnir_loop.plans.model.plan import Stage
+from gungnir_loop.plans.state.baselines import with_baseline
 from gungnir_loop.plans.state.fold import gate_result
-from gungnir_loop.plans.state.measures import with_baseline
 from gungnir_loop.plans.state.next_step import describe_edit, describe_finding
 from gungnir_loop.plans.state.plan_state import GateResult, PlanState, Verification
-from gungnir_loop.results import RunResult, Verdict
+from gungnir_loop.results import Verdict
 from gungnir_loop.text import one_line
+
+VERIFIER = "the gate, with no model"
 
 
 def stages_to_check(state: PlanState, stage_id: str | None) -> list[Stage]:
     return [
         stage
         for stage in state.plan.stages
-        if stage.repeatable_checks
+        if state.checks_to_rerun(stage)
         and (stage.id == stage_id if stage_id else state.progress[stage.id].passed)
     ]
 
 
+def unfinished(state: PlanState, stages: Sequence[Stage]) -> Stage | None:
+    """A stage that is checked alone and has not passed. It is judged as a try of it would be."""
+    return stages[0] if len(stages) == 1 and not state.progress[stages[0].id].passed else None
+
+
 def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
-    unfinished = [stage.contract.protect for stage in stages if stage.id in state.seals]
     checks = tuple(
         attrs.evolve(with_baseline(state, stage, check), name=_full_name(stage, check))
         for stage in stages
-        for check in stage.repeatable_checks
+        for check in state.checks_to_rerun(stage)
     )
-    protect = unfinished[0] if len(stages) == 1 and unfinished else state.plan.protect
-    return Contract(goal=state.plan.goal, checks=checks, protect=protect)
+    alone = unfinished(state, stages)
+    return Contract(
+        goal=state.plan.goal,
+        checks=checks,
+        protect=alone.contract.protect if alone else state.plan.protect,
+        scope=alone.contract.scope if alone else None,
+        writable=tuple(path for stage in stages for path in stage.contract.writable),
+    )
 
 
 def judge(
-    state: PlanState, stages: Sequence[Stage], result: RunResult | None, whole: bool
+    state: PlanState, stages: Sequence[Stage], found: Sequence[Verdict], whole: bool
 ) -> tuple[Verification, dict[str, tuple[Verdict, ...]]]:
     """The record, and each stage's verdicts."""
-    given = {verdict.name: verdict for verdict in (result.checks if result else ())}
+    given = {verdict.name: verdict for verdict in found}
     doubts = [verdict for verdict in given.values() if verdict.kind == "workspace"]
-    guarded = [PROTECT_VERDICT] * bool(result and contract(state, stages).protect)
-    breach = given.get(PROTECT_VERDICT)
-    altered = breach.summary if breach and breach.status is Status.FAIL else None
+    guarded = attrs.evolve(contract(state, stages), checks=()).verdict_names
+    breaches = having(Status.FAIL, [given[name] for name in guarded if name in given])
+    altered = ", ".join(breach.summary for breach in breaches) or None
+    doubts += [
+        attrs.evolve(verdict, kind="workspace")
+        for verdict in having(Status.INCONCLUSIVE, found)
+        if verdict.name in guarded
+    ]
     untouched = all(name in given and given[name].status is Status.PASS for name in guarded)
     results = dict.fromkeys(state.progress, GateResult.NOT_APPLICABLE)
     verdicts = {}
     for stage in stages:
         own = [
             attrs.evolve(given[name], name=check.name)
-            for check in stage.repeatable_checks
+            for check in state.checks_to_rerun(stage)
             if (name := _full_name(stage, check)) in given
         ]
         verdicts[stage.id] = (*own, *doubts)
-        needed = [check.name for check in stage.repeatable_checks]
+        needed = [check.name for check in state.checks_to_rerun(stage)]
         results[stage.id] = gate_result(verdicts[stage.id], needed)
     if altered is not None:
         results |= dict.fromkeys(verdicts, GateResult.NEEDS_FIX)
 
     backed = untouched and GateResult.NEEDS_FIX not in results.values()
     overall = GateResult.PASS if backed else GateResult.NEEDS_FIX
-    required = [_full_name(stage, check) for stage in stages for check in stage.repeatable_checks]
+    required = [
+        _full_name(stage, check) for stage in stages for check in state.checks_to_rerun(stage)
+    ]
     required += guarded
     open_items = [
         f"{name} ({one_line(given[name].summary, 200) if name in given else 'no evidence'})"
-        for name in required + [doubt.name for doubt in doubts]
+        for name in dict.fromkeys(required + [doubt.name for doubt in doubts])
         if name not in given or given[name].status is not Status.PASS
     ]
     open_items += [describe_finding(finding) for finding in state.findings if finding.open]
@@ -78,7 +98,7 @@ def judge(
         claim=f"these stages are done: {', '.join(claimed) or 'none'}",
         required_evidence=required,
         claimant=[state.sessions(name)[-1] for name in claimed],
-        verifier=result.session if result else None,
+        verifier=VERIFIER if found else None,
         open_items=open_items,
         altered=altered,
     )

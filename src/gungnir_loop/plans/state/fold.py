@@ -12,7 +12,7 @@ from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.plans.model.plan import Plan, Stage
-from gungnir_loop.plans.state import measures, review_rules, rules
+from gungnir_loop.plans.state import baselines, review_rules, rules
 from gungnir_loop.plans.state.plan_state import (
     Breach,
     Deviation,
@@ -93,13 +93,13 @@ def _locked(state: PlanState, data: Any) -> PlanState:
         locked=plan,
         text=data["text"],
         progress=progress,
-        protected=StageLock(**data["protected"]),
+        protected=from_stored(data["protected"], StageLock),
     )
 
 
 def _measured(state: PlanState, data: Any) -> PlanState:
     state = evolve(state, options=tuple(data["options"]), trouble=data["trouble"])
-    return measures.after_measuring(state, data["baselines"])
+    return baselines.after_measuring(state, data["baselines"])
 
 
 def _begun(state: PlanState, data: Any) -> PlanState:
@@ -108,10 +108,10 @@ def _begun(state: PlanState, data: Any) -> PlanState:
         raise ValueError("that stage is not the next")
     require(rules.replan_reason(state) is None, "the plan needs a replan")
     require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
-    seals = {name: StageLock(**sealed) for name, sealed in data["seals"].items()}
-    require(stage.id in seals or stage.id in state.seals, "the workspace is not sealed")
+    locks = from_stored(data["seals"], dict[str, StageLock])
+    require(stage.id in locks or stage.id in state.locks, "the workspace is not locked")
     number = len(state.tries_of(stage.id)) + 1
-    begun = Try(stage=stage.id, number=number, started=data["time"], seals=seals)
+    begun = Try(stage=stage.id, number=number, started=data["time"], locks=locks)
     return evolve(state, tries=(*state.tries, begun), options=tuple(data["options"]), trouble=None)
 
 
@@ -125,14 +125,19 @@ def _session(state: PlanState, data: Any) -> PlanState:
         blocks=before.blocks,
         tries_before=before.tries_before,
         evidence=before.evidence,
+        followed=before.followed,
     )
-    # This try's seal has taken over from those of stages that a replan removed.
-    seals = {name: sealed for name, sealed in state.seals.items() if name in state.progress}
+    others = {
+        name: evolve(each, followed=each.followed or each.passed)
+        for name, each in state.progress.items()
+    }
+    # This try's lock has taken over from those of stages that a replan removed.
+    locks = {name: lock for name, lock in state.locks.items() if name in state.progress}
     return evolve(
         state,
-        tries=(*earlier, evolve(current, session=data["session"], seals={})),
-        progress={**state.progress, current.stage: afresh},
-        seals={**seals, **current.seals},
+        tries=(*earlier, evolve(current, session=data["session"], locks={})),
+        progress={**others, current.stage: afresh},
+        locks={**locks, **current.locks},
         final_gate=None,
         whole_reviewed=False,
     )
@@ -151,14 +156,14 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
         trouble = data["reason"] if result is TryResult.ERROR else None
         return evolve(state, tries=tuple(earlier), trouble=trouble)
-    verdicts = tuple(from_stored(verdict, Verdict) for verdict in data["verdicts"])
+    verdicts = from_stored(data["verdicts"], tuple[Verdict, ...])
     settled = evolve(
         current,
         result=result,
         reason=data["reason"],
         answer=data["answer"],
         verdicts=verdicts,
-        usage=Usage(**data["usage"]),
+        usage=from_stored(data["usage"], Usage),
         heartbeat=data["heartbeat"],
     )
     own = {**data["baselines"], **state.baselines.get(stage, {})}
@@ -166,7 +171,8 @@ def _settled(state: PlanState, data: Any) -> PlanState:
     state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
     match result:
         case TryResult.PASSED:
-            require(passes(state.plan.stage(stage).contract, verdicts), "a check has no pass")
+            contract = state.contract_of(state.plan.stage(stage))
+            require(passes(contract, verdicts), "a check has no pass")
             return _passed(state, state.plan.stage(stage))
         case TryResult.FAILED:
             return _with_progress(state, stage, setback=True)
@@ -178,25 +184,25 @@ def _settled(state: PlanState, data: Any) -> PlanState:
 
 
 def _passed(state: PlanState, stage: Stage) -> PlanState:
-    state = measures.after_passing(_with_progress(state, stage.id, passed=True), stage)
+    state = baselines.after_passing(_with_progress(state, stage.id, passed=True), stage)
     mended = matcher(stage.contract.protect)
     return evolve(
         state,
-        seals={name: sealed for name, sealed in state.seals.items() if name != stage.id},
+        locks={name: lock for name, lock in state.locks.items() if name != stage.id},
         breaches={path: each for path, each in state.breaches.items() if not mended(path)},
     )
 
 
 def _reviewed(state: PlanState, data: Any) -> PlanState:
-    return review_rules.after_review(state, Review(**data["review"]))
+    return review_rules.after_review(state, from_stored(data["review"], Review))
 
 
 def _edited(state: PlanState, data: Any) -> PlanState:
-    return evolve(state, edit=Edit(**data["edit"]) if data["edit"] else None)
+    return evolve(state, edit=from_stored(data["edit"], Edit) if data["edit"] else None)
 
 
 def _deviation(state: PlanState, data: Any) -> PlanState:
-    deviation = Deviation(**data["deviation"])
+    deviation = from_stored(data["deviation"], Deviation)
     require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
     state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
     if not deviation.accepted:
@@ -208,14 +214,14 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
         for each in state.findings
     )
     if data["accept_changes"]:
-        state = evolve(state, seals={}, baselines={}, carried={})
+        state = evolve(state, locks={}, baselines={}, carried={})
     return evolve(
-        measures.after_replan(state, plan),
+        baselines.after_replan(state, plan),
         locked=plan,
         text=data["text"],
         progress=progress,
         findings=findings,
-        protected=StageLock(**data["protected"]),
+        protected=from_stored(data["protected"], StageLock),
         breaches={path: Breach(*each) for path, each in data.get("breaches", {}).items()},
         replan=None,
         new_classes_running=0,
@@ -243,21 +249,19 @@ def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
 
 
 def _verified(state: PlanState, data: Any) -> PlanState:
-    results = {name: GateResult(result) for name, result in data["gate"]["stages"].items()}
-    gate = Verification(**{**data["gate"], "stages": results})
+    gate = from_stored(data["gate"], Verification)
+    results = gate.stages
     if gate.altered is not None:  # no news of any stage's work, and no model's to mend
         require(GateResult.PASS not in (gate.result, *results.values()), "protected files differ")
         return evolve(state, final_gate=gate if gate.result is GateResult.NEEDS_FIX else None)
     for stage in state.plan.stages:
-        verdicts = tuple(
-            from_stored(verdict, Verdict) for verdict in data["verdicts"].get(stage.id, ())
-        )
+        verdicts = from_stored(data["verdicts"].get(stage.id, ()), tuple[Verdict, ...])
+        needed = [check.name for check in state.checks_to_rerun(stage)]
         before, result = state.progress[stage.id], results[stage.id]
         if result is GateResult.NOT_APPLICABLE:
-            unchecked = bool(stage.repeatable_checks) and gate.result is GateResult.PASS
+            unchecked = bool(needed) and gate.result is GateResult.PASS
             require(not unchecked, f"stage {stage.id} was not checked")
             continue
-        needed = [check.name for check in stage.repeatable_checks]
         require(result is gate_result(verdicts, needed), f"stage {stage.id} lacks the evidence")
         require(result is GateResult.PASS or gate.result is not GateResult.PASS, "a stage failed")
         # A check that could not run is not the model's to mend, and is no news of the work.

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import attrs
 
 from gungnir_loop.checks import Settings
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.plans.model.plan import Plan, Stage
+from gungnir_loop.plans.state.former_names import formerly
 from gungnir_loop.results import Usage, Verdict
+from gungnir_loop.stored import stored
 
 
 class StageStatus(StrEnum):
@@ -38,6 +40,7 @@ class GateResult(StrEnum):
     NOT_APPLICABLE = "not_applicable"
 
 
+@stored("ignore_rules files protect scope left")
 @attrs.frozen(kw_only=True)
 class StageLock:
     """The workspace before some work, and what that work was forbidden to change."""
@@ -57,20 +60,21 @@ class StageLock:
 
 
 class Breach(NamedTuple):
-    """Two digests of a file, each None where it is absent."""
+    """Two digests of a file, each None where it is absent. Its fields are stored by position."""
 
     sealed: str | None
     left: str | None
 
 
+@formerly(seals="locks")
 @attrs.frozen(kw_only=True)
 class Try:
-    """One host session of one stage."""
+    """One run of one stage. Its `session` is that of its first attempt, and the run's id."""
 
     stage: str
     number: int
     started: float
-    seals: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
+    locks: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
     """Those that change once its session starts."""
     session: str | None = None
     result: TryResult | None = None
@@ -82,6 +86,7 @@ class Try:
     """The time of its session's last event."""
 
 
+@formerly(pardoned="next_try_is_free")
 @attrs.frozen(kw_only=True)
 class Progress:
     passed: bool = False
@@ -98,8 +103,11 @@ class Progress:
     """Those made under its id for another task, which its limits do not count."""
     evidence: tuple[Verdict, ...] = ()
     """The latest verdict of each check."""
+    followed: bool = False
+    """Another stage has worked since it passed, so its `stage_only` checks no longer hold."""
 
 
+@stored("stage passed reviewer blockers majors minors category finding note")
 @attrs.frozen(kw_only=True)
 class Review:
     stage: str | None
@@ -118,6 +126,7 @@ class Review:
         return self.passed and self.finding is not None
 
 
+@stored("name review open")
 @attrs.frozen(kw_only=True)
 class Finding:
     name: str
@@ -130,6 +139,7 @@ class Finding:
         return self.open and not self.review.passed
 
 
+@stored("stages keys digest fault during")
 @attrs.frozen(kw_only=True)
 class Edit:
     """How `plan.toml` differs from the plan in force."""
@@ -142,6 +152,7 @@ class Edit:
     """The stage whose session was open when it came about."""
 
 
+@stored("accepted reviewer cause impact decision")
 @attrs.frozen(kw_only=True)
 class Deviation:
     accepted: bool
@@ -151,6 +162,7 @@ class Deviation:
     decision: str
 
 
+@stored("result stages goal claim required_evidence claimant verifier open_items altered")
 @attrs.frozen(kw_only=True)
 class Verification:
     """One rerun of checks with no model."""
@@ -164,9 +176,10 @@ class Verification:
     verifier: str | None
     open_items: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
     altered: str | None
-    """How protected files differ from their seal. Checks that ran on them prove nothing."""
+    """How protected files differ from their lock. Checks that ran on them prove nothing."""
 
 
+@formerly(seals="locks")
 @attrs.frozen(kw_only=True)
 class PlanState:
     id: str = ""
@@ -178,12 +191,12 @@ class PlanState:
     progress: Mapping[str, Progress] = attrs.field(factory=dict)
     tries: tuple[Try, ...] = ()
     options: tuple[str, ...] = ()
-    """The model options of the latest try."""
+    """The model options and writable paths of the latest try."""
     trouble: str | None = None
     """Why the latest try got no session."""
     protected: StageLock = attrs.field(factory=StageLock, repr=False)
     """The ignore rules and the plan's protected files, at the lock or as a person accepted them."""
-    seals: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
+    locks: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
     """Of each stage whose work has not passed."""
     baselines: Mapping[str, Mapping[str, Settings]] = attrs.field(factory=dict)
     """By stage, then by check."""
@@ -226,6 +239,16 @@ class PlanState:
             output_tokens=sum(usage.output_tokens for usage in used),
             seconds=round(sum(usage.seconds for usage in used), 3),
         )
+
+    def contract_of(self, stage: Stage) -> Contract:
+        """Without the checks that a later stage was free to undo."""
+        lapsed = stage.stage_only if self.progress[stage.id].followed else ()
+        checks = tuple(check for check in stage.contract.checks if check.name not in lapsed)
+        return attrs.evolve(stage.contract, checks=checks)
+
+    def checks_to_rerun(self, stage: Stage) -> list[Check]:
+        holding = self.contract_of(stage).checks
+        return [check for check in stage.repeatable_checks if check in holding]
 
     def blocking_findings(self, stage_id: str | None) -> list[Finding]:
         return [each for each in self.findings if each.blocks and each.review.stage == stage_id]

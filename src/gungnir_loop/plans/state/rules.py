@@ -17,7 +17,7 @@ _TO_DO = (StageStatus.PENDING, StageStatus.UNFINISHED, StageStatus.NEEDS_FIX)
 def next_stage(state: PlanState) -> Stage | None:
     """Work that has not passed goes on first, while it is fresh in the workspace."""
     to_do = state.stages_with(*_TO_DO)
-    if state.tries and state.tries[-1].stage in state.seals:
+    if state.tries and state.tries[-1].stage in state.locks:
         for stage in to_do:
             if stage.id == state.tries[-1].stage and _is_ready(state, stage):
                 return stage
@@ -35,7 +35,7 @@ def replan_reason(state: PlanState) -> str | None:
     if edit is not None and edit.fault is not None:
         return f"plan.toml no longer holds the reviewed plan: {edit.fault}"
     if edit is not None and "lifecycle" in edit.keys and plan.lifecycle is not None:
-        return "the lifecycle baseline is frozen, and plan.toml changes it"
+        return "the lifecycle is frozen, and plan.toml changes it"
     if edit is not None and 100 * len(edit.stages) > MOST_CHANGED_PERCENT * len(plan.stages):
         return (
             f"over {MOST_CHANGED_PERCENT}% of the stages differ from the reviewed plan: "

@@ -6,7 +6,7 @@ from typing import Any
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger import run_state as runs
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans.state import measures
+from gungnir_loop.plans.state import baselines
 from gungnir_loop.plans.state.fold import PlanEvent, passes
 from gungnir_loop.plans.state.plan_state import PlanState, TryResult
 from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
@@ -39,7 +39,7 @@ def closing_events(
         "verdicts": to_stored(run.verdicts),
         "usage": to_stored(run.usage),
         "heartbeat": heartbeat,
-        "baselines": measures.taken(checks),
+        "baselines": baselines.taken(checks),
     }
     return [*events, (PlanEvent.SETTLED, settled)]
 
@@ -68,7 +68,8 @@ def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
 
 def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:
     # The verdicts decide, not the ending: a kill may come between the two.
-    if run.claim == "answer" and run.judged and passes(run.terms, run.verdicts):
+    is_judged = run.claim == "answer" and (run.judged or not run.terms.verdict_names)
+    if is_judged and passes(run.terms, run.verdicts):
         passed = sum(verdict.status is Status.PASS for verdict in run.verdicts)
         return TryResult.PASSED, f"{counted(passed, 'check')} passed"
     end = run.end

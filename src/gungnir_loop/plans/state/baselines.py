@@ -1,4 +1,4 @@
-"""Which earlier measure, such as a count of tests, each check of a plan is held to. Pure."""
+"""Which baseline, such as a count of tests, each check of a plan is held to. Pure."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -25,7 +25,7 @@ def taken(checks: Iterable[Check]) -> dict[str, Settings]:
 
 
 def unmeasured(state: PlanState, stage: Stage, kinds: Sequence[CheckKind]) -> list[Check]:
-    """Checks of other stages whose measure `stage` could spoil, were it taken afterwards."""
+    """Checks of other stages whose baseline `stage` could spoil, were it taken afterwards."""
     plan = state.plan
     known = {*state.carried, *state.baselines.get(plan.stages[-1].id, {}), *stage.check_keys}
     wanted = [check for check in plan.checks if check_key(check) not in known]
@@ -73,13 +73,13 @@ def _held(state: PlanState, stage: Stage, key: str) -> Settings | None:
 
 
 def _stricter(first: Settings | None, second: Settings) -> Settings:
-    """Only counts of tests can be compared. Of other measures, the first stands."""
+    """Only counts of tests can be compared. Of other baselines, the first stands."""
     return second if not first or second.get(LEAST_TESTS, 0) > first.get(LEAST_TESTS, 0) else first
 
 
 def _of_finished_stages(state: PlanState) -> Iterator[tuple[Stage, Check]]:
     """Those with no baseline, since a person accepted the workspace as it is."""
     for stage in state.plan.stages:
-        for check in stage.repeatable_checks if state.progress[stage.id].passed else ():
+        for check in state.checks_to_rerun(stage) if state.progress[stage.id].passed else ():
             if check_key(check) not in state.baselines.get(stage.id, {}):
                 yield stage, check
