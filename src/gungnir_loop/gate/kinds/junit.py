@@ -1,0 +1,112 @@
+"""Reading the JUnit XML that a command wrote: one file, a folder of them, or a glob."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckContext
+
+_NOT_RUN = {"notrun", "disabled", "skipped", "suppressed", "todo", "pending"}
+_LOAD_ERROR = re.compile(
+    r"collection failure|unittest\.loader\._FailedTest|Test suite failed to run"
+    r"|\[(build|setup) failed\]|\binitializationError\b"
+)
+_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+_SEVERITY = {"skip": 0, "pass": 1, "fail": 2}
+_KEPT_MESSAGE_CHARS = 2000
+
+
+class JUnitCase(NamedTuple):
+    suite: str
+    classname: str
+    name: str
+    outcome: str
+    """`pass`, `fail` or `skip`."""
+    message: str = ""
+    file: str = ""
+    is_load_error: bool = False
+    """It fails, and stands for a file or a class whose tests never started."""
+
+
+async def report_stamps(where: str, context: CheckContext) -> Mapping[str, object]:
+    """Take these before the command runs, so that what it did not write is not read."""
+
+    def stamps() -> dict[str, object]:
+        return {path: context.stamp(path) for path in _report_paths(context.root, where)}
+
+    return await to_thread.run_sync(stamps)
+
+
+async def read_reports(
+    where: str, stale: Mapping[str, object], context: CheckContext
+) -> list[JUnitCase]:
+    """Each test once. Raises `ValueError` with the cause."""
+    stamps = await report_stamps(where, context)
+    written = [path for path, stamp in stamps.items() if stamp not in (None, stale.get(path))]
+    if not written:
+        raise ValueError(f"{where} was not written")
+    cases: list[JUnitCase] = []
+    for path in written:
+        try:
+            content = await context.read(path)
+            cases += await to_thread.run_sync(parse_report, content, abandon_on_cancel=True)
+        except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
+            raise ValueError(f"{path} is no JUnit report: {error}") from error
+    return cases
+
+
+def parse_report(content: bytes) -> list[JUnitCase]:
+    """A teardown error or a rerun lists a test again. The worst of its entries stands."""
+    worst: dict[tuple[str, ...], JUnitCase] = {}
+    for case in _entries(content):
+        key = case.suite, case.classname, case.name, case.file
+        if key not in worst or _SEVERITY[case.outcome] > _SEVERITY[worst[key].outcome]:
+            worst[key] = case
+    return list(worst.values())
+
+
+def _report_paths(root: Path, where: str) -> Iterator[str]:
+    is_glob = re.search(r"[*?[]", where) and not (root / where).exists()
+    for found in sorted(root.glob(str(PurePosixPath(where)))) if is_glob else [root / where]:
+        is_folder = found.is_dir() and not found.is_symlink()
+        for path in sorted(found.rglob("*.xml")) if is_folder else [found]:
+            yield path.relative_to(root).as_posix()
+
+
+def _entries(content: bytes) -> Iterator[JUnitCase]:
+    """In small pieces, so that a large report lets other threads run. Totals may be wrong."""
+    suites: list[str] = []
+    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if element.tag == "testsuite":
+            suites = [*suites, element.get("name", "")] if event == "start" else suites[:-1]
+        elif element.tag == "testcase" and event == "end":
+            yield _case(element, " > ".join(suites))
+            element.clear()
+
+
+def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
+    classname, name = element.get("classname", ""), element.get("name", "?")
+    case = JUnitCase(suite, classname, name, "pass", file=element.get("file", ""))
+    skipped = element.find("skipped")
+    fault = next((child for child in element if child.tag in ("failure", "error")), None)
+    if skipped is not None and (fault is None or skipped.get("type") == "todo"):
+        return case._replace(outcome="skip")
+    if fault is None:
+        marks = {element.get(key, "").lower() for key in ("status", "result")}
+        return case._replace(outcome="skip") if marks & _NOT_RUN else case
+    headline, detail = fault.get("message", ""), (fault.text or "").strip()
+    # Vitest and Node name such a case after its file, and Surefire gives it no name.
+    is_load_error = (
+        not name
+        or _LOAD_ERROR.search(f"{classname} {name} {headline[:40]}")
+        or (_SCRIPT.fullmatch(name) and classname in (name, "test"))
+    )
+    message = detail if headline in detail else f"{headline}\n{detail}".strip()
+    return case._replace(
+        outcome="fail", message=message[:_KEPT_MESSAGE_CHARS], is_load_error=bool(is_load_error)
+    )
