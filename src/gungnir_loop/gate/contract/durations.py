@@ -10,11 +10,22 @@ _LONGEST = 20 * _UNITS["d"]  # the host's timers overflow a little above this
 def parse_duration(text: object) -> float:
     """Seconds. A bare number is refused, since its unit would be a guess."""
     if isinstance(text, str) and re.fullmatch(f"(?:{_PART})+", text.strip()):
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+        seconds = _seconds(text)
         if 0 < seconds <= _LONGEST:
             return seconds
         raise ValueError(f"{text!r} is out of range; write a duration above zero and up to 20d")
     raise ValueError(f'{text!r} is no duration; write one like "90s", "10m" or "1h30m"')
+
+
+def parse_age(text: str) -> float:
+    """Seconds, from zero and with no upper limit."""
+    if not re.fullmatch(f"(?:{_PART})+", text.strip()):
+        raise ValueError(f'{text!r} is no age; write one like "30d", "12h" or "0s"')
+    return _seconds(text)
+
+
+def _seconds(text: str) -> float:
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 
 def format_duration(seconds: float) -> str:

@@ -192,7 +192,7 @@ class Journal:
         return sentence
 
 
-def entry_at(root: Path, path: str) -> Entry | None:
+def entry_at(root: Path, path: str, saving: Objects | None = None) -> Entry | None:
     """What is there now. A folder answers only to a path that ends in "/"."""
     prefix, name = split(path)
     try:
@@ -202,9 +202,10 @@ def entry_at(root: Path, path: str) -> Entry | None:
                 both = stat.S_ISDIR(info.st_mode) and path.endswith("/")
                 return Entry(info.st_mode) if both else None
             if stat.S_ISLNK(info.st_mode):
-                return Entry(info.st_mode, id_of(os.fsencode(os.readlink(name, dir_fd=folder))))
+                target = os.fsencode(os.readlink(name, dir_fd=folder))
+                return Entry(info.st_mode, saving.put(target) if saving else id_of(target))
             if stat.S_ISREG(info.st_mode):
-                return Entry(info.st_mode, content_id(name, folder, info.st_size))
+                return Entry(info.st_mode, content_id(name, folder, info.st_size, saving))
             return Entry(info.st_mode, SPECIAL)
     except _NO_SUCH_FOLDER:
         return None

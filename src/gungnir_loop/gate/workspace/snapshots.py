@@ -1,5 +1,7 @@
 """One workspace's snapshots: taking, comparing and restoring them."""
 
+import contextlib
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -21,8 +23,8 @@ class EditedMeanwhile(NoSnapshot):
 
     exit_code = 3
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        super().__init__(f"edited since: {listed(paths)}")
+    def __init__(self, paths: Sequence[str], how: str = "edited since") -> None:
+        super().__init__(f"{how}: {listed(paths)}")
         self.paths = paths
 
 
@@ -62,35 +64,77 @@ class Snapshots:
     def changes(self, before: str, after: str) -> list[FileChange]:
         return [change for change, _ in self._compared(before, after)]
 
-    def patches(self, before: str, after: str) -> Iterator[tuple[FileChange, bytes]]:
-        return ((change, make()) for change, make in self._compared(before, after))
+    def patches(
+        self, before: str, after: str, prefix: str = ""
+    ) -> Iterator[tuple[FileChange, bytes]]:
+        """`prefix` goes before each path."""
+        return ((change, make()) for change, make in self._compared(before, after, prefix))
 
-    def patch(self, before: str, after: str) -> bytes:
-        return b"".join(text for _, text in self.patches(before, after))
+    def patch(self, before: str, after: str, prefix: str = "") -> bytes:
+        return b"".join(text for _, text in self.patches(before, after, prefix))
 
     def restore(
-        self, source: str, target: str, except_paths: Collection[str] = (), force: bool = False
+        self,
+        source: str,
+        target: str,
+        except_paths: Collection[str] = (),
+        force: bool = False,
+        redo_as: str = "",
     ) -> list[str]:
         """Make the files that differ between the two as in `target`; give those that it changed.
 
-        If one is as in neither, raise `EditedMeanwhile`. With `force` it is lost instead.
+        If one is as in neither, raise `EditedMeanwhile`, unless `force`. What is replaced is kept
+        for `redo` if there is a name to keep it under, or if it was edited.
         """
         with holding(self.root, self.store, exclusive=True):
+            return self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
+
+    def redo(self, name: str | None = None, force: bool = False) -> tuple[str, list[str]] | None:
+        """Bring back what the latest restore, of that name, replaced. Gives the name and files."""
+        query = "SELECT rowid, name, placed, replaced FROM redos ORDER BY rowid DESC"
+        with holding(self.root, self.store, exclusive=True):
             with self.store.reading() as objects:
-                expected, wanted = objects.tree(source), objects.tree(target)
-                pairs = expected.compared_with(wanted)
-            pairs = {path: pair for path, pair in pairs.items() if path not in except_paths}
+                rows = [row for row in objects.query(query) if name in (None, row[1])]
+            for row, named, placed, replaced in rows:
+                paths = self._restore(placed, replaced, (), force, named, False)
+                with contextlib.suppress(NoSnapshot), self.store.writing() as objects:
+                    objects.query("DELETE FROM redos WHERE rowid = ?", row)
+                if paths:  # else that restore had failed, or was redone already
+                    return named, paths
+        return None
+
+    def _restore(
+        self,
+        source: str,
+        target: str,
+        except_paths: Collection[str],
+        force: bool,
+        name: str,
+        always_keep: bool,
+    ) -> list[str]:
+        with self.store.writing() as objects:
+            expected, wanted = objects.tree(source), objects.tree(target)
+            differing, excepted = expected.compared_with(wanted), set(except_paths)
+            pairs = {path: pair for path, pair in differing.items() if path not in excepted}
             require_saved(pairs)
-            now = {path: entry_at(self.root, path) for path in pairs}
-            if edited := edited_meanwhile(pairs, now):
-                if not force:
-                    raise EditedMeanwhile(edited)
-                Workspace(self.root, hidden=self.home).save()  # for a way back, should it fail
+            try:
+                now = {path: entry_at(self.root, path, objects) for path in pairs}
+            except OSError as error:
+                raise NoSnapshot(f"no file was changed, as one cannot be read: {error}") from error
+            edited = [p for p, pair in pairs.items() if not any(alike(now[p], e) for e in pair)]
+            if edited and not force:
+                raise EditedMeanwhile(edited)
             edits = {p: (now[p], new) for p, (_, new) in pairs.items() if not alike(now[p], new)}
-            journal = Journal(self.root, self.store)
-            journal.begin(self.with_folders(edits, expected, wanted, empty_ones=True))
-            journal.keep()
-            return list(edits)
+            complete = self.with_folders(edits, expected, wanted, empty_ones=True)
+            if edits and (always_keep or edited):
+                found = {path: now.get(path, new) for path, (_, new) in differing.items()}
+                replaced = objects.add_snapshot(objects.overlaid(expected, found))
+                row = name, time.time(), target, replaced
+                objects.query("INSERT INTO redos VALUES (?, ?, ?, ?)", *row)
+        journal = Journal(self.root, self.store)
+        journal.begin(complete)
+        journal.keep()
+        return list(edits)
 
     def with_folders(
         self, edits: Mapping[str, Pair], source: Tree, target: Tree, empty_ones: bool
@@ -112,15 +156,11 @@ class Snapshots:
         return {path: pair for path, pair in complete.items() if path not in blocked}
 
     def _compared(
-        self, before: str, after: str
+        self, before: str, after: str, prefix: str = ""
     ) -> Iterator[tuple[FileChange, Callable[[], bytes]]]:
         with self.store.reading() as objects:
             for path, pair in objects.tree(before).compared_with(objects.tree(after)).items():
-                yield patch.compare(path, *pair, objects.get)
-
-
-def edited_meanwhile(pairs: Mapping[str, Pair], now: Mapping[str, Entry | None]) -> list[str]:
-    return [path for path, pair in pairs.items() if not any(alike(now[path], e) for e in pair)]
+                yield patch.compare(prefix + path, *pair, objects.get)
 
 
 def is_saved(pair: Pair) -> bool:

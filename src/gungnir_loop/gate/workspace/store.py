@@ -4,15 +4,23 @@ import contextlib
 import hashlib
 import os
 import sqlite3
+import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import zstandard
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.gate.workspace.tree import ID_PREFIX, Tree, from_listing, id_of
+from gungnir_loop.gate.workspace.tree import (
+    ID_PREFIX,
+    Entry,
+    Tree,
+    from_listing,
+    id_of,
+    split,
+    to_listing,
+)
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 4 << 20
@@ -24,7 +32,8 @@ PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, form INTEGER NOT NULL, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS snapshots (id TEXT PRIMARY KEY, taken REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS undos (name TEXT PRIMARY KEY, time REAL NOT NULL, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS redos (
+    name TEXT NOT NULL, time REAL NOT NULL, placed TEXT NOT NULL, replaced TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS seen (prefix BLOB PRIMARY KEY, record BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -160,9 +169,25 @@ class Objects:
             raise NoSnapshot("the snapshot is no longer in the store; it may have been pruned")
         return Tree.from_manifest(self.get(snapshot.removeprefix(ID_PREFIX)), self.listing)
 
+    def overlaid(self, tree: Tree, files: Mapping[str, Entry | None]) -> Tree:
+        """`tree` with these files instead, whose content is here already."""
+        folders, changed = dict(tree.folders), {}
+        for path, entry in files.items():
+            prefix, name = split(path)
+            if prefix not in changed:
+                changed[prefix] = tree.files_in(prefix)
+            changed[prefix].pop(name, None)
+            changed[prefix] |= {name: entry} if entry else {}
+        for prefix, entries in changed.items():
+            if entries or prefix in folders:
+                self.put_listing(listing := to_listing(entries.items()))
+                mode = folders[prefix].mode if prefix in folders else stat.S_IFDIR | 0o755
+                folders[prefix] = Entry(mode, id_of(listing))
+        return Tree(folders, self.listing)
+
     def drop_snapshots(self, is_unwanted: Callable[[str, float], bool]) -> int:
         """By id and when it was last taken. Frees all that the others do not need."""
-        taken: dict[str, Any] = dict(self.query("SELECT id, taken FROM snapshots"))
+        taken: dict[str, float] = dict(self.query("SELECT id, taken FROM snapshots"))
         unwanted = {snapshot for snapshot, when in taken.items() if is_unwanted(snapshot, when)}
         for snapshot in unwanted:
             self.query("DELETE FROM snapshots WHERE id = ?", snapshot)
@@ -171,7 +196,7 @@ class Objects:
         if self.query("DELETE FROM objects WHERE NOT needed(id)").rowcount:
             self.query("DELETE FROM seen")
         for _ in range(self.query("PRAGMA freelist_count").fetchone()[0]):
-            self.query("PRAGMA incremental_vacuum(1)")
+            self.query("PRAGMA incremental_vacuum(1)")  # sqlite3 steps it only once
         return len(unwanted)
 
     def _needed_by(self, snapshots: Collection[str]) -> set[str]:

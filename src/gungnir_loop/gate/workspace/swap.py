@@ -117,7 +117,6 @@ class SnapshotFiles:
         root = self._snapshots.root
         with self._snapshots.store.writing() as objects:
             old, now = objects.tree(snapshot), self._workspace.save_into(objects)
-            objects.add_snapshot(now)
             was, present = old.entries(paths), now.entries(paths)
         edits = {p: (present[p], was[p]) for p in was if not alike(present[p], was[p])}
         if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:

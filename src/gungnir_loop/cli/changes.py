@@ -1,0 +1,55 @@
+"""`gungnir changes`."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+
+from gungnir_loop.gate.workspace.patch import FileChange
+from gungnir_loop.hostless.changes import Span, changes_of, find_span, totals
+from gungnir_loop.text import printable
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command(short_help="Show what a run changed.")
+@click.argument("run_id", metavar="[ID]", required=False)
+@click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
+@click.option("--attempt", type=click.IntRange(1), metavar="K", help="Show that attempt's changes.")
+def changes(run_id: str | None, stat: bool, attempt: int | None) -> None:
+    """Print what the run ID changed, as a patch that `git apply` takes.
+
+    With no ID, the newest run in this folder.
+    """
+    show(find_span(run_id, attempt, None, None), stat)
+
+
+def show(span: Span, stat: bool) -> None:
+    found = changes_of(span)
+    if stat:
+        click.echo("\n".join([*map(_row, found.files), totals(found.files)]))
+    elif not found.files:
+        click.echo(totals(found.files), err=True)
+    elif sys.stdout.isatty():
+        for patch in found.patches():
+            click.echo("\n".join(_for_a_terminal(patch)))
+    else:
+        for patch in found.patches():
+            click.echo(patch, nl=False)
+    for warning in found.warnings:
+        click.echo(f"gungnir: {printable(warning)}", err=True)
+
+
+def _row(change: FileChange) -> str:
+    lines = "binary" if change.binary else f"+{change.added} -{change.removed}"
+    path = printable(change.path).replace("\n", "\\n")
+    return f"{change.how:<8}{lines if change.saved else 'not saved':>11}  {path}"
+
+
+def _for_a_terminal(patch: bytes) -> Iterator[str]:
+    """A file's text must not be obeyed as escape codes."""
+    text, is_binary, _ = patch.partition(b"\nGIT binary patch\n")
+    for line in printable(text.decode(errors="backslashreplace")).splitlines():
+        yield click.style(line, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
+    if is_binary:
+        yield "(binary; it is in the patch when that goes to a file or a pipe)"
