@@ -11,7 +11,7 @@ import click
 from gungnir_loop.cli.timer import timer
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.feedback import telling_part
-from gungnir_loop.results import Usage, Verdict
+from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 _COLOURS = {
@@ -98,6 +98,16 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
     return [
         f"{coloured(verdict.status, 12)} {one_line(verdict.name)}: {one_line(verdict.summary, 400)}"
         for verdict in verdicts
+    ]
+
+
+def attempt_lines(run: str, attempt: Attempt) -> list[str]:
+    model = f" with {one_line(attempt.model)}" if attempt.model else ""
+    ending = f"{coloured(attempt.outcome or 'unfinished')} {one_line(attempt.reason, 200)}"
+    diff = f"gungnir changes {printable(run)} --attempt {attempt.number}"
+    return [
+        f"  attempt {attempt.number}{model} ({usage_line(attempt.usage)}): {ending}",
+        f"    {'in the workspace' if attempt.kept else 'set aside'}: {diff}",
     ]
 
 

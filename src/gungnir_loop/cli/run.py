@@ -15,7 +15,7 @@ from gungnir_loop.cli.contract_options import (
     contract_options,
     take_contract_options,
 )
-from gungnir_loop.cli.progress import coloured, say, show_progress, stop_timer, usage_line
+from gungnir_loop.cli.progress import attempt_lines, coloured, say, show_progress, stop_timer, usage_line
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
 from gungnir_loop.results import Outcome, RunResult, StopCondition
@@ -100,6 +100,8 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say(json.dumps(result.to_json()), err=False)
     elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN):
         say(printable(result.answer), err=False)
+    for attempt in result.attempts if len(result.attempts) > 1 else ():
+        say("\n".join(attempt_lines(str(result.session), attempt)))
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
     for failure, hint in _SERVER_HINTS.items():

@@ -4,23 +4,22 @@ import json
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import click
 
 from gungnir_loop.checks import Status
-from gungnir_loop.cli.progress import coloured, usage_line, verdict_lines
+from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdict_lines
 from gungnir_loop.gate import feedback
 from gungnir_loop.home import default_home
-from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.history import RecordedRun, find_run, read_run
 from gungnir_loop.ledger.run_state import RunEvent, RunState, run_stream
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.results import Verdict
+from gungnir_loop.results import Attempt, Verdict
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.stored import from_stored
 from gungnir_loop.text import one_line, printable
-
-_UNFINISHED = "unfinished"
 
 
 @click.command(short_help="List runs, or show one's evidence.")
@@ -33,51 +32,71 @@ def status(run_id: str | None, last: int, as_json: bool) -> None:
         sessions = (
             ledger.streams(RunEvent.LOCKED)[:last] if run_id is None else [find_run(ledger, run_id)]
         )
-        runs = {session: run_stream(ledger, session).state for session in sessions}
-        events = [] if run_id is None else list(ledger.read(sessions[0]))
+        runs = [read_run(ledger, session) for session in sessions]
     if as_json:
-        listed = [_summary(*run) for run in runs.items()]
-        detail = {"events": [event._asdict() for event in events]}
-        click.echo(json.dumps(listed if run_id is None else listed[0] | detail))
+        listed = [_summary(run) for run in runs]
+        if run_id is not None:
+            listed[0]["events"] = [event._asdict() for event in runs[0].events]
+        click.echo(json.dumps(listed if run_id is None else listed[0]))
     elif run_id is not None:
-        click.echo("\n".join(_details(sessions[0], runs[sessions[0]], events)))
+        click.echo("\n".join(_details(runs[0])))
     else:
-        click.echo("\n".join(_row(*run) for run in runs.items()) or "No runs yet.")
+        click.echo("\n".join(map(_row, runs)) or "No runs yet.")
 
 
-def _summary(session: str, state: RunState) -> dict[str, Any]:
-    end = state.end._asdict() if state.end else {"outcome": _UNFINISHED}
+def _outcome(run: RecordedRun) -> str:
+    return "damaged" if run.damage else run.state.end.outcome if run.state.end else "unfinished"
+
+
+def _summary(run: RecordedRun) -> dict[str, Any]:
+    state = run.state
+    end = {"reason": run.damage} if run.damage else state.end._asdict() if state.end else {}
     return {
-        "session": session,
+        "session": run.id,
         "task": state.task,
         "workspace": state.workspace,
         "started": state.started,
         **end,
+        "outcome": _outcome(run),
         "mode": state.mode,
         "answer": state.answer,
         "checks": [verdict.to_json() for verdict in state.verdicts],
         "usage": state.usage.to_json(),
+        "warnings": state.warnings,
+        "attempts": [attempt.to_json() for attempt in state.attempts],
     }
 
 
-def _row(session: str, state: RunState) -> str:
-    outcome = coloured(state.end.outcome if state.end else _UNFINISHED, 10)
-    started = f"{datetime.fromtimestamp(state.started):%Y-%m-%d %H:%M}"
-    subject = one_line(state.task or state.terms.goal or state.workspace, 50)
-    return f"{printable(session)}  {started}  {outcome} {subject}"
+def _row(run: RecordedRun) -> str:
+    state = run.state
+    started = f"{datetime.fromtimestamp(state.started):%Y-%m-%d %H:%M}" if state.started else ""
+    subject = one_line(state.task or (state.contract and state.contract.goal) or "", 50)
+    folder = Path(state.workspace)
+    if folder.is_relative_to(Path.home()):
+        folder = "~" / folder.relative_to(Path.home())
+    where = one_line(str(folder), 200) if state.workspace else ""
+    row = f"{printable(run.id)}  {started:16}  {coloured(_outcome(run), 10)} {where}  {subject}"
+    return row.rstrip()
 
 
-def _details(session: str, state: RunState, events: list[Event]) -> Iterator[str]:
-    if end := state.end:
+def _details(run: RecordedRun) -> Iterator[str]:
+    state = run.state
+    if run.damage:
+        yield f"damaged: {printable(run.damage)}. What came before it is shown"
+    elif end := state.end:
         yield f"{coloured(end.outcome)} ({end.stop_condition}): {printable(end.reason)}"
     else:
-        yield f"{_UNFINISHED}: it is running, or its host was killed"
-    facts = {"session": session, "task": state.task, "workspace": state.workspace}
+        yield "unfinished: it is running, or its host was killed"
+    facts = {"session": run.id, "task": state.task, "workspace": state.workspace}
     for name, text in (facts | {"usage": usage_line(state.usage)}).items():
         yield from [f"  {name:<10} {one_line(text, 200)}"] if text else []
-    yield from (f"  {one_line(term, 400)}" for term in feedback.terms(state.terms))
+    terms = feedback.terms(state.contract) if state.contract else []
+    yield from (f"  {one_line(term, 400)}" for term in terms)
+    yield from (f"  {coloured('warning', 10)} {one_line(text, 400)}" for text in state.warnings)
+    for attempt in state.attempts if len(state.attempts) > 1 else ():
+        yield from attempt_lines(run.id, attempt)
     yield ""
-    for event in events:
+    for event in run.events:
         yield from _history(event)
 
 
@@ -93,6 +112,8 @@ def _history(event: Event) -> Iterator[str]:
         yield f"{at} waiting for {one_line(data['subject'])}"
     elif event.type == RunEvent.NOTICE:
         yield f"{at} {coloured(data['kind'])} notice to the model"
+    elif event.type == RunEvent.ATTEMPT:
+        yield f"{at} attempt {data['number']} takes the workspace"
     elif event.type == RunEvent.ENDED:
         yield f"{at} {coloured(data['outcome'])}"
     elif event.type == RunEvent.VERDICTS:

@@ -68,11 +68,13 @@ class GateSession:
         async with self._undisturbed() as session:
             return await session._measure(index)
 
-    async def judge(self, answer: str = "") -> Judgement:
+    async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
+        """`known` are verdicts of the workspace as it is, whose checks need not run again."""
+        unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         async with self._undisturbed() as session:
 
             async def run_check(check: Check) -> Verdict:
-                return await session._run(check, answer)
+                return unused.pop(check.name, None) or await session._run(check, answer)
 
             return await Judge(
                 self.contract, self.lock, self.workspace, run_check, self.outputs

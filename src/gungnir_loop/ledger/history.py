@@ -2,13 +2,34 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.run_state import RunEvent
-from gungnir_loop.ledger.store import Event, Ledger
+from gungnir_loop.ledger.run_state import RunEvent, RunState, fold
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 
 PART_OF_RUN = "gungnir/part-of-run"
 """The one event in the stream of a run's later session, which records into the run's own."""
+
+
+class RecordedRun(NamedTuple):
+    id: str
+    state: RunState
+    events: list[Event]
+    damage: str | None
+    """Why the events after these cannot be read."""
+
+
+def read_run(ledger: Ledger, run: str) -> RecordedRun:
+    """As much of it as can be read."""
+    state, events = RunState(session=run), []
+    try:
+        for event in ledger.read(run):
+            state = fold(state, event)
+            events.append(event)
+    except LedgerError as error:
+        return RecordedRun(run, state, events, str(error))
+    return RecordedRun(run, state, events, None)
 
 
 def run_of(ledger: Ledger, session: str) -> str:

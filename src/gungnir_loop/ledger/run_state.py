@@ -127,6 +127,8 @@ class RunState(NamedTuple):
     """The snapshot that the workspace is yet to be brought from, to this attempt's."""
     user_edits: frozenset[str] = frozenset()
     """Paths that changed while the model had no tool running."""
+    edits_sorted_at: str | None = None
+    """The snapshot up to which that is known; at first, the lock's."""
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:
@@ -145,6 +147,10 @@ class RunState(NamedTuple):
         )
         everyone = [*others, attrs.evolve(current, kept=True)]
         return tuple(sorted(everyone, key=lambda each: each.number))
+
+    @property
+    def attempts_allowed(self) -> int:
+        return max(self.terms.limits.attempts, len(self.then) + 1)
 
     @property
     def has_progressed(self) -> bool:
@@ -166,8 +172,8 @@ class RunState(NamedTuple):
 
 
 def failures(verdicts: Sequence[Verdict]) -> tuple[int, int]:
-    """The checks that stand in the way, and the tests within them."""
-    failing = [each for each in verdicts if each.status in (Status.FAIL, Status.INCONCLUSIVE)]
+    """How many checks fail, and how many tests within them."""
+    failing = [verdict for verdict in verdicts if verdict.status is Status.FAIL]
     return len(failing), sum(each.failures for each in failing)
 
 
@@ -216,6 +222,7 @@ def _locked(state: RunState, data: Any) -> RunState:
         outputs=frozenset(data.get("outputs", ())),
         then=tuple(data.get("then", state.then)),
         snapshot=None,
+        edits_sorted_at=None,
         snapshot_is_final=False,
         end=None,
     )
@@ -233,7 +240,7 @@ def _measured(state: RunState, data: Any) -> RunState:
 
 def _limits(state: RunState, data: Any) -> RunState:
     limits = attrs.evolve(state.terms.limits, **data["limits"])
-    lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running") if key in data}
+    lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running", "writable") if key in data}
     return state._replace(
         contract=attrs.evolve(state.terms, limits=limits, **lists),
         then=tuple(data.get("then", state.then)),
@@ -400,7 +407,9 @@ def _final_snapshot(state: RunState, data: Any) -> RunState:
 
 
 def _user_edits(state: RunState, data: Any) -> RunState:
-    return state._replace(user_edits=state.user_edits.union(data["paths"]))
+    return state._replace(
+        user_edits=state.user_edits.union(data["paths"]), edits_sorted_at=data["snapshot"]
+    )
 
 
 def _attempt(state: RunState, data: Any) -> RunState:
@@ -439,7 +448,7 @@ def _attempt(state: RunState, data: Any) -> RunState:
 
 def _restored(state: RunState, data: Any) -> RunState:
     require(state.restoring_from is not None, "nothing was to be restored")
-    return state._replace(restoring_from=None, snapshot=data["snapshot"])
+    return _user_edits(state, data)._replace(restoring_from=None, snapshot=data["snapshot"])
 
 
 _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {

@@ -1,10 +1,12 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
+import contextlib
 from typing import NamedTuple
 
 import attrs
+from anyio import to_thread
 
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
@@ -14,6 +16,8 @@ from gungnir_loop.gate.session import GateSession
 from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState
 from gungnir_loop.prove.host_executor import executor_for
 from gungnir_loop.prove.run import Run, unproven
+from gungnir_loop.ledger.store import LedgerError
+from gungnir_loop.prove.user_edits import sort_edits, tool_times
 from gungnir_loop.results import Cause, Outcome, StopCondition, Verdict
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted
@@ -38,7 +42,7 @@ class Claims:
     async def measure(self) -> None:
         """Take the baselines that the lock still lacks."""
         run = self._run
-        if run.state.lock is None:
+        if run.state.lock is None or not run.state.terms.checks:
             return
         gate = self._gate(run.state.terms)
         for index in gate.unmeasured():
@@ -81,10 +85,32 @@ class Claims:
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
-            verdicts, seen, outputs = await self._gate(contract).judge(state.answer)
-        run.record(RunEvent.VERDICTS, verdicts=to_stored(verdicts), state=seen, outputs=outputs)
-        for verdict in verdicts:
-            self._host.announce("gungnir-loop/verdict", verdict.to_json())
+            await self._note_user_edits()
+            known = await run.judged.still_valid(run.workspace)
+            judgement = await self._gate(contract).judge(state.answer, known)
+            verdicts, seen, outputs = judgement
+            run.record(
+                RunEvent.VERDICTS,
+                verdicts=to_stored(verdicts),
+                state=seen,
+                outputs=outputs,
+                snapshot=judgement.snapshot,
+            )
+            for verdict in verdicts:
+                self._host.announce("gungnir-loop/verdict", verdict.to_json())
+            claims_again = state.claim == "goal" or isinstance(decide(run.state), Objection)
+            await run.judged.remember(run.workspace, seen, verdicts if claims_again else ())
+
+    async def _note_user_edits(self) -> None:
+        """Before the checks, whose swapping of files wipes out when those were written."""
+        run, state = self._run, self._run.state
+        if state.attempts_allowed > 1 and state.lock and state.lock.snapshot:
+            with contextlib.suppress(NoSnapshot, LedgerError):  # then no attempt follows either
+                tools_ran = tool_times(run.stream.events())
+                edits = await to_thread.run_sync(
+                    sort_edits, state, tools_ran, run.home, abandon_on_cancel=True
+                )
+                run.record(RunEvent.USER_EDITS, **edits)
 
 
 def decide(state: RunState) -> End | Objection:

@@ -16,7 +16,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 
 @stored(
-    "contract file flag_limits file_limits flag_demands task lock outputs verify_only measure_only "
+    "contract file flag_limits file_limits flag_demands flag_writable task lock outputs "
     "run model then warnings seconds"
 )
 @attrs.frozen(kw_only=True)
@@ -30,15 +30,12 @@ class GivenContract:
     """Those that its file spells out."""
     flag_demands: Sequence[str] = ()
     """`demands_of` the arguments."""
+    flag_writable: Sequence[str] = ()
     task: str = ""
     lock: Lock | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
     outputs: Sequence[str] = ()
     """Files that checks have added since that lock, where none may be."""
-    verify_only: bool = False
-    """Run the gate and end, with no request."""
-    measure_only: bool = False
-    """Take the checks' baselines and end, with no request."""
     run: str | None = None
     """The run that a new session is to be part of."""
     model: str | None = None
@@ -84,7 +81,10 @@ class GivenContract:
 
     def with_new_guards(self, locked: Contract, workspace: Path) -> Contract:
         """`locked` with all that may change on resume: the guards' settings, where given."""
-        if self.file is None or self.model_can_edit(workspace):
+        flags_only = self.file is None or self.model_can_edit(workspace)
+        opened = self.flag_writable if flags_only else self.contract.writable
+        locked = attrs.evolve(locked, writable=tuple(dict.fromkeys([*locked.writable, *opened])))
+        if flags_only:
             return attrs.evolve(locked, limits=attrs.evolve(locked.limits, **self.flag_limits))
         return attrs.evolve(
             locked,

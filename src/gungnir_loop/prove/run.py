@@ -5,19 +5,21 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckKind
+from gungnir_loop.checks import CheckKind, NoSnapshot
 from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.gate.lock import open_workspace, take_lock
+from gungnir_loop.gate.lock import open_workspace, snapshot_warnings, take_lock
+from gungnir_loop.gate.reuse import JudgedSuites
+from gungnir_loop.gate.workspace.journal import FolderLock, recover
 from gungnir_loop.gate.warnings import lock_warnings, variable_warnings
 from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.ledger.run_state import End, RunEvent, RunState, fold
@@ -50,6 +52,7 @@ class Run:
         self.stirred = time.monotonic()
         self.checking = False
         self.home = home
+        self.judged = JudgedSuites()
         self._speaks = speaks
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
@@ -112,9 +115,16 @@ class Run:
                 self.record(RunEvent.WARNING, text=text)
                 show(text)
 
+    async def recover(self, root: Path) -> None:
+        """Under plain `dsh` no `gungnir` command has put right what a killed host had swapped."""
+        if self._speaks:
+            for sentence in await to_thread.run_sync(recover, root, self.home):
+                warn(sentence)
+
     async def lock(self, order: GivenContract, root: Path) -> None:
         contract, lock = order.contract, order.lock
-        if lock is None and contract.verdict_names:
+        await self.recover(root)
+        if lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, root, self.home, abandon_on_cancel=True
             )
@@ -123,14 +133,16 @@ class Run:
             RunEvent.LOCKED,
             contract=contract.to_json(),
             workspace=str(root),
-            seal=to_stored(lock) if lock else None,
+            seal=to_stored(lock),
             task=order.task,
             outputs=list(order.outputs),
             then=list(order.then),
         )
         self._workspace = None
-        if lock is not None and contract.verdict_names:
-            self.warn(*lock_warnings(contract, lock, root))
+        self.judged = JudgedSuites()
+        self.warn(*snapshot_warnings(lock))
+        if contract.verdict_names:
+            self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
         self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
         if self._speaks and contract.limits.attempts > 1:
             self.warn("only gungnir run makes further attempts; this session is the only one")
@@ -161,6 +173,7 @@ class Run:
                 limits=limits,
                 poll=guarded.poll,
                 allow_running=guarded.allow_running,
+                writable=guarded.writable,
                 then=then,
             )
         if order.file_is_overruled_by(self.state.terms):
@@ -185,6 +198,8 @@ class Run:
 
     def end(self, end: End, host: Host) -> End:
         """Record the ending. What comes back differs if it could not be recorded."""
+        if self._speaks:  # `gungnir run` does it, once the host and its jobs are gone
+            self._save_workspace()
         self.record(RunEvent.ENDED, **end._asdict(), cause=end.cause)
         if self.ledger_failure is not None:
             reason = f"the proof cannot be read back: {self.ledger_failure}"
@@ -196,6 +211,16 @@ class Run:
         if self._speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
             warn(f"{end.outcome}: {end.reason}")
         return end
+
+    def _save_workspace(self) -> None:
+        """An ending cannot wait, so this is left out while a check has files swapped."""
+        if self.state.lock is None or self.state.lock.snapshot is None:
+            return
+        workspace = self.workspace
+        folder_lock = FolderLock(workspace.root, workspace.store)
+        with suppress(NoSnapshot, OSError), closing(folder_lock):
+            if folder_lock.take_as_it_is(exclusive=False, wait=False):
+                self.record(RunEvent.SNAPSHOT, snapshot=workspace.save())
 
     def stop(self, end: End, host: Host) -> Stopped:
         """End the run and every turn in it. The caller raises what comes back."""

@@ -69,6 +69,8 @@ class RootSupervisor(Guards):
 
     async def begin(self, beside: TaskGroup) -> None:
         run, opening = self.run, self.host.opening
+        if run.state.contract is not None and not opening.anchored:
+            await run.recover(Path(opening.session.workspace))
         if self._order is not None:
             await run.take(self._order, Path(opening.session.workspace))
         run.join(opening.session.id, self._order.model if self._order else run.state.model)
@@ -78,11 +80,7 @@ class RootSupervisor(Guards):
         self._begun = True
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
-        if self._order is not None and self._order.verify_only:
-            raise Stopped(await self._verify_only())
         await self._claims.measure()
-        if self._order is not None and self._order.measure_only:
-            raise self.stop(StopCondition.BLOCKED, "only the baselines were asked for")
 
     async def verify(self) -> None:
         await self._claims.verify()
@@ -175,13 +173,6 @@ class RootSupervisor(Guards):
             raise self.stop(StopCondition.BLOCKED, "the model keeps answering with no visible text")
         self.tell(Notice.BLANK, notices.BLANK)
         return None
-
-    async def _verify_only(self) -> Ending:
-        decision = await self._claims.weigh("answer")
-        if isinstance(decision, Objection):
-            failed = [verdict for verdict in self.run.state.verdicts if verdict.status == "fail"]
-            decision = unproven(StopCondition.REPLAN, f"failing: {listed(failed)}")
-        return self._finish(decision, Ending({"kind": "completed"}))
 
     def _finish(self, end: End, ending: Ending) -> Ending:
         if end.stop_condition is not StopCondition.PASS:

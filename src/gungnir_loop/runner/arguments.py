@@ -36,6 +36,7 @@ def given_by_options(
         given,
         contract=contract,
         flag_limits={key: getattr(contract.limits, key) for key in options.given_limits},
+        flag_writable=contract.writable[len(given.contract.writable) :],
         flag_demands=(*options.checks, *sorted(demands_of(flags))),
     )
 

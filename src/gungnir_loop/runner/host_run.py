@@ -20,6 +20,7 @@ from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.runner.connection import Connection
 from gungnir_loop.runner.locking import Locking
+from gungnir_loop.runner.sandbox_layer import sandbox_layers
 
 _KEPT_COMPLAINTS = 12
 
@@ -81,6 +82,8 @@ class HostRun:
                 env[ORDER_VARIABLE] = str(order_file)
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(scratch)
+            if self.contract is not None:
+                layers[:0] = sandbox_layers(self.contract, self.workspace, self.home, env, scratch)
             host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds)
             self._host = cleanup.enter_context(host)
             finish_order = self._start_locking(cleanup)
@@ -151,9 +154,7 @@ class HostRun:
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
         self.vet(facts)
-        needs_model = self.order is None or not self.order.verify_only
-        problems = [facts.key_problem if needs_model else None, facts.sandbox_problem]
-        return ". Also, ".join(filter(None, problems)) or None
+        return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 
     def _host_end(self) -> End:
         """The ending as far as the host's own output tells it."""

@@ -30,7 +30,7 @@ class Locking:
     async def lock_and_measure(self) -> GivenContract:
         """Baselines that are left out here are taken in the host."""
         contract = self.order.contract
-        if self.order.lock is None and contract.verdict_names:
+        if self.order.lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, self.root, self.home, abandon_on_cancel=True
             )

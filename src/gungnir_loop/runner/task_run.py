@@ -5,6 +5,9 @@ from pathlib import Path
 
 import attrs
 
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.gate.workspace.journal import recover
+from gungnir_loop.runner.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.dsh.launch import HostFacts
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.gate.contract.model import Contract, Limits
@@ -48,12 +51,47 @@ class TaskRun:
         if self.session is None and not self.task.strip():
             raise UsageError("the task is empty; say what is to be done")
         with Ledger(self.home) as ledger:
-            state = RunState()
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
-                state = run_stream(ledger, self.session).state
-            self._require_consistency(state)
-            return self._attempt(ledger, state)
+                self._take_up(run_stream(ledger, self.session))
+            while True:
+                result, stream = self._launch_host(ledger)
+                if stream is None:
+                    return result
+                try:
+                    if not self._move_on(stream):
+                        return _over_all_attempts(result, stream.state, self.home)
+                except (LedgerError, NoSnapshot) as error:
+                    return _ended(result, _error(str(error)))
+
+    def _take_up(self, stream: Stream[RunState]) -> None:
+        self._require_consistency(stream.state)
+        if self.order is not None and not self.order.replaces(stream.state.contract):
+            attempts = Attempts(stream, self.home, self.listener)
+            attempts.take_up()
+            self._start_another(attempts)
+
+    def _move_on(self, stream: Stream[RunState]) -> bool:
+        """After a host has left. True if another is to be started."""
+        for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
+            self.listener({"type": "warning", "text": sentence})
+        attempts = Attempts(stream, self.home, self.listener)
+        attempts.save()
+        if self._cancelled:
+            return False
+        if self._start_another(attempts):
+            return True
+        attempts.keep_the_best()
+        return False
+
+    def _start_another(self, attempts: Attempts) -> bool:
+        state = attempts.stream.state
+        contract = self._contract(state)
+        assert contract is not None
+        return attempts.start_another(contract.limits, self.connection.model, self._then(state))
+
+    def _then(self, state: RunState) -> Sequence[str]:
+        return self.connection.then or state.then
 
     def _require_consistency(self, earlier: RunState) -> None:
         order, locked = self.order, earlier.contract
@@ -73,22 +111,25 @@ class TaskRun:
                 "give its --tests, --check or --contract again"
             )
 
-    def _attempt(self, ledger: Ledger, earlier: RunState) -> RunResult:
-        events_before = run_stream(ledger, self.session).length if self.session else 0
-        self._launch = launch = self._host_run(earlier)
+    def _launch_host(self, ledger: Ledger) -> tuple[RunResult, Stream[RunState] | None]:
+        """With the run's stream, if this host has recorded its part there."""
+        stream = run_stream(ledger, self.session) if self.session else None
+        events_before = stream.length if stream else 0
+        self._launch = launch = self._host_run(stream.state if stream else RunState())
         if self._cancelled:
             launch.cancel()
         heard = launch.run()
         self.session = self.session or launch.session
         heard = attrs.evolve(heard, session=self.session)
         if self.order is None or self.session is None:
-            return heard
+            return heard, None
         try:
-            stream = run_stream(ledger, self.session)
+            stream = stream.catch_up() if stream else run_stream(ledger, self.session)
             news = [*ledger.read(self.session, events_before)] if launch.had_session else []
         except LedgerError as error:
-            return _ended(heard, _error(str(error)))
-        return self._recorded_result(launch, heard, stream, news)
+            return _ended(heard, _error(str(error))), None
+        result = self._recorded_result(launch, heard, stream, news)
+        return result, stream if news and launch.ledger_failure is None else None
 
     def _host_run(self, state: RunState) -> HostRun:
         logs = resuming.logs_by_session(self.home) if self.session else {}
@@ -99,9 +140,13 @@ class TaskRun:
             run = self.session if state.contract else None
             order = attrs.evolve(order, task=order.task or task, run=run, then=self.connection.then)
 
+        model = model_of(state.attempt, self.connection.model, self._then(state))
+
         def vet(facts: HostFacts) -> None:
             if known := log or logs.get(self.session or ""):
                 resuming.require_a_chosen_provider(known, facts, self.connection)
+            if model not in (self.connection.model, facts.model):
+                raise UsageError(f"a patch sets the model, so --then {model} cannot take effect")
 
         return HostRun(
             task=task,
@@ -110,7 +155,7 @@ class TaskRun:
             needs_lock=order is not None and order.replaces(state.contract),
             workspace=self.workspace,
             home=self.home,
-            connection=self.connection,
+            connection=attrs.evolve(self.connection, model=model),
             session=state.session if log else None,
             listener=self.listener,
             holds=self.holds,
@@ -155,9 +200,23 @@ class TaskRun:
             answer=state.answer if answered else "",
             checks=checks,
             usage=state.usage,
-            warnings=(*state.warnings, *(text for each in checks for text in each.warnings)),
-            attempts=state.attempts if state.contract else (),
         )
+
+
+def _over_all_attempts(last: RunResult, state: RunState, home: Path) -> RunResult:
+    """`last` is that of the last host, whose work may have made way for an earlier attempt's."""
+    result, attempts = last, state.attempts
+    if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:
+        kept = f"attempt {state.attempt} of {len(attempts)} is in the workspace"
+        if attempts[-1].cause in CURED_BY_A_FRESH_START:
+            result = _ended(last, state.end._replace(reason=f"{kept}: {state.end.reason}"))
+        else:
+            result = attrs.evolve(last, reason=f"{last.reason}; {kept}")
+        # Why the task cannot be done is worth more than a claim that was refused.
+        gave_up = [each.answer for each in attempts if each.cause is Cause.GAVE_UP]
+        result = attrs.evolve(result, checks=state.verdicts, answer=[state.answer, *gave_up][-1])
+    from_checks = (text for verdict in result.checks for text in verdict.warnings)
+    return attrs.evolve(result, attempts=attempts, warnings=(*state.warnings, *from_checks))
 
 
 def _error(reason: str) -> End:
