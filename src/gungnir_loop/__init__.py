@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gungnir_loop.moved import serve_former_paths
+
 if TYPE_CHECKING:
     from gungnir_loop.errors import GungnirError, UsageError
     from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
@@ -38,6 +40,8 @@ _MODULES = {
     "results": ("Outcome", "RunResult", "StopCondition"),
     "runner.api": ("run",),
 }
+
+serve_former_paths()
 
 if not TYPE_CHECKING:
 

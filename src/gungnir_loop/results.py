@@ -1,12 +1,15 @@
 """How a run ended."""
 
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from gungnir_loop.checks import ComparedTest, Status
 from gungnir_loop.stored import stored, to_stored
+
+if TYPE_CHECKING:
+    from gungnir_loop.gate.workspace.patch import FileChange
 
 
 class Outcome(StrEnum):
@@ -146,6 +149,8 @@ class RunResult:
     usage: Usage = Usage()
     warnings: tuple[str, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    changes: "tuple[FileChange, ...] | None" = None
+    """None where no snapshot can tell."""
 
     @property
     def exit_code(self) -> int:
@@ -156,4 +161,5 @@ class RunResult:
             "checks": [verdict.to_json() for verdict in self.checks],
             "usage": self.usage.to_json(),
             "attempts": [attempt.to_json() for attempt in self.attempts],
+            "changes": None if self.changes is None else [each._asdict() for each in self.changes],
         }

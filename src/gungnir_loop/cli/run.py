@@ -15,7 +15,14 @@ from gungnir_loop.cli.contract_options import (
     contract_options,
     take_contract_options,
 )
-from gungnir_loop.cli.progress import attempt_lines, coloured, say, show_progress, stop_timer, usage_line
+from gungnir_loop.cli.progress import (
+    attempt_lines,
+    coloured,
+    say,
+    show_progress,
+    stop_timer,
+    usage_line,
+)
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
 from gungnir_loop.results import Outcome, RunResult, StopCondition
@@ -107,6 +114,8 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     for failure, hint in _SERVER_HINTS.items():
         if (url := task_run.connection.base_url) and result.reason.startswith(failure):
             say(printable(hint.format(url=url)))
+    if task_run.summary is not None:
+        say(task_run.summary.text)
     if result.session and not succeeded:
         say(f"To go on: {_resume_command(task_run, result)}")
 

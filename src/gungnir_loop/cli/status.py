@@ -14,9 +14,9 @@ from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdi
 from gungnir_loop.gate import feedback
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import RecordedRun, find_run, read_run
-from gungnir_loop.ledger.run_state import RunEvent, RunState, run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.results import Attempt, Verdict
+from gungnir_loop.results import Verdict
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.stored import from_stored
 from gungnir_loop.text import one_line, printable

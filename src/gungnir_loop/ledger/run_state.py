@@ -240,7 +240,9 @@ def _measured(state: RunState, data: Any) -> RunState:
 
 def _limits(state: RunState, data: Any) -> RunState:
     limits = attrs.evolve(state.terms.limits, **data["limits"])
-    lists: Any = {key: tuple(data[key]) for key in ("poll", "allow_running", "writable") if key in data}
+    lists: Any = {
+        key: tuple(data[key]) for key in ("poll", "allow_running", "writable") if key in data
+    }
     return state._replace(
         contract=attrs.evolve(state.terms, limits=limits, **lists),
         then=tuple(data.get("then", state.then)),

@@ -14,9 +14,9 @@ from gungnir_loop.gate import feedback, reasons
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState
+from gungnir_loop.ledger.store import LedgerError
 from gungnir_loop.prove.host_executor import executor_for
 from gungnir_loop.prove.run import Run, unproven
-from gungnir_loop.ledger.store import LedgerError
 from gungnir_loop.prove.user_edits import sort_edits, tool_times
 from gungnir_loop.results import Cause, Outcome, StopCondition, Verdict
 from gungnir_loop.stored import to_stored

@@ -19,9 +19,9 @@ from gungnir_loop.driver.prompt import notice
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.gate.reuse import JudgedSuites
-from gungnir_loop.gate.workspace.journal import FolderLock, recover
 from gungnir_loop.gate.warnings import lock_warnings, variable_warnings
 from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.journal import FolderLock, recover
 from gungnir_loop.ledger.run_state import End, RunEvent, RunState, fold
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
 from gungnir_loop.prove import notices
@@ -123,7 +123,6 @@ class Run:
 
     async def lock(self, order: GivenContract, root: Path) -> None:
         contract, lock = order.contract, order.lock
-        await self.recover(root)
         if lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, root, self.home, abandon_on_cancel=True

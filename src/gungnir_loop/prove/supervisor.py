@@ -5,11 +5,10 @@ from pathlib import Path
 
 from anyio.abc import TaskGroup
 
-from gungnir_loop.driver.adaptive import Reroute, Stopped
+from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.facts import Background, Json, PendingCall, Reply
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.gate import feedback
-from gungnir_loop.gate.reasons import listed
 from gungnir_loop.ledger.run_state import CANCELLED, End, Notice, RunEvent
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.claims import Claims, Objection

@@ -1,21 +1,24 @@
 """One task to its true end: a new run or a resumed one, over as many attempts as it may have."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.gate.workspace.journal import recover
-from gungnir_loop.runner.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.dsh.launch import HostFacts
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.gate.contract.model import Contract, Limits
+from gungnir_loop.gate.workspace.journal import recover
+from gungnir_loop.hostless.activity import working_in
+from gungnir_loop.hostless.changes import Summary, summary
 from gungnir_loop.ledger.run_state import End, RunEvent, RunState, run_stream
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
 from gungnir_loop.runner import resuming
+from gungnir_loop.runner.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.runner.connection import Connection
 from gungnir_loop.runner.host_run import HostRun, Listener
 
@@ -37,6 +40,8 @@ class TaskRun:
     """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
+    summary: Summary | None = attrs.field(default=None, init=False)
+    """Afterwards, what the run changed."""
     _launch: HostRun | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
 
@@ -50,19 +55,25 @@ class TaskRun:
         """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
         if self.session is None and not self.task.strip():
             raise UsageError("the task is empty; say what is to be done")
-        with Ledger(self.home) as ledger:
+        with Ledger(self.home) as ledger, contextlib.ExitStack() as at_work:
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
+            if self.order is not None:
+                at_work.enter_context(working_in(self.workspace, self.home))
+            if self.session is not None:
                 self._take_up(run_stream(ledger, self.session))
             while True:
                 result, stream = self._launch_host(ledger)
                 if stream is None:
                     return result
                 try:
-                    if not self._move_on(stream):
-                        return _over_all_attempts(result, stream.state, self.home)
+                    if self._move_on(stream):
+                        continue
                 except (LedgerError, NoSnapshot) as error:
-                    return _ended(result, _error(str(error)))
+                    result = _ended(result, _error(str(error)))
+                self.summary = summary(stream.name, stream.state, self.home)
+                changes = tuple(self.summary.files) if self.summary else None
+                return attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
 
     def _take_up(self, stream: Stream[RunState]) -> None:
         self._require_consistency(stream.state)
@@ -203,7 +214,7 @@ class TaskRun:
         )
 
 
-def _over_all_attempts(last: RunResult, state: RunState, home: Path) -> RunResult:
+def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
     """`last` is that of the last host, whose work may have made way for an earlier attempt's."""
     result, attempts = last, state.attempts
     if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:

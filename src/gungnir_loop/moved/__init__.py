@@ -1,0 +1,96 @@
+"""Keeps the import paths and names of the first release working. New code uses none of them."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = "gungnir_loop."
+
+# By former module: the modules that now have its names, then `former=present` for changed ones.
+_MOVED = {
+    "cli.doctor": "cli.doctor Finding=Diagnosis",
+    "diff.aside": "diff.incidentals",
+    "diff.logs": "diff.logs Comparison=LogComparison",
+    "diff.verdict": "diff.comparison Verdict=Comparison",
+    "driver.pilot": "driver.mode_selector Pilot=ModeSelector",
+    "dsh.files": "files",
+    "dsh.locations": "home",
+    "dsh.switchboard": "dsh.dispatcher Switchboard=Dispatcher",
+    "plans.baselines": "plans.state.baselines",
+    "plans.desk": "plans.open_plan Desk=OpenPlan",
+    "plans.documents": "plans.pages.documents",
+    "plans.final_gate": "plans.state.final_gate",
+    "plans.fold": "plans.state.fold On=PlanEvent",
+    "plans.folder": "plans.model.folder",
+    "plans.handover": "plans.pages.handover",
+    "plans.ignoring": "plans.model.ignoring",
+    "plans.lock": "plans.mutex",
+    "plans.markdown": "plans.pages.markdown",
+    "plans.plan": "plans.model.plan",
+    "plans.plan_file": "plans.model.plan_file",
+    "plans.review_rules": "plans.state.review_rules",
+    "plans.rules": "plans.state.rules",
+    "plans.running": "plans.running Runner=PlanRun",
+    "plans.seals": "plans.locks",
+    "plans.sessions": "plans.state.sessions",
+    "plans.soundness": "plans.model.soundness",
+    "plans.standing": "plans.state.next_step Standing=NextStep standing=next_step",
+    "plans.template": "plans.model.template",
+    "prove.cautions": "gate.warnings cautions=lock_warnings variable_cautions=variable_warnings",
+    "prove.claims": "gate.reasons",
+    "prove.contract": "gate.contract.model",
+    "prove.contract_file": "gate.contract.file",
+    "prove.durations": "gate.contract.durations",
+    "prove.gate": "gate.judging gate.session Gate=Judge",
+    "prove.history": "ledger.history",
+    "prove.ignore": "gate.workspace.ignore",
+    "prove.kinds": "gate.kinds.answer gate.kinds.command gate.kinds.file gate.kinds.human",
+    "prove.ledger": "ledger.store",
+    "prove.notices": "gate.feedback",
+    "prove.order": "prove.given_contract gate.lock Order=GivenContract take_seal=take_lock",
+    "prove.patterns": "gate.contract.patterns",
+    "prove.stalls": "ledger.streaks gate.noise",
+    "prove.state": "ledger.run_state gate.lock On=RunEvent Seal=Lock",
+    "prove.tables": "gate.contract.tables",
+    "prove.workspace": "gate.workspace.digests Snapshot=Digests",
+    "runner.attempt": "runner.task_run dsh.profiles Attempt=TaskRun",
+    "runner.orders": "runner.arguments make_order=given_by_arguments",
+}
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not name.startswith(_PACKAGE) or name.removeprefix(_PACKAGE) not in _MOVED:
+            return None
+        spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
+        spec.loader = _Loader(name, spec.origin or "")
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        if self.path:  # it is still there, and has only lost some names
+            super().exec_module(module)
+        vars(module)["__getattr__"] = self._find
+
+    def _find(self, name: str) -> Any:
+        words = _MOVED[self.name.removeprefix(_PACKAGE)].split()
+        renamed = dict(word.split("=") for word in words if "=" in word)
+        if name.startswith("__") and (name != "__all__" or self.path):
+            raise AttributeError(name)
+        modules = [importlib.import_module(_PACKAGE + word) for word in words if "=" not in word]
+        found = {key: value for module in modules for key, value in vars(module).items()}
+        found |= {former: found[present] for former, present in renamed.items()}
+        found["__all__"] = [key for key in found if not key.startswith("_")]
+        if name not in found:
+            raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
+        return found[name]
+
+
+def serve_former_paths() -> None:
+    sys.meta_path.insert(0, _Finder())
