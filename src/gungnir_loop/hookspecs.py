@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gungnir_loop.driver.adaptive import Adaptive, Setup
     from gungnir_loop.driver.host import Host
     from gungnir_loop.routing import Strategy
+    from gungnir_loop.runners import Runner
 
 GROUP = "gungnir_loop"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -42,8 +43,8 @@ def gungnir_check_kinds() -> "Sequence[CheckKind] | None":
 
 
 @_hookspec
-def gungnir_test_runners() -> "Sequence[Any] | None":
-    """Test runners for the `tests` check. They are tried before the built-in ones."""
+def gungnir_test_runners() -> "Sequence[Runner] | None":
+    """Test runners for the `tests` check. One with the name of a built-in one replaces it."""
 
 
 @_hookspec

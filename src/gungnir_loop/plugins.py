@@ -18,13 +18,14 @@ if TYPE_CHECKING:
     from gungnir_loop.checks import CheckKind
     from gungnir_loop.driver.adaptive import Adaptive, Setup
     from gungnir_loop.routing import Strategy
+    from gungnir_loop.runners import Runner
 
 
 _DRIVER_PLUGINS = ("agentLoop", "strategies")
 _NEEDED_OF_OFFERS = {
     "gungnir_strategies": ("modes", "act"),
     "gungnir_check_kinds": ("key", "options", "run"),
-    "gungnir_test_runners": (),
+    "gungnir_test_runners": ("name", "attach", "read", "embedded_in"),
 }
 
 
@@ -68,12 +69,17 @@ class Plugins:
     def strategies(self) -> list["Strategy"]:
         return self._offered("gungnir_strategies")
 
-    def test_runners(self) -> list[Any]:
+    def test_runners(self) -> list["Runner"]:
         return self._offered("gungnir_test_runners")
 
     def check_kinds(self) -> list["CheckKind"]:
+        from gungnir_loop.gate.kinds.tests.kind import Tests
+
         self._kind_owners.clear()
-        return self._offered("gungnir_check_kinds")
+        kinds = self._offered("gungnir_check_kinds")
+        if "prove" in self.names and Tests.key not in self._kind_owners:
+            kinds.append(Tests(self.test_runners))
+        return kinds
 
     def emit(self, name: str, payload: Mapping[str, Any]) -> None:
         with _reporting_errors():

@@ -1,0 +1,44 @@
+// Writes a runner's results, a JSON object a line.
+const fs = require('fs')
+const path = require('path')
+const { stripVTControlCharacters = String } = require('util')
+
+const KEPT_MESSAGE_CHARS = 1500
+const REPORT = Symbol.for('gungnir.report') // a runner may load this file again, in its own way
+const root = process.env.GUNGNIR_TEST_ROOT
+
+/** Only the outermost runner reports: what its tests start is their own affair. */
+exports.claim = (runner) => {
+  const folder = process.env.GUNGNIR_TEST_REPORTS
+  delete process.env.GUNGNIR_TEST_REPORTS
+  if (!folder || !`${process.cwd()}/`.startsWith(`${root}/`)) return false
+  const name = `${runner}.${process.pid}.${Math.random().toString(36).slice(2)}`
+  process[REPORT] = fs.openSync(path.join(folder, name), 'a')
+  return true
+}
+
+exports.relative = (file) => path.relative(root, file)
+
+/** With no titles it stands for the file itself. */
+exports.add = (file, titles, outcome, message = '', fields = {}) => {
+  if (process[REPORT] === undefined) return
+  const id = [exports.relative(file), ...titles].join(' > ')
+  const line = { id, outcome, file, ...fields }
+  if (outcome === 'fail') {
+    const lines = stripVTControlCharacters(String(message)).split('\n')
+    const telling = lines.filter(
+      (each) => each.trim() && !/^\s+at .*(node_modules|node:|<anonymous>\))/.test(each),
+    )
+    line.message = telling.join('\n').slice(0, KEPT_MESSAGE_CHARS)
+    if (titles.length === 0) line.covers = `${id} > `
+  }
+  fs.writeSync(process[REPORT], `${JSON.stringify(line)}\n`)
+}
+
+exports.addSupport = (files) => {
+  for (const file of new Set(files.flat())) {
+    if (typeof file === 'string' && path.isAbsolute(file) && !file.includes('/node_modules/')) {
+      exports.add(file, ['support'], 'support')
+    }
+  }
+}

@@ -1,0 +1,43 @@
+"""Writes a runner's results, a JSON object a line, as they come."""
+
+from __future__ import annotations
+
+import json
+import os
+
+_KEPT_MESSAGE_CHARS = 1500
+# Tests may patch these.
+_write, _encode, _getpid = os.write, json.JSONEncoder().encode, os.getpid
+
+
+class Report:
+    def __init__(self, folder: str, runner: str, root: str) -> None:
+        name = f"{runner}.{os.urandom(6).hex()}"
+        self._file = os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._root, self._pid = root, _getpid()
+
+    @classmethod
+    def claim(cls, runner: str) -> Report | None:
+        """Only the outermost runner reports: what its tests start is their own affair."""
+        folder = os.environ.pop("GUNGNIR_TEST_REPORTS", "")
+        root = os.environ.get("GUNGNIR_TEST_ROOT", "")
+        ours = os.path.dirname(__file__)
+        path = [
+            each for each in os.environ.pop("PYTHONPATH", ours).split(os.pathsep) if each != ours
+        ]
+        if path:
+            os.environ["PYTHONPATH"] = os.pathsep.join(path)
+        inside = (os.getcwd() + os.sep).startswith(root + os.sep)
+        return cls(folder, runner, root) if folder and inside else None
+
+    def relative(self, path: str) -> str:
+        """Empty for a path outside the workspace."""
+        relative = os.path.relpath(path, self._root)
+        return "" if relative.startswith("..") else relative
+
+    def add(self, test: str, outcome: str, message: str = "", **fields: str) -> None:
+        fields.update(id=test, outcome=outcome)
+        if message:
+            fields["message"] = message[:_KEPT_MESSAGE_CHARS]
+        if _getpid() == self._pid:  # a test may fork
+            _write(self._file, (_encode(fields) + "\n").encode())

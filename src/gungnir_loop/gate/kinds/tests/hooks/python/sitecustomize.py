@@ -1,0 +1,85 @@
+"""Loads in every Python that a test command starts, and waits for a test runner's import.
+
+The files of this folder run in the project's interpreter, which may be as old as Python 3.7.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+_HERE = os.path.dirname(__file__)
+_VARIABLES = {name: text for name, text in os.environ.items() if name.startswith("GUNGNIR_TEST_")}
+
+
+def _join_pytest(_: Any) -> None:
+    if "GUNGNIR_TEST_REPORTS" in os.environ:
+        plugins = [os.environ.get("PYTEST_PLUGINS"), "gungnir_pytest"]
+        os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, plugins))
+
+
+def _join_unittest(unittest: Any) -> None:
+    importlib.import_module("gungnir_unittest").join(unittest)
+
+
+def _follow_tox(_: Any) -> None:
+    """tox gives its commands a clean environment."""
+    popen: Any = importlib.import_module("subprocess").Popen
+    start = popen.__init__
+
+    def start_with_us(self: Any, *args: Any, **options: Any) -> None:
+        env = options.get("env")
+        if env:
+            path = os.pathsep.join(filter(None, [_HERE, env.get("PYTHONPATH")]))
+            ours = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+            options["env"] = {**env, **_VARIABLES, **ours}
+        start(self, *args, **options)
+
+    popen.__init__ = start_with_us
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self.awaited = {
+            "_pytest.config": _join_pytest,
+            "unittest": _join_unittest,
+            "tox": _follow_tox,
+        }
+
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        then = self.awaited.pop(name, None)
+        spec = importlib.util.find_spec(name) if then else None
+        if then and spec and spec.loader:
+            loader: Any = spec.loader
+            load = loader.exec_module
+
+            def load_and_join(module: Any) -> None:
+                load(module)
+                if module.__name__ == name:
+                    then(module)
+
+            loader.exec_module = load_and_join
+        return spec
+
+
+def _load_the_one_we_hide() -> None:
+    path, ours = sys.path[:], sys.modules.pop("sitecustomize")
+    sys.path[:] = [entry for entry in path if entry != _HERE]
+    try:
+        importlib.import_module("sitecustomize")
+    except ImportError:
+        sys.modules["sitecustomize"] = ours
+    finally:
+        sys.path.append(_HERE)
+
+
+if _VARIABLES.get("GUNGNIR_TEST_REPORTS"):
+    sys.meta_path.insert(0, _Watcher())
+_load_the_one_we_hide()

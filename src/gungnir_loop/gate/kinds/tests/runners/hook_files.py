@@ -1,0 +1,17 @@
+"""The files that run inside a test runner."""
+
+import shutil
+from pathlib import Path
+
+from gungnir_loop.runners import Setup
+
+_HOOKS = Path(__file__).parent.parent / "hooks"
+
+
+def copy_hooks(language: str, setup: Setup) -> bool:
+    """The sandbox may hide our own folder. False if they are there already."""
+    if (setup.folder / language).exists():
+        return False
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(_HOOKS / language, setup.folder / language, ignore=ignore)
+    return True
