@@ -5,7 +5,9 @@ import shlex
 import pytest
 from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
-from gungnir_loop.plans import locks
+from gungnir_loop.gate.contract.patterns import Bounds
+from gungnir_loop.gate.lock import locked_digests
+from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.testing import bash, say, write
 
@@ -16,7 +18,11 @@ PROTECT = 'protect = ["tests/**"]'
 
 def next_lock(project, name):
     state, folder = project.state, Folder(project.root, project.name)
-    return locks.before_try(state, state.plan.stage(name), folder, set()).lock
+    stage, home = state.plan.stage(name), project.host.home
+    lock = Locks(state, folder, home).for_try(stage).lock
+    return lock._replace(
+        files=locked_digests(lock, project.root, home, Bounds(stage.contract).forbids)
+    )
 
 
 def test_what_an_earlier_stage_ignores_is_free_of_the_scope_but_still_protected(project, tries):

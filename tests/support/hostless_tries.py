@@ -44,8 +44,9 @@ class HostlessTries:
         record(RunEvent.CLAIM, kind="answer")
         judged = anyio.run(gate().judge)
         found = {"verdicts": to_stored(judged.verdicts), "outputs": judged.outputs}
-        record(RunEvent.VERDICTS, **found, state=judged.state)
+        record(RunEvent.VERDICTS, **found, state=judged.state, snapshot=judged.snapshot)
         result = result_of(judged.verdicts)
         end = {"outcome": result.outcome, "stop_condition": result.stop_condition}
         record(RunEvent.ENDED, **end, reason=result.reason)
+        record(RunEvent.SNAPSHOT, snapshot=judged.snapshot)
         return result

@@ -13,7 +13,6 @@ from click.testing import CliRunner
 from gungnir_loop import plans
 from gungnir_loop.cli import main
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans import locks
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import check_kinds, open_plan
@@ -101,7 +100,7 @@ class Project:
             if opened.state.locked is None:
                 text = read_text(folder)
                 plan = parse_plan(text, folder, KINDS)
-                protected = to_stored(locks.for_plan(None, plan, folder))
+                protected = to_stored(opened.locks().for_plan(plan, afresh=True))
                 where = {"id": self.name, "workspace": str(self.root)}
                 opened.record(
                     PlanEvent.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected
@@ -114,7 +113,7 @@ class Project:
         with self.opened() as opened:
             for result in results:
                 next_stage = rules.next_stage(opened.state)
-                changed = locks.before_try(opened.state, next_stage, opened.folder, set()).changed
+                changed = to_stored(opened.locks().for_try(next_stage).changed)
                 opened.record(PlanEvent.BEGUN, stage=next_stage.id, seals=changed, options=[])
                 opened.record(PlanEvent.SESSION, session=f"session-{len(opened.state.tries)}")
                 status = "pass" if result == "passed" else "fail"

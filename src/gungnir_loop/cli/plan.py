@@ -10,15 +10,18 @@ from typing import Any
 import attrs
 import click
 
+from gungnir_loop.cli import changes as changes_view
 from gungnir_loop.cli.contract_options import JudgingCommand
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
-from gungnir_loop.errors import UsageError
+from gungnir_loop.cli.undo import carry_out
+from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.gate.contract.patterns import parse_writable
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans import decisions, load
+from gungnir_loop.plans.changes import span_since, summary
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
@@ -119,7 +122,13 @@ def run(
             own_files=[junit] if junit else [],
         )
         with _attending(plan_run) as signals:
-            plan_run.run()
+            try:
+                plan_run.run()
+            except GungnirError:
+                if opened.state.tries and (changed := summary(opened.state, opened.home)):
+                    say(changed.text)
+                raise
+        changed = summary(opened.state, opened.home)
     overview = Overview(opened.state, next_step(opened.state))
     result = overview.to_result()
     exit_code = result.exit_code
@@ -128,7 +137,8 @@ def run(
         exit_code = 128 + signals[0]
     if junit is not None:
         finish_junit(junit, result)
-    show(overview, as_json, outcome=result.outcome, stop_condition=result.stop_condition)
+    ending = {"outcome": result.outcome, "stop_condition": result.stop_condition}
+    show(overview, as_json, changed, **ending, changes=changed.to_json() if changed else None)
     sys.exit(exit_code)
 
 
@@ -225,6 +235,44 @@ def review(
 def status(folder: Folder, as_json: bool) -> None:
     """Where the plan stands, why it stopped, and the next command."""
     show(look(folder, default_home(), check_kinds(os.environ)), as_json)
+
+
+@plan.command()
+@_plan_id
+@click.option("--stage", metavar="S", help="Only from the start of this stage.")
+@click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
+def changes(folder: Folder, stage: str | None, stat: bool) -> None:
+    """Print what the plan's tries changed, as a patch that `git apply` takes."""
+    with Ledger(default_home()) as ledger:
+        state = load(ledger, folder.workspace, folder.plan_id)
+    if state is None:
+        raise UsageError(f"plan {folder.plan_id} has not been run here")
+    changes_view.show(span_since(state, stage, default_home()).span, stat)
+
+
+@plan.command()
+@_plan_id
+@click.option("--stage", metavar="S", help="Only back to the start of this stage.")
+@click.option("--force", is_flag=True, help="Also replace files that were edited since.")
+@click.option("--redo", is_flag=True, help="Take the latest undo back.")
+def undo(folder: Folder, stage: str | None, force: bool, redo: bool) -> None:
+    """Take the files and the plan back to its start. Those stages are then to be done again.
+
+    If a file was edited since, nothing changes and it exits 3.
+    """
+    decisions.person(os.environ)
+    if redo and stage:
+        raise UsageError("--redo takes the latest undo back whole; leave out --stage")
+    with _open(folder) as opened:
+        if opened.state.locked is None:
+            opened.require_begun()
+        carry_out(
+            lambda: decisions.redo(opened, force) if redo else decisions.undo(opened, stage, force),
+            redo,
+            f"gungnir plan undo {folder.plan_id}",
+        )
+        opened.write_files()
+    show(Overview(opened.state, next_step(opened.state)), as_json=False)
 
 
 @plan.command()

@@ -9,6 +9,7 @@ import click
 
 from gungnir_loop.cli.progress import coloured, say, show_progress, stop_timer, usage_line
 from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.hostless.changes import Summary
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview
@@ -26,13 +27,14 @@ def show_stage_progress(event: Mapping[str, Any]) -> None:
         show_progress(event)
 
 
-def show(overview: Overview, as_json: bool, **more: object) -> None:
+def show(overview: Overview, as_json: bool, changed: Summary | None = None, **more: object) -> None:
     say(
-        json.dumps(overview.to_json() | more) if as_json else "\n".join(_lines(overview)), err=False
+        json.dumps(overview.to_json() | more) if as_json else "\n".join(_lines(overview, changed)),
+        err=False,
     )
 
 
-def _lines(overview: Overview) -> Iterator[str]:
+def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     state, now = overview.state, overview.now
     yield f"Plan {state.id}: {one_line(state.plan.goal, 200)}"
     width = max(map(len, state.progress))
@@ -56,6 +58,8 @@ def _lines(overview: Overview) -> Iterator[str]:
             f"Not ready to hand over: {one_line(', '.join(stale), 200)} missing or out of date. "
             f"The next command writes them again, as does gungnir plan {cure} {state.id}"
         )
+    if changed is not None:
+        yield changed.text
     yield f"Next: {one_line(now.action, 300)}"
     if overview.next_command:
         yield f"  {printable(overview.next_command)}"

@@ -8,7 +8,6 @@ import click
 from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
 from gungnir_loop.hostless import undo as undoing
-from gungnir_loop.hostless.changes import Span
 from gungnir_loop.text import counted, listed, printable
 
 
@@ -22,26 +21,24 @@ def undo(run_id: str | None, force: bool, redo: bool) -> None:
     With no ID, the newest run in this folder. If one of them was edited since, nothing changes and
     it exits 3.
     """
-    _carry_out(lambda: undoing.undo(run_id, force=force, redo=redo), redo)
+    carry_out(lambda: undoing.undo(run_id, force=force, redo=redo), redo)
 
 
-def take_back(span: Span, force: bool) -> None:
-    _carry_out(lambda: undoing.undo_span(span, force), redo=False)
-
-
-def _carry_out(action: Callable[[], undoing.Undone], redo: bool) -> None:
+def carry_out(
+    action: Callable[[], undoing.Undone], redo: bool, command: str = "gungnir undo"
+) -> None:
     try:
         with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
             done = action()
     except EditedMeanwhile as error:
-        cure = "--force replaces them too, and gungnir undo --redo then brings them back"
+        cure = f"--force replaces them too, and {command} --redo then brings them back"
         click.echo(f"gungnir: {printable(str(error))}\nNothing was changed. {cure}.", err=True)
         sys.exit(error.exit_code)
     files = f"{counted(len(done.files), 'file')}: {printable(listed(done.files))}"
     if redo:
         click.echo(f"brought back {files}")
     elif done.files:
-        click.echo(f"put back {files}\nTo take this back: gungnir undo --redo")
+        click.echo(f"put back {files}\nTo take this back: {command} --redo")
     else:
         click.echo("there is nothing to put back")
     for warning in done.warnings:

@@ -102,7 +102,7 @@ class GateSession:
         if runs_something:
             self.on_check(check)
         try:
-            with self._context() as context:
+            with self._context(check) as context:
                 measured = await kind.baseline(check.settings, context)
             baseline = json.loads(json.dumps(dict(measured)))
             warn = getattr(kind, "warnings", lambda _: ())  # a kind need not be a subclass
@@ -123,7 +123,7 @@ class GateSession:
         try:
             if check.kind not in self.kinds:
                 raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
-            with self._context(answer) as context:
+            with self._context(check, answer) as context:
                 result = await self.kinds[check.kind].run(check.all_settings, context)
             verdict = _verdict(check, result)
         except NoSnapshot as error:
@@ -134,7 +134,7 @@ class GateSession:
         return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
     @contextmanager
-    def _context(self, answer: str = "") -> Iterator[CheckContext]:
+    def _context(self, check: Check, answer: str = "") -> Iterator[CheckContext]:
         async def read(path: str) -> bytes:
             return await to_thread.run_sync(self.workspace.read, path)
 
@@ -147,7 +147,7 @@ class GateSession:
                 shell=self.executor.run,
                 root=self.workspace.root,
                 scratch=Path(scratch),
-                locked=self._locked_files(self.lock.snapshot),
+                locked=self._locked_files(check.since or self.lock.snapshot),
             )
 
     def _locked_files(self, snapshot: str | None) -> SnapshotFiles:

@@ -56,7 +56,7 @@ def undo_span(span: Span, force: bool = False) -> Undone:
     others = [] if force else [path for path in pairs if path in span.user_edits]
     left = {*unsaved, *others}
     if span.end is None and not force:
-        later = [path for path in pairs if path not in left and _is_later(span, path)]
+        later = [path for path in pairs if path not in left and is_later(span, path)]
         if later:
             raise EditedMeanwhile(later, f"written after the last record of {span.name}")
     files = span.snapshots.restore(end, start, left, force, redo_as=span.name)
@@ -86,7 +86,7 @@ def _require_at_rest(root: Path, home: Path, force: bool) -> None:
         raise UsageError(f"a run is at work in {root}; let it end, or give --force")
 
 
-def _is_later(span: Span, path: str) -> bool:
+def is_later(span: Span, path: str) -> bool:
     """With no last snapshot, only the time tells the run's work from what came after."""
     is_there = entry_at(span.root, path) is not None
     return is_there and (span.root / path).lstat().st_ctime > span.last_seen

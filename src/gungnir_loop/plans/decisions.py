@@ -1,4 +1,4 @@
-"""What only a person may do to a plan: review its work, accept or reject an edit, archive it."""
+"""What only a person may do to a plan: review its work, decide on an edit, undo, archive."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,9 @@ import attrs
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES
-from gungnir_loop.plans import locks
+from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
+from gungnir_loop.hostless.undo import Undone, redo_in, undo_span
+from gungnir_loop.plans import changes
 from gungnir_loop.plans.model.folder import PLAN_FILE
 from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
 from gungnir_loop.plans.model.plan import Plan, check_key
@@ -51,7 +53,7 @@ def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None
         _impact(opened.state, plan) + ["changed files are accepted as they are"] * accept_changes
     )
     deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
-    protected = locks.for_plan(None if accept_changes else opened.state, plan, opened.folder)
+    protected = opened.locks().for_plan(plan, afresh=accept_changes)
     opened.record(
         PlanEvent.DEVIATION,
         deviation=deviation,
@@ -59,7 +61,7 @@ def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None
         text=text,
         accept_changes=accept_changes,
         protected=to_stored(protected),
-        breaches={} if accept_changes else locks.breaches(opened.state, opened.folder),
+        breaches={} if accept_changes else opened.locks().breaches(),
     )
 
 
@@ -80,6 +82,32 @@ def reject_edit(opened: OpenPlan, said: Deviation) -> None:
         PlanEvent.DEVIATION, deviation=_explained(said, describe_edit(state.edit), "rejected")
     )
     opened.note_edit()  # a schema that the plan names may still differ
+
+
+def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
+    """Back to the start of that stage, or of the plan. What came after is to be done again."""
+    span, doubtful = changes.span_since(opened.state, stage_id, opened.home)
+    if doubtful and not force:
+        raise EditedMeanwhile(doubtful, "edited between two tries, or after one was killed")
+    undone = undo_span(span, force)
+    if not opened.state.archived:
+        opened.record(PlanEvent.UNDONE, stage=stage_id, changed_files=bool(undone.files))
+    return undone
+
+
+def redo(opened: OpenPlan, force: bool) -> Undone:
+    state, name = opened.state, changes.span_name(opened.state)
+    if state.before_undo is None and not state.archived:
+        raise UsageError(
+            f"no undo of {name} is the last thing that happened to it. "
+            "For the files alone: gungnir undo --redo"
+        )
+    redone = Undone(name, [])
+    if state.archived or state.undo_changed_files:
+        redone = redo_in(opened.folder.workspace, opened.home, name, force)
+    if not state.archived:
+        opened.record(PlanEvent.REDONE)
+    return redone
 
 
 def archive(opened: OpenPlan, abandon: bool) -> None:

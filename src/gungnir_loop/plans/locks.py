@@ -1,20 +1,20 @@
-"""The states of the workspace that changes are measured against. Taking one blocks."""
+"""The gate's locks for a plan, in which some paths are held to an earlier state. They block."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.contract.patterns import matcher
-from gungnir_loop.gate.lock import Lock
-from gungnir_loop.gate.workspace.digests import Digests, Workspace, differences
+from gungnir_loop.gate.contract.patterns import Bounds, matcher
+from gungnir_loop.gate.lock import ABSENT, Lock, locked_digests, open_workspace, take_lock
+from gungnir_loop.gate.workspace.digests import Digests, differences, same
+from gungnir_loop.gate.workspace.ignore import IgnoreRules, is_ignored
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import Folder
-from gungnir_loop.plans.model.ignoring import Rules
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state.plan_state import Breach, PlanState, StageLock
-from gungnir_loop.stored import to_stored
 
 
 class _Held(NamedTuple):
@@ -24,128 +24,147 @@ class _Held(NamedTuple):
     files: Digests
 
 
-class TryTerms(NamedTuple):
+class TryLock(NamedTuple):
     lock: Lock
-    scope: tuple[str, ...] | None
-    changed: dict[str, dict[str, Any]]
-    """The stages' locks that differ from those in the ledger, as it stores them."""
+    scope_ignores: IgnoreRules | None
+    changed: dict[str, StageLock]
+    """The stages' locks that differ from those in the ledger."""
 
 
-def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> StageLock:
-    """What the final gate holds the plan's protected files to. A new pattern starts from now."""
-    rules = earlier.protected.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
-    ours = ignoring.reports(plan)
-    rules, protects = ignoring.with_ours(rules, folder, ours), matcher(plan.protect)
-    now, held = _look(folder, rules, protects), []
-    if earlier:
-        held = _protected([earlier.protected, *earlier.locks.values()], protects)
-        held.append(_unmended(earlier, now, protects))
-    files = _merged(now, held, protects, ours)
-    return StageLock(ignore_rules=rules, files=files, protect=plan.protect)
+@attrs.frozen
+class Locks:
+    state: PlanState
+    folder: Folder
+    home: Path
+    logs: Iterable[str] = ()
+    """The files that take our own output."""
 
+    def for_plan(self, plan: Plan, afresh: bool) -> StageLock:
+        """What the final gate holds protected files to. A new pattern starts from now."""
+        state, contract = self.state, Contract(protect=plan.protect)
+        found = self._present_rules() if afresh else state.protected.ignore_rules
+        rules = ignoring.with_ours(found, self.folder, plan)
+        if not plan.protect:
+            return StageLock(ignore_rules=rules)
+        earlier = [] if afresh else [state.protected, *state.locks.values()]
+        lock = self._holding(contract, rules, earlier, with_breaches=not afresh)
+        return StageLock(
+            ignore_rules=rules, snapshot=lock.snapshot, files=lock.files, protect=plan.protect
+        )
 
-def breaches(state: PlanState, folder: Folder) -> dict[str, Breach]:
-    """What unfinished work has done to protected files. A replan must not make it the new norm."""
-    found = dict(state.breaches)
-    for lock in state.locks.values():
-        if lock.protect:
-            protects = matcher(lock.protect)
-            now = _look(folder, state.protected.ignore_rules, protects)
-            for path in filter(protects, differences(lock.files, now)):
-                found[path] = Breach(lock.files.get(path), now.get(path))
-    return found
+    def for_checks(self, contract: Contract) -> Lock:
+        """For a rerun of the checks of stages that have passed."""
+        state = self.state
+        found = state.protected.ignore_rules if contract.protect else self._present_rules()
+        earlier = [state.protected, *state.locks.values()]
+        return self._holding(contract, self._with_ours(found, contract), earlier)
 
+    def for_baselines(self, contract: Contract) -> Lock:
+        rules = self.state.protected.ignore_rules if contract.protect else self._present_rules()
+        return self._holding(contract, self._with_ours(rules, contract), [])
 
-def for_checks(state: PlanState, contract: Contract, folder: Folder, logs: set[str]) -> Lock:
-    """For a rerun of checks with no model."""
-    protects = matcher(contract.protect)
-    locked = state.protected.ignore_rules
-    rules = locked if contract.protect else ignoring.present_rules(folder.workspace)
-    ours = _ours(state, contract, logs)
-    rules = ignoring.with_ours(rules, folder, ours)
-    held = _protected([state.protected, *state.locks.values()], protects)
-    return Lock(rules, _merged(_look(folder, rules, protects), held, protects, ours))
+    def for_try(self, stage: Stage, since_plan_lock: bool = False) -> TryLock:
+        """What was forbidden when unproven work began is still held to its state of then."""
+        state, contract = self.state, stage.contract
+        removed = (lock for name, lock in state.locks.items() if name not in state.progress)
+        own = state.locks.get(stage.id) or next(removed, None)
+        found = self._with_ours(own.ignore_rules if own else self._present_rules(), contract)
+        # No stage can hide a protected file by ignoring it. It can still free one from a scope.
+        rules = (
+            self._with_ours(state.protected.ignore_rules, contract) if contract.protect else found
+        )
+        newer = found if found != rules and contract.scope is not None else None
+        earlier = [state.protected] * since_plan_lock + [*state.locks.values()]
+        bounded = attrs.evolve(contract, scope_ignores=newer)
+        lock = self._holding(bounded, rules, earlier, with_breaches=True, own=own)
+        recorded = StageLock(
+            ignore_rules=found,
+            snapshot=lock.snapshot,
+            files=lock.files,
+            protect=contract.protect,
+            scope=contract.scope,
+        )
+        return TryLock(lock, newer, {**self._interrupted_by(stage), stage.id: recorded})
 
+    def breaches(self) -> dict[str, Breach]:
+        """What unfinished work has done to protected files. A replan must not make it the norm."""
+        found = dict(self.state.breaches)
+        for lock in self.state.locks.values():
+            if lock.protect:
+                then, now = self._then_and_now(lock, Contract(protect=lock.protect))
+                found |= {p: Breach(then.get(p), now.get(p)) for p in differences(then, now)}
+        return found
 
-def before_try(
-    state: PlanState, stage: Stage, folder: Folder, logs: set[str], as_final_gate: bool = False
-) -> TryTerms:
-    """What was forbidden when unproven work began is still held to its state of then."""
-    contract = stage.contract
-    removed = (lock for name, lock in state.locks.items() if name not in state.progress)
-    earlier = state.locks.get(stage.id) or next(removed, None)
-    found = earlier.ignore_rules if earlier else ignoring.present_rules(folder.workspace)
-    ours = _ours(state, contract, logs)
-    rules = found = ignoring.with_ours(found, folder, ours)
-    scope = contract.scope
-    if contract.protect:
-        # No stage can hide a protected file by ignoring it. It can still excuse one from a scope.
-        rules = ignoring.with_ours(state.protected.ignore_rules, folder, ours)
-        scope = None if scope is None else (*ignoring.added_patterns(found, rules), *scope)
-    lock = StageLock(ignore_rules=found, protect=contract.protect, scope=scope)
-    bounds = lock.bounds
-    now = _look(folder, rules, bounds.forbids)
-    held = _protected(
-        [state.protected] * as_final_gate + [*state.locks.values()], bounds.is_protected
-    )
-    held.append(_unmended(state, now, bounds.is_protected))
-    held += [_answerable(earlier, now)] if earlier else []
-    files = _merged(now, held, bounds.forbids, ours)
-    locks = {**_interrupted(state, stage, folder), stage.id: attrs.evolve(lock, files=files)}
-    changed = {name: to_stored(s) for name, s in locks.items() if s != state.locks.get(name)}
-    return TryTerms(Lock(rules, files), scope, changed)
+    def _holding(
+        self,
+        contract: Contract,
+        rules: IgnoreRules,
+        earlier: Sequence[StageLock],
+        with_breaches: bool = False,
+        own: StageLock | None = None,
+    ) -> Lock:
+        """A lock of the workspace as it is, but for each path that an earlier state covers."""
+        root, bounds = self.folder.workspace, Bounds(contract)
+        lock = take_lock(contract, root, self.home, ignore_rules=rules)
+        if not contract.has_bounds:
+            return lock
+        now = locked_digests(lock, root, self.home, bounds.forbids)
+        held = [self._protected(each, bounds) for each in earlier if each.protect]
+        held += [self._unmended(now, bounds)] * with_breaches
+        held += [self._answerable(own, now)] if own else []
+        files = dict(lock.files)
+        for path in set(now).union(*(each.files for each in held)):
+            then = next((each.files for each in held if each.covers(path)), now).get(path)
+            differs = not same(then, now.get(path)) and bounds.forbids(path)
+            if differs and (path in now or not is_ignored(rules, path)):
+                files[path] = then or ABSENT
+        return lock._replace(files=dict(sorted(files.items())))
 
+    def _protected(self, lock: StageLock, bounds: Bounds) -> _Held:
+        was_protected = matcher(lock.protect)
 
-def _interrupted(state: PlanState, stage: Stage, folder: Folder) -> dict[str, StageLock]:
-    """The lock of unfinished work that `stage` is to interrupt, with the breaches it leaves."""
-    interrupted = {}
-    for name, lock in state.locks.items():
-        if name != stage.id and name in state.progress and lock.left is None:
-            rules = state.protected.ignore_rules if lock.protect else lock.ignore_rules
-            now = _look(folder, rules, lock.bounds.forbids)
-            left = {path: now.get(path) for path in differences(lock.files, now)}
-            interrupted[name] = attrs.evolve(lock, left=left)
-    return interrupted
+        def covers(path: str) -> bool:
+            return bounds.is_protected(path) and was_protected(path)
 
+        return _Held(covers, self._digests(lock, covers))
 
-def _answerable(lock: StageLock, now: Digests) -> _Held:
-    """A stage answers for its own breaches, and not for what others changed since it worked."""
-    left, forbade = lock.left, lock.bounds.forbids
-    if left is None:
-        return _Held(forbade, lock.files)
-    return _Held(lambda path: path in left and left[path] == now.get(path), lock.files)
+    def _unmended(self, now: Digests, bounds: Bounds) -> _Held:
+        left = {p: each for p, each in self.state.breaches.items() if same(each.left, now.get(p))}
+        files = {path: locked for path, (locked, _) in left.items() if locked is not None}
+        return _Held(lambda path: path in left and bounds.is_protected(path), files)
 
+    def _answerable(self, lock: StageLock, now: Digests) -> _Held:
+        """A stage answers for its own breaches, and not for what others changed since it worked."""
+        left, forbade = lock.left, lock.bounds.forbids
+        files = self._digests(lock, forbade)
+        if left is None:
+            return _Held(forbade, files)
+        return _Held(lambda path: path in left and same(left[path], now.get(path)), files)
 
-def _unmended(state: PlanState, now: Digests, protects: Callable[[str], bool]) -> _Held:
-    unmended = {path: each for path, each in state.breaches.items() if each.left == now.get(path)}
-    files = {path: each.sealed for path, each in unmended.items() if each.sealed is not None}
-    return _Held(lambda path: path in unmended and protects(path), files)
+    def _interrupted_by(self, stage: Stage) -> dict[str, StageLock]:
+        """The locks of other unfinished work, each with the breaches that it leaves."""
+        interrupted = {}
+        for name, lock in self.state.locks.items():
+            if name != stage.id and name in self.state.progress and lock.left is None:
+                then, now = self._then_and_now(lock, lock.contract)
+                left = {path: now.get(path) for path in differences(then, now)}
+                interrupted[name] = attrs.evolve(lock, left=left)
+        return interrupted
 
+    def _then_and_now(self, lock: StageLock, contract: Contract) -> tuple[Digests, Digests]:
+        rules = self.state.protected.ignore_rules if lock.protect else lock.ignore_rules
+        workspace = open_workspace(contract, Lock(rules, {}), self.folder.workspace, self.home)
+        forbids = Bounds(contract).forbids
+        return self._digests(lock, forbids), workspace.look(only=forbids)
 
-def _protected(locks: Sequence[StageLock], protects: Callable[[str], bool]) -> list[_Held]:
-    def held(lock: StageLock) -> _Held:
-        protected = matcher(lock.protect)
-        return _Held(lambda path: protects(path) and protected(path), lock.files)
+    def _digests(self, lock: StageLock, only: Callable[[str], bool]) -> Digests:
+        as_the_gates = Lock(lock.ignore_rules, lock.files, lock.snapshot)
+        return locked_digests(as_the_gates, self.folder.workspace, self.home, only)
 
-    return [held(lock) for lock in locks]
+    def _present_rules(self) -> IgnoreRules:
+        return ignoring.present_rules(self.folder.workspace)
 
-
-def _merged(
-    now: Digests, held: Sequence[_Held], forbids: Callable[[str], bool], ours: set[str]
-) -> Mapping[str, str]:
-    """Each path as the first of `held` that covers it has it, or else as it is now."""
-    merged = {}
-    for path in sorted(set(now).union(*(each.files for each in held)) - ours):
-        files = next((each.files for each in held if each.covers(path)), now)
-        if path in files and forbids(path):
-            merged[path] = files[path]
-    return merged
-
-
-def _look(folder: Folder, rules: Rules, forbids: Callable[[str], bool]) -> Digests:
-    return Workspace(folder.workspace, rules, needs_content=forbids).look(only=forbids)
-
-
-def _ours(state: PlanState, contract: Contract, logs: set[str]) -> set[str]:
-    protects = matcher(contract.protect)
-    return ignoring.reports(state.plan) | {path for path in logs if not protects(path)}
+    def _with_ours(self, rules: IgnoreRules, contract: Contract) -> IgnoreRules:
+        protects = matcher(contract.protect)
+        logs = [path for path in self.logs if not protects(path)]
+        return ignoring.with_ours(rules, self.folder, self.state.plan, logs)

@@ -2,7 +2,8 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import attrs
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.store import Ledger, Stream
-from gungnir_loop.plans import mutex
+from gungnir_loop.plans import changes, mutex
+from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.pages import handover
@@ -82,6 +84,9 @@ class OpenPlan:
     def state(self) -> PlanState:
         return self.stream.state
 
+    def locks(self, logs: Iterable[str] = ()) -> Locks:
+        return Locks(self.state, self.folder, self.home, logs)
+
     def record(self, event_type: PlanEvent, **data: Any) -> None:
         self.stream.append(event_type, data)
 
@@ -96,7 +101,8 @@ class OpenPlan:
     def close_try(self, reported: RunResult | None = None) -> None:
         # Before the try is settled, or a kill between the two would hide whose edit it may be.
         self.note_edit(during=self.state.tries[-1].stage)
-        for event_type, data in sessions.closing_events(self.ledger, self.state, reported):
+        work_of = functools.partial(changes.work_of, home=self.home)
+        for event_type, data in sessions.closing_events(self.ledger, self.state, reported, work_of):
             self.record(event_type, **data)
 
     def note_edit(self, during: str | None = None) -> None:

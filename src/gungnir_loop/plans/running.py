@@ -10,10 +10,9 @@ import attrs
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.file import with_distinct_names
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import Lock, require_fit, take_lock
+from gungnir_loop.gate.lock import Lock, require_fit
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
-from gungnir_loop.plans import locks
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -96,11 +95,11 @@ class PlanRun:
         self.listener({"type": "stage", "text": f"checks of {subject}"})
         outputs: Sequence[str] = ()
         if alone := final_gate.unfinished(state, stages):
-            terms = locks.before_try(state, alone, opened.folder, self._logs, as_final_gate=True)
-            contract, lock = attrs.evolve(contract, scope=terms.scope), terms.lock
+            lock, ignores, _ = opened.locks(self._logs).for_try(alone, since_plan_lock=True)
+            contract = attrs.evolve(contract, scope_ignores=ignores)
             outputs = sessions.check_outputs(opened.ledger, state.sessions(alone.id))
         else:
-            lock = locks.for_checks(state, contract, opened.folder, self._logs)
+            lock = opened.locks(self._logs).for_checks(contract)
         judgement = self._await(self._gate(contract, lock, outputs).judge)
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
@@ -118,7 +117,7 @@ class PlanRun:
             workspace=str(folder.workspace),
             plan=plan.to_json(),
             text=text,
-            protected=to_stored(locks.for_plan(None, plan, folder)),
+            protected=to_stored(opened.locks().for_plan(plan, afresh=True)),
         )
 
     def _measure(self, stage: Stage) -> bool:
@@ -134,7 +133,7 @@ class PlanRun:
         contract = Contract(
             checks=checks, protect=last.protect, scope=last.scope, writable=writable
         )
-        gate = self._gate(contract, take_lock(contract, opened.folder.workspace, opened.home))
+        gate = self._gate(contract, opened.locks(self._logs).for_baselines(contract))
         measured = self._await(lambda: with_baselines(gate))
         taken, trouble = {}, None
         if measured is not None:
@@ -167,14 +166,16 @@ class PlanRun:
         if not self._measure(stage):
             return False
         opened, state = self.opened, self.opened.state
-        lock, scope, changed = locks.before_try(state, stage, opened.folder, self._logs)
-        opened.record(PlanEvent.BEGUN, stage=stage.id, seals=changed, options=self._options())
+        lock, ignores, changed = opened.locks(self._logs).for_try(stage)
+        opened.record(
+            PlanEvent.BEGUN, stage=stage.id, seals=to_stored(changed), options=self._options()
+        )
         opened.write_files()
         holding, limits = state.contract_of(stage), rules.limits_left(state, stage)
         contract = attrs.evolve(
             holding,
             checks=tuple(baselines.with_baseline(state, stage, check) for check in holding.checks),
-            scope=scope,
+            scope_ignores=ignores,
             limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
             writable=self._with_writable(holding),
         )

@@ -31,7 +31,7 @@ class Limits:
     attempts: int = 1
 
 
-@stored("kind name description settings resources baseline")
+@stored("kind name description settings resources baseline", later="since")
 @attrs.frozen(kw_only=True)
 class Check:
     kind: str
@@ -41,13 +41,15 @@ class Check:
     resources: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
     baseline: Settings | None = None
     """What its kind measured before the first request; None until then."""
+    since: str | None = None
+    """The snapshot that its baseline was taken on, if that is not the lock's."""
 
     @property
     def all_settings(self) -> Settings:
         return {**self.settings, **(self.baseline or {})}
 
 
-@stored("goal checks protect scope poll allow_running brief limits", later="writable")
+@stored("goal checks protect scope poll allow_running brief limits", later="writable scope_ignores")
 @attrs.frozen(kw_only=True)
 class Contract:
     goal: str | None = None
@@ -61,6 +63,8 @@ class Contract:
     limits: Limits = Limits()
     writable: tuple[str, ...] = ()
     """Absolute paths outside the workspace that commands may write."""
+    scope_ignores: Mapping[str, str] | None = None
+    """Ignore rules that are newer than the lock's. They free a path from `scope` alone."""
 
     @property
     def has_bounds(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.workspace.ignore import is_ignored
 
 
 def parse_path(path: str) -> str:
@@ -47,12 +48,15 @@ class Bounds:
     def __init__(self, contract: Contract) -> None:
         self.is_protected = matcher(contract.protect)
         self._in_scope = None if contract.scope is None else matcher(contract.scope)
+        self._scope_ignores = contract.scope_ignores
         # A report that a check writes is no work of the model's.
         reports = [check.settings.get("junit") for check in contract.checks]
         self._reports = {str(PurePosixPath(report)) for report in reports if report}
 
     def is_out_of_scope(self, path: str) -> bool:
-        return self._in_scope is not None and not self._in_scope(path)
+        if self._in_scope is None or self._in_scope(path):
+            return False
+        return not (self._scope_ignores and is_ignored(self._scope_ignores, path))
 
     def forbids(self, path: str) -> bool:
         return (self.is_protected(path) or self.is_out_of_scope(path)) and path not in self._reports

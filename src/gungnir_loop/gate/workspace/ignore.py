@@ -4,6 +4,7 @@ pathspec and dulwich judge a path together with its parents, which hides a file 
 back. Patterns match bytes, as git's do, so `?` is no whole "é".
 """
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -86,6 +87,9 @@ class IgnoreFile:
         return any(not rule.ignores for rule in self._plain.get(f"/{name}", ()))
 
 
+_parsed = functools.lru_cache(maxsize=64)(IgnoreFile)
+
+
 class FolderRules(NamedTuple):
     """All the rules that hold in one folder."""
 
@@ -94,9 +98,7 @@ class FolderRules(NamedTuple):
     """With their folders, the innermost first."""
 
     def within(self, prefix: str, text: str) -> "FolderRules":
-        return FolderRules(
-            prefix, ((prefix, IgnoreFile(text)), *self.files) if text else self.files
-        )
+        return FolderRules(prefix, ((prefix, _parsed(text)), *self.files) if text else self.files)
 
     def ignores(self, name: str, is_folder: bool) -> bool:
         if name in NEVER_COUNTED:

@@ -4,17 +4,14 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
 
-from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.ignore import IgnoreRules, lines_of, literal
+from gungnir_loop.gate.workspace.tree import split
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Plan
-
-Rules: TypeAlias = Mapping[str, str]
-"""The text of the ignore files, by folder."""
 
 CHECKPOINTS = "checkpoint-*.md"
 SESSION_STATE = "session-state.md"
@@ -30,32 +27,39 @@ _NOT_WORK = (
 
 
 def exactly(path: str) -> str:
-    """The pattern for this one path."""
+    """The pattern of a scope for this one path."""
     return "/" + re.sub(r"[\[\]*?]", r"\\\g<0>", str(PurePosixPath(path)))
 
 
-def present_rules(root: Path) -> Rules:
+def present_rules(root: Path) -> IgnoreRules:
     workspace = Workspace(root)
     workspace.survey()
     return workspace.ignore_rules
 
 
-def with_ours(rules: Rules, folder: Folder, paths: set[str]) -> Rules:
-    """Ignore the plan's pages too, and `paths`. No decision is ever read from them."""
-    ours = [(folder.prefix, f"/{name}") for name in _NOT_WORK]
-    for path in sorted(paths):
-        prefix, slash, name = path.rpartition("/")
-        ours.append((prefix + slash, exactly(name)))
+def with_ours(
+    rules: IgnoreRules, folder: Folder, plan: Plan, logs: Iterable[str] = ()
+) -> IgnoreRules:
+    """Ignore the plan's pages, its checks' reports and `logs` too, even if git tracks them."""
+    ours = {folder.prefix: [f"/{name}" for name in _NOT_WORK]}
+    for path in sorted(logs):
+        prefix, name = split(path)
+        ours.setdefault(prefix, []).append(f"/{literal(name)}")
+    for report in sorted(_reports(plan)):
+        prefix, name = split(report)
+        prefix, name = ("", report) if "*" in prefix else (prefix, name)
+        ours.setdefault(prefix, []).append("/" + "*".join(map(literal, name.split("*"))))
     extended = dict(rules)
-    for prefix, pattern in ours:
-        if pattern not in extended.get(prefix, "").splitlines():
-            extended[prefix] = f"{extended.get(prefix, '')}\n{pattern}"
+    for prefix, lines in ours.items():  # the last line that matches wins
+        others = [line for line in lines_of(rules.get(prefix, "")) if line not in lines]
+        extended[prefix] = "\n".join(others + lines)
     return extended
 
 
-def reports(plan: Plan) -> set[str]:
+def _reports(plan: Plan) -> set[str]:
     checks = [check for stage in plan.stages for check in stage.contract.checks]
-    return {str(PurePosixPath(c.settings["junit"])) for c in checks if "junit" in c.settings}
+    named = [check.settings.get(key) for check in checks for key in ("junit", "report")]
+    return {str(PurePosixPath(each)) for each in named if isinstance(each, str)}
 
 
 def logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
@@ -75,24 +79,3 @@ def logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
                 if info.st_nlink == 1 and any(os.path.samestat(info, each) for each in streams):
                     found.add(path)
     return found
-
-
-def added_patterns(rules: Rules, before: Rules) -> Iterator[str]:
-    """The lines that `before` lacks, as patterns from the workspace's root."""
-    for prefix, text in sorted(rules.items()):
-        known = set(before.get(prefix, "").splitlines())
-        for line in text.splitlines():
-            body = line.removeprefix("!").rstrip()
-            if line in known or not body or line.startswith("#"):
-                continue
-            if prefix:
-                depth = "" if "/" in body.rstrip("/") else "**/"
-                body = f"{exactly(prefix)}/{depth}{body.lstrip('/')}"
-            with contextlib.suppress(ValueError):  # git, too, passes over a malformed line
-                matcher([body])
-                yield "!" * line.startswith("!") + body
-
-
-def may_be_ignored(path: str, root: Path) -> bool:
-    patterns = added_patterns(present_rules(root), {})
-    return matcher(each for each in patterns if not each.startswith("!"))(path)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gungnir_loop.gate.contract.patterns import Bounds, matcher
+from gungnir_loop.gate.workspace.ignore import is_ignored
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Plan, Stage
 
@@ -140,7 +141,7 @@ def missing_files(plan: Plan, workspace: Path) -> list[str]:
             path = os.path.normpath(check.settings["file"])
             if os.path.lexists(workspace / path) or not all(b.forbids(path) for b in writers):
                 continue
-            if not ignoring.may_be_ignored(path, workspace):
+            if not is_ignored(ignoring.present_rules(workspace), path):
                 faults.append(
                     f"stage {stage.id}: check {check.name!r}: {path} is missing, and no stage up "
                     "to this one may write it; change the scope or protect, or add the file"

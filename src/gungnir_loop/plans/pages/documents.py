@@ -9,7 +9,7 @@ from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.feedback import telling_part
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.pages.markdown import bullets, facts, inline, page, verbatim
-from gungnir_loop.plans.state.next_step import NextStep, describe_finding, next_step, risks
+from gungnir_loop.plans.state.next_step import NextStep, command, describe_finding, next_step, risks
 from gungnir_loop.plans.state.plan_state import PlanState, StageStatus, Try, TryResult
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import counted
@@ -24,7 +24,10 @@ def checkpoint(state: PlanState, entry: Try) -> str:
     stage = state.plan.stage(entry.stage)
     tries = state.tries_of(stage.id)
     is_latest = entry is tries[-1]
-    if not is_latest:
+    status = state.status(stage.id) if is_latest else "superseded"
+    if entry.undone:
+        following = "none; this try was undone"
+    elif not is_latest:
         following = f"try {entry.number + 1} of this stage"
     elif state.status(stage.id) is StageStatus.DONE:
         followers = [each.id for each in state.plan.stages if stage.id in each.needs]
@@ -37,7 +40,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
         facts(
             {
                 "Owner": stage.owner,
-                "Status": state.status(stage.id) if is_latest else "superseded",
+                "Status": "undone" if entry.undone else status,
                 "Result": f"{entry.result}: {entry.reason}" if entry.result else "none yet",
                 "Kind": stage.kind,
                 "Permission": stage.permission,
@@ -49,6 +52,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
                 "Next step": following,
             }
         ),
+        *_rollback(state, entry),
         "## Commands",
         _checks(stage.contract),
         "## Evidence",
@@ -143,6 +147,14 @@ def retrospective(state: PlanState, retention: Sequence[str]) -> str:
     )
 
 
+def _rollback(state: PlanState, entry: Try) -> Iterator[str]:
+    tries = [each for each in state.tries_since(entry.stage) if each.result is not None]
+    if not entry.undone and all(each.work for each in tries):
+        yield "## Rollback"
+        yield "This takes the files and the plan back to the start of the stage:"
+        yield verbatim(shlex.join(command(state, "undo", "--stage", entry.stage)))
+
+
 def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
     for source in state.plan.stages:
         is_source = source.id in stage.needs or source.handoff == stage.id
@@ -167,7 +179,8 @@ def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
 
 
 def _last_answer(state: PlanState, stage: Stage) -> str:
-    return next((each.answer for each in reversed(state.tries_of(stage.id)) if each.answer), "")
+    tries = reversed(state.tries_of(stage.id))
+    return next((each.answer for each in tries if each.answer and not each.undone), "")
 
 
 def _for_the_owner(now: NextStep) -> list[str]:

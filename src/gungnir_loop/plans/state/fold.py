@@ -25,6 +25,7 @@ from gungnir_loop.plans.state.plan_state import (
     Try,
     TryResult,
     Verification,
+    Work,
 )
 from gungnir_loop.results import Usage, Verdict
 from gungnir_loop.stored import from_stored
@@ -42,6 +43,8 @@ class PlanEvent(StrEnum):
     EDITED = "gungnir/plan-edited"
     DEVIATION = "gungnir/plan-deviation"
     VERIFIED = "gungnir/plan-verified"
+    UNDONE = "gungnir/plan-undone"
+    REDONE = "gungnir/plan-redone"
     ARCHIVED = "gungnir/plan-archived"
 
 
@@ -74,6 +77,8 @@ def fold(state: PlanState, event: Event) -> PlanState:
         in_turn = event.type == PlanEvent.EDITED or ends_a_try == (state.open_try is not None)
         require(in_turn, "it is out of turn")
         data = {**event.data, "time": event.time}
+        if event.type not in (PlanEvent.UNDONE, PlanEvent.REDONE, PlanEvent.EDITED):
+            state = evolve(state, before_undo=None)
         return evolve(_RULES[event.type](state, data), events=state.events + 1)
 
 
@@ -165,6 +170,7 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         verdicts=verdicts,
         usage=from_stored(data["usage"], Usage),
         heartbeat=data["heartbeat"],
+        work=from_stored(data["work"], Work) if data.get("work") else None,
     )
     own = {**data["baselines"], **state.baselines.get(stage, {})}
     state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})
@@ -278,6 +284,43 @@ def _verified(state: PlanState, data: Any) -> PlanState:
     return evolve(state, final_gate=gate)
 
 
+def _undone(state: PlanState, data: Any) -> PlanState:
+    """The stages that passed before those tries stay done. The rest of theirs begin afresh."""
+    undone = state.tries_since(data["stage"])
+    require(bool(undone), "there is nothing to undo")
+    tries = tuple(evolve(each, undone=True) if each in undone else each for each in state.tries)
+    kept = [each for each in tries if not each.undone]
+    passed = {each.stage for each in kept if each.result is TryResult.PASSED}
+    afresh = {each.stage for each in undone} - passed
+    progress = {
+        name: Progress(tries_before=len(state.tries_of(name)))
+        if name in afresh
+        else evolve(each, broken=False, followed=each.followed and name != kept[-1].stage)
+        for name, each in state.progress.items()
+    }
+    return evolve(
+        state,
+        tries=tries,
+        progress=progress,
+        locks={name: lock for name, lock in state.locks.items() if name not in afresh},
+        baselines={name: own for name, own in state.baselines.items() if name not in afresh},
+        findings=tuple(
+            evolve(each, open=False) if each.review.stage in afresh else each
+            for each in state.findings
+        ),
+        whole_reviewed=False,
+        final_gate=None,
+        before_undo=state,
+        undo_changed_files=data["changed_files"],
+    )
+
+
+def _redone(state: PlanState, data: Any) -> PlanState:
+    if state.before_undo is None:
+        raise ValueError("no undo came just before it")
+    return evolve(state.before_undo, edit=state.edit)
+
+
 def _archived(state: PlanState, data: Any) -> PlanState:
     require(state.proven or data["abandoned"], "the plan is not proven")
     return evolve(state, archived=True)
@@ -293,5 +336,7 @@ _RULES: Mapping[str, Callable[[PlanState, Any], PlanState]] = {
     PlanEvent.EDITED: _edited,
     PlanEvent.DEVIATION: _deviation,
     PlanEvent.VERIFIED: _verified,
+    PlanEvent.UNDONE: _undone,
+    PlanEvent.REDONE: _redone,
     PlanEvent.ARCHIVED: _archived,
 }

@@ -124,8 +124,7 @@ def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
         reason = f"{name} passed, and fails now: {_not_passing(state, stage)}"
         action = "Have the stage mend it; or mend it yourself, and verify the plan."
         return work("needs-fix", reason, action)
-    tries = state.tries_of(stage.id)
-    last = tries[-1] if tries else None
+    last = state.last_try(stage.id)
     if last is None or last.result is TryResult.PASSED:
         if findings := state.blocking_findings(stage.id):
             reason = f"{name} failed its review: {', '.join(each.name for each in findings)}"
@@ -174,7 +173,8 @@ def risks(state: PlanState) -> Iterator[str]:
                     yield f"stage {stage.id} leaves to a person: {verdict.name}"
         if progress.passed:
             continue
-        if any(each.result is TryResult.INTERRUPTED for each in state.tries_of(stage.id)):
+        tries = (each for each in state.tries_of(stage.id) if not each.undone)
+        if any(each.result is TryResult.INTERRUPTED for each in tries):
             yield f"stage {stage.id} was cut off, so its files may hold half-done work"
         if progress.retries:
             yield f"stage {stage.id} has used {progress.retries} of {state.plan.retries} retries"

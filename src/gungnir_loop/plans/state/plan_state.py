@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from itertools import dropwhile
 from typing import NamedTuple
 
 import attrs
@@ -40,23 +41,30 @@ class GateResult(StrEnum):
     NOT_APPLICABLE = "not_applicable"
 
 
-@stored("ignore_rules files protect scope left")
+@stored("ignore_rules files protect scope left", later="snapshot")
 @attrs.frozen(kw_only=True)
 class StageLock:
     """The workspace before some work, and what that work was forbidden to change."""
 
     ignore_rules: Mapping[str, str] = attrs.field(factory=dict)
+    snapshot: str | None = None
     files: Mapping[str, str] = attrs.field(factory=dict)
+    """As in the gate's `Lock`: the digests that overrule the snapshot, or all if there is none."""
     protect: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
     scope: tuple[str, ...] | None = attrs.field(
         default=None, converter=attrs.converters.optional(tuple[str, ...])
     )
     left: Mapping[str, str | None] | None = None
-    """Once another stage has worked since: the files that this one left unlike `files`."""
+    """Once another stage has worked since: the files that this one left unlike its lock."""
+
+    @property
+    def contract(self) -> Contract:
+        newer = self.ignore_rules if self.protect else None
+        return Contract(protect=self.protect, scope=self.scope, scope_ignores=newer)
 
     @property
     def bounds(self) -> Bounds:
-        return Bounds(Contract(protect=self.protect, scope=self.scope))
+        return Bounds(self.contract)
 
 
 class Breach(NamedTuple):
@@ -64,6 +72,21 @@ class Breach(NamedTuple):
 
     sealed: str | None
     left: str | None
+
+
+@stored("since snapshot head user_edits doubtful")
+@attrs.frozen(kw_only=True)
+class Work:
+    """What a try did to the workspace: the difference between two snapshots."""
+
+    since: str
+    snapshot: str
+    head: str | None = None
+    """The git commit that was checked out at its start."""
+    user_edits: tuple[str, ...] = ()
+    """Paths that somebody else changed while it ran."""
+    doubtful: tuple[str, ...] = ()
+    """Paths written after the last record of a try that was killed. They may be the user's."""
 
 
 @formerly(seals="locks")
@@ -84,6 +107,9 @@ class Try:
     usage: Usage = attrs.field(factory=Usage)
     heartbeat: float = 0
     """The time of its session's last event."""
+    work: Work | None = None
+    """None if it has no snapshots."""
+    undone: bool = False
 
 
 @formerly(pardoned="next_try_is_free")
@@ -215,6 +241,9 @@ class PlanState:
     final_gate: Verification | None = None
     """The latest that applied, if no work or change of plan came after it."""
     archived: bool = False
+    before_undo: "PlanState | None" = attrs.field(default=None, repr=False)
+    """Until more work or another decision follows that undo."""
+    undo_changed_files: bool = False
 
     @property
     def plan(self) -> Plan:
@@ -228,6 +257,15 @@ class PlanState:
     def tries_of(self, stage_id: str) -> list[Try]:
         return [each for each in self.tries if each.stage == stage_id]
 
+    def last_try(self, stage_id: str) -> Try | None:
+        """Of those that were not undone."""
+        return next((each for each in reversed(self.tries_of(stage_id)) if not each.undone), None)
+
+    def tries_since(self, stage_id: str | None) -> list[Try]:
+        """From that stage's first, or else the plan's, without those that were undone."""
+        kept = (each for each in self.tries if not each.undone)
+        return list(dropwhile(lambda each: stage_id not in (None, each.stage), kept))
+
     def sessions(self, stage_id: str) -> list[str]:
         return [each.session for each in self.tries_of(stage_id) if each.session]
 
@@ -238,6 +276,8 @@ class PlanState:
             input_tokens=sum(usage.input_tokens for usage in used),
             output_tokens=sum(usage.output_tokens for usage in used),
             seconds=round(sum(usage.seconds for usage in used), 3),
+            cached_tokens=sum(usage.cached_tokens for usage in used),
+            estimated=any(usage.estimated for usage in used),
         )
 
     def contract_of(self, stage: Stage) -> Contract:
@@ -260,7 +300,7 @@ class PlanState:
         if progress.setback or progress.broken:
             return StageStatus.NEEDS_FIX
         if not progress.passed:
-            return StageStatus.UNFINISHED if self.tries_of(stage_id) else StageStatus.PENDING
+            return StageStatus.UNFINISHED if self.last_try(stage_id) else StageStatus.PENDING
         unreviewed = self.plan.stage(stage_id).needs_review and not progress.reviewed
         if unreviewed or self.blocking_findings(stage_id):
             return StageStatus.AWAITING_REVIEW

@@ -15,7 +15,7 @@ def objection(state: PlanState, review: Review) -> str | None:
         return f"there is no stage {stage!r}; use one of {', '.join(state.progress)}"
     if review.passed and (review.blockers or review.majors or review.category in DESIGN_CLASSES):
         return "a review with a blocker, a major or a design change cannot pass; use --result fail"
-    if stage is not None and not state.tries_of(stage):
+    if stage is not None and state.last_try(stage) is None:
         return f"stage {stage} has not run, so there is nothing to review"
     if review.closes_one_finding:
         names = [each.name for each in state.findings if each.open and each.review.stage == stage]

@@ -1,6 +1,6 @@
 """What the ledger of a try's host session says became of that try."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gungnir_loop.checks import Status
@@ -8,7 +8,7 @@ from gungnir_loop.ledger import run_state as runs
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.state import baselines
 from gungnir_loop.plans.state.fold import PlanEvent, passes
-from gungnir_loop.plans.state.plan_state import PlanState, TryResult
+from gungnir_loop.plans.state.plan_state import PlanState, TryResult, Work
 from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted
@@ -21,7 +21,10 @@ def label(state: PlanState) -> str:
 
 
 def closing_events(
-    ledger: Ledger, state: PlanState, reported: RunResult | None = None
+    ledger: Ledger,
+    state: PlanState,
+    reported: RunResult | None = None,
+    work_of: Callable[[runs.RunState, float], Work | None] = lambda *_: None,
 ) -> list[tuple[PlanEvent, dict[str, Any]]]:
     """The events that close the open try. With nothing `reported`, its run was killed."""
     current = state.tries[-1]
@@ -39,6 +42,7 @@ def closing_events(
         "verdicts": to_stored(run.verdicts),
         "usage": to_stored(run.usage),
         "heartbeat": heartbeat,
+        "work": to_stored(work_of(run, heartbeat)),
         "baselines": baselines.taken(checks),
     }
     return [*events, (PlanEvent.SETTLED, settled)]
