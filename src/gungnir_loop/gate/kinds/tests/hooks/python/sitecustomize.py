@@ -54,15 +54,18 @@ class _Watcher:
         }
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        then = self.awaited.pop(name, None)
-        spec = importlib.util.find_spec(name) if then else None
-        if then and spec and spec.loader:
+        if name not in self.awaited:
+            return None
+        then = self.awaited.pop(name)  # or the search would come back here
+        spec = importlib.util.find_spec(name)
+        self.awaited[name] = then  # `python -m` searches once before it imports
+        if spec and spec.loader:
             loader: Any = spec.loader
             load = loader.exec_module
 
             def load_and_join(module: Any) -> None:
                 load(module)
-                if module.__name__ == name:
+                if self.awaited.pop(module.__name__, None):
                     then(module)
 
             loader.exec_module = load_and_join
