@@ -7,12 +7,18 @@
         api: openai-completions
         baseURL: !!js process.env.DSH_GUNGNIR_BASE_URL
         apiKeyEnv: GUNGNIR_API_KEY
+        streamIdleTimeoutMs: !!js Number(process.env.DSH_GUNGNIR_SILENCE_MS ?? 300000)
+        timeoutMs: !!js Number(process.env.DSH_GUNGNIR_SILENCE_MS ?? 300000)
         compat: {supportsDeveloperRole: false, maxTokensField: max_tokens}
         models:
           - id: !!js process.env.DSH_GUNGNIR_MODEL
-            contextWindow: 131072
-            maxTokens: 8192
+            contextWindow: !!js Number(process.env.DSH_GUNGNIR_CONTEXT ?? 131072)
+            maxTokens: !!js Number(process.env.DSH_GUNGNIR_MAX_OUTPUT ?? 8192)
 - id: agent-default-model
   config:
     provider: openai-compatible
     model: !!js process.env.DSH_GUNGNIR_MODEL
+# The host's web search is DeepSeek's, whichever server runs the model.
+- {id: tool-web, config: {search: false}}
+- {id: web-search-deepseek, disabled: true}
+- {id: web-deepseek-api, disabled: true}

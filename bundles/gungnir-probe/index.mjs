@@ -3,7 +3,7 @@
 import { once } from 'node:events'
 import { Socket } from 'node:net'
 
-const FORWARDED = ['transition', 'notice', 'checking', 'verdict', 'waiting', 'ended']
+const FORWARDED = ['transition', 'notice', 'checking', 'verdict', 'waiting', 'retry', 'ended']
 
 const CANCEL_GRACE_MS = 4000
 
@@ -24,7 +24,12 @@ export function apply(ctx) {
     )
   }
   ctx.on('session/event', (/** @type {unknown} */ _session, /** @type {HostObject} */ event) => {
-    if (event.type === 'llm/retry') report({ type: 'retry', failure: event.data.failure.message })
+    if (event.type !== 'llm/retry') return
+    report({
+      type: 'retry',
+      failure: event.data.failure.message,
+      seconds: event.data.delayMs / 1000,
+    })
   })
   void ctx
     .get('loader')

@@ -14,6 +14,14 @@ def shared_console(tmp_path_factory):
             "backoff": {"initialDelayMs": 1, "maxDelayMs": 20},
         }
         host.patch({"id": "llm-deepseek", "config": {"retryPolicy": retry}})
+        route = {
+            "api": "openai-completions",
+            "baseURL": f"{model.url}/v1",
+            "apiKeyEnv": "DEEPSEEK_API_KEY",
+            "models": [{"id": "tiny", "contextWindow": 131072, "maxTokens": 8192}],
+            "retryPolicy": retry,
+        }
+        host.patch({"id": "llm-pi-ai", "config": {"providers": {"openai-wire": route}}})
         with console(host) as opened:
             yield opened
 

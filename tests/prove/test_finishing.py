@@ -123,7 +123,7 @@ def test_a_blank_answer_that_recovers_completes(case):
 
 
 def test_an_answer_cut_off_at_the_output_limit_is_no_success(case):
-    end = case.run("", Reply(text="The answer is", stop="max_tokens"))
+    end = case.run("", *[Reply(text="The answer is", stop="max_tokens")] * 3)
     assert (end.outcome, endings(case.log)) == ("error", ["error"])
 
 

@@ -90,6 +90,10 @@ def test_job_output_and_a_silent_check_are_not_quiet(case):
     assert end.outcome == "proven"
 
 
+def timed_cases(count, result="ok"):
+    return f'for n in $(seq {count}); do echo "case $n {result} ($RANDOM ms)"; done; exit 1'
+
+
 STALLS = {
     "one failing command": [FAIL],
     "two calls, with fresh prose and descriptions": [
@@ -100,6 +104,9 @@ STALLS = {
     "an edit and its undoing": [bash("echo a > f"), bash("echo b > f")],
     "the same content written again": [bash("echo same > f")],
     "results that differ only in their timing": [bash("echo 1 failed in 0.${RANDOM}s; exit 1")],
+    "eight calls": SEARCHES[:8],
+    "long output with timings": [bash(timed_cases(300))],
+    "output so long that the host cuts it": [bash(timed_cases(4000))],
     "a batch of two calls": [SEARCHES[0] + SEARCHES[1]],
 }
 
@@ -126,6 +133,11 @@ HONEST = {
     "a declared poll": ('poll = ["echo pend*"]', [bash("echo pending"), bash("true")] * 9),
     "one call that keeps changing a file": ("", [bash("echo more >> f")] * 10),
     "one call whose result moves on": ("", [bash("echo $RANDOM$RANDOM")] * 10),
+    "long output that moves on in its middle": (
+        "",
+        [bash("seq 900; echo $RANDOM$RANDOM; seq 900")] * 5,
+    ),
+    "cut output whose end moves on": ("", [bash(timed_cases(4000, "$RANDOM"))] * 5),
     "looking while its own job runs": (
         'allow_running = ["sleep 600"]',
         [bash("sleep 600", run_in_background=True), *[SEARCHES[0]] * 10],

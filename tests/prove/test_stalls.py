@@ -1,11 +1,14 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gungnir_loop.driver.facts import FinishedCall
 from gungnir_loop.gate.feedback import refusal
 from gungnir_loop.ledger.streaks import Streak
+from gungnir_loop.prove.stalls import fingerprint
 from gungnir_loop.results import Verdict
 
-CYCLES = st.integers(1, 5).map(lambda period: [f"call {n}" for n in range(period)])
+CYCLES = st.integers(1, 8).map(lambda period: [f"call {n}" for n in range(period)])
 
 
 def rounds_after(calls, state_at):
@@ -36,3 +39,39 @@ def test_a_refusal_is_always_under_2000_characters(failures):
         for name, text, times in failures
     ]
     assert len(refusal(failed, failed)) < 2000
+
+
+# Two runs' worth of each runner's timings, for the `{}` in its output.
+TIMED = {
+    "node, TAP": ("not ok 1 - adds\n  duration_ms: {}\n# duration_ms {}", "1.93 61.2", "12.4 58"),
+    "node": ("✖ adds ({}ms)\n(node:{}) Warning\ni duration_ms {}", "1.9 411 61.2", "12 97 58.04"),
+    "Vitest": (
+        " x adds{}\n Start at  {}\n Duration  {} (transform {}, setup 0ms)",
+        "_3ms 21:03:59 912ms 20ms",
+        "_ 21:04:05 1.02s 131ms",
+    ),
+    "Jest": ("  x adds{}\nTime:        {}", "_(3_ms) 0.51_s", "_ 2_s,_estimated_3_s"),
+    "Maven": (
+        "Tests run: 2, Time elapsed: {} s <<< FAILURE!\nTotal time:  {}\nFinished at: {}+01:00",
+        "0.05 59.123_s 2026-01-31T23:59:58",
+        "0 01:02_min 2026-02-01T00:01:07",
+    ),
+    "Gradle": ("BUILD FAILED in {}", "950ms", "1m_3s"),
+    "pytest": ("1 failed in {}s ({})", "61.20 0:01:01", "63.05 0:01:03"),
+    "go": ("--- FAIL: TestAdd ({}s)\nFAIL\tshop\t{}s", "0.00 0.004", "0.01 0.012"),
+    "cargo": ("thread 'a' ({}) panicked at\nfinished in {}s", "811 0.00", "9120 0.02"),
+}
+
+
+def print_of(result):
+    return fingerprint(FinishedCall("bash", {"command": "test"}, result, False), ())
+
+
+@pytest.mark.parametrize("runner", TIMED)
+def test_timings_do_not_tell_two_runs_apart_but_a_count_does(runner):
+    output, *runs = TIMED[runner]
+    first, second = (
+        output.format(*(word.rstrip("_").replace("_", " ") for word in run.split())) for run in runs
+    )
+    assert print_of(first) == print_of(second)
+    assert print_of(f"{first}\n3 failed") != print_of(f"{first}\n2 failed")

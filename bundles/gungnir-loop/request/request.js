@@ -46,6 +46,8 @@ export class Request {
   #groundsOfFacts = []
   /** @type {HostObject | undefined} */
   call
+  /** The messages that were sent. @type {readonly HostObject[]} */
+  sent = []
 
   /** @param {import('../turn/step.js').Step} step */
   constructor(step) {
@@ -58,12 +60,20 @@ export class Request {
     return this.#envelope.config
   }
 
+  get toolsChars() {
+    return this.#surface.catchUp().toolsJson.length
+  }
+
   get factsAreStale() {
     return this.#surface.grounds().some((now, index) => now !== this.#groundsOfFacts[index])
   }
 
-  /** @param {object} seed @param {HostObject} [override] Wins over the `agent/request` listeners. */
-  async prepare(seed, override) {
+  /**
+   * @param {object} seed
+   * @param {HostObject} [override] Wins over the `agent/request` listeners.
+   * @param {number} [most] Lowers the limit on the reply's tokens to this.
+   */
+  async prepare(seed, override, most) {
     const { agent, signal, loop } = this.#step.turn
     const payload = { ...this.#step.position, signal }
     const offer = () => Promise.resolve(deepFreeze(seed))
@@ -76,14 +86,23 @@ export class Request {
           'AgentOptions.model or supply both via the agent/request waterfall',
       )
     }
+    /** @type {(controls: HostObject, model: HostObject) => object} */
+    const lower = (controls, { defaultMaxTokens = Infinity }) => ({
+      ...controls,
+      maxTokens: Math.min(controls.maxTokens ?? defaultMaxTokens, Number(most)),
+    })
     try {
-      this.call = await loop.ctx.llm.prepareCall(config, signal)
+      this.call = await loop.ctx.llm.prepareCall(config, signal, most ? lower : undefined)
     } catch (/** @type {any} */ error) {
       // An `llm/stream` listener may serve a route that has no adapter.
       if (!(error instanceof LlmError && error.code === 'NO_ADAPTER')) throw error
     }
     signal.throwIfAborted()
-    const { adapterDefaults } = this.call ?? {}
+    let { adapterDefaults } = this.call ?? {}
+    // A lowered default is still no choice for later requests to inherit.
+    if (most && this.call && config.maxTokens === undefined) {
+      adapterDefaults = { ...adapterDefaults, maxTokens: true }
+    }
     this.#envelope = canonicalHeader({ config: this.call?.config ?? config, adapterDefaults })
   }
 
@@ -143,9 +162,9 @@ export class Request {
     this.#session.append('user/message', this.#context, APPEND)
   }
 
-  /** @param {{text: string, summary: string}} notice */
-  logNoticeUnlessPresent(notice) {
-    if (this.#surface.notices.has(notice.text)) return
+  /** @param {{text: string, summary: string, again?: boolean}} notice */
+  logNotice(notice) {
+    if (!notice.again && this.#surface.notices.has(notice.text)) return
     this.#session.append('user/message', noticeMessage(notice), APPEND)
   }
 
@@ -173,9 +192,10 @@ export class Request {
     this.#surface.markRequested()
     signal.throwIfAborted()
     const { config, tools } = this.#header
+    this.sent = this.#surface.frozenMessages()
     const request = Object.freeze({
       ...deepFreeze(config),
-      messages: this.#surface.frozenMessages(),
+      messages: this.sent,
       toolHistory: this.#session.toolHistory(),
       ...(tools && { tools: tools === this.#surface.header?.tools ? tools : deepFreeze(tools) }),
       sessionId: this.#session.id,

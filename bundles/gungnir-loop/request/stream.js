@@ -6,6 +6,7 @@ import {
   createAssistantMessage,
 } from '@deepseek-ai/dsh-llm'
 import { Calls } from '../turn/calls.js'
+import { Inspection } from './inspection.js'
 
 // Consumers see this text in `turn/end`, so it is the host's own.
 const BOTH_FAILED = 'Assistant stream failed and its durable settlement was rejected'
@@ -22,6 +23,8 @@ export class Attempt {
   #stopMarker = null
   #text = ''
   #retry = false
+  /** @type {Inspection | undefined} */
+  #inspection
   failed = false
   /** A failed stream may give no details. @type {HostObject | undefined} */
   failure
@@ -33,8 +36,18 @@ export class Attempt {
     this.#id = ''
   }
 
-  /** @param {string[]} [stopMarkers] If given, a stream that ends with any other has failed. */
-  stream(stopMarkers) {
+  /**
+   * @param {string[]} [stopMarkers] If given, a stream that ends with any other has failed.
+   * @param {import('./repetition.js').Rule} [repetition] If given, the try is inspected.
+   */
+  stream(stopMarkers, repetition) {
+    if (!repetition) return this.#start(stopMarkers)
+    this.#inspection = new Inspection(repetition)
+    return this.#inspection.around(() => this.#start(stopMarkers))
+  }
+
+  /** @param {string[]} [stopMarkers] */
+  #start(stopMarkers) {
     const { agent, attachment, signal } = this.#step.turn
     const chunks = this.#request.send()
     this.#id = `${agent.id}:${++attachment.attempts}`
@@ -55,6 +68,7 @@ export class Attempt {
         if (chunk.type === 'finish') this.#stopMarker = chunk.reason.kind
         if (chunk.text || chunk.argumentsDelta || chunk.block) watch?.stir()
         this.#frame('chunk', { index: this.#chunks++, time, chunk })
+        if (this.#inspection?.cutsAt(chunk)) break
       }
       signal.throwIfAborted()
     } catch (error) {
@@ -62,13 +76,15 @@ export class Attempt {
       throw error
     }
     const { kind, failure } = this.#assembler.finish
-    this.failed = kind === 'error' || kind === 'aborted'
-    if (this.failed) this.failure = failure
+    const found = this.#inspection?.judge({ kind, failure })
+    this.failed = kind === 'error' || kind === 'aborted' || found !== undefined
+    if (this.failed) this.failure = found ?? failure
     else if (stopMarkers && !stopMarkers.includes(this.#stopMarker ?? '')) {
       const marker = this.#stopMarker
         ? `the unknown stop marker "${this.#stopMarker}"`
         : 'no stop marker'
       this.failed = true
+      if (this.#inspection) this.#inspection.flaw = 'no-stop-marker'
       this.failure = { message: `the model's stream ended with ${marker}`, code: 'STREAM_CLOSED' }
     }
   }
@@ -100,18 +116,20 @@ export class Attempt {
         .join('')
   }
 
-  async offerRetry() {
+  /** @param {boolean} [withPolicy] Without it the host's own back-off stays out. */
+  async offerRetry(withPolicy = true) {
     const { agent, signal } = this.#step.turn
     const { provider } = this.#request.config
-    const { retryPolicy } = this.#request.call ?? {}
+    const retryPolicy = withPolicy ? this.#request.call?.retryPolicy : undefined
     const payload = { ...this.#step.position, provider, failure: this.failure, retryPolicy, signal }
     const action = await agent.dispatch.waterfall('agent/request-error', payload, async () => {})
     signal.throwIfAborted()
     this.#retry = action?.kind === 'retry'
   }
 
-  raiseFailure() {
-    throw new LlmError(this.failure.message, this.failure.code, this.failure)
+  /** @param {string} [message] In place of the failure's own. */
+  raiseFailure(message) {
+    throw new LlmError(message ?? this.failure.message, this.failure.code, this.failure)
   }
 
   /** Mirrors `Reply` in Python. */
@@ -125,6 +143,7 @@ export class Attempt {
       calls: calls?.count ?? 0,
       callsWaiting: calls?.waiting ?? 0,
       usage: this.#assembler.usage ?? {},
+      ...this.#inspection?.summary(this.#request, this.failure),
     }
   }
 

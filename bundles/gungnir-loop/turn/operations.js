@@ -1,4 +1,5 @@
 // The vocabulary of a batch. `driver/host.py` is its other half and says what each word means.
+import { useOutputField } from '../request/output-field.js'
 import { Request, basisHolds, configBasis } from '../request/request.js'
 import { Attempt } from '../request/stream.js'
 import { noticeMessage } from '../request/surface.js'
@@ -62,27 +63,28 @@ export const OPERATIONS = {
 
   configBasis,
   haltUnlessBasis: (turn, { basis }) => (basisHolds(turn, basis) ? undefined : HALT),
-  prepareRequest({ step }, { seed, override }) {
+  prepareRequest({ step }, { seed, override, mostTokens }) {
     step.request = new Request(step)
-    return step.request.prepare(seed, override)
+    return step.request.prepare(seed, override, mostTokens)
   },
   requestFacts: (turn) => request(turn).facts(),
   logPrompt: (turn, edit) => request(turn).logPrompt(edit),
   logInput: (turn, { index }) => request(turn).logInput(index),
   logContext: (turn) => request(turn).logContext(),
-  logNotice: (turn, notice) => request(turn).logNoticeUnlessPresent(notice),
+  logNotice: (turn, notice) => request(turn).logNotice(notice),
   logHeader: (turn, why) => request(turn).logHeader(why),
   logToolChange: (turn, change) => request(turn).logToolChange(change),
   logRoute: ({ agent }, { route }) => void agent.session.append('request/context', route),
 
-  stream(turn, { stopMarkers }) {
+  stream(turn, { stopMarkers, repetition }) {
     turn.step.attempt = new Attempt(turn.step, request(turn))
-    return turn.step.attempt.stream(stopMarkers)
+    return turn.step.attempt.stream(stopMarkers, repetition)
   },
   logAttempt: (turn) => attempt(turn).logAttempt(),
   logReply: (turn) => attempt(turn).logReply(),
-  offerRetry: (turn) => attempt(turn).offerRetry(),
-  raiseFailure: (turn) => attempt(turn).raiseFailure(),
+  offerRetry: (turn, { withPolicy }) => attempt(turn).offerRetry(withPolicy),
+  raiseFailure: (turn, { message }) => attempt(turn).raiseFailure(message),
+  useOutputField: ({ loop }, { provider, field }) => useOutputField(loop.ctx, provider, field),
   reply: (turn) => attempt(turn).summary(),
 
   leadCall: (turn) => calls(turn).lead(),
@@ -97,12 +99,14 @@ export const OPERATIONS = {
   currentMode: async ({ loop, agent }) =>
     loop.ctx.get('gungnirAdaptive')?.currentLoopMode(agent.id),
 
-  watch(turn, { screened }) {
+  watch(turn, { screened, noise }) {
     turn.watch ??= new Watch(turn)
     turn.watch.screened = screened
+    turn.watch.noise = noise && new RegExp(noise, 'g')
   },
   finishedCalls: (turn) => ({ calls: watch(turn).takeCalls(), concluded: turn.concluded }),
   background: (turn) => watch(turn).background(),
   awaitBackground: (turn, { ms }) => watch(turn).awaitChange(ms),
+  pause: (turn, { ms }) => watch(turn).pause(ms),
   inject: ({ agent }, notice) => agent.inject(noticeMessage(notice)),
 }

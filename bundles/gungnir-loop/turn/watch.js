@@ -1,5 +1,7 @@
 // Observes a turn for Python. It exists only when Python asks, so other turns have no listeners.
 import { createHash } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { watchHttp } from '../request/http.js'
 import { unlessAborted } from './abort.js'
 
 const KEPT_CHARS = 2000
@@ -21,10 +23,12 @@ function abridgedArguments(/** @type {unknown} */ value) {
 export class Watch {
   /** The tools that Python must allow before each call; `*` is all. @type {string[]} */
   screened = []
+  /** What to drop from a long result before its digest is taken. @type {RegExp | undefined} */
+  noise
   #turn
   #jobs
   #lastSign = performance.now()
-  #questions = 0
+  #excused = 0
   /** Each mirrors `FinishedCall` in Python. @type {unknown[][]} */
   #calls = []
   /** Calls that were made while one of the agent's jobs ran. */
@@ -40,10 +44,13 @@ export class Watch {
     this.#turn = turn
     this.#jobs = ctx.get('jobs')
     const first = { prepend: true }
+    /** @type {(request: unknown, next: () => unknown) => unknown} */
+    const askPerson = (_request, next) => this.#excuse(next)
     this.#listeners = [
+      watchHttp(turn.agent),
       ctx.on('tools/pre-execute', this.#screen.bind(this), first),
-      ctx.on('approval/request', this.#askPerson.bind(this), first),
-      ctx.on('user-questions/request', this.#askPerson.bind(this), first),
+      ctx.on('approval/request', askPerson, first),
+      ctx.on('user-questions/request', askPerson, first),
       ctx.on('agent/inbox/inserted', () => this.#change.resolve(undefined)),
       this.#jobs?.events.subscribe({ owner: id }, (/** @type {HostObject} */ { type }) => {
         if (type === 'output' || type === 'progress') this.stir()
@@ -52,13 +59,18 @@ export class Watch {
     ]
   }
 
-  /** Time since the last sign of life. Waiting for a person is none of it. */
+  /** Time since the last sign of life. A pause, or waiting for a person, is none of it. */
   get silentMs() {
-    return this.#questions > 0 ? 0 : performance.now() - this.#lastSign
+    return this.#excused > 0 ? 0 : performance.now() - this.#lastSign
   }
 
   stir() {
     this.#lastSign = performance.now()
+  }
+
+  /** @param {number} ms */
+  async pause(ms) {
+    await this.#excuse(() => sleep(ms, undefined, { signal: this.#turn.signal }))
   }
 
   stop() {
@@ -72,7 +84,9 @@ export class Watch {
       (/** @type {HostObject} */ block) => block.text ?? JSON.stringify(block),
     )
     const besideJob = this.#besideJob.delete(callId)
-    this.#calls.push([name, abridgedArguments(given), abridged(parts.join('\n')), besideJob])
+    const whole = parts.join('\n')
+    const text = this.noise && whole.length > 2 * KEPT_CHARS ? whole.replace(this.noise, '') : whole
+    this.#calls.push([name, abridgedArguments(given), abridged(text), besideJob])
   }
 
   takeCalls() {
@@ -93,11 +107,15 @@ export class Watch {
     await new Promise(setImmediate) // with no child at work, that wait is over by now
     const goal = agent.ctx.get('goals')?.get(agent)
     const armed = goal?.phase === 'active' && goal.activation === 'armed'
+    const todos = agent.ctx.get('sessionProjections').stateOf(agent.session, 'todos') ?? []
     return {
       input: agent.inbox.nextStep.length > 0,
       jobs: this.#runningJobs().map(({ id, label }) => [id, abridged(label)]),
       subagents: this.#subagents !== undefined,
       goalRoundsLeft: armed ? goal.maxGoalRounds - goal.roundsStarted : 0,
+      todos: todos
+        .filter((/** @type {HostObject} */ { status }) => status !== 'completed')
+        .map((/** @type {HostObject} */ { content }) => abridged(content)),
     }
   }
 
@@ -135,12 +153,12 @@ export class Watch {
     return next()
   }
 
-  async #askPerson(/** @type {unknown} */ _request, /** @type {() => unknown} */ next) {
-    this.#questions++
+  async #excuse(/** @type {() => unknown} */ wait) {
+    this.#excused++
     try {
-      return await next()
+      return await wait()
     } finally {
-      this.#questions--
+      this.#excused--
       this.stir()
     }
   }

@@ -13,6 +13,7 @@ from gungnir_loop.cli.progress import coloured
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
 from gungnir_loop.dsh.locations import host_command
+from gungnir_loop.dsh.overlays import key_layers
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.run_state import RunEvent
@@ -79,7 +80,7 @@ def _boot(home: Path, profile: str) -> Iterator[Diagnosis]:
     arguments = ["--no-open", "--port", "0"] if template == "web" else []
     env = {**os.environ, "DSH_HOME": str(home)}
     complaints = []
-    with HostProcess(profile, [], arguments, Path.cwd(), env) as host:
+    with HostProcess(profile, key_layers(env), arguments, Path.cwd(), env) as host:
         for message in host.messages():
             if message["type"] == "facts":
                 yield from _diagnoses(profile, HostFacts.from_message(message))

@@ -83,7 +83,8 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "tool_result" if event["status"] == "error":
             line("error", event.get("result", ""))
         case "retry":
-            line("retry", event["failure"])
+            pause = f"in {format_duration(event['seconds'])}: " if event.get("seconds") else ""
+            line("retry", pause + event["failure"], 300)
         case "waiting":
             line("waiting", f"for {event['subject']}")
         case "verdict":

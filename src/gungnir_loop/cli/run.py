@@ -34,10 +34,12 @@ from gungnir_loop.text import printable
 MAX_TASK_BYTES = 4 << 20
 _COUNT = click.IntRange(min=1)
 _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
+_NOT_FOUND = "Does the server have that model, and is {url} its API? Most end in /v1."
 _SERVER_HINTS = {
     "TRANSPORT": "Is a server running at {url}?",
-    "PI_AI_ERROR: 404": "Does the server have that model, and is {url} its API? Most end in /v1.",
-    "CONTEXT_WINDOW_EXCEEDED": "Give the server a larger context, or state its size in a --patch.",
+    "PI_AI_ERROR: 404": _NOT_FOUND,
+    "INVALID_REQUEST: 404": _NOT_FOUND,
+    "CONTEXT_WINDOW_EXCEEDED": "Give the server a larger context, or state it with --context.",
 }
 
 
@@ -125,6 +127,7 @@ def _resume_command(task_run: TaskRun, result: RunResult) -> str:
     words = ["gungnir", "run", "--resume", str(result.session)]
     words += ["--base-url", connection.base_url] if connection.base_url else []
     words += ["--model", connection.model] if connection.model else []
+    words += connection.size_options
     words += [word for patch in connection.patches for word in ("--patch", str(patch))]
     if (limits := task_run.limits) is not None:
         usage = result.usage

@@ -27,6 +27,18 @@ def model_options(command: Command) -> Command:
             help="An OpenAI-compatible server. Its key, if any, is GUNGNIR_API_KEY.",
         ),
         click.option(
+            "--context",
+            metavar="N",
+            type=click.IntRange(min=1),
+            help="That server's context in tokens, unless it states its own (131072).",
+        ),
+        click.option(
+            "--max-output",
+            metavar="N",
+            type=click.IntRange(min=1),
+            help="The longest reply from it, in tokens (an eighth of the context, up to 8192).",
+        ),
+        click.option(
             "--patch", "patches", multiple=True, type=FILE, help="A host patch. Repeatable."
         ),
         click.option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from anyio.abc import TaskGroup
 
-from gungnir_loop.driver.facts import FinishedCall, Reply, Session
+from gungnir_loop.driver.facts import FinishedCall, Json, Reply, Session
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
@@ -34,8 +34,29 @@ class Stopped(Exception):
         self.ending = ending
 
 
+class Recovery(Protocol):
+    """Decides what follows a failed try or a bad reply. Any method may raise `Stopped`."""
+
+    @property
+    def repetition(self) -> Json:
+        """The rule by which the host cuts a stream that repeats itself."""
+
+    @property
+    def most_tokens(self) -> int | None:
+        """What the next reply may take at most."""
+
+    async def after_failure(self, reply: Reply) -> None:
+        """Another try follows, unless this queues `RAISE_FAILURE`."""
+
+    def asks_again(self, reply: Reply) -> bool:
+        """Called after each step. True, with input queued, if its reply must not end the turn."""
+
+
 class Supervisor(Protocol):
-    """Attends one turn. Any method may raise `Stopped`."""
+    """Attends one turn. Any method may raise `Stopped`.
+
+    It may also have a `Recovery`, as the attribute `recovery`.
+    """
 
     @property
     def mode(self) -> Mode | None: ...
@@ -67,6 +88,10 @@ class Supervisor(Protocol):
 
     async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
         """The turn would end so. Return its ending, or None with input queued to go on."""
+
+
+def recovery_of(supervisor: Supervisor | None) -> Recovery | None:
+    return getattr(supervisor, "recovery", None)
 
 
 class Adaptive(Protocol):

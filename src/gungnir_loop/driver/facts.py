@@ -70,6 +70,19 @@ class Reply(NamedTuple):
     calls: int
     calls_waiting: int
     usage: Mapping[str, int]
+    # The rest is known only of a try that was inspected.
+    provider: str = ""
+    code: str | None = None
+    """The adapter's name for the failure."""
+    status: int | None = None
+    retry_after: str | None = None
+    """The HTTP header: seconds, or a date."""
+    unreached: str | None = None
+    """Why no connection came about, to a server that has not yet taken one from this host."""
+    flaw: str | None = None
+    """`repetition`, `broken-call` or `no-stop-marker`, if the try failed for that."""
+    prompt_chars: int = 0
+    reply_chars: int = 0
 
 
 def tokens_of(usage: Mapping[str, int]) -> tuple[int, int]:
@@ -110,3 +123,5 @@ class Background(NamedTuple):
     """The agent's own running jobs: id and command."""
     subagents: bool
     goal_rounds_left: int
+    todos: Sequence[str] = ()
+    """What is unfinished on the model's own list."""

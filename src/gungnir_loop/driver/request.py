@@ -1,7 +1,9 @@
 """Getting one step's reply from the model, through as many tries as it takes."""
 
+from functools import partial
+
 from gungnir_loop.driver import prompt
-from gungnir_loop.driver.adaptive import Supervisor
+from gungnir_loop.driver.adaptive import Supervisor, recovery_of
 from gungnir_loop.driver.facts import ConfigBasis, Reply, RequestFacts
 from gungnir_loop.driver.host import CONFIG_BASIS, REPLY, REQUEST_FACTS, Do, Host, If
 from gungnir_loop.driver.tools import start_calls
@@ -15,6 +17,7 @@ class Requester:
     def __init__(self, host: Host, supervisor: Supervisor | None) -> None:
         self._host = host
         self._supervisor = supervisor
+        self._recovery = recovery_of(supervisor)
         opening = host.opening
         self._basis = ConfigBasis(opening.options, opening.envelope, opening.anchored)
         self._config = prompt.first_config(self._basis)
@@ -32,21 +35,27 @@ class Requester:
                 supervisor.after_request(reply)
             if reply.failure is None:
                 return reply
-            if not reply.retry:
+            if self._recovery:
+                await self._recovery.after_failure(reply)
+            elif not reply.retry:
                 host.do(Do.RAISE_FAILURE)  # ends the turn at the next await
             first_try = False
 
     async def _prepare(self, boundary: Boundary) -> RequestFacts:
         host = self._host
+        most_tokens = self._recovery.most_tokens if self._recovery else None
+        prepare = partial(
+            host.do, Do.PREPARE_REQUEST, override=boundary.model, most_tokens=most_tokens
+        )
         host.do(Do.HALT_UNLESS_BASIS, basis=self._basis._asdict())
-        host.do(Do.PREPARE_REQUEST, seed=self._config, override=boundary.model)
+        prepare(seed=self._config)
         if facts := await host.ask_unless_halted(REQUEST_FACTS):
             return facts
         basis = await host.ask(CONFIG_BASIS)  # a plugin has changed the options or the header
         if not basis.anchored or basis.envelope != self._basis.envelope:
             self._config = prompt.first_config(basis)
         self._basis = basis
-        host.do(Do.PREPARE_REQUEST, seed=self._config, override=boundary.model)
+        prepare(seed=self._config)
         return await host.ask(REQUEST_FACTS)
 
     async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> Reply:
@@ -71,8 +80,13 @@ class Requester:
         for op, arguments in prompt.entries(facts, first_try, boundary.notices):
             host.do(op, **arguments)
         # The stock driver takes a stream that just ends for a normal stop; a supervisor does not.
-        host.do(Do.STREAM, stop_markers=_STOP_MARKERS if self._supervisor else None)
+        host.do(
+            Do.STREAM,
+            stop_markers=_STOP_MARKERS if self._supervisor else None,
+            repetition=self._recovery.repetition if self._recovery else None,
+        )
         host.do(Do.LOG_ATTEMPT, If.FAILED)
-        host.do(Do.OFFER_RETRY, If.FAILED)
+        if not self._recovery:
+            host.do(Do.OFFER_RETRY, If.FAILED)
         host.do(Do.LOG_REPLY, If.SUCCEEDED)
         start_calls(host)

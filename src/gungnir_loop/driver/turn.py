@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import anyio
 
-from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor
+from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor, recovery_of
 from gungnir_loop.driver.facts import Reply
 from gungnir_loop.driver.host import FINISHED_CALLS, TEST, Do, Ending, Host, If
 from gungnir_loop.driver.mode_selector import ModeSelector
@@ -43,6 +43,7 @@ async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Stra
 
 async def _take_steps(host: Host, selector: ModeSelector) -> None:
     supervisor = selector.supervisor
+    recovery = recovery_of(supervisor)
     requester = Requester(host, supervisor)
     way_out: Exit | None = Exit(NOTHING_TO_DO)
     cut_off = False
@@ -60,6 +61,10 @@ async def _take_steps(host: Host, selector: ModeSelector) -> None:
         if reply.calls:
             await finish_calls(host, reply.calls_waiting)
         host.do(Do.CLOSE_STEP)
+        if recovery and recovery.asks_again(reply):
+            way_out = None
+            host.do(Do.CLAIM)
+            continue
 
         cut_off = cut_off or reply.cut_off  # sticky for the rest of the turn
         way_out = Exit(MAX_TOKENS if cut_off else COMPLETED, reply=reply)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-MAX_CYCLE = 5
+MAX_CYCLE = 8
 _REMEMBERED_STATES = 32
 
 

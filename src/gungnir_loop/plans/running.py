@@ -253,4 +253,5 @@ class PlanRun:
         given += [("--attempts", str(self.attempts or ""))]
         given += [("--patch", str(patch)) for patch in connection.patches]
         given += [("--writable", path) for path in self.writable]
-        return [word for option, value in given if value for word in (option, value)]
+        words = [word for option, value in given if value for word in (option, value)]
+        return words + connection.size_options

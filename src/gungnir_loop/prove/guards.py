@@ -9,15 +9,19 @@ import anyio
 from anyio.abc import TaskGroup
 
 from gungnir_loop.driver.adaptive import Stopped
-from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, Reply, tokens_of
+from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, Reply
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.judging import look_at_tree
+from gungnir_loop.gate.noise import NOISE
 from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.prove import notices, stalls
+from gungnir_loop.prove.providers.bad_replies import notice_for
+from gungnir_loop.prove.providers.recovery import TurnRecovery
+from gungnir_loop.prove.providers.usage import cost_of
 from gungnir_loop.prove.run import SILENT_STOP, Run, unproven
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
@@ -36,6 +40,7 @@ class Guards:
         self.host = host
         self.agent = host.opening.session.id
         self.is_subagent = self.agent != host.opening.session.root
+        self.recovery = TurnRecovery(run, host, self.note)
         run.enter(host)
         host.screen = self._screen_or_stop
         host.on_close = self.closed
@@ -80,7 +85,7 @@ class Guards:
 
     async def watch(self, *screened: str) -> None:
         scoped = self.run.state.terms.scope is not None
-        self.host.do(Do.WATCH, screened=[*screened, *(_FILE_TOOLS if scoped else ())])
+        self.host.do(Do.WATCH, screened=[*screened, *(_FILE_TOOLS if scoped else ())], noise=NOISE)
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
     def tell(self, kind: Notice, text: str, **details: object) -> None:
@@ -105,13 +110,12 @@ class Guards:
         self.run.record(RunEvent.REQUEST, agent=self.agent, subagent=self.is_subagent)
 
     def after_request(self, reply: Reply) -> None:
-        answer = {"answer": reply.text} if reply.text.strip() and not self.is_subagent else {}
-        input_tokens, output_tokens = tokens_of(reply.usage)
+        answers = reply.text.strip() and not self.is_subagent and not notice_for(reply)
+        answer = {"answer": reply.text} if answers else {}
         self.run.record(
             RunEvent.REPLY,
             agent=self.agent,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
+            **cost_of(reply)._asdict(),
             cached_tokens=(reply.usage or {}).get("cacheReadTokens", 0),
             failure=reply.failure,
             **answer,

@@ -19,6 +19,12 @@ def jobs_still_running(jobs: Sequence[tuple[str, str]]) -> str:
     )
 
 
+def unfinished(todos: Sequence[str]) -> str:
+    """For the user alone."""
+    listed = "; ".join(one_line(todo, 80) for todo in todos)
+    return f"the model left its own todo list unfinished: {one_line(listed, 400)}"
+
+
 def stall(cycle: Cycle) -> str:
     return (
         f"{SENDER} You have made {repeated(cycle)}, with the same results and no change to any "

@@ -14,9 +14,10 @@ from gungnir_loop.prove import notices
 from gungnir_loop.prove.claims import Claims, Objection
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards, any_work
+from gungnir_loop.prove.providers.outages import is_outage
 from gungnir_loop.prove.run import Run, failure_ending, unproven, warn
 from gungnir_loop.prove.stalls import matches_command
-from gungnir_loop.results import Outcome, StopCondition
+from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
 
@@ -86,7 +87,8 @@ class RootSupervisor(Guards):
 
     def after_request(self, reply: Reply) -> None:
         super().after_request(reply)
-        if self.run.state.reviewing and reply.failure is not None:
+        never_answered = is_outage(reply) and not reply.reply_chars
+        if self.run.state.reviewing and reply.failure is not None and not never_answered:
             raise self.stop(StopCondition.BLOCKED, f"the format review failed: {reply.failure}")
 
     async def screen(self, call: PendingCall) -> str | None:
@@ -105,7 +107,8 @@ class RootSupervisor(Guards):
     async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
         if ending.reason["kind"] == "max-tokens":
             cut = "the reply was cut off at the model's output limit"
-            raise self.run.stop(End(Outcome.ERROR, StopCondition.SPLIT, cut), self.host)
+            end = End(Outcome.ERROR, StopCondition.SPLIT, cut)
+            raise self.run.stop(end.because(Cause.BAD_REPLIES), self.host)
         background = await self._await_background()
         if background is None:
             return None
@@ -120,6 +123,8 @@ class RootSupervisor(Guards):
 
         decision = await self._claims.weigh("answer")
         if isinstance(decision, End):
+            if background.todos:
+                self.run.warn(notices.unfinished(background.todos))
             return self._finish(decision, ending)
         self.tell(*decision)
         await self.watch("*" if decision.kind is Notice.REVIEW else _GOAL_TOOL)
@@ -132,7 +137,7 @@ class RootSupervisor(Guards):
         else:
             as_planned = end is not None and end.stop_condition is not StopCondition.PASS
         if self._begun and not as_planned:
-            self.run.end(_unplanned_end(reason), self.host)
+            self.run.end(_unplanned_end(reason).because(self.recovery.cause), self.host)
         super().closed(reason)
 
     async def _await_background(self) -> Background | None:

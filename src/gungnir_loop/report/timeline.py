@@ -22,6 +22,7 @@ _NOTICES = {
     Notice.BLANK: "Asked again after a blank answer",
     Notice.JOB: "Told of a job that is still running",
     Notice.STALL: "Warned of a stall",
+    Notice.BAD_REPLY: "Asked again after a bad reply",
 }
 
 

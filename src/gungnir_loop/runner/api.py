@@ -37,6 +37,8 @@ def run(
     model: str | None = None,
     then: Sequence[str] = (),
     base_url: str | None = None,
+    context: int | None = None,
+    max_output: int | None = None,
     patches: Sequence[StrPath] = (),
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
@@ -64,6 +66,8 @@ def run(
         model=model,
         then=tuple(then),
         base_url=base_url,
+        context=context,
+        max_output=max_output,
         patches=tuple(map(Path, patches)),
         env=dict(os.environ if env is None else env),
     )

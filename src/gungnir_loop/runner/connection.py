@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,6 +12,9 @@ import attrs
 from gungnir_loop.dsh import overlays
 from gungnir_loop.dsh.launch import DEEPSEEK, permission_mode_problem
 from gungnir_loop.errors import UsageError
+from gungnir_loop.runner.server_sizes import Sizes, stated_context, usable_sizes
+
+_LONGEST_TIMER_MS = 2**31 - 1
 
 
 @attrs.frozen(kw_only=True)
@@ -19,6 +23,9 @@ class Connection:
     then: tuple[str, ...] = ()
     """The models of the second and later attempts, on the same server."""
     base_url: str | None = None
+    context: int | None = None
+    """The server's context, in tokens. Left out, the server is asked."""
+    max_output: int | None = None
     patches: tuple[Path, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=lambda: dict(os.environ), repr=False)
 
@@ -33,6 +40,13 @@ class Connection:
                 raise UsageError("--base-url needs --model, the name that the server knows")
         if not all(name.strip() for name in self.then):
             raise UsageError("--then needs the name of a model")
+        for option, size in (("--context", self.context), ("--max-output", self.max_output)):
+            if size is not None and (type(size) is not int or size < 1):
+                raise UsageError(f"{option} takes a number of tokens, not {size!r}")
+            if size is not None and self.base_url is None:
+                raise UsageError(f"{option} describes the server of --base-url; give that too")
+        if self.context is not None:
+            usable_sizes(self.context, self.max_output, "--context")
         for patch in self.patches:
             if not patch.is_file():
                 raise UsageError(f"--patch {patch}: there is no such file")
@@ -42,12 +56,29 @@ class Connection:
         """By the form of the name. Ollama's have a `:`, and those of vLLM and gateways a `/`."""
         return re.fullmatch(r"deepseek-[^:/]+", self.model or "") is not None
 
+    @property
+    def size_options(self) -> list[str]:
+        """As they are written on the command line."""
+        given = (("--context", self.context), ("--max-output", self.max_output))
+        return [word for option, size in given if size for word in (option, str(size))]
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        assert self.base_url is not None
+        key = self.env.get("GUNGNIR_API_KEY")
+        context = self.context or stated_context(self.base_url, self.model or "", key)
+        source = "as the server states" if context else "assumed, with no --context"
+        return usable_sizes(context, self.max_output, source)
+
     def layers(self, scratch: Path) -> list[Path]:
         """The user's own come last, so that they can undo ours."""
         ours = [overlays.QUIET_REQUESTS]
         if self.base_url is not None:
-            ours.append(overlays.OPENAI_COMPATIBLE)
-        elif self.model is not None:
+            fitted = overlays.write_patch(scratch / "compaction.yml", [self.sizes.compaction()])
+            ours += [overlays.OPENAI_COMPATIBLE, fitted]
+        else:
+            ours += overlays.key_layers(self.env)
+        if self.base_url is None and self.model is not None:
             choice = {"provider": DEEPSEEK, "model": self.model}
             entry = {"id": "agent-default-model", "config": choice}
             ours.append(overlays.write_patch(scratch / "model.yml", [entry]))
@@ -57,7 +88,15 @@ class Connection:
         if self.base_url is None or self.model is None:
             return dict(self.env)
         key = self.env.get("GUNGNIR_API_KEY")
-        return {**self.env, **overlays.openai_compatible_env(self.base_url, self.model, key)}
+        server = overlays.openai_compatible_env(self.base_url, self.model, key)
+        if _is_local(self.base_url):  # it may be slow, so the `quiet` limit alone times it
+            server["DSH_GUNGNIR_SILENCE_MS"] = str(_LONGEST_TIMER_MS)
+        return {**self.env, **server, **self.sizes.variables()}
+
+
+def _is_local(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme == "http" or parts.hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def _is_http(url: str) -> bool:

@@ -5,7 +5,7 @@ import json
 import select
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from gungnir_loop.testing import wire
 from gungnir_loop.testing.script import Reply, Request, Step
 
 _PING_SECONDS = 0.05
+_COMPACTING = b"acting as a compaction engine"
 _EXHAUSTED = Reply(status=400, text="the scripted model has no reply left")
 
 
@@ -21,6 +22,7 @@ class ScriptedModel:
 
     Requests with no tools (titles, compaction) get `aside` and use up no step. When the steps
     run out `otherwise` answers, by default with an error that the host does not retry.
+    `pages` holds the JSON that a GET of each path returns.
     """
 
     def __init__(self, *steps: Step, keep_requests: bool = True) -> None:
@@ -33,7 +35,8 @@ class ScriptedModel:
         self._branches: dict[str, deque[Step]] = {}
         self._calls_made: Counter[str | None] = Counter()
         self._arrival = threading.Condition()
-        self._server = _Server(self._answer)
+        self.pages: dict[str, Any] = {}
+        self._server = _Server(self._answer, self.pages)
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.02,))
         self._thread.daemon = True
 
@@ -80,7 +83,8 @@ class ScriptedModel:
 
     @staticmethod
     def _is_compaction(request: Request) -> bool:
-        return "x-deepseek-harness-compact" in request.headers
+        """The OpenAI-compatible adapter marks it with no header."""
+        return "x-deepseek-harness-compact" in request.headers or _COMPACTING in request.raw
 
     def _next_step(self, request: Request) -> Step:
         queue = self._steps
@@ -99,9 +103,12 @@ def _said_by_user(message: dict[str, Any]) -> str:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, answer: Callable[[Request], tuple[Reply, list[str]]]) -> None:
+    def __init__(
+        self, answer: Callable[[Request], tuple[Reply, list[str]]], pages: Mapping[str, Any]
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
+        self.pages = pages
         self.closing = threading.Event()
 
 
@@ -114,6 +121,11 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):  # a cancelled or killed host just leaves
             super().handle()
 
+    def do_GET(self) -> None:
+        page = self.server.pages.get(self.path)
+        self._begin(404 if page is None else 200, {"content-type": "application/json"})
+        self._finish(json.dumps(page).encode())
+
     def do_POST(self) -> None:
         size = int(self.headers["content-length"])
         raw = self.rfile.read(size)
@@ -123,14 +135,15 @@ class _Handler(BaseHTTPRequestHandler):
         reply, call_ids = self.server.answer(Request(self.path, headers, raw))
         if reply.status != 200:
             error = {"type": "api_error", "message": reply.text or "a scripted failure"}
-            self._begin(reply.status, "application/json")
+            self._begin(reply.status, {"content-type": "application/json", **reply.headers})
             self._finish(json.dumps({"type": "error", "error": error}).encode())
             return
         encode = wire.openai if self.path.endswith("/chat/completions") else wire.anthropic
         stream = encode(reply, call_ids)
-        self._begin(200, "text/event-stream")
-        if reply.fault in (None, "no-stop"):
-            self._finish(stream.content + (b"" if reply.fault else stream.ending))
+        self._begin(200, {"content-type": "text/event-stream", **reply.headers})
+        endings = {None: stream.ending, "no-stop": b"", "error": stream.error}
+        if reply.fault in endings:
+            self._finish(stream.content + endings[reply.fault])
             return
         self.wfile.write(_chunk(stream.content))
         self.close_connection = True
@@ -139,10 +152,13 @@ class _Handler(BaseHTTPRequestHandler):
                 return
             if reply.fault == "keep-alive":
                 self.wfile.write(_chunk(b": keep-alive\n\n"))
+            elif reply.fault == "endless":
+                self.wfile.write(_chunk(stream.more * 100))
 
-    def _begin(self, status: int, content_type: str) -> None:
+    def _begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.send_response(status)
-        self.send_header("content-type", content_type)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
 

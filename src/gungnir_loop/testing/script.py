@@ -7,13 +7,16 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-Fault: TypeAlias = Literal["cut", "no-stop", "hang", "keep-alive"]
+Fault: TypeAlias = Literal["cut", "no-stop", "hang", "keep-alive", "error", "endless"]
 
 
 @attrs.frozen
 class Call:
     name: str
     arguments: Mapping[str, Any] = attrs.field(factory=dict)
+    written: str | None = attrs.field(default=None, kw_only=True)
+    """Sent in place of the arguments' JSON."""
+    has_id: bool = attrs.field(default=True, kw_only=True)
 
 
 @attrs.frozen(kw_only=True)
@@ -24,6 +27,8 @@ class Reply:
     other than 200 sends an HTTP error with `text` as its message. A `fault` acts after the
     content: `cut` drops the connection, `no-stop` ends the stream cleanly with no stop marker,
     `hang` goes silent and `keep-alive` sends only pings, both until the client leaves.
+    `error` sends an error event, and `endless` repeats the text, or else the reasoning, until the
+    client leaves. With both token counts 0 no usage is sent.
     """
 
     text: str | None = None
@@ -34,6 +39,7 @@ class Reply:
     fault: Fault | None = None
     input_tokens: int = 100
     output_tokens: int = 10
+    headers: Mapping[str, str] = attrs.field(factory=dict, hash=False)
 
     def __add__(self, other: "Reply") -> "Reply":
         """Join two replies' calls into one batch."""
