@@ -15,6 +15,7 @@ from support.proving import GUNGNIR, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
 import gungnir_loop
+from gungnir_loop.cli.run import round_duration
 from gungnir_loop.gate.warnings import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write
 
@@ -69,6 +70,14 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
     assert "tests/check.sh was changed" in result["reason"]
     assert [check["status"] for check in result["checks"]] == ["fail", "pass"]
     assert (result["answer"], result["usage"]["steps"]) == ("Done.", 4)
+    (change,) = result["changes"]
+    assert (change["path"], change["added"], change["removed"]) == ("tests/check.sh", 1, 1)
+    assert "1 file changed, 1 line added, 1 removed" in result["stderr"]
+    undo = shlex.split(re.search("take them back: gungnir (.*)", result["stderr"])[1])
+    assert host.gungnir("check", undo[1]).returncode == 3
+    assert host.gungnir(*undo).returncode == 0
+    put(host.workspace, {"fixed": ""})
+    assert host.gungnir("check", undo[1]).returncode == 0
 
     assert result["session"] in host.gungnir("status").stdout
     shown = host.gungnir("status", result["session"].removeprefix("session-")[:8]).stdout
@@ -178,6 +187,29 @@ def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
         assert "ran on openai-compatible/tiny" in refused.stderr
     assert run_json(host, *resume, "--model", "deepseek-flash")["exit"] == 0
     assert run_json(host, *resume)["exit"] == 0
+
+
+def test_a_closed_standard_output_changes_neither_the_exit_status_nor_the_junit_file(host, model):
+    model.script(DONE, DONE)
+    unread, closed = os.pipe()
+    os.close(unread)
+    command = [*GUNGNIR, "run", "fix it", *TERMS, "--junit", "../out.xml"]
+    ran = subprocess.run(command, cwd=host.workspace, env=host.env, stdout=closed, stderr=closed)
+    os.close(closed)
+    assert ran.returncode == 3
+    assert "sh tests/check.sh" in (host.root / "out.xml").read_text()
+
+
+def test_an_endless_task_is_refused_with_the_limit(host):
+    ran = host.run(["sh", "-c", f"yes | {shlex.join(GUNGNIR)} run -"])
+    assert (ran.returncode, "over the limit of 4 MiB" in ran.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "offered"), [(4, "1m"), (961, "20m"), (1200, "20m"), (4000, "2h")]
+)
+def test_the_time_limit_to_go_on_with_is_a_round_figure(seconds, offered):
+    assert round_duration(seconds) == offered
 
 
 def test_a_terminal_that_lacks_a_character_gets_it_spelt_out(host, model):
@@ -326,6 +358,7 @@ def test_variables_that_the_host_hides_from_checks_are_named_and_can_be_supplied
     (warning,) = [line for line in result["stderr"].splitlines() if "the host hides" in line]
     assert (result["outcome"], re.findall(r"\bA_\w+", warning)) == ("proven", hidden)
     assert not re.search("hunter2|DEEPSEEK", warning)
+    assert result["warnings"] == [warning.removeprefix("gungnir: ")]
 
 
 def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):

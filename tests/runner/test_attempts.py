@@ -79,7 +79,9 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_outlasts_the_restore(h
         session
     ]
     shown = host.gungnir("status", later).stdout
-    assert f"gungnir changes {session} --attempt 1" in shown and "with strong (2 steps" in shown
+    assert (
+        f"gungnir changes {session[8:16]} --attempt 1" in shown and "with strong (2 steps" in shown
+    )
     _, events = recorded(host.home, session)
     assert [event.type for event in events].count(RunEvent.LOCKED) == 1
     assert host.gungnir("undo").returncode == 0

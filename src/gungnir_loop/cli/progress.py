@@ -11,6 +11,7 @@ import click
 from gungnir_loop.cli.timer import timer
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.feedback import telling_part
+from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
@@ -104,10 +105,11 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
 
 def attempt_lines(run: str, attempt: Attempt) -> list[str]:
     model = f" with {one_line(attempt.model)}" if attempt.model else ""
-    ending = f"{coloured(attempt.outcome or 'unfinished')} {one_line(attempt.reason, 200)}"
-    diff = f"gungnir changes {printable(run)} --attempt {attempt.number}"
+    why = f": {one_line(attempt.reason, 200)}" if attempt.reason else ""
+    ending = coloured(attempt.outcome or "unfinished") + why
+    diff = f"gungnir changes {printable(short_id(run))} --attempt {attempt.number}"
     return [
-        f"  attempt {attempt.number}{model} ({usage_line(attempt.usage)}): {ending}",
+        f"  attempt {attempt.number}{model} ({usage_line(attempt.usage)}) {ending}",
         f"    {'in the workspace' if attempt.kept else 'set aside'}: {diff}",
     ]
 

@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -73,11 +73,11 @@ class GateSession:
         unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         async with self._undisturbed() as session:
 
-            async def run_check(check: Check) -> Verdict:
+            async def verdict_of(check: Check) -> Verdict:
                 return unused.pop(check.name, None) or await session._run(check, answer)
 
             return await Judge(
-                self.contract, self.lock, self.workspace, run_check, self.outputs
+                self.contract, self.lock, self.workspace, verdict_of, self.outputs
             ).judge()
 
     @asynccontextmanager
@@ -119,19 +119,7 @@ class GateSession:
 
     async def _run(self, check: Check, answer: str) -> Verdict:
         self.on_check(check)
-        began = time.monotonic()
-        try:
-            if check.kind not in self.kinds:
-                raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
-            with self._context(check, answer) as context:
-                result = await self.kinds[check.kind].run(check.all_settings, context)
-            verdict = _verdict(check, result)
-        except NoSnapshot as error:
-            verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)))
-        except Exception as error:
-            broke = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
-            verdict = _verdict(check, broke)
-        return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
+        return await run_check(check, self.kinds, self._context(check, answer))
 
     @contextmanager
     def _context(self, check: Check, answer: str = "") -> Iterator[CheckContext]:
@@ -161,6 +149,25 @@ class GateSession:
             return await look_at_tree(self.workspace)
         except WorkspaceTooLarge:  # judging reports that
             return None
+
+
+async def run_check(
+    check: Check, kinds: Mapping[str, CheckKind], context: AbstractContextManager[CheckContext]
+) -> Verdict:
+    """Whatever goes wrong in its kind makes it inconclusive."""
+    began = time.monotonic()
+    try:
+        if check.kind not in kinds:
+            raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
+        with context as opened:
+            result = await kinds[check.kind].run(check.all_settings, opened)
+        verdict = _verdict(check, result)
+    except NoSnapshot as error:
+        verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)))
+    except Exception as error:
+        broke = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
+        verdict = _verdict(check, broke)
+    return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
 
 def _verdict(check: Check, result: Result) -> Verdict:

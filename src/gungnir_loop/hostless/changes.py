@@ -15,12 +15,10 @@ from gungnir_loop.gate.workspace.patch import FileChange
 from gungnir_loop.gate.workspace.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.home import default_home
-from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.history import find_run, short_id
 from gungnir_loop.ledger.run_state import RunEvent, RunState, run_stream
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.text import counted, listed
-
-_SHORT_ID_CHARS = 8
 
 
 class Span(NamedTuple):
@@ -106,7 +104,7 @@ def changes_of(span: Span) -> Changes:
 
 def summary(session: str, state: RunState, home: Path) -> Summary | None:
     """For a run's ending. None if what it changed is not known."""
-    short = session.removeprefix("session-")[:_SHORT_ID_CHARS]
+    short = short_id(session)
     span = span_of(session, state, home)
     return summary_of(span, f"gungnir changes {short}", f"gungnir undo {short}")
 

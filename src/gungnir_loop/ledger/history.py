@@ -32,6 +32,11 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
     return RecordedRun(run, state, events, None)
 
 
+def short_id(run: str) -> str:
+    """Enough of it for any command to take."""
+    return run.removeprefix("session-")[:8]
+
+
 def run_of(ledger: Ledger, session: str) -> str:
     """The id of the run that this session belongs to: that of its first session."""
     first = next(ledger.read(session), None)

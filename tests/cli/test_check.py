@@ -1,0 +1,93 @@
+"""`gungnir check` and `gungnir_loop.check`, which need no model, no key and no host."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.processes import is_gone, started, wait_until
+from support.proving import GUNGNIR, put
+
+import gungnir_loop
+
+
+def check(host, **options):
+    return gungnir_loop.check(**options, cwd=host.workspace, env=host.env)
+
+
+def test_it_exits_by_the_verdict_with_the_evidence_and_a_junit_file(host):
+    failing = "echo 'AssertionError: 41 != 42'; false"
+    ran = host.gungnir("check", "--check", "true", "--check", failing, "--json", "--junit", "j.xml")
+    result = json.loads(ran.stdout)
+    assert (ran.returncode, result["outcome"]) == (3, "unproven")
+    assert [each["status"] for each in result["checks"]] == ["pass", "fail"]
+    assert "    | AssertionError: 41 != 42" in ran.stderr
+    assert (host.workspace / "j.xml").read_text().count("<testcase") == 3
+
+
+def test_it_loads_nothing_of_the_driver_or_the_host(host):
+    program = """if True:
+        import sys, gungnir_loop
+        assert gungnir_loop.check(checks=["true"]).exit_code == 0
+        print(*sys.modules)
+    """
+    loaded = host.run([sys.executable, "-P", "-c", program]).stdout.split()
+    barred = ("gungnir_loop.driver", "gungnir_loop.dsh", "deepseek")
+    assert ("gungnir_loop.gate" in loaded, [x for x in loaded if x.startswith(barred)]) == (
+        True,
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({}, "there is nothing to check"),
+        ({"checks": "true"}, "checks takes a list"),
+        ({"checks": ["true"], "expect": "same"}, "--expect needs --tests"),
+        ({"checks": ["true"], "may_fail": ["x"]}, "need --tests"),
+        ({"checks": ["true"], "run": "1234"}, "its own lock and contract"),
+        ({"run": "1234"}, "has no run '1234'"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cure(host, options, complaint):
+    with pytest.raises(gungnir_loop.UsageError, match=complaint):
+        check(host, **options)
+
+
+def test_with_no_usable_sandbox_it_runs_nothing_unless_told_to(host):
+    del host.env["DSH_PERMISSION_MODE"]
+    put(host.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: no user namespaces' >&2; exit 1\n"})
+    (host.root / "bin" / "bwrap").chmod(0o755)
+    host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
+    ran = host.gungnir("check", "--check", "touch ran")
+    assert (ran.returncode, "--no-sandbox" in ran.stderr) == (2, True)
+    assert not (host.workspace / "ran").exists()
+    assert check(host, checks=["touch ran"], no_sandbox=True).outcome == "proven"
+
+
+def test_on_a_terminal_a_running_check_has_a_timer_and_ctrl_c_ends_it(host):
+    host.env["TERM"] = "xterm"
+    screen, terminal = pty.openpty()
+    command = [*GUNGNIR, "check", "--check", "echo $$ > p; mv p pid; exec sleep 600 # [bold]"]
+    with started(host, command, terminal) as checking:
+        shown = b""
+        while b"0:00:0" not in shown:
+            shown += os.read(screen, 4096)
+        wait_until((host.workspace / "pid").exists)
+        checking.send_signal(signal.SIGINT)
+        assert checking.wait() == 130
+    os.close(screen)
+    os.close(terminal)
+    assert b"checking echo $$" in shown and b"[bold]" in shown
+    assert wait_until(lambda: is_gone(int((host.workspace / "pid").read_text())))
+
+
+def test_help_has_groups_and_ends_with_an_example():
+    for command in ("run", "check"):
+        shown = subprocess.run([*GUNGNIR, command, "--help"], capture_output=True, text=True).stdout
+        assert "What must hold:" in shown
+        assert shown.splitlines()[-1].strip().startswith(f"gungnir {command} ")

@@ -1,0 +1,48 @@
+"""`gungnir status` on a home that is not as it should be."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.proving import GUNGNIR
+
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.store import Ledger
+
+
+@pytest.fixture
+def ledger(host):
+    with Ledger(host.home) as ledger:
+        for name in ("session-first", "session-second"):
+            stream = run_stream(ledger, name)
+            lock = {"contract": Contract().to_json(), "workspace": f"/work/{name}", "seal": None}
+            stream.append(RunEvent.LOCKED, lock | {"task": f"task of {name}"})
+            stream.append(RunEvent.REQUEST, {"agent": name, "subagent": False})
+            used = {"input_tokens": 900, "output_tokens": 100, "cached_tokens": 800}
+            stream.append(RunEvent.REPLY, {"agent": name, **used})
+    return ledger
+
+
+def test_it_shows_each_runs_folder_and_its_cached_input(host, ledger):
+    assert "/work/session-first  task of session-first" in host.gungnir("status").stdout
+    assert "1,000 tokens, 800 of them cached" in host.gungnir("status", "first").stdout
+
+
+@pytest.mark.parametrize("damage", ["{torn", '{"input_tokens": "many"}'])
+def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(host, ledger, damage):
+    with closing(sqlite3.connect(ledger.path)) as connection, connection:
+        row = ("session-first", 3, 0, RunEvent.REPLY, damage)
+        connection.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
+    runs = json.loads(host.gungnir("status", "--json").stdout)
+    assert [run["outcome"] for run in runs] == ["unfinished", "damaged"]
+    shown = host.gungnir("status", "first")
+    assert (shown.returncode, shown.stdout[:8]) == (0, "damaged:")
+    assert "task of session-first" in shown.stdout
+
+
+@pytest.mark.usefixtures("visible_path")
+def test_a_read_only_home_can_be_read(host, ledger):
+    ran = host.run(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *GUNGNIR, "status"])
+    assert (ran.returncode, ran.stdout.count("unfinished")) == (0, 2), ran.stderr
