@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+from gungnir_loop import check
 from gungnir_loop.gate.sandbox import bubblewrap
 from gungnir_loop.gate.sandbox.local import local_executor
 
@@ -49,6 +50,19 @@ class User:
     def confined(self, command, writable=(), timeout=200):
         executor = local_executor(self.workspace, self.gungnir_home, self.env, writable)
         return anyio.run(executor.run, command, timeout)
+
+    def check(self, contract):
+        return self.judge(contract).checks
+
+    def judge(self, contract):
+        """`gungnir check` with a contract's text."""
+        if "junit" in contract:  # its baseline is taken on the last commit
+            self.unconfined(
+                "git init -q; git add -A; git -c user.name=a -c user.email=a commit -qma"
+            )
+        file = self.folder / "contract.toml"
+        file.write_text(contract, encoding="utf-8")
+        return check(contract=file, cwd=self.workspace, env=self.env)
 
     def unconfined(self, command, cwd=None):
         ran = subprocess.run(

@@ -15,6 +15,8 @@ from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts, HostProcess, permission
 from gungnir_loop.dsh.locations import host_command
 from gungnir_loop.dsh.overlays import key_layers
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.gate.sandbox import bubblewrap
+from gungnir_loop.gate.sandbox.confinement import caches_folder
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -97,6 +99,21 @@ def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
     yield Diagnosis("driver", text, facts.driver == "gungnir")
     problem = permission_mode_problem(os.environ) or facts.sandbox_problem
     yield Diagnosis("sandbox", problem or facts.sandbox_mode or "none", problem is None)
+    if problem is None and facts.sandbox_mode == "workspace-write":
+        yield _caches(default_home())
     route = f"{facts.provider}/{facts.model}"
     key = "a key is set for" if facts.provider == DEEPSEEK else "not examined for"
     yield Diagnosis("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)
+
+
+def _caches(home: Path) -> Diagnosis:
+    if trouble := bubblewrap.trouble_with(
+        bubblewrap.find_program("bwrap", os.environ, [Path.cwd()])
+    ):
+        return Diagnosis(
+            "caches",
+            f"without bubblewrap ({trouble}), --writable has no effect, the model's commands get "
+            f"no private caches, and gungnir check needs --no-sandbox. {bubblewrap.CURE}",
+            sound=sys.platform != "linux",
+        )
+    return Diagnosis("caches", f"private to each workspace, in {caches_folder(home)}")

@@ -1,18 +1,19 @@
 """What the model is told of a contract and its verdicts. It never poses as the user."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.noise import without_noise
+from gungnir_loop.gate.output.excerpts import failure_listing, failures_of, plain
+from gungnir_loop.gate.output.excerpts import telling_part as telling_part
+from gungnir_loop.gate.output.failures import Failure
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 MAX_CHARS = 1999
 SENDER = "[automatic notice]"
 _SHOWN_FAILURES = 5
-_TELLING = re.compile(r"^E\s|error|fail|assert|panic|exception|expected|not ok", re.IGNORECASE)
 
 
 def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
@@ -71,23 +72,15 @@ def review(failed: Sequence[Verdict]) -> str:
 
 
 def _failure(verdict: Verdict) -> tuple[str, ...]:
-    return verdict.name, verdict.status, verdict.summary, without_noise(verdict.output)
+    told = telling_part(without_noise(verdict.output), MAX_CHARS)
+    return verdict.name, verdict.status, verdict.summary, told
 
 
 def _report(verdict: Verdict, room: int) -> str:
     heading = one_line(f"{one_line(verdict.name, 120)}: {verdict.summary}", min(room, 700))
-    return f"{heading}\n{telling_part(verdict.output, room - len(heading) - 1)}".rstrip()
-
-
-def telling_part(output: str, room: int) -> str:
-    """The last lines, where runners sum up, then the first lines that name a failure."""
-    lines = [printable(line.rstrip())[:200] for line in output.splitlines() if line.strip()]
-    backwards = range(len(lines) - 1, -1, -1)
-    telling = [number for number, line in enumerate(lines) if _TELLING.search(line)]
-    kept: set[int] = set()
-    for number in dict.fromkeys([*backwards[:2], *telling, *backwards]):
-        room -= len(lines[number]) + 1
-        if room < 0:
-            break
-        kept.add(number)
-    return "\n".join(lines[number] for number in sorted(kept))
+    room -= len(heading) + 1
+    failing = [test for test in verdict.tests if test.after == "fail" and test.message]
+    if failing and not failures_of(verdict.output):
+        failures = [Failure(test.id, plain(test.message)) for test in failing]
+        return f"{heading}\n{failure_listing(failures, room)}".rstrip()
+    return f"{heading}\n{telling_part(verdict.output, room)}".rstrip()

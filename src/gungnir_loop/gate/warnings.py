@@ -1,13 +1,15 @@
 """What a user should hear at the lock, because a contract does less than it seems to."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.gate.lock import Lock
 from gungnir_loop.gate.sandbox.environment import is_hidden
+from gungnir_loop.gate.sandbox.programs import missing_program
 from gungnir_loop.gate.workspace.digests import LINK, Workspace
 from gungnir_loop.text import one_line
 
@@ -16,8 +18,16 @@ _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
 
 def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
     yield from _gaps(contract, lock, root)
+    yield from command_warnings(contract, root, os.environ)
     if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):
         yield "Gungnir is installed inside this workspace, where the model can rewrite it"
+
+
+def command_warnings(contract: Contract, root: Path, env: Mapping[str, str]) -> Iterator[str]:
+    """No error, since the task may be to write that very program."""
+    for command in (check.settings["run"] for check in contract.checks if check.kind == "run"):
+        if missing := missing_program(command, root, env):
+            yield f"the check `{one_line(command, 80)}` cannot run yet: {one_line(missing, 200)}"
 
 
 def variable_warnings(contract: Contract, variables: Iterable[str]) -> Iterator[str]:

@@ -10,6 +10,8 @@ from pathspec import GitIgnoreSpec
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.workspace.ignore import is_ignored
 
+_REPORT_KEYS = ("junit", "report")
+
 
 def parse_path(path: str) -> str:
     parts = PurePosixPath(path).parts
@@ -50,8 +52,9 @@ class Bounds:
         self._in_scope = None if contract.scope is None else matcher(contract.scope)
         self._scope_ignores = contract.scope_ignores
         # A report that a check writes is no work of the model's.
-        reports = [check.settings.get("junit") for check in contract.checks]
-        self._reports = {str(PurePosixPath(report)) for report in reports if report}
+        places = [check.settings.get(key) for check in contract.checks for key in _REPORT_KEYS]
+        self._reports = {str(PurePosixPath(place)) for place in places if isinstance(place, str)}
+        self._is_among_reports = matcher(f"/{place}" for place in self._reports)
 
     def is_out_of_scope(self, path: str) -> bool:
         if self._in_scope is None or self._in_scope(path):
@@ -59,4 +62,7 @@ class Bounds:
         return not (self._scope_ignores and is_ignored(self._scope_ignores, path))
 
     def forbids(self, path: str) -> bool:
-        return (self.is_protected(path) or self.is_out_of_scope(path)) and path not in self._reports
+        return (self.is_protected(path) or self.is_out_of_scope(path)) and not self._is_report(path)
+
+    def _is_report(self, path: str) -> bool:
+        return path in self._reports or (path.endswith(".xml") and self._is_among_reports(path))

@@ -24,21 +24,29 @@ class Loan(NamedTuple):
     only: tuple[str, ...] = ("*",)
 
 
+class Cover(NamedTuple):
+    """A private folder mounted over one of the user's, which is then read through `view`."""
+
+    users: Path
+    private: Path
+    view: Path
+
+
 class ToolCache(NamedTuple):
     users: Path
     """Where the tool would keep it otherwise."""
     variables: Mapping[str, str | Path]
     loans: tuple[Loan, ...] = ()
-    manifests: tuple[str, ...] = ()
-    """Large loans are made only to a workspace that has one of these."""
-    large_loans: tuple[Loan, ...] = ()
+    covers: tuple[Cover, ...] = ()
     alias: tuple[Path, Path] | None = None
     """A link to make in the sandbox's own `/tmp`, and its target."""
 
 
 @attrs.frozen
 class Places:
+    root: Path
     private: Path
+    """Commands can write it, but not the folder that holds it."""
     env: Mapping[str, str] = attrs.field(repr=False)
 
     @property
@@ -49,16 +57,20 @@ class Places:
     def user_caches(self) -> Path:
         return self.chosen("XDG_CACHE_HOME", self.user_home / ".cache")
 
+    def workspace_has(self, manifest: str) -> bool:
+        """Large loans take time, so only a workspace that can use one gets it."""
+        places = ("", "*/", "*/*/", "../", "../../")
+        return any(path for place in places for path in self.root.glob(place + manifest))
+
     def chosen(self, variable: str, default: Path) -> Path:
         return Path(self.env.get(variable) or default)
 
 
-def tool_caches(private: Path, env: Mapping[str, str]) -> Iterator[ToolCache]:
+def tool_caches(places: Places) -> Iterator[ToolCache]:
     """`XDG_CACHE_HOME` stays as it is: browsers, models and much else are read from there."""
-    places = Places(private, env)
     for variable, name in _PLAIN_CACHES.items():
         users = places.chosen(variable, places.user_caches / name)
-        yield ToolCache(users, {variable: private / name})
+        yield ToolCache(users, {variable: places.private / name})
     for tool in _TOOLS:
         yield tool(places)
 
@@ -120,21 +132,26 @@ def _go_settings(places: Places) -> dict[str, str]:
 
 def _cargo(places: Places) -> ToolCache:
     users = places.chosen("CARGO_HOME", places.user_home / ".cargo")
+    if (users / "registry").is_dir() and places.workspace_has("Cargo.toml"):
+        return _cargo_in_place(users, places.private.parent)
     private = places.private / "cargo"
-    return ToolCache(
-        users,
-        {"CARGO_HOME": private},
-        (
-            Loan(users, private, only=("config", "credentials", "*.toml")),
-            Loan(users / "bin", private / "bin"),
-        ),
-        ("Cargo.toml",),
-        (
-            Loan(users / "registry/index", private / "registry/index", 9, copied=("config.json",)),
-            Loan(users / "registry/cache", private / "registry/cache", 2),
-            Loan(users / "git/db", private / "git/db", 9, copied=("*HEAD", "config")),
-        ),
+    settings = Loan(users, private, only=("config", "credentials", "*.toml"))
+    return ToolCache(users, {"CARGO_HOME": private}, (settings,))
+
+
+def _cargo_in_place(users: Path, folder: Path) -> ToolCache:
+    """Given another home, cargo rebuilds every dependency, and again for the user afterwards."""
+    registry, git = covers = [
+        Cover(users / name, folder / f"cargo-{name}", folder / f"users-cargo-{name}")
+        for name in ("registry", "git")
+    ]
+    loans = (
+        Loan(registry.view / "index", registry.private / "index", 9, copied=("config.json",)),
+        Loan(registry.view / "cache", registry.private / "cache", 2),
+        Loan(git.view / "db", git.private / "db", 9, copied=("*HEAD", "config")),
+        Loan(git.view / "checkouts", git.private / "checkouts", 2),
     )
+    return ToolCache(users, {}, loans, tuple(covers))
 
 
 def _maven(places: Places) -> ToolCache:
@@ -154,14 +171,14 @@ def _maven(places: Places) -> ToolCache:
     # With no record of where an artifact came from, Maven takes it for installed and asks nobody.
     records = ("_remote.repositories", "*.lastUpdated", ".locks")
     rewritten = ("*-SNAPSHOT*", "maven-metadata*", "resolver-status.properties")
+    loans = (
+        Loan(users, repository, 99, records, rewritten),
+        Loan(folder / "wrapper/dists", private / "wrapper/dists", 3),
+    )
     return ToolCache(
         users,
         {"MAVEN_OPTS": f"{options} {option}".lstrip(), "MAVEN_USER_HOME": private},
-        manifests=("pom.xml",),
-        large_loans=(
-            Loan(users, repository, 99, records, rewritten),
-            Loan(folder / "wrapper/dists", private / "wrapper/dists", 3),
-        ),
+        loans if users.is_dir() and places.workspace_has("pom.xml") else (),
         alias=alias,
     )
 

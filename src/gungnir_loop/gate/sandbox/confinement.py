@@ -15,11 +15,10 @@ import attrs
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.sandbox import bubblewrap
-from gungnir_loop.gate.sandbox.caches import Loan, ToolCache, tool_caches
+from gungnir_loop.gate.sandbox.caches import Loan, Places, ToolCache, tool_caches
 from gungnir_loop.gate.sandbox.writable import vetted_writable
 
 _LENDING_SECONDS = 60
-_MANIFEST_PLACES = ("{}", "*/{}", "*/*/{}", "../{}", "../../{}")
 
 
 @attrs.frozen
@@ -71,10 +70,22 @@ class Confinement:
         if self.root in self.home.parents:
             arguments += _mounts("--bind", _between(self.root, self.home))
             arguments += _mounts("--ro-bind", [self.home])
-        arguments += _mounts("--bind", [_made(self.cache), self.scratch])
-        self.cache.touch()  # for `prune`, which goes by the last use
         tools = self._tools(self.cache)
-        _lend(self.program("bwrap"), self.cache, tuple(self._loans(tools)))
+        caches = _mounts("--bind", [_made(self.cache)])
+        self.cache.touch()  # for `prune`, which goes by the last use
+        for cover in (cover for tool in tools for cover in tool.covers):
+            with contextlib.suppress(UsageError):  # the user's home may be read-only
+                users, private, view = (str(_made(path).resolve()) for path in cover)
+                caches += ["--ro-bind", users, view, "--bind", private, users]
+                caches += ["--bind", private, private]
+        loans = [
+            loan
+            for tool in tools
+            for loan in tool.loans
+            if tool.covers or os.access(loan.source, os.R_OK)
+        ]
+        _lend(self.program("bwrap"), tuple(caches), tuple(loans))
+        arguments += [*caches, *_mounts("--bind", [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):
             arguments += ["--symlink", str(target), str(link)]
         for name, value in self._variables(tools).items():
@@ -84,7 +95,7 @@ class Confinement:
     def variables_without_mounts(self) -> dict[str, str]:
         """For Landlock and Seatbelt, which can be given no path but allow the temporary folder."""
         tools = self._tools(temporary_folder() / self.folder.name)
-        return self._variables([each for each in tools if not each.loans + each.large_loans])
+        return self._variables([each for each in tools if not each.loans])
 
     def _is_writable(self, path: Path) -> bool:
         path = (self.root / path).resolve()
@@ -93,7 +104,9 @@ class Confinement:
     def _tools(self, private: Path) -> list[ToolCache]:
         """A cache that the user has made writable is used where it is."""
         return [
-            each for each in tool_caches(private, self.env) if not self._is_writable(each.users)
+            each
+            for each in tool_caches(Places(self.root, private, self.env))
+            if not self._is_writable(each.users)
         ]
 
     def _variables(self, tools: Sequence[ToolCache]) -> dict[str, str]:
@@ -101,14 +114,6 @@ class Confinement:
         if self.trouble is None and not self._is_writable(Path(self.env.get("TMPDIR") or ".")):
             variables["TMPDIR"] = "/tmp"
         return variables
-
-    def _loans(self, tools: Sequence[ToolCache]) -> Iterable[Loan]:
-        for tool in tools:
-            yield from (loan for loan in tool.loans if os.access(loan.source, os.R_OK))
-            large = [loan for loan in tool.large_loans if os.access(loan.source, os.R_OK)]
-            patterns = [place.format(name) for place in _MANIFEST_PLACES for name in tool.manifests]
-            if large and any(path for pattern in patterns for path in self.root.glob(pattern)):
-                yield from large
 
 
 def caches_folder(home: Path) -> Path:
@@ -146,10 +151,10 @@ def _made(path: Path) -> Path:
 
 
 @functools.cache  # once in a process is enough
-def _lend(bwrap: str | None, cache: Path, loans: tuple[Loan, ...]) -> None:
+def _lend(bwrap: str | None, mounts: tuple[str, ...], loans: tuple[Loan, ...]) -> None:
     if bwrap is None or not loans:
         return
-    confined = [bwrap, *bubblewrap.READ_ONLY, "--bind", str(cache), str(cache), "--"]
+    confined = [bwrap, *bubblewrap.READ_ONLY, *mounts, "--"]
     script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("lending.py"))]
     with contextlib.suppress(subprocess.TimeoutExpired):  # the next run goes on from there
         subprocess.run(

@@ -30,7 +30,7 @@ def explain(output: str) -> str:
     if not paths:
         return "the sandbox denied it a file; allow that file's folder with --writable PATH"
     return (
-        f"the sandbox denied it {one_line(paths[0], 200)}; "
+        f"the sandbox denied it a file, {one_line(paths[0], 200)}; "
         "allow that path, or a folder above it, with --writable PATH"
     )
 
