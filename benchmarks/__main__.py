@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import agents, deadline, ledger, startup, steps, workspace
+from benchmarks import agents, deadline, ledger, snapshots, startup, steps, workspace
 
 BENCHMARKS = {
     "steps": steps.measure,
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "agents": agents.measure,
     "deadline": deadline.measure,
     "workspace": workspace.measure,
+    "snapshots": snapshots.measure,
+    "snapshot-start": snapshots.measure_start,
     "ledger": ledger.measure,
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, ms
-from gungnir_loop.gate.workspace.digests import Workspace, state_of
+from gungnir_loop.gate.workspace.digests import Workspace
 
 FOLDERS, FILES_EACH = 1000, 100
 _SETTLE_SECONDS = 2.5  # both tools reread files that are younger than this
@@ -41,7 +41,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     workspace = Workspace(scratch)
 
     def look() -> float:
-        return timeit.timeit(lambda: state_of(workspace.look()), number=1)
+        return timeit.timeit(lambda: workspace.tree().digest, number=1)
 
     first = look()
     pairs = [(look(), timeit.timeit(lambda: git("status"), number=1)) for _ in range(9)]
