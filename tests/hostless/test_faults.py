@@ -15,7 +15,9 @@ OPERATIONS = ["snapshot", "undo", "prune", "swap"]
 
 def run_faults(*arguments, before=()):
     env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
-    ran = subprocess.run([*before, sys.executable, _FAULTS, *arguments], env=env, capture_output=True)
+    ran = subprocess.run(
+        [*before, sys.executable, _FAULTS, *arguments], env=env, capture_output=True
+    )
     assert ran.returncode == 0, ran.stderr.decode()
     return int(ran.stdout)
 

@@ -40,7 +40,10 @@ def test_unfinished_runs_open_plans_and_a_lock_not_yet_recorded_keep_theirs(fold
     (_, taken_again), (_, ended) = work("4"), work("5")
     write(folder.root, {"a": "before 4"})
     assert folder.snapshots.take() == taken_again
-    events = {"gungnir/plan-locked": {"x": [staged]}, "gungnir/plan-try-session": {"session": a_try}}
+    events = {
+        "gungnir/plan-locked": {"x": [staged]},
+        "gungnir/plan-try-session": {"session": a_try},
+    }
     with Ledger(folder.home) as ledger:
         for number, event in enumerate(events.items()):
             ledger.append("plan", number, Event(*event, time.time()))

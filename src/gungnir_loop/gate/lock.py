@@ -1,5 +1,6 @@
 """The workspace as it was before the work, which later states are held against."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, differences
 from gungnir_loop.gate.workspace.ignore import IgnoreRules
 from gungnir_loop.gate.workspace.journal import holding
+from gungnir_loop.gate.workspace.own_output import own_output
 from gungnir_loop.gate.workspace.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.gate.workspace.tree import Tree
@@ -52,6 +54,7 @@ def take_lock(
     try:
         _require_home_outside(root, home)
         workspace = Workspace(root, ignore_rules, Bounds(contract).forbids, home)
+        _leave_out_own_output(workspace, Bounds(contract).is_protected)
         with holding(workspace.root, workspace.store, exclusive=False):
             return _lock(contract, workspace, snapshot)
     except UsageError as error:
@@ -68,13 +71,20 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     forbids = Bounds(contract).forbids
     with Commit(ref, root.resolve()) as commit:
         workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
+        _leave_out_own_output(workspace, commit.has)
         with holding(workspace.root, workspace.store, exclusive=False):
             with workspace.store.writing() as objects:
                 now = workspace.save_into(objects)
                 then = commit.save_into(objects, now)
                 snapshot, changed = objects.add_snapshot(then), then.differences(now)
             files = _beyond(now, contract, workspace)
-    kept = {path: digest for path, digest in files.items() if path not in changed}
+    # A protected link stands for its file too, so it has changed if that has.
+    targets = {workspace.root / path for path in changed}
+    kept = {
+        path: digest
+        for path, digest in files.items()
+        if path not in changed and Path(os.path.realpath(workspace.root / path)) not in targets
+    }
     return Lock(workspace.ignore_rules, kept, snapshot)
 
 
@@ -134,6 +144,11 @@ def _require_home_outside(root: Path, home: Path) -> None:
             f"the home {home} is inside the workspace, where the model could rewrite the ledger; "
             "set DSH_HOME to a folder outside it"
         )
+
+
+def _leave_out_own_output(workspace: Workspace, must_count: Callable[[str], bool]) -> None:
+    if paths := [path for path in sorted(own_output(workspace.root)) if not must_count(path)]:
+        workspace.ignore(paths)
 
 
 def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Lock:

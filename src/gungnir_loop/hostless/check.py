@@ -97,9 +97,12 @@ class FolderCheck:
         kinds = plugins.check_kinds()
         session, recorded = self._recorded(home)
         contract = self._contract(recorded, kinds)
+        lock = recorded.lock or await to_thread.run_sync(
+            self._lock, contract, kinds, home, abandon_on_cancel=True
+        )
         gate = local_gate(
             contract,
-            recorded.lock or await to_thread.run_sync(self._lock, contract, kinds, home),
+            lock,
             self.root,
             home,
             kinds,

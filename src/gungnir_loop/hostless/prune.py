@@ -96,11 +96,14 @@ def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -
         if Journal(Path(), store).is_open():
             raise NoSnapshot(f"{store.folder} has an interrupted change, and was left as it is")
         with store.writing() as objects:
+            last_named = dict(claims.last_named)
+            for when, replaced in objects.query("SELECT time, replaced FROM redos"):
+                last_named[replaced] = max(when, last_named.get(replaced, 0))
             objects.query("DELETE FROM redos WHERE time <= ?", cutoff)
             kept = claims.kept.union(*objects.query("SELECT placed, replaced FROM redos"))
 
             def is_unwanted(snapshot: str, taken: float) -> bool:
-                is_old = taken < settled or taken <= claims.last_named.get(snapshot, 0)
+                is_old = taken < settled or taken <= last_named.get(snapshot, 0)
                 return is_old and snapshot not in kept
 
             return objects.drop_snapshots(is_unwanted)

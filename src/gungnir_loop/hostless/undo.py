@@ -51,7 +51,7 @@ def undo_span(span: Span, force: bool = False) -> Undone:
     _require_at_rest(span.root, span.home, force)
     start, end = span.ends()
     with span.snapshots.store.reading() as objects:
-        pairs = objects.tree(end).compared_with(objects.tree(start))
+        pairs = objects.tree(end).compared_with(objects.tree(start), exactly=True)
     unsaved = [path for path, pair in pairs.items() if not is_saved(pair)]
     others = [] if force else [path for path in pairs if path in span.user_edits]
     left = {*unsaved, *others}

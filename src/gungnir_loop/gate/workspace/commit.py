@@ -173,7 +173,7 @@ class _Checkout:
         if (
             now
             and stat.S_IFMT(now.mode) == stat.S_IFMT(mode)
-            and (self._is_checkout_of(blob, now, store) or self._is_clean(blob))
+            and (self._is_checkout_of(blob, now, store) or self._is_clean(blob, now))
         ):
             return Entry(mode, now.content)
         return Entry(mode, store.put(self._checked_out(blob)))
@@ -203,9 +203,11 @@ class _Checkout:
             return {name: each for name, each in index.items() if isinstance(each, IndexEntry)}
         return {}
 
-    def _is_clean(self, blob: _Blob) -> bool:
-        """Untouched since git made it with a filter, which we do not run. As `git status` goes."""
-        indexed = self._indexed(blob.path) if self._filter_of(blob.path) else None
+    def _is_clean(self, blob: _Blob, now: Entry) -> bool:
+        """By the index, as `git status` goes: for a file that is filtered, or too large to read."""
+        indexed = (
+            self._indexed(blob.path) if self._filter_of(blob.path) or not now.has_content else None
+        )
         if indexed is None or indexed.sha != blob.id:
             return False
         info = (self.top / blob.path).lstat()

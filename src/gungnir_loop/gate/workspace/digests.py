@@ -8,13 +8,13 @@ import os
 import stat
 import time
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.workspace.ignore import IgnoreRules
+from gungnir_loop.gate.workspace.ignore import IgnoreRules, is_ignored, literal
 from gungnir_loop.gate.workspace.store import PIECE_BYTES, Objects, Store
 from gungnir_loop.gate.workspace.tree import (
     LARGE,
@@ -25,6 +25,7 @@ from gungnir_loop.gate.workspace.tree import (
     from_listing,
     how_changed,
     id_of,
+    split,
     to_listing,
 )
 from gungnir_loop.gate.workspace.tree import LINK as LINK
@@ -132,6 +133,14 @@ class Workspace:
         """List the folders that count. It reads no content, so a huge tree is refused quickly."""
         return list(self._walk())
 
+    def ignore(self, paths: Iterable[str]) -> None:
+        """Add these files to its rules."""
+        if self._adopting:
+            self.survey()
+        rules = self.ignore_rules
+        for prefix, name in (split(path) for path in paths if not is_ignored(rules, path)):
+            rules[prefix] = f"{rules.get(prefix, '')}\n/{literal(name)}"
+
     def refuse_if_too_large(self) -> None:
         """As a look would, but without reading any content."""
         self._compare(None, None)
@@ -203,7 +212,9 @@ class Workspace:
                 continue
             folders[folder.prefix] = Entry(folder.mode, seen.listing_id)
             listings[seen.listing_id] = seen.listing
-            if only is None:
+            # A look does not read large files, and must not forget what a snapshot read of them.
+            forgets = LARGE.encode() in seen.listing and folder.prefix in self._remembered()
+            if only is None and (objects or not forgets):
                 self._remembered()[folder.prefix] = seen
             if objects:
                 objects.put_listing(seen.listing)

@@ -149,7 +149,7 @@ class Journal:
                 back, edited = {}, {}
                 for path, (before, after) in edits.items():
                     now = entry_at(self._root, path)
-                    if alike(now, before):
+                    if now == before or (alike(now, before) and now != after):
                         continue
                     if now is None or alike(now, after) or path in overwritable:
                         back[path] = (now, before)

@@ -87,7 +87,8 @@ class Snapshots:
         for `redo` if there is a name to keep it under, or if it was edited.
         """
         with holding(self.root, self.store, exclusive=True):
-            return self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
+            paths = self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
+        return _files_among(paths)
 
     def redo(self, name: str | None = None, force: bool = False) -> tuple[str, list[str]] | None:
         """Bring back what the latest restore, of that name, replaced. Gives the name and files."""
@@ -100,7 +101,7 @@ class Snapshots:
                 with contextlib.suppress(NoSnapshot), self.store.writing() as objects:
                     objects.query("DELETE FROM redos WHERE rowid = ?", row)
                 if paths:  # else that restore had failed, or was redone already
-                    return named, paths
+                    return named, _files_among(paths)
         return None
 
     def _restore(
@@ -112,9 +113,10 @@ class Snapshots:
         name: str,
         always_keep: bool,
     ) -> list[str]:
+        """Gives the folders that it made or removed too."""
         with self.store.writing() as objects:
             expected, wanted = objects.tree(source), objects.tree(target)
-            differing, excepted = expected.compared_with(wanted), set(except_paths)
+            differing, excepted = expected.compared_with(wanted, exactly=True), set(except_paths)
             pairs = {path: pair for path, pair in differing.items() if path not in excepted}
             require_saved(pairs)
             try:
@@ -124,9 +126,9 @@ class Snapshots:
             edited = [p for p, pair in pairs.items() if not any(alike(now[p], e) for e in pair)]
             if edited and not force:
                 raise EditedMeanwhile(edited)
-            edits = {p: (now[p], new) for p, (_, new) in pairs.items() if not alike(now[p], new)}
+            edits = {p: (now[p], new) for p, (_, new) in pairs.items() if now[p] != new}
             complete = self.with_folders(edits, expected, wanted, empty_ones=True)
-            if edits and (always_keep or edited):
+            if complete and (always_keep or edited):
                 found = {path: now.get(path, new) for path, (_, new) in differing.items()}
                 replaced = objects.add_snapshot(objects.overlaid(expected, found))
                 row = name, time.time(), target, replaced
@@ -134,7 +136,7 @@ class Snapshots:
         journal = Journal(self.root, self.store)
         journal.begin(complete)
         journal.keep()
-        return list(edits)
+        return list(complete)
 
     def with_folders(
         self, edits: Mapping[str, Pair], source: Tree, target: Tree, empty_ones: bool
@@ -161,6 +163,10 @@ class Snapshots:
         with self.store.reading() as objects:
             for path, pair in objects.tree(before).compared_with(objects.tree(after)).items():
                 yield patch.compare(prefix + path, *pair, objects.get)
+
+
+def _files_among(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if not path.endswith("/")]
 
 
 def is_saved(pair: Pair) -> bool:

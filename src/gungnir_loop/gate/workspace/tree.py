@@ -116,13 +116,13 @@ class Tree(NamedTuple):
             found |= {prefix + name: files.get(name) for name in names}
         return found
 
-    def compared_with(self, later: "Tree") -> dict[str, Pair]:
-        """The files that differ, in the order of their paths."""
+    def compared_with(self, later: "Tree", exactly: bool = False) -> dict[str, Pair]:
+        """The files that differ, in the order of their paths. `exactly` counts all permissions."""
         pairs: dict[str, Pair] = {}
         for prefix in {prefix for prefix, _ in self.folders.items() ^ later.folders.items()}:
             old, new = self.files_in(prefix), later.files_in(prefix)
             for name in {name for name, _ in old.items() ^ new.items()}:
-                if not alike(old.get(name), new.get(name)):
+                if exactly or not alike(old.get(name), new.get(name)):
                     pairs[prefix + name] = (old.get(name), new.get(name))
         return dict(sorted(pairs.items()))
 

@@ -105,8 +105,7 @@ class Walk:
                     place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
                 for name in _without(folders, left_out):
                     if (inner := f"{prefix}{name}/") != self._hidden:
-                        only_tracked = self._adopting and name in tracked
-                        pending.append((inner, place._replace(only_tracked=only_tracked)))
+                        pending.append((inner, place._replace(only_tracked=name in tracked)))
                 counted = _without(files, filtered.ignored)
                 yield Folder(prefix, descriptor, counted, filtered, len(entries))
 
@@ -129,6 +128,8 @@ class Walk:
             outer = outer._replace(repository=repository, only_tracked=False)
         elif not prefix and (repository := Repository.around(folder)):
             above, outer = _from_above(repository, folder)
+        if prefix and "pyvenv.cfg" in names:  # a virtual environment, by any name
+            outer = outer._replace(only_tracked=True)
         if outer.only_tracked:
             return "/*", outer
         return _joined([above, _own_rules(folder) if ".gitignore" in names else ""]), outer

@@ -1,0 +1,85 @@
+"""`gungnir check` against a commit or a run's lock, and what it leaves when it is stopped."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+
+import pytest
+from support.processes import wait_until
+from support.proving import GUNGNIR
+from support.trees import commit_all, picture, write
+
+import gungnir_loop
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.ledger.store import Ledger
+
+SUITE = """cat a >> ../seen
+if test -f ../hang; then echo $$ > ../hang; exec sleep 200; fi
+echo '<testsuite><testcase name="t"/></testsuite>' > out.xml"""
+CHECK = [*GUNGNIR, "check", "--no-sandbox", "--contract", "../contract.toml"]
+
+
+@pytest.fixture
+def project(folder):
+    write(folder.root.parent, {"contract.toml": '[[check]]\nrun = "sh suite"\njunit = "out.xml"'})
+    write(folder.root, {"suite": SUITE, "a": "old "})
+    commit_all(folder.root)
+    write(folder.root, {"a": "work ", "new/b": "work"})
+    return folder
+
+
+def test_the_baseline_is_taken_on_the_commit_and_our_own_output_stays_whole(project):
+    write(project.root, {"out.xml": "from an earlier run"})
+    command = f"{shlex.join(CHECK)} --json 2> errors.txt | tee result.json"
+    subprocess.run(["bash", "-c", command], **project.here, capture_output=True, check=True)
+    assert json.loads((project.root / "result.json").read_text())["outcome"] == "proven"
+    assert "proven" in (project.root / "errors.txt").read_text()
+    assert (project.root / "../seen").read_text().startswith("old work ")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_during_the_swap_is_put_right_at_once_or_by_the_next_command(project, number):
+    work, hang = picture(project.root), project.root / "../hang"
+    hang.touch()
+    with subprocess.Popen(CHECK, **project.here, stderr=subprocess.DEVNULL) as running:
+        sleeper = int(wait_until(hang.read_text))
+        running.send_signal(number)
+    if number == signal.SIGKILL:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(sleeper, signal.SIGKILL)
+        assert (project.root / "a").read_text() == "old "
+        assert "was changing 2 files" in project.gungnir("status").stderr
+    assert picture(project.root) == work
+    assert not project.gungnir("status").stderr
+
+
+def test_the_old_state_is_read_only_if_it_is_needed(folder):
+    options = {"no_sandbox": True, **folder.here}
+    assert gungnir_loop.check(checks=["true"], **options).outcome == "proven"
+    assert not folder.snapshots.store.path.exists()
+    with pytest.raises(gungnir_loop.UsageError, match="no git repository"):
+        gungnir_loop.check(protect=["a"], **options)
+
+
+def test_protected_paths_are_held_to_the_commit_that_since_names(project):
+    (project.root / "link").symlink_to("a")
+    commit_all(project.root)
+    options = {"no_sandbox": True, **project.here}
+    assert gungnir_loop.check(protect=["a", "link"], **options).outcome == "proven"
+    assert "a was changed" in gungnir_loop.check(protect=["a"], since="HEAD~", **options).reason
+    write(project.root, {"a": "again"})
+    assert "link was changed" in gungnir_loop.check(protect=["link"], **options).reason
+
+
+def test_a_run_is_checked_against_its_own_lock_and_its_record_is_left_alone(project):
+    with project.run(contract=Contract(protect=("a",))) as session:
+        write(project.root, {"a": "run"})
+    with Ledger(project.home) as ledger:
+        events = list(ledger.read(session))
+        assert project.gungnir("check", session, "--no-sandbox").exit_code == 3
+        write(project.root, {"a": "work "})
+        assert project.gungnir("check", session, "--no-sandbox").exit_code == 0
+        assert list(ledger.read(session)) == events
