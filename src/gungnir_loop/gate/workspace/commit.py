@@ -16,13 +16,12 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from dulwich import errors, objects
-from dulwich.index import EXTENDED_FLAG_SKIP_WORKTREE, Index, IndexEntry
 from dulwich.objectspec import parse_commit, parse_object
 from dulwich.repo import Repo
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.workspace.ignore import NEVER_COUNTED, IgnoreFile, lines_of
-from gungnir_loop.gate.workspace.repository import Repository, bytes_of, text_of
+from gungnir_loop.gate.workspace.repository import Indexed, Repository, bytes_of, text_of
 from gungnir_loop.gate.workspace.store import Objects
 from gungnir_loop.gate.workspace.tree import Entry, Tree, folders_above, id_of, split, to_listing
 
@@ -133,6 +132,7 @@ class _Checkout:
         self.top = repository.top
         self._repository = repository
         self._attribute_lines = functools.cache(self._read_attribute_lines)
+        self._index = functools.cache(repository.index)
         self._keeps_modes = repository.is_set("fileMode", True)
         self._keeps_links = repository.is_set("symlinks", True)
         try:
@@ -143,7 +143,11 @@ class _Checkout:
 
     def tree_of(self, ref: str) -> bytes:
         try:
-            named = parse_object(self._repo, os.fsencode(re.sub(r"^@(?=$|[~^])", "HEAD", ref)))
+            # dulwich takes short ids in one function, and steps such as ~2 in another.
+            name, *steps = re.split("([~^])", ref, maxsplit=1)
+            if "@{" not in name:
+                name = parse_commit(self._repo, "HEAD" if name == "@" else name).id.decode()
+            named = parse_object(self._repo, os.fsencode(name + "".join(steps)))
             return bytes(parse_commit(self._repo, named.id).tree)
         except Exception as error:
             cure = "check its name, or fetch it"
@@ -167,7 +171,7 @@ class _Checkout:
 
     def entry_for(self, blob: _Blob, now: Entry | None, store: Objects) -> Entry | None:
         indexed = None if now else self._indexed(blob.path)
-        if indexed and indexed.extended_flags & EXTENDED_FLAG_SKIP_WORKTREE:
+        if indexed and indexed.is_skipped:
             return None  # outside a sparse checkout
         mode = self._mode(blob.mode, now)
         if (
@@ -186,33 +190,19 @@ class _Checkout:
             return now.mode if now.git_mode == mode or not self._keeps_modes else mode
         return mode
 
-    def _indexed(self, path: str) -> IndexEntry | None:
-        """A sparse index lists a folder in place of its files."""
-        for each in (path, *folders_above(path)):
-            if entry := self._index.get(os.fsencode(each)):
-                return entry
-        return None
-
-    @functools.cached_property
-    def _index(self) -> dict[bytes, IndexEntry]:
-        """Needed only for sparse checkouts and filters."""
-        if not bytes_of(path := self._repository.own / "index"):
-            return {}
-        with contextlib.suppress(Exception):
-            index = Index(path, object_format=self._repo.object_format)
-            return {name: each for name, each in index.items() if isinstance(each, IndexEntry)}
-        return {}
+    def _indexed(self, path: str) -> Indexed | None:
+        return next(filter(None, map(self._index().get, (path, *folders_above(path)))), None)
 
     def _is_clean(self, blob: _Blob, now: Entry) -> bool:
         """By the index, as `git status` goes: for a file that is filtered, or too large to read."""
         indexed = (
             self._indexed(blob.path) if self._filter_of(blob.path) or not now.has_content else None
         )
-        if indexed is None or indexed.sha != blob.id:
+        if indexed is None or indexed.id != blob.id:
             return False
         info = (self.top / blob.path).lstat()
-        times = (divmod(each, 10**9) for each in (info.st_ctime_ns, info.st_mtime_ns))
-        return (*times, info.st_size & 0xFFFFFFFF) == (indexed.ctime, indexed.mtime, indexed.size)
+        ctime, mtime = (divmod(each, 10**9) for each in (info.st_ctime_ns, info.st_mtime_ns))
+        return (*ctime, *mtime, info.st_size & 0xFFFFFFFF) == indexed.stamp
 
     def _is_checkout_of(self, blob: _Blob, now: Entry, store: Objects) -> bool:
         content = store.get(now.content) if now.has_content else bytes_of(self.top / blob.path)

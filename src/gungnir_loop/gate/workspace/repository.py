@@ -10,14 +10,22 @@ import stat
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 if TYPE_CHECKING:
     from dulwich.config import StackedConfig
 
 _MAX_BYTES = 256 << 20
 _STAT_FIELDS_BYTES = 40
-_EXTENDED = 0x4000
+_EXTENDED = _SKIP_WORKTREE = 0x40  # in the first byte of the flags, and of the extended flags
+
+
+class Indexed(NamedTuple):
+    id: bytes
+    stamp: tuple[int, ...]
+    """The seconds and nanoseconds of ctime and of mtime, and the size."""
+    is_skipped: bool
+    """It is outside a sparse checkout."""
 
 
 def bytes_of(path: Path) -> bytes:
@@ -100,8 +108,15 @@ class Repository:
                 return True
         return False
 
+    def index(self) -> dict[str, Indexed]:
+        """A sparse index lists a folder, with its "/", in place of its files."""
+        return {os.fsdecode(path): _indexed(fields) for path, fields in self._index_entries()}
+
     @functools.cached_property
     def _tracked(self) -> list[str]:
+        return sorted(os.fsdecode(path) for path, _ in self._index_entries())
+
+    def _index_entries(self) -> Iterator[tuple[bytes, tuple[bytes, bytes]]]:
         id_bytes = 32 if self.setting("extensions", "objectFormat") == "sha256" else 20
         index = bytes_of(self.own / "index")
         shared = [
@@ -109,11 +124,9 @@ class Repository:
             for path in self.own.glob("sharedindex.*")
             if path.suffix[1:].encode() in _hex_after(b"link", index)
         ]
-        paths: list[str] = []
-        for each in (index, *shared):
+        for each in (*shared, index):
             with contextlib.suppress(ValueError, IndexError, struct.error):  # damaged
-                paths += map(os.fsdecode, _index_paths(each, id_bytes))
-        return sorted(paths)
+                yield from _entries_of(each, id_bytes)
 
     @functools.cached_property
     def _config(self) -> "StackedConfig":
@@ -145,14 +158,21 @@ def _hex_after(extension: bytes, index: bytes) -> bytes:
     return index.rpartition(extension)[2][4:36].hex().encode()
 
 
-def _index_paths(index: bytes, id_bytes: int) -> Iterator[bytes]:
-    """The paths alone. dulwich builds every entry, which takes over ten times as long."""
+def _indexed(fields: tuple[bytes, bytes]) -> Indexed:
+    stat_and_id, flags = fields
+    stamp = struct.unpack_from(">4I20xI", stat_and_id)
+    is_skipped = len(flags) > 2 and bool(flags[2] & _SKIP_WORKTREE)
+    return Indexed(stat_and_id[_STAT_FIELDS_BYTES:].hex().encode(), stamp, is_skipped)
+
+
+def _entries_of(index: bytes, id_bytes: int) -> Iterator[tuple[bytes, tuple[bytes, bytes]]]:
+    """Each path, with its fields unparsed. dulwich builds whole entries, too slowly for a lock."""
     _, version, count = struct.unpack_from(">4sII", index)
     start, path = 12, b""
     for _ in range(count):
-        at = start + _STAT_FIELDS_BYTES + id_bytes
-        at += 4 if index[at] << 8 & _EXTENDED else 2
-        kept = b""
+        flags = start + _STAT_FIELDS_BYTES + id_bytes
+        at = flags + (4 if index[flags] & _EXTENDED else 2)
+        fields, kept = (index[start:flags], index[flags:at]), b""
         if version == 4:  # a path begins with the one before, less so many bytes
             dropped = index[at] & 0x7F
             while index[at] & 0x80:
@@ -160,5 +180,5 @@ def _index_paths(index: bytes, id_bytes: int) -> Iterator[bytes]:
                 dropped = (dropped + 1) << 7 | index[at] & 0x7F
             kept, at = path[: len(path) - dropped], at + 1
         end = index.index(0, at)
-        yield (path := kept + index[at:end])
+        yield (path := kept + index[at:end]), fields
         start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
