@@ -6,11 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import agents, deadline, ledger, snapshots, startup, steps, workspace
+from benchmarks import agents, check, deadline, ledger, snapshots, startup, steps, workspace
 
 BENCHMARKS = {
     "steps": steps.measure,
     "startup": startup.measure,
+    "check": check.measure,
     "agents": agents.measure,
     "deadline": deadline.measure,
     "workspace": workspace.measure,

@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import Status
 from gungnir_loop.gate.contract.model import TESTS
-from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, state_of
+from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge
 from gungnir_loop.results import Verdict
 
 _MOST_IGNORED_FILES = 200_000
@@ -48,16 +48,15 @@ async def _fingerprint(workspace: Workspace) -> tuple[str, str] | None:
 
 def _with_ignored_files(workspace: Workspace) -> tuple[str, str] | None:
     """They count too, since installing a missing package mends a suite."""
-    counted = workspace.look()
+    tree = workspace.tree()
     stamps = []
     for folder, folders, files in os.walk(workspace.root):
         folders[:] = set(folders) - _WITHOUT_EFFECT
         prefix = f"{folder}/"[len(str(workspace.root)) + 1 :]
         links = [name for name in folders if os.path.islink(f"{folder}/{name}")]  # noqa: PTH114
-        for name in (*files, *links):
-            if prefix + name not in counted:
-                stat = os.lstat(f"{folder}/{name}")
-                stamps.append((prefix + name, stat.st_size, stat.st_ctime_ns))
+        for name in {*files, *links} - tree.files_in(prefix).keys():
+            stat = os.lstat(f"{folder}/{name}")
+            stamps.append((prefix + name, stat.st_size, stat.st_ctime_ns))
         if len(stamps) > _MOST_IGNORED_FILES:
             return None
-    return state_of(counted), hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
+    return tree.digest, hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()

@@ -106,8 +106,8 @@ class RunState(NamedTuple):
     warnings: tuple[str, ...] = ()
     counted_refusals: int = 0
     """Those that count toward the limit, which one that follows progress does not."""
-    fewest_failures: tuple[int, int] | None = None
-    """At any refusal of this attempt: checks, then tests."""
+    fewest_failures: tuple[int, ...] | None = None
+    """The least `failures` at any refusal of this attempt."""
     questioned: frozenset[str] = frozenset()
     """The open checks that the model has been told of."""
     snapshot: str | None = None
@@ -171,10 +171,14 @@ class RunState(NamedTuple):
         return self.streaks.get(agent, Streak())
 
 
-def failures(verdicts: Sequence[Verdict]) -> tuple[int, int]:
-    """How many checks fail, and how many tests within them."""
+def failures(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
+    """To rank work by: its failing checks, those that name no test, and its failing tests.
+
+    A build that breaks has no failing test, and is no progress.
+    """
     failing = [verdict for verdict in verdicts if verdict.status is Status.FAIL]
-    return len(failing), sum(each.failures for each in failing)
+    tests = [each.failures for each in failing]
+    return len(failing), tests.count(0), sum(tests)
 
 
 def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:

@@ -26,7 +26,7 @@ def model_of(number: int, first: str | None, then: Sequence[str]) -> str | None:
 
 def best(attempts: Sequence[Attempt]) -> Attempt:
     """One that was never judged comes last, and among equals the earliest first."""
-    return min(attempts, key=lambda each: failures(each.checks) if each.checks else (math.inf, 0))
+    return min(attempts, key=lambda each: failures(each.checks) if each.checks else (math.inf,))
 
 
 def is_spent(limits: Limits, usage: Usage) -> bool:
