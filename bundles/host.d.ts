@@ -21,7 +21,7 @@ interface Loop {
 
 /** What an agent keeps from turn to turn, in the host, so that a new sidecar loses nothing. */
 interface Attachment {
-  surface: import('./gungnir-loop/surface.js').Surface
+  surface: import('./gungnir-loop/request/surface.js').Surface
   turn: number
   attempts: number
   revision: number

@@ -6,6 +6,7 @@ import { Socket } from 'node:net'
 const FORWARDED = ['transition', 'notice', 'checking', 'verdict', 'waiting', 'retry', 'ended']
 
 const CANCEL_GRACE_MS = 4000
+const HEARTBEAT_MS = 1000
 
 export const name = 'gungnir-probe'
 
@@ -15,6 +16,7 @@ export function apply(ctx) {
   const report = (/** @type {object} */ message) =>
     void caller.write(`${JSON.stringify(message)}\n`)
   caller.on('error', () => {})
+  setInterval(() => report({ type: 'alive' }), HEARTBEAT_MS).unref()
   Promise.race(['data', 'close'].map((event) => once(caller, event)))
     .catch(() => {})
     .then(() => shutDown(ctx))

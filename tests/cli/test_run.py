@@ -253,7 +253,7 @@ def test_killing_the_command_leaves_no_host_sidecar_or_tool_behind(host, model):
     model.script(bash("echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 600"))
     with started(host, [*GUNGNIR, "run", "fix it"]) as run:
         wait_until((host.workspace / "pid").exists)
-        (dsh,) = children(run.pid)
+        (dsh,) = children(*children(run.pid))
         left = [dsh, *sidecars(dsh), int((host.workspace / "pid").read_text())]
         run.kill()
     assert len(left) == 3
@@ -268,7 +268,7 @@ def test_the_lock_and_the_mode_survive_a_kill_of_the_host(host, model, cheats, o
     model.script(cheat if cheats else FIX, HANG, DONE, DONE)
     with started(host, [*GUNGNIR, "run", "fix it", "--contract", "contract.toml"]) as run:
         model.wait_for_requests(2)
-        os.kill(*children(run.pid), signal.SIGKILL)
+        os.kill(*children(*children(run.pid)), signal.SIGKILL)
         assert (run.communicate()[0], run.returncode) == ("", 1)
 
     session = model.requests[0].session

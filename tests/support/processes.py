@@ -19,11 +19,11 @@ def wait_until(condition):
 
 
 @contextlib.contextmanager
-def started(host, command, output=subprocess.PIPE):
+def started(host, command, output=subprocess.PIPE, **options):
     """`command` running in the host's workspace. It is killed on leaving, if it still runs."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
     with subprocess.Popen(
-        command, cwd=host.workspace, env=host.env, encoding="utf-8", **streams
+        command, cwd=host.workspace, env=host.env, encoding="utf-8", **streams, **options
     ) as process:
         try:
             yield process

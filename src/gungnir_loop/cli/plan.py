@@ -105,7 +105,7 @@ def run(
 ) -> None:
     """Take each ready stage in a fresh session. After a kill, run it again.
 
-    Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 130 or 143 (cancelled).
+    Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 129, 130 or 143 (cancelled).
     """
     from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from gungnir_loop.cli.suspending import suspend_all
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -59,7 +61,13 @@ def cancelling_on_signals(cancel: Callable[[], None]) -> Iterator[list[int]]:
         received.append(number)
         cancel()
 
-    earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {signal.SIGHUP: handle, signal.SIGTSTP: suspend_all}
+    handlers = {  # what is ignored, as under `nohup`, stays so
+        number: handler
+        for number, handler in handlers.items()
+        if signal.getsignal(number) is not signal.SIG_IGN
+    } | {signal.SIGINT: handle, signal.SIGTERM: handle}
+    earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield received
     finally:

@@ -8,17 +8,21 @@ import selectors
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from gungnir_loop.dsh import keeper
 from gungnir_loop.dsh.channel import from_wire
 from gungnir_loop.dsh.locations import BUNDLES, host_command
 from gungnir_loop.dsh.overlays import write_patch
 
 DEEPSEEK = "deepseek-official"
-_SHUTDOWN_SECONDS = 10  # four for the turns to close, and the host gives itself five
+_BOOT_SECONDS = 120
+_LONGEST_LOOK = 2  # a longer gap between two looks is ours: a Ctrl-Z, or work of our own
 _SANDBOX_CURE = (
     "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces; or, "
     "to run the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
@@ -74,7 +78,14 @@ class HostProcess:
         cwd: Path,
         env: Mapping[str, str],
         holds: Sequence[int] = (),
+        spared: Sequence[str] = (),
     ) -> None:
+        """All that the host starts ends with it, but for commands that match `spared`."""
+        self.was_frozen = False
+        """It stopped responding, and was killed for that."""
+        patterns = [pattern for pattern in spared if "\0" not in pattern]
+        kept = [sys.executable, "-I", "-S", keeper.__file__, str(os.getpid()), str(len(patterns))]
+        command = [*kept, *patterns, *host_command(), "--profile", profile]
         self._interrupted = False
         with contextlib.ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
@@ -86,7 +97,7 @@ class HostProcess:
             with theirs:
                 self._process = cleanup.enter_context(
                     subprocess.Popen(
-                        [*host_command(), "--profile", profile, *layers, *arguments],
+                        [*command, *layers, *arguments],
                         cwd=cwd,
                         env={**env, "DSH_GUNGNIR_CALLER_FD": str(theirs.fileno())},
                         stdin=subprocess.PIPE,
@@ -124,8 +135,34 @@ class HostProcess:
     def wait(self) -> int:
         return self._process.wait()
 
-    def messages(self) -> Iterator[dict[str, Any]]:
-        """The probe's reports and the app's JSON lines. Other lines come as `stderr` messages."""
+    def messages(
+        self, patience: Callable[[float], float] = lambda _: _BOOT_SECONDS
+    ) -> Iterator[dict[str, Any]]:
+        """The probe's reports and the app's JSON lines. Other lines come as `stderr` messages.
+
+        A host is killed if it has been frozen for `patience(seconds from its boot to the freeze)`.
+        """
+        booted, running, frozen = False, 0.0, 0.0
+        for gap, message in self._looks():
+            running += gap if booted else 0
+            frozen += gap
+            if message is not None and message["type"] != "stderr":  # Python writes there too
+                booted, frozen = booted or message["type"] == "facts", 0
+            if message is not None and message["type"] != "alive":
+                yield message
+            allowed = patience(running - frozen) if booted else _BOOT_SECONDS
+            if frozen > max(0 if self._interrupted else allowed, keeper.SHUTDOWN_SECONDS):
+                self.was_frozen = True
+                self._process.send_signal(keeper.KILL_THE_HOST)
+
+    def _looks(self) -> Iterator[tuple[float, dict[str, Any] | None]]:
+        """Each message, and each second without one, with the time since the last look."""
+        looked = time.monotonic()
+        for message in self._messages():
+            before, looked = looked, time.monotonic()
+            yield min(looked - before, _LONGEST_LOOK), message
+
+    def _messages(self) -> Iterator[dict[str, Any] | None]:
         with selectors.DefaultSelector() as selector:
             for source in (self._process.stdout, self._reports, self._process.stderr):
                 assert source is not None
@@ -136,6 +173,8 @@ class HostProcess:
                 ready = selector.select(0 if ended else 1)
                 if ended and not ready:
                     return
+                if not ready:
+                    yield None
                 for key, _ in ready:
                     received = _receive(key.fd)
                     if not received:
@@ -150,9 +189,9 @@ class HostProcess:
         if self._process.poll() is None:
             self.interrupt()
             try:
-                self._process.wait(_SHUTDOWN_SECONDS)
+                self._process.wait(keeper.SHUTDOWN_SECONDS)
             except subprocess.TimeoutExpired:
-                self._process.kill()
+                self._process.send_signal(keeper.KILL_THE_HOST)
 
 
 def _receive(descriptor: int) -> bytes:

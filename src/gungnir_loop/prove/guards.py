@@ -1,11 +1,9 @@
 """The guards of any turn under a contract, a subagent's too: limits, silence, stalls and scope."""
 
 import os
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import anyio
 from anyio.abc import TaskGroup
 
 from gungnir_loop.driver.adaptive import Stopped
@@ -19,6 +17,7 @@ from gungnir_loop.gate.noise import NOISE
 from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.prove import notices, stalls
+from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.providers.bad_replies import notice_for
 from gungnir_loop.prove.providers.recovery import TurnRecovery
 from gungnir_loop.prove.providers.usage import cost_of
@@ -125,14 +124,15 @@ class Guards:
         run, limits = self.run, self.run.state.terms.limits
         while True:
             silences = [await turn.silence() for turn in list(run.turns)]
-            silence = 0 if run.checking else min(time.monotonic() - run.stirred, *silences)
+            stirred = max(run.stirred, clock.continued)
+            silence = 0 if run.checking else min(clock.now() - stirred, *silences)
             time_left = limits.quiet if limits.time is None else limits.time - run.elapsed
             if time_left <= 0:
                 raise run.stop(run.out_of_time(), self.host)
             if silence >= limits.quiet:
                 quiet = f"no sign of life for the quiet limit of {format_duration(limits.quiet)}"
                 raise self.stop(StopCondition.BLOCKED, quiet, Cause.QUIET)
-            await anyio.sleep(min(time_left, limits.quiet - silence))
+            await clock.sleep(min(time_left, limits.quiet - silence))
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
         run, contract = self.run, self.run.state.terms

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +24,7 @@ from gungnir_loop.gate.workspace.journal import FolderLock, recover
 from gungnir_loop.ledger.run_state import End, RunEvent, RunState, fold
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
 from gungnir_loop.prove import notices
+from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
@@ -49,7 +49,7 @@ class Run:
         self.kinds = kinds
         self.turns: list[Host] = []
         self.ledger_failure: str | None = None
-        self.stirred = time.monotonic()
+        self.stirred = clock.now()
         self.checking = False
         self.home = home
         self.judged = JudgedSuites()
@@ -64,7 +64,7 @@ class Run:
     @property
     def elapsed(self) -> float:
         """Time with a turn open. It stands still while the session is idle or its host is down."""
-        running = round(time.monotonic() - self._clock_zero, 3) if self.turns else 0
+        running = round(clock.now() - self._clock_zero, 3) if self.turns else 0
         return max(running, self.state.usage.seconds)
 
     @property
@@ -77,12 +77,12 @@ class Run:
 
     def enter(self, host: Host) -> None:
         if not self.turns:
-            self._clock_zero = time.monotonic() - self.state.usage.seconds
+            self._clock_zero = clock.now() - self.state.usage.seconds
         self.turns.append(host)
 
     def leave(self, host: Host) -> None:
         self.turns.remove(host)
-        self.stirred = time.monotonic()
+        self.stirred = clock.now()
 
     @contextmanager
     def running_checks(self) -> Iterator[None]:
@@ -91,7 +91,7 @@ class Run:
         try:
             yield
         finally:
-            self.checking, self.stirred = False, time.monotonic()
+            self.checking, self.stirred = False, clock.now()
 
     def record(self, event_type: RunEvent, **data: Any) -> None:
         """Never raises. After one failure nothing more is stored, and the run cannot be proven."""

@@ -12,6 +12,7 @@ from gungnir_loop.gate import feedback
 from gungnir_loop.ledger.history import join_run, run_of
 from gungnir_loop.ledger.run_state import RunState, fold
 from gungnir_loop.ledger.store import Ledger, LedgerError, Stream
+from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards
 from gungnir_loop.prove.run import Run, warn
@@ -24,6 +25,7 @@ class Prove:
     def __init__(self, setup: Setup, ledger: Ledger) -> None:
         self._setup = setup
         self._ledger = ledger
+        clock.notice_stops()
         self._runs: dict[str, Run] = {}
         # Read once, before any model runs, since the file may lie in the workspace.
         self._from_file: GivenContract | None = None

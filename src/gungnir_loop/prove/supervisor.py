@@ -1,6 +1,5 @@
 """The supervisor of a root session's turn: it decides when an answer is final, and what follows."""
 
-import time
 from pathlib import Path
 
 from anyio.abc import TaskGroup
@@ -12,6 +11,7 @@ from gungnir_loop.gate import feedback
 from gungnir_loop.ledger.run_state import CANCELLED, End, Notice, RunEvent
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.claims import Claims, Objection
+from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.prove.guards import Guards, any_work
 from gungnir_loop.prove.providers.outages import is_outage
@@ -143,7 +143,7 @@ class RootSupervisor(Guards):
     async def _await_background(self) -> Background | None:
         """Wait, at no request, for the agent's own jobs and subagents. None if input is queued."""
         contract = self.run.state.terms
-        report_at = time.monotonic() + contract.limits.wait
+        report_at = clock.now() + contract.limits.wait
         awaited = None
         while not (background := await self.host.ask(BACKGROUND)).input:
             jobs = [
@@ -159,7 +159,7 @@ class RootSupervisor(Guards):
             if names != awaited:
                 self._wait_for(awaited := names)
             unreported = [job for job in jobs if job[0] not in self.run.state.reported_jobs]
-            patience = report_at - time.monotonic() if unreported else _LONGEST_WAIT
+            patience = report_at - clock.now() if unreported else _LONGEST_WAIT
             if patience > 0:
                 self.host.do(Do.AWAIT_BACKGROUND, ms=patience * 1000)
             else:

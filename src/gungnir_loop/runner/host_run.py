@@ -1,6 +1,7 @@
 """One launch of the host for one task, from the preflight to what the host says of its end."""
 
 import contextlib
+import math
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -13,7 +14,7 @@ from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import HostFacts, HostProcess
 from gungnir_loop.dsh.locations import ORDER_VARIABLE
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.model import Contract, Limits
 from gungnir_loop.hostless.local_gate import Background
 from gungnir_loop.ledger.run_state import CANCELLED, End
 from gungnir_loop.prove.given_contract import GivenContract
@@ -44,6 +45,8 @@ class HostRun:
     holds: tuple[int, ...]
     vet: Callable[[HostFacts], None]
     """May raise `UsageError` before the task is given."""
+    seconds_used: float = 0
+    """Of the time limit, by earlier hosts."""
     exit_code: int | None = attrs.field(default=None, init=False)
     _host: HostProcess | None = attrs.field(default=None, init=False)
     _locking: Background[GivenContract] | None = attrs.field(default=None, init=False)
@@ -84,7 +87,8 @@ class HostRun:
             layers = self.connection.layers(scratch)
             if self.contract is not None:
                 layers[:0] = sandbox_layers(self.contract, self.workspace, self.home, env, scratch)
-            host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds)
+            spared = self.contract.allow_running if self.contract else ()
+            host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds, spared)
             self._host = cleanup.enter_context(host)
             finish_order = self._start_locking(cleanup)
             if self._cancelled:
@@ -122,7 +126,7 @@ class HostRun:
 
     def _follow(self, host: HostProcess, give_task: Callable[[HostFacts], None]) -> str | None:
         """Until the host has ended, or with the reason why it must not be given the task."""
-        for message in host.messages():
+        for message in host.messages(self._patience):
             kind = message["type"]
             self._heard[message.get("phase", kind)] = message
             if kind == "facts":
@@ -142,6 +146,12 @@ class HostRun:
                 continue  # a subagent is always FAST
             self.listener(message)
         return None
+
+    def _patience(self, running: float) -> float:
+        """A frozen host enforces no limit, so we keep the two that are times."""
+        limits = self.contract.limits if self.contract else Limits()
+        time_left = math.inf if limits.time is None else limits.time - self.seconds_used - running
+        return min(limits.quiet, time_left)
 
     def _count_step(self, input_tokens: int, output_tokens: int) -> None:
         self._usage = Usage(
@@ -163,7 +173,9 @@ class HostRun:
             return CANCELLED
         if self.exit_code == 0 and reason.get("kind") == "completed" and "final" in self._heard:
             return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
-        if "error" in reason:
+        if self._host is not None and self._host.was_frozen:
+            why = "the host stopped responding, and was ended"
+        elif "error" in reason:
             why = "{code}: {message}".format_map(reason["error"])
         elif "error" in self._heard:
             why = self._heard["error"]["message"]

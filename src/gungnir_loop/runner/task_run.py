@@ -171,6 +171,7 @@ class TaskRun:
             listener=self.listener,
             holds=self.holds,
             vet=vet,
+            seconds_used=state.usage.seconds,
         )
 
     def _contract(self, state: RunState) -> Contract | None:

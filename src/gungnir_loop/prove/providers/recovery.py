@@ -8,6 +8,7 @@ from gungnir_loop.driver.host import REPLY, USE_OUTPUT_FIELD, Do, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.ledger.run_state import End, Notice, RunEvent
+from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.providers import bad_replies, outages, usage
 from gungnir_loop.prove.run import Run
 from gungnir_loop.results import Cause, Outcome, StopCondition
@@ -73,9 +74,9 @@ class TurnRecovery:
     async def _outlast(self, reply: Reply) -> None:
         limit = self._run.state.terms.limits.outage
         if not self._failures:
-            self._failing_since = time.monotonic()
+            self._failing_since = clock.now()
         self._failures += 1
-        left = limit - (time.monotonic() - self._failing_since)
+        left = limit - (clock.now() - self._failing_since)
         asked = outages.asked_pause(reply, time.time())
         # The host's own back-off goes first, but some adapters hide `Retry-After` from it.
         if await self._host_retries(with_policy=left > 0 and asked is None) and left > 0:
