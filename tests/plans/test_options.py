@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from support.plans import ONE_CLAIM, research, stage
 
-from gungnir_loop.testing import say
+from gungnir_loop.testing import bash, say
 
 SCAFFOLD = 'file = "shim"\nstage_only = true'
 
@@ -53,6 +53,26 @@ def test_stage_only_takes_true_or_false_and_only_in_a_stage(project):
     faults = project.do("check", exits=2).stderr
     assert "stage a: check[1].stage_only: must be true or false" in faults
     assert ": check[1].stage_only: unknown key" in faults
+
+
+@pytest.mark.lean_host
+def test_writable_paths_are_open_to_the_model_its_checks_and_the_final_gate(project, host, model):
+    host.env["DSH_PERMISSION_MODE"] = "workspace-write"
+    by_flag, by_plan = host.root / "by flag", host.root / "by-plan"
+    by_flag.mkdir()
+    by_plan.mkdir()
+    check = f"""run = "echo >> '{by_flag}/checked' && echo >> {by_plan}/checked" """
+    project.plan(f'writable = ["{by_plan}"]', stage("a", check=check))
+    assert f"may write {by_plan}" in project.do("check").stdout
+    model.script(bash(f"touch '{by_flag}/made'"), say("Done."))
+
+    project.do("run", "--writable", "../by flag")
+
+    assert (by_flag / "made").exists()
+    assert [(each / "checked").read_text() for each in (by_flag, by_plan)] == ["\n\n"] * 2
+    project.do("verify", exits=3)
+    project.do("verify", "--writable", str(by_flag))
+    project.do("verify", "--no-sandbox")
 
 
 def test_verify_and_baselines_start_no_host(project, tries, monkeypatch):

@@ -14,6 +14,7 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview
 from gungnir_loop.plans.state.next_step import risks
+from gungnir_loop.plans.state.plan_state import Try
 from gungnir_loop.text import counted, one_line, printable
 
 _SHOWN_EDITS = 40
@@ -40,7 +41,7 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     width = max(map(len, state.progress))
     for stage in state.plan.stages:
         tries, usage = state.tries_of(stage.id), state.usage(stage.id)
-        spent = f"try {len(tries)}" * bool(tries) + f", {usage_line(usage)}" * bool(usage.steps)
+        spent = (_which(tries[-1]) if tries else "") + f", {usage_line(usage)}" * bool(usage.steps)
         row = f"  {state.status(stage.id):<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
         yield row.rstrip()
     yield f"{coloured(now.phase)}: {one_line(now.reason, 1000)}"
@@ -63,3 +64,11 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     yield f"Next: {one_line(now.action, 300)}"
     if overview.next_command:
         yield f"  {printable(overview.next_command)}"
+
+
+def _which(latest: Try) -> str:
+    text = f"try {latest.number}" + ", undone" * latest.undone
+    for kept in (each for each in latest.attempts if each.kept):
+        text += f", attempt {kept.number} of {len(latest.attempts)}"
+        text += f" ({one_line(kept.model, 60)})" if kept.model else ""
+    return text

@@ -78,6 +78,11 @@ class Overview:
                 "exit_gate": stage.exit_gate,
                 "sessions": state.sessions(stage.id),
                 "usage": state.usage(stage.id).to_json(),
+                "attempts": [
+                    to_stored(attempt) | {"try": each.number, "usage": attempt.usage.to_json()}
+                    for each in state.tries_of(stage.id)
+                    for attempt in each.attempts
+                ],
             }
             for stage in state.plan.stages
         ]

@@ -9,16 +9,17 @@ import attrs
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.file import with_distinct_names
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.model import TESTS, Check, Contract
+from gungnir_loop.gate.judging import Judgement
 from gungnir_loop.gate.lock import Lock, require_fit
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
 from gungnir_loop.plans.model import ignoring
-from gungnir_loop.plans.model.plan import Stage
+from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
 from gungnir_loop.plans.pages import documents
-from gungnir_loop.plans.state import baselines, final_gate, rules, sessions
+from gungnir_loop.plans.state import baselines, final_gate, rules, sessions, suites
 from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.prove.given_contract import GivenContract
@@ -64,12 +65,18 @@ class PlanRun:
         if not opened.state.tries and not opened.state.archived:
             self._lock()
         opened.require_begun()
+        has_worked = False
         while not self.cancelled and rules.replan_reason(opened.state) is None:
             stage = rules.next_stage(opened.state)
+            if stage and opened.state.progress[stage.id].broken and has_worked:
+                has_worked = False
+                self.verify()  # the work of another stage may have mended this one too
+                continue
             if stage is None and opened.state.final_gate_applies and not opened.state.proven:
                 self.verify()
             if stage is None or rules.spent_limit(opened.state, stage) or not self._try(stage):
                 break
+            has_worked = True
         opened.write_files()
 
     def verify(self, stage_id: str | None = None) -> Verification | None:
@@ -77,6 +84,9 @@ class PlanRun:
         opened, state = self.opened, self.opened.state
         if stage_id is not None and stage_id not in state.progress:
             raise UsageError(f"there is no stage {stage_id!r}; use {', '.join(state.progress)}")
+        if not self._measure(suites.unmeasured(state), state.options):
+            return None
+        state = opened.state
         stages = final_gate.stages_to_check(state, stage_id)
         found = self._judge(stages)
         if found is None:
@@ -100,7 +110,14 @@ class PlanRun:
             outputs = sessions.check_outputs(opened.ledger, state.sessions(alone.id))
         else:
             lock = opened.locks(self._logs).for_checks(contract)
-        judgement = self._await(self._gate(contract, lock, outputs).judge)
+        gate = self._gate(contract, lock, outputs)
+
+        async def judge() -> Judgement:
+            """A stage that has not begun has no baseline, and its tests cannot do without one."""
+            lacking = any(each.kind == TESTS and not each.baseline for each in contract.checks)
+            return await ((await with_baselines(gate))[0] if lacking else gate).judge()
+
+        judgement = self._await(judge)
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
         return judgement.verdicts if judgement else None
@@ -120,10 +137,10 @@ class PlanRun:
             protected=to_stored(opened.locks().for_plan(plan, afresh=True)),
         )
 
-    def _measure(self, stage: Stage) -> bool:
-        """Take the baselines that must be older than this stage's work. False if that failed."""
+    def _measure(self, wanted: Sequence[Check], options: Sequence[str]) -> bool:
+        """Take baselines that no try will take. False if that failed."""
         opened, state = self.opened, self.opened.state
-        checks = with_distinct_names(baselines.unmeasured(state, stage, opened.kinds))
+        checks = with_distinct_names([*{check_key(check): check for check in wanted}.values()])
         if not checks:
             return True
         self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
@@ -135,7 +152,8 @@ class PlanRun:
         )
         gate = self._gate(contract, opened.locks(self._logs).for_baselines(contract))
         measured = self._await(lambda: with_baselines(gate))
-        taken, trouble = {}, None
+        taken: Sequence[Check] = ()
+        trouble = None
         if measured is not None:
             gate, warnings = measured
             for text in warnings:
@@ -145,8 +163,14 @@ class PlanRun:
                     f"the plan's checks write where they may not; list in .gitignore: {written}"
                 )
             else:
-                taken = baselines.taken(gate.contract.checks)
-        opened.record(PlanEvent.MEASURED, baselines=taken, options=self._options(), trouble=trouble)
+                taken = gate.contract.checks
+        opened.record(
+            PlanEvent.MEASURED,
+            baselines=baselines.taken(taken),
+            suites=suites.measured(taken, gate.lock.snapshot),
+            options=options,
+            trouble=trouble,
+        )
         return measured is not None and trouble is None
 
     def _require_a_chosen_provider(self) -> None:
@@ -163,9 +187,11 @@ class PlanRun:
     def _try(self, stage: Stage) -> bool:
         """False if no other try is to follow unasked."""
         self._require_a_chosen_provider()
-        if not self._measure(stage):
-            return False
         opened, state = self.opened, self.opened.state
+        wanted = baselines.unmeasured(state, stage, opened.kinds) + suites.unmeasured(state)
+        if not self._measure(wanted, self._options()):
+            return False
+        state = opened.state
         lock, ignores, changed = opened.locks(self._logs).for_try(stage)
         opened.record(
             PlanEvent.BEGUN, stage=stage.id, seals=to_stored(changed), options=self._options()

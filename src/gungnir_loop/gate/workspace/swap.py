@@ -11,6 +11,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.ignore import is_ignored
 from gungnir_loop.gate.workspace.journal import FolderLock, Journal, entry_at
 from gungnir_loop.gate.workspace.snapshots import Snapshots
 from gungnir_loop.gate.workspace.tree import alike
@@ -109,7 +110,9 @@ class SnapshotFiles:
 
     def _changes(self, snapshot: str) -> dict[str, str]:
         with self._snapshots.store.writing() as objects:
-            return objects.tree(snapshot).differences(self._workspace.save_into(objects))
+            found = objects.tree(snapshot).differences(self._workspace.save_into(objects))
+        rules = self._workspace.ignore_rules  # a plan's snapshot may be older than they are
+        return {p: how for p, how in found.items() if how != "removed" or not is_ignored(rules, p)}
 
     def _swap_in(
         self, snapshot: str, paths: Collection[str], journal: Journal, generated: list[str]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import attrs
 
-from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.gate.contract.model import TESTS, Check, Contract
 from gungnir_loop.gate.kinds.command import LEAST_TESTS
 from gungnir_loop.gate.workspace.digests import digest_of
 from gungnir_loop.stored import from_stored, stored, to_stored
@@ -36,8 +36,9 @@ _EXIT_GATES = {
 
 
 def check_key(check: Check) -> str:
-    """What makes two checks the same. Another name or timeout makes no new check."""
-    incidental = ("timeout", LEAST_TESTS)
+    """What makes two checks the same. Another name, timeout or excuse makes no new check."""
+    incidental = ["timeout", LEAST_TESTS]
+    incidental += ["may_fail", "may_change", "expect"] * (check.kind == TESTS)
     settings = {key: value for key, value in check.settings.items() if key not in incidental}
     return digest_of(json.dumps([check.kind, settings], sort_keys=True))
 
@@ -86,8 +87,10 @@ class Stage:
 
     def asks_no_more_than(self, other: "Stage") -> bool:
         """Work that finished the other has finished this one."""
-        same_task = (self.kind, self.question) == (other.kind, other.question)
-        return same_task and self.check_keys <= other.check_keys
+        return self.has_the_task_of(other) and self.check_keys <= other.check_keys
+
+    def has_the_task_of(self, other: "Stage") -> bool:
+        return (self.kind, self.question) == (other.kind, other.question)
 
 
 @stored("goal owner retries protect lifecycle stages checks")

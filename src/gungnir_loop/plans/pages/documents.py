@@ -52,6 +52,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
                 "Next step": following,
             }
         ),
+        *_attempts(entry),
         *_rollback(state, entry),
         "## Commands",
         _checks(stage.contract),
@@ -145,6 +146,17 @@ def retrospective(state: PlanState, retention: Sequence[str]) -> str:
         "## Retention",
         bullets(retention),
     )
+
+
+def _attempts(entry: Try) -> Iterator[str]:
+    if entry.attempts:
+        yield "## Attempts"
+        yield bullets(
+            f"Attempt {each.number}, {each.model or 'the default model'}, "
+            f"{counted(each.usage.tokens, 'token')}{', kept' * each.kept}: "
+            f"{each.reason or 'unfinished'}"
+            for each in entry.attempts
+        )
 
 
 def _rollback(state: PlanState, entry: Try) -> Iterator[str]:

@@ -1,17 +1,23 @@
-"""Which baseline, such as a count of tests, each check of a plan is held to. Pure."""
+"""Which baseline, such as a count of tests, each check of a plan is held to. Pure.
+
+Those of `tests` checks go with a snapshot, and have their rules in `suites.py`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
 from gungnir_loop.checks import CheckKind, Settings
-from gungnir_loop.gate.contract.model import Check
+from gungnir_loop.gate.contract.model import TESTS, Check
 from gungnir_loop.gate.kinds.command import LEAST_TESTS, takes_baseline
 from gungnir_loop.plans.model.plan import Plan, Stage, check_key
+from gungnir_loop.plans.state import suites
 from gungnir_loop.plans.state.plan_state import PlanState
 
 
 def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
+    if check.kind == TESTS:
+        return suites.with_suite(state, stage, check)
     key = check_key(check)
     held = _held(state, stage, key)
     if held and LEAST_TESTS in held and key not in state.baselines.get(stage.id, {}):
@@ -21,7 +27,11 @@ def with_baseline(state: PlanState, stage: Stage, check: Check) -> Check:
 
 
 def taken(checks: Iterable[Check]) -> dict[str, Settings]:
-    return {check_key(check): check.baseline for check in checks if check.baseline is not None}
+    return {
+        check_key(check): check.baseline
+        for check in checks
+        if check.baseline is not None and check.kind != TESTS
+    }
 
 
 def unmeasured(state: PlanState, stage: Stage, kinds: Sequence[CheckKind]) -> list[Check]:
@@ -30,8 +40,7 @@ def unmeasured(state: PlanState, stage: Stage, kinds: Sequence[CheckKind]) -> li
     known = {*state.carried, *state.baselines.get(plan.stages[-1].id, {}), *stage.check_keys}
     wanted = [check for check in plan.checks if check_key(check) not in known]
     wanted += [check for _, check in _of_finished_stages(state)]
-    distinct = {check_key(check): check for check in wanted if takes_baseline(check, kinds)}
-    return list(distinct.values())
+    return [check for check in wanted if takes_baseline(check, kinds) and check.kind != TESTS]
 
 
 def after_measuring(state: PlanState, measured: Mapping[str, Settings]) -> PlanState:

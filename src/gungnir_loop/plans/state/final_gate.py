@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.gate.contract.model import TESTS, Check, Contract
 from gungnir_loop.gate.reasons import having
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state.baselines import with_baseline
@@ -33,11 +33,7 @@ def unfinished(state: PlanState, stages: Sequence[Stage]) -> Stage | None:
 
 
 def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
-    checks = tuple(
-        attrs.evolve(with_baseline(state, stage, check), name=_full_name(stage, check))
-        for stage in stages
-        for check in state.checks_to_rerun(stage)
-    )
+    checks = tuple(check for name, check in _to_run(state, stages).items() if check.name == name)
     alone = unfinished(state, stages)
     return Contract(
         goal=state.plan.goal,
@@ -53,6 +49,7 @@ def judge(
 ) -> tuple[Verification, dict[str, tuple[Verdict, ...]]]:
     """The record, and each stage's verdicts."""
     given = {verdict.name: verdict for verdict in found}
+    given |= {n: given[c.name] for n, c in _to_run(state, stages).items() if c.name in given}
     doubts = [verdict for verdict in given.values() if verdict.kind == "workspace"]
     guarded = attrs.evolve(contract(state, stages), checks=()).verdict_names
     breaches = having(Status.FAIL, [given[name] for name in guarded if name in given])
@@ -84,7 +81,7 @@ def judge(
     ]
     required += guarded
     open_items = [
-        f"{name} ({one_line(given[name].summary, 200) if name in given else 'no evidence'})"
+        f"{name} ({_in_brief(given.get(name))})"
         for name in dict.fromkeys(required + [doubt.name for doubt in doubts])
         if name not in given or given[name].status is not Status.PASS
     ]
@@ -103,6 +100,25 @@ def judge(
         altered=altered,
     )
     return gate, verdicts
+
+
+def _to_run(state: PlanState, stages: Sequence[Stage]) -> dict[str, Check]:
+    """By full name. Stages whose `tests` checks would do the very same share the first one's."""
+    checks: dict[str, Check] = {}
+    for stage in stages:
+        for own in state.checks_to_rerun(stage):
+            check = attrs.evolve(with_baseline(state, stage, own), name=_full_name(stage, own))
+            alike = (
+                other
+                for other in checks.values()
+                if check.kind == TESTS and attrs.evolve(other, name=check.name) == check
+            )
+            checks[check.name] = next(alike, check)
+    return checks
+
+
+def _in_brief(verdict: Verdict | None) -> str:
+    return one_line(verdict.question or verdict.summary, 300) if verdict else "no evidence"
 
 
 def _full_name(stage: Stage, check: Check) -> str:

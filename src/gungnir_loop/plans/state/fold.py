@@ -12,8 +12,9 @@ from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.plans.model.plan import Plan, Stage
-from gungnir_loop.plans.state import baselines, review_rules, rules
+from gungnir_loop.plans.state import baselines, review_rules, rules, suites
 from gungnir_loop.plans.state.plan_state import (
+    AttemptSummary,
     Breach,
     Deviation,
     Edit,
@@ -104,6 +105,7 @@ def _locked(state: PlanState, data: Any) -> PlanState:
 
 def _measured(state: PlanState, data: Any) -> PlanState:
     state = evolve(state, options=tuple(data["options"]), trouble=data["trouble"])
+    state = suites.after_measuring(state, data.get("suites", {}))
     return baselines.after_measuring(state, data["baselines"])
 
 
@@ -170,15 +172,20 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         verdicts=verdicts,
         usage=from_stored(data["usage"], Usage),
         heartbeat=data["heartbeat"],
+        attempts=from_stored(data.get("attempts", ()), tuple[AttemptSummary, ...]),
         work=from_stored(data["work"], Work) if data.get("work") else None,
     )
     own = {**data["baselines"], **state.baselines.get(stage, {})}
     state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})
     state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
+    if "suites" in data:
+        state = suites.after_try(state, state.plan.stage(stage), data["suites"])
     match result:
         case TryResult.PASSED:
             contract = state.contract_of(state.plan.stage(stage))
             require(passes(contract, verdicts), "a check has no pass")
+            left_open = any(verdict.status is Status.OPEN for verdict in verdicts)
+            state = _with_progress(state, stage, left_open=left_open)
             return _passed(state, state.plan.stage(stage))
         case TryResult.FAILED:
             return _with_progress(state, stage, setback=True)
@@ -220,9 +227,9 @@ def _deviation(state: PlanState, data: Any) -> PlanState:
         for each in state.findings
     )
     if data["accept_changes"]:
-        state = evolve(state, locks={}, baselines={}, carried={})
+        state = evolve(state, locks={}, baselines={}, carried={}, suites_passed={})
     return evolve(
-        baselines.after_replan(state, plan),
+        suites.after_replan(baselines.after_replan(state, plan), plan),
         locked=plan,
         text=data["text"],
         progress=progress,
@@ -304,6 +311,8 @@ def _undone(state: PlanState, data: Any) -> PlanState:
         progress=progress,
         locks={name: lock for name, lock in state.locks.items() if name not in afresh},
         baselines={name: own for name, own in state.baselines.items() if name not in afresh},
+        suites_begun={n: own for n, own in state.suites_begun.items() if kept and n not in afresh},
+        suites_passed={},
         findings=tuple(
             evolve(each, open=False) if each.review.stage in afresh else each
             for each in state.findings

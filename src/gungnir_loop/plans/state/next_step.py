@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from gungnir_loop.checks import Status
+from gungnir_loop.gate.contract.model import TESTS
 from gungnir_loop.gate.reasons import listed
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state import rules
@@ -90,7 +91,15 @@ def next_step(state: PlanState) -> NextStep:
         action = f"Restore them, or declare the change yours with {_accepting(state)}; then verify."
         return NextStep("needs-fix", blocked, reason, action, verify)
     reason = "the final gate lacks evidence: " + "; ".join(state.final_gate.open_items)
-    return NextStep("needs-fix", blocked, reason, "Let those checks run, then verify.", verify)
+    action = "Let those checks run, then verify."
+    if _has_altered_tests(state):
+        action = f"Restore those tests, or accept them with {_accepting(state)}; then verify."
+    return NextStep("needs-fix", blocked, reason, action, verify)
+
+
+def _has_altered_tests(state: PlanState) -> bool:
+    evidence = (verdict for progress in state.progress.values() for verdict in progress.evidence)
+    return any(verdict.kind == TESTS and verdict.status is Status.OPEN for verdict in evidence)
 
 
 def _accepting(state: PlanState) -> str:
@@ -170,7 +179,8 @@ def risks(state: PlanState) -> Iterator[str]:
         if not progress.reviewed:
             for verdict in progress.evidence:
                 if verdict.status is Status.OPEN:
-                    yield f"stage {stage.id} leaves to a person: {verdict.name}"
+                    subject = verdict.question or verdict.name
+                    yield f"stage {stage.id} leaves to a person: {subject}"
         if progress.passed:
             continue
         tries = (each for each in state.tries_of(stage.id) if not each.undone)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from itertools import dropwhile
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -12,7 +12,7 @@ from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state.former_names import formerly
-from gungnir_loop.results import Usage, Verdict
+from gungnir_loop.results import Outcome, Usage, Verdict
 from gungnir_loop.stored import stored
 
 
@@ -74,6 +74,22 @@ class Breach(NamedTuple):
     left: str | None
 
 
+@stored("baseline since may_fail may_change")
+@attrs.frozen(kw_only=True)
+class Suite:
+    """The results of a `tests` check's command on one snapshot."""
+
+    baseline: Settings
+    since: str
+    may_fail: tuple[str, ...] = ()
+    may_change: tuple[str, ...] = ()
+    """What stages have been excused since, beside what the check itself excuses."""
+
+
+Suites: TypeAlias = Mapping[str, Mapping[str, Suite]]
+"""By stage, then by check."""
+
+
 @stored("since snapshot head user_edits doubtful")
 @attrs.frozen(kw_only=True)
 class Work:
@@ -87,6 +103,19 @@ class Work:
     """Paths that somebody else changed while it ran."""
     doubtful: tuple[str, ...] = ()
     """Paths written after the last record of a try that was killed. They may be the user's."""
+
+
+@stored("number model outcome reason usage kept")
+@attrs.frozen(kw_only=True)
+class AttemptSummary:
+    """The rest is in the stream of the try's run."""
+
+    number: int
+    model: str | None
+    outcome: Outcome | None
+    reason: str
+    usage: Usage
+    kept: bool
 
 
 @formerly(seals="locks")
@@ -109,6 +138,8 @@ class Try:
     """The time of its session's last event."""
     work: Work | None = None
     """None if it has no snapshots."""
+    attempts: tuple[AttemptSummary, ...] = ()
+    """Empty unless it had several."""
     undone: bool = False
 
 
@@ -129,6 +160,8 @@ class Progress:
     """Those made under its id for another task, which its limits do not count."""
     evidence: tuple[Verdict, ...] = ()
     """The latest verdict of each check."""
+    left_open: bool = False
+    """It passed with a verdict that only a person can settle."""
     followed: bool = False
     """Another stage has worked since it passed, so its `stage_only` checks no longer hold."""
 
@@ -228,6 +261,10 @@ class PlanState:
     """By stage, then by check."""
     carried: Mapping[str, Settings] = attrs.field(factory=dict)
     """Baselines that wait for a stage to pass against them: the plan's own, and a replan's."""
+    suites_begun: Suites = attrs.field(factory=dict, repr=False)
+    """As they were at the start of the work that must show a witness."""
+    suites_passed: Suites = attrs.field(factory=dict, repr=False)
+    """As each stage left them when it passed."""
     breaches: Mapping[str, Breach] = attrs.field(factory=dict, repr=False)
     """Protected files that unfinished work had altered when a replan came, by path."""
     reviews: tuple[Review, ...] = ()
@@ -301,8 +338,8 @@ class PlanState:
             return StageStatus.NEEDS_FIX
         if not progress.passed:
             return StageStatus.UNFINISHED if self.last_try(stage_id) else StageStatus.PENDING
-        unreviewed = self.plan.stage(stage_id).needs_review and not progress.reviewed
-        if unreviewed or self.blocking_findings(stage_id):
+        needs_review = self.plan.stage(stage_id).needs_review or progress.left_open
+        if (needs_review and not progress.reviewed) or self.blocking_findings(stage_id):
             return StageStatus.AWAITING_REVIEW
         return StageStatus.DONE
 

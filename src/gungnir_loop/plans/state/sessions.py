@@ -6,10 +6,10 @@ from typing import Any
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger import run_state as runs
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans.state import baselines
+from gungnir_loop.plans.state import baselines, suites
 from gungnir_loop.plans.state.fold import PlanEvent, passes
-from gungnir_loop.plans.state.plan_state import PlanState, TryResult, Work
-from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
+from gungnir_loop.plans.state.plan_state import AttemptSummary, PlanState, TryResult, Work
+from gungnir_loop.results import Attempt, Cause, Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted
 
@@ -42,8 +42,10 @@ def closing_events(
         "verdicts": to_stored(run.verdicts),
         "usage": to_stored(run.usage),
         "heartbeat": heartbeat,
+        "attempts": to_stored([*map(_summed_up, run.attempts)] if run.shelved else []),
         "work": to_stored(work_of(run, heartbeat)),
         "baselines": baselines.taken(checks),
+        "suites": suites.of_run(run, result is TryResult.PASSED),
     }
     return [*events, (PlanEvent.SETTLED, settled)]
 
@@ -68,6 +70,17 @@ def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
         if (first.data["task"], first.data["workspace"]) == (label(state), state.workspace):
             return session
     return None
+
+
+def _summed_up(attempt: Attempt) -> AttemptSummary:
+    return AttemptSummary(
+        number=attempt.number,
+        model=attempt.model,
+        outcome=attempt.outcome,
+        reason=attempt.reason,
+        usage=attempt.usage,
+        kept=attempt.kept,
+    )
 
 
 def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:

@@ -19,6 +19,7 @@ from gungnir_loop.text import counted, one_line
 
 ALTERED = "altered"
 """The note on the tests that leave a verdict open."""
+GONE = "gone"
 _NAMED_TESTS = 3
 _OFFERED_PATTERNS = 5
 _NO_RUNNER = re.compile(r"No module named '?(pytest|tox|nox|coverage)\b|Failed to spawn: `.*`")
@@ -232,7 +233,7 @@ class Wording:
         evidence, findings = self.evidence, self.findings
         before, after = evidence.before.outcomes, evidence.after.outcomes
         notes = {
-            **dict.fromkeys(findings.gone, "gone"),
+            **dict.fromkeys(findings.gone, GONE),
             **dict.fromkeys(findings.witnesses, "witness"),
             **dict.fromkeys(findings.excused, "excused"),
             **dict.fromkeys(evidence.flaky, "flaky"),
