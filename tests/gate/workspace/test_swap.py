@@ -41,7 +41,7 @@ def worked_on(folder, old, new):
     return snapshot
 
 
-@pytest.mark.parametrize("seed", range(200 if EVERYTHING else 8))
+@pytest.mark.parametrize("seed", range(200 if EVERYTHING else 12))
 def test_within_a_swap_the_files_are_the_old_ones_and_afterwards_all_is_as_it_was(folder, seed):
     scramble(folder.root, rng := random.Random(seed), 20)
     snapshot, first = folder.snapshots.take(), picture(folder.root, folders=False)

@@ -137,12 +137,23 @@ def seen_from(subfolder: str, text: str) -> str:
     """The lines that mean in `subfolder`, such as "a/b/", what `text` means in the folder above."""
     lines = []
     for rule in _rules_of(text):
-        rests = {tuple(rule.glob.split("/"))}
+        rests = {_segments_of(rule.glob)}
         for name in subfolder.split("/")[:-1] if rule.anchored else ():
             rests = {rest for parts in rests for rest in _after(name, parts) if rest}
         start, end = "!" * (not rule.ignores), "/" * rule.folders_only
         lines += [start + "/" * rule.anchored + "/".join(rest) + end for rest in sorted(rests)]
     return "\n".join(lines)
+
+
+def _segments_of(glob: str) -> tuple[str, ...]:
+    """A "/" in brackets divides nothing."""
+    segments = [""]
+    for token in _TOKEN.finditer(glob):
+        if token["literal"] == "/":
+            segments.append("")
+        else:
+            segments[-1] += token[0]
+    return tuple(segments)
 
 
 def _after(name: str, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

@@ -145,8 +145,10 @@ class Snapshots:
         require_saved(edits)
         prefixes = source.folders.keys() ^ target.folders.keys()
         above = {prefix for path in edits for prefix in folders_above(path)}
+        if not empty_ones:  # except those that give way to a file
+            prefixes = {p for p in prefixes if any(f[:-1] in edits for f in (p, *folders_above(p)))}
         complete = dict(edits)
-        for prefix in above | prefixes if empty_ones else above:
+        for prefix in above | prefixes:
             now, wanted = entry_at(self.root, prefix), target.folders.get(prefix)
             if wanted and not now:
                 complete[prefix] = (None, Entry(wanted.mode))
