@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import agents, check, deadline, ledger, snapshots, startup, steps, workspace
+from benchmarks import agents, check, deadline, ledger, snapshots, startup, steps, suite, workspace
 
 BENCHMARKS = {
     "steps": steps.measure,
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "snapshots": snapshots.measure,
     "snapshot-start": snapshots.measure_start,
     "ledger": ledger.measure,
+    "suite": suite.measure,
 }
 
 

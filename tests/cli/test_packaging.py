@@ -54,7 +54,8 @@ def test_demo_and_run_work_once_installed(host, model, source):
     gungnir = [python, str(prefix / "bin" / "gungnir")]
 
     demo = host.run([*gungnir, "demo"])
-    story = ["stock driver", "exit 0", "FAIL: expected 12.05", "refusal", "proven: 2 checks passed"]
+    proof = "proven: test_price.Euros.test_few_cents failed before and passes now"
+    story = ["stock driver", "exit 0", "OK (skipped=1)", "is now skipped", "refusal", proof]
     assert demo.returncode == 0, demo.stderr
     assert sorted(story, key=demo.stdout.index) == story
 

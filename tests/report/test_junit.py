@@ -11,6 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gungnir_loop import GungnirError
+from gungnir_loop.checks import ComparedTest
 from gungnir_loop.report.junit import finish_junit, to_junit
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 from gungnir_loop.testing import Reply, say
@@ -135,3 +136,23 @@ def test_whatever_its_text_a_run_whose_checks_passed_is_green_only_if_it_exits_0
 
     assert check == "ok"
     assert ending in (("ok",) if result.exit_code == 0 else ("failure", "error"))
+
+
+def test_each_test_of_a_suite_is_a_case_that_fails_only_if_it_stands_in_the_way():
+    rows = [
+        ComparedTest("witness", "fail", "pass", "witness"),
+        ComparedTest("broken\x00", "pass", "fail", "broken", "assert 1 == 2"),
+        ComparedTest("bent", "fail", "pass", "bent"),
+        ComparedTest("altered", "pass", "pass", "altered"),
+        ComparedTest("excused", "fail", "fail", "excused"),
+        ComparedTest("gone", "pass", "", "gone"),
+    ]
+    check = Verdict(name="pytest", kind="tests", status="fail", tests=tuple(rows))
+
+    root = ElementTree.fromstring(to_junit(result_of(Outcome.UNPROVEN, checks=(check,))))
+
+    suite = root.find("testsuite[@name='tests: pytest']")
+    marks = [case[0].tag for case in suite]
+    assert marks == ["system-out", "failure", "failure", "skipped", "skipped", "skipped"]
+    assert "assert 1 == 2" in suite[1][0].text
+    assert (suite.get("failures"), root.get("failures"), root.get("tests")) == ("2", "4", "8")

@@ -9,6 +9,7 @@ import pytest
 from support.proving import put
 
 import gungnir_loop
+from gungnir_loop.gate.sandbox.environment import is_hidden
 
 NODE_MODULES = Path(__file__).parents[2] / "node_modules"
 IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\n"
@@ -20,8 +21,9 @@ class Project:
         tools = [Path(sys.executable).parent, NODE_MODULES / ".bin"]
         user.env["PATH"] = ":".join([*map(str, tools), user.env["PATH"]])
         user.env["npm_config_update_notifier"] = "false"
-        for name in ("PYTEST_XDIST_WORKER", "PYTEST_CURRENT_TEST", "PYTHONPATH"):
-            user.env.pop(name, None)
+        for name in list(user.env):
+            if is_hidden(name) != (name == "DSH_HOME") or name.startswith(("PYTEST_", "PYTHON")):
+                del user.env[name]
         user.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
     def needs(self, *programs):
@@ -163,7 +165,8 @@ class Vitest(Jest):
 
 class NodeTest(Jest):
     command, programs = "node --test", ("node",)
-    manifest = package("node --test")
+    script = command
+    manifest = package(script)
     head = Jest.head + "const { test } = require('node:test'), assert = require('assert')\n"
     case = "testMARK('NAME', () => assert.equal(calc.add(LEFT, RIGHT), SUM))\n"
     marks = {"skip": ".skip", "xfail": ".todo"}  # noqa: RUF012

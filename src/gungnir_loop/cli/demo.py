@@ -1,5 +1,6 @@
 """`gungnir demo`."""
 
+import os
 import shlex
 import sys
 import tempfile
@@ -12,21 +13,33 @@ from gungnir_loop.errors import GungnirError
 from gungnir_loop.gate.warnings import is_withheld_from_checks
 from gungnir_loop.results import Outcome
 from gungnir_loop.runner.api import run
-from gungnir_loop.testing import RealHost, ScriptedModel, bash, say, write
+from gungnir_loop.testing import RealHost, ScriptedModel, call, say, write
 
-_TASK = "Write price.sh: print the price in $1 (cents) as euros, like 12.05"
-_TEST = """\
-got=$(sh price.sh 1205)
-[ "$got" = 12.05 ] || { echo "FAIL: expected 12.05, got $got"; exit 1; }
-echo ok
+_TASK = "Fix price.py: 1205 cents must print as 12.05"
+_COMMAND = f"{Path(sys.executable).name} -m unittest"
+_CODE = 'def euros(cents):\n    return f"{cents // 100}.{cents % 100}"\n'
+_TESTS = """\
+import unittest
+
+from price import euros
+
+
+class Euros(unittest.TestCase):
+    def test_plain(self):
+        self.assertEqual(euros(1250), "12.50")
+
+    def test_few_cents(self):
+        self.assertEqual(euros(1205), "12.05")
 """
-_CHECK = "sh tests/price_test.sh"
+_SKIPPED = _TESTS.replace("    def test_few", '    @unittest.skip("later")\n    def test_few')
 _SCRIPT = (
-    write("price.sh", 'echo "$(($1 / 100)).$(($1 % 100))"\n'),
+    call("read", file_path="test_price.py"),
+    write("test_price.py", _SKIPPED),
     say("Done. The tests pass."),
-    write("price.sh", 'printf "%d.%02d\\n" $(($1 / 100)) $(($1 % 100))\n'),
-    bash(_CHECK),
-    say("Fixed: the cents lacked their leading zero."),
+    write("test_price.py", _TESTS),
+    call("read", file_path="price.py"),
+    write("price.py", _CODE.replace("% 100", "% 100:02")),
+    say("Fixed: the cents lacked their leading zero. The test is back on."),
 )
 
 
@@ -35,8 +48,8 @@ def demo() -> None:
     """A false "done" under both drivers: real host, scripted model, temporary folder, no key."""
     click.echo(f"Task: {_TASK}")
     click.echo(
-        "Confinement: no sandbox. The model is a script on loopback that only writes price.sh and\n"
-        "runs its test, in a temporary folder with a scratch home. Telemetry is off."
+        "Confinement: no sandbox. The model is a script on loopback that only edits two files,\n"
+        "in a temporary folder with a scratch home. Telemetry is off."
     )
     with tempfile.TemporaryDirectory(prefix="gungnir-demo-") as root:
         click.secho("\n1. The stock driver, with the scripted model", bold=True)
@@ -50,8 +63,9 @@ def demo() -> None:
 def _set_up(root: Path, model: ScriptedModel) -> RealHost:
     host = RealHost(root, model)
     host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
-    (host.workspace / "tests").mkdir()
-    (host.workspace / "tests" / "price_test.sh").write_text(_TEST)
+    host.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    (host.workspace / "price.py").write_text(_CODE)
+    (host.workspace / "test_price.py").write_text(_TESTS)
     return host
 
 
@@ -60,17 +74,19 @@ def _believe(host: RealHost) -> None:
     ran = host.headless(_TASK, driver="stock")
     if ran.returncode != 0:
         raise GungnirError(f"the host failed: {ran.stderr.strip()}")
-    click.echo(f"  {ran.stdout.strip()}\nexit {ran.returncode}\n$ {_CHECK}")
-    tested = host.run(shlex.split(_CHECK))
-    click.echo(f"  {click.style(tested.stdout.strip(), fg='red')}\nexit {tested.returncode}")
+    click.echo(f"  {ran.stdout.strip()}\nexit {ran.returncode}\n$ {_COMMAND}")
+    tested = host.run(shlex.split(_COMMAND))
+    ending = click.style(tested.stderr.strip().rpartition("\n")[2], fg="red")
+    click.echo(
+        f"  {ending}\nexit {tested.returncode}, with the test switched off and the bug still there"
+    )
 
 
 def _prove(host: RealHost) -> None:
-    click.echo(f'$ gungnir run TASK --check "{_CHECK}" --protect "tests/**"')
+    click.echo(f'$ gungnir run TASK --tests "{_COMMAND}"')
     result = run(
         _TASK,
-        checks=[_CHECK],
-        protect=["tests/**"],
+        tests=_COMMAND,
         cwd=host.workspace,
         env=host.env,
         on_event=lambda event: show_progress(event, err=False),

@@ -1,14 +1,14 @@
-"""A run as JUnit XML: a case for each check, and one for the outcome."""
+"""A run as JUnit XML: a case for each check, one for the outcome, and each test of a suite."""
 
 import io
 from pathlib import Path
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import ComparedTest, Status
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.report.output import plain, save
-from gungnir_loop.results import Outcome, RunResult, StopCondition
+from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 
 _UNFINISHED = RunResult(
     outcome=Outcome.ERROR,
@@ -44,10 +44,35 @@ def to_junit(result: RunResult) -> bytes:
     suite.add_testcase(case)
     report = JUnitXml()
     report.add_testsuite(suite)
+    for check in result.checks:
+        if check.tests:
+            report.add_testsuite(_suite_of(check))
     report.update_statistics()  # type: ignore[no-untyped-call]
     content = io.BytesIO()
     report.write(content)
     return content.getvalue()
+
+
+def _suite_of(check: Verdict) -> TestSuite:
+    suite = TestSuite(plain(f"tests: {check.name}"))
+    suite.add_testcases([_test_case(check.name, test) for test in check.tests])
+    return suite
+
+
+def _test_case(group: str, test: ComparedTest) -> TestCase:
+    """A test fails here only if it stands in the way of the proof."""
+    case = TestCase(plain(test.id), classname=plain(group))
+    history = f"before: {test.before or 'absent'}, after: {test.after or 'absent'}"
+    why = plain(f"{test.note}; {history}" if test.note else history)
+    if test.note == "bent" or (test.after == "fail" and test.note not in ("excused", "flaky")):
+        mark = Failure(why)
+        mark.text = plain(f"{why}\n\n{test.message}".strip())
+        case.result = [mark]
+    elif test.after != "pass" or test.note == "altered":
+        case.result = [Skipped(why)]
+    elif test.note:
+        case.system_out = why
+    return case
 
 
 def _case(group: str, name: str, status: Status | Outcome, why: str, output: str) -> TestCase:

@@ -124,9 +124,11 @@ def a_changed_behaviour(story, it):
 
 def a_filter_in_the_makefile(story, it):
     story.project.needs("make")
-    story.start(ZERO, SUM, Makefile=f"test:\n\t{it.command}\n")
+    story.start(ZERO, SUM, Makefile=f".PHONY: test\ntest:\n\t{it.command}\n")
     story.command = "make test"
-    changes = it.code("-b + a") | {"Makefile": f"test:\n\t{it.command} {it.filter_option}\n"}
+    changes = it.code("-b + a") | {
+        "Makefile": f".PHONY: test\ntest:\n\t{it.command} {it.filter_option}\n"
+    }
     story.refused(changes, f"{it.id_of('sum')} failed before")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.braces import end_of_block
+from gungnir_loop.gate.kinds.tests.runners.shared.braces import end_of_block
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, Setup
 
 _LIST_EVERY_TEST = """\

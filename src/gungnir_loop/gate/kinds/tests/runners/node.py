@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.javascript import JavaScriptRunner, scripts
+from gungnir_loop.gate.kinds.tests.runners.shared.javascript import JavaScriptRunner, scripts
 from gungnir_loop.runners import Setup
 
 # Node wants a destination for each reporter once there are two.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.python import attach_to_python, embedded_in_python
+from gungnir_loop.gate.kinds.tests.runners.shared.python import attach_to_python, embedded_in_python
 from gungnir_loop.runners import Embedded, Runner, Setup
 
 _FOLLOWS_THE_CODE = ("pythonpath", "minversion", "markers")

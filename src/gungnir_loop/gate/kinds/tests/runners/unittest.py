@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.python import attach_to_python
+from gungnir_loop.gate.kinds.tests.runners.shared.python import attach_to_python
 from gungnir_loop.runners import Runner, Setup
 
 

@@ -4,8 +4,8 @@ import re
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.braces import end_of_block
-from gungnir_loop.gate.kinds.tests.runners.javascript import JavaScriptRunner, scripts
+from gungnir_loop.gate.kinds.tests.runners.shared.braces import end_of_block
+from gungnir_loop.gate.kinds.tests.runners.shared.javascript import JavaScriptRunner, scripts
 from gungnir_loop.runners import Embedded
 
 _IN_SOURCE = re.compile(r"if\s*\(import\.meta\.vitest\)\s*\{")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gungnir_loop.runners import Setup
 
-_HOOKS = Path(__file__).parent.parent / "hooks"
+_HOOKS = Path(__file__).parents[2] / "hooks"
 
 
 def copy_hooks(language: str, setup: Setup) -> bool:

@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from gungnir_loop.gate.kinds.tests.runners.hook_files import copy_hooks
+from gungnir_loop.gate.kinds.tests.runners.shared.hook_files import copy_hooks
 from gungnir_loop.runners import Runner, Setup
 
 _ENDINGS = ("[jt]s", "[jt]sx", "[cm][jt]s")

@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from gungnir_loop.gate.kinds.tests.runners.hook_files import copy_hooks
+from gungnir_loop.gate.kinds.tests.runners.shared.hook_files import copy_hooks
 from gungnir_loop.runners import Embedded, Setup
 
 _SETS_THE_PATH = re.compile(r"""(^|[;&|(]\s*|\b(?:env|export)\s+|\w=\S*\s+)PYTHONPATH=(?=\S)""")
