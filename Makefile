@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench trial
 
 demo: .venv/installed
 	@$(BIN)/gungnir demo
@@ -20,6 +20,9 @@ lint: .venv/installed-lint node_modules/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
+
+trial: .venv/installed-test
+	$(BIN)/python -m trials
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try make PYTHON=python3.11")'

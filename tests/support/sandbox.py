@@ -1,6 +1,7 @@
 """A user's home and workspace where a sandbox can see them, which is anywhere but in /tmp."""
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -56,7 +57,9 @@ class User:
 
     def judge(self, contract):
         """`gungnir check` with a contract's text."""
-        if "junit" in contract:  # its baseline is taken on the last commit
+        if re.search(
+            "^(junit|tests) =", contract, re.MULTILINE
+        ):  # its baseline is taken on the last commit
             self.unconfined(
                 "git init -q; git add -A; git -c user.name=a -c user.email=a commit -qma"
             )

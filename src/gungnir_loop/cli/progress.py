@@ -10,7 +10,7 @@ import click
 
 from gungnir_loop.cli.timer import timer
 from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.gate.feedback import telling_part
+from gungnir_loop.gate.feedback import evidence
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
@@ -116,8 +116,8 @@ def attempt_lines(run: str, attempt: Attempt) -> list[str]:
 
 def show_evidence(verdicts: Sequence[Verdict]) -> None:
     for verdict in verdicts:
-        if evidence := telling_part(verdict.output, 1500):
-            say(textwrap.indent(evidence, "    | "))
+        if lines := evidence(verdict, 1500):
+            say(textwrap.indent(lines, "    | "))
 
 
 def usage_line(usage: Usage) -> str:

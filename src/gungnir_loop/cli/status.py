@@ -121,5 +121,5 @@ def _history(event: Event) -> Iterator[str]:
         for verdict in (from_stored(fields, Verdict) for fields in data["verdicts"]):
             yield " " * 12 + verdict_lines([verdict])[0]
             room = 200 if verdict.status is Status.PASS else 800
-            if evidence := feedback.telling_part(verdict.output, room):
+            if evidence := feedback.evidence(verdict, room):
                 yield textwrap.indent(evidence, " " * 14 + "| ")

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from gungnir_loop.checks import CheckKind
+from gungnir_loop.checks import CheckKind, ComparedTest
 from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.noise import without_noise
 from gungnir_loop.gate.output.excerpts import failure_listing, failures_of, plain
 from gungnir_loop.gate.output.excerpts import telling_part as telling_part
-from gungnir_loop.gate.output.failures import Failure
+from gungnir_loop.gate.output.failures import Failure, assertion_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 MAX_CHARS = 1999
 SENDER = "[automatic notice]"
 _SHOWN_FAILURES = 5
+_LISTED_TESTS = 50
 
 
 def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
@@ -78,9 +79,25 @@ def _failure(verdict: Verdict) -> tuple[str, ...]:
 
 def _report(verdict: Verdict, room: int) -> str:
     heading = one_line(f"{one_line(verdict.name, 120)}: {verdict.summary}", min(room, 700))
-    room -= len(heading) + 1
-    failing = [test for test in verdict.tests if test.after == "fail" and test.message]
-    if failing and not failures_of(verdict.output):
-        failures = [Failure(test.id, plain(test.message)) for test in failing]
-        return f"{heading}\n{failure_listing(failures, room)}".rstrip()
-    return f"{heading}\n{telling_part(verdict.output, room)}".rstrip()
+    return f"{heading}\n{evidence(verdict, room - len(heading) - 1)}".rstrip()
+
+
+def evidence(verdict: Verdict, room: int) -> str:
+    """What best shows why a check did not pass, for the model or the user."""
+    failures = _blocking_tests(verdict)
+    if any(failure.assertion for failure in failures):
+        return failure_listing(failures, room)
+    return telling_part(verdict.output, room)
+
+
+def _blocking_tests(verdict: Verdict) -> list[Failure]:
+    """The runner's output would also name those that the user has excused."""
+    failing = [t for t in verdict.tests if t.after == "fail" and t.note not in ("excused", "flaky")]
+    printed = failures_of(verdict.output) if failing else []
+
+    def assertion(test: ComparedTest) -> str:
+        # A stored message may have been cut off among what the test printed.
+        same = [each for each in printed if test.id.endswith((f".{each.name}", f"::{each.name}"))]
+        return (len(same) == 1 and same[0].assertion) or assertion_in(plain(test.message))
+
+    return [Failure(test.id, assertion(test)) for test in failing[:_LISTED_TESTS]]

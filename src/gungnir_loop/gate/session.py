@@ -24,13 +24,12 @@ from gungnir_loop.gate.judging import (
 )
 from gungnir_loop.gate.kinds.command import takes_baseline
 from gungnir_loop.gate.lock import Lock
+from gungnir_loop.gate.output.excerpts import condensed
 from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.journal import FolderLock
 from gungnir_loop.gate.workspace.swap import SnapshotFiles, sharing
 from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.results import Verdict
-
-KEPT_OUTPUT_CHARS = 16_000
 
 
 class Measurement(NamedTuple):
@@ -161,7 +160,7 @@ async def run_check(
             raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
         with context as opened:
             result = await kinds[check.kind].run(check.all_settings, opened)
-        verdict = _verdict(check, result)
+        verdict = await to_thread.run_sync(_verdict, check, result)
     except NoSnapshot as error:
         verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)))
     except Exception as error:
@@ -176,7 +175,7 @@ def _verdict(check: Check, result: Result) -> Verdict:
         kind=check.kind,
         status=Status(result.status),
         summary=str(result.summary),
-        output=str(result.output)[-KEPT_OUTPUT_CHARS:],
+        output=condensed(str(result.output)),
         warnings=tuple(map(str, result.warnings)),
         tests=tuple(result.tests),
         failures=result.failures,

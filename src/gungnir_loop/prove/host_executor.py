@@ -37,7 +37,7 @@ class HostExecutor:
             confined_env=variables,
             bubblewrap_arguments=mounts,
         )
-        return with_denial(ran)
+        return with_denial(ran, is_bubblewrap=bool(mounts))
 
     def _additions(self) -> tuple[list[str], dict[str, str]]:
         if self.confinement.trouble:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.feedback import SENDER, telling_part
+from gungnir_loop.gate.feedback import SENDER, evidence
 from gungnir_loop.ledger.streaks import Cycle
 from gungnir_loop.results import Attempt
 from gungnir_loop.text import counted, one_line
@@ -48,7 +48,7 @@ def earlier_attempts(attempts: Sequence[Attempt]) -> str:
         facts = "; ".join(f"{verdict.name}: {verdict.summary}" for verdict in failed)
         lines.append(f"Attempt {attempt.number}: {one_line(facts or attempt.reason, 300)}")
         if failed and attempt is attempts[-1]:
-            lines.append(telling_part(failed[0].output, 300))
+            lines.append(evidence(failed[0], 300))
     return "\n".join(filter(None, lines))[:MAX_CHARS_ON_ATTEMPTS]
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from hypothesis import given, settings
@@ -19,18 +20,21 @@ def told_of(output, **fields):
     return refusal([verdict], [])
 
 
+@pytest.mark.parametrize(
+    "kind", ["run", "tests"] if os.environ.get("GUNGNIR_TEST_ALL") else ["run"]
+)
 @pytest.mark.parametrize("runner", SUITES)
-def test_a_refusal_names_the_failures_of_a_real_runner_in_the_sandbox(runner, user):
+def test_a_refusal_names_the_failures_of_a_real_runner_in_the_sandbox(runner, kind, user):
     suite = SUITES[runner]
     if suite.missing_program:
         pytest.skip(f"needs {suite.missing_program}")
     put(user.workspace, suite.files)
     user.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
-    (verdict,) = user.check(f"[[check]]\nrun = {json.dumps(suite.command)}")
+    (verdict,) = user.check(f"[[check]]\n{kind} = {json.dumps(suite.command)}")
 
     notice = refusal([verdict], [])
-    assert (verdict.status, verdict.failures) == ("fail", 2), verdict.output
+    assert (verdict.status, verdict.failures >= 2) == ("fail", True), notice
     assert [part for part in suite.told if part not in notice] == [], notice
     assert [part for part in ("\x1b", "\\x1b", "retry", "with exception") if part in notice] == []
 
@@ -58,9 +62,14 @@ def test_many_failures_are_named_as_far_as_they_fit():
     assert len(notice) <= MAX_CHARS
 
 
-def test_failures_that_a_check_reports_itself_are_told_with_their_assertions():
-    tests = (ComparedTest("a::b", "pass", "fail", message="\x1b[31m41 != 42"),)
-    assert "FAILED a::b\n    41 != 42" in told_of(LOUD, tests=tests)
+def test_failures_that_a_check_reports_itself_are_told_but_not_those_that_it_excuses():
+    tests = (
+        ComparedTest("a.Total", "pass", "fail", "broken", "\x1b[31m41 != 42\n" * 99),
+        ComparedTest("a.Network", "fail", "fail", "excused", "no route"),
+    )
+    notice = told_of("--- FAIL: Network (0.0s)\n    a_test.go:1: no route", tests=tests)
+    assert "FAILED a.Total\n    41 != 42\n\n" in notice
+    assert "Network" not in notice
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from gungnir_loop.gate.contract.patterns import parse_path
 from gungnir_loop.gate.contract.tables import vetted
 from gungnir_loop.gate.kinds.junit import JUnitCase, read_reports, report_stamps
 from gungnir_loop.gate.output.excerpts import condensed, plain
-from gungnir_loop.gate.output.failures import Failure, failures_in
+from gungnir_loop.gate.output.failures import Failure, assertion_in, failures_in
 from gungnir_loop.gate.sandbox import denials
 from gungnir_loop.text import counted, one_line
 
@@ -109,7 +109,9 @@ def _count(cases: Sequence[JUnitCase]) -> int:
 
 def _with_report(result: Result, cases: Sequence[JUnitCase], least: int) -> Result:
     ran, failed = _count(cases), [case for case in cases if case.outcome == "fail"]
-    failures = [Failure(case.name or case.classname, plain(case.message)) for case in failed]
+    failures = [
+        Failure(case.name or case.classname, assertion_in(plain(case.message))) for case in failed
+    ]
     names, output = one_line(", ".join(each.name for each in failures), 300), result.output
     if failed and all(case.is_load_error for case in failed):
         finding = f"did not load: {names}"

@@ -32,11 +32,22 @@ def failures_in(text: str) -> list[Failure]:
     return list(found.values())
 
 
+def assertion_in(message: str) -> str:
+    """The telling lines of one test's message, such as a report holds."""
+    text = f"\n{message}\n"
+    if panics := re.findall(_PANIC, text):
+        return _joined(_rust_panic(panics[-1][1]))
+    if re.search(r'\nE |\n *File ".+", line ', text):
+        return _joined(_pytest_error(text.replace('\nFile "', '\n  File "')))
+    return _joined(_message_and_place(text))
+
+
 _Found = Iterator[tuple[str, list[str]]]
 
 
 def _joined(lines: Iterable[str]) -> str:
-    kept = [line.rstrip()[:_LINE_CHARS] for line in lines if line.strip()][:_ASSERTION_LINES]
+    unrepeated = itertools.groupby(line.rstrip()[:_LINE_CHARS] for line in lines if line.strip())
+    kept = [line for line, _ in itertools.islice(unrepeated, _ASSERTION_LINES)]
     return textwrap.dedent("\n".join(kept))
 
 
@@ -56,15 +67,16 @@ def _after(banner: str, text: str) -> str:
 
 _CODE_FRAME = re.compile(r"\s*(>? *\d+ ?)?\|")
 _FRAME = re.compile(r"\s*(at |❯ )")  # noqa: RUF001
+_RUNNERS_FRAME = re.compile(r"node[_:]|at (org\.(junit|assertj|hamcrest|testng)|java)\.")
 
 
-def _javascript_error(body: str) -> list[str]:
-    """The message and the place, with no source listing and no more of the stack."""
+def _message_and_place(body: str) -> list[str]:
+    """With no source listing and no more of the stack."""
     lines = [line for line in body.split("\n") if line.strip() and not _CODE_FRAME.match(line)]
     message = list(itertools.takewhile(lambda line: not _FRAME.match(line), lines))
-    frames = (line for line in lines if _FRAME.match(line) and not re.search("node[_:]", line))
-    place = [line.strip(" {") for line in itertools.islice(frames, 1)]
-    return [*textwrap.dedent("\n".join(message)).split("\n")[: _ASSERTION_LINES - 1], *place]
+    frames = (line for line in lines if _FRAME.match(line) and not _RUNNERS_FRAME.search(line))
+    place = [line.strip(" \t{") for line in itertools.islice(frames, 1)]
+    return [*_joined(message).split("\n")[: _ASSERTION_LINES - 1], *place]
 
 
 def _pytest(text: str) -> _Found:
@@ -110,26 +122,26 @@ def _jest(text: str) -> _Found:
     for file, report in _blocks(text, r" ?FAIL +(\S+).*", r" ?PASS |Test Suites: "):
         for name, body in _blocks(f"{report}\n", r"  ● (.+)", r"\S"):
             if name != "Console":
-                yield f"{file} › {name}", _javascript_error(body)  # noqa: RUF001
+                yield f"{file} › {name}", _message_and_place(body)  # noqa: RUF001
 
 
 def _vitest(text: str) -> _Found:
     report = _after("⎯+ Failed (Tests|Suites) ", text)
     for name, body in _blocks(report, r" FAIL  (.+)", "⎯"):
-        yield name, _javascript_error(body)
+        yield name, _message_and_place(body)
 
 
 def _mocha(text: str) -> _Found:
     for first, body in _blocks(_after(r"  \d+ failing\n", text), r"  \d+\) (.+)", r"\S"):
         name, _, error = f"{first}{body}".partition(":\n")
-        yield " ".join(name.split()), _javascript_error(error)
+        yield " ".join(name.split()), _message_and_place(error)
 
 
 def _node_spec(text: str) -> _Found:
     for name, body in _blocks(text, r" *✖ (.+) \([\d.]+m?s\)", r"\S| *[✔▶﹣]"):
         if body.strip():  # a suite has none
             # Why a file did not load is in its own output, further up.
-            yield name, [] if body.strip() == "'test failed'" else _javascript_error(body)
+            yield name, [] if body.strip() == "'test failed'" else _message_and_place(body)
 
 
 def _tap(text: str) -> _Found:
@@ -159,13 +171,20 @@ def _go(text: str) -> _Found:
         logged[name] += log
     parents = {name.rpartition("/")[0] for name, _ in reports}
     for name, body in reports:
-        entries = re.findall(_GO_LOG, logged[name] + body)
-        entries = re.findall(r"\n(panic: .*)", body)[:1] + sorted(
-            entries, key=lambda entry: not _GO_COMPLAINT.search(entry)
-        )
-        if entries or name not in parents:
-            lines = "\n".join(entries[:_ASSERTION_LINES]) or body  # an example has `got:`, `want:`
-            yield name, [" ".join(line.split()) for line in lines.split("\n")]
+        assertion = go_assertion(logged[name] + body)
+        if assertion or name not in parents:
+            yield name, (assertion or body).split("\n")  # an example has `got:` and `want:`
+
+
+def go_assertion(printed: str) -> str:
+    """The log of one test, with what reads like a complaint first."""
+    entries = dict.fromkeys(re.findall(_GO_LOG, f"\n{printed}"))
+    ranked = sorted(entries, key=lambda entry: not _GO_COMPLAINT.search(entry))
+    if panic := re.search(r"(?m)^panic: .*", printed):
+        places = re.findall(r"\n\t(/\S+\.go:\d+)", printed[panic.end() :])
+        own = [place for place in places if not re.search("/src/(testing|runtime)/", place)]
+        ranked[:0] = [panic[0], *(f"at {place}" for place in own[:1])]
+    return _joined(" ".join(line.split()) for entry in ranked for line in entry.split("\n"))
 
 
 _PANIC = r"\nthread '(.+?)' (?:\(\d+\) )?panicked at (.*(?:\n(?!stack backtrace:|note: run ).+)*)"

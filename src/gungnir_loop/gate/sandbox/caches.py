@@ -23,6 +23,12 @@ class Loan(NamedTuple):
     """Patterns for the names of what the tool rewrites in place."""
     only: tuple[str, ...] = ("*",)
 
+    @property
+    def is_empty(self) -> bool:
+        with contextlib.suppress(OSError):
+            return not any(path for pattern in self.only for path in self.source.glob(pattern))
+        return True
+
 
 class Cover(NamedTuple):
     """A private folder mounted over one of the user's, which is then read through `view`."""
@@ -92,6 +98,17 @@ def _uv(places: Places) -> ToolCache:
         # No hard link can cross from one mount to another, and uv warns each time that it tries.
         {"UV_CACHE_DIR": places.private / "uv", "UV_LINK_MODE": "copy"},
     )
+
+
+def _uv_pythons(places: Places) -> ToolCache:
+    data = places.chosen("XDG_DATA_HOME", places.user_home / ".local" / "share")
+    users = places.chosen("UV_PYTHON_INSTALL_DIR", data / "uv" / "python")
+    private = places.private / "uv-python"
+    # uv passes over an installation that is a link, and makes its own links for minor versions.
+    loan = Loan(users, private, 2, skipped=(".*", "*-?.?-*", "*-?.??-*"))
+    if not users.is_dir() or places.workspace_has("pyproject.toml"):
+        return ToolCache(users, {"UV_PYTHON_INSTALL_DIR": private}, (loan,))
+    return ToolCache(users, {})
 
 
 def _poetry(places: Places) -> ToolCache:
@@ -208,6 +225,7 @@ def _text_of(path: Path) -> str:
 
 _TOOLS: tuple[Callable[[Places], ToolCache], ...] = (
     _uv,
+    _uv_pythons,
     _poetry,
     _npm,
     _go_modules,

@@ -78,12 +78,7 @@ class Confinement:
                 users, private, view = (str(_made(path).resolve()) for path in cover)
                 caches += ["--ro-bind", users, view, "--bind", private, users]
                 caches += ["--bind", private, private]
-        loans = [
-            loan
-            for tool in tools
-            for loan in tool.loans
-            if tool.covers or os.access(loan.source, os.R_OK)
-        ]
+        loans = [loan for tool in tools for loan in tool.loans if tool.covers or not loan.is_empty]
         _lend(self.program("bwrap"), tuple(caches), tuple(loans))
         arguments += [*caches, *_mounts("--bind", [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):

@@ -6,27 +6,31 @@ from collections.abc import Iterator
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.text import one_line
 
-BUBBLEWRAP_WORDS = re.compile("read-only file system", re.IGNORECASE)
+_BUBBLEWRAP_WORDS = re.compile("read-only file system", re.IGNORECASE)
+_OTHER_WORDS = re.compile("permission denied|operation not permitted", re.IGNORECASE)
+"""Landlock's and Seatbelt's."""
 _WARNING = re.compile(r"warn(ing)?\b", re.IGNORECASE)
 _QUOTED_PATH = re.compile(r"""['"`‘]((?:\.\.)?/[^'"`’\n]+)['"`’]""")  # noqa: RUF001
 _BARE_PATH = re.compile(r"(?:^|[\s=(])((?:\.\.)?/[^\s:,;()]+)")
-_CAUSE = re.compile(r"\s*(Caused by:)?\s*Read-only file system \(os error 30\)")
+_CAUSE = re.compile(r"\s*(Caused by:)?\s*[\w -]+ \(os error \d+\)")
 _REACH = 400
 
 
-def with_denial(ran: CommandResult) -> CommandResult:
+def with_denial(ran: CommandResult, is_bubblewrap: bool = True) -> CommandResult:
     """The host looks on standard error alone, and takes more words for a denial than we do."""
-    return ran._replace(denied=bool(ran.confined and ran.exit_code and denied_paths(ran.output)))
+    words = _BUBBLEWRAP_WORDS if is_bubblewrap else _OTHER_WORDS
+    has_failed = ran.confined and bool(ran.exit_code)
+    return ran._replace(denied=has_failed and any(_paths(ran.output, words)))
 
 
-def denied_paths(output: str, warnings_too: bool = False) -> list[str]:
+def denied_paths(output: str) -> list[str]:
     """A real denial names its path, as a test's mock of one seldom does."""
-    return list(dict.fromkeys(_paths(output, warnings_too)))
+    return [*dict.fromkeys([*_paths(output, _BUBBLEWRAP_WORDS)] or _paths(output, _OTHER_WORDS))]
 
 
 def explain(output: str) -> str:
     """The denial and its cure, for the user."""
-    paths = denied_paths(output) or denied_paths(output, warnings_too=True)
+    paths = denied_paths(output)
     if not paths:
         return "the sandbox denied it a file; allow that file's folder with --writable PATH"
     return (
@@ -35,13 +39,13 @@ def explain(output: str) -> str:
     )
 
 
-def _paths(output: str, warnings_too: bool) -> Iterator[str]:
-    for found, _ in zip(BUBBLEWRAP_WORDS.finditer(output), range(100), strict=False):
+def _paths(output: str, words: re.Pattern[str]) -> Iterator[str]:
+    for found, _ in zip(words.finditer(output), range(100), strict=False):
         *earlier, before = output[max(found.start() - _REACH, 0) : found.start()].split("\n")
         after = output[found.end() : found.end() + _REACH].split("\n")[0]
         if _CAUSE.fullmatch(before + found[0] + after):  # Rust names the path on an earlier line
             before = next((line for line in reversed(earlier) if "/" in line), "")
-        if _WARNING.search(before) and not warnings_too:
+        if _WARNING.search(before):
             continue
         # The nearest path: an earlier one is often the program or the script that complains.
         if paths := _named(after)[:1] or _named(before)[-1:]:

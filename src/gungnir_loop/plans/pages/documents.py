@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from gungnir_loop.checks import Status
 from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.feedback import telling_part
+from gungnir_loop.gate.feedback import evidence
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.pages.markdown import bullets, facts, inline, page, verbatim
 from gungnir_loop.plans.state.next_step import NextStep, command, describe_finding, next_step, risks
@@ -221,7 +221,7 @@ def _outputs(verdicts: Sequence[Verdict]) -> Iterator[str]:
     failed = [each for each in verdicts if each.status is not Status.PASS and each.output.strip()]
     for verdict in failed[:_SHOWN_FAILURES]:
         yield f"## Output of {inline(verdict.name)}"
-        yield verbatim(telling_part(verdict.output, _OUTPUT_CHARS))
+        yield verbatim(evidence(verdict, _OUTPUT_CHARS))
 
 
 def _final_gate(state: PlanState) -> Iterator[str]:

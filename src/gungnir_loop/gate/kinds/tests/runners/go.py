@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
+from gungnir_loop.gate.output.failures import go_assertion
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, Setup
 
 _ADD_JSON = """\
@@ -53,11 +54,16 @@ class GoTest(Runner):
         }
         for (package, test), outcome in outcomes.items():
             failed = outcome in ("", FAIL)
-            message = "".join(printed[package, test] or compiler)[:_KEPT_MESSAGE_CHARS] * failed
+            message = _message("".join(printed[package, test] or compiler)) if failed else ""
             if test:
                 yield Case(f"{package}.{test}", outcome or FAIL, message=message)
             elif failed and package not in explained:
                 yield Case(package, FAIL, message=message, covers=f"{package}.")
+
+
+def _message(printed: str) -> str:
+    """What the test logged or panicked with, however much else it printed."""
+    return (go_assertion(printed) or printed)[:_KEPT_MESSAGE_CHARS]
 
 
 def _events(report: str) -> Iterator[dict[str, str]]:

@@ -1,0 +1,1 @@
+"""Published projects with a planted bug, run through the real host with a scripted model."""

@@ -1,0 +1,5 @@
+class Prices {
+    static int total(int price, int count) {
+        return price * count;
+    }
+}
