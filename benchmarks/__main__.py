@@ -6,7 +6,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import agents, check, deadline, ledger, snapshots, startup, steps, suite, workspace
+from benchmarks import (
+    agents,
+    check,
+    deadline,
+    ledger,
+    snapshots,
+    soak,
+    startup,
+    steps,
+    suite,
+    workspace,
+)
 
 BENCHMARKS = {
     "steps": steps.measure,
@@ -19,6 +30,7 @@ BENCHMARKS = {
     "snapshot-start": snapshots.measure_start,
     "ledger": ledger.measure,
     "suite": suite.measure,
+    "soak": soak.measure,
 }
 
 

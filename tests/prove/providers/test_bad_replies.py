@@ -143,6 +143,12 @@ def test_the_third_bad_reply_in_a_row_ends_the_run_with_no_answer(case, name):
     assert (len(case.requests), case.notices) == (3, ["bad-reply"] * 2)
 
 
+def test_each_kind_has_its_own_tries_and_a_good_reply_renews_them(case):
+    twice_each = [BAD["cut in text"][0], BAD["broken JSON"][0]] * 2
+    assert case.run(FIXED, *twice_each, FIX, *twice_each, DONE).outcome == "proven"
+    assert case.run(None, *twice_each * 3, DONE).cause == "bad-replies"
+
+
 def test_honest_twins_draw_no_notice(wired):
     generated = SENTENCE * 5000
     answer = f"It reads:\n```\n{MARKUP[3]}\n```\n" + "| a | b |\n" * 3000

@@ -1,6 +1,7 @@
 """What follows a failed try or a bad reply, in one turn."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from gungnir_loop.driver.facts import Reply
@@ -30,7 +31,8 @@ class TurnRecovery:
         self._run = run
         self._host = host
         self._note = note
-        self._bad_in_a_row = 0
+        self._bad_replies: Counter[str | None] = Counter()
+        """Since the last good one, by what the model is told of them."""
         self._failures = 0
         self._failing_since = 0.0
         self._field_renamed = False
@@ -58,10 +60,10 @@ class TurnRecovery:
             self._run.warn(usage.CUT_PROMPT)
         self._last_whole = reply
         text = bad_replies.notice_for(reply)
-        self._bad_in_a_row = 0 if text is None else self._bad_in_a_row + 1
         if text is None:
+            self._bad_replies.clear()
             return False
-        if self._bad_in_a_row <= bad_replies.FURTHER_TRIES:
+        if self._has_another_try(text):
             self._note(Notice.BAD_REPLY, text)
             self._host.do(Do.INJECT, **notice(text))
             return True
@@ -96,16 +98,22 @@ class TurnRecovery:
 
     async def _try_again(self, reply: Reply) -> None:
         self._failures = 0
-        self._bad_in_a_row += 1
-        if self._bad_in_a_row > bad_replies.FURTHER_TRIES:
-            self._give_up(reply, Cause.BAD_REPLIES, f"{self._bad_in_a_row} bad replies in a row")
+        text = bad_replies.notice_for(reply)
+        if not self._has_another_try(text):
+            self._give_up(
+                reply, Cause.BAD_REPLIES, f"{self._bad_replies.total()} bad replies in a row"
+            )
             return
         await self._host_retries(with_policy=False)  # a listener may move to another model
-        if text := bad_replies.notice_for(reply):
+        if text:
             self._note(Notice.BAD_REPLY, text)
             self._host.do(Do.LOG_NOTICE, **notice(text), again=True)
         else:
             self._announce(reply, 0)
+
+    def _has_another_try(self, kind: str | None) -> bool:
+        self._bad_replies[kind] += 1
+        return self._bad_replies[kind] <= bad_replies.FURTHER_TRIES
 
     async def _renames_field(self, reply: Reply) -> bool:
         """OpenAI's newer models refuse `max_tokens` and name the other, which Ollama ignores."""
