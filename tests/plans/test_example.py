@@ -64,6 +64,11 @@ def test_the_example_goes_from_propose_to_archive_in_the_sandbox(host, model):
     assert gate["open_items"] == ["finding F1 on stage trial (1 minor): Assumes two decimals"]
     assert project.json("status")["ready_to_hand_over"]
 
+    assert "failed before and pass now" in project.read("checkpoint-build-1.md")
+    assert [each["path"] for each in ended["changes"]] == [
+        *("notes/formats.md", "shop/prices.py", "spike/parse.py", "spike/results.md")
+    ]
+
     project.do("archive")
     assert "3 sessions, 9 steps" in project.read("retrospective.md")
     assert set(json.loads(project.read("attestation.json"))["progress"].values()) == {"done"}

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
 from gungnir_loop.cli import main
+from gungnir_loop.ledger.store import Ledger
 
 
 @pytest.fixture
@@ -14,6 +15,12 @@ def gungnir(host, monkeypatch):
     return lambda *arguments: CliRunner(env=host.env, catch_exceptions=False).invoke(
         main, list(map(str, arguments))
     )
+
+
+@pytest.fixture
+def ledger(host):
+    with Ledger(host.home) as ledger:
+        yield ledger
 
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop for as long as it runs

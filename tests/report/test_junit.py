@@ -87,13 +87,13 @@ def test_an_older_green_file_is_red_while_the_run_lasts_and_once_it_is_cancelled
 @pytest.mark.parametrize(
     "mistake", [("--max-steps", "0"), ("--chekc", "true"), ("--json=1",), ("--check", "")]
 )
-def test_bad_usage_leaves_no_older_green_file(host, mistake):
+def test_bad_usage_leaves_no_older_green_file(host, gungnir, mistake):
     path = host.root / "junit.xml"
     path.write_bytes(to_junit(result_of(Outcome.PROVEN)))
 
-    ran = host.gungnir("run", "Try", *mistake, "--junit", path)
+    ran = gungnir("run", "Try", *mistake, "--junit", path)
 
-    assert (ran.returncode, cases(path.read_bytes())) == (2, [("outcome", "error")])
+    assert (ran.exit_code, cases(path.read_bytes())) == (2, [("outcome", "error")])
 
 
 def test_a_path_that_became_unwritable_during_the_run_is_an_error_and_not_bad_usage(tmp_path):

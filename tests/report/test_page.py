@@ -5,50 +5,13 @@ from xml.etree import ElementTree
 
 import pytest
 from report.reading import HOSTILE, overflows, strip, texts
+from report.recording import Recorder
 
-from gungnir_loop.gate.contract.model import Check, Contract, Limits
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
-from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.gate.contract.model import Check, Limits
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 pytestmark = pytest.mark.lean_host
-
-
-class Recorder:
-    """Appends a run through the ledger's own fold."""
-
-    def __init__(self, ledger, session, task="Tidy up", **terms):
-        self.stream = run_stream(ledger, session)
-        self.session = session
-        contract = Contract(**terms).to_json()
-        self.add(RunEvent.LOCKED, contract=contract, workspace="/w", seal=None, task=task)
-        self.add(RunEvent.TURN, turn=1)
-        self.add(
-            RunEvent.TRANSITION, **{"from": None}, to="EXECUTE", turn=1, step=1, rule="execute"
-        )
-
-    def add(self, event_type, **data):
-        self.stream.append(event_type, data)
-
-    def step(self, label="bash true", agent=None, **reply):
-        self.add(RunEvent.REQUEST, agent=agent or self.session, subagent=agent is not None)
-        reply = {"input_tokens": 100, "output_tokens": 10, "failure": None} | reply
-        self.add(RunEvent.REPLY, agent=agent or self.session, **reply)
-        self.add(
-            RunEvent.CALLS, agent=agent or self.session, prints=[None], labels=[label], work=True
-        )
-
-    def judge(self, **verdict):
-        self.add(RunEvent.CLAIM, kind="answer")
-        self.add(
-            RunEvent.VERDICTS, verdicts=[{"name": "test", "kind": "run"} | verdict], state="abc"
-        )
-
-
-@pytest.fixture
-def ledger(host):
-    with Ledger(host.home) as ledger:
-        yield ledger
 
 
 def check_named(name):

@@ -42,7 +42,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
     )
     secret = ("--base-url", f"{model.url}/secret/v1", "--model", "tiny")
 
-    assert host.gungnir("plan", "run", "kernel", *secret).returncode == 3
+    assert gungnir("plan", "run", "kernel", *secret).exit_code == 3
     waiting = open_report("kernel")
     review = ("--stage", "survey", "--result", "pass", "--note", HOSTILE)
     assert gungnir("plan", "review", "kernel", *review).exit_code == 0
@@ -52,7 +52,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
         gungnir("plan", "review", "kernel", "--result", "pass", "--cause", "Renamed").exit_code == 0
     )
     reviewed = open_report("kernel")
-    assert host.gungnir("plan", "run", "kernel", *secret).returncode == 0
+    assert gungnir("plan", "run", "kernel", *secret).exit_code == 0
     page = open_report("kernel")
 
     assert texts(waiting, "h1, .stages .badge") == ["✗Unproven", "○ awaiting-review", "○ pending"]
@@ -66,6 +66,8 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
         *("✓ done", "survey", "✓ done", "port"),
         *("✓ pass", "✓ pass"),  # the final gate, and the edit
     ]
+    assert texts(page, "#stage-2 .changes .file") == ["addedserial.c+1"]
+    assert "gungnir plan undo kernel --stage port" in texts(page, "#stage-2 > .facts")[0]
     assert texts(page, "#stage-1 .review .detail") == [HOSTILE]
     assert strip(page.locator("#stage-1")) == "› E E › V✓ ✓"  # noqa: RUF001
     assert strip(page.locator("#stage-2")) == "› E E › V✗ ↺ › E E › V✓ ✓"  # noqa: RUF001

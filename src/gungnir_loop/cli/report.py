@@ -1,10 +1,12 @@
 """`gungnir report`."""
 
+import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
 import click
 
+from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.store import Ledger
@@ -39,5 +41,11 @@ def report(wanted: str | None, output: Path | None) -> None:
         return
     # Not in the workspace, where a new file may break a contract.
     path = output or ledger.path.parent / "reports" / f"{quote(name, safe='')}.html"
-    save(path, page)
+    try:
+        save(path, page)
+    except UsageError:
+        if output is not None:
+            raise
+        path = Path(tempfile.mkdtemp(prefix="gungnir-"), path.name)  # the home may be read-only
+        save(path, page)
     click.echo(printable(str(path)))

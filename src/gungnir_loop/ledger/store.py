@@ -63,6 +63,7 @@ class Ledger:
     """Touches the disk only when used, and makes its file only at the first append."""
 
     def __init__(self, home: Path) -> None:
+        self.home = home
         self.path = home / "gungnir" / "ledger.sqlite"
         self._connection: sqlite3.Connection | None = None
         self._version = FORMAT_VERSION

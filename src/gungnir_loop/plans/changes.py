@@ -1,5 +1,6 @@
 """What a plan's tries did to the workspace, without what the user did between them."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from gungnir_loop.gate.lock import Lock
 from gungnir_loop.gate.workspace.snapshots import Snapshots
 from gungnir_loop.gate.workspace.store import Objects
 from gungnir_loop.gate.workspace.tree import Entry, Tree, alike, folders_above, id_of
-from gungnir_loop.hostless.changes import Span, Summary, span_of, summary_of
+from gungnir_loop.hostless.changes import Span, Summary, span_of, summary_of, totals
 from gungnir_loop.hostless.undo import is_later
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.state.next_step import command
@@ -74,16 +75,14 @@ def span_name(state: PlanState) -> str:
 
 def summary(state: PlanState, home: Path) -> Summary | None:
     """Of the whole plan, or else of as many stages as have snapshots."""
-    for stage_id in (None, *dict.fromkeys(each.stage for each in state.tries_since(None))):
-        if not (tries := state.tries_since(stage_id)):
-            return Summary([], "no file changed")
-        if all(each.work for each in tries):
-            only = ("--stage", stage_id) if stage_id else ()
-            commands = (" ".join(command(state, verb, *only)) for verb in ("changes", "undo"))
-            try:
-                return summary_of(span_since(state, stage_id, home).span, *commands)
-            except NoSnapshot:
-                break
+    worked = [each.stage for each in state.tries_since(None)]
+    if not worked:
+        return Summary([], totals([]))
+    for stage_id in filter(state.can_undo, (None, *worked)):
+        only = ("--stage", stage_id) if stage_id else ()
+        commands = (" ".join(command(state, verb, *only)) for verb in ("changes", "undo"))
+        with contextlib.suppress(NoSnapshot):
+            return summary_of(span_since(state, stage_id, home).span, *commands)
     return None
 
 

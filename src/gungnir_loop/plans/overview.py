@@ -16,7 +16,7 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import find_edit
 from gungnir_loop.plans.pages import handover
 from gungnir_loop.plans.state import sessions
-from gungnir_loop.plans.state.fold import PlanEvent, fold, load
+from gungnir_loop.plans.state.fold import PlanEvent, fold, read_plan
 from gungnir_loop.plans.state.next_step import NextStep, command, next_step, risks
 from gungnir_loop.plans.state.plan_state import PlanState
 from gungnir_loop.results import Outcome, RunResult, StopCondition
@@ -35,7 +35,7 @@ class Overview:
     def outcome(self) -> Outcome:
         if self.now.stop_condition is StopCondition.PASS:
             return Outcome.PROVEN
-        return Outcome.ERROR if self.now.phase == "error" else Outcome.UNPROVEN
+        return Outcome.ERROR if self.now.phase in ("error", "damaged") else Outcome.UNPROVEN
 
     @property
     def next_command(self) -> str:
@@ -118,7 +118,10 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
     folder.names()  # refuses a folder that a link leads to
     with Ledger(home) as ledger:
         running = mutex.is_held(home, folder)
-        state = load(ledger, folder.workspace, folder.plan_id)
+        state, damage = read_plan(ledger, folder.workspace, folder.plan_id)
+        if state is not None and damage is not None:
+            action = "Only what could be read is shown. To go on, give the plan another id."
+            return Overview(state, NextStep("damaged", StopCondition.ABORT, damage, action), None)
         if state is None or not (state.tries or state.archived or running):
             plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
             data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}

@@ -8,9 +8,11 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.open_plan import check_kinds
 from gungnir_loop.plans.overview import look
-from gungnir_loop.plans.state.fold import load
+from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.plans.state.next_step import risks
-from gungnir_loop.report.page import RunView, render
+from gungnir_loop.report.diffs import Diffs
+from gungnir_loop.report.page import render
+from gungnir_loop.report.run_view import RunView
 
 
 def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | None:
@@ -20,19 +22,20 @@ def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | N
     except ValueError:
         return None
     written = (workspace / folder.prefix / PLAN_FILE).exists()
-    return folder if written or load(ledger, folder.workspace, folder.plan_id) else None
+    return folder if written or ledger.has(stream_name(folder.workspace, folder.plan_id)) else None
 
 
 def plan_page(ledger: Ledger, folder: Folder, home: Path) -> bytes:
     overview = look(folder, home, check_kinds(os.environ))
     state, now = overview.state, overview.now
     sessions = [each.session for each in state.tries if each.session]
+    diffs = Diffs()
     return render(
         "plan.html",
         state=state,
         now=now,
-        word="running" if now.phase == "running" else overview.outcome,
+        word=now.phase if now.phase in ("running", "damaged") else overview.outcome,
         command=shlex.join(now.command),  # without the model options, which may hold secrets
         risks=list(risks(state)),
-        runs={name: RunView.read(ledger, name) for name in sessions if ledger.has(name)},
+        runs={name: RunView.read(ledger, name, diffs) for name in sessions if ledger.has(name)},
     )

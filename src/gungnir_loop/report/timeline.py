@@ -8,7 +8,7 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger.run_state import Notice, RunEvent
-from gungnir_loop.ledger.store import Event
+from gungnir_loop.ledger.store import Event, Rejected, rejecting
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
@@ -19,6 +19,7 @@ _KEPT_AT_EACH_END = 2
 _NOTICES = {
     Notice.REFUSAL: "Claim refused",
     Notice.REVIEW: "Asked to correct the answer's format",
+    Notice.QUESTION: "Asked whether it stands by a change to the tests",
     Notice.BLANK: "Asked again after a blank answer",
     Notice.JOB: "Told of a job that is still running",
     Notice.STALL: "Warned of a stall",
@@ -51,6 +52,7 @@ class Round:
     mode: Mode | None
     claim: str
     after_step: int
+    attempt: int
     workspace_state: str | None
     verdicts: Sequence[Verdict]
 
@@ -73,6 +75,17 @@ class Mark:
     mode: Mode | None = None
 
 
+@attrs.define(kw_only=True)
+class Refusal:
+    """What the model was told of a round, and the workspace then and at the next snapshot."""
+
+    round: int
+    attempt: int
+    text: str
+    snapshot: str | None
+    next_snapshot: str | None = None
+
+
 @attrs.frozen
 class Fold:
     """The middle of a long stretch in which nothing happened but steps."""
@@ -91,12 +104,22 @@ class Timeline:
         self.entries: list[Entry] = []
         self.steps: list[Step] = []
         self.rounds: list[Round] = []
+        self.refusals: list[Refusal] = []
+        self.first_warnings: set[str] = set()
+        """Those from before the first request, which the work may have answered."""
+        self.damage: str | None = None
+        self._attempt = self._attempts = 1
+        self._snapshot: str | None = None
         self._mode: Mode | None = None
         self._claim = ""
         self._subagents: dict[str, int] = {}
         self._latest: dict[str, Step] = {}
         for event in events:
-            self._take(event.type, event.data, event.data.get("elapsed", 0))
+            try:
+                with rejecting(event):  # the fold does not read every field
+                    self._take(event.type, event.data, event.data.get("elapsed", 0))
+            except Rejected as error:
+                self.damage = str(error)
 
     def folded(self) -> Iterator[Entry | Fold]:
         for uneventful, group in groupby(self.entries, _is_uneventful):
@@ -121,6 +144,13 @@ class Timeline:
                 self._claim = data["kind"]
             case RunEvent.VERDICTS:
                 self._round(data, at)
+                self._saved(data.get("snapshot"))
+            case RunEvent.WARNING if not self.steps:
+                self.first_warnings.add(data["text"])
+            case RunEvent.SNAPSHOT:
+                self._saved(data["snapshot"])
+            case RunEvent.ATTEMPT:
+                self._switch_attempt(data["number"], data["model"], at)
             case RunEvent.TRANSITION:
                 self._mode = Mode(data["to"])
                 title = f"{'Switched to' if data['from'] else 'Started in'} {self._mode}"
@@ -133,9 +163,11 @@ class Timeline:
                 subagent = self._subagents.get(data["agent"])
                 detail = f"subagent {subagent}" if subagent else ""
                 self._mark(at, kind, _NOTICES[data["kind"]], detail=detail, text=data["text"])
+                if data["kind"] in (Notice.REFUSAL, Notice.QUESTION):
+                    self._refused(data["text"])
             case RunEvent.WAITING:
                 self._mark(at, "wait", f"Waiting for {data['subject']}")
-            case RunEvent.TURN if self.entries:
+            case RunEvent.TURN if self.entries and not _starts_an_attempt(self.entries[-1]):
                 self._mark(at, "turn", f"Turn {data['turn']}")
             case RunEvent.LOCKED if self.entries:
                 self._mark(at, "contract", "A new contract is locked")
@@ -163,16 +195,39 @@ class Timeline:
             mode=self._mode,
             claim=self._claim,
             after_step=len(self.steps),
+            attempt=self._attempt,
             workspace_state=data["state"],
             verdicts=[from_stored(fields, Verdict) for fields in data["verdicts"]],
         )
         self.rounds.append(checked)
         self.entries.append(checked)
 
+    def _refused(self, text: str) -> None:
+        self.refusals.append(
+            Refusal(
+                round=len(self.rounds), attempt=self._attempt, text=text, snapshot=self._snapshot
+            )
+        )
+
+    def _saved(self, snapshot: str | None) -> None:
+        self._snapshot = snapshot
+        for refusal in self.refusals[-1:]:
+            if refusal.attempt == self._attempt and refusal.next_snapshot is None:
+                refusal.next_snapshot = snapshot
+
+    def _switch_attempt(self, number: int, model: str | None, at: float) -> None:
+        what = "starts afresh" if number > self._attempts else "is put back"
+        self._attempt, self._attempts, self._mode = number, max(number, self._attempts), None
+        self._mark(at, "attempt", f"Attempt {number} {what}", detail=model or "")
+
     def _mark(self, at: float, kind: str, title: str, **details: Any) -> None:
         self.entries.append(
             Mark(at=at, number=len(self.entries), kind=kind, title=title, **details)
         )
+
+
+def _starts_an_attempt(entry: Entry) -> bool:
+    return isinstance(entry, Mark) and entry.kind == "attempt"
 
 
 def _is_uneventful(entry: Entry) -> bool:

@@ -160,8 +160,7 @@ def _attempts(entry: Try) -> Iterator[str]:
 
 
 def _rollback(state: PlanState, entry: Try) -> Iterator[str]:
-    tries = [each for each in state.tries_since(entry.stage) if each.result is not None]
-    if not entry.undone and all(each.work for each in tries):
+    if not entry.undone and state.can_undo(entry.stage):
         yield "## Rollback"
         yield "This takes the files and the plan back to the start of the stage:"
         yield verbatim(shlex.join(command(state, "undo", "--stage", entry.stage)))

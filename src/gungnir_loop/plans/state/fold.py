@@ -10,7 +10,7 @@ from attrs import evolve
 from gungnir_loop.checks import Status
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import matcher
-from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream, rejecting, require
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state import baselines, review_rules, rules, suites
 from gungnir_loop.plans.state.plan_state import (
@@ -61,6 +61,18 @@ def load(ledger: Ledger, workspace: Path, plan_id: str) -> PlanState | None:
     """None if that plan has never been run in that workspace."""
     state = plan_stream(ledger, workspace, plan_id).state
     return state if state.locked else None
+
+
+def read_plan(ledger: Ledger, workspace: Path, plan_id: str) -> tuple[PlanState | None, str | None]:
+    """As much of it as can be read, and why the rest cannot."""
+    stream, damage = Stream(ledger, stream_name(workspace, plan_id), fold, PlanState()), None
+    try:
+        stream.catch_up()
+    except LedgerError as error:
+        if stream.state.locked is None:
+            raise
+        damage = str(error)
+    return stream.state if stream.state.locked else None, damage
 
 
 def load_all(ledger: Ledger) -> list[PlanState]:

@@ -303,6 +303,11 @@ class PlanState:
         kept = (each for each in self.tries if not each.undone)
         return list(dropwhile(lambda each: stage_id not in (None, each.stage), kept))
 
+    def can_undo(self, stage_id: str | None) -> bool:
+        """It has done work, and all the tries since its start have their snapshots."""
+        settled = [each for each in self.tries_since(stage_id) if each.result is not None]
+        return bool(settled) and all(each.work for each in settled)
+
     def sessions(self, stage_id: str) -> list[str]:
         return [each.session for each in self.tries_of(stage_id) if each.session]
 

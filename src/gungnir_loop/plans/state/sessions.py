@@ -5,6 +5,7 @@ from typing import Any
 
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger import run_state as runs
+from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.state import baselines, suites
 from gungnir_loop.plans.state.fold import PlanEvent, passes
@@ -30,9 +31,8 @@ def closing_events(
     current = state.tries[-1]
     session = current.session or _unannounced_session(ledger, state)
     events = [(PlanEvent.SESSION, {"session": session})] if session != current.session else []
-    run, heartbeat = runs.RunState(), current.started
-    for event in ledger.read(session) if session else ():
-        run, heartbeat = runs.fold(run, event), event.time
+    _, run, recorded, _ = read_run(ledger, session or "")
+    heartbeat = recorded[-1].time if recorded else current.started
     result, reason = _result(run, reported)
     checks = run.contract.checks if run.contract else ()
     settled = {
@@ -58,13 +58,13 @@ def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
 
 def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
     """What their checks added where no file may be. A later try is not to blame for it."""
-    return sorted({path for s in sessions for path in runs.run_stream(ledger, s).state.outputs})
+    return sorted({path for s in sessions for path in read_run(ledger, s).state.outputs})
 
 
 def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
     """A kill may come after the host has begun, and before we have heard of its session."""
     for session in ledger.streams(runs.RunEvent.LOCKED):
-        first, *_ = ledger.read(session)
+        first = next(ledger.read(session))
         if first.time < state.tries[-1].started:
             break
         if (first.data["task"], first.data["workspace"]) == (label(state), state.workspace):

@@ -1,0 +1,111 @@
+"""The difference between two snapshots, cut to what a page can hold. It only reads."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.gate.workspace.patch import FileChange
+from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.hostless.changes import totals
+from gungnir_loop.text import counted, printable
+
+MAX_FILES = 5000
+MAX_LINES_OF_A_FILE = 500
+MAX_LINE_CHARS = 500
+MAX_PAGE_CHARS = 4_000_000
+"""For all the diffs of a page. The markup of a line or a file counts as some characters too."""
+_LINE_COST, _FILE_COST = 15, 300
+_OPEN_LINES = 120
+_UNGROUPED_FILES = 25
+_TAGS = {"+": "ins", "-": "del", "@": "b", "\\": "b"}
+
+
+class Line(NamedTuple):
+    tag: str
+    text: str
+
+
+class FileDiff(NamedTuple):
+    change: FileChange
+    lines: Sequence[Line]
+    note: str
+
+    @property
+    def path(self) -> str:
+        return self.change.path.replace("\n", "\\n")
+
+
+class Group(NamedTuple):
+    folder: str
+    files: Sequence[FileDiff]
+    totals: str
+
+
+class Diff(NamedTuple):
+    summary: str
+    """The totals, or why there are none."""
+    files: Sequence[FileDiff] = ()
+    unlisted: int = 0
+
+    @property
+    def is_short(self) -> bool:
+        return sum(len(each.lines) + 2 for each in self.files) <= _OPEN_LINES
+
+    @property
+    def groups(self) -> list[Group]:
+        """By folder, as deep as leaves few enough to take in. Empty if the files are few."""
+        if len(self.files) <= _UNGROUPED_FILES:
+            return []
+
+        def folder(file: FileDiff) -> str:
+            return "".join(f"{part}/" for part in file.path.split("/")[:-1][:depth]) or "./"
+
+        for depth in range(4, 0, -1):  # noqa: B007
+            if len(set(map(folder, self.files))) <= _UNGROUPED_FILES:
+                break
+        grouped = ((name, [*own]) for name, own in groupby(sorted(self.files, key=folder), folder))
+        return [Group(name, own, totals([each.change for each in own])) for name, own in grouped]
+
+
+@attrs.define
+class Diffs:
+    """Those of one page. The first that are asked for get the room."""
+
+    room: int = MAX_PAGE_CHARS
+
+    def between(self, snapshots: Snapshots, before: str, after: str) -> Diff:
+        changes = []
+        files: list[FileDiff] = []
+        try:
+            for change, patch in snapshots.patches(before, after):
+                changes.append(change)
+                if len(files) < MAX_FILES and (self.room > 0 or len(files) < _UNGROUPED_FILES):
+                    files.append(self._file(change, patch))
+        except NoSnapshot as error:
+            return Diff(f"the changes cannot be shown: {error}")
+        return Diff(totals(changes), files, len(changes) - len(files))
+
+    def _file(self, change: FileChange, patch: bytes) -> FileDiff:
+        self.room -= _FILE_COST
+        if change.binary:
+            return FileDiff(change, (), "binary" if change.saved else UNSAVED)
+        header, has_hunks, hunks = patch.decode(errors="replace").partition("\n@@")
+        lines = f"@@{hunks}".removesuffix("\n").split("\n") if has_hunks else []
+        if all(line.endswith("\r") for line in lines if line[:1] in " +-"):
+            lines = [line.removesuffix("\r") for line in lines]
+        shown = [_line(text) for text in lines[: MAX_LINES_OF_A_FILE * (self.room > 0)]]
+        self.room -= sum(len(line.text) + _LINE_COST for line in shown)
+        notes = ["its mode changed"] * ("\nnew mode " in header)
+        notes += ["a link"] * (" 120000" in header.partition("\n")[2].partition("\n---")[0])
+        notes += [f"{counted(len(lines) - len(shown), 'line')} not shown"] * (
+            len(lines) > len(shown)
+        )
+        return FileDiff(change, shown, ", ".join(notes))
+
+
+def _line(text: str) -> Line:
+    cut = text[:MAX_LINE_CHARS] + "…" * (len(text) > MAX_LINE_CHARS)
+    return Line(_TAGS.get(text[:1], "span"), printable(cut))  # an escape code here is content

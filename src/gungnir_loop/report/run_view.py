@@ -1,0 +1,141 @@
+"""All that a page shows of one run."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import attrs
+
+from gungnir_loop.checks import ComparedTest
+from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.ledger.history import read_run, short_id
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.report.diffs import Diff, Diffs
+from gungnir_loop.report.timeline import Refusal, Timeline
+from gungnir_loop.results import Attempt, Verdict
+from gungnir_loop.runners import FAIL
+
+_UNFOLDED_TESTS = 30
+_NOTES_IN_ORDER = ("bent", "altered", "witness", "gone")
+
+
+@attrs.frozen
+class Meter:
+    name: str
+    used: float
+    limit: float | None
+    show: Callable[[float], str] = "{:,}".format
+    remark: str = ""
+
+    @property
+    def percent(self) -> float:
+        return round(min(100 * self.used / self.limit, 100), 1) if self.limit else 0
+
+
+class ComparedSuite(NamedTuple):
+    verdict: Verdict
+    first: Sequence[ComparedTest]
+    """Those that stand out, the most telling first."""
+    more: Sequence[ComparedTest]
+    unchanged: Sequence[ComparedTest]
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> Self:
+        def rank(test: ComparedTest) -> int:
+            if test.after == FAIL and test.note not in ("excused", "flaky"):
+                return -1
+            known = test.note in _NOTES_IN_ORDER
+            return _NOTES_IN_ORDER.index(test.note) if known else len(_NOTES_IN_ORDER)
+
+        notable = [test for test in verdict.tests if test.note or test.before != test.after]
+        unchanged = [test for test in verdict.tests if not test.note and test.before == test.after]
+        notable.sort(key=rank)
+        return cls(verdict, notable[:_UNFOLDED_TESTS], notable[_UNFOLDED_TESTS:], unchanged)
+
+
+@attrs.frozen(slots=False)
+class RunView:
+    session: str
+    state: RunState
+    timeline: Timeline
+    damage: str | None
+    _snapshots: Snapshots
+    _diffs: Diffs
+
+    @classmethod
+    def read(cls, ledger: Ledger, session: str, diffs: Diffs | None = None) -> Self:
+        _, state, events, damage = read_run(ledger, session)  # once, for the run may be going on
+        timeline, snapshots = Timeline(events), Snapshots(Path(state.workspace), ledger.home)
+        return cls(session, state, timeline, damage or timeline.damage, snapshots, diffs or Diffs())
+
+    @property
+    def short_id(self) -> str:
+        return short_id(self.session)
+
+    @property
+    def outcome(self) -> str:
+        if self.damage:
+            return "damaged"
+        return self.state.end.outcome if self.state.end else "unfinished"
+
+    @property
+    def meters(self) -> list[Meter]:
+        state = self.state
+        usage, limits = state.usage, state.terms.limits
+        remarks = ["estimated"] * usage.estimated
+        remarks += [f"{usage.cached_tokens:,} cached"] * bool(usage.cached_tokens)
+        uncounted = state.refusals - state.counted_refusals
+        after_progress = f"and {uncounted} after progress" * bool(uncounted)
+        return [
+            Meter("Steps", usage.steps, limits.steps),
+            Meter("Tokens", usage.tokens, limits.tokens, remark=", ".join(remarks)),
+            Meter("Time", usage.seconds, limits.time, format_duration),
+            Meter("Attempts", len(state.attempts), state.attempts_allowed)
+            if state.shelved
+            else Meter("Refusals", state.counted_refusals, limits.refusals, remark=after_progress),
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        of_checks = (text for verdict in self.state.verdicts for text in verdict.warnings)
+        first = self.timeline.first_warnings
+        texts = dict.fromkeys([*self.state.warnings, *of_checks])
+        return [f"At the start: {text}" if text in first else text for text in texts]
+
+    @property
+    def suites(self) -> list[ComparedSuite]:
+        return [ComparedSuite.of(verdict) for verdict in self.state.verdicts if verdict.tests]
+
+    @cached_property
+    def changes(self) -> Diff | None:
+        """None if the run was locked without a snapshot."""
+        return self._since_the_lock(self.state.snapshot)
+
+    @cached_property
+    def attempts(self) -> list[tuple[Attempt, Diff | None]]:
+        """Empty unless there were several. The diff of the one that was kept is `changes`."""
+        return [
+            (each, None if each.kept else self._since_the_lock(each.snapshot))
+            for each in (self.state.attempts if self.state.shelved else ())
+        ]
+
+    @cached_property
+    def refusals(self) -> list[tuple[Refusal, Diff]]:
+        """Each with what changed next, if snapshots show that."""
+        return [
+            (each, self._between(each.snapshot, each.next_snapshot))
+            for each in self.timeline.refusals
+            if each.snapshot is not None
+        ]
+
+    def _since_the_lock(self, snapshot: str | None) -> Diff | None:
+        lock = self.state.lock
+        return self._between(lock.snapshot, snapshot) if lock and lock.snapshot else None
+
+    def _between(self, before: str, after: str | None) -> Diff:
+        if after is None:
+            return Diff("no later snapshot was taken")
+        return self._diffs.between(self._snapshots, before, after)
