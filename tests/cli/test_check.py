@@ -50,6 +50,7 @@ def test_it_loads_nothing_of_the_driver_or_the_host(host):
         ({"checks": ["true"], "expect": "same"}, "--expect needs --tests"),
         ({"checks": ["true"], "may_fail": ["x"]}, "need --tests"),
         ({"checks": ["true"], "run": "1234"}, "its own lock and contract"),
+        ({"checks": ["true"], "since": ""}, "--since is empty"),
         ({"run": "1234"}, "has no run '1234'"),
     ],
 )

@@ -51,7 +51,9 @@ class _Commands(click.Group):
             ctx.exit(error.exit_code if isinstance(error, GungnirError) else 1)
 
 
-@click.group(cls=_Commands)
+@click.group(
+    cls=_Commands, epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"'
+)
 @click.version_option(package_name="dsh-gungnir-loop")
 def main() -> None:
     """Lock the goal. Adapt the loop. Prove the hit."""

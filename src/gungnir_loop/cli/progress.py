@@ -63,10 +63,12 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
             say(printable(event["text"]))
         case "warning":
             say(f"gungnir: {printable(event['text'])}")
-        case "checking" if err and sys.stderr.isatty():
-            timer.start(one_line(event["name"], 80))
         case "checking":
-            line("checking", event["name"])
+            name = one_line(event["name"], 80) + ", before the work" * event["baseline"]
+            if err and sys.stderr.isatty():
+                timer.start(name)
+            else:
+                line("checking", name)
         case "attempt":
             line("attempt", event["text"], 300)
         case "session":
@@ -124,4 +126,4 @@ def usage_line(usage: Usage) -> str:
     tokens = "about " * usage.estimated + counted(usage.tokens, "token")
     cached = [f"{usage.cached_tokens:,} of them cached"] * bool(usage.cached_tokens)
     parts = [counted(usage.steps, "step"), tokens, *cached]
-    return ", ".join(parts + [format_duration(usage.seconds)] * bool(usage.seconds))
+    return ", ".join(parts + [format_duration(round(usage.seconds, 1))] * bool(usage.seconds))

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from gungnir_loop.checks import Status
 from gungnir_loop.cli.contract_options import (
     PROOF,
     JudgingCommand,
@@ -25,6 +26,8 @@ from gungnir_loop.cli.progress import (
 )
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
+from gungnir_loop.gate.contract.model import TESTS
+from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.runner.api import task_run_for
 from gungnir_loop.runner.connection import Connection
@@ -49,7 +52,7 @@ _SERVER_HINTS = {
     groups={
         "What must hold": PROOF,
         "Limits": ("max_steps", "max_tokens", "max_time", "attempts"),
-        "Model": ("model", "then", "base_url"),
+        "Model": ("model", "then", "base_url", "context", "max_output"),
         "Host and sandbox": ("resume", "writable", "patches"),
         "Output": (),
     },
@@ -118,8 +121,17 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
             say(printable(hint.format(url=url)))
     if task_run.summary is not None:
         say(task_run.summary.text)
-    if result.session and not succeeded:
+    if result.session and _is_open_for_changed_tests(result):
+        say(f"To accept it: gungnir check {short_id(result.session)} --may-change PATTERN")
+    elif result.session and not succeeded:
         say(f"To go on: {_resume_command(task_run, result)}")
+
+
+def _is_open_for_changed_tests(result: RunResult) -> bool:
+    unsettled = [verdict for verdict in result.checks if verdict.status is not Status.PASS]
+    return result.outcome is Outcome.UNPROVEN and {(v.kind, v.status) for v in unsettled} == {
+        (TESTS, Status.OPEN)
+    }
 
 
 def _resume_command(task_run: TaskRun, result: RunResult) -> str:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 from anyio import to_thread
@@ -49,8 +49,8 @@ class GateSession:
     executor: Executor
     outputs: frozenset[str] = frozenset()
     """Files that earlier runs of the checks added where none may be."""
-    on_check: Callable[[Check], None] = lambda _: None
-    """Hears of each check as it starts."""
+    on_check: Callable[[dict[str, Any]], None] = lambda _: None
+    """Hears of each check as it starts: its `name`, and whether it is for the `baseline`."""
     folder_lock: FolderLock | None = None
     """Set while this session keeps other runs from swapping the files."""
 
@@ -99,7 +99,7 @@ class GateSession:
         is_watched = self.contract.has_bounds and runs_something
         before = await self._look() if is_watched else None
         if runs_something:
-            self.on_check(check)
+            self.on_check({"name": check.name, "baseline": True})
         try:
             with self._context(check) as context:
                 measured = await kind.baseline(check.settings, context)
@@ -117,7 +117,7 @@ class GateSession:
         return Measurement(baseline, outputs, warnings)
 
     async def _run(self, check: Check, answer: str) -> Verdict:
-        self.on_check(check)
+        self.on_check({"name": check.name, "baseline": False})
         return await run_check(check, self.kinds, self._context(check, answer))
 
     @contextmanager

@@ -90,6 +90,8 @@ class FolderCheck:
         began = time.monotonic()
         if not self.root.is_dir():
             raise UsageError(f"the workspace {self.root} is no folder")
+        if "" in (self.since, self.run):  # a `git merge-base` that failed, or an unset variable
+            raise UsageError(f"{'--since' if self.since == '' else 'the id of the run'} is empty")
         home = default_home(self.env)
         plugins = Plugins(self.env, with_driver=False)
         if "prove" not in plugins.names:
@@ -112,10 +114,12 @@ class FolderCheck:
             listener=self.listener,
         )
         warnings = [*variable_warnings(contract, self.env)]
-        gate, measured = await self._with_baselines(gate, kinds)
-        for text in (warnings := warnings + measured):
-            self.listener({"type": "warning", "text": text})
+        self._warn(warnings)
+        gate, of_old_state = await self._with_baselines(gate, kinds)
         verdicts = (await gate.judge(recorded.answer)).verdicts
+        if any(verdict.status is not Status.PASS for verdict in verdicts):
+            self._warn(of_old_state)  # such as a test that fails there, and how to excuse it
+            warnings += of_old_state
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         return attrs.evolve(
@@ -124,6 +128,10 @@ class FolderCheck:
             usage=Usage(seconds=round(time.monotonic() - began, 3)),
             warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),
         )
+
+    def _warn(self, warnings: Sequence[str]) -> None:
+        for text in warnings:
+            self.listener({"type": "warning", "text": text})
 
     def _recorded(self, home: Path) -> tuple[str | None, RunState]:
         if self.run is None:

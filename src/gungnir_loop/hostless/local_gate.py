@@ -40,7 +40,7 @@ def local_gate(
         kinds={kind.key: kind for kind in kinds},
         executor=local_executor(root, home, env, contract.writable, no_sandbox),
         outputs=frozenset(outputs),
-        on_check=lambda check: listener({"type": "checking", "name": check.name}),
+        on_check=lambda check: listener({"type": "checking", **check}),
     )
 
 

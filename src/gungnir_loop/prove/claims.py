@@ -66,7 +66,7 @@ class Claims:
             kinds=run.kinds,
             executor=executor_for(host, contract, run.workspace.root, run.home),
             outputs=run.state.outputs,
-            on_check=lambda check: host.announce("gungnir-loop/checking", {"name": check.name}),
+            on_check=lambda check: host.announce("gungnir-loop/checking", check),
         )
 
     async def weigh(self, kind: str, work: bool = False) -> End | Objection:
