@@ -18,11 +18,12 @@ from support.trees import picture, scramble, write
 
 import gungnir_loop
 from gungnir_loop.gate.workspace.digests import Workspace
-from gungnir_loop.gate.workspace.journal import _Writer, recover
+from gungnir_loop.gate.workspace.journal import recover
 from gungnir_loop.gate.workspace.swap import SnapshotFiles
+from gungnir_loop.gate.workspace.writing import Writer
 from gungnir_loop.hostless.prune import prune
 
-_Writer._outwait_caches = lambda *_: None  # it only sleeps
+Writer._outwait_caches = lambda *_: None  # it only sleeps
 
 
 class Scene:

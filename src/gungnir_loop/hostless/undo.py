@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.options import StrPath
-from gungnir_loop.gate.workspace.journal import entry_at
 from gungnir_loop.gate.workspace.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
+from gungnir_loop.gate.workspace.writing import entry_at
 from gungnir_loop.home import default_home
 from gungnir_loop.hostless.activity import is_worked_in
 from gungnir_loop.hostless.changes import Span, find_span

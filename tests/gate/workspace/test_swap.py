@@ -1,12 +1,16 @@
 import contextlib
+import itertools
 import os
 import random
 import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import anyio
 import pytest
+from support.processes import wait_until
 from support.recorded_runs import Folder
 from support.trees import EVERYTHING, picture, scramble, write
 
@@ -14,6 +18,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.journal import FolderLock, recover
 from gungnir_loop.gate.workspace.swap import SnapshotFiles, sharing
+from gungnir_loop.gate.workspace.writing import Writer
 
 
 @pytest.fixture
@@ -110,6 +115,40 @@ def test_an_edit_during_a_swap_stays_and_the_work_is_set_aside(folder):
     (aside,) = folder.snapshots.store.folder.glob("set-aside-*")
     assert str(aside) in str(raised.value)
     assert (aside / "a").read_text() == "work"
+
+
+def test_a_file_that_the_check_keeps_rewriting_is_put_back_and_copied_first(folder, caplog):
+    locked = locked_at(folder, worked_on(folder, {"gen.py": "old", "a": "old"}, {"a": "work"}))
+    began = time.time_ns()
+
+    def generate():
+        write(folder.root, {"gen.py": "from the work"})
+        return (folder.root / "gen.py").stat().st_ctime_ns > began
+
+    async def swap(name):
+        async with locked.restored(["gen.py", "a"]):
+            write(folder.root, {name: "meanwhile"})
+
+    wait_until(generate)
+    anyio.run(swap, "gen.py")
+    assert (folder.root / "gen.py").read_text() == "from the work"
+    assert Path(caplog.messages[0].rpartition(" is in ")[2]).read_text() == "meanwhile"
+    with pytest.raises(NoSnapshot, match="left as found: a"):  # our own write does not count
+        anyio.run(swap, "a")
+
+
+@pytest.mark.parametrize("moment", [1, 2])
+def test_an_edit_at_the_last_moment_is_not_overwritten(folder, monkeypatch, moment):
+    snapshot, calls = worked_on(folder, {"a": "old"}, {"a": "work"}), itertools.count(1)
+
+    def edit(*_):
+        if next(calls) == moment:
+            write(folder.root, {"a": "edited"})
+
+    monkeypatch.setattr(Writer, "_outwait_caches", edit)
+    with pytest.raises(NoSnapshot, match="edited"):
+        while_swapped(folder, snapshot, lambda: None)
+    assert picture(folder.root, folders=False) == {"a": ("0o0", b"edited")}
 
 
 def test_a_swap_waits_for_another_runs_checks_and_holds_them_up_in_turn(folder):

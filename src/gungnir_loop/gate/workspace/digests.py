@@ -41,6 +41,7 @@ _LARGE_BYTES = 8 << 20
 _UNSETTLED_NS = 2_000_000_000
 _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
+_CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
 # No program can set ctime back, so restoring a file's mtime hides nothing.
 _TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
@@ -99,6 +100,7 @@ class Workspace:
         self.root = root.resolve()
         self.ignore_rules = dict(ignore_rules or {})
         self._adopting = ignore_rules is None
+        self._cure = _CURE if self._adopting else _CURE_ONCE_LOCKED
         self._needs_content = needs_content
         self._also_tracked = also_tracked
         self._home = hidden.resolve() if hidden else None
@@ -309,7 +311,9 @@ class Workspace:
         return LINK + digest_of(f"{Path(target)}\0{content}")
 
     def _too_large(self, what: str) -> WorkspaceTooLarge:
-        return WorkspaceTooLarge(f"the workspace {self.root} is over the limit of {what}; {_CURE}")
+        return WorkspaceTooLarge(
+            f"the workspace {self.root} is over the limit of {what}; {self._cure}"
+        )
 
 
 def content_id(name: str, folder: int, size: int, objects: Objects | None = None) -> str:

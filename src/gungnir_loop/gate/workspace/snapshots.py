@@ -9,10 +9,11 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.gate.workspace import patch
 from gungnir_loop.gate.workspace.digests import MAX_SAVED_FILE_BYTES, Workspace
 from gungnir_loop.gate.workspace.ignore import IgnoreRules
-from gungnir_loop.gate.workspace.journal import Journal, entry_at, holding, obstructed
+from gungnir_loop.gate.workspace.journal import Journal, holding
 from gungnir_loop.gate.workspace.patch import FileChange as FileChange
 from gungnir_loop.gate.workspace.store import Store
 from gungnir_loop.gate.workspace.tree import Entry, Pair, Tree, alike, folders_above
+from gungnir_loop.gate.workspace.writing import entry_at, obstructed
 from gungnir_loop.text import listed
 
 UNSAVED = f"unreadable or over {MAX_SAVED_FILE_BYTES >> 20} MiB, and so in no snapshot"

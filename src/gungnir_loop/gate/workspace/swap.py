@@ -12,9 +12,10 @@ from anyio import to_thread
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.ignore import is_ignored
-from gungnir_loop.gate.workspace.journal import FolderLock, Journal, entry_at
+from gungnir_loop.gate.workspace.journal import FolderLock, Journal
 from gungnir_loop.gate.workspace.snapshots import Snapshots
 from gungnir_loop.gate.workspace.tree import alike
+from gungnir_loop.gate.workspace.writing import entry_at
 
 _POLL_SECONDS = 0.05
 _GENERATED = re.compile(
@@ -67,6 +68,9 @@ class SnapshotFiles:
         self._why_none = why_none or "this run was locked without a snapshot"
         self._lock = lock
         self._began_ns = time.time_ns()
+        self._swapped: set[str] = set()
+        self._written: set[str] = set()
+        """While this check ran, so most likely by it."""
         self._is_generated = is_generated
 
     @property
@@ -95,18 +99,21 @@ class SnapshotFiles:
             if lock.swapping:
                 raise NoSnapshot("files are swapped already")
             await take_when_free(lock, exclusive=True)
-            generated: list[str] = []
+            generated = [path for path in paths if self._is_generated(path)]
             lock.swapping = True
             try:
-                await to_thread.run_sync(self._swap_in, snapshot, paths, journal, generated)
+                await to_thread.run_sync(self._swap_in, snapshot, paths, journal)
                 yield
             finally:
                 lock.swapping = False
                 with anyio.CancelScope(shield=True):
-                    left = await to_thread.run_sync(journal.take_back, generated)
+                    left = await to_thread.run_sync(journal.take_back, generated, self._written)
                 lock.take_as_it_is(exclusive=False, wait=False)
                 if left:
-                    raise NoSnapshot(f"while older files were swapped in for a check, {left}")
+                    raise NoSnapshot(
+                        f"while older files were swapped in for a check, these were {left}. "
+                        "If the check itself writes them, list them in .gitignore"
+                    )
 
     def _changes(self, snapshot: str) -> dict[str, str]:
         with self._snapshots.store.writing() as objects:
@@ -114,9 +121,7 @@ class SnapshotFiles:
         rules = self._workspace.ignore_rules  # a plan's snapshot may be older than they are
         return {p: how for p, how in found.items() if how != "removed" or not is_ignored(rules, p)}
 
-    def _swap_in(
-        self, snapshot: str, paths: Collection[str], journal: Journal, generated: list[str]
-    ) -> None:
+    def _swap_in(self, snapshot: str, paths: Collection[str], journal: Journal) -> None:
         root = self._snapshots.root
         with self._snapshots.store.writing() as objects:
             old, now = objects.tree(snapshot), self._workspace.save_into(objects)
@@ -124,8 +129,9 @@ class SnapshotFiles:
         edits = {p: (present[p], was[p]) for p in was if not alike(present[p], was[p])}
         if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:
             raise NoSnapshot(f"{hidden[0]} is in no snapshot, so it cannot be swapped")
-        for path in edits:  # what the check itself writes is nobody's edit
-            written = present[path] and (root / path).lstat().st_ctime_ns > self._began_ns
-            if written or self._is_generated(path):
-                generated.append(path)
+        for path in edits.keys() - self._swapped:
+            is_recent = present[path] and (root / path).lstat().st_ctime_ns > self._began_ns
+            if is_recent and not self._is_generated(path):
+                self._written.add(path)
+        self._swapped.update(edits)
         journal.begin(self._snapshots.with_folders(edits, now, old, empty_ones=False))

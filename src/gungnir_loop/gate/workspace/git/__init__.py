@@ -1,0 +1,1 @@
+"""Reading a git repository, with no `git` program."""
