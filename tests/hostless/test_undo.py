@@ -148,7 +148,9 @@ def test_after_a_kill_only_what_is_older_than_the_last_record_goes_unasked(folde
 def test_what_the_user_edited_during_the_run_is_left_unless_forced(folder):
     with folder.run() as session:
         write(folder.root, {"a": "run", "mine": "user"})
-        folder.record(session, RunEvent.USER_EDITS, paths=["mine"])
+        folder.record(
+            session, RunEvent.USER_EDITS, paths=["mine"], snapshot=folder.snapshots.take()
+        )
     assert "no tool running: mine" in folder.gungnir("undo").stderr
     assert list(picture(folder.root)) == ["mine"]
     folder.gungnir("undo", "--force")

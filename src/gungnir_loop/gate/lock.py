@@ -10,10 +10,10 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, differences
+from gungnir_loop.gate.workspace.git.repository import Repository
 from gungnir_loop.gate.workspace.ignore import IgnoreRules
 from gungnir_loop.gate.workspace.journal import holding
 from gungnir_loop.gate.workspace.own_output import own_output
-from gungnir_loop.gate.workspace.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.stored import stored
@@ -65,7 +65,7 @@ def take_lock(
 
 def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     """Blocks. The lock that a checkout of this git commit would have had."""
-    from gungnir_loop.gate.workspace.commit import Commit  # dulwich is slow to import
+    from gungnir_loop.gate.workspace.git.commit import Commit  # dulwich is slow to import
 
     _require_home_outside(root, home)
     forbids = Bounds(contract).forbids

@@ -11,8 +11,8 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.options import StrPath
 from gungnir_loop.gate.lock import Lock
+from gungnir_loop.gate.workspace.git.repository import Repository
 from gungnir_loop.gate.workspace.patch import FileChange
-from gungnir_loop.gate.workspace.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import find_run, short_id

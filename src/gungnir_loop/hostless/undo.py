@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.options import StrPath
-from gungnir_loop.gate.workspace.repository import Repository
+from gungnir_loop.gate.workspace.git.repository import Repository
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
 from gungnir_loop.gate.workspace.writing import entry_at
 from gungnir_loop.home import default_home

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gungnir_loop.gate.workspace.git.repository import Repository, text_of
 from gungnir_loop.gate.workspace.ignore import (
     NEVER_COUNTED,
     FolderRules,
@@ -14,7 +15,6 @@ from gungnir_loop.gate.workspace.ignore import (
     literal,
     seen_from,
 )
-from gungnir_loop.gate.workspace.repository import Repository, text_of
 
 _A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 

@@ -20,8 +20,8 @@ from dulwich.objectspec import parse_commit, parse_object
 from dulwich.repo import Repo
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.gate.workspace.git.repository import Indexed, Repository, bytes_of, text_of
 from gungnir_loop.gate.workspace.ignore import NEVER_COUNTED, IgnoreFile, lines_of
-from gungnir_loop.gate.workspace.repository import Indexed, Repository, bytes_of, text_of
 from gungnir_loop.gate.workspace.store import Objects
 from gungnir_loop.gate.workspace.tree import Entry, Tree, folders_above, id_of, split, to_listing
 
