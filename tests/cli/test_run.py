@@ -46,10 +46,13 @@ def children(pid):
 @pytest.mark.whole_host
 def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, model):
     model.script(Reply(status=503, text="busy"))
+    put(host.workspace, {"Makefile": "test:\n\ttouch unasked\n"})
     model.script(write("a.txt", "hi"), bash("cat a.txt"), say("It says \x1b]0;hi\x07."))
     ran = host.gungnir("run", "--", "--read it, café")
     assert (ran.returncode, ran.stdout) == (0, "It says \\x1b]0;hi\\x07.\n")
     assert "bash cat a.txt" in ran.stderr
+    assert "add --tests 'make test'" in ran.stderr
+    assert not (host.workspace / "unasked").exists()
     assert "completed: nothing was to be checked (4 steps, 330 tokens" in ran.stderr
     assert re.search("retry .*busy", ran.stderr)
     assert "\x1b" not in ran.stderr

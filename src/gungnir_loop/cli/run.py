@@ -27,6 +27,7 @@ from gungnir_loop.cli.progress import (
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.model import TESTS
+from gungnir_loop.gate.kinds.tests.suggestion import suggest_test_command
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.runner.api import task_run_for
@@ -83,6 +84,8 @@ def run(
     task = _read_task() if task == "-" else task
     task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
     task_run.listener = show_progress
+    if resume is None and task_run.order is not None and not task_run.order.contract.checks:
+        _suggest_tests(task_run.workspace)
     try:
         with cancelling_on_signals(task_run.cancel) as signals:
             result = task_run.run()
@@ -104,6 +107,12 @@ def _read_task() -> str:
         return given.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UsageError(f"the task on standard input is not UTF-8 (byte {error.start})") from error
+
+
+def _suggest_tests(workspace: Path) -> None:
+    if command := suggest_test_command(workspace):
+        option = printable(f"--tests {shlex.quote(command)}")
+        say(f"gungnir: no check will be run. To have the work proven, add {option}")
 
 
 def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
