@@ -86,11 +86,13 @@ class Writer:
 
     def apply(self, edits: Mapping[str, Pair], regardless: Collection[str] = ()) -> None:
         wanted = {path: after for path, (_, after) in sorted(edits.items()) if after}
-        staged = {
-            path: self._stage(path, entry, f"{self._staged_name}{number}")
-            for number, (path, entry) in enumerate(wanted.items())
-            if not path.endswith("/")
-        }
+        staged = {}
+        for number, (path, entry) in enumerate(wanted.items()):
+            if not path.endswith("/"):
+                try:
+                    staged[path] = self._stage(path, entry, f"{self._staged_name}{number}")
+                except OSError as error:  # it names the staged file, which the user never sees
+                    raise OSError(error.errno, error.strerror, path) from error
         self._outwait_caches(staged)
         for path, (before, _) in edits.items():
             is_watched = not path.endswith("/") and path not in regardless
