@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,3 +78,15 @@ def test_timings_do_not_tell_two_runs_apart_but_a_count_does(runner):
     )
     assert print_of(first) == print_of(second)
     assert print_of(f"{first}\n3 failed") != print_of(f"{first}\n2 failed")
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+@pytest.mark.parametrize("reporter", ["tap", "spec"])
+def test_two_real_runs_of_a_failing_node_test_compare_equal(tmp_path, reporter):
+    (tmp_path / "a.test.js").write_text("require('node:test')('adds', () => { throw Error('no') })")
+    command = ["node", "--test", f"--test-reporter={reporter}"]
+    first, second = (
+        subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout for _ in "12"
+    )
+    assert first != second
+    assert print_of(first) == print_of(second)

@@ -40,8 +40,8 @@ export function watchHttp(agent) {
     'undici:request:headers'({ request, response: { statusCode, headers } }) {
       const exchange = exchanges.get(request)
       if (!exchange) return
-      const fields = headers.map(String)
-      const at = fields.findIndex((/** @type {string} */ name) => /^retry-after$/i.test(name))
+      const fields = Array.isArray(headers) ? headers.map(String) : []
+      const at = fields.findIndex((name, n) => n % 2 === 0 && /^retry-after$/i.test(name))
       exchange.status = statusCode
       exchange.retryAfter = at < 0 ? undefined : fields[at + 1]
     },

@@ -43,6 +43,7 @@ _SERVER_HINTS = {
     "TRANSPORT": "Is a server running at {url}?",
     "PI_AI_ERROR: 404": _NOT_FOUND,
     "INVALID_REQUEST: 404": _NOT_FOUND,
+    "the reply was cut off": "Allow longer replies with --max-output.",
     "CONTEXT_WINDOW_EXCEEDED": "Give the server a larger context, or state it with --context.",
 }
 

@@ -10,7 +10,7 @@ from support.sessions import endings
 
 from gungnir_loop.driver import facts
 from gungnir_loop.ledger.run_state import RunEvent
-from gungnir_loop.prove.providers.outages import asked_pause, back_off, is_outage
+from gungnir_loop.prove.providers.outages import asked_pause, back_off, is_hopeless, is_outage
 from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
@@ -69,6 +69,11 @@ def test_only_what_waiting_can_cure_is_an_outage(name):
 )
 def test_retry_after_is_seconds_or_a_date(header, seconds):
     assert asked_pause(failed("RATE_LIMIT", retry_after=header), now=1_000_000) == seconds
+
+
+def test_a_first_connection_that_is_lost_rather_than_refused_gets_the_hosts_own_retries():
+    assert is_hopeless(LASTING["the first connection"])
+    assert not is_hopeless(failed("TRANSPORT", unreached="getaddrinfo EAI_AGAIN example.invalid"))
 
 
 @given(st.integers(1, 10_000))

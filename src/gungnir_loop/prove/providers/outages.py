@@ -28,7 +28,8 @@ def is_outage(reply: Reply) -> bool:
 
 def is_hopeless(reply: Reply) -> bool:
     """Not even the host's own retries are worth their time."""
-    return reply.unreached is not None or reply.status in (401, 402, 403, 404)
+    is_refused = any(code in (reply.unreached or "") for code in ("ECONNREFUSED", "ENOTFOUND"))
+    return is_refused or reply.status in (401, 402, 403, 404)
 
 
 def asked_pause(reply: Reply, now: float) -> float | None:
