@@ -14,6 +14,7 @@ from gungnir_loop.gate.judging import Judgement
 from gungnir_loop.gate.lock import Lock, require_fit
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
+from gungnir_loop.moved.names import formerly
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -33,6 +34,7 @@ from gungnir_loop.text import counted, one_line
 T = TypeVar("T")
 
 
+@formerly(desk="opened")
 @attrs.define(kw_only=True)
 class PlanRun:
     opened: OpenPlan

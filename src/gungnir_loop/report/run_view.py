@@ -10,6 +10,7 @@ import attrs
 from gungnir_loop.checks import ComparedTest
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import read_run, short_id
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
@@ -61,15 +62,17 @@ class RunView:
     session: str
     state: RunState
     timeline: Timeline
-    damage: str | None
-    _snapshots: Snapshots
-    _diffs: Diffs
+    damage: str | None = None
+    _home: Path = attrs.field(factory=default_home)
+    _diffs: Diffs = attrs.field(factory=Diffs)
 
     @classmethod
     def read(cls, ledger: Ledger, session: str, diffs: Diffs | None = None) -> Self:
         _, state, events, damage = read_run(ledger, session)  # once, for the run may be going on
-        timeline, snapshots = Timeline(events), Snapshots(Path(state.workspace), ledger.home)
-        return cls(session, state, timeline, damage or timeline.damage, snapshots, diffs or Diffs())
+        timeline = Timeline(events)
+        return cls(
+            session, state, timeline, damage or timeline.damage, ledger.home, diffs or Diffs()
+        )
 
     @property
     def short_id(self) -> str:
@@ -138,4 +141,4 @@ class RunView:
     def _between(self, before: str, after: str | None) -> Diff:
         if after is None:
             return Diff("no later snapshot was taken")
-        return self._diffs.between(self._snapshots, before, after)
+        return self._diffs.between(Snapshots(Path(self.state.workspace), self._home), before, after)

@@ -38,14 +38,14 @@ def present_rules(root: Path) -> IgnoreRules:
 
 
 def with_ours(
-    rules: IgnoreRules, folder: Folder, plan: Plan, logs: Iterable[str] = ()
+    rules: IgnoreRules, folder: Folder, plan: Plan | None, logs: Iterable[str] = ()
 ) -> IgnoreRules:
     """Ignore the plan's pages, its checks' reports and `logs` too, even if git tracks them."""
     ours = {folder.prefix: [f"/{name}" for name in _NOT_WORK]}
     for path in sorted(logs):
         prefix, name = split(path)
         ours.setdefault(prefix, []).append(f"/{literal(name)}")
-    for report in sorted(_reports(plan)):
+    for report in sorted(reports(plan)) if plan else ():
         prefix, name = split(report)
         prefix, name = ("", report) if "*" in prefix else (prefix, name)
         ours.setdefault(prefix, []).append("/" + "*".join(map(literal, name.split("*"))))
@@ -56,7 +56,7 @@ def with_ours(
     return extended
 
 
-def _reports(plan: Plan) -> set[str]:
+def reports(plan: Plan) -> set[str]:
     checks = [check for stage in plan.stages for check in stage.contract.checks]
     named = [check.settings.get(key) for check in checks for key in ("junit", "report")]
     return {str(PurePosixPath(each)) for each in named if isinstance(each, str)}
