@@ -18,7 +18,7 @@ from pathlib import Path
 
 import gungnir_loop
 from benchmarks.figures import Figure
-from gungnir_loop.ledger.run_state import run_stream
+from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import Outcome
 from gungnir_loop.testing import Call, RealHost, Reply, Request, ScriptedModel, bash, say, write

@@ -57,3 +57,16 @@ def test_its_gate_still_judges(tmp_path):
     gate = Gate(contract, seal, Workspace(root), {kind.key: kind for kind in kinds}, context)
     verdicts, _, _ = anyio.run(gate.judge)
     assert ([each.status for each in verdicts], list(seal.files)) == (["fail", "open"], ["kept"])
+
+
+def test_renamed_arguments_and_attributes_keep_their_former_names(tmp_path):
+    from gungnir_loop.prove.order import Order
+    from gungnir_loop.prove.state import RunState, Seal
+    from gungnir_loop.runner.attempt import Attempt
+
+    seal = Seal({}, {"kept": "digest"})
+    order = Order(seal=seal)
+    attempt = Attempt(task="mend it", order=order, workspace=tmp_path, home=tmp_path)
+    assert attempt.order.seal is attempt.given.lock is seal
+    assert RunState(seal=seal).lock is RunState()._replace(seal=seal).seal is seal
+    assert order.reguarded(order.contract, tmp_path) == order.contract

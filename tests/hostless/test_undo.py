@@ -13,7 +13,8 @@ from gungnir_loop.gate.lock import snapshot_warnings
 from gungnir_loop.gate.workspace import digests, store
 from gungnir_loop.hostless.activity import working_in
 from gungnir_loop.hostless.changes import summary
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 
 

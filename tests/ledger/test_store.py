@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gungnir_loop.gate.contract.model import Check, Contract
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, LedgerError, Rejected
 
 CHECKS = tuple(Check(kind="run", name=name, description=name, settings={}) for name in "ab")
@@ -140,7 +141,7 @@ WRITER = f"""
 import sys
 from pathlib import Path
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.ledger.run_state import run_stream
+from gungnir_loop.ledger.run_fold import run_stream
 stream = run_stream(Ledger(Path(sys.argv[1])), "s")
 print(stream.length, flush=True)
 if not stream.length:

@@ -5,7 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from gungnir_loop import plans
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 
 
@@ -23,7 +24,7 @@ def test_a_ledger_of_format_1_opens_with_its_runs_and_its_plan(tmp_path):
     assert [run.end.outcome for run in runs] == ["proven"] * 4
     resumed = runs[-1]
     assert (resumed.task, resumed.answer, resumed.usage.steps) == ("fix it", "Fixed.", 9)
-    assert (resumed.terms.limits.steps, list(resumed.seal.files)) == (20, ["tests/t.sh"])
+    assert (resumed.terms.limits.steps, list(resumed.lock.files)) == (20, ["tests/t.sh"])
     assert (plan.archived, [each.stage for each in plan.tries]) == (True, ["survey", "port"])
 
 

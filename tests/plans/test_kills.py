@@ -10,7 +10,8 @@ import pytest
 from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans import mutex
 from gungnir_loop.plans.model.folder import Folder

@@ -13,7 +13,8 @@ from support.processes import sidecars, started, wait_until
 from support.proving import Case, complete_goal, console, put, recorded, run_json
 from support.sessions import endings, whole_logs
 
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import Reply, bash, call, say
 

@@ -7,7 +7,8 @@ import anyio
 
 from gungnir_loop.hostless.check import result_of
 from gungnir_loop.hostless.local_gate import local_gate
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.stored import to_stored
 
 

@@ -15,7 +15,8 @@ from support.processes import PATIENCE, wait_until
 from support.sessions import text_of
 
 from gungnir_loop.dsh.session_log import SessionLog
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import call
 

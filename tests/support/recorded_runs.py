@@ -10,7 +10,8 @@ from gungnir_loop.cli import main
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.lock import take_lock
 from gungnir_loop.gate.workspace.snapshots import Snapshots
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.stored import to_stored
 

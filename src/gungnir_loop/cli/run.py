@@ -85,7 +85,7 @@ def run(
     task = _read_task() if task == "-" else task
     task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
     task_run.listener = show_progress
-    if resume is None and task_run.order is not None and not task_run.order.contract.checks:
+    if resume is None and task_run.given is not None and not task_run.given.contract.checks:
         _suggest_tests(task_run.workspace)
     try:
         with cancelling_on_signals(task_run.cancel) as signals:

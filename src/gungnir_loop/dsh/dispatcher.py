@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 from gungnir_loop.driver.adaptive import Setup
 from gungnir_loop.driver.facts import Json, Opening, PendingCall, Session
 from gungnir_loop.dsh.channel import Channel
-from gungnir_loop.dsh.locations import ORDER_VARIABLE
+from gungnir_loop.dsh.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.dsh.remote_host import RemoteHost
 from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
 from gungnir_loop.plugins import Plugins
@@ -56,7 +56,7 @@ class Dispatcher:
 
     def _hello(self, protocol: int, home: str, cwd: str, contract: str | None, **_: Any) -> Json:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
-        order = os.environ.get(ORDER_VARIABLE)
+        order = os.environ.get(GIVEN_CONTRACT_VARIABLE)
         try:
             if protocol != PROTOCOL:
                 install = f"gungnir install --profile {shlex.quote(Path.cwd().name)}"

@@ -9,7 +9,7 @@ BUNDLES = _ASSETS / "bundles"
 PATCHES = _ASSETS / "patches"
 # Names the file in which `gungnir run` hands over its contract. The host keeps `DSH_` variables
 # from the model's commands, and refuses them in a workspace's `.env`.
-ORDER_VARIABLE = "DSH_GUNGNIR_ORDER"
+GIVEN_CONTRACT_VARIABLE = "DSH_GUNGNIR_ORDER"
 
 
 def host_command() -> list[str]:

@@ -16,7 +16,8 @@ from gungnir_loop.gate.workspace.patch import FileChange
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import find_run, short_id
-from gungnir_loop.ledger.run_state import RunEvent, RunState, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.text import counted, listed
 

@@ -22,7 +22,8 @@ from gungnir_loop.gate.warnings import variable_warnings
 from gungnir_loop.home import default_home
 from gungnir_loop.hostless.local_gate import Background, Listener, local_gate, with_baselines
 from gungnir_loop.ledger.history import find_run
-from gungnir_loop.ledger.run_state import RunState, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict

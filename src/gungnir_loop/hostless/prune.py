@@ -16,7 +16,8 @@ from gungnir_loop.gate.sandbox.confinement import caches_folder
 from gungnir_loop.gate.workspace.journal import FolderLock, Journal
 from gungnir_loop.gate.workspace.store import Store, stores_folder
 from gungnir_loop.gate.workspace.tree import ID_PREFIX
-from gungnir_loop.ledger.run_state import RunEvent, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
 
 _PLAN_LOCKED, _PLAN_ARCHIVED = "gungnir/plan-locked", "gungnir/plan-archived"

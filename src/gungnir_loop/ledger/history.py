@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.run_state import RunEvent, RunState, fold
+from gungnir_loop.ledger.run_fold import fold
+from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 
 PART_OF_RUN = "gungnir/part-of-run"

@@ -7,6 +7,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from gungnir_loop.moved.keywords import with_former_names
+
 _PACKAGE = "gungnir_loop."
 
 # By former module: the modules that now have its names, then `former=present` for changed ones.
@@ -18,7 +20,7 @@ _MOVED = {
     "driver.facts": "checks",
     "driver.pilot": "driver.mode_selector Pilot=ModeSelector",
     "dsh.files": "files",
-    "dsh.locations": "home",
+    "dsh.locations": "dsh.locations home ORDER_VARIABLE=GIVEN_CONTRACT_VARIABLE",
     "dsh.switchboard": "dsh.dispatcher Switchboard=Dispatcher",
     "plans.baselines": "plans.state.baselines",
     "plans.desk": "plans.open_plan Desk=OpenPlan opened=open_plan",
@@ -55,12 +57,21 @@ _MOVED = {
     "prove.order": "prove.given_contract moved.prove Order=GivenContract",
     "prove.patterns": "gate.contract.patterns",
     "prove.stalls": "ledger.streaks gate.noise",
-    "prove.state": "ledger.run_state gate.lock On=RunEvent Seal=Lock",
+    "prove.state": "ledger.run_state ledger.run_fold gate.lock On=RunEvent Seal=Lock",
     "prove.tables": "gate.contract.tables",
     "prove.workspace": "gate.workspace.digests Snapshot=Digests",
     "report.page": "report.run_view",
-    "runner.attempt": "runner.task_run dsh.profiles Attempt=TaskRun",
-    "runner.orders": "runner.arguments make_order=given_by_arguments",
+    "runner.api": "moved.runner",
+    "runner.attempt": "runner.task_run dsh.profiles moved.runner",
+    "runner.orders": "moved.runner",
+}
+# By former module and name: its arguments and attributes that were renamed.
+_KEYWORDS = {
+    "diff.render": {"render_verdicts": {"verdicts": "comparisons"}},
+    "prove.cautions": {"cautions": {"seal": "lock"}},
+    "prove.history": {"RunState": {"seal": "lock"}},
+    "prove.order": {"Order": {"seal": "lock", "reguarded": "with_new_guards"}},
+    "prove.state": {"RunState": {"seal": "lock"}},
 }
 
 
@@ -68,7 +79,8 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith(_PACKAGE) or name.removeprefix(_PACKAGE) not in _MOVED:
+        former = name.removeprefix(_PACKAGE)
+        if former == name or (former not in _MOVED and former not in _KEYWORDS):
             return None
         spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
         spec.loader = _Loader(name, spec.origin or "")
@@ -79,7 +91,11 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         if self.path:  # it is still there, and has only lost some names
             super().exec_module(module)
-        vars(module)["__getattr__"] = self._find
+        former = self.name.removeprefix(_PACKAGE)
+        if former in _MOVED:
+            vars(module)["__getattr__"] = self._find
+        for name, renamed in _KEYWORDS.get(former, {}).items():
+            setattr(module, name, with_former_names(getattr(module, name), renamed))
 
     def _find(self, name: str) -> Any:
         words = _MOVED[self.name.removeprefix(_PACKAGE)].split()

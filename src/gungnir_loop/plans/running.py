@@ -236,7 +236,7 @@ class PlanRun:
     def _session(self, task: str, given: GivenContract, listener: Listener) -> RunResult:
         run = TaskRun(
             task=task,
-            order=given,
+            given=given,
             workspace=self.opened.folder.workspace,
             home=self.opened.home,
             connection=self.connection,

@@ -21,7 +21,8 @@ from gungnir_loop.gate.reuse import JudgedSuites
 from gungnir_loop.gate.warnings import lock_warnings, variable_warnings
 from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.journal import FolderLock, recover
-from gungnir_loop.ledger.run_state import End, RunEvent, RunState, fold
+from gungnir_loop.ledger.run_fold import fold
+from gungnir_loop.ledger.run_state import End, RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
 from gungnir_loop.prove import notices
 from gungnir_loop.prove.clock import clock
@@ -121,21 +122,21 @@ class Run:
             for sentence in await to_thread.run_sync(recover, root, self.home):
                 warn(sentence)
 
-    async def lock(self, order: GivenContract, root: Path) -> None:
-        contract, lock = order.contract, order.lock
+    async def lock(self, given: GivenContract, root: Path) -> None:
+        contract, lock = given.contract, given.lock
         if lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, root, self.home, abandon_on_cancel=True
             )
-        self._clock_zero -= order.seconds
+        self._clock_zero -= given.seconds
         self.record(
             RunEvent.LOCKED,
             contract=contract.to_json(),
             workspace=str(root),
             seal=to_stored(lock),
-            task=order.task,
-            outputs=list(order.outputs),
-            then=list(order.then),
+            task=given.task,
+            outputs=list(given.outputs),
+            then=list(given.then),
         )
         self._workspace = None
         self.judged = JudgedSuites()
@@ -145,23 +146,23 @@ class Run:
         self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
         if self._speaks and contract.limits.attempts > 1:
             self.warn("only gungnir run makes further attempts; this session is the only one")
-        self.warn(*order.warnings)
+        self.warn(*given.warnings)
 
     def join(self, session: str, model: str | None) -> None:
         if (session, model) != (self.state.session, self.state.model):
             self.record(RunEvent.SESSION, session=session, model=model)
 
-    async def take(self, order: GivenContract, root: Path) -> None:
-        """Lock `order`, or on resume take from it only the guards' settings."""
+    async def take(self, given: GivenContract, root: Path) -> None:
+        """Lock `given`, or on resume take from it only the guards' settings."""
         locked = self.state.contract
         if locked is None:
-            await self.lock(order, root)
+            await self.lock(given, root)
             return
-        guarded = order.with_new_guards(locked, root)
-        then = tuple(order.then) or self.state.then
-        if order.replaces(locked):
-            contract = attrs.evolve(order.contract, limits=guarded.limits)
-            await self.lock(attrs.evolve(order, contract=contract, then=then), root)
+        guarded = given.with_new_guards(locked, root)
+        then = tuple(given.then) or self.state.then
+        if given.replaces(locked):
+            contract = attrs.evolve(given.contract, limits=guarded.limits)
+            await self.lock(attrs.evolve(given, contract=contract, then=then), root)
         elif guarded != locked or then != self.state.then:
             limits = to_stored(guarded.limits) | {
                 "outage": guarded.limits.outage,
@@ -175,9 +176,9 @@ class Run:
                 writable=guarded.writable,
                 then=then,
             )
-        if order.file_is_overruled_by(self.state.terms):
+        if given.file_is_overruled_by(self.state.terms):
             differs = "differs from this session's locked contract, which stays in force"
-            self.warn(f"{order.file} {differs}")
+            self.warn(f"{given.file} {differs}")
 
     def limit_reached(self) -> End | None:
         limits, usage = self.state.terms.limits, self.state.usage

@@ -10,7 +10,8 @@ from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate import feedback
 from gungnir_loop.ledger.history import join_run, run_of
-from gungnir_loop.ledger.run_state import RunState, fold
+from gungnir_loop.ledger.run_fold import fold
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger, LedgerError, Stream
 from gungnir_loop.prove.clock import clock
 from gungnir_loop.prove.given_contract import GivenContract
@@ -34,7 +35,7 @@ class Prove:
             self._from_file = GivenContract.from_contract_file(setup.contract_file, kinds)
 
     @cached_property
-    def _order(self) -> GivenContract | None:
+    def _given(self) -> GivenContract | None:
         """`gungnir run` writes its file while the host boots, just before it gives the task."""
         file = self._setup.order_file
         return self._from_file if file is None else GivenContract.load(file)
@@ -49,11 +50,11 @@ class Prove:
         locked = run.state.contract is not None
         if session.id != session.root:
             return Guards(run, host) if locked else None
-        if not locked and self._order is None:
+        if not locked and self._given is None:
             return None
-        # Once this host has made a request for the session, it has taken the order already.
-        order = None if locked and host.opening.anchored else self._order
-        return RootSupervisor(run, host, reroute, order)
+        # Once this host has made a request for the session, it has taken what it was given.
+        given = None if locked and host.opening.anchored else self._given
+        return RootSupervisor(run, host, reroute, given)
 
     async def command(self, session: Session, argument: str) -> str:
         run = self._run(session.root)
@@ -83,7 +84,7 @@ class Prove:
             try:
                 run.stream.catch_up()
             except LedgerError as error:
-                if self._order is not None or run.stream.length:
+                if self._given is not None or run.stream.length:
                     raise  # what was locked cannot be known, so nothing may run unchecked
                 warn(f"{error}. If this session has a contract, it is NOT enforced")
         idle = [name for name, other in self._runs.items() if not other.turns]
@@ -93,8 +94,8 @@ class Prove:
         return run
 
     def _run_of(self, session: str) -> str:
-        if self._order is not None and self._order.run and self._order.run != session:
-            join_run(self._ledger, session, self._order.run)
+        if self._given is not None and self._given.run and self._given.run != session:
+            join_run(self._ledger, session, self._given.run)
         try:
             return run_of(self._ledger, session)
         except LedgerError:

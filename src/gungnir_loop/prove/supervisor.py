@@ -29,9 +29,9 @@ _LONGEST_WAIT = 3600.0
 
 
 class RootSupervisor(Guards):
-    def __init__(self, run: Run, host: Host, reroute: Reroute, order: GivenContract | None) -> None:
+    def __init__(self, run: Run, host: Host, reroute: Reroute, given: GivenContract | None) -> None:
         super().__init__(run, host)
-        self._order = order
+        self._given = given
         self._claims = Claims(run, host, reroute)
         self._begun = False
         self._round_expected = False
@@ -71,9 +71,9 @@ class RootSupervisor(Guards):
         run, opening = self.run, self.host.opening
         if run.state.contract is not None and not opening.anchored:
             await run.recover(Path(opening.session.workspace))
-        if self._order is not None:
-            await run.take(self._order, Path(opening.session.workspace))
-        run.join(opening.session.id, self._order.model if self._order else run.state.model)
+        if self._given is not None:
+            await run.take(self._given, Path(opening.session.workspace))
+        run.join(opening.session.id, self._given.model if self._given else run.state.model)
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()
         run.record(RunEvent.TURN, turn=opening.turn)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -87,28 +86,13 @@ def task_run_for(
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
     options = attrs.evolve(options, contract=options.contract or env.get("GUNGNIR_CONTRACT"))
-    order = given_by_options(Plugins(env), options, workspace.resolve())
-    goal = order.contract.goal if order and not resume else None
+    given = given_by_options(Plugins(env), options, workspace.resolve())
+    goal = given.contract.goal if given and not resume else None
     return TaskRun(
         task=task or goal or "",
-        order=order,
+        given=given,
         workspace=workspace.resolve(),
         home=default_home(env),
         connection=connection,
         session=resume,
     )
-
-
-def prepare(
-    task: str | None,
-    checks: Sequence[str],
-    protect: Sequence[str],
-    contract: StrPath | None,
-    limits: Mapping[str, Any],
-    resume: str | None,
-    connection: Connection,
-    workspace: Path,
-) -> TaskRun:
-    """`task_run_for`, with the arguments of the first release."""
-    options = ContractOptions(contract=contract, checks=checks, protect=protect, limits=limits)
-    return task_run_for(task, options, resume, connection, workspace)

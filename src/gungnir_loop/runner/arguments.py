@@ -1,8 +1,6 @@
 """From the arguments of a run to the contract that its host is given."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -39,14 +37,3 @@ def given_by_options(
         flag_writable=contract.writable[len(given.contract.writable) :],
         flag_demands=(*options.checks, *sorted(demands_of(flags))),
     )
-
-
-def given_by_arguments(
-    plugins: Plugins,
-    file: Path | None,
-    checks: Sequence[str],
-    protect: Sequence[str],
-    limits: Mapping[str, Any],
-) -> GivenContract | None:
-    options = ContractOptions(contract=file, checks=checks, protect=protect, limits=limits)
-    return given_by_options(plugins, options, Path())

@@ -13,7 +13,7 @@ import attrs
 from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import HostFacts, HostProcess
-from gungnir_loop.dsh.locations import ORDER_VARIABLE
+from gungnir_loop.dsh.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.gate.contract.model import Contract, Limits
 from gungnir_loop.hostless.local_gate import Background
 from gungnir_loop.ledger.run_state import CANCELLED, End
@@ -32,7 +32,7 @@ Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 @attrs.define(kw_only=True)
 class HostRun:
     task: str
-    order: GivenContract | None
+    given: GivenContract | None
     contract: Contract | None
     """The one in force, which on resume is the locked one."""
     needs_lock: bool
@@ -80,9 +80,9 @@ class HostRun:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
             env = self.connection.environment() | {"DSH_HOME": str(self.home)}
             env.pop("GUNGNIR_CONTRACT", None)
-            order_file = scratch / "order.json"
-            if self.order is not None:
-                env[ORDER_VARIABLE] = str(order_file)
+            given_file = scratch / "given.json"
+            if self.given is not None:
+                env[GIVEN_CONTRACT_VARIABLE] = str(given_file)
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(scratch)
             if self.contract is not None:
@@ -90,13 +90,13 @@ class HostRun:
             spared = self.contract.allow_running if self.contract else ()
             host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds, spared)
             self._host = cleanup.enter_context(host)
-            finish_order = self._start_locking(cleanup)
+            finish_locking = self._start_locking(cleanup)
             if self._cancelled:
                 self.cancel()
 
             def give_task(facts: HostFacts) -> None:
-                if (order := finish_order(facts)) is not None:
-                    attrs.evolve(order, model=facts.model).save(order_file)
+                if (given := finish_locking(facts)) is not None:
+                    attrs.evolve(given, model=facts.model).save(given_file)
                 if not self._cancelled:
                     host.give_task(self.task)
 
@@ -109,18 +109,18 @@ class HostRun:
     def _start_locking(
         self, cleanup: contextlib.ExitStack
     ) -> Callable[[HostFacts], GivenContract | None]:
-        """What comes back waits for the lock, and gives the order that has it."""
-        if self.order is None or not self.needs_lock:
-            return lambda _: self.order
-        locking = Locking(self.order, self.workspace, self.home, self.connection, self.listener)
+        """What comes back waits for the lock, and gives the contract with it."""
+        if self.given is None or not self.needs_lock:
+            return lambda _: self.given
+        locking = Locking(self.given, self.workspace, self.home, self.connection, self.listener)
         self._locking = background = cleanup.enter_context(Background(locking.lock_and_measure))
 
         def finished(facts: HostFacts) -> GivenContract:
             booted = time.monotonic()
-            order = background.result() or locking.order
+            given = background.result() or locking.given
             if not locking.shares_sandbox(facts.sandbox_mode):
-                order = locking.order
-            return attrs.evolve(order, seconds=round(time.monotonic() - booted, 3))
+                given = locking.given
+            return attrs.evolve(given, seconds=round(time.monotonic() - booted, 3))
 
         return finished
 

@@ -20,7 +20,7 @@ DEFAULT_SANDBOX = "workspace-write"
 
 @attrs.define
 class Locking:
-    order: GivenContract
+    given: GivenContract
     """With its lock, once that is taken."""
     root: Path
     home: Path
@@ -29,16 +29,16 @@ class Locking:
 
     async def lock_and_measure(self) -> GivenContract:
         """Baselines that are left out here are taken in the host."""
-        contract = self.order.contract
-        if self.order.lock is None:
+        contract = self.given.contract
+        if self.given.lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, self.root, self.home, abandon_on_cancel=True
             )
-            self.order = attrs.evolve(self.order, lock=lock)
+            self.given = attrs.evolve(self.given, lock=lock)
         if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
             with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
                 return await self._measured(self.connection.env)
-        return self.order
+        return self.given
 
     def shares_sandbox(self, host_mode: str | None) -> bool:
         return host_mode == self.connection.env.get("DSH_PERMISSION_MODE", DEFAULT_SANDBOX)
@@ -52,25 +52,25 @@ class Locking:
         )
 
     async def _measured(self, env: Mapping[str, str]) -> GivenContract:
-        order = self.order
-        assert order.lock is not None
+        given = self.given
+        assert given.lock is not None
         kinds = [
             each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
         ]
         try:
             gate = local_gate(
-                order.contract,
-                order.lock,
+                given.contract,
+                given.lock,
                 self.root,
                 self.home,
                 kinds,
                 env,
-                outputs=order.outputs,
+                outputs=given.outputs,
                 listener=self.listener,
             )
         except UsageError:  # the host may have a sandbox that we lack
-            return order
+            return given
         gate, warnings = await with_baselines(gate)
         return attrs.evolve(
-            order, contract=gate.contract, outputs=sorted(gate.outputs), warnings=warnings
+            given, contract=gate.contract, outputs=sorted(gate.outputs), warnings=warnings
         )

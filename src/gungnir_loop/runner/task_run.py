@@ -13,7 +13,8 @@ from gungnir_loop.gate.contract.model import Contract, Limits
 from gungnir_loop.gate.workspace.journal import recover
 from gungnir_loop.hostless.activity import working_in
 from gungnir_loop.hostless.changes import Summary, summary
-from gungnir_loop.ledger.run_state import End, RunEvent, RunState, run_stream
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import End, RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
@@ -29,7 +30,7 @@ _CARRY_ON = "Carry on with the task."
 class TaskRun:
     task: str
     """May be empty on resume."""
-    order: GivenContract | None
+    given: GivenContract | None
     workspace: Path
     home: Path
     connection: Connection = attrs.field(factory=Connection)
@@ -58,7 +59,7 @@ class TaskRun:
         with Ledger(self.home) as ledger, contextlib.ExitStack() as at_work:
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
-            if self.order is not None:
+            if self.given is not None:
                 at_work.enter_context(working_in(self.workspace, self.home))
             if self.session is not None:
                 self._take_up(run_stream(ledger, self.session))
@@ -77,7 +78,7 @@ class TaskRun:
 
     def _take_up(self, stream: Stream[RunState]) -> None:
         self._require_consistency(stream.state)
-        if self.order is not None and not self.order.replaces(stream.state.contract):
+        if self.given is not None and not self.given.replaces(stream.state.contract):
             attempts = Attempts(stream, self.home, self.listener)
             attempts.take_up()
             self._start_another(attempts)
@@ -105,18 +106,18 @@ class TaskRun:
         return self.connection.then or state.then
 
     def _require_consistency(self, earlier: RunState) -> None:
-        order, locked = self.order, earlier.contract
+        given, locked = self.given, earlier.contract
         if locked is not None and Path(earlier.workspace) != self.workspace:
             raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
-        if order is None:
+        if given is None:
             if self.connection.then or (locked is not None and locked.verdict_names):
                 raise UsageError(NO_PROVE)
-        elif locked and order.conflicts_with(locked, self.workspace):
+        elif locked and given.conflicts_with(locked, self.workspace):
             raise UsageError(
                 "that session's checks and protected paths are locked, and these differ; "
                 "resume it without them, or start a new run"
             )
-        elif self.session and not (locked or order.file or order.contract.verdict_names):
+        elif self.session and not (locked or given.file or given.contract.verdict_names):
             raise UsageError(
                 "the ledger has no contract for that session, so nothing would be checked; "
                 "give its --tests, --check or --contract again"
@@ -132,7 +133,7 @@ class TaskRun:
         heard = launch.run()
         self.session = self.session or launch.session
         heard = attrs.evolve(heard, session=self.session)
-        if self.order is None or self.session is None:
+        if self.given is None or self.session is None:
             return heard, None
         try:
             stream = stream.catch_up() if stream else run_stream(ledger, self.session)
@@ -145,11 +146,11 @@ class TaskRun:
     def _host_run(self, state: RunState) -> HostRun:
         logs = resuming.logs_by_session(self.home) if self.session else {}
         log = logs.get(state.session or "")
-        order, contract = self.order, self._contract(state)
+        given, contract = self.given, self._contract(state)
         task = self._task(state, log)
-        if order is not None:
+        if given is not None:
             run = self.session if state.contract else None
-            order = attrs.evolve(order, task=order.task or task, run=run, then=self.connection.then)
+            given = attrs.evolve(given, task=given.task or task, run=run, then=self.connection.then)
 
         model = model_of(state.attempt, self.connection.model, self._then(state))
 
@@ -161,9 +162,9 @@ class TaskRun:
 
         return HostRun(
             task=task,
-            order=order,
+            given=given,
             contract=contract,
-            needs_lock=order is not None and order.replaces(state.contract),
+            needs_lock=given is not None and given.replaces(state.contract),
             workspace=self.workspace,
             home=self.home,
             connection=attrs.evolve(self.connection, model=model),
@@ -176,14 +177,14 @@ class TaskRun:
 
     def _contract(self, state: RunState) -> Contract | None:
         """The one that the host will hold to."""
-        if self.order is None or self.order.replaces(state.contract):
-            return self.order.contract if self.order else None
-        return self.order.with_new_guards(state.terms, self.workspace)
+        if self.given is None or self.given.replaces(state.contract):
+            return self.given.contract if self.given else None
+        return self.given.with_new_guards(state.terms, self.workspace)
 
     def _task(self, state: RunState, log: Path | None) -> str:
         if resuming.has_task(log):
             return self.task if self.task.strip() else _CARRY_ON
-        goal = self.order.contract.goal if self.order else None
+        goal = self.given.contract.goal if self.given else None
         parts = filter(str.strip, dict.fromkeys([state.task, self.task]))
         if task := "\n\n".join(parts) or goal:
             return task

@@ -1,0 +1,319 @@
+"""From a run's events to its state. Pure, and strict: an event that cannot follow is rejected."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import Status
+from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.lock import Lock
+from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState, failures
+from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
+from gungnir_loop.ledger.streaks import Streak
+from gungnir_loop.results import Attempt, Cause, Outcome, StopCondition, Verdict
+from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
+from gungnir_loop.stored import from_stored
+
+_QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
+
+
+def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
+    return Stream(ledger, session, fold, RunState(session=session)).catch_up()
+
+
+def fold(state: RunState, event: Event) -> RunState:
+    with rejecting(event):
+        require(event.type in _RULES, "its type is unknown")
+        require(
+            state.contract is not None or event.type == RunEvent.LOCKED, "no contract is locked"
+        )
+        seconds = event.data.get("elapsed", state.usage.seconds)
+        require(seconds >= state.usage.seconds, "the clock goes backwards")
+        state = state._replace(
+            usage=attrs.evolve(state.usage, seconds=seconds), started=state.started or event.time
+        )
+        return _RULES[event.type](state, event.data)
+
+
+def _afresh(state: RunState) -> RunState:
+    """A new attempt has its refusals and notices again. Steps, tokens and time never return."""
+    return state._replace(
+        refusals=0,
+        counted_refusals=0,
+        fewest_failures=None,
+        questioned=frozenset(),
+        idle_since_refusal=False,
+        reviewing=False,
+        reviewed=False,
+        blanks=0,
+        streaks={},
+    )
+
+
+def _locked(state: RunState, data: Any) -> RunState:
+    return _afresh(state)._replace(
+        contract=Contract.from_json(data["contract"]),
+        workspace=data["workspace"],
+        lock=from_stored(data["seal"], Lock) if data["seal"] else None,
+        task=state.task or data.get("task", ""),
+        claim=None,
+        judged=False,
+        verdicts=(),
+        outputs=frozenset(data.get("outputs", ())),
+        then=tuple(data.get("then", state.then)),
+        snapshot=None,
+        edits_sorted_at=None,
+        snapshot_is_final=False,
+        end=None,
+    )
+
+
+def _with_outputs(state: RunState, data: Any) -> RunState:
+    return state._replace(outputs=state.outputs.union(data.get("outputs", ())))
+
+
+def _measured(state: RunState, data: Any) -> RunState:
+    require(state.terms.checks[data["check"]].baseline is None, "that check has its baseline")
+    contract = state.terms.with_baseline(data["check"], data["baseline"])
+    return _with_outputs(state, data)._replace(contract=contract)
+
+
+def _limits(state: RunState, data: Any) -> RunState:
+    limits = attrs.evolve(state.terms.limits, **data["limits"])
+    lists: Any = {
+        key: tuple(data[key]) for key in ("poll", "allow_running", "writable") if key in data
+    }
+    return state._replace(
+        contract=attrs.evolve(state.terms, limits=limits, **lists),
+        then=tuple(data.get("then", state.then)),
+    )
+
+
+def _turn(state: RunState, data: Any) -> RunState:
+    # The same number again is a turn whose start the host lost in a crash.
+    require(data["turn"] >= state.position[0], "the position goes backwards")
+    if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
+        state = _afresh(state)
+    return state._replace(
+        position=(data["turn"], 0),
+        switches=0,
+        claim=None,
+        judged=False,
+        reviewing=False,
+        end=None,
+        snapshot_is_final=False,
+        shelved={number: each for number, each in state.shelved.items() if number != state.attempt},
+    )
+
+
+def _moved(state: RunState, data: Any) -> RunState:
+    position = (data["turn"], data["step"])
+    require(position >= state.position, "the position goes backwards")
+    same_turn = position[0] == state.position[0]
+    return state._replace(position=position, switches=state.switches if same_turn else 0)
+
+
+def _transition(state: RunState, data: Any) -> RunState:
+    state = _moved(state, data)
+    require(data["from"] == state.mode, f"the mode is {state.mode}, not {data['from']}")
+    require(data["to"] != state.mode, "it changes nothing")
+    switches = state.switches + (state.mode is not None)
+    require(switches <= MAX_MODE_TRANSITIONS_PER_TURN, "the turn's switches are spent")
+    return state._replace(mode=Mode(data["to"]), switches=switches)
+
+
+def _mode_held(state: RunState, data: Any) -> RunState:
+    require(state.mode is not None, "no transition came before it")
+    require(data["mode"] == state.mode, f"the mode is {state.mode}, not {data['mode']}")
+    return _moved(state, data)
+
+
+def _request(state: RunState, data: Any) -> RunState:
+    usage = attrs.evolve(state.usage, steps=state.usage.steps + 1)
+    if data["subagent"]:
+        return state._replace(usage=usage)
+    return state._replace(usage=usage, claim=None, judged=False, end=None)
+
+
+def _reply(state: RunState, data: Any) -> RunState:
+    require(min(data["input_tokens"], data["output_tokens"]) >= 0, "a count is negative")
+    usage = attrs.evolve(
+        state.usage,
+        input_tokens=state.usage.input_tokens + data["input_tokens"],
+        output_tokens=state.usage.output_tokens + data["output_tokens"],
+        cached_tokens=state.usage.cached_tokens + data.get("cached_tokens", 0),
+        estimated=state.usage.estimated or data.get("estimated", False),
+    )
+    return state._replace(usage=usage, answer=data.get("answer", state.answer))
+
+
+def _with_streak(state: RunState, agent: str, streak: Streak) -> RunState:
+    return state._replace(streaks={**state.streaks, agent: streak})
+
+
+def _calls(state: RunState, data: Any) -> RunState:
+    agent = data["agent"]
+    streak = state.streak(agent).after_calls(data["prints"], state.terms.limits.stall_stop)
+    state = _with_streak(state, agent, streak)._replace(claim=None, judged=False)
+    return _worked(state, data)
+
+
+def _worked(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_since_refusal=False, idle_rounds=0) if data.get("work") else state
+
+
+def _waiting(state: RunState, data: Any) -> RunState:
+    return state._replace(idle_rounds=state.idle_rounds + bool(data.get("goal_round")))
+
+
+def _looked(state: RunState, data: Any) -> RunState:
+    return _with_streak(state, data["agent"], state.streak(data["agent"]).after_look(data["state"]))
+
+
+def _notice(state: RunState, data: Any) -> RunState:
+    match Notice(data["kind"]):
+        case Notice.REFUSAL:
+            require(state.judged, "no claim was judged")
+            failing = failures(state.verdicts)
+            return state._replace(
+                refusals=state.refusals + 1,
+                counted_refusals=state.counted_refusals + (not state.has_progressed),
+                fewest_failures=min(failing, state.fewest_failures or failing),
+                idle_since_refusal=True,
+                claim=None,
+            )
+        case Notice.QUESTION:
+            asked = {verdict.name for verdict in state.verdicts if verdict.question}
+            return state._replace(questioned=state.questioned | asked, claim=None)
+        case Notice.REVIEW:
+            return state._replace(reviewing=True, reviewed=True, claim=None)
+        case Notice.BLANK:
+            return state._replace(blanks=state.blanks + 1)
+        case Notice.JOB:
+            return state._replace(reported_jobs=state.reported_jobs | set(data["jobs"]))
+        case Notice.STALL:
+            agent = data["agent"]
+            return _with_streak(state, agent, state.streak(agent)._replace(warned=True))
+        case Notice.BAD_REPLY:
+            return state
+
+
+def _warning(state: RunState, data: Any) -> RunState:
+    return state._replace(warnings=tuple(dict.fromkeys([*state.warnings, data["text"]])))
+
+
+def _claim(state: RunState, data: Any) -> RunState:
+    require(data["kind"] in ("answer", "goal"), "its kind is unknown")
+    return _worked(state, data)._replace(
+        claim=data["kind"], judged=False, reviewing=False, blanks=0
+    )
+
+
+def _verdicts(state: RunState, data: Any) -> RunState:
+    require(state.claim is not None and not state.judged, "no claim awaits them")
+    verdicts = from_stored(data["verdicts"], tuple[Verdict, ...])
+    state = _with_outputs(state, data)
+    return state._replace(
+        judged=True,
+        verdicts=verdicts,
+        earlier_verdicts=state.verdicts,
+        snapshot=data.get("snapshot") or state.snapshot,
+    )
+
+
+def _ended(state: RunState, data: Any) -> RunState:
+    end = End(Outcome(data["outcome"]), StopCondition(data["stop_condition"]), data["reason"])
+    needed = state.terms.verdict_names
+    if end.outcome is Outcome.PROVEN:
+        passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
+        fresh = state.claim == "answer" and state.judged
+        require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
+    require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
+    return state._replace(end=end.because(_cause(data)))
+
+
+def _cause(data: Any) -> Cause | None:
+    if "cause" in data:
+        return Cause(data["cause"]) if data["cause"] else None
+    return Cause.QUIET if data["reason"].startswith(_QUIET_IN_FORMAT_1) else None
+
+
+def _session(state: RunState, data: Any) -> RunState:
+    """Each session numbers its own turns."""
+    position = state.position if data["session"] == state.session else (0, 0)
+    return state._replace(session=data["session"], model=data["model"], position=position)
+
+
+def _final_snapshot(state: RunState, data: Any) -> RunState:
+    return state._replace(snapshot=data["snapshot"], snapshot_is_final=True)
+
+
+def _user_edits(state: RunState, data: Any) -> RunState:
+    return state._replace(
+        user_edits=state.user_edits.union(data["paths"]), edits_sorted_at=data["snapshot"]
+    )
+
+
+def _attempt(state: RunState, data: Any) -> RunState:
+    """Leaves this attempt for a new one, or for an earlier one that is taken up as it was left."""
+    number = data["number"]
+    require(state.end is not None and state.snapshot_is_final, "the last attempt is not saved")
+    require(state.restoring_from is None, "the last restore is unfinished")
+    shelved = {each.number: attrs.evolve(each, kept=False) for each in state.attempts}
+    require(number != state.attempt and 0 < number <= len(shelved) + 1, "it has no such number")
+    assert state.lock is not None
+    taken = shelved.get(number) or Attempt(
+        number=number, session=None, model=data["model"], snapshot=state.lock.snapshot
+    )
+    end = None
+    if taken.outcome and taken.stop_condition:
+        end = End(taken.outcome, taken.stop_condition, taken.reason).because(taken.cause)
+    return _afresh(state)._replace(
+        attempt=number,
+        shelved=shelved,
+        session=taken.session,
+        model=taken.model,
+        answer=taken.answer,
+        verdicts=taken.checks,
+        earlier_verdicts=(),
+        snapshot=taken.snapshot,
+        restoring_from=state.snapshot,
+        end=end,
+        mode=None,
+        position=(0, 0),
+        claim=None,
+        judged=False,
+        idle_rounds=0,
+        reported_jobs=frozenset(),
+    )
+
+
+def _restored(state: RunState, data: Any) -> RunState:
+    require(state.restoring_from is not None, "nothing was to be restored")
+    return _user_edits(state, data)._replace(restoring_from=None, snapshot=data["snapshot"])
+
+
+_RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
+    RunEvent.LOCKED: _locked,
+    RunEvent.MEASURED: _measured,
+    RunEvent.LIMITS: _limits,
+    RunEvent.TURN: _turn,
+    RunEvent.TRANSITION: _transition,
+    RunEvent.STATE: _mode_held,
+    RunEvent.REQUEST: _request,
+    RunEvent.REPLY: _reply,
+    RunEvent.CALLS: _calls,
+    RunEvent.LOOKED: _looked,
+    RunEvent.WAITING: _waiting,
+    RunEvent.NOTICE: _notice,
+    RunEvent.CLAIM: _claim,
+    RunEvent.VERDICTS: _verdicts,
+    RunEvent.WARNING: _warning,
+    RunEvent.ENDED: _ended,
+    RunEvent.SESSION: _session,
+    RunEvent.SNAPSHOT: _final_snapshot,
+    RunEvent.USER_EDITS: _user_edits,
+    RunEvent.ATTEMPT: _attempt,
+    RunEvent.RESTORED: _restored,
+}
