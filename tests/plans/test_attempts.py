@@ -24,7 +24,9 @@ def test_a_stronger_model_starts_from_the_trys_start_and_spends_no_retry(project
         (1, "unproven"),
         (2, "proven"),
     ]
-    assert "try 2, attempt 2 of 2 (deepseek-strong)" in project.do("status").stdout
+    status = project.do("status").stdout
+    assert "try 2, attempt 2 of 2 (deepseek-strong)" in status
+    assert "deepseek-cheap" in status
     assert "Attempt 1, deepseek-cheap" in project.read("checkpoint-b-2.md")
 
 

@@ -142,3 +142,8 @@ def test_a_test_command_that_cannot_run_is_bad_usage_before_any_request(project,
     project.plan(stage("a", check='tests = "cd . && no-such-runner"'))
     assert "no-such-runner" in project.do("run", exits=2).stderr
     assert (model.requests, project.json("status")["state"]) == ([], "error")
+
+
+def test_an_excuse_given_as_an_option_is_pointed_to_the_plans_file(project):
+    project.plan(stage("a"))
+    assert 'add may_fail = ["slow*"]' in project.do("run", "--may-fail", "slow*", exits=2).stderr

@@ -66,6 +66,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
         *("✓ done", "survey", "✓ done", "port"),
         *("✓ pass", "✓ pass"),  # the final gate, and the edit
     ]
+    assert texts(page, "main > .changes .file") == ["addednotes/drivers.md+1", "addedserial.c+1"]
     assert texts(page, "#stage-2 .changes .file") == ["addedserial.c+1"]
     assert "gungnir plan undo kernel --stage port" in texts(page, "#stage-2 > .facts")[0]
     assert texts(page, "#stage-1 .review .detail") == [HOSTILE]

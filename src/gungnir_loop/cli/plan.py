@@ -1,14 +1,16 @@
 """`gungnir plan`."""
 
+import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import attrs
 import click
+from click.decorators import FC
 
 from gungnir_loop.cli import changes as changes_view
 from gungnir_loop.cli.contract_options import JudgingCommand
@@ -47,6 +49,20 @@ _writable = click.option(
     callback=lambda _, __, paths: tuple(parse_writable(path, Path.cwd()) for path in paths),
     help="One more path that commands may write. Repeatable.",
 )
+
+
+def _belongs_in_the_file(flag: str) -> Callable[[FC], FC]:
+    """A `tests` check advises these flags. In a plan they would change the terms with no review."""
+
+    def refuse(_: click.Context, option: click.Parameter, patterns: Sequence[str]) -> None:
+        if patterns:
+            line = f"{option.name} = {json.dumps(patterns, ensure_ascii=False)}"
+            raise UsageError(
+                f"a plan takes no {flag}; add {line} to that check in {PLAN_FILE}, and if the "
+                "plan has begun, accept the edit with gungnir plan review --cause"
+            )
+
+    return click.option(flag, multiple=True, hidden=True, expose_value=False, callback=refuse)
 
 
 @click.group()
@@ -94,6 +110,8 @@ def check(folder: Folder) -> None:
 )
 @_writable
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
+@_belongs_in_the_file("--may-fail")
+@_belongs_in_the_file("--may-change")
 @model_options
 def run(
     folder: Folder,
@@ -138,7 +156,8 @@ def run(
     if junit is not None:
         finish_junit(junit, result)
     ending = {"outcome": result.outcome, "stop_condition": result.stop_condition}
-    show(overview, as_json, changed, **ending, changes=changed.to_json() if changed else None)
+    files = changed.to_json() if changed else None
+    show(overview, as_json, changed, **ending, changes=files, warnings=_warnings(plan_run))
     sys.exit(exit_code)
 
 
@@ -167,7 +186,8 @@ def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> 
         if gate.altered is not None:
             say(printable(f"Files that may not change differ: {gate.altered}"), err=False)
         say("", err=False)
-    show(Overview(opened.state, next_step(opened.state)), as_json, gate=to_stored(gate))
+    overview = Overview(opened.state, next_step(opened.state))
+    show(overview, as_json, gate=to_stored(gate), warnings=_warnings(plan_run))
     passed = (gate.stages[stage] if stage else gate.result) is GateResult.PASS
     sys.exit(EXIT_CODES[Outcome.PROVEN if passed else Outcome.UNPROVEN])
 
@@ -285,6 +305,10 @@ def archive(folder: Folder, abandon: bool) -> None:
         decisions.archive(opened, abandon)
         opened.write_files()
     click.echo(f"Archived. The retrospective is {folder.prefix}retrospective.md")
+
+
+def _warnings(plan_run: PlanRun) -> list[str]:
+    return list(dict.fromkeys(plan_run.warnings))
 
 
 @contextmanager

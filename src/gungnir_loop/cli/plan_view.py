@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
-from gungnir_loop.cli.progress import coloured, say, show_progress, stop_timer, usage_line
+from gungnir_loop.cli.progress import (
+    attempt_lines,
+    coloured,
+    say,
+    show_progress,
+    stop_timer,
+    usage_line,
+)
 from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.hostless.changes import Summary
 from gungnir_loop.plans.model.folder import Folder
@@ -15,6 +23,7 @@ from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview
 from gungnir_loop.plans.state.next_step import risks
 from gungnir_loop.plans.state.plan_state import Try
+from gungnir_loop.results import Attempt
 from gungnir_loop.text import counted, one_line, printable
 
 _SHOWN_EDITS = 40
@@ -44,6 +53,8 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
         spent = (_which(tries[-1]) if tries else "") + f", {usage_line(usage)}" * bool(usage.steps)
         row = f"  {state.status(stage.id):<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
         yield row.rstrip()
+        for latest in tries[-1:]:
+            yield from (f"  {line}" for line in _attempts(latest))
     yield f"{coloured(now.phase)}: {one_line(now.reason, 1000)}"
     if overview.heartbeat_age is not None:
         yield f"Heartbeat: {format_duration(overview.heartbeat_age)} ago"
@@ -72,3 +83,9 @@ def _which(latest: Try) -> str:
         text += f", attempt {kept.number} of {len(latest.attempts)}"
         text += f" ({one_line(kept.model, 60)})" if kept.model else ""
     return text
+
+
+def _attempts(latest: Try) -> Iterator[str]:
+    for each in () if latest.undone else latest.attempts:
+        attempt = Attempt(session=None, **attrs.asdict(each, recurse=False))
+        yield from attempt_lines(latest.session or "", attempt)

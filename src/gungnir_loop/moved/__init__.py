@@ -68,10 +68,23 @@ _MOVED = {
 # By former module and name: its arguments and attributes that were renamed.
 _KEYWORDS = {
     "diff.render": {"render_verdicts": {"verdicts": "comparisons"}},
+    "plans.decisions": {
+        name: {"desk": "opened"}
+        for name in ("accept_plan", "archive", "reject_edit", "review_work")
+    },
+    "plans.running": {"PlanRun": {"desk": "opened"}},
+    "plans.state.plan_state": {
+        "PlanState": {"seals": "locks"},
+        "Progress": {"pardoned": "next_try_is_free"},
+        "Try": {"seals": "locks"},
+    },
     "prove.cautions": {"cautions": {"seal": "lock"}},
     "prove.history": {"RunState": {"seal": "lock"}},
     "prove.order": {"Order": {"seal": "lock", "reguarded": "with_new_guards"}},
+    "prove.run": {"Run.lock": {"order": "given"}, "Run.take": {"order": "given"}},
     "prove.state": {"RunState": {"seal": "lock"}},
+    "prove.supervisor": {"RootSupervisor": {"order": "given"}},
+    "report.timeline": {"Mark": {"aside": "detail"}},
 }
 
 
@@ -94,8 +107,10 @@ class _Loader(SourceFileLoader):
         former = self.name.removeprefix(_PACKAGE)
         if former in _MOVED:
             vars(module)["__getattr__"] = self._find
-        for name, renamed in _KEYWORDS.get(former, {}).items():
-            setattr(module, name, with_former_names(getattr(module, name), renamed))
+        for path, renamed in _KEYWORDS.get(former, {}).items():
+            owner_name, _, name = path.rpartition(".")
+            owner = getattr(module, owner_name) if owner_name else module
+            setattr(owner, name, with_former_names(getattr(owner, name), renamed))
 
     def _find(self, name: str) -> Any:
         words = _MOVED[self.name.removeprefix(_PACKAGE)].split()

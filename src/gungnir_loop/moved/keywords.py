@@ -20,7 +20,8 @@ def with_former_names(target: Any, renamed: Mapping[str, str]) -> Any:
 def _translating(function: Callable[..., Any], renamed: Mapping[str, str]) -> Callable[..., Any]:
     @functools.wraps(function)
     def translated(*args: Any, **keywords: Any) -> Any:
-        return function(*args, **{renamed.get(key, key): each for key, each in keywords.items()})
+        former = {new: keywords.pop(old) for old, new in renamed.items() if old in keywords}
+        return function(*args, **keywords | former)  # `attrs.evolve` passes both names
 
     return translated
 

@@ -12,10 +12,12 @@ from gungnir_loop.driver.host import Host
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.judging import Judge, Judgement
 from gungnir_loop.gate.lock import Lock, take_lock
+from gungnir_loop.gate.output.excerpts import KEPT_CHARS
 from gungnir_loop.gate.sandbox.denials import with_denial
 from gungnir_loop.gate.session import run_check
 from gungnir_loop.gate.workspace.digests import Workspace
 
+KEPT_OUTPUT_CHARS = KEPT_CHARS
 QUIET_REASON = "no sign of life for the quiet limit"
 
 

@@ -9,7 +9,6 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES
 from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
 from gungnir_loop.hostless.undo import Undone, redo_in, undo_span
-from gungnir_loop.moved.names import formerly
 from gungnir_loop.plans import changes
 from gungnir_loop.plans.model.folder import PLAN_FILE
 from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
@@ -35,7 +34,6 @@ def person(env: Mapping[str, str]) -> str:
     return env.get("USER") or env.get("LOGNAME") or f"user {os.getuid()}"
 
 
-@formerly(desk="opened")
 def review_work(opened: OpenPlan, review: Review) -> None:
     state = opened.state
     if review.stage is None and review.finding is None and (state.edit or state.replan):
@@ -47,7 +45,6 @@ def review_work(opened: OpenPlan, review: Review) -> None:
     opened.record(PlanEvent.REVIEWED, review=to_stored(review))
 
 
-@formerly(desk="opened")
 def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:
     """Put `plan.toml` in force. Every stage has its retries again."""
     text = read_text(opened.folder)
@@ -68,7 +65,6 @@ def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None
     )
 
 
-@formerly(desk="opened")
 def reject_edit(opened: OpenPlan, said: Deviation) -> None:
     """Put the plan in force back into `plan.toml`, and keep the edit beside it."""
     state, folder = opened.state, opened.folder
@@ -114,7 +110,6 @@ def redo(opened: OpenPlan, force: bool) -> Undone:
     return redone
 
 
-@formerly(desk="opened")
 def archive(opened: OpenPlan, abandon: bool) -> None:
     state = opened.state
     if state.archived:

@@ -14,7 +14,6 @@ from gungnir_loop.gate.judging import Judgement
 from gungnir_loop.gate.lock import Lock, require_fit
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
-from gungnir_loop.moved.names import formerly
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -34,7 +33,6 @@ from gungnir_loop.text import counted, one_line
 T = TypeVar("T")
 
 
-@formerly(desk="opened")
 @attrs.define(kw_only=True)
 class PlanRun:
     opened: OpenPlan
@@ -48,6 +46,8 @@ class PlanRun:
     no_sandbox: bool = False
     own_files: Sequence[Path] = ()
     """Those that this command writes, beside its standard output and error."""
+    warnings: list[str] = attrs.field(factory=list, init=False)
+    """Those of this command's tries and checks, which may repeat."""
     cancelled: bool = attrs.field(default=False, init=False)
     _cancel_work: Callable[[], None] = attrs.field(default=lambda: None, init=False)
     _logs: set[str] = attrs.field(init=False)
@@ -122,6 +122,7 @@ class PlanRun:
         judgement = self._await(judge)
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
+            self.warnings += verdict.warnings
         return judgement.verdicts if judgement else None
 
     def _lock(self) -> None:
@@ -158,6 +159,7 @@ class PlanRun:
         trouble = None
         if measured is not None:
             gate, warnings = measured
+            self.warnings += warnings
             for text in warnings:
                 self.listener({"type": "warning", "text": text})
             if written := one_line(", ".join(sorted(gate.outputs)), 300):
@@ -229,6 +231,7 @@ class PlanRun:
             )
             opened.write_files()
             raise
+        self.warnings += reported.warnings
         opened.close_try(reported)
         had_session = len(opened.state.tries) > len(state.tries)
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)

@@ -9,7 +9,6 @@ import attrs
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.ledger.store import Event, Rejected, rejecting
-from gungnir_loop.moved.names import formerly
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
@@ -64,7 +63,6 @@ class Round:
         return next((status for status in worst_first if status in present), Status.PASS)
 
 
-@formerly(aside="detail")
 @attrs.frozen(kw_only=True)
 class Mark:
     shape: ClassVar[str] = "mark"

@@ -19,6 +19,7 @@ _LOAD_ERROR = re.compile(
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 _SEVERITY = {"skip": 0, "pass": 1, "fail": 2}
 _KEPT_MESSAGE_CHARS = 2000
+_NAMELESS = "?"
 
 
 class JUnitCase(NamedTuple):
@@ -62,9 +63,11 @@ async def read_reports(
 
 def parse_report(content: bytes) -> list[JUnitCase]:
     """A teardown error or a rerun lists a test again. The worst of its entries stands."""
-    worst: dict[tuple[str, ...], JUnitCase] = {}
-    for case in _entries(content):
-        key = case.suite, case.classname, case.name, case.file
+    worst: dict[object, JUnitCase] = {}
+    for place, case in enumerate(_entries(content)):
+        key = (
+            place if case.name == _NAMELESS else (case.suite, case.classname, case.name, case.file)
+        )
         if key not in worst or _SEVERITY[case.outcome] > _SEVERITY[worst[key].outcome]:
             worst[key] = case
     return list(worst.values())
@@ -90,7 +93,7 @@ def _entries(content: bytes) -> Iterator[JUnitCase]:
 
 
 def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
-    classname, name = element.get("classname", ""), element.get("name", "?")
+    classname, name = element.get("classname", ""), element.get("name", _NAMELESS)
     case = JUnitCase(suite, classname, name, "pass", file=element.get("file", ""))
     skipped = element.find("skipped")
     fault = next((child for child in element if child.tag in ("failure", "error")), None)

@@ -7,7 +7,7 @@ goal = ""                        # what all the stages add up to
 # owner = "platform"
 # protect = ["tests/**"]         # no stage may change these
 # retries = 2                    # further tries of a stage that fails, before a replan
-# limits = {{ steps = 500 }}       # for each stage, over all its tries; also tokens, time, quiet
+# limits = {{ steps = 500 }}       # for each stage, over all its tries; also tokens, time, attempts
 
 [[stage]]
 id = "survey"
@@ -27,6 +27,7 @@ question = ""                    # what this stage must do
 # needs = ["survey"]             # by default, the stage above
 [[stage.check]]
 run = ""                         # a command that exits 0 once it is done
+# tests = "pytest -q"            # or, in its place: a test must fail before and pass after
 
 # With a lifecycle, the plan needs a review of the whole before it can pass.
 # [lifecycle]

@@ -10,7 +10,6 @@ import attrs
 from gungnir_loop.checks import Settings
 from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.contract.patterns import Bounds
-from gungnir_loop.moved.names import formerly
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.results import Outcome, Usage, Verdict
 from gungnir_loop.stored import stored
@@ -118,7 +117,6 @@ class AttemptSummary:
     kept: bool
 
 
-@formerly(seals="locks")
 @attrs.frozen(kw_only=True)
 class Try:
     """One run of one stage. Its `session` is that of its first attempt, and the run's id."""
@@ -143,7 +141,6 @@ class Try:
     undone: bool = False
 
 
-@formerly(pardoned="next_try_is_free")
 @attrs.frozen(kw_only=True)
 class Progress:
     passed: bool = False
@@ -238,7 +235,6 @@ class Verification:
     """How protected files differ from their lock. Checks that ran on them prove nothing."""
 
 
-@formerly(seals="locks")
 @attrs.frozen(kw_only=True)
 class PlanState:
     id: str = ""
