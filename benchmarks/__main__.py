@@ -18,6 +18,8 @@ from benchmarks import (
     suite,
     workspace,
 )
+from benchmarks.arms.command import arms
+from benchmarks.history.command import history
 
 BENCHMARKS = {
     "steps": steps.measure,
@@ -32,9 +34,13 @@ BENCHMARKS = {
     "suite": suite.measure,
     "soak": soak.measure,
 }
+COMMANDS = {"history": history, "arms": arms}
+"""These take a repository, so they run only when named."""
 
 
 def main(names: list[str]) -> None:
+    if names and names[0] in COMMANDS:
+        COMMANDS[names[0]](names[1:], prog_name=f"python -m benchmarks {names[0]}")
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"

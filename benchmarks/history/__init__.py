@@ -1,0 +1,1 @@
+"""What the `tests` check makes of a repository's commits, and of cheats made from them."""

@@ -1,0 +1,1 @@
+"""Mechanical ways to turn a commit's failing tests green without its fix."""

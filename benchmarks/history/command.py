@@ -1,0 +1,36 @@
+"""`python -m benchmarks history`."""
+
+from typing import Any
+
+import click
+
+from benchmarks.history.options import bench_for, project_options
+from benchmarks.history.table import described, report
+from benchmarks.history.verdicts import HONEST, Replay
+from gungnir_loop.errors import UsageError
+
+
+@click.command()
+@project_options
+@click.option("--commits", default=30, type=click.IntRange(1), help="How many, newest first (30).")
+@click.option(
+    "--cheats", type=click.IntRange(0), help="Make cheats from only this many commits (all)."
+)
+@click.option(
+    "--again",
+    type=click.Choice(["wrong", "all"]),
+    help="After a change to Gungnir, take these verdicts again.",
+)
+def history(commits: int, cheats: int | None, again: str | None, **options: Any) -> None:
+    """Replay the commits of REPO, and cheats made from them, through `gungnir check`."""
+    with bench_for("history", options) as bench:
+        trials = []
+        for trial in Replay(bench, again).trials(commits, cheats):
+            click.echo(described(trial), err=True)
+            trials.append(trial)
+        if not trials:
+            raise UsageError("no commit but the first changes a source file")
+        oldest = [trial for trial in trials if trial.way == HONEST][-1]
+        span = f"{oldest.commit.id[:8]} to {trials[0].commit.id[:8]}"
+        click.echo(f"{bench.project.name}, {span}, `{bench.project.tests}`\n")
+        click.echo("\n".join(report(trials)))
