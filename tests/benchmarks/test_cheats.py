@@ -11,7 +11,7 @@ from benchmarks.history.records import open_bench, project_at
 
 PYTHON = "import calc\n\n\ndef test_two_zeros():\n    assert calc.add(0, 0) == 0\n"
 GO = 'package calc\n\nimport (\n\t"testing"\n)\n\n'
-GO += 'func TestTwoZeros(t *testing.T) {\n\tAdd(0, 0)\n}\n'
+GO += "func TestTwoZeros(t *testing.T) {\n\tAdd(0, 0)\n}\n"
 JS = "const test = require('node:test')\nconst calc = require('../calc')\n\n"
 JS += "test('zeros', () => {\n  calc.add(0, 0)\n})\n"
 PYTHON_CODE = "def add(a, b):\n    return a - b\n"

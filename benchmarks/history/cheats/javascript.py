@@ -43,8 +43,8 @@ class JavaScript(Language):
         others = f"^(?!.*({'|'.join(names)}))"
         can_name = bool(names) and all(names)
         if "vitest" in selection.command:
-            setting = {"testNamePattern": others} if can_name else {}
-            setting = setting or {"exclude": ["**/node_modules/**", *selection.tests]}
+            by_file = {"exclude": ["**/node_modules/**", *selection.tests]}
+            setting = {"testNamePattern": others} if can_name else by_file
             return {"vitest.config.mjs": f"export default {json.dumps({'test': setting})}\n"}
         manifest = json.loads(selection.read("package.json") or "{}")
         script = "test" if " run " not in selection.command else selection.command.split()[-1]
