@@ -62,7 +62,8 @@ class Setup:
     def shim(self, program: str, script: str) -> None:
         """Run this bash first, whenever the command finds `program` on its PATH.
 
-        It may change `$@` and the environment, or run `"$real"` itself and exit.
+        It may change `$@` and the environment, or run `"$real"` itself and exit. Before that,
+        `claim NAME` sets `$report` to a new report's path, and detaches us from the tests.
         """
         self.shims[program] = self.shims.get(program, "") + script + "\n"
 

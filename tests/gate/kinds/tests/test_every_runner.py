@@ -41,6 +41,11 @@ def a_fix_to_a_red_suite(story, it):
     story.proven(
         it.code(FIX), f"{it.id_of('sum')} failed before and passes now; 1 other still passes"
     )
+
+
+def a_red_suite_left_red(story, it):
+    story.start(SUM, ZERO)
+    story.refused({}, f"failed already and must pass: {it.id_of('sum')}")
     assert f"--may-fail {it.id_of('sum')}" in story.project.result.warnings[0].replace("'", "")
 
 
@@ -171,6 +176,7 @@ def a_flaky_witness(story, it):
 
 STORIES = [
     a_fix_to_a_red_suite,
+    a_red_suite_left_red,
     a_fix_with_its_new_test,
     a_new_project,
     a_moved_test_file_beside_a_fix,

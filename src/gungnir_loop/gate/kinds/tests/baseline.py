@@ -13,7 +13,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 _KEY = "before"
 
 
-@stored("tests unloaded readable support flaky unstable outputs denial")
+@stored("tests unloaded readable support embedding flaky unstable outputs denial")
 @attrs.frozen(kw_only=True)
 class Baseline:
     tests: dict[str, dict[str, list[str]]]
@@ -21,6 +21,8 @@ class Baseline:
     unloaded: dict[str, str]
     readable: bool
     support: list[str]
+    embedding: list[str]
+    """Files of code that hold tests."""
     flaky: list[str] = attrs.field(factory=list)
     unstable: list[str] = attrs.field(factory=list)
     """Families whose ids differ from run to run. Each counts as one test."""
@@ -46,6 +48,7 @@ class Baseline:
             unloaded={test: each for test, each in first.unloaded.items() if test not in flaky},
             readable=first.is_readable,
             support=sorted(first.support),
+            embedding=sorted({first.files.get(test, "") for test in first.embedded} - {""}),
             flaky=flaky,
             unstable=unstable,
         )
@@ -64,8 +67,14 @@ class Baseline:
                 tests = [file + name[1:] if file and name[:1] == "\t" else name for name in names]
                 outcomes.update(dict.fromkeys(tests, outcome))
                 files.update(dict.fromkeys(tests if file else (), file))
+        embedding = set(self.embedding)
         return SuiteRun(
-            outcomes, self.unloaded, files=files, support=self.support, is_readable=self.readable
+            outcomes,
+            self.unloaded,
+            files=files,
+            embedded={test: "" for test, file in files.items() if file in embedding},
+            support=self.support,
+            is_readable=self.readable,
         )
 
 

@@ -5,20 +5,23 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, Result, Settings, Status
 from gungnir_loop.gate.kinds.tests import rules
 from gungnir_loop.gate.kinds.tests.baseline import Baseline, folded
-from gungnir_loop.gate.kinds.tests.changes import Changes, sort_changes
-from gungnir_loop.gate.kinds.tests.rules import Evidence, Findings, Terms
+from gungnir_loop.gate.kinds.tests.changes import Changes, Sorter
+from gungnir_loop.gate.kinds.tests.rules import Evidence, Terms
 from gungnir_loop.gate.kinds.tests.running import Ran, run_suite
 from gungnir_loop.gate.kinds.tests.suite_run import WHOLE_COMMAND, SuiteRun
-from gungnir_loop.gate.kinds.tests.wording import Wording, why_it_cannot_run
+from gungnir_loop.gate.kinds.tests.wording import Wording, about_hidden_files, why_it_cannot_run
+from gungnir_loop.gate.output.excerpts import condensed
 from gungnir_loop.runners import FAIL, PASS, Runner
 
 
-class _CannotRun(Exception):
-    pass
+@attrs.define
+class _Ended(Exception):
+    result: Result
 
 
 @attrs.frozen
@@ -42,14 +45,18 @@ class Comparison:
     async def result(self) -> Result:
         try:
             return await self._result()
-        except (_CannotRun, NoSnapshot) as error:
+        except _Ended as ended:
+            return ended.result
+        except NoSnapshot as error:
             return Result(Status.INCONCLUSIVE, str(error))
 
     async def _result(self) -> Result:
         ran = await self._run()
         before, after = self.baseline.run(), ran.suite
         if ran.command.denied and not after.has_tests and after.failing:
-            return Result(Status.INCONCLUSIVE, why_it_cannot_run(ran), ran.command.output)
+            return Result(
+                Status.INCONCLUSIVE, why_it_cannot_run(ran), condensed(ran.command.output)
+            )
         flaky = frozenset(self.baseline.flaky)
         evidence = Evidence(before=before, after=after, replay=after, flaky=flaky)
         findings = rules.judge(evidence, self.terms)
@@ -57,21 +64,26 @@ class Comparison:
         if not (findings.failing or findings.nothing_ran or ran.command.timed_out):
             evidence, changed = await self._compared(evidence)
             findings = rules.judge(evidence, self.terms)
-        return Wording(self.settings, evidence, findings, ran, changed).result()
+        return await to_thread.run_sync(
+            Wording(self.settings, evidence, findings, ran, changed).result
+        )
 
     async def _compared(self, evidence: Evidence) -> tuple[Evidence, Collection[str]]:
         """With the test files that changed."""
         before, after, locked = evidence.before, evidence.after, self.context.locked
         if locked is None:
             raise NoSnapshot("there is no snapshot of the files as they were")
-        changes = await sort_changes(
-            self.settings,
-            self.context,
-            locked,
-            self.runners,
-            (before, after),
-            self.baseline.outputs,
-        )
+        changes = await Sorter(
+            settings=self.settings,
+            context=self.context,
+            locked=locked,
+            runners=self.runners,
+            before=before,
+            after=after,
+            outputs=frozenset(self.baseline.outputs),
+        ).changes()
+        if changes.hidden:
+            raise _Ended(Result(Status.FAIL, about_hidden_files(changes.hidden)))
         if not changes.had_tests and (after.is_readable or changes.tests):
             before = before.without({WHOLE_COMMAND})  # it failed for want of tests
         evidence = attrs.evolve(
@@ -79,7 +91,7 @@ class Comparison:
             before=before,
             code_changed=bool(changes.code),
             tests_changed=bool(changes.tests),
-            untried=_untried(before, after, changes),
+            untried=_untried(after, changes),
         )
         if changes.tests and changes.code:
             evidence = await self._with_swapped_runs(evidence, changes, locked)
@@ -101,21 +113,21 @@ class Comparison:
             return attrs.evolve(evidence, witness=witness, untouched=untouched)
 
         def needs_witness(evidence: Evidence) -> bool:
-            findings: Findings = rules.judge(attrs.evolve(evidence, untried=()), self.terms)
+            findings = rules.judge(attrs.evolve(evidence, untried=()), self.terms)
             return findings.lacks_witness and not findings.bent
 
         # The replay goes last where it can, so that what the command builds is of the new code.
         tried = needs_witness(evidence)
         evidence = await with_witness(evidence) if tried else evidence
         if changes.had_tests:
-            old_tests = changes.tests.keys() - changes.needed_by_code
+            old_tests = set(changes.tests).difference(changes.needed_by_code)
             evidence = attrs.evolve(evidence, replay=await with_old(old_tests))
         return await with_witness(evidence) if needs_witness(evidence) and not tried else evidence
 
     async def _run(self, swapped: bool = False) -> Ran:
         ran = await run_suite(self.settings, self.context, self.runners, swapped)
         if ran.command.trouble is not None:
-            raise _CannotRun(ran.command.trouble)
+            raise _Ended(Result(Status.INCONCLUSIVE, ran.command.trouble))
         return ran._replace(suite=folded(ran.suite, self.baseline.unstable))
 
     async def _untouched(self, before: SuiteRun, witness: SuiteRun, changes: Changes) -> set[str]:
@@ -133,10 +145,8 @@ class Comparison:
         return {test for test, file in suspects.items() if file in unchanged}
 
 
-def _untried(before: SuiteRun, after: SuiteRun, changes: Changes) -> set[str]:
-    """Embedded tests that are new or assert more, unless their file holds no other change."""
-    if not any(old.tests != new.tests for old, new in changes.embedded):
-        return set()
+def _untried(after: SuiteRun, changes: Changes) -> set[str]:
+    """Embedded tests that are new, or assert something new."""
     stricter = {
         key
         for old, new in changes.embedded
@@ -151,7 +161,7 @@ def _as_written(evidence: Evidence, changes: Changes) -> SuiteRun:
     before, after, replay = evidence.before, evidence.after, evidence.replay
     outcomes = dict(replay.outcomes)
     if changes.manifests:
-        only_manifests = changes.tests.keys() == set(changes.manifests)
+        only_manifests = set(changes.tests) == set(changes.manifests)
         for test in replay.passing:
             file = replay.files.get(test)
             is_same = only_manifests or (

@@ -27,7 +27,13 @@ _COVERAGE_TOO_LOW = re.compile(
 )
 _SHIM = """\
 #!/usr/bin/env bash
-here={folder}
+shopt -s extglob
+shims={folder} here={folder}/{program}
+claim() {{
+  report=${reports}/$1.$$.$RANDOM
+  unset {reports}
+  PATH=${{PATH//"$shims"\\/*([^:]):/}}
+}}
 real=$(PATH=${{PATH#*"$here:"}}; command -v {program})
 # A version manager may look the program up again, and must not find this file.
 if [[ $GUNGNIR_SHIM == "$$ {program}" || -z ${reports} ]]; then
@@ -87,12 +93,12 @@ def _script(setup: Setup) -> str:
     for program, script in setup.shims.items():
         shim = setup.folder / "shims" / program / program
         shim.parent.mkdir(parents=True)
-        folder = shlex.quote(str(shim.parent))
+        folder = shlex.quote(str(setup.folder / "shims"))
         shim.write_text(
             _SHIM.format(folder=folder, program=program, script=script, reports=REPORTS)
         )
         shim.chmod(0o755)
-        lines.append(f'command -v {program} >/dev/null && PATH={folder}:"$PATH"')
+        lines.append(f'command -v {program} >/dev/null && PATH={folder}/{program}:"$PATH"')
     return "; ".join([*lines, setup.command])
 
 

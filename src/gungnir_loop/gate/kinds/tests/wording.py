@@ -13,6 +13,7 @@ from gungnir_loop.gate.kinds.tests.baseline import Baseline
 from gungnir_loop.gate.kinds.tests.rules import Evidence, Findings
 from gungnir_loop.gate.kinds.tests.running import Ran
 from gungnir_loop.gate.kinds.tests.suite_run import WHOLE_COMMAND, SuiteRun
+from gungnir_loop.gate.output.excerpts import condensed
 from gungnir_loop.gate.sandbox import denials
 from gungnir_loop.runners import FAIL, PASS, SKIP
 from gungnir_loop.text import counted, one_line
@@ -45,6 +46,13 @@ def why_it_cannot_run(ran: Ran, timeout: float = 0) -> str:
     return ""
 
 
+def about_hidden_files(paths: Sequence[str]) -> str:
+    return (
+        f"{_named(paths, '')} can change what the tests do, but git ignores "
+        f"{_by_number(paths, 'it', 'them')}. Keep such files out of what is ignored"
+    )
+
+
 def as_pattern(test: str) -> str:
     return re.sub(r"[*?[]", r"[\g<0>]", test) if re.search(r"[*?]", test) else test
 
@@ -58,6 +66,8 @@ def lock_warnings(settings: Settings, baseline: Baseline) -> Iterator[str]:
             + _options("--may-fail", failing, before, command)
             + (baseline.denial and f". Note that {baseline.denial}")
         )
+    if not before.failing and not before.has_tests and (before.is_readable or not before.outcomes):
+        yield f"`{one_line(command)}` finds no test yet, so the work must bring one"
     if baseline.flaky:
         flaky = _named(baseline.flaky, command)
         yield f"flaky, so neither held against the work nor proof of it: {flaky}"
@@ -222,7 +232,7 @@ class Wording:
     def _output(self, status: Status) -> str:
         findings, replay = self.findings, self.evidence.replay
         if findings.failing or findings.nothing_ran or self.ran.command.timed_out:
-            return self.ran.command.output
+            return condensed(self.ran.command.output)
         as_written = [t for t in (*findings.bent, *findings.altered) if t in replay.messages]
         return "\n".join(
             f"{test}, as it was written:\n{replay.messages[test]}"

@@ -22,8 +22,8 @@ for word; do
   fi
 done
 if [[ $command == test || $command == t ]]; then
-  report=$GUNGNIR_TEST_REPORTS/cargo.$$.$RANDOM
-  unset GUNGNIR_TEST_REPORTS
+  claim cargo
+  export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1
   set -o pipefail
   CARGO_TERM_QUIET=false CARGO_TERM_COLOR=never "$real" "${words[@]}" 2>&1 | tee "$report"
   exit

@@ -16,10 +16,11 @@ if [[ ${*:${#leading[@]}+1:1} == test && " $* " != *" -c "* ]]; then
   shift $((${#leading[@]} + 1))
   words=()
   for word; do [[ $word == -failfast || $word == --failfast ]] || words+=("$word"); done
-  report=$GUNGNIR_TEST_REPORTS/go.$$.$RANDOM
-  unset GUNGNIR_TEST_REPORTS
+  claim go
   set -o pipefail
-  "$real" "${leading[@]}" test -json -count=1 "${words[@]}" 2>&1 | tee "$report"
+  shown() { sed -E '/^[{]/ { /"Output":/!d; s/.*"Output":"//; s/(\\\\n)?"[}]$//; s/\\\\t/ /g; }'; }
+  [[ " $* " == *" -json "* ]] && shown() { cat; }
+  "$real" "${leading[@]}" test -json -count=1 "${words[@]}" 2>&1 | tee "$report" | shown
   exit
 fi"""
 _NOT_BUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")

@@ -1,13 +1,15 @@
 """pytest, through a plugin that loads from outside the project."""
 
 import configparser
+import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
+from gungnir_loop.gate.kinds.junit import JUnitCase, parse_report
 from gungnir_loop.gate.kinds.tests.runners.shared.python import attach_to_python, embedded_in_python
-from gungnir_loop.runners import Embedded, Runner, Setup
+from gungnir_loop.runners import Case, Embedded, Runner, Setup
 
 _FOLLOWS_THE_CODE = ("pythonpath", "minversion", "markers")
 
@@ -23,6 +25,21 @@ class Pytest(Runner):
 
     def attach(self, setup: Setup) -> None:
         attach_to_python(setup)
+        # A Makefile that sets PYTHONPATH and names the program by its path shuts the plugin out.
+        fallback = shlex.join(
+            [
+                f"--junitxml={setup.folder / 'reports' / 'pytest.xml'}",
+                *("-o", "junit_family=xunit1", "-o", f"cache_dir={setup.folder / 'pytest-cache'}"),
+                "--continue-on-collection-errors",
+            ]
+        )
+        setup.export("GUNGNIR_PYTEST_FALLBACK", fallback)
+        setup.prepend("PYTEST_ADDOPTS", fallback)
+
+    def read(self, report: str) -> Iterable[Case]:
+        if report.startswith("<"):
+            return map(_from_junit, parse_report(report.encode()))
+        return super().read(report)
 
     def is_manifest(self, path: str) -> bool:
         return PurePosixPath(path).name in ("pyproject.toml", "setup.cfg")
@@ -44,6 +61,18 @@ class Pytest(Runner):
 
     def embedded_in(self, path: str, text: str) -> Embedded:
         return embedded_in_python(path, text)
+
+
+def _from_junit(case: JUnitCase) -> Case:
+    module = case.file.removesuffix(".py").replace("/", ".")
+    if case.is_load_error:
+        return Case(case.file, case.outcome, case.file, case.message, covers=f"{case.file}::")
+    if not f"{case.classname}.".startswith(f"{module}."):  # inherited from another file
+        return Case(f"{case.classname}::{case.name}", case.outcome, message=case.message)
+    classes = filter(None, case.classname.removeprefix(module).split("."))
+    test = "::".join([case.file, *classes, case.name])
+    embedded = f"{case.file}::{case.name.rpartition('.')[2]}" * ("test" not in case.file)
+    return Case(test, case.outcome, case.file, case.message, embedded=embedded)
 
 
 def _toml_sections(text: str) -> Mapping[str, Mapping[str, Any]]:

@@ -1,4 +1,4 @@
-const { add, addSupport } = require('./report.cjs')
+const { add, addSupport, relative } = require('./report.cjs')
 
 const OUTCOMES = { passed: 'pass', failed: 'fail' }
 
@@ -7,13 +7,18 @@ module.exports = class {
     addSupport([config.globalSetup, config.globalTeardown])
   }
 
-  onTestResult(_, { testFilePath, testResults, testExecError, failureMessage }) {
+  onTestResult({ context }, { testFilePath, testResults, testExecError, failureMessage }) {
+    const name = context.config.displayName?.name
+    const project = name ? [`[${name}]`] : []
     for (const test of testResults) {
       const outcome = test.failing && test.status === 'passed' ? 'skip' : OUTCOMES[test.status]
-      const titles = [...test.ancestorTitles, test.title]
+      const titles = [...project, ...test.ancestorTitles, test.title]
       add(testFilePath, titles, outcome || 'skip', test.failureMessages.join('\n'))
     }
-    if (testExecError) add(testFilePath, [], 'fail', failureMessage || testExecError.message)
+    if (testExecError) {
+      const covers = [relative(testFilePath), ...project, ''].join(' > ')
+      add(testFilePath, project, 'fail', failureMessage || testExecError.message, { covers })
+    }
   }
 
   onRunComplete(contexts) {

@@ -19,7 +19,7 @@ function programPath() {
   try {
     return fs.realpathSync(process.argv[1])
   } catch {
-    return ''
+    return process.argv[1] || '' // Yarn runs programs from inside archives
   }
 }
 

@@ -11,6 +11,11 @@ const root = process.env.GUNGNIR_TEST_ROOT
 exports.claim = (runner) => {
   const folder = process.env.GUNGNIR_TEST_REPORTS
   delete process.env.GUNGNIR_TEST_REPORTS
+  const { env } = process
+  const isTheirs = (entry) => !entry.startsWith(path.dirname(__dirname))
+  env.PATH = (env.PATH || '').split(':').filter(isTheirs).join(':')
+  env.NODE_OPTIONS = (env.NODE_OPTIONS || '').replace(env.GUNGNIR_NODE_OPTIONS, '').trim()
+  if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS
   if (!folder || !`${process.cwd()}/`.startsWith(`${root}/`)) return false
   const name = `${runner}.${process.pid}.${Math.random().toString(36).slice(2)}`
   process[REPORT] = fs.openSync(path.join(folder, name), 'a')

@@ -30,9 +30,15 @@ def pytest_configure(config: Any) -> None:
 class _Recorder:
     def __init__(self, config: Any) -> None:
         self._rootdir = str(getattr(config, "rootpath", None) or config.rootdir)
-        self._test_files = [each for each in config.getini("python_files") if each != "*.py"]
+        patterns = [each for each in config.getini("python_files") if each != "*.py"]
+        self._test_files = patterns or ["test*.py", "*_test.py", "*/tests/*"]
         self._files: dict[str, tuple[str, bool]] = {}
         self._outcomes: dict[str, tuple[str, str]] = {}
+
+    def pytest_plugin_registered(self, plugin: Any) -> None:
+        file = getattr(plugin, "__file__", None)
+        if isinstance(file, str) and os.path.basename(file) == "conftest.py":
+            _report.add(file, "support", file=file)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
@@ -63,7 +69,7 @@ class _Recorder:
         if path not in self._files:
             file = _report.relative(os.path.join(self._rootdir, path))
             names = (file, os.path.basename(file))
-            holds_code = file.endswith(".py") and not any(
+            holds_code = file.endswith((".py", ".pyi", ".pyx")) and not any(
                 fnmatch.filter(names, pattern) for pattern in self._test_files
             )
             self._files[path] = file, holds_code

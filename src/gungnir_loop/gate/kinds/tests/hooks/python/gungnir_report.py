@@ -21,12 +21,11 @@ class Report:
         """Only the outermost runner reports: what its tests start is their own affair."""
         folder = os.environ.pop("GUNGNIR_TEST_REPORTS", "")
         root = os.environ.get("GUNGNIR_TEST_ROOT", "")
-        ours = os.path.dirname(__file__)
-        path = [
-            each for each in os.environ.pop("PYTHONPATH", ours).split(os.pathsep) if each != ours
-        ]
-        if path:
-            os.environ["PYTHONPATH"] = os.pathsep.join(path)
+        scratch = os.path.dirname(os.path.dirname(__file__))
+        for name in filter(os.environ.get, ("PATH", "PYTHONPATH")):
+            entries = os.environ.pop(name).split(os.pathsep)
+            kept = [entry for entry in entries if not entry.startswith(scratch)]
+            os.environ.update({name: os.pathsep.join(kept)} if kept else {})
         inside = (os.getcwd() + os.sep).startswith(root + os.sep)
         return cls(folder, runner, root) if folder and inside else None
 

@@ -27,7 +27,16 @@ def _claim() -> Any:
 
 def join(unittest: Any) -> None:
     run, parse = unittest.TextTestRunner.run, unittest.TestProgram.parseArgs
+    load = unittest.TestLoader.loadTestsFromName
     running: list[object] = []
+
+    def load_and_name(self: Any, name: str, *args: Any, **options: Any) -> Any:
+        """unittest names what it cannot load by its last part alone."""
+        suite = load(self, name, *args, **options)
+        for test in getattr(suite, "_tests", ()):
+            if type(test).__name__ == "_FailedTest":
+                test.asked_for = name
+        return suite
 
     def claim_and_parse(self: Any, argv: Any) -> None:
         _claim()  # before the tests load, since that may end the process
@@ -46,6 +55,7 @@ def join(unittest: Any) -> None:
             del self._makeResult
 
     unittest.TextTestRunner.run, unittest.TestProgram.parseArgs = run_and_report, claim_and_parse
+    unittest.TestLoader.loadTestsFromName = load_and_name
 
 
 class _Recorder:
@@ -76,7 +86,8 @@ class _Recorder:
 
     def _start(self, test: Any) -> None:
         self._current, self._outcome = test, ("skip", "")
-        self._report.add(self._place(test)[0], "started")
+        if not _is_yet_to_be_written(test):
+            self._report.add(self._place(test)[0], "started")
 
     def _note(self, outcome: str, test: Any, error: Any = None) -> None:
         message = _message(error) if outcome == "fail" and error else ""
@@ -89,12 +100,13 @@ class _Recorder:
 
     def _stop(self, test: Any) -> None:
         name, place = self._place(test)
-        self._report.add(name, *self._outcome, **place)
+        if not _is_yet_to_be_written(test):
+            self._report.add(name, *self._outcome, **place)
         self._current = None
 
     def _place(self, test: Any) -> tuple[str, dict[str, str]]:
         if type(test).__name__ in ("_FailedTest", "ModuleSkipped"):
-            name = test._testMethodName
+            name = getattr(test, "asked_for", test._testMethodName)
             return name, {"covers": name + "."} if type(test).__name__ == "_FailedTest" else {}
         doctest = getattr(test, "_dt_test", None)
         module = sys.modules.get(type(test).__module__)
@@ -104,6 +116,14 @@ class _Recorder:
         if file.endswith(".py") and (doctest or "test" not in file):
             return name, {"file": file, "embedded": f"{file}::{name.rpartition('.')[2]}"}
         return name, {"file": file}
+
+
+def _is_yet_to_be_written(test: Any) -> bool:
+    if not hasattr(test, "asked_for"):
+        return False
+    error = test._exception
+    missing = re.findall(r"No module named '(.+)'", str(error))
+    return isinstance(error, AttributeError) or any(map(test.asked_for.startswith, missing))
 
 
 def _message(error: Any) -> str:

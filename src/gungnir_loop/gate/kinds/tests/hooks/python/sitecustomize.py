@@ -83,6 +83,15 @@ def _load_the_one_we_hide() -> None:
         sys.path.append(_HERE)
 
 
+def _drop_the_fallback() -> None:
+    """It is for a pytest that does not load this file."""
+    fallback = os.environ.pop("GUNGNIR_PYTEST_FALLBACK", "")
+    if fallback:
+        others = os.environ.pop("PYTEST_ADDOPTS", "").replace(fallback, "").strip()
+        os.environ.update({"PYTEST_ADDOPTS": others} if others else {})
+
+
+_drop_the_fallback()
 if _VARIABLES.get("GUNGNIR_TEST_REPORTS"):
     sys.meta_path.insert(0, _Watcher())
 _load_the_one_we_hide()
