@@ -14,23 +14,29 @@ from pathlib import Path
 
 import anyio
 from support.recorded_runs import Folder
-from support.trees import picture, scramble, write
+from support.trees import picture, remove, scramble, write
 
 import gungnir_loop
 from gungnir_loop.gate.workspace.digests import Workspace
-from gungnir_loop.gate.workspace.journal import recover
+from gungnir_loop.gate.workspace.journal import Journal, recover
 from gungnir_loop.gate.workspace.swap import SnapshotFiles
 from gungnir_loop.gate.workspace.writing import Writer
 from gungnir_loop.hostless.prune import prune
+from gungnir_loop.hostless.undo import undo
 
 Writer._outwait_caches = lambda *_: None  # it only sleeps
+anyio.run(anyio.sleep, 0)  # so that no kill is spent on importing its backend
+KILLS_PER_SCENE = 4
 
 
 class Scene:
     """An old run, and then one that was killed and so keeps its snapshot."""
 
     def __init__(self, place, seed):
-        self.folder = folder = Folder(place)
+        self._played, self._kept = place / "played", place / "kept"
+        remove(self._played)
+        remove(self._kept)
+        self.folder = folder = Folder(self._played)
         rng = random.Random(seed)
         scramble(folder.root, rng, 10)
         with folder.run():
@@ -41,12 +47,17 @@ class Scene:
             write(folder.root, {"bulk": rng.randbytes(50_000)})
             scramble(folder.root, rng, 10)
         self.second = picture(folder.root)
+        shutil.copytree(self._played, self._kept, symlinks=True)
+
+    def reset(self):
+        remove(self._played)
+        shutil.copytree(self._kept, self._played, symlinks=True)
 
     def snapshot(self):
         self.folder.snapshots.take()
 
     def undo(self):
-        gungnir_loop.undo(force=True, **self.folder.here)
+        undo(force=True, **self.folder.here)
 
     def prune(self):
         if warnings := prune(self.folder.home, 0).warnings:
@@ -62,16 +73,19 @@ class Scene:
 
         anyio.run(swap)
 
+    def recover(self):
+        recover(self.folder.root, self.folder.home)
+
     def require_whole(self, operation):
         folder = self.folder
-        recover(folder.root, folder.home)
+        self.recover()
         found = picture(folder.root)
         assert found == self.second or (operation == "undo" and found == self.first)
         with contextlib.closing(sqlite3.connect(folder.snapshots.store.path)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         self.undo()
         assert picture(folder.root) == self.first
-        gungnir_loop.undo(redo=True, **folder.here)
+        undo(redo=True, **folder.here)
         assert picture(folder.root) == self.second
 
 
@@ -117,18 +131,27 @@ def in_child(work, kill_at):
 
 
 def kill(operation, place, points):
-    """Each scene is played once to count its points, then killed at one of them."""
-    killed = seed = 0
-    while killed < points:
-        seed += 1
-        total = in_child(getattr(Scene(place / "scene", seed), operation), None)
-        shutil.rmtree(place / "scene")
-        scene = Scene(place / "scene", seed)
-        # Spread evenly, so that a small sample reaches the end too.
-        kill_at = 1 + int((killed + random.Random(seed).random()) / points * total)
-        killed += in_child(getattr(scene, operation), kill_at) is None
-        scene.require_whole(operation)
-        shutil.rmtree(place / "scene")
+    """Each scene is played once to count its points, then killed at a few of them.
+
+    A kill that leaves a journal is followed by another, while that is being put right.
+    """
+    killed, rng = 0, random.Random(0)
+    for seed in range(scenes := points // KILLS_PER_SCENE):
+        scene = Scene(place, seed)
+        work, folder = getattr(scene, operation), scene.folder
+        total = in_child(work, None)
+        for part in range(KILLS_PER_SCENE):
+            scene.reset()
+            # Spread evenly, so that a small sample reaches the end too.
+            share = (part * scenes + seed + rng.random()) / points
+            kill_at = 1 + int(share * total)
+            while in_child(work, kill_at) is not None:  # the count varies a little
+                scene.reset()
+                kill_at -= 1
+            killed += 1
+            if Journal(folder.root, folder.snapshots.store).is_open():
+                in_child(scene.recover, rng.randint(1, total // 2))
+            scene.require_whole(operation)
     return killed
 
 
@@ -138,7 +161,7 @@ def fill(operations, place, points):
     refusals = 0
     for operation in operations.split(","):
         for seed in range(points):
-            scene = Scene(place / "scene", seed)
+            scene = Scene(place, seed)
             room = shutil.disk_usage(place).free - seed * 250_000 // points
             (place / "filler").write_bytes(bytes(room // 4096 * 4096))
             try:
@@ -148,7 +171,6 @@ def fill(operations, place, points):
                 refusals += 1
             (place / "filler").unlink()
             scene.require_whole(operation)
-            shutil.rmtree(place / "scene")
     return refusals
 
 
