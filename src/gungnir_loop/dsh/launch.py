@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gungnir_loop.dsh import keeper
-from gungnir_loop.dsh.channel import from_wire
 from gungnir_loop.dsh.locations import BUNDLES, host_command
 from gungnir_loop.dsh.overlays import write_patch
 
@@ -53,6 +52,8 @@ class HostFacts(NamedTuple):
 
     @classmethod
     def from_message(cls, message: Mapping[str, Any]) -> Self:
+        from gungnir_loop.dsh.channel import from_wire  # slow to import before the host starts
+
         return cls(**from_wire({key: value for key, value in message.items() if key != "type"}))
 
     @property

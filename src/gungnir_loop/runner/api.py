@@ -86,7 +86,7 @@ def task_run_for(
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
     options = attrs.evolve(options, contract=options.contract or env.get("GUNGNIR_CONTRACT"))
-    given = given_by_options(Plugins(env), options, workspace.resolve())
+    given = given_by_options(Plugins(env, with_driver=False), options, workspace.resolve())
     goal = given.contract.goal if given and not resume else None
     return TaskRun(
         task=task or goal or "",

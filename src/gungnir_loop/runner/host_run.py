@@ -15,12 +15,10 @@ from gungnir_loop.dsh import profiles
 from gungnir_loop.dsh.launch import HostFacts, HostProcess
 from gungnir_loop.dsh.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.gate.contract.model import Contract, Limits
-from gungnir_loop.hostless.local_gate import Background
 from gungnir_loop.ledger.run_state import CANCELLED, End
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.locking import Locking
 from gungnir_loop.runner.sandbox_layer import sandbox_layers
 
 _KEPT_COMPLAINTS = 12
@@ -49,7 +47,7 @@ class HostRun:
     """Of the time limit, by earlier hosts."""
     exit_code: int | None = attrs.field(default=None, init=False)
     _host: HostProcess | None = attrs.field(default=None, init=False)
-    _locking: Background[GivenContract] | None = attrs.field(default=None, init=False)
+    _cancel_locking: Callable[[], None] = attrs.field(default=lambda: None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
     _heard: dict[str, Mapping[str, Any]] = attrs.field(factory=dict, init=False)
     _complaints: list[str] = attrs.field(factory=list, init=False)
@@ -68,8 +66,7 @@ class HostRun:
     def cancel(self) -> None:
         """Safe in a signal handler."""
         self._cancelled = True
-        if self._locking is not None:
-            self._locking.cancel()
+        self._cancel_locking()
         if self._host is not None:
             self._host.interrupt()
 
@@ -112,8 +109,13 @@ class HostRun:
         """What comes back waits for the lock, and gives the contract with it."""
         if self.given is None or not self.needs_lock:
             return lambda _: self.given
+        # Imported while the host boots.
+        from gungnir_loop.hostless.local_gate import Background
+        from gungnir_loop.runner.locking import Locking
+
         locking = Locking(self.given, self.workspace, self.home, self.connection, self.listener)
-        self._locking = background = cleanup.enter_context(Background(locking.lock_and_measure))
+        background = cleanup.enter_context(Background(locking.lock_and_measure))
+        self._cancel_locking = background.cancel
 
         def finished(facts: HostFacts) -> GivenContract:
             booted = time.monotonic()
