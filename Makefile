@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/gungnir demo
 
 # An editable install compiles nothing, and the tests start hundreds of interpreters.
-test: .venv/installed-test node_modules/installed
+test: .venv/installed-test $(if $(shell command -v npm),node_modules/installed)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto --dist worksteal
 

@@ -25,8 +25,9 @@ def ledger(host):
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop for as long as it runs
 def browser():
+    chromium = shutil.which("chromium") or pytest.skip("needs `chromium` on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=chromium)
         yield browser
         browser.close()
 
