@@ -5,19 +5,19 @@ import fnmatch
 import json
 import os
 import tempfile
-import threading
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import attrs
 import click
 
 from gungnir_loop.diff.comparison import Comparison, judge
+from gungnir_loop.diff.fuzz.search import Search
 from gungnir_loop.diff.logs import compare_paths
-from gungnir_loop.diff.render import render_comparison, render_verdicts
+from gungnir_loop.diff.render import render_comparison, render_search, render_verdicts
 from gungnir_loop.diff.scenario import SHIPPED, Scenario, load_scenarios
-from gungnir_loop.diff.stage import record
+from gungnir_loop.diff.stage import record_side_by_side
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.text import counted
 
@@ -35,10 +35,19 @@ _EXIT_CODES = {"same": 0, "different": 1, "trouble": 2}
     "--only", multiple=True, metavar="GLOB", help="Run only the scenarios with such a name."
 )
 @click.option(
+    "--fuzz",
+    type=click.IntRange(1, 1_000_000),
+    metavar="N",
+    help="Make up N scenarios, run them under both drivers, and shrink those that differ.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**64), metavar="S", help="Which ones --fuzz makes up (0)."
+)
+@click.option(
     "--keep",
     type=click.Path(path_type=Path, file_okay=False),
     metavar="FOLDER",
-    help="Keep the scenarios' logs and events in this new folder.",
+    help="Keep the scenarios' logs and events, or what --fuzz finds, in this new folder.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
@@ -49,13 +58,20 @@ def diff(
     only: tuple[str, ...],
     keep: Path | None,
     as_json: bool,
+    fuzz: int | None = None,
+    seed: int | None = None,
 ) -> None:
     """Compare two session logs, or Gungnir with the stock driver.
 
     A LOG is a plain or zstd session log, or a folder that holds some. Exits 0 if they are the
     same, 1 if they differ and 2 on trouble.
     """
-    if scenarios and len(paths) <= 1:
+    result: dict[str, Any]
+    if fuzz is not None or seed is not None:
+        if fuzz is None or paths or scenarios or only:
+            raise click.UsageError("give --fuzz N with no other options than --seed, --keep, --json")
+        outcome, text, result = _fuzz(fuzz, seed or 0, keep)
+    elif scenarios and len(paths) <= 1:
         comparisons = _run(_select(paths[0] if paths else SHIPPED, only), keep)
         outcome = max(
             (comparison.outcome for comparison in comparisons), key=_EXIT_CODES.__getitem__
@@ -84,21 +100,40 @@ def _select(source: Path, globs: Collection[str]) -> list[Scenario]:
 
 
 def _run(scenarios: list[Scenario], keep: Path | None) -> list[Comparison]:
-    env = {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
+    with _running_hosts(keep), tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+        _say(f"Running {counted(len(scenarios), 'scenario')} under both drivers")
+        stock, ours = record_side_by_side(scenarios, keep or Path(scratch), _environment())
+        return [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
+
+
+def _fuzz(count: int, seed: int, keep: Path | None) -> tuple[str, str, dict[str, Any]]:
+    search = Search(_environment(), _say)
+    folder = keep or Path(f"fuzz-{seed}")
+    with _running_hosts(keep):
+        search.run(count, seed)
+        for found in search.findings:  # in case the shrinking is interrupted
+            found.save(folder)
+        search.shrink()
+        files = {found.save(folder): found.comparison for found in search.findings}
+    outcome = "different" if files else "same" if search.outcomes["same"] else "trouble"
+    result = {**search.outcomes, "files": list(map(str, files))}
+    return outcome, render_search(search.outcomes, files), result
+
+
+def _environment() -> dict[str, str]:
+    return {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)
+
+
+@contextlib.contextmanager
+def _running_hosts(keep: Path | None) -> Iterator[None]:
     try:
-        with contextlib.ExitStack() as stack:
-            if keep and keep.exists() and any(keep.iterdir()):
-                raise UsageError(f"{keep} is not empty; give --keep a new folder")
-            root = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
-            click.echo(
-                f"Running {counted(len(scenarios), 'scenario')} under both drivers", err=True
-            )
-            pool = stack.enter_context(ThreadPoolExecutor())
-            stop = threading.Event()
-            stack.callback(stop.set)
-            stock = pool.submit(record, scenarios, root / "builtin", "stock", env, stop)
-            ours = pool.submit(record, scenarios, root / "gungnir", "gungnir", env, stop)
-            return [judge(s, stock.result()[s.name], ours.result()[s.name]) for s in scenarios]
+        if keep and keep.exists() and any(keep.iterdir()):
+            raise UsageError(f"{keep} is not empty; give --keep a new folder")
+        yield
     except KeyboardInterrupt:
         raise click.exceptions.Exit(130) from None
     except (GungnirError, OSError) as error:

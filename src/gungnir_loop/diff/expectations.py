@@ -25,7 +25,7 @@ def shortcomings(scenario: Scenario, recording: Recording) -> list[str]:
         for pattern in scenario.never
         if any(_fits(pattern, sighting) for sighting in timeline)
     ]
-    if recording.answers:
+    if recording.answers and not scenario.lenient:
         found.append(f"nobody asked for {len(recording.answers)} of the replies in `model`")
     return found + [
         f"log {log.header['id']}: {violation}"

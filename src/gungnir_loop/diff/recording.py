@@ -27,6 +27,7 @@ class Recording:
     requests: list[Request] = attrs.field(factory=list)
     timeline: list[Sighting] = attrs.field(factory=list)
     troubles: list[str] = attrs.field(factory=list)
+    lenient: bool = False
 
     def answer(self, request: Request) -> Reply:
         """The scripted model's next reply. Like a provider, it refuses an unanswered call."""
@@ -35,6 +36,8 @@ class Recording:
         fitting = addressed or [answer for answer in self.answers if answer.to is None]
         if open_calls := _unanswered_calls(request):
             refusal = f"a request holds no result for {', '.join(sorted(open_calls))}"
+        elif not fitting and self.lenient:
+            return Reply(text="Done")
         elif not fitting:
             refusal = "the model was asked more often than `model` has replies"
         else:

@@ -1,6 +1,7 @@
 """Comparisons as text for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from gungnir_loop.diff.comparison import Comparison
 from gungnir_loop.diff.divergence import Divergence
@@ -43,6 +44,16 @@ def render_verdicts(comparisons: Sequence[Comparison]) -> str:
             f"{len(covered)} of {len(DUTIES)} duties covered",
         ]
     )
+
+
+def render_search(outcomes: Mapping[str, int], findings: Mapping[Path, Comparison]) -> str:
+    lines = []
+    for file, comparison in findings.items():
+        _, *details = _details(comparison)
+        lines += [f"== {one_line(str(file), 400)}", *details, ""]
+    total = counted(sum(outcomes.values()), "made-up scenario")
+    tally = ", ".join(f"{outcomes[word]} {word}" for word in ("same", "different", "discarded"))
+    return "\n".join([*lines, f"{total} with the scripted model: {tally}"])
 
 
 def _scenario_rows(comparisons: Sequence[Comparison]) -> Iterator[list[str]]:

@@ -74,6 +74,9 @@ class Scenario:
     expect: list[Named]
     never: list[Named] = attrs.field(factory=list)
     claim: str = ""
+    lenient: bool = False
+    """What goes otherwise than written is compared, and is no trouble."""
+    lean: bool = False
     timeout: float = 60
 
 
@@ -97,7 +100,10 @@ def load_scenarios(source: Path = SHIPPED) -> list[Scenario]:
         for entry in _read(file):
             if entry["name"] in scenarios:
                 raise UsageError(f"{file}: there is another scenario named {entry['name']}")
-            scenarios[entry["name"]] = _build(file, entry)
+            try:
+                scenarios[entry["name"]] = build_scenario(entry)
+            except UsageError as error:
+                raise UsageError(f"{file}: {error}") from error
     return list(scenarios.values())
 
 
@@ -168,12 +174,13 @@ def _explain(error: jsonschema.ValidationError, content: Any) -> str:
     return f"{place}: {unknown!r} cannot stand here; {advice}"
 
 
-def _build(file: Path, entry: dict[str, Any]) -> Scenario:
+def build_scenario(entry: dict[str, Any]) -> Scenario:
+    """From an entry that fits the schema."""
     fields = dict(entry)
     first = {key: fields.pop(key) for key in attrs.fields_dict(HostRun) if key in fields}
     runs = [HostRun(**run) for run in (first, *fields.pop("restarts", []))]
     if any(bool(run.do) == bool(run.headless) for run in runs):
-        raise UsageError(f"{file}: scenario {entry['name']}: give either `do` or `headless`")
+        raise UsageError(f"scenario {entry['name']}: give either `do` or `headless`")
     answers = [_answer(**reply) for reply in fields.pop("model", [])]
     return Scenario(answers=answers, runs=runs, **fields)
 

@@ -13,6 +13,8 @@ items:
       minItems: 1
       items:
         enum: [lifecycle, boundaries, pre-step, request, stream, tools, cancellation, resume, prompt]
+    lenient: &flag {type: boolean}
+    lean: *flag
     timeout: {type: number, exclusiveMinimum: 0, maximum: 3600}
     model:
       type: array
@@ -71,7 +73,7 @@ $defs:
         enum:
           [create, resume, dispose, dispose_owner, abort_setup, cancel, compact, reject, retry,
            make_probes_exclusive, conclude_turn, idle, microtask, wait_for_abort, observe,
-           keep_logging]
+           keep_logging, reload_driver]
       else:
         type: object
         minProperties: 1
@@ -88,8 +90,10 @@ $defs:
               reasoningEffort: *text
               maxTokens: {type: number}
               fork: *text
+              before: *actions
               setup: *actions
           resume: *agent
+          abort_setup: *text
           use: *name
           signal: {enum: [SIGKILL, SIGINT, SIGTERM]}
           followup: *text
@@ -118,6 +122,16 @@ $defs:
           prompt: *text
           whole_prompt: *text
           context: *text
+          splice_inbox:
+            type: object
+            required: [target]
+            additionalProperties: false
+            properties:
+              target: {enum: [next-step, next-turn]}
+              start: {type: number}
+              count: {type: number}
+              texts: {type: array, items: *text}
+              repeat: *flag
           settings: *object
           options: *object
           log_header: *object

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from gungnir_loop.dsh import overlays, profiles
 from gungnir_loop.dsh.locations import host_command
 from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
-from gungnir_loop.testing import RealHost, ScriptedModel
+from gungnir_loop.testing import RealHost, Request, ScriptedModel
 from gungnir_loop.testing.real_host import DriverName
 from gungnir_loop.text import one_line
 
@@ -24,6 +25,19 @@ _PLUGIN = "dsh-gungnir-scenarios"
 _ROWS = {"stock": "agent-loop", "gungnir": "gungnir-loop"}
 _BOOT_SECONDS = 120
 _NO_RUNNER = [{"id": row, "disabled": True} for row in ("headless-startup", "headless-runner")]
+# The host's own tools, whose schemas are most of what a request costs.
+_TOOLS = (
+    *("bash", "jobs", "fs", "fs-search", "skill", "todo", "goal", "web", "workflow"),
+    *("subagent", "subagent-fork", "subagent-control", "subagent-list-agents", "working-directory"),
+)
+_SPARE_ROWS = (
+    *(f"tool-{name}" for name in _TOOLS),
+    *("otel", "session-telemetry-otel", "plugin-manager", "plan-mode", "mcp-resources"),
+    *("typert-gateway", "typert-loader", "remote-access", "ptc-runtime", "workflow-ptc"),
+    *("web", "web-search-deepseek", "web-deepseek-api", "web-fetch-http", "llm-pi-ai"),
+    *("skill", "skill-filesystem", "attachment-local", "image-offload", "command-feedback"),
+)
+_LEAN = [{"id": row, "disabled": True} for row in _SPARE_ROWS]
 
 
 def record(
@@ -48,11 +62,29 @@ def record(
         return stage.recordings
 
 
+def record_side_by_side(
+    scenarios: Sequence[Scenario],
+    root: Path,
+    env: Mapping[str, str],
+    against: DriverName = "gungnir",
+) -> tuple[dict[str, Recording], dict[str, Recording]]:
+    """Under the stock driver in `root/builtin`, and at the same time in `root/gungnir`."""
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        try:
+            stock = pool.submit(record, scenarios, root / "builtin", "stock", env, stop)
+            other = pool.submit(record, scenarios, root / "gungnir", against, env, stop)
+            return stock.result(), other.result()
+        finally:
+            stop.set()
+
+
 def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scenario]]:
     groups = defaultdict(list)
     for scenario in scenarios:
         for run in scenario.runs[index : index + 1]:
-            key = [run.needs_own_host and scenario.name, run.settings, run.patch, run.driver]
+            own = run.needs_own_host and scenario.name
+            key = [own, run.settings, run.patch, run.driver, scenario.lean]
             groups[json.dumps(key)].append(scenario)
     return list(groups.values())
 
@@ -61,13 +93,15 @@ class _Stage:
     def __init__(self, host: RealHost, scenarios: Sequence[Scenario], driver: DriverName) -> None:
         self.host = host
         self.driver = driver
-        self.recordings = {s.name: Recording(host.root, list(s.answers)) for s in scenarios}
+        self.recordings = {
+            s.name: Recording(host.root, list(s.answers), lenient=s.lenient) for s in scenarios
+        }
         self._workspaces = host.workspace
         for scenario in scenarios:
             (self._workspaces / scenario.name).mkdir()
         self._current = host.root / "current-scenario"
-        host.model.otherwise = lambda request: self._playing().answer(request)
-        host.model.aside = lambda request: self._playing().summarize(request)
+        host.model.otherwise = lambda request: self._playing(request).answer(request)
+        host.model.aside = lambda request: self._playing(request).summarize(request)
 
     def boot(self, scenarios: list[Scenario], index: int) -> list[Scenario]:
         """Start the host once. Return the scenarios that it did not live to begin."""
@@ -96,17 +130,27 @@ class _Stage:
         return scenarios[len(begun) :] if begun else []
 
     def collect_logs(self) -> None:
+        by_agent = {
+            sighting.fields.get("agent"): recording
+            for recording in self.recordings.values()
+            for sighting in recording.timeline
+        }
         for path in find_logs(self.host.home / "sessions"):
-            for name, recording in self.recordings.items():
-                agents = {sighting.fields.get("agent") for sighting in recording.timeline}
-                if path.parent.name.startswith(f"{name}.") or path.parent.name in agents:
-                    try:
-                        recording.logs.append(read_log(path))
-                    except UsageError as error:
-                        recording.troubles.append(str(error))
+            session = path.parent.name
+            if recording := self._named_in(session) or by_agent.get(session):
+                try:
+                    recording.logs.append(read_log(path))
+                except UsageError as error:
+                    recording.troubles.append(str(error))
 
-    def _playing(self) -> Recording:
-        return self.recordings[self._current.read_text(encoding="utf-8")]
+    def _named_in(self, session: str) -> Recording | None:
+        """None for a session whose id the host chose."""
+        return self.recordings.get(session.partition(".")[0]) if "." in session else None
+
+    def _playing(self, request: Request) -> Recording:
+        """By its session if possible, since a cancelled request can arrive after its scenario."""
+        recording = self._named_in(request.session or "")
+        return recording or self.recordings[self._current.read_text(encoding="utf-8")]
 
     def _command(
         self, folder: Path, timeline: Path, scenarios: list[Scenario], index: int
@@ -122,7 +166,8 @@ class _Stage:
         (folder / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
         self.host.env["DSH_GUNGNIR_SCENARIOS"] = str(folder / "plan.json")
         row = {"id": _ROWS[driver], "inject": ["gungnirScenarios"]}
-        entries = [row, *run.patch, *([] if run.headless else _NO_RUNNER)]
+        entries = [row, *(_LEAN if scenarios[0].lean else []), *run.patch]
+        entries += [] if run.headless else _NO_RUNNER
         patch = overlays.write_patch(folder / "patch.yml", entries)
         return [
             *host_command(),
@@ -137,6 +182,7 @@ class _Stage:
             "workspace": str(self._workspaces / scenario.name),
             "timeout": scenario.timeout,
             "headless": bool(run.headless),
+            "lenient": scenario.lenient,
             "do": run.do,
             "when": run.when,
         }
@@ -168,7 +214,7 @@ def _file(
         return [sighting.fields for sighting in sightings if sighting.event == event]
 
     troubles = [note["message"] for note in notes("scenario/trouble")]
-    ended = bool(notes("scenario/end"))
+    ended = bool(notes("scenario/end")) or recording.lenient
     if not sightings or not (ended or troubles or run.headless or run.sends_signal):
         said = one_line(process.stderr, 600)
         troubles.append(f"the host exited early with status {process.returncode}: {said}")
@@ -176,7 +222,7 @@ def _file(
     recording.troubles += troubles + [
         f"the hook at {split(hook['at'])[0]} (`when`, item {index + 1}) never fired"
         for index, hook in enumerate(run.when)
-        if index not in fired
+        if index not in fired and not recording.lenient
     ]
     recording.timeline += [s for s in sightings if not s.event.startswith("scenario/")]
     status = 0 if spared else process.returncode

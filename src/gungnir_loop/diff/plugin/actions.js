@@ -38,8 +38,10 @@ const LIFECYCLE = {
     if (!play.handles.has(name)) play.handles.set(name, { agent: play.agent(moment) })
   },
   dispose: (play, { name }) => play.handles.get(name)?.dispose?.(),
-  dispose_owner: async (play, { name }) => play.handles.get(name)?.owner.dispose(),
-  abort_setup: (play, { name }) => play.registrations.get(`setup ${name}`)?.(),
+  dispose_owner: async (play, { name }) => play.askers.get(name)?.owner.dispose(),
+  abort_setup: (play, { name }, reason = new PlannedFailure('set-up aborted')) =>
+    play.askers.get(name)?.caller.abort(reason),
+  reload_driver: (play) => play.driverRow.fiber.restart(),
   async signal(play, moment, signal) {
     await play.ctx.sessions.flush(play.agent(moment).session)
     process.kill(process.pid, signal)
@@ -60,6 +62,12 @@ const INPUT = {
     const { inbox } = play.agent(moment)
     const { id } = [...inbox.nextStep, ...inbox.nextTurn].find((m) => m.content[0].text === text)
     return replacement ? inbox.replace(id, message(replacement)) : inbox.remove(id)
+  },
+  splice_inbox(play, moment, { target, start = 0, count = 0, texts = [], repeat }) {
+    const { inbox } = play.agent(moment)
+    const again = repeat ? [...inbox.nextStep, ...inbox.nextTurn].slice(0, 1) : []
+    const removed = inbox.splice(target, start, count, [...texts.map(message), ...again])
+    note(play, moment, 'mark', { name: 'spliced', removed })
   },
   maintenance(play, moment, actions) {
     const job = (/** @type {AbortSignal} */ signal) => play.run(actions, { ...moment, signal })
@@ -165,7 +173,8 @@ const FLOW = {
       nextTurn: inbox.nextTurn,
       turnBoundary: play.ctx.sessionProjections.stateOf(session, 'turnBoundary'),
     }
-    note(play, moment, 'observed', { registered, status, options, ...state })
+    const serviceActive = play.ctx.get('agentLoop') !== undefined
+    note(play, moment, 'observed', { registered, serviceActive, status, options, ...state })
   },
 }
 
@@ -177,23 +186,30 @@ export const ACTIONS = { ...LIFECYCLE, ...INPUT, ...SURROUNDINGS, ...DECISIONS, 
  * @param {Moment} moment
  * @param {"create" | "resume"} method
  * @param {object} request
- * @param {any} options
+ * @param {any} given
  */
-async function open(play, moment, method, request, { name = 'main', setup = [], ...options }) {
+async function open(play, moment, method, request, given) {
+  const { name = 'main', before = [], setup = [], ...options } = given
   const { provider, model } = play.ctx.agentDefaultModel.currentSelection()
   const owner = play.ctx.plugin({ inject: ['agents'], apply() {} })
   await owner
   const caller = new AbortController()
-  play.registrations.set(`setup ${name}`, () => caller.abort(new PlannedFailure('set-up aborted')))
-  const handle = await owner.ctx.agents[method]({
+  play.askers.set(name, { owner, caller })
+  const { agents } = owner.ctx
+  await play.run(before, { name })
+  const handle = await agents[method]({
     ...request,
     agentOptions: { provider, model, ...options },
     signal: caller.signal,
-    setup: (/** @type {unknown} */ _ctx, /** @type {any} */ agent) =>
-      play.run(setup, { name, agent, signal: caller.signal }),
+    setup(/** @type {any} */ scope, /** @type {any} */ agent) {
+      /** @param {string} event */
+      const reach = (event) => play.reach({ event, session: agent.id, fields: {} }, { agent })
+      scope.effect(() => () => reach('scope/disposed'))
+      const staged = { commit: () => void reach('setup/commit') }
+      return play.run(setup, { name, agent, signal: caller.signal })?.then(() => staged) ?? staged
+    },
   })
-  play.registrations.delete(`setup ${name}`)
-  play.handles.set(name, { ...handle, owner })
+  play.handles.set(name, handle)
   Object.assign(moment, { name, agent: undefined })
 }
 

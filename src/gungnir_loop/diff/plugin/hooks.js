@@ -1,4 +1,5 @@
 // Connects a scenario's `when` list to the host's events.
+import { symbols } from '@deepseek-ai/cordis'
 import { TOOL_RUNTIME_SCHEDULER } from '@deepseek-ai/dsh-tools'
 import { describe, describeCall, named } from './events.js'
 
@@ -10,11 +11,15 @@ export function installHooks(play) {
   const events = new Set(['session/event', ...play.hooks.map((hook) => named(hook.at)[0])])
   for (const event of events) {
     const [family, stage] = event.split('/')
+    if (family === 'storage') continue
     const undo =
       family === 'scheduler'
         ? interceptScheduler(play, stage)
         : play.ctx.on(event, listener(play, event), { prepend: true })
     play.registrations.set(`hook ${event}`, undo)
+  }
+  if ([...events].some((event) => event.startsWith('storage/'))) {
+    play.registrations.set('hook storage', interceptStorage(play))
   }
 }
 
@@ -45,12 +50,46 @@ function interceptScheduler(play, stage) {
   const scheduler = play.ctx.tools[TOOL_RUNTIME_SCHEDULER]
   const original = scheduler[stage]
   scheduler[stage] = async (/** @type {any} */ exec, /** @type {any} */ result) => {
-    const sighting = describeCall(`scheduler/${stage}`, exec)
-    play.record(sighting)
-    await play.fireHooks(sighting, { exec })
+    await play.reach(describeCall(`scheduler/${stage}`, exec), { exec })
     return original(exec, result)
   }
   return () => {
     scheduler[stage] = original
   }
+}
+
+/**
+ * Makes moments of what a driver asks of the storage. Each comes once the work is done, so an
+ * abort there is too late to prevent it.
+ * @param {Play} play
+ */
+function interceptStorage(play) {
+  const storage = play.ctx.sessionPersistence[symbols.original]
+  /** @param {string} stage @param {string} session */
+  const reach = (stage, session) => play.reach({ event: `storage/${stage}`, session, fields: {} })
+  for (const way of ['create', 'open']) {
+    storage[way] = async (/** @type {any[]} */ ...args) => {
+      const handle = await Object.getPrototypeOf(storage)[way].apply(storage, args)
+      if (handle.access !== 'write') return handle
+      const close = handle.close.bind(handle)
+      for (const stage of ['read', 'append', 'close']) {
+        const original = handle[stage].bind(handle)
+        handle[stage] = async (/** @type {any[]} */ ...given) => {
+          const work = original(...given)
+          play.background(work.catch(() => {})) // a driver need not wait for a late close
+          const result = await work
+          await reach(stage, handle.id)
+          return result
+        }
+      }
+      try {
+        await reach(way, handle.id)
+      } catch (error) {
+        await close()
+        throw error
+      }
+      return handle
+    }
+  }
+  return () => delete storage.create && delete storage.open
 }

@@ -1,8 +1,10 @@
 // Plays the scenarios of one host run, one after another, and writes down what happens.
-import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
+import { openSync, readFileSync, writeFileSync, writeSync } from 'node:fs'
 import { describe } from './events.js'
 import { Play } from './play.js'
 import { probeTool } from './probe.js'
+
+const EXIT_MS = 60_000
 
 export const name = 'gungnir-scenarios'
 export const inject = [
@@ -27,11 +29,12 @@ export const inject = [
 export function apply(ctx) {
   /** @type {Plan} */
   const plan = JSON.parse(readFileSync(String(process.env.DSH_GUNGNIR_SCENARIOS), 'utf8'))
+  const timeline = openSync(plan.timeline, 'a')
   /** @param {import("./play.js").Script} script */
   const begin = (script) => {
     writeFileSync(plan.current, script.name)
     return new Play(ctx, script, plan.row, (record) => {
-      appendFileSync(plan.timeline, `${JSON.stringify({ scenario: script.name, ...record })}\n`)
+      writeSync(timeline, `${JSON.stringify({ scenario: script.name, ...record })}\n`)
     })
   }
   let play = begin(plan.scripts[0])
@@ -55,7 +58,6 @@ export function apply(ctx) {
   ctx.provide('gungnirScenarios', true)
 
   async function playAll() {
-    await ctx.get('loader').await()
     for (const [index, script] of plan.scripts.entries()) {
       if (index > 0) play = begin(script)
       const watchdog = setTimeout(() => {
@@ -69,7 +71,8 @@ export function apply(ctx) {
       await play.perform()
       clearTimeout(watchdog)
     }
+    setTimeout(() => process.kill(process.pid, 'SIGKILL'), EXIT_MS).unref()
     ctx.get('appExit')(0)
   }
-  void playAll()
+  ctx.get('appReady').onReady(() => void playAll())
 }

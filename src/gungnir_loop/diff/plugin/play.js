@@ -1,7 +1,7 @@
 // One scenario's part in one host run: its agents, hooks and records.
 import { errorChain } from '@deepseek-ai/dsh-llm'
 import { ACTIONS, PlannedFailure } from './actions.js'
-import { describeLogged, matches, named } from './events.js'
+import { describeLogged, failure, matches, named } from './events.js'
 import { installHooks } from './hooks.js'
 
 /**
@@ -14,6 +14,7 @@ import { installHooks } from './hooks.js'
  * @property {string} workspace
  * @property {number} timeout
  * @property {boolean} headless The host's own runner drives, and the play only watches.
+ * @property {boolean} lenient An action that fails is recorded, and the next one follows.
  * @property {Item[]} do
  * @property {Hook[]} when
  *
@@ -27,8 +28,10 @@ import { installHooks } from './hooks.js'
  */
 
 export class Play {
-  /** @type {Map<string, {agent: any, dispose?: () => Promise<void>, owner?: any}>} */
+  /** @type {Map<string, {agent: any, dispose?: () => Promise<void>}>} */
   handles = new Map()
+  /** @type {Map<string, {owner: any, caller: AbortController}>} Who last asked for each agent. */
+  askers = new Map()
   /** @type {Map<string, () => unknown>} What the scenario registered, to be undone at its end. */
   registrations = new Map()
   probesOverlap = true
@@ -54,6 +57,10 @@ export class Play {
     this.hooks = script.when.map((hook) => ({ ...hook, matched: 0 }))
     write({ event: 'scenario/begin', fields: {} })
     installHooks(this)
+  }
+
+  get driverRow() {
+    return [...this.ctx.get('loader').entries()].find(({ options }) => options.id === this.row)
   }
 
   /** @param {string} name */
@@ -95,6 +102,16 @@ export class Play {
     for (const event of session.snapshotEvents()) this.record(describeLogged(session, event))
   }
 
+  /**
+   * A moment that is no event of the host's.
+   * @param {Sighting} sighting
+   * @param {Partial<Moment>} moment
+   */
+  reach(sighting, moment = {}) {
+    this.record(sighting)
+    return this.fireHooks(sighting, moment)
+  }
+
   /** @param {string} message */
   trouble(message) {
     this.#write({ event: 'scenario/trouble', fields: { message } })
@@ -102,7 +119,7 @@ export class Play {
 
   /** The host skips a bundle that it cannot load, and one driver would be compared with itself. */
   confirmDriver() {
-    const row = [...this.ctx.get('loader').entries()].find(({ options }) => options.id === this.row)
+    const row = this.driverRow
     if (row?.disabled || !row?.fiber || !this.ctx.get('agentLoop')) {
       this.trouble(`the driver's row ${this.row} is not active`)
     }
@@ -136,8 +153,7 @@ export class Play {
    */
   run(actions, moment) {
     for (const [index, action] of actions.entries()) {
-      const [name, argument] = named(action)
-      const outcome = ACTIONS[name](this, moment, argument ?? undefined)
+      const outcome = this.#act(action, moment)
       if (outcome instanceof Promise) {
         return outcome.then(() => this.run(actions.slice(index + 1), moment))
       }
@@ -178,7 +194,9 @@ export class Play {
    * @param {Promise<unknown> | undefined} work
    */
   background(work) {
-    if (work) this.#pending.push(work.catch((error) => this.trouble(errorChain(error))))
+    /** @param {unknown} error */
+    const failed = (error) => this.script.lenient || this.trouble(errorChain(error))
+    if (work) this.#pending.push(work.catch(failed))
   }
 
   async perform() {
@@ -194,13 +212,30 @@ export class Play {
     try {
       for (const [name, handle] of this.handles) {
         if (this.ctx.agents.get(handle.agent.id)) await this.run(['observe'], { name })
-        await handle.dispose?.()
+        if (handle.dispose) await this.run(['dispose'], { name })
       }
+      for (const { owner } of this.askers.values()) await owner.dispose()
       for (const undo of this.registrations.values()) await undo()
     } catch (error) {
       this.trouble(errorChain(error))
     }
     this.#write({ event: 'scenario/end', fields: {} })
+  }
+
+  /** @param {Item} action @param {Moment} moment */
+  #act(action, moment) {
+    const [name, argument] = named(action)
+    const act = () => ACTIONS[name](this, moment, argument ?? undefined)
+    if (!this.script.lenient || name === 'throw' || name === 'microtask') return act()
+    /** @param {unknown} error */
+    const note = (error) =>
+      this.record({ event: 'failed', session: moment.name, fields: failure(error) })
+    try {
+      const outcome = act()
+      return outcome instanceof Promise ? outcome.catch(note) : outcome
+    } catch (error) {
+      return note(error)
+    }
   }
 
   #initiator() {

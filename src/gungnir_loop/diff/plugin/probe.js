@@ -18,9 +18,7 @@ export function probeTool(name, currentPlay) {
     },
     async execute(/** @type {unknown} */ _arguments, /** @type {any} */ exec) {
       const play = currentPlay()
-      const running = describeCall('probe/run', exec)
-      play.record(running)
-      await play.fireHooks(running, { exec })
+      await play.reach(describeCall('probe/run', exec), { exec })
       play.record(describeCall('probe/done', exec))
       return `${name} answered ${exec.callId}`
     },

@@ -1,0 +1,1 @@
+"""Finding differences by machine: making up scenarios, and shrinking those that differ."""
