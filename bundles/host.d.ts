@@ -15,8 +15,12 @@ interface Settings {
 /** What all the agents of one host process share. */
 interface Loop {
   ctx: Context
-  link: import('./gungnir-loop/link.js').Link
+  link: import('./gungnir-loop/sidecar/link.js').Link
   settings: Settings
+  /** The parent of every agent's scope. It is unloaded only once they have all closed. */
+  scopes: Context
+  lifecycles: Set<import('./gungnir-loop/agents/lifecycle.js').Lifecycle>
+  active(): boolean
 }
 
 /** What an agent keeps from turn to turn, in the host, so that a new sidecar loses nothing. */

@@ -7,12 +7,13 @@ import {
   turnBoundaryProjectionDefinition,
 } from '@deepseek-ai/dsh-agent-loop'
 import z from '@deepseek-ai/schemastery'
-import { resolveConfigured, startConfigured } from './agents/configured.js'
-import { Factory } from './agents/factory.js'
+import { startConfigured } from './agents/configured.js'
 import { inboxProjection } from './agents/inbox.js'
+import { Lifecycle } from './agents/lifecycle.js'
 import { Link } from './sidecar/link.js'
 
 const count = () => z.number().step(1).min(1)
+const FIRST_DEAD_STATE = 3 // of a cordis fiber: failed, disposed, unloading
 let booting = true
 
 export default class GungnirLoop extends Service {
@@ -47,25 +48,11 @@ export default class GungnirLoop extends Service {
   /** @param {Context} ctx @param {Settings} config */
   constructor(ctx, config) {
     super(ctx, 'agentLoop')
-    const agents = resolveConfigured(config.agents, ctx.get(CONFIGURED_AGENT_IDENTITIES_KEY))
-    this.config = { ...config, agents }
+    this.config = { ...config }
     this.driverName = 'gungnir'
     const link = (this.link = new Link(ctx, this.config))
-    const factory = (this.factory = new Factory({ ctx, link, settings: this.config }))
-
-    ctx.effect(function* () {
-      const unregister = [turnBoundaryProjectionDefinition, inboxProjection].map((projection) =>
-        ctx.sessionProjections.register(projection),
-      )
-      // Yielded effects unwind in reverse, so agents drain while they can still read their inbox.
-      yield* unregister
-      yield () =>
-        factory.close().finally(() => {
-          for (const projection of unregister) projection()
-          return link.close()
-        })
-    }, 'gungnirLoop.agents()')
-    ctx.effect(() => ctx.agents.setFactory(factory), 'gungnirLoop.setFactory()')
+    this.loop = mountLoop(ctx, link, this.config)
+    ctx.effect(() => ctx.agents.setFactory(this), 'gungnirLoop.setFactory()')
     for (const name of ['provider', 'model']) {
       ctx.systemPrompt.variable(name, (/** @type {HostObject} */ { agent }) => agent?.options[name])
     }
@@ -77,7 +64,6 @@ export default class GungnirLoop extends Service {
         handler: (/** @type {HostObject} */ { agent, rawInput }) => link.prove(agent, rawInput),
       })
     })
-    for (const agent of agents) startConfigured(ctx, factory, agent)
   }
 
   /** The host only warns of a row that fails, so a driver that cannot start ends the boot itself. */
@@ -86,6 +72,7 @@ export default class GungnirLoop extends Service {
     booting = false
     try {
       await this.link.started()
+      if (this.config.agents.length > 0) await this.startConfigured()
     } catch (/** @type {any} */ error) {
       if (!first) throw error
       writeSync(2, `gungnir: ${error.message}\n`)
@@ -93,18 +80,51 @@ export default class GungnirLoop extends Service {
     }
   }
 
-  /** @param {Context} owner @param {HostObject} options */
-  createAgent(owner, options) {
-    return this.factory.createAgent(owner, options)
+  async startConfigured() {
+    const { ctx } = this.loop
+    const { agents, plans } = await this.link.planAgents({
+      entries: this.config.agents,
+      launcher: ctx.get(CONFIGURED_AGENT_IDENTITIES_KEY) ?? {},
+      hasStorage: ctx.get('sessionPersistence') !== undefined,
+    })
+    this.config.agents = agents
+    for (const plan of plans) startConfigured(this.loop, plan)
   }
 
-  /** @param {Context} owner @param {HostObject} options */
-  resume(owner, options) {
-    return this.factory.resume(owner, options)
+  /** @param {Context} owner @param {HostObject} request */
+  createAgent(owner, request) {
+    return new Lifecycle(this.loop, owner, 'startup', request).open()
+  }
+
+  /** @param {Context} owner @param {HostObject} request */
+  resume(owner, request) {
+    return new Lifecycle(this.loop, owner, 'resume', request).open()
   }
 
   /** @param {string} sessionId */
   async create(sessionId, agentOptions = {}, meta = {}) {
-    return (await this.factory.createAgent(this.ctx, { sessionId, agentOptions, meta })).agent
+    return (await this.createAgent(this.ctx, { sessionId, agentOptions, meta })).agent
   }
+}
+
+/** @param {Context} ctx @param {Link} link @param {Settings} settings @returns {Loop} */
+function mountLoop(ctx, link, settings) {
+  /** @type {Set<Lifecycle>} */
+  const lifecycles = new Set()
+  const scopes = ctx.plugin(function agentScopes() {})
+  let unloaded = false
+  const report = (/** @type {unknown} */ error) => ctx.logger.error(error)
+  // These unwind one by one from the last, so agents close while they still have all the rest.
+  ctx.effect(function* () {
+    yield () => link.close()
+    yield ctx.sessionProjections.register(turnBoundaryProjectionDefinition)
+    yield ctx.sessionProjections.register(inboxProjection)
+    yield scopes.dispose
+    yield () => {
+      unloaded = true
+      return Promise.all([...lifecycles].map((lifecycle) => lifecycle.unload().catch(report)))
+    }
+  }, 'gungnirLoop.agents()')
+  const active = () => !unloaded && ctx.fiber.state < FIRST_DEAD_STATE
+  return { ctx, link, settings, lifecycles, scopes: scopes.ctx, active }
 }

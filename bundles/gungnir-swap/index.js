@@ -20,6 +20,13 @@ export function apply(ctx) {
       'GUNGNIR_CONTRACT is set, but a patch disables the row gungnir-loop that would enforce it.',
     )
   }
+  // The host ends a boot in which the stock row fails. Of ours it would only warn.
+  let booting = false
+  ctx.get('appReady')?.onReady(() => {
+    if (!booting || row?.disabled || ctx.get('agentLoop')) return
+    refuse('the row gungnir-loop did not start. Mend what the host says of it above.')
+  })
+  booting = true
 }
 
 /** @param {string} message */

@@ -1,168 +1,149 @@
-// The agent as consumers see it. Its surface is synchronous, so it cannot live in Python.
+// The agent as consumers see it. Each of its methods is a cue for the table in `phases.js`.
 import { agentEvents } from '@deepseek-ai/dsh-agent'
 import { createScope } from '@deepseek-ai/dsh-scope'
-import { Inbox } from './inbox.js'
 import { Surface } from '../request/surface.js'
 import { Turn } from '../turn/turn.js'
-
-/** A run of turns, or one piece of maintenance. */
-class Activity {
-  abort = new AbortController()
-  /** A wake-up came that this activity will not serve. */
-  wakeOwed = false
-
-  /** @param {'running' | 'idle'} status */
-  constructor(status) {
-    this.status = status
-  }
-
-  get disposed() {
-    return this.abort.signal.reason?.kind === 'disposed'
-  }
-}
+import { Inbox } from './inbox.js'
+import { PHASES } from './phases.js'
 
 export class Agent {
   #loop
-  /** @type {Activity | undefined} */
-  #activity
-  /** @type {Promise<unknown>} */
-  #busy = Promise.resolve()
-  /** @type {(() => void) | undefined} */
-  #stopExpecting
+  #phase = PHASES.idle
+  /** Of the turn or job under way. @type {AbortController | undefined} */
+  #abort
+  /** What `whenIdle` waits for. @type {Promise<unknown> | undefined} */
+  #work
+  #stopExpecting = () => {}
   /** @type {Attachment} */
   #attachment
 
-  /** @param {Loop} loop @param {HostObject} session @param {HostObject} options @param {Agent} [parent] */
-  constructor(loop, session, options, parent) {
+  /** @param {Loop} loop @param {HostObject} session @param {HostObject} request */
+  constructor(loop, session, { agentOptions = {}, parentAgent }) {
     this.#loop = loop
     this.id = session.id
     this.session = session
-    this.options = options
+    this.options = agentOptions
     /** @type {string} */
-    this.rootId = parent?.rootId ?? this.id
+    this.rootId = parentAgent?.rootId ?? this.id
     this.dispatch = agentEvents(loop.ctx, this)
-    this.scope = createScope(loop.ctx, this)
+    this.scope = createScope(loop.scopes, this)
     this.ctx = this.scope.ctx
-    this.inbox = new Inbox(this.ctx.sessionProjections, session, this.dispatch)
-    this.#attachment = {
-      surface: new Surface(session),
-      turn: loop.ctx.sessionProjections.stateOf(session, 'turnBoundary').lastTurn,
-      attempts: 0,
-      revision: 0,
-      mode: null,
-    }
+    this.inbox = new Inbox(this)
+    const turn = loop.ctx.sessionProjections.stateOf(session, 'turnBoundary').lastTurn
+    this.#attachment = { surface: new Surface(session), turn, attempts: 0, revision: 0, mode: null }
   }
 
   get status() {
-    return this.#activity?.status ?? 'idle'
+    return this.#phase.status
   }
 
-  /** @param {HostObject} message @param {import('./inbox.js').Queue} target @param {boolean} wakeup */
-  send(message, target, wakeup) {
-    // Read first: a listener of the splice may cancel, and that must not reclassify this message.
-    const afterCancel = wakeup && this.#activity?.abort.signal.aborted === true
-    this.inbox.append(afterCancel ? 'next-turn' : target, message)
-    if (!wakeup) return
-    const activity = this.#activity
-    if (activity === undefined) this.#wake()
-    else if (!activity.disposed && (afterCancel || activity.status === 'idle')) {
-      activity.wakeOwed = true
-    }
+  /** @param {HostObject} message @param {import('./inbox.js').Queue} target @param {boolean} wakes */
+  send(message, target, wakes) {
+    const late = wakes && this.#phase.aborted // before the inbox's listeners can cancel
+    this.inbox.append(late ? 'next-turn' : target, message)
+    if (wakes) this.#cue(late ? 'lateWake' : 'wake')
   }
 
-  /** @param {HostObject} message */
-  followup(message) {
+  followup(/** @type {HostObject} */ message) {
     this.send(message, 'next-turn', true)
   }
 
-  /** @param {HostObject} message */
-  steer(message) {
+  steer(/** @type {HostObject} */ message) {
     this.send(message, 'next-step', true)
   }
 
-  /** @param {HostObject} message */
-  inject(message) {
+  inject(/** @type {HostObject} */ message) {
     this.send(message, 'next-step', false)
   }
 
   /** @param {HostObject} cause @param {{keepInbox?: boolean}} [options] */
   cancel(cause, { keepInbox } = {}) {
-    this.#stopExpecting?.()
+    this.#stopExpecting()
     if (!keepInbox) {
       this.inbox.clear()
-      if (this.#activity) this.#activity.wakeOwed = false
+      this.#cue('clear')
     }
-    this.#activity?.abort.abort(cause)
+    this.#abort?.abort(cause)
   }
 
   async whenIdle() {
-    for (let awaited; awaited !== this.#busy;) await (awaited = this.#busy)
+    for (let awaited; awaited !== this.#work;) await (awaited = this.#work)
   }
 
-  /**
-   * @template T
-   * @param {(signal: AbortSignal) => Promise<T>} job
-   */
+  /** @template T @param {(signal: AbortSignal) => T | Promise<T>} job */
   runMaintenance(job) {
-    if (this.#activity) throw new Error(`agent "${this.id}" already has active work`)
-    const activity = (this.#activity = new Activity('idle'))
-    const { promise, resolve } = Promise.withResolvers()
-    this.#busy = promise
-    const maintain = async () => {
+    if (this.#phase !== PHASES.idle) throw new Error(`agent "${this.id}" already has active work`)
+    this.#cue('job')
+    const done = this.#holdIdle()
+    return (async () => {
       try {
-        return await job(activity.abort.signal)
+        return await job(this.#newAbort().signal)
       } finally {
-        this.#activity = undefined
-        if (!activity.disposed) this.#payWake(activity)
-        resolve(undefined)
+        this.#cue('finish')
+        done.resolve(undefined)
       }
-    }
-    return maintain()
+    })()
   }
 
-  #wake() {
-    this.#stopExpecting?.()
-    const { promise, resolve, reject } = Promise.withResolvers()
-    this.#busy = promise
-    const activity = (this.#activity = new Activity('running'))
+  /** The one place where the phase changes. @param {import('./phases.js').Cue} cue */
+  #cue(cue) {
+    const from = this.#phase
+    const name = from.next[cue]
+    if (name === undefined) return
+    const { status } = (this.#phase = PHASES[name])
+    if (cue === 'finish') this.#abort = undefined
+    if (status === 'running' && from.status === 'idle') return this.#startTurns()
+    if (status !== from.status) this.dispatch.emit('agent/status', { status })
+    if (cue === 'finish' && from.owesWake && this.inbox.hasPending) this.#cue('wake')
+  }
+
+  #startTurns() {
+    this.#stopExpecting()
+    const done = this.#holdIdle()
+    const abort = this.#newAbort()
     this.dispatch.emit('agent/status', { status: 'running' })
-    // One boundary for the whole activity: the host refuses new ones once it is shutting down.
-    this.#loop.ctx.agents.withInitiator(this, () => this.#drive(activity)).then(resolve, reject)
+    // One boundary for all the turns: the host refuses new ones once it is shutting down.
+    const { agents } = this.#loop.ctx
+    agents.withInitiator(this, () => this.#takeTurns(abort)).then(done.resolve, done.reject)
   }
 
-  /** @param {Activity} activity */
-  async #drive(activity) {
+  /** @param {AbortController} abort */
+  async #takeTurns(abort) {
     let turn
     do {
-      turn = new Turn(this.#loop, this, this.#attachment, activity.abort)
+      turn = new Turn(this.#loop, this, this.#attachment, abort)
       await turn.run(() => {
-        activity.abort = new AbortController()
-        activity.wakeOwed = false
+        this.#cue('carryOn')
+        abort = this.#newAbort()
       })
     } while (turn.carriesOn)
-    this.#activity = undefined
-    if (turn.expectWakeMs && !activity.abort.signal.aborted) this.#expectWake(turn.expectWakeMs)
-    this.dispatch.emit('agent/status', { status: 'idle' })
-    this.#payWake(activity)
+    if (turn.expectWakeMs && !abort.signal.aborted) this.#expectWake(turn.expectWakeMs)
+    this.#cue('finish')
   }
 
-  /** @param {Activity} activity */
-  #payWake(activity) {
-    if (activity.wakeOwed && !this.#activity && this.inbox.hasPending) this.#wake()
+  /** A turn can abort itself, so the cue comes from the signal and not from `cancel`. */
+  #newAbort() {
+    const { signal } = (this.#abort = new AbortController())
+    signal.addEventListener('abort', () =>
+      this.#cue(signal.reason?.kind === 'disposed' ? 'dispose' : 'cancel'),
+    )
+    return this.#abort
   }
 
-  /**
-   * Be idle, but keep `whenIdle` waiting for the next turn; open one if nobody else does.
-   * @param {number} ms
-   */
-  #expectWake(ms) {
-    const { promise, resolve } = Promise.withResolvers()
-    const timer = setTimeout(() => (this.#activity ? timer.refresh() : this.#wake()), ms)
-    this.#busy = promise
+  #holdIdle() {
+    const done = Promise.withResolvers()
+    this.#work = done.promise
+    return done
+  }
+
+  /** Keep `whenIdle` waiting for the next turn, and open one if nobody else does. */
+  #expectWake(/** @type {number} */ ms) {
+    const done = this.#holdIdle()
+    const due = () => (this.#phase === PHASES.idle ? this.#cue('wake') : timer.refresh())
+    const timer = setTimeout(due, ms)
     this.#stopExpecting = () => {
-      this.#stopExpecting = undefined
       clearTimeout(timer)
-      resolve(undefined)
+      done.resolve(undefined)
     }
   }
 }

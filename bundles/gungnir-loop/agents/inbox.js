@@ -1,28 +1,28 @@
-// Pending input. The session log is its only store: every change is an `agent/inbox/spliced`.
+// Pending input. It is stored nowhere but in the log, as edits that a projection replays.
 import { z } from 'zod'
 
-/** @typedef {'next-turn' | 'next-step'} Queue */
-/** @typedef {Record<Queue, readonly HostObject[]>} Queues */
+/**
+ * @typedef {'next-turn' | 'next-step'} Queue
+ * @typedef {Record<Queue, readonly HostObject[]>} Queues
+ * @typedef {{target: Queue, start: number, removedCount?: number, inserted: HostObject[]}} Edit
+ */
 
+const EDITED = 'agent/inbox/spliced'
+const QUEUES = /** @type {Queue[]} */ (['next-turn', 'next-step'])
 const messages = z.array(z.custom()).readonly()
 const schema = z.object({ 'next-turn': messages, 'next-step': messages }).readonly()
 
-/**
- * @param {Queues} queues
- * @param {{target: Queue, start: number, removedCount?: number, inserted: HostObject[]}} splice
- * @returns {Queues}
- */
-function spliced(queues, { target, start, removedCount = 0, inserted }) {
-  const whole = [start, removedCount].every((number) => Number.isSafeInteger(number) && number >= 0)
-  if (!whole || start + removedCount > queues[target].length)
+/** @param {Queues} queues @param {Edit} edit @returns {Queues} */
+function replay(queues, { target, start, removedCount = 0, inserted }) {
+  const spare = queues[target].length - start - removedCount
+  if (![start, removedCount, spare].every((count) => Number.isInteger(count) && count >= 0)) {
     throw new Error('invalid inbox splice')
-  const next = { ...queues, [target]: queues[target].toSpliced(start, removedCount, ...inserted) }
-  const seen = new Set()
-  for (const { id } of [...next['next-turn'], ...next['next-step']]) {
-    if (seen.has(id)) throw new Error(`message "${id}" is already pending`)
-    seen.add(id)
   }
-  return next
+  const edited = { ...queues, [target]: queues[target].toSpliced(start, removedCount, ...inserted) }
+  const ids = new Set()
+  const twin = QUEUES.flatMap((name) => edited[name]).find(({ id }) => ids.has(id) || !ids.add(id))
+  if (twin) throw new Error(`message "${twin.id}" is already pending`)
+  return edited
 }
 
 export const inboxProjection = {
@@ -34,26 +34,22 @@ export const inboxProjection = {
   /** @param {Queues} queues @param {HostObject} event */
   apply(queues, { type, data, seq }) {
     try {
-      return type === 'agent/inbox/spliced' ? spliced(queues, data) : queues
+      return type === EDITED ? replay(queues, data) : queues
     } catch (cause) {
       throw new Error(`invalid persisted inbox splice at session seq ${seq}`, { cause })
     }
   },
 }
 
-/** @param {number} value @param {number} most */
-const clamp = (value, most) => Math.min(Math.max(value, 0), most)
-
+/** Every method comes down to `splice`, which is that of an array. */
 export class Inbox {
+  #agent
   #projections
-  #session
-  #events
 
-  /** @param {HostObject} projections @param {HostObject} session @param {HostObject} events */
-  constructor(projections, session, events) {
-    this.#projections = projections
-    this.#session = session
-    this.#events = events
+  /** @param {import('./agent.js').Agent} agent */
+  constructor(agent) {
+    this.#agent = agent
+    this.#projections = agent.ctx.sessionProjections
   }
 
   get nextTurn() {
@@ -65,94 +61,75 @@ export class Inbox {
   }
 
   get hasPending() {
-    return this.nextTurn.length + this.nextStep.length > 0
+    return QUEUES.some((name) => this.#queues[name].length > 0)
   }
 
-  /** @param {Queue} target @param {HostObject} message */
-  append(target, message) {
+  append(/** @type {Queue} */ target, /** @type {HostObject} */ message) {
     this.splice(target, Infinity, 0, [message])
   }
 
-  /** @param {Queue} target @param {HostObject} message */
-  prepend(target, message) {
+  prepend(/** @type {Queue} */ target, /** @type {HostObject} */ message) {
     this.splice(target, 0, 0, [message])
   }
 
-  /** @param {string} id @param {HostObject} message */
-  replace(id, message) {
-    return this.#swap(id, [message])
+  replace(/** @type {string} */ id, /** @type {HostObject} */ message) {
+    return this.#spliceAt(id, [message])
   }
 
-  /** @param {string} id */
-  remove(id) {
-    return this.#swap(id, [])
+  remove(/** @type {string} */ id) {
+    return this.#spliceAt(id, [])
   }
 
   clear() {
-    this.splice('next-step', 0, Infinity, [])
-    this.splice('next-turn', 0, Infinity, [])
+    for (const name of QUEUES.toReversed()) this.splice(name, 0, Infinity, [])
   }
 
-  /**
-   * As `Array.prototype.splice`. What it removes counts as discarded.
-   * @param {Queue} target @param {number} start @param {number} count @param {HostObject[]} inserted
-   */
+  /** @param {Queue} target @param {number} start @param {number} count @param {HostObject[]} inserted */
   splice(target, start, count, inserted) {
-    const { length } = this.#queues[target]
-    const offset = Math.trunc(start) || 0
-    const from = clamp(offset < 0 ? length + offset : offset, length)
-    return this.#change(target, from, clamp(Math.trunc(count) || 0, length - from), inserted, true)
+    const { removed, logged } = this.#edit(target, start, count, inserted, { outcome: 'canceled' })
+    this.#tell('discarded', removed)
+    this.#tell('inserted', logged)
+    return removed
   }
 
-  /**
-   * Take all the next step's input, and for a new turn one queued prompt after it.
-   * @param {Queue} target @param {number} turn
-   */
+  /** All the next step's input, then one prompt for a new turn. @param {Queue} target @param {number} turn */
   claim(target, turn) {
-    const claimed = this.#change('next-step', 0, this.nextStep.length, [], false)
-    if (target === 'next-turn' && this.nextTurn.length > 0) {
-      claimed.push(...this.#change('next-turn', 0, 1, [], false))
-    }
-    for (const message of claimed) this.#events.emit('agent/inbox/claimed', { message, turn })
-    return claimed
+    const { removed } = this.#edit('next-step', 0, Infinity, [])
+    if (target === 'next-turn') removed.push(...this.#edit(target, 0, 1, []).removed)
+    this.#tell('claimed', removed, { turn })
+    return removed
   }
 
   /** @returns {Queues} */
   get #queues() {
-    const queues = this.#projections.stateOf(this.#session, 'inbox')
-    if (queues === undefined) throw new Error(`agent "${this.#session.id}" has no inbox any more`)
+    const queues = this.#projections.stateOf(this.#agent.session, 'inbox')
+    if (queues === undefined) throw new Error(`agent "${this.#agent.id}" has no inbox any more`)
     return queues
   }
 
-  /** @param {string} id @param {HostObject[]} replacement */
-  #swap(id, replacement) {
-    for (const target of /** @type {Queue[]} */ (['next-turn', 'next-step'])) {
-      const index = this.#queues[target].findIndex((message) => message.id === id)
-      if (index >= 0) return this.splice(target, index, 1, replacement).length > 0
-    }
-    return false
+  #spliceAt(/** @type {string} */ id, /** @type {HostObject[]} */ inserted) {
+    return QUEUES.some((name) => {
+      const index = this.#queues[name].findIndex((message) => message.id === id)
+      return index >= 0 && this.splice(name, index, 1, inserted)
+    })
   }
 
-  /**
-   * @param {Queue} target @param {number} start @param {number} count
-   * @param {HostObject[]} inserted @param {boolean} discarding
-   */
-  #change(target, start, count, inserted, discarding) {
-    const removed = this.#queues[target].slice(start, start + count)
-    if (count + inserted.length === 0) return removed
-    const splice = {
-      target,
-      start,
-      ...(count > 0 && { removedCount: count }),
-      inserted,
-      ...(count > 0 && discarding && { outcome: 'canceled' }),
+  /** @param {Queue} target @param {number} from @param {number} count @param {HostObject[]} inserted */
+  #edit(target, from, count, inserted, removalMarks = {}) {
+    const queue = this.#queues[target]
+    const start = queue.length - queue.slice(from).length
+    const removed = [...queue].splice(start, count)
+    if (removed.length + inserted.length === 0) return { removed, logged: [] }
+    const removal = removed.length > 0 && { removedCount: removed.length, ...removalMarks }
+    const edit = { target, start, ...removal, inserted }
+    replay(this.#queues, edit) // what could not be replayed must not be logged
+    return { removed, logged: this.#agent.session.append(EDITED, edit).data.inserted }
+  }
+
+  /** @param {string} change @param {HostObject[]} changed @param {object} [more] */
+  #tell(change, changed, more) {
+    for (const message of changed) {
+      this.#agent.dispatch.emit(`agent/inbox/${change}`, { message, ...more })
     }
-    spliced(this.#queues, splice) // throws before a splice that could not be replayed is logged
-    const { data } = this.#session.append('agent/inbox/spliced', splice)
-    for (const message of discarding ? removed : []) {
-      this.#events.emit('agent/inbox/discarded', { message })
-    }
-    for (const message of data.inserted) this.#events.emit('agent/inbox/inserted', { message })
-    return removed
   }
 }

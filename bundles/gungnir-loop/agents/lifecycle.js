@@ -1,163 +1,145 @@
-// One agent from set-up to teardown. The caller, the owner or the loop may each end it.
+// Takes one agent through `stages.js`. Its caller, its owner and the driver can each end it.
 import { unlessAborted } from '../turn/abort.js'
-import { Agent } from './agent.js'
+import { CLOSING, LAUNCHING, LOADING } from './stages.js'
 
-export const INACTIVE = 'agent loop is not active'
-
-/** @param {string} id @param {unknown} cause */
-export const creationAborted = (id, cause) =>
-  cause instanceof Error ? cause : new Error(`agent "${id}" creation aborted`, { cause })
-
-/** @param {string} id */
-export const ownerGone = (id) =>
-  new Error(`agent "${id}" setup aborted: owner disposed during setup`)
-
-/** @param {unknown[]} failures @param {string} summary */
-export function throwAll(failures, summary) {
-  if (failures.length > 0) throw failures[1] ? new AggregateError(failures, summary) : failures[0]
-}
+const UNLOADED = 'agent loop is not active'
+const ignore = () => {}
 
 export class Lifecycle {
-  #factory
-  #stored
-  #parent
-  #ending = new AbortController()
-  /** @type {(() => unknown)[]} */
-  #registrations = []
-  /** @type {Promise<unknown> | undefined} */
-  #publishing
+  /** What the stages have got so far. @type {HostObject} */
+  session
+  /** The session's one write handle, if the host has a storage. @type {HostObject} */
+  log
+  /** How many events that holds. */
+  stored = 0
+  /** @type {HostObject} */
+  agent
+  /** @type {(() => void)[]} */
+  withdrawals = []
+  /** While listeners are being told of the agent, closing waits. @type {Promise<unknown> | undefined} */
+  publication
+  #owner
+  #ended = new AbortController()
+  /** Aborts when the agent is no longer wanted. */
+  signal = this.#ended.signal
+  #gone = Promise.withResolvers()
   /** @type {Promise<void> | undefined} */
-  #teardown
-  /** @type {(() => Promise<void>) | undefined} */
-  #leaveLoop
+  #closing
+  /** @type {(() => void) | undefined} */
   #leaveOwner
 
-  /**
-   * @param {import('./factory.js').Factory} factory
-   * @param {Context} owner
-   * @param {HostObject} options
-   * @param {import('./factory.js').StoredSession} stored
-   */
-  constructor(factory, owner, { agentOptions = {}, parentAgent, signal }, stored) {
-    const { id } = stored.session
-    const { maxTokens } = agentOptions
-    if (maxTokens !== undefined && !(Number.isSafeInteger(maxTokens) && maxTokens > 0)) {
-      throw new TypeError('agent maxTokens must be a positive safe integer')
-    }
-    owner.fiber.assertActive()
-    if (!factory.active) throw new Error(INACTIVE)
-    if (signal?.aborted) throw creationAborted(id, signal.reason)
-
-    this.#factory = factory
-    this.#stored = stored
-    this.#parent = parentAgent
-    const agent = (this.agent = new Agent(factory.loop, stored.session, agentOptions, parentAgent))
-    factory.lifecycles.add(this)
-    for (const cause of [signal, factory.signal]) {
-      const abort = () => this.#ending.abort(creationAborted(id, cause.reason))
-      cause?.addEventListener('abort', abort, { signal: this.#ending.signal })
-    }
-
-    // Nesting the scope under our teardown keeps cordis from unloading it while a turn drains.
-    const tearDown = () => this.#tearDown()
-    this.#leaveLoop = factory.loop.ctx.effect(function* () {
-      yield agent.scope.rawDispose
-      yield tearDown
-    }, `gungnirLoop.scope(${id})`)
-    this.#leaveOwner = owner.effect(
-      () => () => {
-        this.#ending.abort(ownerGone(id))
-        return tearDown().finally(this.#leaveLoop)
-      },
-      `gungnirLoop.lifecycle(${id})`,
-    )
+  /** @param {Loop} loop @param {Context} owner @param {'startup' | 'resume'} source @param {HostObject} request */
+  constructor(loop, owner, source, request) {
+    this.loop = loop
+    this.#owner = owner
+    this.source = source
+    this.request = request
+    this.id = source === 'resume' ? request.resumeSessionId : request.sessionId
   }
 
-  /**
-   * Set the agent up and publish it, or leave no trace of it.
-   * @param {((ctx: Context, agent: Agent) => any) | undefined} setup
-   * @param {'startup' | 'resume'} source
-   */
-  async start(setup, source) {
-    const { agent } = this
-    const { signal } = this.#ending
+  /** Publish the agent, or leave no trace of it. */
+  async open() {
+    const { signal: caller } = this.request
+    const giveUp = () => this.#ended.abort(this.#asError(caller.reason))
+    if (caller?.aborted) giveUp()
+    caller?.addEventListener('abort', giveUp, { signal: this.signal })
+    this.loop.lifecycles.add(this)
+    const launch = () => this.agent.runMaintenance(() => this.#launch())
     try {
-      // As maintenance, so that input sent during set-up waits until the agent is published.
-      await agent.runMaintenance(async () => {
-        try {
-          signal.throwIfAborted()
-          const staged = await unlessAborted(setup?.(agent.ctx, agent), signal)
-          staged?.commit()
-          await this.#stored.catchUp()
-          await this.#publish(source)
-        } catch (error) {
-          agent.cancel({ kind: 'disposed' }, { keepInbox: true })
-          throw error
-        }
-      })
+      await this.#run([...LOADING[this.source], launch])
     } catch (error) {
-      await this.dispose().catch(() => {})
+      await this.#close().catch(ignore)
       throw error
     }
-    return { agent, dispose: () => this.dispose() }
+    return { agent: this.agent, dispose: () => this.#close() }
   }
 
-  async dispose() {
+  /** For the driver's unloading. Settles when nothing of the agent is left. */
+  unload() {
+    return this.#end(UNLOADED) ?? this.#gone.promise
+  }
+
+  throwIfUnloading() {
+    if (!this.loop.active()) throw new Error(UNLOADED)
+  }
+
+  watchOwner() {
+    const why = `agent "${this.id}" setup aborted: owner disposed during setup`
+    const ended = () => (this.loop.lifecycles.has(this) ? this.#end(why) : undefined)
+    this.#owner.fiber.assertActive()
+    this.#leaveOwner ??= this.#owner.effect(() => ended, `gungnirLoop.agent(${this.id})`)
+  }
+
+  /** @template T @param {() => T | Promise<T>} work @param {AbortSignal} signal */
+  unlessEnded(work, signal) {
+    if (signal.aborted) throw this.#asError(signal.reason)
+    return unlessAborted(work(), signal, (reason) => this.#asError(reason))
+  }
+
+  /** A handle that comes too late is closed, or it would lock the session. */
+  async takeLog(/** @type {() => HostObject} */ open, signal = new AbortController().signal) {
+    /** @type {HostObject} */
+    let opening
     try {
-      await this.#tearDown()
-    } finally {
-      await Promise.all([this.#leaveOwner(), this.#leaveLoop?.()])
+      this.log = await this.unlessEnded(() => (opening = open()), signal)
+    } catch (error) {
+      opening?.then((/** @type {HostObject} */ late) => late.close()).catch(ignore)
+      throw error
     }
   }
 
-  /** @param {'startup' | 'resume'} source */
-  async #publish(source) {
-    const { agent } = this
-    const { agents } = this.#factory.loop.ctx
-    const { signal } = this.#ending
-    const published = Promise.withResolvers()
-    this.#publishing = published.promise
-    try {
-      signal.throwIfAborted()
-      this.#registrations.unshift(agent.ctx.sessions.enter(agent.session))
-      this.#registrations.unshift(agents.enter(agent, this.#parent))
-      agent.ctx.sessions.announce(agent.session)
-      signal.throwIfAborted()
-      await agents.announce(agent, source, signal)
-      signal.throwIfAborted()
-    } finally {
-      this.#publishing = undefined
-      published.resolve(undefined)
-    }
-  }
-
-  #tearDown() {
-    return (this.#teardown ??= this.#unwind())
-  }
-
-  async #unwind() {
-    const { agent } = this
-    const why = this.#factory.active ? `agent "${agent.id}" lifecycle disposed` : INACTIVE
-    this.#ending.abort(new Error(why))
-    if (this.#publishing) await this.#publishing
-    const stages = [
-      () => {
-        agent.cancel({ kind: 'disposed' })
-        return agent.whenIdle()
-      },
-      () => agent.scope.dispose(),
-      () => this.#stored.close(),
-      () => this.#registrations.forEach((withdraw) => withdraw()),
-    ]
-    const failures = []
+  /** @param {import('./stages.js').Stage[]} stages */
+  async #run(stages) {
+    let given
     for (const stage of stages) {
+      given = stage(this, given)
+      if (given instanceof Promise) given = await given
+    }
+  }
+
+  async #launch() {
+    try {
+      await this.#run(LAUNCHING)
+    } catch (error) {
+      this.agent.cancel({ kind: 'disposed' }, { keepInbox: true }) // so that no turn follows the job
+      throw error
+    }
+  }
+
+  /** While there is no agent, `open` notices the signal and closes by itself. */
+  #end(/** @type {string} */ why) {
+    this.#ended.abort(new Error(why))
+    return this.agent && this.#close()
+  }
+
+  #close() {
+    return (this.#closing ??= this.#runClosing())
+  }
+
+  async #runClosing() {
+    const disposed = `agent "${this.id}" lifecycle disposed`
+    this.#ended.abort(new Error(this.loop.active() ? disposed : UNLOADED))
+    if (this.publication) await this.publication
+    const failures = []
+    for (const stage of CLOSING) {
       try {
-        await stage()
+        const working = stage(this)
+        if (working) await working
       } catch (error) {
         failures.push(error)
       }
     }
-    this.#factory.lifecycles.delete(this)
-    throwAll(failures, `agent "${agent.id}" disposal failed`)
+    this.loop.lifecycles.delete(this)
+    this.#leaveOwner?.()
+    this.#gone.resolve(undefined)
+    if (failures.length > 1)
+      throw new AggregateError(failures, `agent "${this.id}" disposal failed`)
+    if (failures.length > 0) throw failures[0]
+  }
+
+  #asError(/** @type {unknown} */ cause) {
+    return cause instanceof Error
+      ? cause
+      : new Error(`agent "${this.id}" creation aborted`, { cause })
   }
 }

@@ -25,6 +25,7 @@ export class Link {
   #keys = new WeakMap()
   #lastKey = 0
   #contractGiven = false
+  #closed = false
 
   /** @param {Context} ctx @param {Settings} settings */
   constructor(ctx, settings) {
@@ -46,7 +47,15 @@ export class Link {
     await this.#ready
   }
 
+  /** @param {object} settings The arguments of `plan_agents` in Python. */
+  async planAgents(settings) {
+    const answer = await this.#connect().ask('configured', settings)
+    if (answer.message) throw new Error(answer.message)
+    return answer
+  }
+
   async close() {
+    this.#closed = true
     await this.#sidecar?.close()
   }
 
@@ -94,6 +103,8 @@ export class Link {
   }
 
   #connect() {
+    // Nobody would close a new sidecar, and it would keep the host from leaving.
+    if (this.#closed) throw driverFailure('the driver has been unloaded')
     if (this.#sidecar && !this.#sidecar.death) return this.#sidecar
     const { home } = this.#ctx.get('profileContext')
     const sidecar = new Sidecar(

@@ -17,8 +17,9 @@ function parsed(/** @type {string} */ text) {
   }
 }
 
-/** @typedef {{input: HostObject, block: HostObject, seq?: number, outcome?: HostObject}} Call */
+/** @typedef {{block: HostObject, input: HostObject, seq?: number, outcome?: HostObject}} Call */
 
+/** A call moves from `waiting` to `unanswered`, and is in the `pool` too while its tool runs. */
 export class Calls {
   concluded = false
   /** The running calls are parallel-safe. */
@@ -26,42 +27,33 @@ export class Calls {
   #step
   #tools
   /** @type {Call[]} */
-  #calls
-  #started = 0
-  #logged = 0
+  #waiting
+  /** @type {Call[]} */
+  #unanswered = []
+  /** Each resolves to a function that takes it out. @type {Set<Promise<() => void>>} */
+  #pool = new Set()
   #poolSize = 0
-  /** @type {Map<Call, Promise<Call>>} */
-  #running = new Map()
-  /** @type {{error: unknown} | undefined} */
-  #broken
+  /** Holds the first failure of the scheduler or the log. After it nothing starts or is logged. */
+  #fault = new AbortController()
 
   /** @param {import('./step.js').Step} step @param {HostObject[]} blocks */
   constructor(step, blocks) {
     const { agent, signal, loop } = step.turn
     this.#step = step
     this.#tools = loop.ctx.tools
-    this.#calls = blocks.map((block) => ({
-      block,
-      input: {
-        callId: block.id,
-        name: block.name,
-        arguments: parsed(block.arguments),
-        agent,
-        signal,
-      },
-    }))
-  }
-
-  get count() {
-    return this.#calls.length
+    this.count = blocks.length
+    this.#waiting = blocks.map((block) => {
+      const { id: callId, name, arguments: text } = block
+      return { block, input: { callId, name, arguments: parsed(text), agent, signal } }
+    })
   }
 
   get waiting() {
-    return this.count - this.#started
+    return this.#waiting.length
   }
 
   get running() {
-    return this.#running.size
+    return this.#pool.size
   }
 
   get hasRoom() {
@@ -70,7 +62,7 @@ export class Calls {
 
   /** Asked anew each time, since an earlier call may have changed the answer. */
   get nextIsParallel() {
-    return this.#tools.executionMode(this.#calls[this.#started].input).kind === 'parallel'
+    return this.#tools.executionMode(this.#waiting[0].input).kind === 'parallel'
   }
 
   /** Start the next call in an empty pool. */
@@ -82,81 +74,84 @@ export class Calls {
 
   start() {
     this.#step.turn.signal.throwIfAborted()
-    return this.#guarded(async () => {
-      const call = this.#logCall()
-      const scheduler = this.#tools[TOOL_RUNTIME_SCHEDULER]
-      const prepared = await scheduler.prepare(call.input)
-      this.#throwIfBroken()
-      if (prepared.kind === 'dispatch') {
-        const running = scheduler.dispatch(prepared.exec).then(
-          (/** @type {HostObject} */ outcome) =>
-            (call.outcome = { ...outcome, exec: prepared.exec }),
-          (/** @type {unknown} */ error) => (this.#broken ??= { error }),
-        )
-        this.#running.set(
-          call,
-          running.then(() => call),
-        )
-      } else call.outcome = prepared
-    })
+    const call = this.#waiting[0]
+    return this.#advance(
+      () => this.#scheduler.prepare(this.#logCall().input),
+      (vetted) => (vetted.kind === 'dispatch' ? this.#run(call, vetted) : (call.outcome = vetted)),
+    )
   }
 
   awaitOne() {
-    return this.#guarded(async () => {
-      this.#running.delete(await Promise.race(this.#running.values()))
-    })
+    return this.#advance(
+      () => Promise.race(this.#pool),
+      (leave) => leave(),
+    )
   }
 
   /** After a cancel every call gets its own result. After a fault the step recovers the rest. */
   async abandon() {
     try {
-      this.#throwIfBroken()
+      this.#fault.signal.throwIfAborted()
       while (this.running > 0) await this.awaitOne()
       while (this.waiting > 0 && this.#step.turn.signal.aborted) {
-        this.#logResult(this.#logCall(), NEVER_STARTED)
+        this.#logCall()
+        this.#logResult(NEVER_STARTED)
       }
     } catch {
-      await Promise.all(this.#running.values())
+      await Promise.all(this.#pool)
     }
   }
 
-  /** Act, then log the results that are ready. One throw breaks the whole batch. */
-  async #guarded(/** @type {() => Promise<void>} */ act) {
+  get #scheduler() {
+    return this.#tools[TOOL_RUNTIME_SCHEDULER]
+  }
+
+  /** Wait for something, act on it, then answer the oldest calls as far as they have ended. */
+  async #advance(/** @type {() => any} */ wait, /** @type {(awaited: any) => unknown} */ act) {
+    const { signal } = this.#fault
     try {
-      await act()
-      this.#throwIfBroken()
-      for (let call; (call = this.#calls[this.#logged])?.outcome; this.#logged++) {
-        const { kind, exec, result: raw } = call.outcome
-        const scheduler = this.#tools[TOOL_RUNTIME_SCHEDULER]
+      const awaited = await wait()
+      signal.throwIfAborted()
+      act(awaited)
+      while (this.#unanswered[0]?.outcome) {
+        const { input, outcome } = this.#unanswered[0]
         const result =
-          kind === 'post-result' ? await scheduler.finalize(exec, raw) : scheduler.finish(exec, raw)
-        this.#logResult(call, result)
+          outcome.kind === 'post-result'
+            ? await this.#scheduler.finalize(outcome.exec, outcome.result)
+            : this.#scheduler.finish(outcome.exec, outcome.result)
+        this.#logResult(result)
         const { agent, watch } = this.#step.turn
-        for (const context of result.additionalContexts ?? [])
-          agent.inbox.append('next-step', context)
+        for (const added of result.additionalContexts ?? []) agent.inbox.append('next-step', added)
         this.concluded ||= result.concludesTurn === true
-        watch?.saw(call.input, result)
+        watch?.saw(input, result)
       }
     } catch (error) {
-      this.#broken ??= { error }
+      this.#fault.abort(error)
     }
-    this.#throwIfBroken()
+    signal.throwIfAborted()
   }
 
-  #throwIfBroken() {
-    if (this.#broken) throw this.#broken.error
+  /** @param {Call} call @param {HostObject} vetted */
+  #run(call, { exec }) {
+    const leave = () => void this.#pool.delete(running)
+    const running = this.#scheduler.dispatch(exec).then(
+      (/** @type {HostObject} */ outcome) => ((call.outcome = { ...outcome, exec }), leave),
+      (/** @type {unknown} */ error) => (this.#fault.abort(error), leave),
+    )
+    this.#pool.add(running)
   }
 
   #logCall() {
-    const call = this.#calls[this.#started]
+    const [call] = this.#waiting
     const { id: callId, name, arguments: text } = call.block
     call.seq = this.#step.log('tool/call', { callId, name, arguments: text }).seq
-    this.#started++
+    this.#unanswered.push(...this.#waiting.splice(0, 1))
     return call
   }
 
-  /** @param {Call} call @param {HostObject} result */
-  #logResult({ block, seq }, { content, isError, error, meta }) {
+  /** For the oldest unanswered call. @param {HostObject} result */
+  #logResult({ content, isError, error, meta }) {
+    const [{ block, seq }] = this.#unanswered.splice(0, 1)
     const message = createToolResultMessage({ callId: block.id, content, isError })
     const data = {
       message,

@@ -52,10 +52,8 @@ export const OPERATIONS = {
     step.end()
     signal.throwIfAborted()
   },
-  async offerStop({ agent, number, signal }) {
-    await agent.dispatch.serial('agent/turn-stopping', { turn: number, signal })
-    signal.throwIfAborted()
-  },
+  offerStop: ({ agent, number, signal }) =>
+    agent.dispatch.serial('agent/turn-stopping', { turn: number, signal }),
   closeTurn(turn, ending) {
     turn.signal.throwIfAborted()
     turn.ending = ending

@@ -65,7 +65,11 @@ export class Turn {
     let ending
     try {
       this.claim('next-turn')
-      ending = await this.#serve()
+      // Awaited here and not in a callee, so that the turn ends in the tick of `closeTurn`.
+      const serving = this.#serve()
+      let next = serving.next()
+      while (!next.done) next = serving.next(await next.value)
+      ending = next.value
     } catch (error) {
       // With nothing to drain the turn closes in this microtask, ahead of deferred log entries.
       const draining = this.#step?.drain()
@@ -105,12 +109,13 @@ export class Turn {
     this.#abort.abort({ kind: 'hook', reason: 'gungnir' })
   }
 
-  async #serve() {
+  /** Yields what it must wait for. @returns {Generator<Promise<unknown>, Ending>} */
+  *#serve() {
     this.signal.addEventListener('abort', () => this.#stir?.(), { once: true })
     this.loop.link.opened(this)
     for (;;) {
       while (!this.#batch && !this.signal.aborted) {
-        await new Promise((resolve) => (this.#stir = () => resolve(undefined)))
+        yield new Promise((resolve) => (this.#stir = () => resolve(undefined)))
       }
       this.signal.throwIfAborted()
       const { operations, answer } = /** @type {Batch} */ (this.#batch)
@@ -121,7 +126,7 @@ export class Turn {
         // No await comes between a test and its act, or between two synchronous operations.
         while (when.every((/** @type {string} */ name) => CONDITIONS[name](this))) {
           value = OPERATIONS[op](this, operation)
-          if (value instanceof Promise) value = await value
+          if (value instanceof Promise) value = yield value
           if (this.ending && !this.step.open) return this.ending
           if (!repeat) break
         }

@@ -44,6 +44,8 @@ class Dispatcher:
                 self.channel.answer(ask, None)
             case "hello":
                 self.channel.answer(ask, self._hello(**arguments))
+            case "configured":
+                self.channel.answer(ask, _configured(**arguments))
             case "opened" if self._ready:
                 self._opened(**arguments)
             case "closed" if self._ready:
@@ -129,6 +131,15 @@ class Dispatcher:
                 scopes.remove(scope)
 
         self._tasks.start_soon(contained)
+
+
+def _configured(**settings: Any) -> Json:
+    from gungnir_loop.driver.configured import plan_agents  # few hosts have any
+
+    try:
+        return plan_agents(**settings)
+    except GungnirError as error:
+        return {"message": printable(str(error))}
 
 
 def _explain(error: BaseException) -> str:
