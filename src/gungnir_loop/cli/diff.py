@@ -69,7 +69,7 @@ def diff(
     result: dict[str, Any]
     if fuzz is not None or seed is not None:
         if fuzz is None or paths or scenarios or only:
-            raise click.UsageError("give --fuzz N with no other options than --seed, --keep, --json")
+            raise click.UsageError("give --fuzz N, and besides only --seed, --keep or --json")
         outcome, text, result = _fuzz(fuzz, seed or 0, keep)
     elif scenarios and len(paths) <= 1:
         comparisons = _run(_select(paths[0] if paths else SHIPPED, only), keep)

@@ -166,7 +166,7 @@ class _Stage:
         (folder / "plan.json").write_text(json.dumps(plan), encoding="utf-8")
         self.host.env["DSH_GUNGNIR_SCENARIOS"] = str(folder / "plan.json")
         row = {"id": _ROWS[driver], "inject": ["gungnirScenarios"]}
-        entries = [row, *(_LEAN if scenarios[0].lean else []), *run.patch]
+        entries: list[Mapping[str, Any]] = [row, *(_LEAN if scenarios[0].lean else []), *run.patch]
         entries += [] if run.headless else _NO_RUNNER
         patch = overlays.write_patch(folder / "patch.yml", entries)
         return [

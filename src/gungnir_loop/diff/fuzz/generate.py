@@ -23,7 +23,7 @@ class Moment(NamedTuple):
     only_special: bool = False
 
 
-_THROW = {"throw": "planted"}
+_THROW: Named = {"throw": "planted"}
 _STATUS = [Moment({"agent/status": {"status": status}}) for status in ("running", "idle")]
 _EDGES = [Moment(event, logged=True) for event in ("turn/start", "turn/end", "step/end")]
 _TURN = [
@@ -48,7 +48,7 @@ _CALLS = [
     *(Moment(f"scheduler/{stage}", [_THROW]) for stage in ("prepare", "dispatch", "finalize")),
 ]
 _FAILURE = [Moment("agent/request-error", [_THROW, "retry"]), Moment("assistant/attempt", (), True)]
-_ENDINGS = [_THROW, "abort_setup", {"background": ["dispose_owner"]}]
+_ENDINGS: list[Named] = [_THROW, "abort_setup", {"background": ["dispose_owner"]}]
 _LIFE = [
     *(Moment(f"storage/{stage}", _ENDINGS) for stage in ("create", "open", "read", "append")),
     *(Moment(event, _ENDINGS) for event in ("setup/commit", "session/created", "agent/created")),
@@ -143,6 +143,11 @@ class _Author:
             "count": random.choice([0, 1, -1, 9]),
             **random.choice(list[Mapping[str, Any]]([{}, {"texts": [text]}, {"repeat": True}])),
         }
+        surroundings: list[Named] = [
+            {"context": text},
+            {"prompt": text},
+            {"tool": {"name": "extra"}},
+        ]
         weighted: list[tuple[Named, int]] = [
             ({"followup": text}, 6),
             ({"steer": text}, 4),
@@ -153,7 +158,7 @@ class _Author:
             ({"maintenance": random.choice([[], ["microtask"], [{"steer": text}], [_THROW]])}, 3),
             ({"background": [random.choice(["dispose", "dispose_owner"])]}, 1),
             ({"splice_inbox": splice}, 1),
-            (random.choice([{"context": text}, {"prompt": text}, {"tool": {"name": "extra"}}]), 2),
+            (random.choice(surroundings), 2),
             ({"options": {"model": "deepseek-v4-pro"}}, 1),
             ({"fail_to_log": random.choice(_LOGGED)}, 1),
             ("observe", 1),
