@@ -65,7 +65,7 @@ def test_refs_are_named_as_in_git_also_in_a_shallow_clone(root, since, tmp_path)
     short = git(root, "rev-parse", "--short", "HEAD").decode().strip()
     write(root, {"a": "2"})
     commit_all(root)
-    for ref in ("v1", short, "main^", "@~"):
+    for ref in ("v1", short, "main^", "@~", "v1^{commit}", "main^{}~1"):
         assert since(root, ref).old("a") == b"1"
     with pytest.raises(UsageError, match="'mian' names no commit"):
         since(root, "mian")
@@ -82,6 +82,8 @@ def test_refs_are_named_as_in_git_also_in_a_shallow_clone(root, since, tmp_path)
         ("*.txt text eol=crlf", "core.autocrlf=false"),
         ("* text=auto", "core.eol=crlf"),
         ("* text=auto\nsub/* -text", "core.autocrlf=true"),
+        ("[attr]raw -text\n[attr]dos eol=crlf\n*.txt dos\nsub/* raw", "core.autocrlf=false"),
+        ("* binary\na.txt -binary\n*.dos !binary text=auto", "core.autocrlf=true"),
         ("", "core.autocrlf=input"),
         ("", "core.symlinks=false"),
     ],
@@ -133,7 +135,7 @@ def test_an_lfs_pointer_stands_for_its_content(root, since):
         root, {"a.bin": f"version https://git-lfs.github.com/spec/v1\noid sha256:{key}\nsize 7\n"}
     )
     commit_all(root)
-    write(root, {".git/info/attributes": "*.bin filter=lfs diff=lfs merge=lfs -text"})
+    write(root, {".git/info/attributes": "[attr]lfs filter=lfs diff=lfs -text\n*.bin lfs"})
     assert not since(root).changes
     write(root, {"a.bin": "content"})
     assert not since(root).changes
@@ -165,3 +167,20 @@ def test_submodules_worktrees_subfolders_and_sparse_checkouts(root, since, tmp_p
     assert found.old("vendor/lib.py") == b"1"
     remove(linked / "app/a")
     assert since(linked).changes == {"app/a": "removed"}
+
+
+def test_a_submodule_that_is_gone_or_lost_its_repository_is_refused_by_name(root, since, tmp_path):
+    write(library := tmp_path / "library", {"lib.py": "1"})
+    commit_all(library)
+    git(root, "init", "-q")
+    git(root, "submodule", "add", "-q", library, "deps/vendor")
+    commit_all(root)
+    for part in ("deps/vendor/.git", "deps/vendor"):
+        remove(root / part)
+        with pytest.raises(UsageError, match=r"submodule .*deps/vendor was removed"):
+            since(root)
+    git(root, "checkout", "-q", ".")  # as in a clone without its submodules
+    assert not since(root).changes
+    git(root, "sparse-checkout", "set", "other")
+    remove(root / "deps")
+    assert not since(root).changes
