@@ -107,3 +107,25 @@ def test_selecting_nothing_or_keeping_into_a_used_folder_is_trouble(tmp_path, di
 def test_a_pattern_fits_what_it_names_and_nothing_else(pattern, fitting, other):
     assert matches(pattern, fitting)
     assert not matches(pattern, other)
+
+
+def test_the_manuals_phases_are_the_bundles_and_its_scenarios_exist():
+    root = Path(__file__).parents[2]
+    rules = (root / "docs" / "driver-rules.md").read_text(encoding="utf-8")
+    source = (root / "bundles/gungnir-loop/agents/phases.js").read_text(encoding="utf-8")
+    written = {
+        phase: re.findall(r"`(\w+)` → `(\w+)`", moves)
+        for phase, moves in re.findall(r"(?m)^\| `(\w+)` \| (?:idle|running) \|([^|]*)", rules)
+    }
+    built = {
+        phase: re.findall(r"(\w+): '(\w+)'", moves)
+        for phase, moves in re.findall(
+            r"(?m)^  (\w+): (?:\w+\(|.* next: )(\{.*?\})", source.partition("PHASES =")[2]
+        )
+    }
+    assert written == built
+    assert len(built) == 10
+    last_cells = re.findall(r"(?m)\| ((?:`[a-z-]+`(?:, )?)+) \|$", rules)
+    cited = set(re.findall(r"[a-z-]+", " ".join(last_cells)))
+    assert len(cited) > 30
+    assert cited <= {scenario.name for scenario in load_scenarios()}

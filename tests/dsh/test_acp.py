@@ -1,6 +1,10 @@
+import subprocess
+from subprocess import PIPE
+
 from support.acp_client import acp_client
 from support.sessions import endings, whole_logs
 
+from gungnir_loop.dsh.overlays import write_patch
 from gungnir_loop.testing import Reply, bash, call, say
 
 
@@ -57,3 +61,16 @@ def test_a_session_resumes_in_the_same_host_and_in_a_new_one(host, model):
     script = ["First", "One", "Second", "Two", "Third"]
     assert [line for line in model.requests[-1].text.splitlines() if line in script] == script
     assert endings(whole_logs(host)[session]) == ["completed"] * 3
+
+
+def test_a_bad_setting_of_the_row_stops_the_boot_as_it_does_under_the_stock_driver(host):
+    for driver, row in ("stock", "agent-loop"), ("gungnir", "gungnir-loop"):
+        entry = {"id": row, "config": {"agents": [], "maxParallelToolCalls": 0}}
+        patch = write_patch(host.root / f"{driver}.yml", [entry])
+        command = [*host.command("acp", driver), "--patch", str(patch)]
+        # With its input held open, a host that boots on would never exit.
+        with subprocess.Popen(
+            command, env=host.env, cwd=host.workspace, stdin=PIPE, stderr=PIPE, text=True
+        ) as process:
+            assert process.wait() == 1
+            assert "maxParallelToolCalls" in process.stderr.read()

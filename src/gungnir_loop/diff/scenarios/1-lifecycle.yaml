@@ -94,6 +94,62 @@
   do: [create, followup: Go, wait: probe/run, dispose_owner]
   expect: [turn/end: {reason: {reason: {kind: disposed}}}, agent/disposed, session/disposed]
 
+- name: owner-unloads-during-creation
+  claim: A creation whose owner goes at any stage fails, and leaves its session free
+  duties: [lifecycle]
+  when:
+    - {at: {storage/create: {agent: stored}}, do: [background: [dispose_owner]]}
+    - {at: {setup/commit: {agent: committed}}, do: [background: [dispose_owner]]}
+    - {at: {session/created: {agent: entered}}, do: [background: [dispose_owner]]}
+  lenient: true
+  do:
+    - create: {name: early, before: [dispose_owner]}
+    - create: {name: stored}
+    - create: {name: set-up, setup: [background: [dispose_owner], microtask]}
+    - create: {name: committed}
+    - create: {name: entered}
+    - create: {name: set-up}
+  expect: [failed, failed, failed, agent/created: {agent: set-up}]
+
+- name: abort-during-creation
+  claim: The caller's abort at any stage ends a creation, and the log that was opened is closed
+  duties: [lifecycle, cancellation]
+  when:
+    - {at: {storage/create: {agent: stored}}, do: [abort_setup]}
+    - {at: {setup/commit: {agent: committed}}, do: [abort_setup]}
+    - {at: {session/created: {agent: entered}}, do: [abort_setup]}
+    - {at: {agent/created: {agent: announced}}, do: [abort_setup]}
+  do:
+    - fails: [create: {name: early, before: [abort_setup: no error]}]
+    - fails: [create: {name: stored}]
+    - fails: [create: {name: committed}]
+    - fails: [create: {name: entered}]
+    - fails: [create: {name: announced}]
+  expect:
+    - storage/close: {agent: stored}
+    - storage/close: {agent: committed}
+    - session/disposed: {agent: entered}
+    - agent/disposed: {agent: announced}
+  never: [agent/created: {agent: entered}]
+
+- name: resume-is-given-up
+  claim: A resume that is aborted or loses its owner while the log is read frees the log again
+  duties: [lifecycle, resume]
+  model: [say: One, say: Two]
+  when:
+    - {at: storage/read, do: [abort_setup]}
+    - {at: storage/read, nth: 2, do: [background: [dispose_owner]]}
+  do: [create, ask: Go, dispose, fails: [resume], fails: [resume], resume, ask: Again]
+  expect: [failed, failed, agent/created: {source: resume}, turn/end: {turn: 2}]
+
+- name: configured-agent-sees-the-service
+  claim: The service agentLoop is there for the listeners of a configured agent
+  duties: [lifecycle]
+  settings: {agents: [{id: early, sessionId: configured-agent-sees-the-service.main}]}
+  when: [{at: agent/created, do: [observe]}]
+  do: [wait: observed, use: main]
+  expect: [agent/created, observed: {serviceActive: true}]
+
 - name: configured-agents
   claim: Agents in the row's settings start with the host, and come back after a restart
   duties: [lifecycle, resume]

@@ -131,3 +131,17 @@
   when: [{at: tool/result, do: [microtask, steer: Steered]}]
   do: [create, ask: Go]
   expect: [agent/pre-step: {step: 2, messages: [contains: Steered]}]
+
+- name: spliced-inbox
+  claim: A splice counts as an array's does, and one that would queue a message twice changes nothing
+  duties: [pre-step]
+  do:
+    - create
+    - splice_inbox: {target: next-step, start: 9, texts: [One, Two, Three]}
+    - splice_inbox: {target: next-step, start: -2, count: 1}
+    - fails: [splice_inbox: {target: next-turn, repeat: true}]
+  expect:
+    - agent/inbox/spliced: {start: 1, removedCount: 1, outcome: canceled}
+    - agent/inbox/discarded: {contains: Two}
+    - failed: {contains: already pending}
+    - observed: {nextStep: [contains: One, contains: Three], nextTurn: []}

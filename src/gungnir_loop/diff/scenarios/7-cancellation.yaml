@@ -244,3 +244,54 @@
   when: [{at: probe/run, do: [cancel]}, {at: turn/end, do: [microtask, followup: Instead]}]
   do: [create, ask: Go]
   expect: [turn/end: {reason: {kind: aborted}}, turn/end: {turn: 2, reason: {kind: completed}}]
+
+- name: maintenance-at-idle-after-a-cancel
+  claim: A prompt sent after a cancel still runs when maintenance starts as the agent goes idle
+  duties: [cancellation, boundaries]
+  model: [calls: [probe], say: Done]
+  when:
+    - {at: probe/run, do: [cancel, followup: Next]}
+    - {at: {agent/status: {status: idle}}, do: [maintenance: [microtask]]}
+  do: [create, ask: Go, idle]
+  expect: [turn/end: {turn: 2, reason: {kind: completed}}]
+
+- name: cancel-as-a-turn-ends
+  claim: A cancel that keeps the inbox, from the listener of turn/end, does not reach the next turn
+  duties: [cancellation, boundaries]
+  model: [say: One, say: Two]
+  when: [{at: turn/end, do: [cancel: {keepInbox: true}]}]
+  do: [create, followup: First, ask: Second]
+  expect: [turn/end: {turn: 2, reason: {kind: completed}}]
+
+- name: cancel-just-after-a-turn
+  claim: One microtask after turn/end, that cancel stops the next turn before it opens
+  duties: [cancellation, boundaries]
+  model: [say: One]
+  when: [{at: turn/end, do: [microtask, cancel: {keepInbox: true}]}]
+  do: [create, followup: First, ask: Second]
+  expect: [turn/end: {turn: 1}, observed: {nextTurn: [contains: Second]}]
+  never: [turn/start: {turn: 2}]
+
+- name: cancel-soon-after-a-turn
+  claim: Two microtasks after turn/end, that cancel finds the next turn open
+  duties: [cancellation, boundaries]
+  model: [say: One]
+  when: [{at: turn/end, do: [microtask, microtask, cancel: {keepInbox: true}]}]
+  do: [create, followup: First, ask: Second]
+  expect: [turn/end: {turn: 2, reason: {kind: aborted}}]
+
+- name: maintenance-woken-after-a-cancel
+  claim: A prompt sent to cancelled maintenance runs after it, unless another cancel empties the inbox
+  duties: [cancellation]
+  model: [say: Done]
+  do:
+    - create
+    - maintenance: [microtask]
+    - cancel
+    - followup: Dropped
+    - cancel
+    - idle
+    - maintenance: [microtask]
+    - cancel
+    - ask: Kept
+  expect: [agent/inbox/discarded: {contains: Dropped}, agent/pre-step: {turn: 1, contains: Kept}]
