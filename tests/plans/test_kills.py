@@ -10,6 +10,7 @@ import pytest
 from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
+from gungnir_loop.dsh.keeper import descendants
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -126,8 +127,7 @@ def test_a_kill_while_the_final_gates_checks_run_proves_nothing_and_redoes_no_st
 
 
 def host_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return next(int(child) for child in children if sidecars(child))
+    return next(pid for pid in descendants(process.pid) if sidecars(pid))
 
 
 def test_a_kill_launders_nothing_and_the_next_run_waits_for_the_old_host(

@@ -33,9 +33,9 @@ def append_then_die(self, stream, seq, event):
     die_if(event.type.endswith(which))
 
 
-def die_before_hearing(self):
+def die_before_hearing(self, *patience):
     die_if(which == "boot")
-    for message in messages(self):
+    for message in messages(self, *patience):
         die_if(which in (message["type"], message.get("to")))
         yield message
 

@@ -27,7 +27,7 @@ question = ""                    # what this stage must do
 # needs = ["survey"]             # by default, the stage above
 [[stage.check]]
 run = ""                         # a command that exits 0 once it is done
-# tests = "pytest -q"            # or, in its place: a test must fail before and pass after
+# In its place, with tests = "pytest -q", a test must fail before and pass after.
 
 # With a lifecycle, the plan needs a review of the whole before it can pass.
 # [lifecycle]
