@@ -100,6 +100,7 @@ export class Calls {
     } catch {
       await Promise.all(this.#pool)
     }
+    await undefined // a host that shuts down closes the log just before the stock driver ends a step
   }
 
   get #scheduler() {

@@ -71,7 +71,8 @@ export class Turn {
       while (!next.done) next = serving.next(await next.value)
       ending = next.value
     } catch (error) {
-      // With nothing to drain the turn closes in this microtask, ahead of deferred log entries.
+      // Plugins defer log entries by microtasks: as under the stock driver, an open step takes one.
+      if (this.#step?.open) await undefined
       const draining = this.#step?.drain()
       if (draining) await draining
       ending = this.#unwind(error)

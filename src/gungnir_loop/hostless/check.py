@@ -12,7 +12,7 @@ from gungnir_loop.checks import CheckKind, Status
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.gate import reasons
 from gungnir_loop.gate.contract.file import parse_contract
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.options import ContractOptions, StrPath
 from gungnir_loop.gate.contract.tables import read_toml
 from gungnir_loop.gate.kinds.command import takes_baseline
@@ -118,9 +118,11 @@ class FolderCheck:
         self._warn(warnings)
         gate, of_old_state = await self._with_baselines(gate, kinds)
         verdicts = (await gate.judge(recorded.answer)).verdicts
-        if any(verdict.status is not Status.PASS for verdict in verdicts):
-            self._warn(of_old_state)  # such as a test that fails there, and how to excuse it
-            warnings += of_old_state
+        # Those of `tests` say what the work has yet to do, which a pass has answered.
+        passed = all(verdict.status is Status.PASS for verdict in verdicts)
+        standing = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
+        self._warn(standing)
+        warnings += standing
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         return attrs.evolve(
@@ -170,7 +172,7 @@ class FolderCheck:
 
     async def _with_baselines(
         self, gate: GateSession, kinds: Sequence[CheckKind]
-    ) -> tuple[GateSession, list[str]]:
+    ) -> tuple[GateSession, dict[str, str]]:
         if not _lacks_baselines(gate.contract, kinds):
             return await with_baselines(gate)
         async with gate.as_locked() as old:

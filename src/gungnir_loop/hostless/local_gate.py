@@ -44,14 +44,14 @@ def local_gate(
     )
 
 
-async def with_baselines(gate: GateSession) -> tuple[GateSession, list[str]]:
-    """Take those that are missing, on the workspace as it is. Also gives their warnings."""
-    warnings: list[str] = []
+async def with_baselines(gate: GateSession) -> tuple[GateSession, dict[str, str]]:
+    """Take those that are missing, on the workspace as it is. Also gives each warning's kind."""
+    warnings: dict[str, str] = {}
     for index in gate.unmeasured():
         taken = await gate.measure(index)
         contract = gate.contract.with_baseline(index, taken.baseline)
         gate = attrs.evolve(gate, contract=contract, outputs=gate.outputs.union(taken.outputs))
-        warnings += taken.warnings
+        warnings |= dict.fromkeys(taken.warnings, contract.checks[index].kind)
     return gate, warnings
 
 

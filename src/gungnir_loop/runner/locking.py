@@ -72,5 +72,5 @@ class Locking:
             return given
         gate, warnings = await with_baselines(gate)
         return attrs.evolve(
-            given, contract=gate.contract, outputs=sorted(gate.outputs), warnings=warnings
+            given, contract=gate.contract, outputs=sorted(gate.outputs), warnings=list(warnings)
         )

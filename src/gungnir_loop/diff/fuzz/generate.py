@@ -50,9 +50,12 @@ _CALLS = [
 _FAILURE = [Moment("agent/request-error", [_THROW, "retry"]), Moment("assistant/attempt", (), True)]
 _ENDINGS: list[Named] = [_THROW, "abort_setup", {"background": ["dispose_owner"]}]
 _LIFE = [
-    *(Moment(f"storage/{stage}", _ENDINGS) for stage in ("create", "open", "read", "append")),
     *(Moment(event, _ENDINGS) for event in ("setup/commit", "session/created", "agent/created")),
-    # A turn that started here would race the rest of the teardown.
+    # A turn that started here would race the rest of the loading or the teardown.
+    *(
+        Moment(f"storage/{stage}", [*_ENDINGS, "cancel"], only_special=True)
+        for stage in ("create", "open", "read", "append")
+    ),
     *(
         Moment(event, [*_ENDINGS, "observe", "cancel", {"inject": "Late"}], only_special=True)
         for event in ("scope/disposed", "storage/close", "agent/disposed")
@@ -98,6 +101,7 @@ class _Author:
             "duties": ["lifecycle" if about_lifecycle else "boundaries"],
             "lenient": True,
             "lean": True,
+            "timeout": 10,
             "model": model,
             "when": [self._hook(random.choice(moments)) for _ in range(random.randint(1, 4))],
             "do": actions,
