@@ -28,11 +28,11 @@ def append_then_die(self, stream, seq, event):
     die_if((when, which) == ("stored", stored[-1]))
 
 
-def die_before_hearing(self):
+def die_before_hearing(self, *patience):
     print(self._process.pid, flush=True)
     is_due = when == ("heard", "heard again")[next(hosts) > 1]
     die_if(is_due and which == "boot")
-    for message in messages(self):
+    for message in messages(self, *patience):
         die_if(is_due and which == message["type"])
         yield message
 

@@ -100,7 +100,7 @@ export class Calls {
     } catch {
       await Promise.all(this.#pool)
     }
-    await undefined // a host that shuts down closes the log just before the stock driver ends a step
+    await undefined // plugins that act microtasks after a result must find the step still open
   }
 
   get #scheduler() {
@@ -129,6 +129,7 @@ export class Calls {
     } catch (error) {
       this.#fault.abort(error)
     }
+    if (this.#step.turn.signal.aborted) await undefined // as in `abandon`
     signal.throwIfAborted()
   }
 

@@ -49,6 +49,7 @@ export const OPERATIONS = {
   preStep: ({ step }) => step.preStep(),
   openStep: ({ step }) => step.begin(),
   closeStep({ step, signal }) {
+    if (step.calls) signal.throwIfAborted()
     step.end()
     signal.throwIfAborted()
   },

@@ -78,7 +78,8 @@ export class Step {
 
   /** What must end before the step is abandoned, if anything. Never rejects. */
   drain() {
-    return this.open ? this.calls?.abandon() : this.#assembling.catch(() => {})
+    if (!this.begun) return this.#assembling.catch(() => {})
+    return this.open ? this.calls?.abandon() : undefined
   }
 
   /** Close a drained step that will not finish, with a result for every call. */

@@ -49,6 +49,7 @@ def test_commands_are_confined_alike(way, user, model):
     timed = {name: (command, 2 if name == "late" else 90) for name, command in COMMANDS.items()}
     file.write_text(json.dumps(timed))
     contract.write_text(f'writable = ["opened"]\n[[check]]\ncommands = "{file}"')
+    put(host.workspace, {".gitignore": "*"})  # or what the commands leave would have them run twice
     put(user.home, {".cache/uv/entry": "the user's\n", "tmp/file": ""})
     host.env = {name: value for name, value in host.env.items() if name in user.env} | {
         name: value for name, value in host.env.items() if name.startswith(("DSH_", "DEEPSEEK_"))

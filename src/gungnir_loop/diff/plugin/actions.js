@@ -197,6 +197,8 @@ async function open(play, moment, method, request, given) {
   play.askers.set(name, { owner, caller })
   const { agents } = owner.ctx
   await play.run(before, { name })
+  // If this fails, later actions must not go to an agent that was disposed before.
+  if (!play.ctx.agents.get(play.sessionId(name))) play.handles.delete(name)
   const handle = await agents[method]({
     ...request,
     agentOptions: { provider, model, ...options },

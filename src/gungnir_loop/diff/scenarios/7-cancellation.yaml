@@ -57,6 +57,16 @@
   expect: [request/header, turn/end: {reason: {kind: aborted}}]
   never: [agent/assistant-stream, assistant/attempt]
 
+- name: microtasks-after-a-cancelled-call
+  claim: After a cancel, a listener that defers by microtasks from the last result finds the step open
+  duties: [cancellation, tools]
+  model: [calls: [probe]]
+  when:
+    - {at: probe/run, do: [cancel]}
+    - {at: tool/result, do: [microtask, microtask, microtask, microtask, mark: deferred]}
+  do: [create, ask: Go]
+  expect: [tool/result, mark, step/end, turn/end: {reason: {kind: aborted}}]
+
 - name: cancel-as-input-is-logged
   claim: A cancel while a step's input is logged still logs the rest of it, and sends nothing
   duties: [cancellation, request]
