@@ -186,8 +186,8 @@ export class Request {
     this.#step.log('developer/message', data, APPEND)
   }
 
-  /** @returns {AsyncIterable<HostObject>} */
-  send() {
+  /** @returns {() => AsyncIterable<HostObject>} */
+  sender() {
     const { signal, loop } = this.#step.turn
     this.#surface.markRequested()
     signal.throwIfAborted()
@@ -201,7 +201,7 @@ export class Request {
       sessionId: this.#session.id,
       signal,
     })
-    return (this.call ?? loop.ctx.llm).stream(markAgentLoopRequest(request))
+    return () => (this.call ?? loop.ctx.llm).stream(markAgentLoopRequest(request))
   }
 
   get #header() {

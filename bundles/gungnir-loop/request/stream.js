@@ -49,8 +49,9 @@ export class Attempt {
   /** @param {string[]} [stopMarkers] */
   #start(stopMarkers) {
     const { agent, attachment, signal } = this.#step.turn
-    const chunks = this.#request.send()
-    this.#id = `${agent.id}:${++attachment.attempts}`
+    const send = this.#request.sender()
+    this.#id = `${agent.id}:${++attachment.attempts}` // used up even if the request cannot leave
+    const chunks = send()
     signal.throwIfAborted()
     return this.#read(chunks, stopMarkers)
   }

@@ -111,6 +111,7 @@ export class Calls {
   async #advance(/** @type {() => any} */ wait, /** @type {(awaited: any) => unknown} */ act) {
     const { signal } = this.#fault
     try {
+      signal.throwIfAborted()
       const awaited = await wait()
       signal.throwIfAborted()
       act(awaited)

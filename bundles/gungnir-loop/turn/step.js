@@ -18,6 +18,8 @@ export class Step {
   /** @type {import('./calls.js').Calls | undefined} */
   calls
   #assembling
+  /** Until the assembly has settled. Never rejects. @type {Promise<void> | undefined} */
+  #unsettled
   #startSeq = 0
 
   /**
@@ -33,7 +35,8 @@ export class Step {
     this.position = { turn: turn.number, step: number }
     this.claimed = agent.inbox.claim(target, turn.number)
     this.#assembling = loop.ctx.systemPrompt.assemble(assembleContextFor(agent, signal))
-    this.#assembling.catch(() => {}) // reported when it is awaited
+    const settled = () => (this.#unsettled = undefined)
+    this.#unsettled = this.#assembling.then(settled, settled) // `assemble` reports a failure
   }
 
   /** @param {string} type @param {object} [data] @param {object} [surface] */
@@ -78,8 +81,7 @@ export class Step {
 
   /** What must end before the step is abandoned, if anything. Never rejects. */
   drain() {
-    if (!this.begun) return this.#assembling.catch(() => {})
-    return this.open ? this.calls?.abandon() : undefined
+    return this.open ? this.calls?.abandon() : this.#unsettled
   }
 
   /** Close a drained step that will not finish, with a result for every call. */

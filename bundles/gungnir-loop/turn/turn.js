@@ -71,8 +71,8 @@ export class Turn {
       while (!next.done) next = serving.next(await next.value)
       ending = next.value
     } catch (error) {
-      // Plugins defer log entries by microtasks: as under the stock driver, an open step takes one.
-      if (this.#step?.open) await undefined
+      // Plugins count on microtasks: under the stock driver an open step or a failed claim takes one.
+      if (this.#step?.open ?? !this.signal.aborted) await undefined
       const draining = this.#step?.drain()
       if (draining) await draining
       ending = this.#unwind(error)

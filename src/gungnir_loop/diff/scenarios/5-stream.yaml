@@ -133,6 +133,14 @@
   expect: [request/header, turn/end: {reason: {error: {message: no stream}}}]
   never: [assistant/attempt]
 
+- name: request-that-cannot-leave-uses-an-id
+  claim: A request that never left still counts in the next attempt's id
+  duties: [stream]
+  model: [say: Done]
+  when: [{at: llm/stream, do: [throw: no stream]}]
+  do: [create, ask: Go, ask: Again]
+  expect: [agent/assistant-stream: {frame: {attemptId: {contains: "main:2"}}}]
+
 - name: error-finish-with-no-failure
   claim: A stream that finishes as an error or aborted, with no details, does not complete the turn
   duties: [stream]

@@ -188,3 +188,12 @@
     - probe/done
     - tool/result: {error: {code: TOOL_OUTCOME_UNKNOWN}}
     - turn/end: {turn: 2, reason: {kind: completed}}
+
+- name: scheduler-fails-as-the-pool-fills
+  claim: No further call starts once a dispatch has failed
+  duties: [tools]
+  model: [calls: [parallel_probe, parallel_probe, parallel_probe]]
+  when: [{at: scheduler/dispatch, nth: 2, do: [throw: no dispatch]}]
+  do: [create, ask: Go]
+  expect: [turn/end: {reason: {error: {message: no dispatch}}}]
+  never: [tools/pre-execute: {callId: call_3}]

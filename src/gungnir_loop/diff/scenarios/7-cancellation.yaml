@@ -67,6 +67,14 @@
   do: [create, ask: Go]
   expect: [tool/result, mark, step/end, turn/end: {reason: {kind: aborted}}]
 
+- name: cancel-in-the-tick-of-a-failed-claim
+  claim: A claim that cannot be logged fails a microtask later, so a cancel in its tick comes first
+  duties: [cancellation, pre-step]
+  when: [{at: {agent/status: {status: running}}, do: [fail_to_log: agent/inbox/spliced]}]
+  do: [create, followup: Go, cancel, idle]
+  expect: [turn/end: {reason: {kind: aborted}}]
+  never: [agent/error]
+
 - name: cancel-as-input-is-logged
   claim: A cancel while a step's input is logged still logs the rest of it, and sends nothing
   duties: [cancellation, request]
