@@ -3,6 +3,8 @@ import { unlessAborted } from '../turn/abort.js'
 import { CLOSING, LAUNCHING, LOADING } from './stages.js'
 
 const UNLOADED = 'agent loop is not active'
+/** Microtasks by which a turn that the set-up queued must be ahead, to equal the stock driver. */
+const HEAD_START = { startup: 2, resume: 3 }
 const ignore = () => {}
 
 export class Lifecycle {
@@ -51,6 +53,7 @@ export class Lifecycle {
       await this.#close().catch(ignore)
       throw error
     }
+    for (let left = HEAD_START[this.source]; left > 0; left--) await undefined
     return { agent: this.agent, dispose: () => this.#close() }
   }
 

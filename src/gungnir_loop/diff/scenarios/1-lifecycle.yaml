@@ -230,3 +230,10 @@
     - signal: SIGINT
   restarts: [do: [resume, ask: Continue]]
   expect: [host/exit: {status: 130}, turn/end: {turn: 2, reason: {kind: completed}}]
+
+- name: turn-from-the-setup-is-ahead-of-the-caller
+  claim: A turn that the set-up queued and a listener cancels has ended when the creation returns
+  duties: [lifecycle, cancellation]
+  when: [{at: turn/start, do: [microtask, cancel]}]
+  do: [create: {setup: [steer: Go]}, observe, idle]
+  expect: [turn/end: {reason: {kind: aborted}}, observed]
