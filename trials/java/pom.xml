@@ -28,6 +28,14 @@
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.2</version>
+        <!-- Or Maven 3.8 adds a version of its own, which not every mirror has. -->
+        <dependencies>
+          <dependency>
+            <groupId>org.codehaus.plexus</groupId>
+            <artifactId>plexus-utils</artifactId>
+            <version>3.5.1</version>
+          </dependency>
+        </dependencies>
       </plugin>
     </plugins>
   </build>

@@ -92,3 +92,25 @@ def test_a_rust_doctest_that_moves_and_a_new_test_that_the_manifest_lists(projec
     assert project.check(CARGO.command).summary == (
         "tests/calc.rs::sum failed on the old code and passes now; 1 other still passes"
     )
+
+
+GRADLE_WRAPPER = """\
+#!/usr/bin/env bash
+# As Gradle, it leaves a task that is up to date alone. `make trial` runs the real one.
+report=build/test-results/test/TEST-Calc.xml
+cmp -s calc build/calc && ! grep -qs upToDateWhen "$2" && exit
+mkdir -p "${report%/*}"; cp calc build/calc
+grep -q + calc || failure='<failure message="no sum"/>'
+echo "<testsuite><testcase classname='Calc' name='sum'>$failure</testcase></testsuite>" > $report
+[[ -z $failure ]]
+"""
+
+
+def test_gradle_reports_tests_that_it_takes_for_up_to_date(project):
+    project.change({"app/gradlew": GRADLE_WRAPPER})
+    (project.root / "app/gradlew").chmod(0o755)
+    project.commit({"app/calc": "a - b"})
+    project.change({"app/calc": "a + b"})
+    for _ in range(2):
+        verdict = project.check("cd app && ./gradlew test")
+        assert verdict.summary.startswith("Calc.sum failed before and passes now")

@@ -15,7 +15,11 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, Settings
 from gungnir_loop.gate.kinds.junit import read_reports, report_stamps
-from gungnir_loop.gate.kinds.tests.runners.junit import as_case, report_pattern
+from gungnir_loop.gate.kinds.tests.runners.junit import (
+    against_skipped_tasks,
+    as_case,
+    report_pattern,
+)
 from gungnir_loop.gate.kinds.tests.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.runners import FAIL, PASS, REPORTS, SKIP, Case, Runner, Setup
 
@@ -99,7 +103,7 @@ def _script(setup: Setup) -> str:
         )
         shim.chmod(0o755)
         lines.append(f'command -v {program} >/dev/null && PATH={folder}/{program}:"$PATH"')
-    return "; ".join([*lines, setup.command])
+    return "; ".join([*lines, *against_skipped_tasks(setup), setup.command])
 
 
 def _reports(folder: Path, runners: Sequence[Runner]) -> Iterator[Iterable[Case]]:

@@ -15,7 +15,7 @@ _COMPILED = {
     "Cargo.toml": "cargo test",
     "mvnw": "./mvnw test",
     "pom.xml": "mvn test",
-    "gradlew": "./gradlew cleanTest test",
+    "gradlew": "./gradlew test",
 }
 
 

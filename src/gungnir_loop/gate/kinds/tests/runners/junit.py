@@ -1,16 +1,26 @@
 """Any runner that writes JUnit XML, such as Maven and Gradle."""
 
 import re
+import shlex
 from typing import ClassVar
 
 from gungnir_loop.checks import Settings
 from gungnir_loop.gate.kinds.junit import JUnitCase
-from gungnir_loop.runners import Case, Runner
+from gungnir_loop.runners import Case, Runner, Setup
 
 _USUAL_PLACES = {
     r"\bmvnw?\b": "**/target/*-reports/TEST-*.xml",
     r"\bgradlew?\b": "**/build/test-results/**/*.xml",
 }
+_GRADLE = re.compile(r"(?<![^\s;&|(])[\w./-]*\bgradlew?(?![^\s;&|)])")
+_ALWAYS_TEST = """\
+allprojects {
+    tasks.withType(Test).configureEach {
+        outputs.upToDateWhen { false }
+        outputs.cacheIf { false }
+    }
+}
+"""
 
 
 class JUnit(Runner):
@@ -24,6 +34,16 @@ class JUnit(Runner):
 def report_pattern(settings: Settings) -> str | None:
     usual = (place for tool, place in _USUAL_PLACES.items() if re.search(tool, settings["tests"]))
     return settings.get("report") or next(usual, None)
+
+
+def against_skipped_tasks(setup: Setup) -> list[str]:
+    """Lines of bash that have Gradle run, and so report, tests that it takes for up to date."""
+    programs = dict.fromkeys(_GRADLE.findall(setup.command))
+    script = setup.folder / "always-test.gradle"
+    if programs:
+        script.write_text(_ALWAYS_TEST)
+    option = f"--init-script {shlex.quote(str(script))}"
+    return [f'{program}() {{ command {program} {option} "$@"; }}' for program in programs]
 
 
 def as_case(case: JUnitCase) -> Case:
