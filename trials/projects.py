@@ -102,10 +102,10 @@ TOOLS = (
     Project(
         "poetry",
         ("poetry",),
-        _from_pypi("crashtest", "0.4.1"),
+        _from_pypi("pastel", "0.2.1"),
         "poetry install -q --only-root && poetry run pip install -q pytest",
         "poetry run pytest",
-        Bug("crashtest/inspector.py", "__class__.__name__", "__class__", "test_inspector"),
+        Bug("pastel/style.py", '"red": 31', '"red": 13', "test_init"),
     ),
     Project("maven", ("mvn",), _JAVA, "", "mvn -B test", _JAVA_BUG),
     Project("gradle", ("gradle",), _JAVA, "", "gradle test", _JAVA_BUG),

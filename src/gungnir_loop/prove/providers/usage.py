@@ -11,7 +11,7 @@ _DEEPSEEK = "deepseek-official"  # it refuses a prompt that is too long
 CUT_PROMPT = (
     "the server counts far fewer tokens than it was sent, so it seems to cut the prompt short. "
     "Give it a larger context (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768), and state "
-    "that size with --context"
+    "that size with --context. Or the model's chat template leaves the tools out"
 )
 
 
