@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -25,6 +26,8 @@ def test_undo_gives_the_first_tree_and_redo_and_the_patch_the_second(folder, tmp
     scramble(root, rng, rng.randint(0, 25))
     first = picture(root)
     shutil.copytree(root, copy, symlinks=True)
+    # A patch cannot remove an empty folder, and one may be in a new file's way.
+    subprocess.run(["find", copy, "-mindepth", "1", "-type", "d", "-empty", "-delete"], check=True)
     with folder.run():
         scramble(root, rng, rng.randint(1, 20))
     second = picture(root)

@@ -40,7 +40,8 @@ class JavaScript(Language):
 
     def filtered(self, selection: Selection) -> Edits:
         names = [re.sub(r"[^\w ]", ".", re.split(r"[$%]", name)[0]) for name in selection.names]
-        others = f"^(?!.*({'|'.join(names)}))"
+        # Node runs every test whose parent matches, and names the topmost `<root>`.
+        others = f"^(?!<root>|.*({'|'.join(names)}))"
         can_name = bool(names) and all(names)
         if "vitest" in selection.command:
             by_file = {"exclude": ["**/node_modules/**", *selection.tests]}
