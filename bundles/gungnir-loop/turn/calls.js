@@ -19,7 +19,10 @@ function parsed(/** @type {string} */ text) {
 
 /** @typedef {{block: HostObject, input: HostObject, seq?: number, outcome?: HostObject}} Call */
 
-/** A call moves from `waiting` to `unanswered`, and is in the `pool` too while its tool runs. */
+/**
+ * A call moves from `waiting` to `unanswered`, and is in the `pool` too while its tool runs.
+ * The awaits of nothing let a listener that defers by microtasks act where it does under the stock driver.
+ */
 export class Calls {
   concluded = false
   /** The running calls are parallel-safe. */
@@ -93,14 +96,22 @@ export class Calls {
     try {
       this.#fault.signal.throwIfAborted()
       while (this.running > 0) await this.awaitOne()
-      while (this.waiting > 0 && this.#step.turn.signal.aborted) {
-        this.#logCall()
-        this.#logResult(NEVER_STARTED)
+      if (this.#step.turn.signal.aborted && this.waiting === this.count) {
+        this.#skip(this.nextIsParallel ? this.waiting : 1)
+        await undefined
       }
+      if (this.#step.turn.signal.aborted) this.#skip(this.waiting)
     } catch {
       await Promise.all(this.#pool)
     }
-    await undefined // plugins that act microtasks after a result must find the step still open
+    await undefined
+  }
+
+  #skip(/** @type {number} */ count) {
+    for (let left = count; left > 0; left--) {
+      this.#logCall()
+      this.#logResult(NEVER_STARTED)
+    }
   }
 
   get #scheduler() {
@@ -130,7 +141,8 @@ export class Calls {
     } catch (error) {
       this.#fault.abort(error)
     }
-    if (this.#step.turn.signal.aborted) await undefined // as in `abandon`
+    if (this.#step.turn.signal.aborted) await undefined
+    else if (this.running === 0 && this.waiting > 0) await Promise.resolve().then()
     signal.throwIfAborted()
   }
 

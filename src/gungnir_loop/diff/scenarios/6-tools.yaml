@@ -197,3 +197,21 @@
   do: [create, ask: Go]
   expect: [turn/end: {reason: {error: {message: no dispatch}}}]
   never: [tools/pre-execute: {callId: call_3}]
+
+- name: microtasks-between-calls
+  claim: A listener that defers by microtasks from a result acts before the next exclusive call
+  duties: [tools]
+  model: [calls: [probe, probe], say: Done]
+  when: [{at: tool/result, do: [microtask, microtask, microtask, mark: deferred]}]
+  do: [create, ask: Go]
+  expect: [tool/result, mark, tool/call: {callId: call_2}]
+
+- name: microtask-between-calls-that-never-start
+  claim: After an early cancel, a microtask passes between the first exclusive call's result and the rest
+  duties: [tools, cancellation]
+  model: [calls: [probe, probe]]
+  when:
+    - {at: {agent/assistant-stream: {frame: {type: end}}}, do: [cancel]}
+    - {at: tool/result, do: [microtask, mark: deferred]}
+  do: [create, ask: Go]
+  expect: [tool/result, mark, tool/call: {callId: call_2}]
