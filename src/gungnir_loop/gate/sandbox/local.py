@@ -119,11 +119,12 @@ async def _follow(process: Process, pipe: int, timeout: float) -> tuple[str, boo
 
 def _end_tree(process: Process) -> None:
     """With no sandbox, a child that has left the process group must be found through its parent."""
-    for child in list(_descendants(process.pid)) if process.returncode is None else ():
+    children = list(_descendants(process.pid)) if process.returncode is None else []
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)  # first, or the shell goes on to its next command
+    for child in children:
         with contextlib.suppress(OSError):
             os.kill(child, signal.SIGKILL)
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _descendants(pid: int) -> Iterator[int]:
