@@ -12,7 +12,7 @@ import gungnir_loop
 from gungnir_loop.gate.sandbox.environment import is_hidden
 
 NODE_MODULES = Path(__file__).parents[2] / "node_modules"
-IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\nbuild\n"
+IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\n"
 
 
 class Project:

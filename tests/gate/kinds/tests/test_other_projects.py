@@ -97,9 +97,9 @@ def test_a_rust_doctest_that_moves_and_a_new_test_that_the_manifest_lists(projec
 GRADLE_WRAPPER = """\
 #!/usr/bin/env bash
 # As Gradle, it leaves a task that is up to date alone. `make trial` runs the real one.
-report=build/test-results/test/TEST-Calc.xml
-cmp -s calc build/calc && ! grep -qs upToDateWhen "$2" && exit
-mkdir -p "${report%/*}"; cp calc build/calc
+report=target/build/test-results/test/TEST-Calc.xml
+cmp -s calc target/calc && ! grep -qs upToDateWhen "$2" && exit
+mkdir -p "${report%/*}"; cp calc target/calc
 grep -q + calc || failure='<failure message="no sum"/>'
 echo "<testsuite><testcase classname='Calc' name='sum'>$failure</testcase></testsuite>" > $report
 [[ -z $failure ]]
