@@ -1,5 +1,7 @@
 """The `gungnir` command: a module for each subcommand, imported when it is asked for."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -59,6 +61,7 @@ def main() -> None:
     """Lock the goal. Adapt the loop. Prove the hit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a model's words
+    atexit.register(gc.freeze)  # or the last collections take a quarter of a short command's time
     _recover()
 
 
