@@ -15,6 +15,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("template", profiles.TEMPLATES)
+@pytest.mark.whole_host
 def test_each_template_gets_our_driver_with_no_node_on_the_path(host, template):
     host.env["PATH"] = str(host.workspace)
     host.env["DSH_HOME"] = str(host.root / "my home é")
@@ -76,6 +77,7 @@ def test_a_profile_that_the_user_made_comes_back_as_it_was(host):
 
 
 @pytest.mark.parametrize("name", ["headless", "WEB", "sdk-minimal", "../up", ""])
+@pytest.mark.whole_host
 def test_a_shipped_profile_or_a_bad_name_is_refused(host, name):
     for change in (profiles.install, profiles.uninstall):
         with pytest.raises(UsageError):

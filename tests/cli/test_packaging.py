@@ -30,22 +30,30 @@ def repository(folder):
 
 def wheel(folder):
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist"]
-    subprocess.run([*build, repository(folder)], check=True, capture_output=True)
+    subprocess.run([*build, folder], check=True, capture_output=True)
     return next((folder / "dist").glob("*.whl"))
 
 
-def git_url(folder):
-    return f"git+{repository(folder).as_uri()}"
-
-
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_demo_and_run_work_once_installed(host, model, source):
-    prefix = host.root / "their venv"
+def install(source, prefix):
+    """Gives the folder of its packages."""
     venv.create(prefix, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(prefix)}))
-    install = ["install", *OFFLINE, "--ignore-installed", "--prefix", prefix]
-    subprocess.run([*PIP, *install, source(host.root / "source")], check=True)
-    shutil.rmtree(host.root / "source")
+    command = ["install", *OFFLINE, "--no-compile", "--ignore-installed", "--prefix", prefix]
+    subprocess.run([*PIP, *command, source], check=True)
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(prefix)}))
+
+
+def installed_files(packages):
+    found = [*packages.glob("gungnir_loop/**/*"), *packages.glob("*.dist-info/entry_points.txt")]
+    return {path.relative_to(packages): path.read_bytes() for path in found if path.is_file()}
+
+
+@pytest.mark.whole_host
+def test_a_wheel_and_a_git_url_install_the_same_files_with_which_demo_and_run_work(host, model):
+    prefix, source = host.root / "their venv", repository(host.root / "source")
+    from_git = install(f"git+{source.as_uri()}", host.root / "other venv")
+    packages = install(wheel(source), prefix)
+    assert installed_files(packages) == installed_files(from_git) != {}
+    shutil.rmtree(source)
     # A bare path: the .pth file that leads to the checkout is not followed.
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     python = str(prefix / "bin" / "python")

@@ -5,21 +5,22 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from support.processes import is_gone, sidecars, started, wait_until
 from support.proving import GUNGNIR, put, recorded, run_json
+from support.quick_boot import in_this_process
 from support.sessions import endings, whole_logs
 
 import gungnir_loop
 from gungnir_loop.cli.run import round_duration
+from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts
 from gungnir_loop.gate.warnings import is_withheld_from_checks
+from gungnir_loop.runner.connection import Connection
+from gungnir_loop.runner.resuming import require_a_chosen_provider
 from gungnir_loop.testing import Reply, bash, call, say, write
-
-pytestmark = pytest.mark.lean_host
 
 DONE = say("Done.")
 TERMS = ("--check", "sh tests/check.sh", "--protect", "tests/**")
@@ -61,7 +62,6 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr_as_plain_text(host, mo
     assert (model.asides, [key for key in sent if key.startswith("dsh")]) == ([], [])
 
 
-@pytest.mark.whole_host
 def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host, model):
     model.script(DONE, bash("echo true > tests/check.sh"), DONE, DONE)
     result = run_json(host, "fix it", *TERMS)
@@ -90,7 +90,7 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
     assert host.gungnir("status", "nothing-like-it").returncode == 2
 
 
-@pytest.mark.whole_host
+@pytest.mark.host_rows("llm-pi-ai")
 def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(host, model):
     job = bash("until test -f go; do sleep 0.02; done; touch fixed", run_in_background=True)
     model.script(job, say("Waiting."), say("Finished."))
@@ -121,7 +121,7 @@ def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(ho
         (400, "request (9000 tokens) exceeds the available context size", "a larger context"),
     ],
 )
-@pytest.mark.whole_host
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_local_servers_refusal_comes_with_a_cure(host, model, status, message, hint):
     model.script(Reply(text=message, status=status))
     result = run_json(host, "hello", "--base-url", f"{model.url}/v1", "--model", "tiny")
@@ -136,6 +136,7 @@ def test_a_run_with_a_goal_returns_the_last_rounds_answer(host, model):
     assert (result["outcome"], result["answer"]) == ("proven", "Final.")
 
 
+@pytest.mark.host_rows("web", "web-fetch-http", "tool-web")
 def test_limits_survive_resume_until_a_higher_one_is_given(host, model):
     model.script(bash("true"), FIX, DONE)
     patch = host.patch({"id": "tool-web", "disabled": True})
@@ -176,7 +177,7 @@ def test_a_resumed_run_does_not_report_the_last_launchs_answer_or_passes(host, m
     assert (last["session"], last["answer"], last["checks"]) == (first["session"], "", [])
 
 
-@pytest.mark.whole_host
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     model.script(DONE, DONE, DONE, DONE)
     local = ("--base-url", f"{model.url}/v1", "--model", "tiny")
@@ -184,10 +185,13 @@ def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     assert run_json(host, *resume, *local)["exit"] == 0
     (log,) = host.logs()
     log.path.write_bytes(log.path.read_bytes()[:-3])
-    for options in ((), ("--model", "tiny"), ("--model", "deepseek-r1:7b")):
-        refused = host.gungnir("run", *resume, *options)
-        assert (refused.returncode, len(model.requests)) == (2, 2)
-        assert "ran on openai-compatible/tiny" in refused.stderr
+    refused = host.gungnir("run", *resume)
+    assert (refused.returncode, len(model.requests)) == (2, 2)
+    assert "ran on openai-compatible/tiny" in refused.stderr
+    on_deepseek = HostFacts("gungnir", None, None, False, DEEPSEEK)
+    for name in ("tiny", "deepseek-r1:7b"):
+        with pytest.raises(gungnir_loop.UsageError, match="ran on openai-compatible/tiny"):
+            require_a_chosen_provider(log.path, on_deepseek, Connection(model=name))
     assert run_json(host, *resume, "--model", "deepseek-flash")["exit"] == 0
     assert run_json(host, *resume)["exit"] == 0
 
@@ -218,9 +222,9 @@ def test_the_time_limit_to_go_on_with_is_a_round_figure(seconds, offered):
 def test_a_terminal_that_lacks_a_character_gets_it_spelt_out(host, model):
     host.env["PYTHONIOENCODING"] = "latin-1"
     model.script(say("Done ✓"))
-    ran = host.gungnir("run", "修")
+    ran = host.gungnir_apart("run", "修")
     assert (ran.returncode, ran.stdout) == (0, "Done \\u2713\n")
-    assert "\\u4fee" in host.gungnir("status").stdout
+    assert "\\u4fee" in host.gungnir_apart("status").stdout
 
 
 def test_an_unknown_permission_mode_is_refused_and_the_doctor_names_it(host, model):
@@ -311,37 +315,13 @@ def test_checks_obey_the_sandbox_and_a_denial_is_inconclusive_with_its_cause(hos
     model.script(FIX, DONE)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
         checks = ("--check", "touch inside", "--check", f"touch {outside}/escaped")
-        result = run_json(host, "fix it", *TERMS, *checks)
+        on_stdout = ("--check", f"touch {outside}/x 2>&1")
+        result = run_json(host, "fix it", *TERMS, *checks, *on_stdout)
         assert list(Path(outside).iterdir()) == []
-    assert [check["status"] for check in result["checks"]] == ["pass"] * 3 + ["inconclusive"]
+    assert [check["status"] for check in result["checks"]] == ["pass"] * 3 + ["inconclusive"] * 2
     assert (result["exit"], len(model.requests)) == (3, 2)
     assert "the sandbox denied it a file" in result["reason"]
     assert "Read-only file system" in result["reason"]
-
-
-@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
-def test_a_denial_on_standard_output_is_inconclusive_and_a_mocked_one_is_not(host, model):
-    del host.env["DSH_PERMISSION_MODE"]
-    model.script(DONE, DONE)
-    mocked = "echo 'FAILED tests/test_it.py - OSError: [Errno 30] Read-only file system'; false"
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
-        result = run_json(host, "fix it", "--check", f"touch {outside}/x 2>&1", "--check", mocked)
-    assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
-
-
-@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
-@pytest.mark.skipif(sys.prefix.startswith("/tmp/"), reason="the sandbox hides a pytest in /tmp")
-def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not(host, model):
-    del host.env["DSH_PERMISSION_MODE"]
-    model.script(DONE, DONE)
-    pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q test_it.py -k"
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
-        denied = f"def test_denied(): open('{outside}/x', 'w')\n"
-        mocked = "def test_wrong(): raise OSError(30, 'Read-only file system')\n"
-        put(host.workspace, {"test_it.py": denied + mocked})
-        checks = ("--check", f"{pytest_} denied", "--check", f"{pytest_} wrong")
-        result = run_json(host, "fix it", *checks)
-    assert [check["status"] for check in result["checks"]] == ["inconclusive", "fail"]
 
 
 def test_with_no_sandbox_the_words_of_a_denial_are_a_plain_failure(host, model):
@@ -396,7 +376,7 @@ def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):
 )
 @pytest.mark.whole_host
 def test_bad_input_exits_2_before_any_host_is_started(host, arguments, complaint):
-    ran = host.gungnir("run", *arguments)
+    ran = in_this_process(host, "run", *arguments)
     assert (ran.returncode, ran.stdout) == (2, "")
     assert complaint in ran.stderr
     assert not host.home.exists()

@@ -1,6 +1,7 @@
 """Scenarios in the real host, with the scripted model."""
 
 import copy
+import functools
 import json
 import os
 import re
@@ -22,6 +23,11 @@ from gungnir_loop.dsh import profiles
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
 
 
+@functools.cache
+def shipped():
+    return {scenario.name: scenario for scenario in load_scenarios()}
+
+
 def scenarios_in(folder, text):
     (folder / "mine.yaml").write_text(text, encoding="utf-8")
     return load_scenarios(folder)
@@ -29,7 +35,7 @@ def scenarios_in(folder, text):
 
 @pytest.mark.timeout(900)
 def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded(tmp_path):
-    scenarios = load_scenarios()
+    scenarios = list(shipped().values())
     stock = record(scenarios, tmp_path / "builtin", "stock")
     failures = []
     for folder, disabled in ("without", "prove"), ("w-prove", ""):
@@ -43,7 +49,7 @@ def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded
 def test_a_contract_shows_that_prove_is_absent_in_one_variant_and_loaded_in_the_other(tmp_path):
     contract = tmp_path / "contract.toml"
     contract.write_text('[[check]]\nfile = "never-written"\n')
-    [scenario] = [s for s in load_scenarios() if s.name == "plain-answer"]
+    scenario = attrs.evolve(shipped()["plain-answer"], lean=True)
 
     def played(folder, disabled):
         env = {"GUNGNIR_CONTRACT": str(contract), "GUNGNIR_DISABLE": disabled}
@@ -90,6 +96,7 @@ def test_a_driver_that_does_not_start_is_never_the_same(tmp_path):
         """
         - name: no-driver
           duties: [lifecycle]
+          lean: true
           patch: [{id: gungnir-loop, disabled: true}, {id: agent-loop, disabled: false}]
           do: [create]
           expect: [agent/created]
@@ -113,7 +120,7 @@ EQUALLY_BROKEN = {
 
 def test_a_scenario_whose_moment_never_comes_is_trouble_and_spares_the_next(tmp_path, diff):
     bodies = [*EQUALLY_BROKEN, "model: [say: A], expect: [turn/end]"]
-    common = "duties: [stream], do: [create, ask: Go]"
+    common = "duties: [stream], lean: true, do: [create, ask: Go]"
     scenarios_in(
         tmp_path, "".join(f"- {{name: s{n}, {common}, {b}}}\n" for n, b in enumerate(bodies))
     )
@@ -128,7 +135,7 @@ def test_a_scenario_whose_moment_never_comes_is_trouble_and_spares_the_next(tmp_
 
 
 def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
-    [scenario] = [s for s in load_scenarios() if s.name == "barrier"]
+    scenario = attrs.evolve(shipped()["barrier"], lean=True)
     stock = record([scenario], tmp_path, "stock")[scenario.name]
 
     def differing(mutate):

@@ -8,8 +8,6 @@ from support.sessions import endings, results, whole_logs
 
 from gungnir_loop.testing import Reply, say
 
-pytestmark = pytest.mark.lean_host
-
 CROWD = 32
 # It misbehaves in sessions whose folder is named after a misdeed.
 UNRULY_DRIVER = """

@@ -6,8 +6,6 @@ from support.python_plugin import install_plugins, use_python
 from gungnir_loop.dsh import profiles
 from gungnir_loop.testing import bash, say
 
-pytestmark = pytest.mark.lean_host
-
 NOISY = """
     import os, subprocess
     from gungnir_loop.driver.turn import drive

@@ -9,9 +9,10 @@ import attrs
 import pytest
 from support.probe_tool import add_probes, parallel_probe, probe
 from support.python_plugin import install_plugins
+from support.quick_boot import LeanHost
 from support.sessions import endings, pairs_every_call, results, whole_logs
 
-from gungnir_loop.testing import RealHost, Reply, say
+from gungnir_loop.testing import Reply, say
 
 HERE = Path(__file__).parent
 SEED = 1
@@ -25,7 +26,7 @@ def storm(tmp_path_factory, model):
     """Plays a plan, `{case: {moment: [action]}}`, in one host. Gives each case's log and report."""
 
     def play(plan, driver="gungnir", contract=None):
-        host = RealHost(tmp_path_factory.mktemp("storm"), model)
+        host = LeanHost(tmp_path_factory.mktemp("storm"), model)
         model.otherwise = _task()
         add_probes(host)
         install_plugins(host, storm_driver=HERE / "storm_driver.py")

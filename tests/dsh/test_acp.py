@@ -1,6 +1,7 @@
 import subprocess
 from subprocess import PIPE
 
+import pytest
 from support.acp_client import acp_client
 from support.sessions import endings, whole_logs
 
@@ -8,6 +9,7 @@ from gungnir_loop.dsh.overlays import write_patch
 from gungnir_loop.testing import Reply, bash, call, say
 
 
+@pytest.mark.whole_host
 def test_a_cancel_ends_a_hung_stream_and_the_next_prompt_reports_thought_call_and_answer(
     host, model
 ):

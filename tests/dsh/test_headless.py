@@ -9,6 +9,7 @@ from support.sessions import endings, results, whole_logs
 from gungnir_loop.testing import Reply, bash, say, write
 
 
+@pytest.mark.whole_host
 def test_headless_runs_real_tools_and_prints_the_answer_alone(host, model):
     model.script(write("café.txt", "crème\n"), bash("cat café.txt"), say("It says crème."))
     run = host.headless("Write it and read it back")
@@ -70,6 +71,7 @@ def test_sigint_exits_130_and_leaves_no_sidecar_and_a_session_that_resumes(host,
     assert (len(results(whole_logs(host)[session])), marks(host)) == (2, ["running"])
 
 
+@pytest.mark.whole_host
 def test_the_hosts_schema_shows_the_stock_rows_settings_and_ours(host):
     schema = json.loads(host.headless("--dump-config-schema").stdout)
 

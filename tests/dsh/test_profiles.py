@@ -4,7 +4,6 @@ import json
 import re
 import sys
 
-import pytest
 from support.python_plugin import python_with
 
 from gungnir_loop.dsh import profiles
@@ -21,7 +20,6 @@ def python_of(folder):
     return json.loads((folder / "gungnir.json").read_bytes())["python"]
 
 
-@pytest.mark.lean_host
 def test_two_installations_keep_a_profile_each_and_resume_each_others_sessions(host, model):
     other = python_with(host.root / "other")
     model.script(say("First"), say("Second"))
@@ -66,7 +64,6 @@ def test_installing_again_removes_what_an_older_bundle_left_and_nothing_else(tmp
     assert contents(folder) == before
 
 
-@pytest.mark.lean_host
 def test_a_profile_from_an_older_release_says_to_install_again(host, model):
     link = profiles.profile_folder(host.home, host.profile()) / BUNDLE_COPIES[1] / "sidecar/link.js"
     link.write_text(re.sub(r"PROTOCOL = \d+", "PROTOCOL = 1", link.read_text()))

@@ -10,6 +10,7 @@ from gungnir_loop.testing import Reply, bash, say
 
 # The SDK leaves its pipes to the garbage collector.
 @pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")
+@pytest.mark.whole_host
 def test_the_official_sdk_runs_turns_and_resumes_their_session(host, model, monkeypatch):
     for name in os.environ.keys() - host.env.keys():
         monkeypatch.delenv(name)  # the SDK adds to this environment and cannot take from it

@@ -1,3 +1,4 @@
+import pytest
 from support.acp_client import acp_client
 from support.processes import sidecars
 from support.sessions import endings, results, whole_logs
@@ -5,6 +6,7 @@ from support.sessions import endings, results, whole_logs
 from gungnir_loop.testing import bash, call, say
 
 
+@pytest.mark.whole_host
 def test_children_work_on_the_parents_sidecar_and_report_back_and_only_a_fork_inherits(host, model):
     model.otherwise = lambda request: say("Seven" if "Seven geese" in request.text else "Waiting")
     inherits = {}

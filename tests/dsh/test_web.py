@@ -55,6 +55,7 @@ def web_api(address):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs `chromium` on PATH")
+@pytest.mark.whole_host
 def test_our_web_profile_has_the_stock_ones_warnings_and_page_and_no_others(host):
     seen = {}
     with sync_playwright() as playwright:
@@ -74,6 +75,7 @@ def test_our_web_profile_has_the_stock_ones_warnings_and_page_and_no_others(host
     assert ("@deepseek-ai/dsh-client-ui-chat", "pending") in shown
 
 
+@pytest.mark.whole_host
 def test_the_web_api_takes_a_prompt_and_widens_the_pool_of_a_live_agent(host, model):
     add_probes(host)
     crowd = 12  # more than the default pool, and none ends before all have started

@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.quick_boot import LeanHost
 from support.trees import commit_all, git
 
 from gungnir_loop.gate.warnings import is_withheld_from_checks
-from gungnir_loop.testing import RealHost, bash, say, write
+from gungnir_loop.testing import bash, say, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
@@ -50,9 +51,10 @@ SCRIPTS = {
 @pytest.fixture
 def host(visible_path, model):
     """In the default sandbox, with the example project committed."""
-    host = RealHost(visible_path, model)
+    host = LeanHost(visible_path, model)
     host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
     host.env["PATH"] = f"{Path(sys.executable).parent}:{host.env['PATH']}"
+    host.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # ours are none of the example's
     del host.env["DSH_PERMISSION_MODE"]
     shutil.copytree(ROOT / "examples" / "importer", host.workspace, dirs_exist_ok=True)
     commit_all(host.workspace)

@@ -43,7 +43,9 @@ def test_two_runs_in_one_folder_and_a_prune_beside_them_do_no_harm(host):
             return shell(f"echo new > {name}")
 
         host.model.script(work, say("Done."), when=f"Write {name}")
-        result = run_json(host, f"Write {name}", f"--check=grep new {name}", "--protect=kept")
+        result = run_json(
+            host, f"Write {name}", f"--check=grep new {name}", "--protect=kept", apart=True
+        )
         assert result["outcome"] == "proven", result
         return result["session"]
 

@@ -1,11 +1,8 @@
 """Fresh starts within a stage's try, in the real host."""
 
-import pytest
 from support.plans import stage
 
 from gungnir_loop.testing import bash, say
-
-pytestmark = pytest.mark.lean_host
 
 
 def test_a_stronger_model_starts_from_the_trys_start_and_spends_no_retry(project, model):

@@ -51,7 +51,6 @@ def test_its_plan_opens_unedited_and_is_still_held_to_its_lock_and_its_count(hal
     ]
 
 
-@pytest.mark.lean_host
 def test_its_plan_goes_on_in_the_host_to_the_end_and_redoes_no_finished_stage(half_done, model):
     half_done.review(None, "pass", "--cause", "Once more")
     model.script(bash(MEND), say("Mended."))

@@ -31,6 +31,7 @@ def test_status_shows_where_the_plan_stands_why_it_stopped_and_the_next_command(
     ]
 
 
+@pytest.mark.whole_host
 def test_status_of_a_plan_that_never_ran_writes_nothing(project, host):
     assert project.plan(stage("a")).json("status")["next_command"] == "gungnir plan run move"
     assert (project.files(), host.home.exists()) == (["plan.toml"], False)

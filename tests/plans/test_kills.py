@@ -19,8 +19,6 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state import fold
 from gungnir_loop.testing import Reply, bash, say
 
-pytestmark = pytest.mark.lean_host
-
 KILLED = Path(__file__).parents[1] / "support" / "killed_plan.py"
 HANG = Reply(text="Thinking", fault="hang")
 STAGES = ["one", "two", "three"]

@@ -8,8 +8,6 @@ from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.results import Usage
 from gungnir_loop.testing import Reply, bash
 
-pytestmark = pytest.mark.lean_host
-
 
 def cut_off_after(project, usage):
     with project.opened() as opened:

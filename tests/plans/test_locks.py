@@ -2,7 +2,6 @@
 
 import shlex
 
-import pytest
 from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
 from gungnir_loop.gate.contract.patterns import Bounds
@@ -10,8 +9,6 @@ from gungnir_loop.gate.lock import locked_digests
 from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.testing import bash, say, write
-
-pytestmark = pytest.mark.lean_host
 
 PROTECT = 'protect = ["tests/**"]'
 
@@ -116,14 +113,13 @@ def test_verifying_an_unfinished_stage_judges_its_scope_and_the_plans_lock_too(p
         assert "tests/wanted was changed" in project.do("verify", "--stage", name, exits=3).stdout
 
 
-def test_each_stage_counts_the_tests_that_there_were_when_it_began(project, model):
+def test_each_stage_counts_the_tests_that_there_were_when_it_began(project, tries):
     project.put("cases", "<testcase/>")
-    project.plan(stage("a", check=SUITE), stage("b", check=SUITE))
-    three = bash("echo '<testcase/><testcase/><testcase/>' > cases")
-    model.script(three, say("Grown."), bash("echo '<testcase/>' > cases"), say("Cut."))
-    model.script(three, say("Put back."))
+    project.plan("limits = {refusals = 0}", stage("a", check=SUITE), stage("b", check=SUITE))
+    three = "echo '<testcase/><testcase/><testcase/>' > cases"
+    tries.work = [three, "echo '<testcase/>' > cases", three]
     assert project.json("run")["outcome"] == "proven"
-    assert "only 1 test ran, where 3 ran at the start" in model.requests[4].news
+    assert "only 1 test ran, where 3 ran at the start" in tries.tasks[2]
 
 
 def test_the_runs_own_output_is_no_breach_of_scope_and_another_log_is(project, host, model):

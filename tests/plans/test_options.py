@@ -40,7 +40,6 @@ def test_a_stages_own_check_holds_until_another_stage_works_and_not_for_a_mend(p
     assert project.json("run")["final_gate"]["required_evidence"][0] == "bridge: kept"
 
 
-@pytest.mark.lean_host
 def test_a_stage_that_is_sent_back_with_no_check_left_waits_for_its_review(project, model):
     project.plan(stage("bridge", check=SCAFFOLD), stage("tidy")).recorded("passed", "passed")
     project.review("bridge", "fail", "--note", "Say why there was a shim")
@@ -55,7 +54,6 @@ def test_stage_only_takes_true_or_false_and_only_in_a_stage(project):
     assert ": check[1].stage_only: unknown key" in faults
 
 
-@pytest.mark.lean_host
 def test_writable_paths_are_open_to_the_model_its_checks_and_the_final_gate(project, host, model):
     host.env["DSH_PERMISSION_MODE"] = "workspace-write"
     by_flag, by_plan = host.root / "by flag", host.root / "by-plan"

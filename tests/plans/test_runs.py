@@ -7,8 +7,6 @@ from support.plans import SUITE, research, stage
 
 from gungnir_loop.testing import Reply, bash, call, say, write
 
-pytestmark = pytest.mark.lean_host
-
 
 def test_a_change_outside_the_scope_is_refused_at_dispatch_or_at_the_gate(project, model):
     project.plan(research("survey"), stage("port"))
@@ -65,7 +63,7 @@ def test_a_model_gains_nothing_from_the_plans_files_or_commands(project, host, m
     assert "easy" in project.read("plan.rejected.toml")
 
 
-@pytest.mark.whole_host
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_failing_stage_is_retried_afresh_until_its_budget_is_spent(project, model):
     check = "run = 'echo no clock driver; false'"
     project.plan("retries = 1", "limits = {refusals = 0}", stage("port", check=check))
@@ -179,14 +177,12 @@ def test_a_run_that_reaches_no_model_is_an_error_and_leaves_the_plan_free_to_edi
     assert project.statuses() == {"renamed": "pending"}
 
 
-@pytest.mark.whole_host
-def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, model):
-    model.otherwise = say("Done.")
+def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, model, tries):
     project.plan(research("look", check='run = "true"'), stage("do", check='run = "true"'))
     project.do("run", "--base-url", f"{model.url}/v1", "--model", "tiny", exits=3)
     project.review("look", "pass")
     assert f"--base-url {model.url}/v1" in project.do("run", exits=2).stderr
-    assert len(model.requests) == 1
+    assert len(tries.tasks) == 1
     assert project.json("run", "--model", "deepseek-flash")["outcome"] == "proven"
 
 

@@ -31,7 +31,6 @@ def project(project, host):
     return project
 
 
-@pytest.mark.lean_host
 def test_each_stage_shows_its_own_witness_and_the_final_gate_asks_for_none(project, host, model):
     host.env["DSH_PERMISSION_MODE"] = "workspace-write"
     project.plan(stage("a", check=TESTS), stage("b", check=TESTS))
@@ -137,7 +136,6 @@ def test_an_undone_stage_shows_its_witness_again(project, tries):
     project.do("run")
 
 
-@pytest.mark.lean_host
 def test_a_test_command_that_cannot_run_is_bad_usage_before_any_request(project, model):
     project.plan(stage("a", check='tests = "cd . && no-such-runner"'))
     assert "no-such-runner" in project.do("run", exits=2).stderr

@@ -1,13 +1,16 @@
 import pytest
 from support.proving import Case, console
+from support.quick_boot import LeanHost
 
-from gungnir_loop.testing import RealHost, ScriptedModel
+from gungnir_loop.testing import ScriptedModel
+
+NEEDED_ROWS = ("llm-pi-ai", "tool-fs-search", "command-compact", "command-goal", "tool-todo")
 
 
 @pytest.fixture(scope="package")
 def shared_console(tmp_path_factory):
     with ScriptedModel() as model:
-        host = RealHost(tmp_path_factory.mktemp("console"), model)
+        host = LeanHost(tmp_path_factory.mktemp("console"), model, NEEDED_ROWS)
         retry = {
             "mode": "normal",
             "maxRetries": 1000,

@@ -49,7 +49,6 @@ def test_headless_takes_the_contract_from_the_environment_and_prints_the_reason(
 
 
 @pytest.mark.parametrize(("bound", "code"), [(True, 143), (False, 0)])
-@pytest.mark.lean_host
 def test_sigterm_to_headless_is_no_success_under_a_contract(host, model, contract, bound, code):
     host.env["GUNGNIR_CONTRACT"] = contract if bound else ""
     model.script(Reply(text="Nearly don", fault="hang"))
@@ -131,6 +130,7 @@ def test_a_contract_that_cannot_be_served_stops_the_host_at_start(
     assert complaint in ran.stderr
 
 
+@pytest.mark.whole_host
 def test_a_healthy_run_makes_the_stock_drivers_requests_and_keeps_the_cache(host, model, contract):
     def run(driver):
         model.requests.clear()
@@ -149,7 +149,6 @@ def test_a_healthy_run_makes_the_stock_drivers_requests_and_keeps_the_cache(host
         assert later.body | {"messages": []} == stock[0].body | {"messages": []}
 
 
-@pytest.mark.lean_host
 def test_a_host_side_adaptive_service_routes_in_place_of_ours_and_the_gate_still_runs(
     host, tmp_path
 ):
@@ -193,7 +192,6 @@ def test_a_full_disk_is_loud_lets_the_turn_finish_and_ends_as_an_error(host, mod
     assert (len(case.requests), case.state.usage.steps, case.state.end) == (3, 1, None)
 
 
-@pytest.mark.lean_host
 def test_a_rejected_append_makes_gungnir_run_exit_1_though_the_checks_pass(host, model, contract):
     def take_the_next_place(request):
         with Ledger(host.home) as ledger:
@@ -208,7 +206,6 @@ def test_a_rejected_append_makes_gungnir_run_exit_1_though_the_checks_pass(host,
     assert "LEDGER FAILURE" in result["stderr"]
 
 
-@pytest.mark.lean_host
 def test_eight_host_processes_share_one_fresh_home(host, model):
     together = threading.Barrier(8, timeout=200)
 
@@ -219,6 +216,8 @@ def test_eight_host_processes_share_one_fresh_home(host, model):
     for number in range(8):
         model.script(meet, bash(f"echo {number}"), DONE, when=f"task {number}")
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        runs = pool.map(lambda n: run_json(host, f"task {n}", "--check", "true"), range(8))
+        runs = pool.map(
+            lambda n: run_json(host, f"task {n}", "--check", "true", apart=True), range(8)
+        )
         results = [(run["outcome"], run["usage"]["steps"]) for run in runs]
     assert results == [("proven", 3)] * 8

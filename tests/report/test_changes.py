@@ -45,7 +45,6 @@ def damage(home, stream, seq, data):
         assert connection.execute(query, (data, stream, seq)).rowcount == 1
 
 
-@pytest.mark.lean_host
 def test_a_run_shows_its_attempts_its_tests_its_diff_and_what_followed_a_refusal(
     host, model, gungnir, open_report
 ):

@@ -115,6 +115,7 @@ def test_a_path_that_became_unwritable_during_the_run_is_an_error_and_not_bad_us
     ],
     ids=["under a file", "a folder", "a pipe", "too long"],
 )
+@pytest.mark.whole_host
 def test_a_path_that_cannot_be_written_is_refused_before_the_run(host, gungnir, path, cause):
     (host.workspace / "file").touch()
     os.mkfifo(host.workspace / "pipe")

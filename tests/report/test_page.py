@@ -11,8 +11,6 @@ from gungnir_loop.gate.contract.model import Check, Limits
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 
-pytestmark = pytest.mark.lean_host
-
 
 def check_named(name):
     return (Check(kind="run", name=name, description=name, settings={}),)

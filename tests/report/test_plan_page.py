@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from report.reading import HOSTILE, overflows, strip, texts
 
 from gungnir_loop.testing import say, write
@@ -29,6 +30,7 @@ run = "grep ported serial.c"
 """
 
 
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
     host, model, gungnir, open_report
 ):

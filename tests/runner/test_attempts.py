@@ -18,8 +18,6 @@ from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import Reply, bash, say
 
-pytestmark = pytest.mark.lean_host
-
 DONE = say("Done.")
 CHECKS = '[[check]]\nrun = "test -f a"\n[[check]]\nrun = "test -f b"\n'
 

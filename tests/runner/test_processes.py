@@ -41,7 +41,6 @@ def bystander():
             process.kill()
 
 
-@pytest.mark.lean_host
 def test_ctrl_z_stops_everything_and_at_the_end_only_an_allowed_server_is_left(host, model):
     put(host.root, {"contract.toml": 'allow_running = ["sleep 599"]'})
     servers = f"{daemon('server', 'env -i sleep 600')}; {daemon('allowed', 'sleep 599')}"
@@ -65,7 +64,6 @@ def test_ctrl_z_stops_everything_and_at_the_end_only_an_allowed_server_is_left(h
     assert "had left running: sleep 600\n" in err
 
 
-@pytest.mark.lean_host
 def test_a_closed_terminal_cancels_with_the_log_closed(host, model):
     model.script(bash(daemon("server", "sleep 600")), Reply(fault="hang"))
     terminal, its_end = os.openpty()
@@ -79,7 +77,6 @@ def test_a_closed_terminal_cancels_with_the_log_closed(host, model):
     assert (endings(log), is_gone(pid_in(host.workspace / "server"))) == (["aborted"], True)
 
 
-@pytest.mark.lean_host
 def test_a_frozen_host_is_ended_after_the_time_limit_and_the_run_can_go_on(host, model):
     model.script(bash(f"{daemon('server', 'sleep 600')}; {UNTIL_GO}"), say("Done."))
     with started(host, [*GUNGNIR, "run", "serve", "--json", "--max-time", "12s"]) as run:

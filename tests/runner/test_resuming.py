@@ -11,8 +11,6 @@ from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import bash, say
 
-pytestmark = pytest.mark.lean_host
-
 DONE = say("Done.")
 # Its baseline holds the run up between the lock and the first request.
 HELD_UP = """

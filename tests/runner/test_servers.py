@@ -90,6 +90,7 @@ def test_a_hosted_server_keeps_the_hosts_timeout():
     assert "DSH_GUNGNIR_SILENCE_MS" not in hosted.environment()
 
 
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_small_strict_server_that_wants_the_newer_field_serves_a_long_task(host, model):
     work = iter([*(bash(f"seq {n}000 {n}900") for n in range(1, 13)), bash("touch fixed"), DONE])
     allowed = []
@@ -113,6 +114,7 @@ def test_a_small_strict_server_that_wants_the_newer_field_serves_a_long_task(hos
     assert "cut the prompt" not in result["stderr"]
 
 
+@pytest.mark.whole_host
 def test_a_slow_server_that_cuts_prompts_and_a_model_that_would_search(host, model):
     (host.root / "impatient.mjs").write_text(IMPATIENT)
     patch = host.patch({"insert": [{"id": "impatient", "name": str(host.root / "impatient.mjs")}]})
@@ -135,6 +137,7 @@ def test_a_slow_server_that_cuts_prompts_and_a_model_that_would_search(host, mod
     assert int(local(model).environment()["DSH_GUNGNIR_SILENCE_MS"]) > 20 * 86_400_000
 
 
+@pytest.mark.host_rows("llm-pi-ai")
 def test_a_server_that_refuses_the_first_connection_is_not_waited_for(host):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -145,7 +148,6 @@ def test_a_server_that_refuses_the_first_connection_is_not_waited_for(host):
     assert "Is a server running" in result["stderr"]
 
 
-@pytest.mark.lean_host
 def test_a_key_that_dsh_has_stored_is_found_unless_one_is_exported(host, model):
     assert Connection(env=host.env).layers(host.root) == [QUIET_REQUESTS]
     store = host.home / ".credentials.yaml"

@@ -34,9 +34,9 @@ def complete_goal(request):
     return call("update_goal", goal_id=goal_id, revision=1, action="complete")
 
 
-def run_json(host, *arguments):
+def run_json(host, *arguments, apart=False):
     """`gungnir run --json`: its object, with `exit` and `stderr` added."""
-    ran = host.gungnir("run", "--json", *arguments)
+    ran = (host.gungnir_apart if apart else host.gungnir)("run", "--json", *arguments)
     assert ran.stdout, ran.stderr
     return json.loads(ran.stdout) | {"exit": ran.returncode, "stderr": ran.stderr}
 

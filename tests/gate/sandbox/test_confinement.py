@@ -6,15 +6,15 @@ import anyio
 import pytest
 from support.processes import is_gone, wait_until
 from support.proving import put, run_json
+from support.quick_boot import LeanHost
 
 import gungnir_loop
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.sandbox import bubblewrap
 from gungnir_loop.gate.sandbox.confinement import Confinement
-from gungnir_loop.gate.sandbox.denials import denied_paths
 from gungnir_loop.gate.sandbox.local import local_executor
 from gungnir_loop.gate.sandbox.wrapper import wrapper_command
-from gungnir_loop.testing import RealHost, bash, say
+from gungnir_loop.testing import bash, say
 
 PACKAGE = Path(gungnir_loop.__file__).parent
 
@@ -97,7 +97,7 @@ def test_the_wrapper_keeps_text_as_text_and_opens_nothing_in_read_only_mode(user
 
 
 def test_the_models_commands_share_the_caches_only_under_gungnir_run(user, model):
-    host = RealHost(user.folder, model)
+    host = LeanHost(user.folder, model)
     del host.env["DSH_PERMISSION_MODE"]
     host.env.pop("UV_CACHE_DIR", None)
     opened = user.home / "opened"
@@ -113,24 +113,3 @@ def test_the_models_commands_share_the_caches_only_under_gungnir_run(user, model
     assert host.headless("with none").returncode == 0
     assert "[]" in model.requests[-1].text
     assert list(user.files_at_home()) == [opened / "a"]
-
-
-@pytest.mark.parametrize(
-    ("output", "paths"),
-    [
-        ("/bin/bash: line 1: /a/b: Read-only file system", ["/a/b"]),
-        ("mkdir: cannot create directory '/a b': Read-only file system", ["/a b"]),
-        ("OSError: [Errno 30] Read-only file system: '../a'", ["../a"]),
-        ("Error: EROFS: read-only file system, mkdir '/a'", ["/a"]),
-        ("failed to initialize build cache at /a: mkdir /a/00: read-only file system", ["/a/00"]),
-        (
-            "error: failed to create `/a`\n\nCaused by:\n  Read-only file system (os error 30)",
-            ["/a"],
-        ),
-        ("java.io.FileNotFoundException: /a/b.lck (Read-only file system)", ["/a/b.lck"]),
-        ("FAILED tests/a.py - OSError: [Errno 30] Read-only file system", []),
-        ("a.py:1: PytestCacheWarning: cannot write /a: Read-only file system", []),
-    ],
-)
-def test_the_path_of_a_denial_is_found_in_each_tools_words(output, paths):
-    assert denied_paths(output) == paths

@@ -10,10 +10,11 @@ import pytest
 from support.processes import wait_until
 from support.proving import put
 from support.python_plugin import python_with, use_python
+from support.quick_boot import LeanHost
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.gate.executor import KEPT_BYTES
-from gungnir_loop.testing import RealHost, say
+from gungnir_loop.testing import say
 
 PLUGIN = Path(__file__).with_name("commands_plugin.py")
 COMMANDS = {
@@ -43,7 +44,7 @@ def is_unlocked(path):
 
 @pytest.mark.parametrize("way", ["gungnir check", "gungnir run", "dsh"])
 def test_commands_are_confined_alike(way, user, model):
-    host = RealHost(user.folder, model)
+    host = LeanHost(user.folder, model)
     python = python_with(user.folder / "python", commands=PLUGIN)
     file, contract = user.folder / "commands.json", user.folder / "contract.toml"
     timed = {name: (command, 2 if name == "late" else 90) for name, command in COMMANDS.items()}
@@ -90,7 +91,7 @@ def test_commands_are_confined_alike(way, user, model):
 
 def test_a_sandbox_that_allows_only_the_temporary_folder_serves_checks_too(user, model):
     """As Landlock and Seatbelt do. Bubblewrap stands in for them, under another name."""
-    host = RealHost(user.folder, model)
+    host = LeanHost(user.folder, model)
     python = python_with(user.folder / "python", commands=PLUGIN)
     file, contract = user.folder / "commands.json", user.folder / "contract.toml"
     commands = {name: COMMANDS[name] for name in ("scratch", "cache", "no denial")}

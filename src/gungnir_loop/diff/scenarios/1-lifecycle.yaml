@@ -145,6 +145,7 @@
 - name: configured-agent-sees-the-service
   claim: The service agentLoop is there for the listeners of a configured agent
   duties: [lifecycle]
+  lean: true
   settings: {agents: [{id: early, sessionId: configured-agent-sees-the-service.main}]}
   when: [{at: agent/created, do: [observe]}]
   do: [wait: observed, use: main]
@@ -153,6 +154,7 @@
 - name: configured-agents
   claim: Agents in the row's settings start with the host, and come back after a restart
   duties: [lifecycle, resume]
+  lean: true
   model: [say: First, say: Second]
   settings:
     agents:
@@ -175,6 +177,7 @@
 - name: configured-agent-fails
   claim: A configured agent that cannot resume is reported, and the host goes on
   duties: [lifecycle, resume]
+  lean: true
   model: [say: Done]
   settings: {agents: [{id: lost, resumeSessionId: configured-agent-fails.lost}]}
   do: [wait: agent-loop/config-start-failed, create, ask: Go]
@@ -206,6 +209,7 @@
 - name: headless-error
   claim: The headless runner exits 1 when the request is refused
   duties: [lifecycle, stream]
+  lean: true
   model: [{status: 401, say: bad key}]
   headless: [Go]
   expect: [turn/end: {reason: {error: {code: AUTH}}}, host/exit: {status: 1}]

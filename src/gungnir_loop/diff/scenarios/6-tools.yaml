@@ -48,6 +48,7 @@
 - name: pool-setting
   claim: maxParallelToolCalls bounds the pool, and a live change holds from the next batch
   duties: [tools, lifecycle]
+  lean: true
   settings: {maxParallelToolCalls: 1}
   model: [calls: [parallel_probe, parallel_probe], say: One, calls: [parallel_probe, parallel_probe], say: Two]
   when: [{at: {probe/run: {callId: call_3}}, do: [wait: {probe/done: {callId: call_4}}]}]
