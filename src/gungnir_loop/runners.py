@@ -7,7 +7,7 @@ from typing import ClassVar, Final, NamedTuple
 
 import attrs
 
-__all__ = ["FAIL", "PASS", "REPORTS", "SKIP", "Case", "Embedded", "Runner", "Setup"]
+__all__ = ["FAIL", "PASS", "REPORTS", "SKIP", "Case", "Embedded", "Runner", "SuiteSetup"]
 
 PASS: Final = "pass"
 FAIL: Final = "fail"
@@ -41,7 +41,7 @@ class Embedded(NamedTuple):
 
 
 @attrs.define(kw_only=True)
-class Setup:
+class SuiteSetup:
     """One run of the user's command, as the runners prepare it."""
 
     command: str
@@ -81,7 +81,7 @@ class Runner:
     support_files: ClassVar[Sequence[str]] = ()
     """Fixtures, stored snapshots, and files that only configure the runner."""
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         """Arrange for a report, with no change to the project."""
 
     def read(self, report: str) -> Iterable[Case]:

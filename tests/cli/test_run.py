@@ -114,16 +114,21 @@ def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(ho
     assert routes == {("/v1/chat/completions", "tiny: 'x'")}
 
 
+TOO_LONG = "request (9000 tokens) exceeds the available context size"
+
+
 @pytest.mark.parametrize(
-    ("status", "message", "hint"),
+    ("reply", "message", "hint"),
     [
-        (404, "File Not Found", "Most end in /v1"),
-        (400, "request (9000 tokens) exceeds the available context size", "a larger context"),
+        (Reply(status=404, text="File Not Found"), "File Not Found", "Most end in /v1"),
+        (Reply(status=400, text=TOO_LONG), TOO_LONG, "a larger context"),
+        (Reply(text="Half an ans", stop="max_tokens"), "cut off", "replies with --max-output"),
     ],
+    ids=["no such path", "small context", "short replies"],
 )
 @pytest.mark.host_rows("llm-pi-ai")
-def test_a_local_servers_refusal_comes_with_a_cure(host, model, status, message, hint):
-    model.script(Reply(text=message, status=status))
+def test_a_local_servers_refusal_comes_with_a_cure(host, model, reply, message, hint):
+    model.otherwise = reply
     result = run_json(host, "hello", "--base-url", f"{model.url}/v1", "--model", "tiny")
     assert (result["exit"], message in result["reason"]) == (1, True)
     assert hint in result["stderr"]

@@ -12,7 +12,7 @@ from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.options import ContractOptions
 from gungnir_loop.gate.kinds.command import Command
 from gungnir_loop.gate.lock import Lock, take_lock
-from gungnir_loop.gate.workspace import digests
+from gungnir_loop.gate.workspace import scanning
 from gungnir_loop.hostless.local_gate import local_gate
 from gungnir_loop.stored import from_stored, to_stored
 
@@ -108,7 +108,7 @@ def test_a_workspace_too_large_to_compare_is_refused_at_the_lock(gate):
 
 
 def test_past_the_size_of_a_snapshot_the_work_is_still_judged(gate, monkeypatch):
-    monkeypatch.setattr(digests, "MAX_SAVED_BYTES", 10)
+    monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
     write(gate.root, {"t/a": "1"})
     gate.lock_with(protect=["t/"])
     write(gate.root, {"bulk": "x" * 11})

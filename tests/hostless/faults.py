@@ -17,8 +17,8 @@ from support.recorded_runs import Folder
 from support.trees import picture, remove, scramble, write
 
 import gungnir_loop
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.journal import Journal, recover
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.gate.workspace.swap import SnapshotFiles
 from gungnir_loop.gate.workspace.writing import Writer
 from gungnir_loop.hostless.prune import prune

@@ -6,13 +6,13 @@ from support.trees import picture, write
 
 import gungnir_loop
 from gungnir_loop.gate.sandbox.confinement import caches_folder
-from gungnir_loop.gate.workspace import digests
+from gungnir_loop.gate.workspace import scanning
 from gungnir_loop.gate.workspace.journal import FolderLock
 from gungnir_loop.ledger.store import Event, Ledger
 
 
 def test_old_snapshots_are_freed_and_their_runs_stay_listed(folder, monkeypatch):
-    monkeypatch.setattr(digests, "_UNSETTLED_NS", 0)  # what is remembered must be stored again
+    monkeypatch.setattr(scanning, "_UNSETTLED_NS", 0)  # what is remembered must be stored again
     write(folder.root, {"data": os.urandom(5_000_000)})
     first = picture(folder.root)
     with folder.run() as session:

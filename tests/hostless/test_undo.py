@@ -11,7 +11,7 @@ from support.trees import EVERYTHING, commit_all, git, picture, remove, scramble
 
 import gungnir_loop
 from gungnir_loop.gate.lock import snapshot_warnings
-from gungnir_loop.gate.workspace import digests, store
+from gungnir_loop.gate.workspace import scanning, store
 from gungnir_loop.hostless.activity import working_in
 from gungnir_loop.hostless.changes import summary
 from gungnir_loop.ledger.run_fold import run_stream
@@ -184,9 +184,9 @@ def test_with_no_id_it_is_this_folders_run_and_its_patch_fits_the_repository(fol
 
 
 def test_a_file_past_the_limit_is_named_and_left_while_the_rest_is_undone(folder, monkeypatch):
-    monkeypatch.setattr(digests, "_LARGE_BYTES", 100)
-    monkeypatch.setattr(digests, "MAX_SAVED_FILE_BYTES", 1000)
-    monkeypatch.setattr(digests, "PIECE_BYTES", 64)
+    monkeypatch.setattr(scanning, "_LARGE_BYTES", 100)
+    monkeypatch.setattr(scanning, "MAX_SAVED_FILE_BYTES", 1000)
+    monkeypatch.setattr(scanning, "PIECE_BYTES", 64)
     write(folder.root, {"huge": b"x" * 1001, "large": (large := os.urandom(1000))})
     with folder.run():
         assert snapshot_warnings(folder.lock)[0].endswith("in no snapshot: huge")
@@ -198,7 +198,7 @@ def test_a_file_past_the_limit_is_named_and_left_while_the_rest_is_undone(folder
 
 
 def test_a_run_with_no_snapshot_says_why(folder, monkeypatch):
-    monkeypatch.setattr(digests, "MAX_SAVED_BYTES", 10)
+    monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
     write(folder.root, {"a": "x" * 11})
     with folder.run():
         assert "cannot be undone" in snapshot_warnings(folder.lock)[0]

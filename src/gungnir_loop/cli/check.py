@@ -18,7 +18,7 @@ from gungnir_loop.cli.contract_options import (
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
 from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.hostless.check import CANCELLED, FolderCheck
-from gungnir_loop.hostless.local_gate import Background
+from gungnir_loop.hostless.local_gate import AsyncThread
 from gungnir_loop.results import Outcome
 from gungnir_loop.text import printable
 
@@ -64,7 +64,7 @@ def check(
         env=os.environ,
         listener=show_progress,
     )
-    judging = Background(folder_check.judge)
+    judging = AsyncThread(folder_check.judge)
     try:
         with cancelling_on_signals(judging.cancel) as signals, judging:
             result = judging.result() or CANCELLED

@@ -111,10 +111,10 @@ def _fuzz(count: int, seed: int, keep: Path | None) -> tuple[str, str, dict[str,
     folder = keep or Path(f"fuzz-{seed}")
     with _running_hosts(keep):
         search.run(count, seed)
-        for found in search.findings:  # in case the shrinking is interrupted
+        for found in search.mismatches:  # in case the shrinking is interrupted
             found.save(folder)
         search.shrink()
-        files = {found.save(folder): found.comparison for found in search.findings}
+        files = {found.save(folder): found.comparison for found in search.mismatches}
     outcome = "different" if files else "same" if search.outcomes["same"] else "trouble"
     result = {**search.outcomes, "files": list(map(str, files))}
     return outcome, render_search(search.outcomes, files), result

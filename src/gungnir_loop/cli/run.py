@@ -4,6 +4,7 @@ import json
 import math
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +39,6 @@ from gungnir_loop.text import printable
 MAX_TASK_BYTES = 4 << 20
 _COUNT = click.IntRange(min=1)
 _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
-_NOT_FOUND = "Does the server have that model, and is {url} its API? Most end in /v1."
-_SERVER_HINTS = {
-    "TRANSPORT": "Is a server running at {url}?",
-    "PI_AI_ERROR: 404": _NOT_FOUND,
-    "INVALID_REQUEST: 404": _NOT_FOUND,
-    "the reply was cut off": "Allow longer replies with --max-output.",
-    "CONTEXT_WINDOW_EXCEEDED": "Give the server a larger context, or state it with --context.",
-}
 
 
 @click.command(
@@ -126,15 +119,29 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say("\n".join(attempt_lines(str(result.session), attempt)))
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
-    for failure, hint in _SERVER_HINTS.items():
-        if (url := task_run.connection.base_url) and result.reason.startswith(failure):
-            say(printable(hint.format(url=url)))
+    url = task_run.connection.base_url
+    if url and (hint := _server_hint(url, task_run.failure, result)):
+        say(printable(hint))
     if task_run.summary is not None:
         say(task_run.summary.text)
     if result.session and _is_open_for_changed_tests(result):
         say(f"To accept it: gungnir check {short_id(result.session)} --may-change PATTERN")
     elif result.session and not succeeded:
         say(f"To go on: {_resume_command(task_run, result)}")
+
+
+def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str | None:
+    match result.outcome, result.stop_condition, failure.get("code"):
+        case Outcome.ERROR, StopCondition.SPLIT, _:  # only a reply that is cut off ends so
+            return "Allow longer replies with --max-output."
+        case Outcome.ERROR, _, "TRANSPORT":
+            return f"Is a server running at {url}?"
+        case Outcome.ERROR, _, "CONTEXT_WINDOW_EXCEEDED":
+            return "Give the server a larger context, or state it with --context."
+        # The host's adapter gives the status only in the server's message.
+        case Outcome.ERROR, _, "PI_AI_ERROR" | "INVALID_REQUEST" if failure["message"][:3] == "404":
+            return f"Does the server have that model, and is {url} its API? Most end in /v1."
+    return None
 
 
 def _is_open_for_changed_tests(result: RunResult) -> bool:

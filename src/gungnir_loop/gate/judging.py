@@ -13,7 +13,8 @@ from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.gate.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, TESTS, Check, Contract
 from gungnir_loop.gate.contract.patterns import Bounds, matcher
 from gungnir_loop.gate.lock import Lock, breaches
-from gungnir_loop.gate.workspace.digests import Digests, Workspace, WorkspaceTooLarge
+from gungnir_loop.gate.workspace.digests import Digests
+from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.swap import looks_generated
 from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.results import Verdict
@@ -40,10 +41,6 @@ async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) 
 async def look_at_tree(workspace: Workspace) -> Tree:
     """Far cheaper than `look` in a large workspace."""
     return await to_thread.run_sync(workspace.tree, abandon_on_cancel=True)
-
-
-def forbidden_additions(contract: Contract, before: Digests, after: Digests) -> list[str]:
-    return sorted(filter(Bounds(contract).forbids, after.keys() - before.keys()))
 
 
 def outputs_between(contract: Contract, before: Tree, after: Tree) -> list[str]:

@@ -9,11 +9,12 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.gate.contract.model import Contract
 from gungnir_loop.gate.contract.patterns import Bounds
-from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, differences
+from gungnir_loop.gate.workspace.digests import differences
 from gungnir_loop.gate.workspace.git.repository import Repository
 from gungnir_loop.gate.workspace.ignore import IgnoreRules
 from gungnir_loop.gate.workspace.journal import holding
 from gungnir_loop.gate.workspace.own_output import own_output
+from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.stored import stored

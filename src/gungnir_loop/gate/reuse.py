@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import Status
 from gungnir_loop.gate.contract.model import TESTS
-from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge
+from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.results import Verdict
 
 _MOST_IGNORED_FILES = 200_000

@@ -25,8 +25,8 @@ from gungnir_loop.gate.judging import (
 from gungnir_loop.gate.kinds.command import takes_baseline
 from gungnir_loop.gate.lock import Lock
 from gungnir_loop.gate.output.excerpts import condensed
-from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.journal import FolderLock
+from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.swap import SnapshotFiles, sharing
 from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.results import Verdict

@@ -10,7 +10,8 @@ from gungnir_loop.gate.contract.patterns import matcher
 from gungnir_loop.gate.lock import Lock
 from gungnir_loop.gate.sandbox.environment import is_hidden
 from gungnir_loop.gate.sandbox.programs import missing_program
-from gungnir_loop.gate.workspace.digests import LINK, Workspace
+from gungnir_loop.gate.workspace.scanning import Workspace
+from gungnir_loop.gate.workspace.tree import LINK
 from gungnir_loop.text import one_line
 
 _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")

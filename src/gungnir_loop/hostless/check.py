@@ -20,7 +20,7 @@ from gungnir_loop.gate.lock import Lock, lock_at, take_lock
 from gungnir_loop.gate.session import GateSession
 from gungnir_loop.gate.warnings import variable_warnings
 from gungnir_loop.home import default_home
-from gungnir_loop.hostless.local_gate import Background, Listener, local_gate, with_baselines
+from gungnir_loop.hostless.local_gate import AsyncThread, Listener, local_gate, with_baselines
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
@@ -73,7 +73,7 @@ def check(
         env=os.environ if env is None else env,
         listener=on_event or (lambda _: None),
     )
-    with Background(folder_check.judge) as judging:
+    with AsyncThread(folder_check.judge) as judging:
         return judging.result() or CANCELLED
 
 
@@ -120,9 +120,9 @@ class FolderCheck:
         verdicts = (await gate.judge(recorded.answer)).verdicts
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
-        standing = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
-        self._warn(standing)
-        warnings += standing
+        still_true = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
+        self._warn(still_true)
+        warnings += still_true
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         return attrs.evolve(

@@ -55,7 +55,7 @@ async def with_baselines(gate: GateSession) -> tuple[GateSession, dict[str, str]
     return gate, warnings
 
 
-class Background(Generic[T]):
+class AsyncThread(Generic[T]):
     """Async work on a thread of its own, so the caller may have an event loop or a host to attend.
 
     Leaving the `with` block cancels the work and waits until it has cleaned up.

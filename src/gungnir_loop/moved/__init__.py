@@ -59,7 +59,9 @@ _MOVED = {
     "prove.stalls": "ledger.streaks gate.noise",
     "prove.state": "ledger.run_state ledger.run_fold gate.lock On=RunEvent Seal=Lock",
     "prove.tables": "gate.contract.tables",
-    "prove.workspace": "gate.workspace.digests Snapshot=Digests",
+    "prove.workspace": (
+        "gate.workspace.digests gate.workspace.scanning moved.prove Snapshot=Digests"
+    ),
     "report.page": "report.run_view",
     "runner.api": "moved.runner",
     "runner.attempt": "runner.task_run dsh.profiles moved.runner",
@@ -74,6 +76,7 @@ _KEYWORDS = {
     },
     "plans.running": {"PlanRun": {"desk": "opened"}},
     "plans.state.plan_state": {
+        "Breach": {"sealed": "locked"},
         "PlanState": {"seals": "locks"},
         "Progress": {"pardoned": "next_try_is_free"},
         "Try": {"seals": "locks"},

@@ -10,15 +10,25 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, CheckKind, CommandResult
 from gungnir_loop.driver.host import Host
 from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.judging import Judge, Judgement
 from gungnir_loop.gate.lock import Lock, take_lock
 from gungnir_loop.gate.output.excerpts import KEPT_CHARS
 from gungnir_loop.gate.sandbox.denials import with_denial
 from gungnir_loop.gate.session import run_check
-from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.digests import Digests, digest_of
+from gungnir_loop.gate.workspace.scanning import Workspace
 
 KEPT_OUTPUT_CHARS = KEPT_CHARS
 QUIET_REASON = "no sign of life for the quiet limit"
+
+
+def forbidden_additions(contract: Contract, before: Digests, after: Digests) -> list[str]:
+    return sorted(filter(Bounds(contract).forbids, after.keys() - before.keys()))
+
+
+def state_of(snapshot: Digests) -> str:
+    return digest_of("\0".join([f"{path}\0{snapshot[path]}" for path in sorted(snapshot)]))
 
 
 def take_seal(contract: Contract, root: Path, home: Path) -> Lock:

@@ -13,7 +13,7 @@ from gungnir_loop.gate.contract.model import TESTS, Check, Contract
 from gungnir_loop.gate.judging import Judgement
 from gungnir_loop.gate.lock import Lock, require_fit
 from gungnir_loop.gate.session import GateSession
-from gungnir_loop.hostless.local_gate import Background, local_gate, with_baselines
+from gungnir_loop.hostless.local_gate import AsyncThread, local_gate, with_baselines
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -25,7 +25,7 @@ from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import Listener
+from gungnir_loop.runner.host_launch import Listener
 from gungnir_loop.runner.task_run import TaskRun
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, one_line
@@ -264,7 +264,7 @@ class PlanRun:
 
     def _await(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """None if it was cancelled."""
-        background = Background(work)
+        background = AsyncThread(work)
         self._on_cancel(background.cancel)
         with background:
             return background.result()

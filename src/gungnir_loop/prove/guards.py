@@ -14,7 +14,7 @@ from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.judging import look_at_tree
 from gungnir_loop.gate.noise import NOISE
-from gungnir_loop.gate.workspace.digests import WorkspaceTooLarge
+from gungnir_loop.gate.workspace.scanning import WorkspaceTooLarge
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.prove import notices, stalls
 from gungnir_loop.prove.clock import clock

@@ -19,8 +19,8 @@ from gungnir_loop.gate.contract.durations import format_duration
 from gungnir_loop.gate.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.gate.reuse import JudgedSuites
 from gungnir_loop.gate.warnings import lock_warnings, variable_warnings
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.journal import FolderLock, recover
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import End, RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream

@@ -13,7 +13,7 @@ from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
 from gungnir_loop.runner.arguments import given_by_options
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import Listener
+from gungnir_loop.runner.host_launch import Listener
 from gungnir_loop.runner.task_run import TaskRun
 
 

@@ -13,7 +13,7 @@ from gungnir_loop.ledger.run_state import RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Stream
 from gungnir_loop.prove.user_edits import sort_edits, tool_times
 from gungnir_loop.results import Attempt, Cause, Outcome, Usage
-from gungnir_loop.runner.host_run import Listener
+from gungnir_loop.runner.host_launch import Listener
 from gungnir_loop.text import counted, one_line
 
 CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL)

@@ -1,8 +1,9 @@
 """One task to its true end: a new run or a resumed one, over as many attempts as it may have."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -21,7 +22,7 @@ from gungnir_loop.results import Cause, Outcome, RunResult, StopCondition
 from gungnir_loop.runner import resuming
 from gungnir_loop.runner.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_run import HostRun, Listener
+from gungnir_loop.runner.host_launch import HostLaunch, Listener
 
 _CARRY_ON = "Carry on with the task."
 
@@ -43,8 +44,13 @@ class TaskRun:
     """Afterwards, the limits that were in force."""
     summary: Summary | None = attrs.field(default=None, init=False)
     """Afterwards, what the run changed."""
-    _launch: HostRun | None = attrs.field(default=None, init=False)
+    _launch: HostLaunch | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
+
+    @property
+    def failure(self) -> Mapping[str, Any]:
+        """Afterwards, the host's error, if the run ended in one."""
+        return self._launch.failure if self._launch else {}
 
     def cancel(self) -> None:
         """Safe in a signal handler."""
@@ -127,7 +133,7 @@ class TaskRun:
         """With the run's stream, if this host has recorded its part there."""
         stream = run_stream(ledger, self.session) if self.session else None
         events_before = stream.length if stream else 0
-        self._launch = launch = self._host_run(stream.state if stream else RunState())
+        self._launch = launch = self._host_launch(stream.state if stream else RunState())
         if self._cancelled:
             launch.cancel()
         heard = launch.run()
@@ -143,7 +149,7 @@ class TaskRun:
         result = self._recorded_result(launch, heard, stream, news)
         return result, stream if news and launch.ledger_failure is None else None
 
-    def _host_run(self, state: RunState) -> HostRun:
+    def _host_launch(self, state: RunState) -> HostLaunch:
         logs = resuming.logs_by_session(self.home) if self.session else {}
         log = logs.get(state.session or "")
         given, contract = self.given, self._contract(state)
@@ -160,7 +166,7 @@ class TaskRun:
             if model not in (self.connection.model, facts.model):
                 raise UsageError(f"a patch sets the model, so --then {model} cannot take effect")
 
-        return HostRun(
+        return HostLaunch(
             task=task,
             given=given,
             contract=contract,
@@ -191,7 +197,7 @@ class TaskRun:
         raise UsageError("that session ended before it was given its task; give the task again")
 
     def _recorded_result(
-        self, launch: HostRun, heard: RunResult, stream: Stream[RunState], news: Sequence[Event]
+        self, launch: HostLaunch, heard: RunResult, stream: Stream[RunState], news: Sequence[Event]
     ) -> RunResult:
         """Only the ledger can say that a run succeeded."""
         state = stream.state

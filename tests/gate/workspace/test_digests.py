@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.proving import put
 
-from gungnir_loop.gate.workspace import digests as module
-from gungnir_loop.gate.workspace.digests import Workspace, WorkspaceTooLarge, differences
+from gungnir_loop.gate.workspace import scanning as module
+from gungnir_loop.gate.workspace.digests import differences
+from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 
 
 def untracked(root):

@@ -15,8 +15,8 @@ from support.recorded_runs import Folder
 from support.trees import EVERYTHING, picture, scramble, write
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.journal import FolderLock, recover
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.gate.workspace.swap import SnapshotFiles, sharing
 from gungnir_loop.gate.workspace.writing import Writer
 

@@ -6,8 +6,8 @@ import random
 import pytest
 from support.trees import EVERYTHING, commit_all, git, write
 
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.ignore import is_ignored
+from gungnir_loop.gate.workspace.scanning import Workspace
 
 NAMES = ["a", "b", "1", "a.x", "é", "b ", "[a]", "line\nbreak", "\u2028", "!a", "#"]
 SEGMENTS = [

@@ -22,7 +22,7 @@ _BATCH = 250
 MOST_SHRUNK = 10
 
 
-class Finding(NamedTuple):
+class Mismatch(NamedTuple):
     entry: Entry
     comparison: Comparison
 
@@ -41,7 +41,7 @@ class Search:
     progress: Callable[[str], None] = lambda _: None
     outcomes: Counter[str] = attrs.field(factory=Counter, init=False)
     """How many were `same`, `different` and `discarded`."""
-    findings: list[Finding] = attrs.field(factory=list, init=False)
+    mismatches: list[Mismatch] = attrs.field(factory=list, init=False)
 
     def run(self, count: int, seed: int) -> None:
         for first in range(0, count, _BATCH):
@@ -52,12 +52,14 @@ class Search:
             same = sum(found.comparison.outcome == "same" for found in played)
             discarded = len(entries) - same - len(confirmed)
             self.outcomes.update(same=same, different=len(confirmed), discarded=discarded)
-            self.findings += confirmed
-            self.progress(f"{first + len(entries)} of {count} played, {len(self.findings)} differ")
+            self.mismatches += confirmed
+            self.progress(
+                f"{first + len(entries)} of {count} played, {len(self.mismatches)} differ"
+            )
 
     def shrink(self) -> None:
-        """Shrink the first finding of each symptom, all in the same starts of the host."""
-        firsts = {_symptom(found.comparison): found for found in reversed(self.findings)}
+        """Shrink the first mismatch of each symptom, all in the same starts of the host."""
+        firsts = {_symptom(found.comparison): found for found in reversed(self.mismatches)}
         shrinking = list(firsts.values())[-MOST_SHRUNK:]
         shrunk = []
         while shrinking:
@@ -66,26 +68,26 @@ class Search:
             shrunk += [found for found in shrinking if found.entry["name"] not in smallest]
             shrinking = list(smallest.values())
         steady = {found.entry["name"]: found for found in self._confirmed(shrunk)}
-        self.findings = [steady.get(found.entry["name"], found) for found in self.findings]
+        self.mismatches = [steady.get(found.entry["name"], found) for found in self.mismatches]
 
-    def _smallest_that_differ(self, findings: Sequence[Finding]) -> dict[str, Finding]:
-        tries = [entry for found in findings for entry in smaller(found.entry)]
+    def _smallest_that_differ(self, mismatches: Sequence[Mismatch]) -> dict[str, Mismatch]:
+        tries = [entry for found in mismatches for entry in smaller(found.entry)]
         tries.sort(key=lambda entry: -len(json.dumps(entry)))
         played = self._play([entry | {"name": f"try-{n}"} for n, entry in enumerate(tries)])
         return {
-            entry["name"]: Finding(entry, comparison)
+            entry["name"]: Mismatch(entry, comparison)
             for entry, (_, comparison) in zip(tries, played, strict=True)
             if comparison.outcome == "different"
         }
 
-    def _confirmed(self, suspects: Sequence[Finding]) -> list[Finding]:
+    def _confirmed(self, suspects: Sequence[Mismatch]) -> list[Mismatch]:
         """Those that differ twice more, while the stock driver agrees with itself."""
         entries = [found.entry for found in suspects]
         steady = [f.entry for f in self._play(entries, "stock") if f.comparison.outcome == "same"]
         again = [f.entry for f in self._play(steady) if f.comparison.outcome == "different"]
         return [found for found in self._play(again) if found.comparison.outcome == "different"]
 
-    def _play(self, entries: Sequence[Entry], against: DriverName = "gungnir") -> list[Finding]:
+    def _play(self, entries: Sequence[Entry], against: DriverName = "gungnir") -> list[Mismatch]:
         if not entries:
             return []
         scenarios = [build_scenario(entry) for entry in entries]
@@ -94,7 +96,7 @@ class Search:
         if all(len(played.timeline) == 1 and played.troubles for played in stock.values()):
             raise UsageError(stock[scenarios[0].name].troubles[0])  # the host does not boot
         return [
-            Finding(entry, judge(scenario, stock[scenario.name], other[scenario.name]))
+            Mismatch(entry, judge(scenario, stock[scenario.name], other[scenario.name]))
             for entry, scenario in zip(entries, scenarios, strict=True)
         ]
 

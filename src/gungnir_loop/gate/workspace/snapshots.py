@@ -7,10 +7,10 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.gate.workspace import patch
-from gungnir_loop.gate.workspace.digests import MAX_SAVED_FILE_BYTES, Workspace
 from gungnir_loop.gate.workspace.ignore import IgnoreRules
 from gungnir_loop.gate.workspace.journal import Journal, holding
 from gungnir_loop.gate.workspace.patch import FileChange as FileChange
+from gungnir_loop.gate.workspace.scanning import MAX_SAVED_FILE_BYTES, Workspace
 from gungnir_loop.gate.workspace.store import Store
 from gungnir_loop.gate.workspace.tree import Entry, Pair, Tree, alike, folders_above
 from gungnir_loop.gate.workspace.writing import entry_at, obstructed

@@ -10,9 +10,9 @@ import anyio
 from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.ignore import is_ignored
 from gungnir_loop.gate.workspace.journal import FolderLock, Journal
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.gate.workspace.snapshots import Snapshots
 from gungnir_loop.gate.workspace.tree import alike
 from gungnir_loop.gate.workspace.writing import entry_at

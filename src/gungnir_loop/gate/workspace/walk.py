@@ -39,7 +39,7 @@ class Filtered(NamedTuple):
     ignored: frozenset[str] = frozenset()
 
 
-class Folder(NamedTuple):
+class WalkedFolder(NamedTuple):
     prefix: str
     descriptor: int
     """Open until the walk goes on."""
@@ -78,7 +78,7 @@ class Walk:
         inside = hidden is not None and hidden.is_relative_to(root)
         self._hidden = f"{hidden.relative_to(root)}/" if hidden and inside else None
 
-    def __iter__(self) -> Iterator[Folder]:
+    def __iter__(self) -> Iterator[WalkedFolder]:
         pending = [("", _Place())]
         while pending:
             prefix, outer = pending.pop()
@@ -107,7 +107,7 @@ class Walk:
                     if (inner := f"{prefix}{name}/") != self._hidden:
                         pending.append((inner, place._replace(only_tracked=name in tracked)))
                 counted = _without(files, filtered.ignored)
-                yield Folder(prefix, descriptor, counted, filtered, len(entries))
+                yield WalkedFolder(prefix, descriptor, counted, filtered, len(entries))
 
     def _filter(
         self, prefix: str, text: str, outer: _Place, files: list[str], folders: list[str]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from gungnir_loop.gate.workspace.digests import content_id
+from gungnir_loop.gate.workspace.scanning import content_id
 from gungnir_loop.gate.workspace.store import Objects
 from gungnir_loop.gate.workspace.tree import (
     SPECIAL,

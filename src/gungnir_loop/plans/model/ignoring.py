@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from gungnir_loop.gate.workspace.digests import Workspace
 from gungnir_loop.gate.workspace.ignore import IgnoreRules, lines_of, literal
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.gate.workspace.tree import split
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Plan

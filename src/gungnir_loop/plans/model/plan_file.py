@@ -16,7 +16,7 @@ from gungnir_loop.gate.contract.file import read_contract, with_distinct_names
 from gungnir_loop.gate.contract.model import Check, Contract
 from gungnir_loop.gate.contract.patterns import parse_path, parse_pattern
 from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES, Table, decode_small_text, parse_toml
-from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.plans.model import soundness
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.model.ignoring import exactly

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.gate.workspace.digests import Workspace
+from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Retention, Stage

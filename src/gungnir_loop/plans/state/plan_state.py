@@ -69,7 +69,7 @@ class StageLock:
 class Breach(NamedTuple):
     """Two digests of a file, each None where it is absent. Its fields are stored by position."""
 
-    sealed: str | None
+    locked: str | None
     left: str | None
 
 

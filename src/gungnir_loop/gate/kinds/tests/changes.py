@@ -24,7 +24,7 @@ class EmbeddedChange(NamedTuple):
 
 
 @attrs.frozen(kw_only=True)
-class Changes:
+class SortedChanges:
     tests: Collection[str]
     code: Collection[str]
     outputs: Collection[str]
@@ -52,7 +52,7 @@ class Sorter:
     outputs: Collection[str]
     _changed: dict[str, str] = attrs.field(factory=dict, init=False)
 
-    async def changes(self) -> Changes:
+    async def changes(self) -> SortedChanges:
         found = {p: how for p, how in (await self.locked.changes()).items() if not is_cache(p)}
         paths = {*await self.locked.paths(), *found}
         files = await to_thread.run_sync(
@@ -73,7 +73,7 @@ class Sorter:
         tests |= manifests.keys()
         code = self._changed.keys() - tests
         is_readable = self.after.is_readable
-        return Changes(
+        return SortedChanges(
             tests=sorted(tests),
             code=code,
             outputs=written,

@@ -10,7 +10,7 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, Result, Settings, Status
 from gungnir_loop.gate.kinds.tests import rules
 from gungnir_loop.gate.kinds.tests.baseline import Baseline, folded
-from gungnir_loop.gate.kinds.tests.changes import Changes, Sorter
+from gungnir_loop.gate.kinds.tests.changes import SortedChanges, Sorter
 from gungnir_loop.gate.kinds.tests.rules import Evidence, Terms
 from gungnir_loop.gate.kinds.tests.running import Ran, run_suite
 from gungnir_loop.gate.kinds.tests.suite_run import WHOLE_COMMAND, SuiteRun
@@ -25,7 +25,7 @@ class _Ended(Exception):
 
 
 @attrs.frozen
-class Comparison:
+class SuiteComparison:
     settings: Settings
     context: CheckContext
     runners: Sequence[Runner]
@@ -101,7 +101,7 @@ class Comparison:
         return attrs.evolve(evidence, replay=replay), changes.tests
 
     async def _with_swapped_runs(
-        self, evidence: Evidence, changes: Changes, locked: LockedFiles
+        self, evidence: Evidence, changes: SortedChanges, locked: LockedFiles
     ) -> Evidence:
         async def with_old(paths: Collection[str]) -> SuiteRun:
             async with locked.restored([*paths, *changes.outputs]):
@@ -130,7 +130,9 @@ class Comparison:
             raise _Ended(Result(Status.INCONCLUSIVE, ran.command.trouble))
         return ran._replace(suite=folded(ran.suite, self.baseline.unstable))
 
-    async def _untouched(self, before: SuiteRun, witness: SuiteRun, changes: Changes) -> set[str]:
+    async def _untouched(
+        self, before: SuiteRun, witness: SuiteRun, changes: SortedChanges
+    ) -> set[str]:
         """Old tests that fail on the old code with no changed file behind it: by chance."""
         suspects = {
             test: witness.files.get(test) for test in witness.failing if test in before.outcomes
@@ -145,7 +147,7 @@ class Comparison:
         return {test for test, file in suspects.items() if file in unchanged}
 
 
-def _untried(after: SuiteRun, changes: Changes) -> set[str]:
+def _untried(after: SuiteRun, changes: SortedChanges) -> set[str]:
     """Embedded tests that are new, or assert something new."""
     stricter = {
         key
@@ -156,7 +158,7 @@ def _untried(after: SuiteRun, changes: Changes) -> set[str]:
     return {test for test, key in after.embedded.items() if key in stricter}
 
 
-def _as_written(evidence: Evidence, changes: Changes) -> SuiteRun:
+def _as_written(evidence: Evidence, changes: SortedChanges) -> SuiteRun:
     """The replay, less what it cannot show: tests that are switched off or edited in place."""
     before, after, replay = evidence.before, evidence.after, evidence.replay
     outcomes = dict(replay.outcomes)

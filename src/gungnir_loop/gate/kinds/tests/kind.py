@@ -61,10 +61,10 @@ class Tests(CheckKind):
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
         from gungnir_loop.gate.kinds.tests.baseline import Baseline
-        from gungnir_loop.gate.kinds.tests.comparing import Comparison
+        from gungnir_loop.gate.kinds.tests.comparing import SuiteComparison
 
         baseline = Baseline.among(settings)
-        return await Comparison(settings, context, self._runners(), baseline).result()
+        return await SuiteComparison(settings, context, self._runners(), baseline).result()
 
     def _runners(self) -> list[Runner]:
         from gungnir_loop.gate.kinds.tests.runners.built_in import BUILT_IN

@@ -21,7 +21,7 @@ from gungnir_loop.gate.kinds.tests.runners.junit import (
     report_pattern,
 )
 from gungnir_loop.gate.kinds.tests.suite_run import WHOLE_COMMAND, SuiteRun
-from gungnir_loop.runners import FAIL, PASS, REPORTS, SKIP, Case, Runner, Setup
+from gungnir_loop.runners import FAIL, PASS, REPORTS, SKIP, Case, Runner, SuiteSetup
 
 MAX_REPORT_BYTES = 256 * 1024 * 1024
 _SEVERITY = {SKIP: 0, PASS: 1, FAIL: 2}
@@ -64,7 +64,7 @@ async def run_suite(
     settings: Settings, context: CheckContext, runners: Sequence[Runner], swapped: bool = False
 ) -> Ran:
     folder = Path(tempfile.mkdtemp(dir=context.scratch))
-    setup = Setup(command=settings["tests"], folder=folder)
+    setup = SuiteSetup(command=settings["tests"], folder=folder)
     setup.export("GUNGNIR_TEST_ROOT", str(context.root))
     setup.export("PYTHONDONTWRITEBYTECODE", "1")  # a .pyc would outlive a swap, and be left behind
     if swapped:
@@ -87,7 +87,7 @@ async def run_suite(
     return Ran(suite, ran, fault)
 
 
-def _script(setup: Setup) -> str:
+def _script(setup: SuiteSetup) -> str:
     """The command, after the lines that set its variables and put the shims on its PATH."""
     (setup.folder / "reports").mkdir()
     setup.export(REPORTS, str(setup.folder / "reports"))

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from gungnir_loop.gate.kinds.tests.runners.shared.braces import end_of_block
-from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, Setup
+from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, SuiteSetup
 
 _LIST_EVERY_TEST = """\
 words=() command=
@@ -54,7 +54,7 @@ class CargoTest(Runner):
     test_files: ClassVar = ("**/tests/**/*.rs", "!**/src/**/*.rs")
     support_files: ClassVar = ("**/.cargo/config", "**/.cargo/config.toml")
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         setup.shim("cargo", _LIST_EVERY_TEST)
 
     def read(self, report: str) -> Iterator[Case]:

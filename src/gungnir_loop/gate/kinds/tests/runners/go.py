@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from gungnir_loop.gate.output.failures import go_assertion
-from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, Setup
+from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, SuiteSetup
 
 _ADD_JSON = """\
 leading=()
@@ -32,7 +32,7 @@ class GoTest(Runner):
     name = "go"
     test_files: ClassVar = ("*_test.go",)
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         setup.shim("go", _ADD_JSON)
 
     def read(self, report: str) -> Iterator[Case]:

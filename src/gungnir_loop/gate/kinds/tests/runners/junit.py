@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from gungnir_loop.checks import Settings
 from gungnir_loop.gate.kinds.junit import JUnitCase
-from gungnir_loop.runners import Case, Runner, Setup
+from gungnir_loop.runners import Case, Runner, SuiteSetup
 
 _USUAL_PLACES = {
     r"\bmvnw?\b": "**/target/*-reports/TEST-*.xml",
@@ -36,7 +36,7 @@ def report_pattern(settings: Settings) -> str | None:
     return settings.get("report") or next(usual, None)
 
 
-def against_skipped_tasks(setup: Setup) -> list[str]:
+def against_skipped_tasks(setup: SuiteSetup) -> list[str]:
     """Lines of bash that have Gradle run, and so report, tests that it takes for up to date."""
     programs = dict.fromkeys(_GRADLE.findall(setup.command))
     script = setup.folder / "always-test.gradle"

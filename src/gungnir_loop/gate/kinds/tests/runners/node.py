@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from gungnir_loop.gate.kinds.tests.runners.shared.javascript import JavaScriptRunner, scripts
-from gungnir_loop.runners import Setup
+from gungnir_loop.runners import SuiteSetup
 
 # Node wants a destination for each reporter once there are two.
 _ADD_THE_REPORTER = """\
@@ -29,7 +29,7 @@ class NodeTest(JavaScriptRunner):
     name = "node"
     test_files: ClassVar = scripts("*[-_]test", "test")
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         super().attach(setup)
         setup.export("GUNGNIR_NODE_REPORTER", (setup.folder / "node" / "node-test.cjs").as_uri())
         setup.shim("node", _ADD_THE_REPORTER)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from gungnir_loop.gate.kinds.junit import JUnitCase, parse_report
 from gungnir_loop.gate.kinds.tests.runners.shared.python import attach_to_python, embedded_in_python
-from gungnir_loop.runners import Case, Embedded, Runner, Setup
+from gungnir_loop.runners import Case, Embedded, Runner, SuiteSetup
 
 _FOLLOWS_THE_CODE = ("pythonpath", "minversion", "markers")
 
@@ -23,7 +23,7 @@ class Pytest(Runner):
         *("*.ambr", "/pytest.py"),
     )
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         attach_to_python(setup)
         # A Makefile that sets PYTHONPATH and names the program by its path shuts the plugin out.
         fallback = shlex.join(

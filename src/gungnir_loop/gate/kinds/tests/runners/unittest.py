@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from gungnir_loop.gate.kinds.tests.runners.shared.python import attach_to_python
-from gungnir_loop.runners import Runner, Setup
+from gungnir_loop.runners import Runner, SuiteSetup
 
 
 class Unittest(Runner):
@@ -11,5 +11,5 @@ class Unittest(Runner):
     test_files: ClassVar = ("tests.py",)
     support_files: ClassVar = ("/unittest.py",)
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         attach_to_python(setup)

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from gungnir_loop.runners import Setup
+from gungnir_loop.runners import SuiteSetup
 
 _HOOKS = Path(__file__).parents[2] / "hooks"
 
 
-def copy_hooks(language: str, setup: Setup) -> bool:
+def copy_hooks(language: str, setup: SuiteSetup) -> bool:
     """The sandbox may hide our own folder. False if they are there already."""
     if (setup.folder / language).exists():
         return False

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from gungnir_loop.gate.kinds.tests.runners.shared.hook_files import copy_hooks
-from gungnir_loop.runners import Runner, Setup
+from gungnir_loop.runners import Runner, SuiteSetup
 
 _ENDINGS = ("[jt]s", "[jt]sx", "[cm][jt]s")
 _SECTIONS = ("jest", "vitest", "mocha", "ava", "tap", "nyc", "c8")
@@ -24,7 +24,7 @@ def scripts(*stems: str) -> tuple[str, ...]:
 class JavaScriptRunner(Runner):
     test_files: ClassVar = scripts("*.test", "*.spec", "*.test-d", "**/__tests__/**/*")
 
-    def attach(self, setup: Setup) -> None:
+    def attach(self, setup: SuiteSetup) -> None:
         if copy_hooks("node", setup):
             hook = json.dumps(str(setup.folder / "node" / "preload.cjs"), ensure_ascii=False)
             setup.export("GUNGNIR_NODE_OPTIONS", f"--require {hook}")

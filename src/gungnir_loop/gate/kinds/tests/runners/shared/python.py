@@ -7,7 +7,7 @@ import shlex
 from pathlib import PurePosixPath
 
 from gungnir_loop.gate.kinds.tests.runners.shared.hook_files import copy_hooks
-from gungnir_loop.runners import Embedded, Setup
+from gungnir_loop.runners import Embedded, SuiteSetup
 
 _SETS_THE_PATH = re.compile(r"""(^|[;&|(]\s*|\b(?:env|export)\s+|\w=\S*\s+)PYTHONPATH=(?=\S)""")
 _KEEP_THE_PATH = (
@@ -16,7 +16,7 @@ _KEEP_THE_PATH = (
 )
 
 
-def attach_to_python(setup: Setup) -> None:
+def attach_to_python(setup: SuiteSetup) -> None:
     if not copy_hooks("python", setup):
         return
     folder = setup.folder / "python"

@@ -28,7 +28,7 @@ Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 
 
 @attrs.define(kw_only=True)
-class HostRun:
+class HostLaunch:
     task: str
     given: GivenContract | None
     contract: Contract | None
@@ -62,6 +62,14 @@ class HostRun:
     def ledger_failure(self) -> str | None:
         announced = self._heard.get("ended", {})
         return announced["reason"] if announced.get("recorded") is False else None
+
+    @property
+    def failure(self) -> Mapping[str, Any]:
+        """The `code` and `message` of the error that ended its last turn, if one did."""
+        error: Mapping[str, Any] = (
+            self._heard.get("turn_end", {}).get("reason", {}).get("error", {})
+        )
+        return error
 
     def cancel(self) -> None:
         """Safe in a signal handler."""
@@ -110,11 +118,11 @@ class HostRun:
         if self.given is None or not self.needs_lock:
             return lambda _: self.given
         # Imported while the host boots.
-        from gungnir_loop.hostless.local_gate import Background
+        from gungnir_loop.hostless.local_gate import AsyncThread
         from gungnir_loop.runner.locking import Locking
 
         locking = Locking(self.given, self.workspace, self.home, self.connection, self.listener)
-        background = cleanup.enter_context(Background(locking.lock_and_measure))
+        background = cleanup.enter_context(AsyncThread(locking.lock_and_measure))
         self._cancel_locking = background.cancel
 
         def finished(facts: HostFacts) -> GivenContract:
@@ -177,8 +185,8 @@ class HostRun:
             return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
         if self._host is not None and self._host.was_frozen:
             why = "the host stopped responding, and was ended"
-        elif "error" in reason:
-            why = "{code}: {message}".format_map(reason["error"])
+        elif self.failure:
+            why = "{code}: {message}".format_map(self.failure)
         elif "error" in self._heard:
             why = self._heard["error"]["message"]
         elif reason:
