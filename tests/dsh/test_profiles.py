@@ -64,9 +64,9 @@ def test_installing_again_removes_what_an_older_bundle_left_and_nothing_else(tmp
     assert contents(folder) == before
 
 
-def test_a_profile_from_an_older_release_says_to_install_again(host, model):
+def test_a_profile_from_a_later_release_says_to_install_again(host, model):
     link = profiles.profile_folder(host.home, host.profile()) / BUNDLE_COPIES[1] / "sidecar/link.js"
-    link.write_text(re.sub(r"PROTOCOL = \d+", "PROTOCOL = 1", link.read_text()))
+    link.write_text(re.sub(r"PROTOCOL = \d+", "PROTOCOL = 99", link.read_text()))
     run = host.headless("Go")
     assert (run.returncode, model.requests) == (1, [])
     assert f"run `gungnir install --profile {host.profile()}` again" in run.stderr

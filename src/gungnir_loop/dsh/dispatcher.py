@@ -31,6 +31,7 @@ class Dispatcher:
         self._tasks = tasks
         self._turns: dict[str, tuple[RemoteHost, list[anyio.CancelScope]]] = {}
         self._ready = False
+        self._host_class = RemoteHost
         # Loaded now, while the host boots. A failure waits for the host's greeting.
         self._broken: GungnirError | None = None
         try:
@@ -60,18 +61,26 @@ class Dispatcher:
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
         order = os.environ.get(GIVEN_CONTRACT_VARIABLE)
         try:
-            if protocol != PROTOCOL:
-                install = f"gungnir install --profile {shlex.quote(Path.cwd().name)}"
-                raise GungnirError(f"this profile is from another release; run `{install}` again")
             if self._broken is not None:
                 raise self._broken
+            check_kinds = self._plugins.check_kinds
+            profile = Path.cwd().name
+            if protocol == 1:
+                from gungnir_loop.dsh import first_protocol  # needed once for each old profile
+
+                first_protocol.update_profile(Path(home), profile)
+                self._host_class = first_protocol.FirstProtocolHost
+                check_kinds = partial(first_protocol.servable_kinds, check_kinds)
+            elif protocol != PROTOCOL:
+                install = f"gungnir install --profile {shlex.quote(profile)}"
+                raise GungnirError(f"this profile is from a later release; run `{install}` again")
             self._driver = self._plugins.driver()
             self._strategies = self._plugins.strategies()
             setup = Setup(
                 home=Path(home),
                 contract_file=cwd / Path(contract).expanduser() if contract else None,
                 order_file=Path(order) if order else None,
-                check_kinds=self._plugins.check_kinds,
+                check_kinds=check_kinds,
             )
             self._adaptive = self._plugins.adaptive(setup)
             if self._adaptive is None and (contract or order):
@@ -83,7 +92,7 @@ class Dispatcher:
 
     def _opened(self, key: str, session: Json, **fields: Any) -> None:
         opening = Opening(session=Session(**session), **fields)
-        host = RemoteHost(self.channel, key, opening, self._plugins.emit)
+        host = self._host_class(self.channel, key, opening, self._plugins.emit)
         self._turns[key] = (host, [])
         self._spawn(key, partial(self._drive, host))
 
