@@ -47,6 +47,8 @@ def test_it_loads_nothing_of_the_driver_or_the_host(host):
     [
         ({}, "there is nothing to check"),
         ({"checks": "true"}, "checks takes a list"),
+        ({"tests": 5}, "tests takes a command"),
+        ({"checks": ["true"], "writable": [5]}, "writable takes a list of paths"),
         ({"checks": ["true"], "expect": "same"}, "--expect needs --tests"),
         ({"checks": ["true"], "may_fail": ["x"]}, "need --tests"),
         ({"checks": ["true"], "run": "1234"}, "its own lock and contract"),
@@ -57,6 +59,16 @@ def test_it_loads_nothing_of_the_driver_or_the_host(host):
 def test_bad_input_is_refused_with_its_cure(host, options, complaint):
     with pytest.raises(gungnir_loop.UsageError, match=complaint):
         check(host, **options)
+
+
+def test_a_folder_that_cannot_be_made_is_bad_usage_and_no_verdict(user):
+    put(user.home, {"file": ""})
+    here = {"checks": ["true"], "cwd": user.workspace}
+    with pytest.raises(gungnir_loop.UsageError, match=r"cannot make .*file/cache"):
+        gungnir_loop.check(**here, writable=[user.home / "file/cache"], env=user.env)
+    with pytest.raises(gungnir_loop.UsageError, match="is no folder; set DSH_HOME"):
+        gungnir_loop.check(**here, env=user.env | {"DSH_HOME": str(user.home / "file")})
+    assert gungnir_loop.check(**here, writable=[user.home / "cache"], env=user.env).exit_code == 0
 
 
 def test_with_no_usable_sandbox_it_runs_nothing_unless_told_to(host):

@@ -83,3 +83,66 @@ def test_a_run_is_checked_against_its_own_lock_and_its_record_is_left_alone(proj
         write(project.root, {"a": "work "})
         assert project.gungnir("check", session, "--no-sandbox").exit_code == 0
         assert list(ledger.read(session)) == events
+
+
+def test_a_run_that_had_no_check_says_how_to_judge_its_work(project):
+    with project.run() as session:
+        pass
+    assert "leave out its id" in project.gungnir("check", session).stderr
+
+
+def test_the_junit_file_is_no_work_and_no_breach_but_another_file_is(folder):
+    write(folder.root, {"a": "old"})
+    commit_all(folder.root)
+    options = ("--no-sandbox", "--junit", "out/é.xml")
+    idle = folder.gungnir("check", "--tests", "true", "--expect", "same", *options)
+    assert (idle.exit_code, "no file changed" in idle.stderr) == (3, True)
+
+    (folder.root / "out/é.xml").unlink()
+    with folder.run(contract=Contract(protect=("*.xml",))) as session:
+        pass
+    for exit_code in (0, 3):
+        for terms in (("--protect", "*.xml"), (session,)):
+            assert folder.gungnir("check", *terms, *options).exit_code == exit_code
+        write(folder.root, {"out/other.xml": ""})
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        {".gitignore": "*.log\nconftest.py"},
+        {".gitignore": "*.log\ntests/"},
+        {"../.gitignore": "deep/"},
+        {"tests/.gitignore": "*"},
+        {"tests/deep/.gitignore": "*"},
+        {"tests/pyvenv.cfg": ""},
+    ],
+    ids=str,
+)
+def test_work_cannot_hide_a_protected_file_by_ignoring_it(folder, hiding):
+    root = folder.root / "package"
+    write(root, {".gitignore": "*.log", "../.gitignore": "*.tmp", "tests/test_a.py": ""})
+    commit_all(folder.root)
+    options = {**folder.here, "cwd": root, "no_sandbox": True, "protect": ["tests/**"]}
+    honest = {"tests/deep/a.log": "", "tests/a.tmp": "", "build/.gitignore": "*", "build/a": ""}
+    write(root, honest)
+    assert gungnir_loop.check(**options).outcome == "proven"
+
+    write(root, {"tests/deep/conftest.py": "", **hiding})
+    reason = gungnir_loop.check(**options).reason
+    assert "tests/deep/conftest.py was added" in reason
+    assert "a.log" not in reason
+
+
+def test_a_pattern_that_protects_nothing_draws_a_warning(project):
+    (project.root / "link").symlink_to("new")
+    commit_all(project.root)
+
+    def warnings(pattern):
+        return " ".join(
+            gungnir_loop.check(protect=[pattern], no_sandbox=True, **project.here).warnings
+        )
+
+    assert "matches no file" in warnings("nwe/**")
+    assert "is a link to a folder" in warnings("link")
+    assert warnings("new/**") == ""

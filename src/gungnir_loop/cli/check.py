@@ -13,6 +13,7 @@ from gungnir_loop.cli.contract_options import (
     PROOF,
     JudgingCommand,
     contract_options,
+    hold_junit,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
@@ -52,9 +53,7 @@ def check(
     Exits 0 (proven), 3 (unproven) or 2 (bad usage).
     """
     if junit is not None:
-        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
-
-        begin_junit(junit)
+        hold_junit(junit)
     folder_check = FolderCheck(
         options=take_contract_options(options),
         run=run_id,
@@ -71,6 +70,8 @@ def check(
     finally:
         stop_timer()
     if junit is not None:
+        from gungnir_loop.report.junit import finish_junit  # slow to import
+
         finish_junit(junit, result)
     show_evidence([verdict for verdict in result.checks if verdict.status is not Status.PASS])
     if as_json:

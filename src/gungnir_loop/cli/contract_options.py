@@ -46,6 +46,14 @@ def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions
     return ContractOptions(**{name: given.pop(name) for name in (*PROOF, "writable")}, **more)
 
 
+def hold_junit(path: Path) -> None:
+    """While the command holds it open, it counts as the command's own output and not as work."""
+    from gungnir_loop.report.junit import begin_junit  # slow to import
+
+    begin_junit(path)
+    click.get_current_context().with_resource(path.open("ab"))
+
+
 class JudgingCommand(click.Command):
     """`groups` has the names of the options under each heading. An empty one takes the rest."""
 

@@ -15,6 +15,7 @@ from gungnir_loop.cli.contract_options import (
     PROOF,
     JudgingCommand,
     contract_options,
+    hold_junit,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import (
@@ -70,9 +71,7 @@ def run(
     or 128 plus the number of the signal that cancelled it.
     """
     if junit is not None:
-        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
-
-        begin_junit(junit)
+        hold_junit(junit)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
     demands = take_contract_options(options, limits=limits | {"attempts": options.pop("attempts")})
     task = _read_task() if task == "-" else task
@@ -86,6 +85,8 @@ def run(
     finally:
         stop_timer()
     if junit is not None:
+        from gungnir_loop.report.junit import finish_junit  # slow to import
+
         finish_junit(junit, result)
     _show_ending(task_run, result, as_json)
     cancelled = signals and result.outcome is Outcome.CANCELLED

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
@@ -16,9 +17,13 @@ from gungnir_loop.gate.workspace.journal import holding
 from gungnir_loop.gate.workspace.own_output import own_output
 from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
-from gungnir_loop.gate.workspace.tree import Tree
+from gungnir_loop.gate.workspace.tree import Tree, folders_above
+from gungnir_loop.gate.workspace.walk import Filtered, Walk
 from gungnir_loop.stored import stored
 from gungnir_loop.text import listed
+
+if TYPE_CHECKING:
+    from gungnir_loop.gate.workspace.git.commit import Commit
 
 ABSENT = ""
 _NAMED_UNSAVED = 100
@@ -71,7 +76,10 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     _require_home_outside(root, home)
     forbids = Bounds(contract).forbids
     with Commit(ref, root.resolve()) as commit:
-        workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
+        protected = _protected_by_the_rules_of(commit, contract, root.resolve())
+        workspace = Workspace(
+            root, None, forbids, home, also_tracked=lambda p: p in protected or commit.has(p)
+        )
         _leave_out_own_output(workspace, commit.has)
         with holding(workspace.root, workspace.store, exclusive=False):
             with workspace.store.writing() as objects:
@@ -87,6 +95,16 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
         if path not in changed and Path(os.path.realpath(workspace.root / path)) not in targets
     }
     return Lock(workspace.ignore_rules, kept, snapshot)
+
+
+def without_own_output(lock: Lock, root: Path, home: Path) -> Lock:
+    """Blocks. An earlier command's lock, under which this command's output is no work either."""
+    workspace = Workspace(root, lock.ignore_rules)
+    if paths := own_output(root):
+        with suppress(NoSnapshot):  # a check that needs it will say so
+            locked = locked_digests(lock, root, home, paths.__contains__)
+            workspace.ignore(sorted(paths - locked.keys()))
+    return lock._replace(ignore_rules=workspace.ignore_rules)
 
 
 def require_fit(root: Path, home: Path) -> None:
@@ -139,7 +157,19 @@ def breaches(
     )
 
 
+def _protected_by_the_rules_of(commit: "Commit", contract: Contract, root: Path) -> set[str]:
+    """With their folders. The work must not hide one of them by ignoring it."""
+    if not contract.protect:
+        return set()
+    walk = Walk(root, {}, True, None, lambda _: Filtered(), commit.has, commit.ignore_file_in)
+    paths = (folder.prefix + name for folder in walk for name in folder.names)
+    files = set(filter(Bounds(contract).is_protected, paths))
+    return files | {folder[:-1] for path in files for folder in folders_above(path)}
+
+
 def _require_home_outside(root: Path, home: Path) -> None:
+    if home.exists() and not home.is_dir():
+        raise UsageError(f"the home {home} is no folder; set DSH_HOME to one")
     if home.resolve().is_relative_to(root.resolve()):
         raise UsageError(
             f"the home {home} is inside the workspace, where the model could rewrite the ledger; "

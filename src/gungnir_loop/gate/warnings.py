@@ -18,7 +18,7 @@ _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
 
 
 def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
-    yield from _gaps(contract, lock, root)
+    yield from protection_gaps(contract, lock, root)
     yield from command_warnings(contract, root, os.environ)
     if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):
         yield "Gungnir is installed inside this workspace, where the model can rewrite it"
@@ -42,7 +42,7 @@ def is_withheld_from_checks(variable: str) -> bool:
     return is_hidden(variable) and not variable.startswith(_NOT_FOR_CHECKS)
 
 
-def _gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+def protection_gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
     """What `protect` seems to cover and does not."""
     folders = Workspace(root, lock.ignore_rules).survey() if contract.protect else []
     for pattern in contract.protect:

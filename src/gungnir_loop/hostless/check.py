@@ -16,9 +16,9 @@ from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.options import ContractOptions, StrPath
 from gungnir_loop.gate.contract.tables import read_toml
 from gungnir_loop.gate.kinds.command import takes_baseline
-from gungnir_loop.gate.lock import Lock, lock_at, take_lock
+from gungnir_loop.gate.lock import Lock, lock_at, take_lock, without_own_output
 from gungnir_loop.gate.session import GateSession
-from gungnir_loop.gate.warnings import variable_warnings
+from gungnir_loop.gate.warnings import command_warnings, protection_gaps, variable_warnings
 from gungnir_loop.home import default_home
 from gungnir_loop.hostless.local_gate import AsyncThread, Listener, local_gate, with_baselines
 from gungnir_loop.ledger.history import find_run
@@ -100,8 +100,8 @@ class FolderCheck:
         kinds = plugins.check_kinds()
         session, recorded = self._recorded(home)
         contract = self._contract(recorded, kinds)
-        lock = recorded.lock or await to_thread.run_sync(
-            self._lock, contract, kinds, home, abandon_on_cancel=True
+        lock = await to_thread.run_sync(
+            self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
         )
         gate = local_gate(
             contract,
@@ -114,7 +114,11 @@ class FolderCheck:
             outputs=recorded.outputs,
             listener=self.listener,
         )
-        warnings = [*variable_warnings(contract, self.env)]
+        warnings = [
+            *await to_thread.run_sync(list, protection_gaps(contract, lock, self.root)),
+            *command_warnings(contract, self.root, self.env),
+            *variable_warnings(contract, self.env),
+        ]
         self._warn(warnings)
         gate, of_old_state = await self._with_baselines(gate, kinds)
         verdicts = (await gate.judge(recorded.answer)).verdicts
@@ -157,14 +161,23 @@ class FolderCheck:
         if file and recorded.contract is None:
             base = parse_contract(read_toml(Path(file)), file, Path(file).parent, kinds)
         contract = self.options.added_to(base, kinds, self.root)
+        if self.run and not contract.verdict_names:
+            raise UsageError(
+                "that run had nothing to check; leave out its id, and give --tests, --check or "
+                "--contract to compare with a git commit"
+            )
         if not contract.verdict_names:
             raise UsageError("there is nothing to check; give --tests, --check or --contract")
         if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
             raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
         return contract
 
-    def _lock(self, contract: Contract, kinds: Sequence[CheckKind], home: Path) -> Lock:
+    def _lock(
+        self, recorded: RunState, contract: Contract, kinds: Sequence[CheckKind], home: Path
+    ) -> Lock:
         """The old state is read only if something is compared with it."""
+        if recorded.lock:
+            return without_own_output(recorded.lock, self.root, home)
         if self.since or contract.has_bounds or _lacks_baselines(contract, kinds):
             return lock_at(self.since or "HEAD", contract, self.root, home)
         why_none = "no old state was read; name a commit with --since"

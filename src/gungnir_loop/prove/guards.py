@@ -25,6 +25,7 @@ from gungnir_loop.prove.run import SILENT_STOP, Run, unproven
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
+from gungnir_loop.stored import to_stored
 from gungnir_loop.text import one_line
 
 _FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
@@ -114,7 +115,7 @@ class Guards:
         self.run.record(
             RunEvent.REPLY,
             agent=self.agent,
-            **cost_of(reply)._asdict(),
+            **to_stored(cost_of(reply)),
             cached_tokens=(reply.usage or {}).get("cacheReadTokens", 0),
             failure=reply.failure,
             **answer,

@@ -200,17 +200,26 @@ class Run:
         """Record the ending. What comes back differs if it could not be recorded."""
         if self._speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
-        self.record(RunEvent.ENDED, **end._asdict(), cause=end.cause)
+        self._record_end(end)
         if self.ledger_failure is not None:
             reason = f"the proof cannot be read back: {self.ledger_failure}"
             end = End(Outcome.ERROR, StopCondition.ABORT, reason)
-            self.record(RunEvent.ENDED, **end._asdict(), cause=end.cause)
+            self._record_end(end)
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end._asdict()}
         host.announce("gungnir-loop/ended", payload)
         if self._speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
             warn(f"{end.outcome}: {end.reason}")
         return end
+
+    def _record_end(self, end: End) -> None:
+        self.record(
+            RunEvent.ENDED,
+            outcome=end.outcome,
+            stop_condition=end.stop_condition,
+            reason=end.reason,
+            cause=end.cause,
+        )
 
     def _save_workspace(self) -> None:
         """An ending cannot wait, so this is left out while a check has files swapped."""

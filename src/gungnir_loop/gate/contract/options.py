@@ -30,6 +30,10 @@ class ContractOptions:
     def __attrs_post_init__(self) -> None:
         for name in ("checks", "protect", "may_fail", "may_change", "writable"):
             require_list(name, getattr(self, name))
+        if not isinstance(self.tests, Iterable | None):
+            raise UsageError("tests takes a command, or a list of commands")
+        if not all(isinstance(path, str | os.PathLike) for path in self.writable):
+            raise UsageError("writable takes a list of paths")
         if not isinstance(self.contract, str | os.PathLike | None):
             raise UsageError("contract takes the path of a contract file")
 

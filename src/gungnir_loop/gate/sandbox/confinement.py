@@ -62,9 +62,13 @@ class Confinement:
     def scratch(self) -> Path:
         return _made(self.folder / "scratch")
 
+    def make_writable_folders(self) -> list[Path]:
+        """Raises `UsageError` if one is missing and cannot be made."""
+        return list(map(_made, self.writable))
+
     def bubblewrap_arguments(self) -> list[str]:
         """To follow the host's own. Makes the folders, and lends them the user's downloads."""
-        arguments = _mounts("--bind", map(_made, self.writable))
+        arguments = _mounts("--bind", self.make_writable_folders())
         for outer in filter(self.root.is_relative_to, self.writable):
             arguments += _mounts("--bind", [*_between(outer, self.root), self.root])
         if self.root in self.home.parents:

@@ -87,6 +87,8 @@ def local_executor(
             f"{bubblewrap.CURE}; or, to run them unconfined, give --no-sandbox to gungnir check "
             "or set DSH_PERMISSION_MODE=danger-full-access"
         )
+    if not lifted:
+        confinement.make_writable_folders()  # now, or the fault would pass for a verdict
     return LocalExecutor(confinement, confined=not lifted)
 
 

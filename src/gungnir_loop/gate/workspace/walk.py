@@ -58,6 +58,11 @@ class _Place(NamedTuple):
     """The folder is ignored, and is entered for what git tracks in it."""
 
 
+def _own_rules(folder: Path) -> str:
+    file = folder / ".gitignore"
+    return "" if file.is_symlink() else text_of(file)
+
+
 class Walk:
     """With `adopting`, it writes into `rules` all that git would go by, as `.gitignore` lines."""
 
@@ -69,12 +74,14 @@ class Walk:
         hidden: Path | None,
         remembered: Callable[[str], Filtered],
         also_tracked: Callable[[str], bool] = lambda _: False,
+        ignore_file_in: Callable[[Path], str] = _own_rules,
     ) -> None:
         self._root = root
         self._rules = rules
         self._adopting = adopting
         self._remembered = remembered
         self._also_tracked = also_tracked
+        self._ignore_file_in = ignore_file_in
         inside = hidden is not None and hidden.is_relative_to(root)
         self._hidden = f"{hidden.relative_to(root)}/" if hidden and inside else None
 
@@ -127,12 +134,15 @@ class Walk:
             above = _joined(["!*" if prefix else "", repository.standing_rules()])
             outer = outer._replace(repository=repository, only_tracked=False)
         elif not prefix and (repository := Repository.around(folder)):
-            above, outer = _from_above(repository, folder)
-        if prefix and "pyvenv.cfg" in names:  # a virtual environment, by any name
+            above, outer = _from_above(repository, folder, self._ignore_file_in)
+        # A virtual environment, by any name. Adding that file hides no folder of a commit.
+        if prefix and "pyvenv.cfg" in names and not self._also_tracked(prefix[:-1]):
             outer = outer._replace(only_tracked=True)
         if outer.only_tracked:
             return "/*", outer
-        return _joined([above, _own_rules(folder) if ".gitignore" in names else ""]), outer
+        return _joined(
+            [above, self._ignore_file_in(folder) if ".gitignore" in names else ""]
+        ), outer
 
     def _tracked(self, prefix: str, ignored: frozenset[str], place: _Place) -> list[str]:
         repository, names = place.repository, sorted(ignored - NEVER_COUNTED)
@@ -142,11 +152,13 @@ class Walk:
         return [n for n in names if repository.tracks(within + n) or self._also_tracked(prefix + n)]
 
 
-def _from_above(repository: Repository, root: Path) -> tuple[str, _Place]:
+def _from_above(
+    repository: Repository, root: Path, ignore_file_in: Callable[[Path], str]
+) -> tuple[str, _Place]:
     """The rules for a workspace that is a subfolder of a repository."""
     within = repository.prefix_of(root)
     outer = {
-        repository.prefix_of(folder): _own_rules(folder)
+        repository.prefix_of(folder): ignore_file_in(folder)
         for folder in reversed(root.parents)
         if folder.is_relative_to(repository.top)
     }
@@ -157,11 +169,6 @@ def _from_above(repository: Repository, root: Path) -> tuple[str, _Place]:
         return "", _Place()  # such as a project below a home folder that is a repository
     lines = (seen_from(within.removeprefix(prefix), text) for prefix, text in outer.items())
     return _joined(lines), _Place(repository=repository)
-
-
-def _own_rules(folder: Path) -> str:
-    file = folder / ".gitignore"
-    return "" if file.is_symlink() else text_of(file)
 
 
 def _joined(texts: Iterable[str]) -> str:

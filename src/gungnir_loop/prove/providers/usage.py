@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gungnir_loop.driver.facts import Reply, tokens_of
+from gungnir_loop.stored import stored
 
 _CHARS_PER_TOKEN = 4
 _SMALLEST_CONTEXT = 2048
@@ -15,6 +16,7 @@ CUT_PROMPT = (
 )
 
 
+@stored("input_tokens output_tokens estimated")
 class Cost(NamedTuple):
     input_tokens: int
     output_tokens: int

@@ -35,6 +35,7 @@ class Commit:
         self._cleanup = contextlib.ExitStack()
         self._blobs: dict[str, Blob] = {}
         self._folders = {""}
+        self._ignore_files: dict[Path, Blob] = {}
 
     def __enter__(self) -> Self:
         repository = Repository.around(self._root)
@@ -54,6 +55,14 @@ class Commit:
 
     def has(self, path: str) -> bool:
         return path in self._blobs or f"{path}/" in self._folders
+
+    def ignore_file_in(self, folder: Path) -> str:
+        """The text of its `.gitignore`. The folder may lie above the workspace."""
+        if (blob := self._ignore_files.get(folder)) is None:
+            return ""
+        with self._explained():
+            content = blob.checkout.read(blob.id, objects.Blob).data
+        return content.decode("utf-8-sig", "surrogateescape")
 
     def save_into(self, store: Objects, now: Tree) -> Tree:
         """A file that git would call unchanged is taken as it is `now`."""
@@ -86,6 +95,8 @@ class Commit:
                 raise UsageError(f"{self._ref} has a file named {name!r}, which git would refuse")
             if name in NEVER_COUNTED or name.lower() == ".git":
                 continue
+            if name == ".gitignore" and stat.S_ISREG(mode):
+                self._ignore_files[Path(folder)] = Blob(checkout, prefix + name, mode, key)
             if stat.S_ISDIR(mode):
                 self._list(checkout, key, f"{prefix}{name}/", opened)
             elif inside and mode != _SUBMODULE:
