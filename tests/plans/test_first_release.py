@@ -84,6 +84,7 @@ def test_its_functions_still_take_their_arguments(half_done, host, monkeypatch):
     seal, scope, changed = terms = seals.before_try(state, port, folder, {"nohup.out"})
     assert (terms.seal, scope, list(changed)) == (seal, port.contract.scope, ["port"])
     assert seal.files["tests/wanted"] == state.seals["port"].files["tests/wanted"]
+    assert changed["port"]["files"] == seal.files and "snapshot" not in changed["port"]
     assert ("README" in seal.files, "stray" in seal.files) == (True, False)
     assert set(seals.breaches(state, folder)) == {"tests/link", "tests/wanted"}
     locked = seals.for_plan(earlier=state, plan=state.plan, folder=folder).files

@@ -34,10 +34,7 @@ class TryTerms(NamedTuple):
 
 def for_plan(earlier: PlanState | None, plan: Plan, folder: Folder) -> StageLock:
     lock = Locks(earlier or PlanState(), folder, default_home()).for_plan(plan, afresh=not earlier)
-    whole = _with_every_digest(
-        Lock(lock.ignore_rules, lock.files, lock.snapshot), lock.contract, folder
-    )
-    return attrs.evolve(lock, files=whole.files, snapshot=None)
+    return _without_snapshot(lock, folder)
 
 
 def breaches(state: PlanState, folder: Folder) -> dict[str, Breach]:
@@ -55,7 +52,15 @@ def before_try(state: PlanState, stage: Stage, folder: Folder, logs: set[str]) -
     if newer is not None and scope is not None:
         scope = (*added_patterns(newer, lock.ignore_rules), *scope)
     seal = _with_every_digest(lock, attrs.evolve(stage.contract, scope=scope), folder)
+    changed = {name: _without_snapshot(each, folder) for name, each in changed.items()}
     return TryTerms(seal, scope, to_stored(changed))
+
+
+def _without_snapshot(lock: StageLock, folder: Folder) -> StageLock:
+    """The caller may record it in another home."""
+    as_the_gates = Lock(lock.ignore_rules, lock.files, lock.snapshot)
+    whole = _with_every_digest(as_the_gates, lock.contract, folder)
+    return attrs.evolve(lock, files=whole.files, snapshot=None)
 
 
 def _with_every_digest(lock: Lock, contract: Contract, folder: Folder) -> Lock:
