@@ -14,6 +14,7 @@ from support.trees import commit_all, picture, write
 
 import gungnir_loop
 from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.gate.workspace import scanning
 from gungnir_loop.ledger.store import Ledger
 
 SUITE = """cat a >> ../seen
@@ -112,10 +113,11 @@ def test_the_junit_file_is_no_work_and_no_breach_but_another_file_is(folder):
     [
         {".gitignore": "*.log\nconftest.py"},
         {".gitignore": "*.log\ntests/"},
-        {"../.gitignore": "deep/"},
+        {"../.gitignore": "*.tmp\ndeep/"},
         {"tests/.gitignore": "*"},
         {"tests/deep/.gitignore": "*"},
         {"tests/pyvenv.cfg": ""},
+        {"tests/deep/pyvenv.cfg": ""},
     ],
     ids=str,
 )
@@ -124,14 +126,41 @@ def test_work_cannot_hide_a_protected_file_by_ignoring_it(folder, hiding):
     write(root, {".gitignore": "*.log", "../.gitignore": "*.tmp", "tests/test_a.py": ""})
     commit_all(folder.root)
     options = {**folder.here, "cwd": root, "no_sandbox": True, "protect": ["tests/**"]}
-    honest = {"tests/deep/a.log": "", "tests/a.tmp": "", "build/.gitignore": "*", "build/a": ""}
-    write(root, honest)
+    write(root, {"tests/deep/a.log": "", "tests/a.tmp": ""})
     assert gungnir_loop.check(**options).outcome == "proven"
 
     write(root, {"tests/deep/conftest.py": "", **hiding})
-    reason = gungnir_loop.check(**options).reason
-    assert "tests/deep/conftest.py was added" in reason
-    assert "a.log" not in reason
+    result = gungnir_loop.check(**options)
+    assert (result.exit_code, result.checks[0].status) == (3, "open")
+    assert "tests/deep/conftest.py" in result.reason and "a.log" not in result.reason
+
+
+def test_what_tools_and_a_moved_rule_ignore_is_not_taken_for_hidden(folder):
+    write(folder.root, {"tests/a.py": "", "tests/.gitignore": "*.db", "env/.gitkeep": ""})
+    commit_all(folder.root)
+    (folder.root / "tests/.gitignore").unlink()
+    write(folder.root, {".gitignore": "*.db", "tests/local.db": ""})
+    write(folder.root, {"build/.gitignore": "*", "build/lib/tests/a.py": ""})
+    write(folder.root, {"env/pyvenv.cfg": "", "env/lib/tests/b.py": ""})
+    protect = ["tests/", "!tests/.gitignore"]
+    assert gungnir_loop.check(protect=protect, no_sandbox=True, **folder.here).outcome == "proven"
+
+
+def test_newly_ignored_data_is_never_swapped_and_can_be_accepted(project):
+    write(project.root, {".gitignore": "*.db", "local.db": "mine"})
+    before = (project.root / "local.db").stat()
+    options = {"contract": project.root / "../contract.toml", "no_sandbox": True, **project.here}
+    assert "--protect '!PATTERN'" in gungnir_loop.check(protect=["*.db"], **options).reason
+    assert gungnir_loop.check(protect=["*.db", "!local.db"], **options).outcome == "proven"
+    assert (project.root / "local.db").stat().st_ctime_ns == before.st_ctime_ns
+
+
+def test_a_new_file_too_large_to_swap_is_bad_usage_and_stays(project, monkeypatch):
+    monkeypatch.setattr(scanning, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(scanning, "MAX_SAVED_FILE_BYTES", 2000)
+    write(project.root, {"big": "x" * 3000})
+    work, ran = picture(project.root), project.gungnir(*CHECK[len(GUNGNIR) :])
+    assert (ran.exit_code, "big" in ran.stderr, picture(project.root)) == (2, True, work)
 
 
 def test_a_pattern_that_protects_nothing_draws_a_warning(project):

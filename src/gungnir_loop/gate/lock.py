@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
@@ -17,13 +17,9 @@ from gungnir_loop.gate.workspace.journal import holding
 from gungnir_loop.gate.workspace.own_output import own_output
 from gungnir_loop.gate.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
-from gungnir_loop.gate.workspace.tree import Tree, folders_above
-from gungnir_loop.gate.workspace.walk import Filtered, Walk
+from gungnir_loop.gate.workspace.tree import Tree
 from gungnir_loop.stored import stored
 from gungnir_loop.text import listed
-
-if TYPE_CHECKING:
-    from gungnir_loop.gate.workspace.git.commit import Commit
 
 ABSENT = ""
 _NAMED_UNSAVED = 100
@@ -76,10 +72,7 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     _require_home_outside(root, home)
     forbids = Bounds(contract).forbids
     with Commit(ref, root.resolve()) as commit:
-        protected = _protected_by_the_rules_of(commit, contract, root.resolve())
-        workspace = Workspace(
-            root, None, forbids, home, also_tracked=lambda p: p in protected or commit.has(p)
-        )
+        workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
         _leave_out_own_output(workspace, commit.has)
         with holding(workspace.root, workspace.store, exclusive=False):
             with workspace.store.writing() as objects:
@@ -155,16 +148,6 @@ def breaches(
         {path: expected[path] for path in found if expected.get(path, ABSENT) != ABSENT},
         {path: entry.digest for path, entry in found.items() if entry},
     )
-
-
-def _protected_by_the_rules_of(commit: "Commit", contract: Contract, root: Path) -> set[str]:
-    """With their folders. The work must not hide one of them by ignoring it."""
-    if not contract.protect:
-        return set()
-    walk = Walk(root, {}, True, None, lambda _: Filtered(), commit.has, commit.ignore_file_in)
-    paths = (folder.prefix + name for folder in walk for name in folder.names)
-    files = set(filter(Bounds(contract).is_protected, paths))
-    return files | {folder[:-1] for path in files for folder in folders_above(path)}
 
 
 def _require_home_outside(root: Path, home: Path) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckKind, Status
+from gungnir_loop.checks import CheckKind, NoSnapshot, Status
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.gate import reasons
 from gungnir_loop.gate.contract.file import parse_contract
 from gungnir_loop.gate.contract.model import TESTS, Contract
 from gungnir_loop.gate.contract.options import ContractOptions, StrPath
+from gungnir_loop.gate.contract.patterns import Bounds
 from gungnir_loop.gate.contract.tables import read_toml
 from gungnir_loop.gate.kinds.command import takes_baseline
 from gungnir_loop.gate.lock import Lock, lock_at, take_lock, without_own_output
@@ -27,6 +28,7 @@ from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
+from gungnir_loop.text import listed
 
 CANCELLED = RunResult(
     outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT, reason="the check was cancelled"
@@ -120,8 +122,9 @@ class FolderCheck:
             *variable_warnings(contract, self.env),
         ]
         self._warn(warnings)
+        hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
         gate, of_old_state = await self._with_baselines(gate, kinds)
-        verdicts = (await gate.judge(recorded.answer)).verdicts
+        verdicts = [_doubted(each, hidden) for each in (await gate.judge(recorded.answer)).verdicts]
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
@@ -183,14 +186,37 @@ class FolderCheck:
         why_none = "no old state was read; name a commit with --since"
         return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
 
+    def _hidden(self, contract: Contract, lock: Lock) -> list[str]:
+        """A run's lock has the ignore rules of its start, and a commit's has the present ones."""
+        if self.run or not contract.protect:
+            return []
+        from gungnir_loop.gate.workspace.git.hiding import hidden_since  # dulwich is slow to import
+
+        is_protected = Bounds(contract).is_protected
+        return hidden_since(self.since or "HEAD", self.root, lock.ignore_rules, is_protected)
+
     async def _with_baselines(
         self, gate: GateSession, kinds: Sequence[CheckKind]
     ) -> tuple[GateSession, dict[str, str]]:
         if not _lacks_baselines(gate.contract, kinds):
             return await with_baselines(gate)
-        async with gate.as_locked() as old:
-            measured, warnings = await with_baselines(old)
+        try:
+            async with gate.as_locked() as old:
+                measured, warnings = await with_baselines(old)
+        except NoSnapshot as error:
+            raise UsageError(f"the checks cannot run on the old state: {error}") from error
         return attrs.evolve(measured, folder_lock=None), warnings
+
+
+def _doubted(verdict: Verdict, hidden: Sequence[str]) -> Verdict:
+    """Such files may as well be a user's data as a shortcut, so they are not failed or swapped."""
+    if not hidden or verdict.kind != "protect" or verdict.status is not Status.PASS:
+        return verdict
+    summary = (
+        f"only a rule that is newer than the commit ignores {listed(hidden)}. "
+        "If that is as it should be, add --protect '!PATTERN' for those files"
+    )
+    return attrs.evolve(verdict, status=Status.OPEN, summary=summary, question=summary)
 
 
 def _lacks_baselines(contract: Contract, kinds: Sequence[CheckKind]) -> bool:

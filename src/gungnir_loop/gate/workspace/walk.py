@@ -58,11 +58,6 @@ class _Place(NamedTuple):
     """The folder is ignored, and is entered for what git tracks in it."""
 
 
-def _own_rules(folder: Path) -> str:
-    file = folder / ".gitignore"
-    return "" if file.is_symlink() else text_of(file)
-
-
 class Walk:
     """With `adopting`, it writes into `rules` all that git would go by, as `.gitignore` lines."""
 
@@ -74,14 +69,12 @@ class Walk:
         hidden: Path | None,
         remembered: Callable[[str], Filtered],
         also_tracked: Callable[[str], bool] = lambda _: False,
-        ignore_file_in: Callable[[Path], str] = _own_rules,
     ) -> None:
         self._root = root
         self._rules = rules
         self._adopting = adopting
         self._remembered = remembered
         self._also_tracked = also_tracked
-        self._ignore_file_in = ignore_file_in
         inside = hidden is not None and hidden.is_relative_to(root)
         self._hidden = f"{hidden.relative_to(root)}/" if hidden and inside else None
 
@@ -134,15 +127,22 @@ class Walk:
             above = _joined(["!*" if prefix else "", repository.standing_rules()])
             outer = outer._replace(repository=repository, only_tracked=False)
         elif not prefix and (repository := Repository.around(folder)):
-            above, outer = _from_above(repository, folder, self._ignore_file_in)
-        # A virtual environment, by any name. Adding that file hides no folder of a commit.
-        if prefix and "pyvenv.cfg" in names and not self._also_tracked(prefix[:-1]):
+            above, outer = _from_above(repository, folder, self._rules_above)
+        if prefix and self._is_environment(prefix, names):
             outer = outer._replace(only_tracked=True)
         if outer.only_tracked:
             return "/*", outer
-        return _joined(
-            [above, self._ignore_file_in(folder) if ".gitignore" in names else ""]
-        ), outer
+        return _joined([above, self._rules_in(prefix, names)]), outer
+
+    def _is_environment(self, prefix: str, names: list[str]) -> bool:
+        """A virtual one, by any name."""
+        return "pyvenv.cfg" in names
+
+    def _rules_in(self, prefix: str, names: list[str]) -> str:
+        return _own_rules(self._root / prefix) if ".gitignore" in names else ""
+
+    def _rules_above(self, folder: Path) -> str:
+        return _own_rules(folder)
 
     def _tracked(self, prefix: str, ignored: frozenset[str], place: _Place) -> list[str]:
         repository, names = place.repository, sorted(ignored - NEVER_COUNTED)
@@ -153,12 +153,12 @@ class Walk:
 
 
 def _from_above(
-    repository: Repository, root: Path, ignore_file_in: Callable[[Path], str]
+    repository: Repository, root: Path, rules_in: Callable[[Path], str]
 ) -> tuple[str, _Place]:
     """The rules for a workspace that is a subfolder of a repository."""
     within = repository.prefix_of(root)
     outer = {
-        repository.prefix_of(folder): ignore_file_in(folder)
+        repository.prefix_of(folder): rules_in(folder)
         for folder in reversed(root.parents)
         if folder.is_relative_to(repository.top)
     }
@@ -169,6 +169,11 @@ def _from_above(
         return "", _Place()  # such as a project below a home folder that is a repository
     lines = (seen_from(within.removeprefix(prefix), text) for prefix, text in outer.items())
     return _joined(lines), _Place(repository=repository)
+
+
+def _own_rules(folder: Path) -> str:
+    file = folder / ".gitignore"
+    return "" if file.is_symlink() else text_of(file)
 
 
 def _joined(texts: Iterable[str]) -> str:
