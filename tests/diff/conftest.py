@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -18,6 +19,15 @@ def diff():
 @pytest.fixture(scope="session")
 def real_logs(tmp_path_factory):
     """One task under each driver, in different folders, with a retry, jobs and parallel reads."""
+    while True:
+        logs = record_both(tmp_path_factory)
+        # The host's process id is part of a long result, and its length moves the cut in that.
+        ids = [re.search(r"dsh-subprocess-(\d+)-", json.dumps(log.events))[1] for log in logs]
+        if len(ids[0]) == len(ids[1]):
+            return logs
+
+
+def record_both(tmp_path_factory):
     logs = []
     for driver, folder in ("stock", "one"), ("gungnir", "the other é"):
         reads = call("read", file_path="a.txt") + call("read", file_path="a.txt", limit=1)
