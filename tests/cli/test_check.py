@@ -71,6 +71,12 @@ def test_a_folder_that_cannot_be_made_is_bad_usage_and_no_verdict(user):
     assert gungnir_loop.check(**here, writable=[user.home / "cache"], env=user.env).exit_code == 0
 
 
+def test_writable_paths_may_come_from_a_glob(user):
+    (user.home / "cache").mkdir()
+    here = {"checks": ["touch ~/cache/new"], "cwd": user.workspace, "env": user.env}
+    assert gungnir_loop.check(**here, writable=user.home.glob("c*")).outcome == "proven"
+
+
 def test_with_no_usable_sandbox_it_runs_nothing_unless_told_to(host):
     del host.env["DSH_PERMISSION_MODE"]
     put(host.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: no user namespaces' >&2; exit 1\n"})

@@ -32,8 +32,6 @@ class ContractOptions:
             require_list(name, getattr(self, name))
         if not isinstance(self.tests, Iterable | None):
             raise UsageError("tests takes a command, or a list of commands")
-        if not all(isinstance(path, str | os.PathLike) for path in self.writable):
-            raise UsageError("writable takes a list of paths")
         if not isinstance(self.contract, str | os.PathLike | None):
             raise UsageError("contract takes the path of a contract file")
 
@@ -56,7 +54,7 @@ class ContractOptions:
             "check": [{"run": command} for command in self.checks]
             + [{TESTS: command, **expect} for command in self.test_commands],
             "protect": [*self.protect],
-            "writable": [os.fspath(path) for path in self.writable],
+            "writable": [*map(_writable_path, self.writable)],
             "limits": self.given_limits,
         }
         return parse_contract(written, "arguments", folder, kinds)
@@ -87,6 +85,12 @@ class ContractOptions:
         given = {"may_fail": self.may_fail, "may_change": self.may_change}
         more = {key: [*check.settings.get(key, ()), *new] for key, new in given.items() if new}
         return attrs.evolve(check, settings={**check.settings, **more})
+
+
+def _writable_path(given: object) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError("writable takes a list of paths")
+    return os.fspath(given)
 
 
 def require_list(name: str, given: object) -> None:
