@@ -1,20 +1,16 @@
+import functools
 import shutil
 
 import pytest
-from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
+from support.quick_boot import invoke
 
-from gungnir_loop.cli import main
 from gungnir_loop.ledger.store import Ledger
 
 
 @pytest.fixture
-def gungnir(host, monkeypatch):
-    """The command line in this process, for what starts no host."""
-    monkeypatch.chdir(host.workspace)
-    return lambda *arguments: CliRunner(env=host.env, catch_exceptions=False).invoke(
-        main, list(map(str, arguments))
-    )
+def gungnir(host):
+    return functools.partial(invoke, host)
 
 
 @pytest.fixture

@@ -2,16 +2,13 @@
 
 import contextlib
 import json
-import os
 import sys
 import textwrap
-from unittest import mock
 
 import attrs
-from click.testing import CliRunner
+from support.quick_boot import invoke
 
 from gungnir_loop import plans
-from gungnir_loop.cli import main
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -69,9 +66,7 @@ class Project:
 
     def do(self, verb, *arguments, exits=0):
         """`gungnir plan VERB ID`, in this process, which saves the start of an interpreter."""
-        with contextlib.chdir(self.root), mock.patch.dict(os.environ, self.host.env, clear=True):
-            command = ["plan", verb, self.name, *arguments]
-            result = CliRunner().invoke(main, command, catch_exceptions=False)
+        result = invoke(self.host, "plan", verb, self.name, *arguments)
         assert result.exit_code == exits, result.output
         return result
 

@@ -42,10 +42,15 @@ class LeanHost(RealHost):
     """In a process of its own: for a test of the process, or from a thread."""
 
 
-def in_this_process(host, *arguments):
-    """`gungnir ARGUMENTS`, without the start of an interpreter."""
+def invoke(host, *arguments):
+    """`gungnir ARGUMENTS`, without the start of an interpreter. Gives click's result."""
     with contextlib.chdir(host.workspace), mock.patch.dict(os.environ, host.env, clear=True):
-        ran = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def in_this_process(host, *arguments):
+    """The same, with the result that a process gives."""
+    ran = invoke(host, *arguments)
     return subprocess.CompletedProcess(arguments, ran.exit_code, ran.stdout, ran.stderr)
 
 
