@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, ms
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import take_lock
-from gungnir_loop.gate.workspace.snapshots import Snapshots
-from gungnir_loop.gate.workspace.store import stores_folder
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.testing import RealHost, Reply, Request, ScriptedModel, call, say
+from gungnir_loop.workspace.snapshots import Snapshots
+from gungnir_loop.workspace.store import stores_folder
 
 FOLDERS, FILES_EACH = 1000, 100
 LATER_PAIRS, START_ROUNDS = 9, 11

@@ -14,11 +14,11 @@ import attrs
 
 from benchmarks.figures import Figure, ms
 from gungnir_loop.checks import CommandResult, Status
-from gungnir_loop.gate.contract.options import ContractOptions
-from gungnir_loop.gate.executor import Executor
-from gungnir_loop.gate.kinds.tests.kind import Tests
-from gungnir_loop.gate.lock import take_lock
-from gungnir_loop.hostless.local_gate import local_gate, with_baselines
+from gungnir_loop.commands.local_judge import local_judge, with_baselines
+from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.judge.kinds.tests import Tests
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.sandbox.executor import Executor
 
 FILES, TESTS_EACH = 100, 100
 _ROUNDS = 3
@@ -47,7 +47,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     _write_project(root)
     _plain_run(root)  # as on a developer's machine, the tests are compiled already
     contract = ContractOptions(tests=_COMMAND).alone(kinds, root)
-    gate = local_gate(contract, take_lock(contract, root, home), root, home, kinds, _ENV)
+    gate = local_judge(contract, take_lock(contract, root, home), root, home, kinds, _ENV)
     timed = _Timed(gate.executor)
     gate, _ = anyio.run(with_baselines, attrs.evolve(gate, executor=timed))
     pairs = [(timed.seconds[0], _plain_run(root))]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import attrs
 
 import gungnir_loop
+from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.driver.facts import tokens_of
-from gungnir_loop.dsh.launch import HostFacts, HostProcess
-from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
+from gungnir_loop.host.launch import HostFacts, HostProcess
+from gungnir_loop.host.session_log import find_logs, read_log
 from gungnir_loop.results import Outcome
-from gungnir_loop.runner.connection import Connection
 from gungnir_loop.stored import stored
 
 

@@ -12,7 +12,7 @@ import attrs
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.sandbox.local import local_executor
+from gungnir_loop.sandbox.local import local_executor
 
 _SUITE_SECONDS = 600
 # Neither stale bytecode nor Go's stored results may stand in for a run.

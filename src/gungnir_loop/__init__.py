@@ -3,17 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gungnir_loop.moved import serve_former_paths
-
 if TYPE_CHECKING:
+    from gungnir_loop.commands.changes import changes
+    from gungnir_loop.commands.check import check
+    from gungnir_loop.commands.run.api import run
+    from gungnir_loop.commands.undo import undo
     from gungnir_loop.errors import GungnirError, UsageError
-    from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
     from gungnir_loop.hookspecs import hookimpl
-    from gungnir_loop.hostless.changes import changes
-    from gungnir_loop.hostless.check import check
-    from gungnir_loop.hostless.undo import undo
     from gungnir_loop.results import Outcome, RunResult, StopCondition
-    from gungnir_loop.runner.api import run
+    from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
 __all__ = [
     "EditedMeanwhile",
@@ -33,15 +31,13 @@ __all__ = [
 _MODULES = {
     "errors": ("GungnirError", "UsageError"),
     "hookspecs": ("hookimpl",),
-    "gate.workspace.snapshots": ("EditedMeanwhile",),
-    "hostless.changes": ("changes",),
-    "hostless.check": ("check",),
-    "hostless.undo": ("undo",),
+    "workspace.snapshots": ("EditedMeanwhile",),
+    "commands.changes": ("changes",),
+    "commands.check": ("check",),
+    "commands.undo": ("undo",),
     "results": ("Outcome", "RunResult", "StopCondition"),
-    "runner.api": ("run",),
+    "commands.run.api": ("run",),
 }
-
-serve_former_paths()
 
 if not TYPE_CHECKING:
 

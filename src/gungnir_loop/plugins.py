@@ -73,7 +73,7 @@ class Plugins:
         return self._offered("gungnir_test_runners")
 
     def check_kinds(self) -> list["CheckKind"]:
-        from gungnir_loop.gate.kinds.tests.kind import Tests
+        from gungnir_loop.judge.kinds.tests import Tests
 
         self._kind_owners.clear()
         kinds = self._offered("gungnir_check_kinds")

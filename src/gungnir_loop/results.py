@@ -1,7 +1,7 @@
 """How a run ended."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -9,7 +9,7 @@ from gungnir_loop.checks import ComparedTest, Status
 from gungnir_loop.stored import stored, to_stored
 
 if TYPE_CHECKING:
-    from gungnir_loop.gate.workspace.patch import FileChange
+    from gungnir_loop.workspace.patch import FileChange
 
 
 class Outcome(StrEnum):
@@ -46,6 +46,24 @@ class Cause(StrEnum):
     """A check cannot run at the lock."""
     PROVIDER = "provider"
     BAD_REPLIES = "bad-replies"
+
+
+class End(NamedTuple):
+    """How a run or a check ended."""
+
+    outcome: Outcome
+    stop_condition: StopCondition
+    reason: str
+    cause: Cause | None = None
+
+    def because(self, cause: Cause | None) -> "End":
+        return self._replace(cause=cause)
+
+    def told(self) -> dict[str, Any]:
+        """The fields that a result has too."""
+        fields = self._asdict()
+        del fields["cause"]
+        return fields
 
 
 EXIT_CODES = {

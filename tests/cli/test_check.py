@@ -35,8 +35,8 @@ def test_it_loads_nothing_of_the_driver_or_the_host(host):
         print(*sys.modules)
     """
     loaded = host.run([sys.executable, "-P", "-c", program]).stdout.split()
-    barred = ("gungnir_loop.driver", "gungnir_loop.dsh", "deepseek")
-    assert ("gungnir_loop.gate" in loaded, [x for x in loaded if x.startswith(barred)]) == (
+    barred = ("gungnir_loop.driver", "gungnir_loop.host", "deepseek")
+    assert ("gungnir_loop.judge" in loaded, [x for x in loaded if x.startswith(barred)]) == (
         True,
         [],
     )

@@ -3,9 +3,9 @@ import json
 import pytest
 from support.proving import put
 
-from gungnir_loop.dsh import profiles
-from gungnir_loop.dsh.locations import host_command
 from gungnir_loop.errors import UsageError
+from gungnir_loop.host import profiles
+from gungnir_loop.host.locations import host_command
 
 OWN_LAYER = "\ufeff# mine, café\r\n- {id: tool-web, disabled: true}\r\n".encode()
 

@@ -16,10 +16,10 @@ from support.sessions import endings, whole_logs
 
 import gungnir_loop
 from gungnir_loop.cli.run import round_duration
-from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts
-from gungnir_loop.gate.warnings import is_withheld_from_checks
-from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.resuming import require_a_chosen_provider
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.resuming import require_a_chosen_provider
+from gungnir_loop.host.launch import DEEPSEEK, HostFacts
+from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 DONE = say("Done.")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from support.proving import GUNGNIR
 
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.contract.model import Contract
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger

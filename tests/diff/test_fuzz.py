@@ -9,7 +9,7 @@ from gungnir_loop.diff.fuzz import search
 from gungnir_loop.diff.fuzz.generate import generate
 from gungnir_loop.diff.fuzz.shrink import smaller
 from gungnir_loop.diff.scenario import build_scenario, load_scenarios
-from gungnir_loop.dsh import profiles
+from gungnir_loop.host import profiles
 
 
 def test_a_seed_gives_the_same_valid_scenarios_and_each_reduction_is_valid_and_smaller():

@@ -18,7 +18,7 @@ from gungnir_loop.diff.comparison import judge
 from gungnir_loop.diff.render import render_verdicts
 from gungnir_loop.diff.scenario import load_scenarios
 from gungnir_loop.diff.stage import record
-from gungnir_loop.dsh import profiles
+from gungnir_loop.host import profiles
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
 

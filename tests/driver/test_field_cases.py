@@ -7,7 +7,7 @@ from support.probe_tool import add_probes, marks, parallel_probe, probe
 from support.processes import PATIENCE, started, wait_until
 from support.sessions import endings, pairs_every_call, results, whole_logs
 
-from gungnir_loop.dsh import profiles
+from gungnir_loop.host import profiles
 from gungnir_loop.testing import Reply, bash, say
 
 NEVER_STARTED = "ABORTED_BEFORE_DISPATCH"

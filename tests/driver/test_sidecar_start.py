@@ -3,7 +3,7 @@
 import pytest
 from support.python_plugin import install_plugins, use_python
 
-from gungnir_loop.dsh import profiles
+from gungnir_loop.host import profiles
 from gungnir_loop.testing import bash, say
 
 NOISY = """

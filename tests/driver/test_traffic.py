@@ -12,7 +12,7 @@ STEPS = 30
 LONE = "high \ud83d, low \udc00, line \u2028 break"
 WIRETAP = """
     import json, os
-    from gungnir_loop.dsh import channel
+    from gungnir_loop.host import channel
 
     class Tap:
         def loads(self, line):

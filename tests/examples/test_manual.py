@@ -9,7 +9,7 @@ import pytest
 from support.quick_boot import LeanHost
 from support.trees import commit_all, git
 
-from gungnir_loop.gate.warnings import is_withheld_from_checks
+from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.testing import bash, say, write
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gungnir_loop.gate.contract.model import Check, Contract
+from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, LedgerError, Rejected

@@ -1,6 +1,6 @@
 import pytest
-from support.hostless_tries import HostlessTries
 from support.plans import Project
+from support.tries_without_host import HostlessTries
 
 from gungnir_loop.plans.running import PlanRun
 

@@ -1,16 +1,12 @@
-"""What the first release stored of a plan, and what it offered to programs."""
+"""What the first release stored of a plan."""
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import attrs
 import pytest
-from support.plans import KINDS, SUITE, failures, research, stage
+from support.plans import SUITE, failures, research, stage
 
-from gungnir_loop.plans import state as offered
-from gungnir_loop.plans.model.folder import Folder
-from gungnir_loop.report.timeline import Mark
 from gungnir_loop.testing import bash, say
 
 DIGEST = "9443c2e1f238f68e4d0e9c05736b4679"
@@ -60,44 +56,3 @@ def test_its_plan_goes_on_in_the_host_to_the_end_and_redoes_no_finished_stage(ha
     assert [len(each["sessions"]) for each in ended["stages"]] == [1, 2]
     assert "Surveyed." in model.requests[0].text
     half_done.do("archive")
-
-
-def test_its_names_still_work_as_attributes_and_as_arguments(half_done):
-    state = half_done.state
-    assert isinstance(state.seals["port"], offered.Sealed)
-    assert attrs.evolve(state, seals={}).seals == offered.PlanState(seals={}).seals == {}
-    assert offered.Try(stage="a", number=1, started=0, seals=state.seals).seals == state.locks
-    assert offered.Progress(pardoned=True).pardoned
-    assert offered.Breach(sealed="a", left=None).sealed == "a"
-    assert offered.Gate is offered.Verification
-    mark = Mark(at=0, number=0, kind="wait", title="Waiting", aside="for a job")
-    assert mark.aside == mark.detail == "for a job"
-
-
-def test_its_functions_still_take_their_arguments(half_done, host, monkeypatch):
-    from gungnir_loop.plans import decisions, desk, final_gate, ignoring, running, seals
-
-    monkeypatch.setenv("DSH_HOME", str(host.home))
-    folder, state = Folder(half_done.root, half_done.name), half_done.state
-    port = state.plan.stage("port")
-
-    seal, scope, changed = terms = seals.before_try(state, port, folder, {"nohup.out"})
-    assert (terms.seal, scope, list(changed)) == (seal, port.contract.scope, ["port"])
-    assert seal.files["tests/wanted"] == state.seals["port"].files["tests/wanted"]
-    assert changed["port"]["files"] == seal.files and "snapshot" not in changed["port"]
-    assert ("README" in seal.files, "stray" in seal.files) == (True, False)
-    assert set(seals.breaches(state, folder)) == {"tests/link", "tests/wanted"}
-    locked = seals.for_plan(earlier=state, plan=state.plan, folder=folder).files
-    assert locked["tests/wanted"] == seal.files["tests/wanted"]
-    assert seals.for_plan(None, state.plan, folder).files["tests/wanted"] != locked["tests/wanted"]
-    assert seals.for_checks(state, final_gate.contract(state, []), folder, set()).files == locked
-    assert final_gate.judge(state, [], result=None, whole=True)[0].verifier is None
-
-    rules = ignoring.with_ours({}, folder, paths=ignoring.reports(state.plan))
-    assert "/out.xml" in ignoring.added_patterns(rules, {})
-    assert not ignoring.may_be_ignored("stray", half_done.root)
-
-    with desk.opened(folder, host.home, KINDS) as opened:
-        assert running.Runner(desk=opened).desk is opened
-        decisions.archive(desk=opened, abandon=True)
-    assert half_done.state.archived

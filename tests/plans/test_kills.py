@@ -10,7 +10,7 @@ import pytest
 from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
-from gungnir_loop.dsh.keeper import descendants
+from gungnir_loop.host.keeper import descendants
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger

@@ -4,8 +4,8 @@ import shlex
 
 from support.plans import ACCEPT, ONE_CLAIM, SUITE, failures, research, stage
 
-from gungnir_loop.gate.contract.patterns import Bounds
-from gungnir_loop.gate.lock import locked_digests
+from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.judge.lock import locked_digests
 from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.testing import bash, say, write

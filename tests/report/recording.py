@@ -1,6 +1,6 @@
 """Runs that are written into the ledger with no host."""
 
-from gungnir_loop.gate.contract.model import Contract
+from gungnir_loop.contract.model import Contract
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.stored import to_stored

@@ -12,13 +12,13 @@ from report.recording import Recorder
 from support.plans import Project, stage
 from support.trees import write
 
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import take_lock
-from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report import diffs
 from gungnir_loop.testing import bash, say
+from gungnir_loop.workspace.snapshots import Snapshots
 
 SUITE = """import unittest, app
 class T(unittest.TestCase):

@@ -7,7 +7,7 @@ import pytest
 from report.reading import HOSTILE, overflows, strip, texts
 from report.recording import Recorder
 
-from gungnir_loop.gate.contract.model import Check, Limits
+from gungnir_loop.contract.model import Check, Limits
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 

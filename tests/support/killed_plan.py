@@ -10,7 +10,7 @@ import sys
 
 import gungnir_loop.cli.plan  # noqa: F401  (imported now, so that its files are not counted)
 from gungnir_loop.cli import main
-from gungnir_loop.dsh.launch import HostProcess
+from gungnir_loop.host.launch import HostProcess
 from gungnir_loop.ledger.store import Ledger
 
 kind, which, *arguments = sys.argv[1:]

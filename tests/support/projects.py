@@ -9,7 +9,7 @@ import pytest
 from support.proving import put
 
 import gungnir_loop
-from gungnir_loop.gate.sandbox.environment import is_hidden
+from gungnir_loop.sandbox.environment import is_hidden
 
 NODE_MODULES = Path(__file__).parents[2] / "node_modules"
 IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\n"

@@ -14,7 +14,7 @@ from pathlib import Path
 from support.processes import PATIENCE, wait_until
 from support.sessions import text_of
 
-from gungnir_loop.dsh.session_log import SessionLog
+from gungnir_loop.host.session_log import SessionLog
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger

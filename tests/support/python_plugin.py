@@ -7,8 +7,8 @@ import textwrap
 import venv
 from pathlib import Path
 
-from gungnir_loop.dsh import profiles
 from gungnir_loop.hookspecs import GROUP
+from gungnir_loop.host import profiles
 
 
 def python_with(folder, **plugins):

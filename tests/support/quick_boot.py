@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from gungnir_loop.cli import main
-from gungnir_loop.dsh import overlays
+from gungnir_loop.host import overlays
 from gungnir_loop.testing import RealHost
 
 _SPARE_ROWS = (

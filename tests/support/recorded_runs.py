@@ -7,13 +7,13 @@ import uuid
 from click.testing import CliRunner
 
 from gungnir_loop.cli import main
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import take_lock
-from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.snapshots import Snapshots
 
 
 class Folder:

@@ -10,8 +10,8 @@ import anyio
 import pytest
 
 from gungnir_loop import check
-from gungnir_loop.gate.sandbox import bubblewrap
-from gungnir_loop.gate.sandbox.local import local_executor
+from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox.local import local_executor
 
 _TOOL_SETTINGS = ("XDG_", "GO", "CARGO_", "UV_", "POETRY_", "MAVEN_", "GRADLE_", "DSH_", "NPM_")
 

@@ -69,7 +69,7 @@ def _recover() -> None:
     """A command that was killed here may have left files half changed."""
     home = default_home()
     if any((home / "gungnir" / "snapshots").glob("*/journal.json")):
-        from gungnir_loop.gate.workspace.journal import recover  # rarely needed
+        from gungnir_loop.workspace.journal import recover  # rarely needed
 
         for sentence in recover(Path.cwd(), home):
             click.echo(f"gungnir: {printable(sentence)}", err=True)

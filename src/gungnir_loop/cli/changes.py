@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import click
 
-from gungnir_loop.gate.workspace.patch import FileChange
-from gungnir_loop.hostless.changes import Span, changes_of, find_span, totals
+from gungnir_loop.commands.changes import Span, changes_of, find_span, totals
 from gungnir_loop.text import printable
+from gungnir_loop.workspace.patch import FileChange
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -18,8 +18,8 @@ from gungnir_loop.cli.contract_options import (
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
 from gungnir_loop.cli.running import cancelling_on_signals
-from gungnir_loop.hostless.check import CANCELLED, FolderCheck
-from gungnir_loop.hostless.local_gate import AsyncThread
+from gungnir_loop.commands.check import CANCELLED, FolderCheck
+from gungnir_loop.commands.local_judge import AsyncThread
 from gungnir_loop.results import Outcome
 from gungnir_loop.text import printable
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from gungnir_loop.gate.contract.options import ContractOptions
+from gungnir_loop.contract.options import ContractOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
+from gungnir_loop.commands.run.api import run
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.gate.warnings import is_withheld_from_checks
+from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.results import Outcome
-from gungnir_loop.runner.api import run
 from gungnir_loop.testing import RealHost, ScriptedModel, call, say, write
 
 _TASK = "Fix price.py: 1205 cents must print as 12.05"

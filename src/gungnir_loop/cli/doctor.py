@@ -10,17 +10,17 @@ from typing import NamedTuple
 import click
 
 from gungnir_loop.cli.progress import coloured
-from gungnir_loop.dsh import profiles
-from gungnir_loop.dsh.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
-from gungnir_loop.dsh.locations import host_command
-from gungnir_loop.dsh.overlays import key_layers
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.gate.sandbox import bubblewrap
-from gungnir_loop.gate.sandbox.confinement import caches_folder
 from gungnir_loop.home import default_home
+from gungnir_loop.host import profiles
+from gungnir_loop.host.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
+from gungnir_loop.host.locations import host_command
+from gungnir_loop.host.overlays import key_layers
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
+from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.text import counted, printable
 
 

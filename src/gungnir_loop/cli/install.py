@@ -4,8 +4,8 @@ import shlex
 
 import click
 
-from gungnir_loop.dsh import profiles
 from gungnir_loop.home import default_home
+from gungnir_loop.host import profiles
 
 
 @click.command()

@@ -18,22 +18,22 @@ from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
 from gungnir_loop.cli.undo import carry_out
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.contract.patterns import parse_writable
 from gungnir_loop.errors import GungnirError, UsageError
-from gungnir_loop.gate.contract.patterns import parse_writable
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans import decisions, load
-from gungnir_loop.plans.changes import span_since, summary
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
 from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
 from gungnir_loop.plans.overview import Overview, look
 from gungnir_loop.plans.running import PlanRun
+from gungnir_loop.plans.spans import span_since, summary
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
 from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
-from gungnir_loop.runner.connection import Connection
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, printable
 

@@ -16,8 +16,8 @@ from gungnir_loop.cli.progress import (
     stop_timer,
     usage_line,
 )
-from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.hostless.changes import Summary
+from gungnir_loop.commands.changes import Summary
+from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview

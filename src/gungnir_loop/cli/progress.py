@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from gungnir_loop.cli.timer import timer
-from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.gate.feedback import evidence
+from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.judge.feedback import evidence
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable

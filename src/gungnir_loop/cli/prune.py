@@ -2,10 +2,10 @@
 
 import click
 
+from gungnir_loop.commands import prune as pruning
+from gungnir_loop.contract.durations import parse_age
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.contract.durations import parse_age
 from gungnir_loop.home import default_home
-from gungnir_loop.hostless import prune as pruning
 from gungnir_loop.text import counted, printable
 
 

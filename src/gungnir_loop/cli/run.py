@@ -27,14 +27,14 @@ from gungnir_loop.cli.progress import (
     usage_line,
 )
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
+from gungnir_loop.commands.run.api import task_run_for
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.contract.model import TESTS
-from gungnir_loop.gate.kinds.tests.suggestion import suggest_test_command
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.results import Outcome, RunResult, StopCondition
-from gungnir_loop.runner.api import task_run_for
-from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.task_run import TaskRun
+from gungnir_loop.suites.suggestion import suggest_test_command
 from gungnir_loop.text import printable
 
 MAX_TASK_BYTES = 4 << 20

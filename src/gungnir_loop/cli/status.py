@@ -11,8 +11,8 @@ import click
 
 from gungnir_loop.checks import Status
 from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdict_lines
-from gungnir_loop.gate import feedback
 from gungnir_loop.home import default_home
+from gungnir_loop.judge import feedback
 from gungnir_loop.ledger.history import RecordedRun, find_run, read_run
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Event, Ledger
@@ -50,7 +50,7 @@ def _outcome(run: RecordedRun) -> str:
 
 def _summary(run: RecordedRun) -> dict[str, Any]:
     state = run.state
-    end = {"reason": run.damage} if run.damage else state.end._asdict() if state.end else {}
+    end = {"reason": run.damage} if run.damage else state.end.told() if state.end else {}
     return {
         "session": run.id,
         "task": state.task,

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from gungnir_loop.dsh.keeper import descendants, send
+from gungnir_loop.host.keeper import descendants, send
 
 
 def suspend_all(_number: int, _frame: object) -> None:

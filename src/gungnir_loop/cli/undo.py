@@ -6,9 +6,9 @@ from collections.abc import Callable
 import click
 
 from gungnir_loop.cli.running import cancelling_on_signals
-from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
-from gungnir_loop.hostless import undo as undoing
+from gungnir_loop.commands import undo as undoing
 from gungnir_loop.text import counted, listed, printable
+from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
 
 @click.command(short_help="Put back the files that a run changed.")

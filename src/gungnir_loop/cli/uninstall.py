@@ -2,8 +2,8 @@
 
 import click
 
-from gungnir_loop.dsh import profiles
 from gungnir_loop.home import default_home
+from gungnir_loop.host import profiles
 
 
 @click.command()

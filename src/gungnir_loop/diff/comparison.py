@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
-from gungnir_loop.diff.divergence import Divergence, Entry, first_divergence
+from gungnir_loop.diff.divergence import Divergence, ShownEvent, first_divergence
 from gungnir_loop.diff.expectations import shortcomings
 from gungnir_loop.diff.incidentals import Renamer, without_clocks
-from gungnir_loop.diff.interleaving import HOST_PARALLEL_TOOLS, Event, settled_order
+from gungnir_loop.diff.interleaving import HOST_PARALLEL_TOOLS, OrderedEvent, settled_order
 from gungnir_loop.diff.logs import compare_logs
 from gungnir_loop.diff.recording import Recording, Sighting
 from gungnir_loop.diff.scenario import Scenario
@@ -45,7 +45,7 @@ class Comparison:
 
 
 def judge(scenario: Scenario, stock: Recording, ours: Recording) -> Comparison:
-    def compare(where: str, entries: Callable[[Recording, Renamer], list[Entry]]) -> Aspect:
+    def compare(where: str, entries: Callable[[Recording, Renamer], list[ShownEvent]]) -> Aspect:
         left, right = (entries(side, _renamer(side, informed=True)) for side in (stock, ours))
         return Aspect(len(left), first_divergence(where, left, right))
 
@@ -76,12 +76,12 @@ def _renamer(recording: Recording, informed: bool = False) -> Renamer:
     return rename
 
 
-def _by_agent(recording: Recording) -> list[list[tuple[Sighting, Event]]]:
+def _by_agent(recording: Recording) -> list[list[tuple[Sighting, OrderedEvent]]]:
     """Agents run side by side, so only the order within each one is fixed."""
     agents = defaultdict(list)
     for sighting in recording.timeline:
         if "agent" in sighting.fields:
-            event = Event(sighting.event, without_clocks(sighting.event, sighting.fields))
+            event = OrderedEvent(sighting.event, without_clocks(sighting.event, sighting.fields))
             agents[sighting.fields["agent"]].append((sighting, event))
     return [
         [seen[index] for index in settled_order([event for _, event in seen], _PARALLEL)]
@@ -89,7 +89,7 @@ def _by_agent(recording: Recording) -> list[list[tuple[Sighting, Event]]]:
     ]
 
 
-def _live(recording: Recording, rename: Renamer) -> list[Entry]:
+def _live(recording: Recording, rename: Renamer) -> list[ShownEvent]:
     entries = []
     for events in _by_agent(recording):
         for sighting, event in events:
@@ -97,32 +97,34 @@ def _live(recording: Recording, rename: Renamer) -> list[Entry]:
             if sighting.logged:  # the log has its payload; here only its place counts
                 fields = {key: fields.get(key) for key in ("agent", "initiator", "callId")}
             label = f"{fields['agent']} {event.type} {_detail(event)}".strip()
-            entries.append(Entry(label, rename({"type": event.type, "data": fields})))
+            entries.append(ShownEvent(label, rename({"type": event.type, "data": fields})))
     return entries
 
 
-def _detail(event: Event) -> Any:
+def _detail(event: OrderedEvent) -> Any:
     match event:
-        case Event("agent/status", {"status": detail}) | Event("mark", {"name": detail}):
+        case OrderedEvent("agent/status", {"status": detail}) | OrderedEvent(
+            "mark", {"name": detail}
+        ):
             return detail
-        case Event(_, {"frame": {"chunk": {"type": detail}} | {"type": detail}}):
+        case OrderedEvent(_, {"frame": {"chunk": {"type": detail}} | {"type": detail}}):
             return detail
     return event.call or ""
 
 
-def _requests(recording: Recording, rename: Renamer) -> list[Entry]:
+def _requests(recording: Recording, rename: Renamer) -> list[ShownEvent]:
     requests = sorted(recording.requests, key=lambda request: rename(request.session or ""))
     entries = []
     for number, request in enumerate(requests, 1):
         headers = {k: v for k, v in request.headers.items() if k not in _PER_RUN_HEADERS}
         content = {"type": request.path, "headers": headers, "body": request.body}
-        entries.append(Entry(f"request {number} {request.path}", rename(content)))
+        entries.append(ShownEvent(f"request {number} {request.path}", rename(content)))
     return entries
 
 
-def _exits(recording: Recording, rename: Renamer) -> list[Entry]:
+def _exits(recording: Recording, rename: Renamer) -> list[ShownEvent]:
     exits = [sighting for sighting in recording.timeline if sighting.event == "host/exit"]
     return [
-        Entry(f"host start {number}", rename({"type": sighting.event} | sighting.fields))
+        ShownEvent(f"host start {number}", rename({"type": sighting.event} | sighting.fields))
         for number, sighting in enumerate(exits, 1)
     ]

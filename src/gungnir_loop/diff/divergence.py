@@ -15,7 +15,7 @@ _ABSENT = object()
 
 
 @attrs.frozen
-class Entry:
+class ShownEvent:
     label: str  # where a person finds it: "seq 12 tool/call"
     content: dict[str, Any]  # what is compared
 
@@ -39,7 +39,7 @@ class Divergence:
 
 
 def first_divergence(
-    where: str, left: Sequence[Entry], right: Sequence[Entry]
+    where: str, left: Sequence[ShownEvent], right: Sequence[ShownEvent]
 ) -> Divergence | None:
     for index, (one, other) in enumerate(zip_longest(left, right)):
         if one is None or other is None or one.content["type"] != other.content["type"]:
@@ -81,7 +81,7 @@ def _excerpts(left: Any, right: Any) -> list[str | None]:
     ]
 
 
-def _view(entries: Sequence[Entry], index: int, value: str | None) -> View:
+def _view(entries: Sequence[ShownEvent], index: int, value: str | None) -> View:
     before = [entry.label for entry in entries[max(0, index - _CONTEXT) : index]]
     after = [entry.label for entry in entries[index + 1 : index + _CONTEXT]]
     return View(before, entries[index].label if index < len(entries) else None, after, value)

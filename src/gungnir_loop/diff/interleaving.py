@@ -15,7 +15,7 @@ _COMMITTING = {"tool/result", "tools/post-execute", "tools/result"}
 _BOUNDARIES = ("turn/", "step/", "assistant/")
 
 
-class Event(NamedTuple):
+class OrderedEvent(NamedTuple):
     type: str
     data: dict[str, Any]
 
@@ -30,7 +30,7 @@ class Event(NamedTuple):
         return None
 
 
-def overlapping_tools(events: Sequence[Event]) -> set[str]:
+def overlapping_tools(events: Sequence[OrderedEvent]) -> set[str]:
     """The tools that ran at the same time as another call."""
     found: set[str] = set()
     running: dict[str | None, str] = {}
@@ -45,7 +45,7 @@ def overlapping_tools(events: Sequence[Event]) -> set[str]:
     return found
 
 
-def settled_order(events: Sequence[Event], parallel: Collection[str]) -> list[int]:
+def settled_order(events: Sequence[OrderedEvent], parallel: Collection[str]) -> list[int]:
     """The indexes of `events`, with each batch of parallel calls in one fixed order.
 
     That is: the starts, what the tools themselves logged, then the results with the inbox
@@ -57,7 +57,7 @@ def settled_order(events: Sequence[Event], parallel: Collection[str]) -> list[in
     return order
 
 
-def _settle(events: Sequence[Event], batch: range) -> list[int]:
+def _settle(events: Sequence[OrderedEvent], batch: range) -> list[int]:
     starts = {events[index].call: index for index in batch if events[index].type == "tool/call"}
 
     def place(index: int) -> tuple[int, int, str]:
@@ -73,11 +73,11 @@ def _settle(events: Sequence[Event], batch: range) -> list[int]:
     return sorted(batch, key=place)
 
 
-def _batches(events: Sequence[Event], parallel: Collection[str]) -> Iterator[range]:
+def _batches(events: Sequence[OrderedEvent], parallel: Collection[str]) -> Iterator[range]:
     """From the first start to the last result of two or more parallel calls in a row."""
     first = last = calls = 0
     running: set[str | None] = set()
-    for index, event in enumerate([*events, Event("turn/end", {})]):
+    for index, event in enumerate([*events, OrderedEvent("turn/end", {})]):
         if event.type == "tool/call" and str(event.data.get("name")) in parallel:
             first = first if calls else index
             calls += 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gungnir_loop.diff.references import references
-from gungnir_loop.dsh.session_log import SessionLog
+from gungnir_loop.host.session_log import SessionLog
 
 _IN_A_STEP = {"assistant/message", "assistant/attempt", "tool/call", "tool/result"}
 

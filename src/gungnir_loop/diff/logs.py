@@ -5,18 +5,18 @@ from pathlib import Path
 
 import attrs
 
-from gungnir_loop.diff.divergence import Divergence, Entry, first_divergence
+from gungnir_loop.diff.divergence import Divergence, ShownEvent, first_divergence
 from gungnir_loop.diff.incidentals import CLOCK, Renamer, without_clocks
 from gungnir_loop.diff.interleaving import (
     HOST_PARALLEL_TOOLS,
-    Event,
+    OrderedEvent,
     overlapping_tools,
     settled_order,
 )
 from gungnir_loop.diff.invariants import violations
 from gungnir_loop.diff.references import renumbered
-from gungnir_loop.dsh.session_log import FORMAT_VERSION, SessionLog, find_logs, read_log
 from gungnir_loop.errors import UsageError
+from gungnir_loop.host.session_log import FORMAT_VERSION, SessionLog, find_logs, read_log
 
 
 @attrs.frozen
@@ -105,13 +105,15 @@ def _age(log: SessionLog) -> tuple[int, str]:
     return created if isinstance(created, int) else 0, log.header["id"]
 
 
-def _events(log: SessionLog) -> list[Event]:
-    return [Event(e["type"], without_clocks(e["type"], e["data"])) for e in log.events]
+def _events(log: SessionLog) -> list[OrderedEvent]:
+    return [OrderedEvent(e["type"], without_clocks(e["type"], e["data"])) for e in log.events]
 
 
-def _entries(logs: Sequence[SessionLog], rename: Renamer, parallel: Collection[str]) -> list[Entry]:
+def _entries(
+    logs: Sequence[SessionLog], rename: Renamer, parallel: Collection[str]
+) -> list[ShownEvent]:
     """All sessions in a row: the oldest first, but subagents as their parent mentions them."""
-    entries: list[Entry] = []
+    entries: list[ShownEvent] = []
     waiting = sorted(logs, key=_age)
     while waiting:
         log = min(waiting, key=lambda log: rename.rank(log.header["id"]))
@@ -119,14 +121,14 @@ def _entries(logs: Sequence[SessionLog], rename: Renamer, parallel: Collection[s
         prefix = f"{log.header['id']} " if len(logs) > 1 else ""
         rename.name_session(log.header["id"])
         header = {"type": "session"} | log.header | {"createdAt": CLOCK}
-        entries.append(Entry(f"{prefix}header", rename(header)))
+        entries.append(ShownEvent(f"{prefix}header", rename(header)))
         entries += _log_entries(log, prefix, rename, parallel)
     return entries
 
 
 def _log_entries(
     log: SessionLog, prefix: str, rename: Renamer, parallel: Collection[str]
-) -> list[Entry]:
+) -> list[ShownEvent]:
     events = _events(log)
     order = settled_order(events, parallel)
     # An event that moves takes the seq of its new place, so a gap in the numbering still shows.
@@ -137,5 +139,5 @@ def _log_entries(
         content = renumbered(event | {"data": view.data}, lambda seq: seqs.get(seq, seq))
         content |= {"seq": seqs[event["seq"]]} | ({"time": CLOCK} if "time" in event else {})
         label = f"{prefix}seq {event['seq']} {view.type} {view.call or ''}".rstrip()
-        entries.append(Entry(label, rename(content)))
+        entries.append(ShownEvent(label, rename(content)))
     return entries

@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
-from gungnir_loop.diff.scenario import Answer
-from gungnir_loop.dsh.session_log import SessionLog
+from gungnir_loop.diff.scenario import ScenarioReply
+from gungnir_loop.host.session_log import SessionLog
 from gungnir_loop.testing import Reply, Request
 
 
@@ -22,7 +22,7 @@ class Sighting:
 @attrs.define
 class Recording:
     root: Path
-    answers: list[Answer]  # those that nobody has asked for yet
+    answers: list[ScenarioReply]  # those that nobody has asked for yet
     logs: list[SessionLog] = attrs.field(factory=list)
     requests: list[Request] = attrs.field(factory=list)
     timeline: list[Sighting] = attrs.field(factory=list)

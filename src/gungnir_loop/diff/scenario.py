@@ -36,7 +36,7 @@ Named: TypeAlias = str | dict[str, Any]
 
 
 @attrs.frozen
-class Answer:
+class ScenarioReply:
     reply: Reply
     to: str | None  # serves only a request whose newest input holds this text
 
@@ -69,7 +69,7 @@ class HostRun:
 class Scenario:
     name: str
     duties: list[str]
-    answers: list[Answer]
+    answers: list[ScenarioReply]
     runs: list[HostRun]
     expect: list[Named]
     never: list[Named] = attrs.field(factory=list)
@@ -185,9 +185,9 @@ def build_scenario(entry: dict[str, Any]) -> Scenario:
     return Scenario(answers=answers, runs=runs, **fields)
 
 
-def _answer(to: str | None = None, say: str | None = None, **fields: Any) -> Answer:
+def _answer(to: str | None = None, say: str | None = None, **fields: Any) -> ScenarioReply:
     calls = tuple(Call(*split(call)) for call in fields.pop("calls", []))
-    return Answer(Reply(text=say, calls=calls, **fields), to)
+    return ScenarioReply(Reply(text=say, calls=calls, **fields), to)
 
 
 def _values(content: Any) -> Iterator[Any]:

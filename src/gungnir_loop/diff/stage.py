@@ -13,10 +13,10 @@ from typing import Any
 
 from gungnir_loop.diff.recording import Recording, Sighting
 from gungnir_loop.diff.scenario import HostRun, Scenario, split
-from gungnir_loop.dsh import overlays, profiles
-from gungnir_loop.dsh.locations import host_command
-from gungnir_loop.dsh.session_log import find_logs, read_log
 from gungnir_loop.errors import UsageError
+from gungnir_loop.host import overlays, profiles
+from gungnir_loop.host.locations import host_command
+from gungnir_loop.host.session_log import find_logs, read_log
 from gungnir_loop.testing import RealHost, Request, ScriptedModel
 from gungnir_loop.testing.real_host import DriverName
 from gungnir_loop.text import one_line

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from anyio.abc import TaskGroup
 
-from gungnir_loop.driver.facts import FinishedCall, Json, Reply, Session
+from gungnir_loop.driver.facts import FinishedCall, Json, ReplyFacts, Session
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
@@ -45,10 +45,10 @@ class Recovery(Protocol):
     def most_tokens(self) -> int | None:
         """What the next reply may take at most."""
 
-    async def after_failure(self, reply: Reply) -> None:
+    async def after_failure(self, reply: ReplyFacts) -> None:
         """Another try follows, unless this queues `RAISE_FAILURE`."""
 
-    def asks_again(self, reply: Reply) -> bool:
+    def asks_again(self, reply: ReplyFacts) -> bool:
         """Called after each step. True, with input queued, if its reply must not end the turn."""
 
 
@@ -79,14 +79,14 @@ class Supervisor(Protocol):
     def before_request(self) -> None:
         """Called for each try."""
 
-    def after_request(self, reply: Reply) -> None: ...
+    def after_request(self, reply: ReplyFacts) -> None: ...
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None: ...
 
     async def verify(self) -> None:
         """Run the checks for the claim in hand, unless they have run."""
 
-    async def conclude(self, reply: Reply | None, ending: Ending) -> Ending | None:
+    async def conclude(self, reply: ReplyFacts | None, ending: Ending) -> Ending | None:
         """The turn would end so. Return its ending, or None with input queued to go on."""
 
 

@@ -60,7 +60,7 @@ class RequestFacts(NamedTuple):
     logged_route: Json | None
 
 
-class Reply(NamedTuple):
+class ReplyFacts(NamedTuple):
     failure: str | None
     retry: bool
     """A listener of `agent/request-error` asks for another try."""

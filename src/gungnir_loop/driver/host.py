@@ -20,7 +20,7 @@ from gungnir_loop.driver.facts import (
     Json,
     Opening,
     PendingCall,
-    Reply,
+    ReplyFacts,
     RequestFacts,
 )
 from gungnir_loop.routing import RouterInputs
@@ -90,7 +90,7 @@ class Question(NamedTuple, Generic[T]):
 TEST = Question("test", bool)  # conditions
 CONFIG_BASIS = Question("configBasis", ConfigBasis)
 REQUEST_FACTS = Question("requestFacts", RequestFacts)
-REPLY = Question("reply", Reply)
+REPLY = Question("reply", ReplyFacts)
 USE_OUTPUT_FIELD = Question("useOutputField", bool)  # provider, field
 CALLS_WAITING = Question("callsWaiting", int)
 ROUTER_INPUTS = Question("routerInputs", RouterInputs)

@@ -4,7 +4,7 @@ from functools import partial
 
 from gungnir_loop.driver import prompt
 from gungnir_loop.driver.adaptive import Supervisor, recovery_of
-from gungnir_loop.driver.facts import ConfigBasis, Reply, RequestFacts
+from gungnir_loop.driver.facts import ConfigBasis, ReplyFacts, RequestFacts
 from gungnir_loop.driver.host import CONFIG_BASIS, REPLY, REQUEST_FACTS, Do, Host, If
 from gungnir_loop.driver.tools import start_calls
 from gungnir_loop.routing import Boundary
@@ -22,7 +22,7 @@ class Requester:
         self._basis = ConfigBasis(opening.options, opening.envelope, opening.anchored)
         self._config = prompt.first_config(self._basis)
 
-    async def get_reply(self, boundary: Boundary) -> Reply:
+    async def get_reply(self, boundary: Boundary) -> ReplyFacts:
         """Returns with the reply logged and its first calls started."""
         host, supervisor = self._host, self._supervisor
         first_try = True
@@ -58,7 +58,7 @@ class Requester:
         prepare(seed=self._config)
         return await host.ask(REQUEST_FACTS)
 
-    async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> Reply:
+    async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> ReplyFacts:
         """Plans again if the log moves while we decide, but not for ever."""
         host = self._host
         for _ in range(_MOST_REPLANS):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import anyio
 
 from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor, recovery_of
-from gungnir_loop.driver.facts import Reply
+from gungnir_loop.driver.facts import ReplyFacts
 from gungnir_loop.driver.host import FINISHED_CALLS, TEST, Do, Ending, Host, If
 from gungnir_loop.driver.mode_selector import ModeSelector
 from gungnir_loop.driver.request import Requester
@@ -24,7 +24,7 @@ class Exit(NamedTuple):
 
     ending: Ending
     when: tuple[If, ...] = ()
-    reply: Reply | None = None
+    reply: ReplyFacts | None = None
 
 
 async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]) -> None:

@@ -1,1 +1,1 @@
-"""All that knows the host: the channel, the sidecar, profiles and session logs."""
+"""The address of the sidecar. Installed profiles start `gungnir_loop.dsh.sidecar`, so it stays."""

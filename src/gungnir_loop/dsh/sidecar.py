@@ -7,7 +7,7 @@ import sys
 
 import anyio
 
-from gungnir_loop.dsh.dispatcher import Dispatcher
+from gungnir_loop.host.dispatcher import Dispatcher
 
 _CHANNEL_DESCRIPTOR = 3
 _PR_SET_PDEATHSIG = 1

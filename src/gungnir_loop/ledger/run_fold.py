@@ -6,12 +6,12 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import Lock
-from gungnir_loop.ledger.run_state import End, Notice, RunEvent, RunState, failures
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Attempt, Cause, Outcome, StopCondition, Verdict
+from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
 from gungnir_loop.stored import from_stored
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.lock import Lock
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Attempt, Cause, Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.results import Attempt, End, Outcome, StopCondition, Usage, Verdict
 from gungnir_loop.routing import Mode
 
 
@@ -49,22 +49,6 @@ class Notice(StrEnum):
     JOB = "job"
     STALL = "stall"
     BAD_REPLY = "bad-reply"
-
-
-class _EndFields(NamedTuple):
-    outcome: Outcome
-    stop_condition: StopCondition
-    reason: str
-
-
-class End(_EndFields):
-    cause: Cause | None = None
-    """No field, so that an ending still unpacks into three."""
-
-    def because(self, cause: Cause | None) -> "End":
-        end = End(*self)
-        end.cause = cause
-        return end
 
 
 CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
@@ -134,7 +118,7 @@ class RunState(NamedTuple):
             number=self.attempt,
             session=self.session,
             model=self.model,
-            **(self.end._asdict() if self.end else {}),
+            **(self.end.told() if self.end else {}),
             cause=self.end.cause if self.end else None,
             answer=self.answer,
             checks=self.verdicts,

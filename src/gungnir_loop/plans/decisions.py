@@ -5,11 +5,10 @@ from collections.abc import Mapping
 
 import attrs
 
+from gungnir_loop.commands.undo import Undone, redo_in, undo_span
+from gungnir_loop.contract.tables import MAX_FILE_BYTES
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES
-from gungnir_loop.gate.workspace.snapshots import EditedMeanwhile
-from gungnir_loop.hostless.undo import Undone, redo_in, undo_span
-from gungnir_loop.plans import changes
+from gungnir_loop.plans import spans
 from gungnir_loop.plans.model.folder import PLAN_FILE
 from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
 from gungnir_loop.plans.model.plan import Plan, check_key
@@ -20,6 +19,7 @@ from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.plans.state.next_step import describe_edit, next_step
 from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review
 from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
 _SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
 
@@ -86,7 +86,7 @@ def reject_edit(opened: OpenPlan, said: Deviation) -> None:
 
 def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
     """Back to the start of that stage, or of the plan. What came after is to be done again."""
-    span, doubtful = changes.span_since(opened.state, stage_id, opened.home)
+    span, doubtful = spans.span_since(opened.state, stage_id, opened.home)
     if doubtful and not force:
         raise EditedMeanwhile(doubtful, "edited between two tries, or after one was killed")
     undone = undo_span(span, force)
@@ -96,7 +96,7 @@ def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
 
 
 def redo(opened: OpenPlan, force: bool) -> Undone:
-    state, name = opened.state, changes.span_name(opened.state)
+    state, name = opened.state, spans.span_name(opened.state)
     if state.before_undo is None and not state.archived:
         raise UsageError(
             f"no undo of {name} is the last thing that happened to it. "

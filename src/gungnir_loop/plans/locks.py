@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import attrs
 
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.contract.patterns import Bounds, matcher
-from gungnir_loop.gate.lock import ABSENT, Lock, locked_digests, open_workspace, take_lock
-from gungnir_loop.gate.workspace.digests import Digests, differences, same
-from gungnir_loop.gate.workspace.ignore import IgnoreRules, is_ignored
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.patterns import Bounds, matcher
+from gungnir_loop.judge.lock import ABSENT, Lock, locked_digests, open_workspace, take_lock
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state.plan_state import Breach, PlanState, StageLock
+from gungnir_loop.workspace.digests import Digests, differences, same
+from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
 
 
 class _Held(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.workspace.digests import digest_of
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state.fold import stream_name
+from gungnir_loop.workspace.digests import digest_of
 
 _GLANCE_SECONDS = 0.5  # `is_held` takes the lock for a moment
 _HOST_LEAVES_SECONDS = 30.0

@@ -12,7 +12,7 @@ import attrs
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.store import Ledger, Stream
-from gungnir_loop.plans import changes, mutex
+from gungnir_loop.plans import mutex, spans
 from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -101,7 +101,7 @@ class OpenPlan:
     def close_try(self, reported: RunResult | None = None) -> None:
         # Before the try is settled, or a kill between the two would hide whose edit it may be.
         self.note_edit(during=self.state.tries[-1].stage)
-        work_of = functools.partial(changes.work_of, home=self.home)
+        work_of = functools.partial(spans.work_of, home=self.home)
         for event_type, data in sessions.closing_events(self.ledger, self.state, reported, work_of):
             self.record(event_type, **data)
 

@@ -7,13 +7,16 @@ from typing import Any, TypeVar
 
 import attrs
 
+from gungnir_loop.commands.local_judge import AsyncThread, local_judge, with_baselines
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.host_launch import Listener
+from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.contract.file import with_distinct_names
+from gungnir_loop.contract.model import TESTS, Check, Contract
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.contract.file import with_distinct_names
-from gungnir_loop.gate.contract.model import TESTS, Check, Contract
-from gungnir_loop.gate.judging import Judgement
-from gungnir_loop.gate.lock import Lock, require_fit
-from gungnir_loop.gate.session import GateSession
-from gungnir_loop.hostless.local_gate import AsyncThread, local_gate, with_baselines
+from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.lock import Lock, require_fit
+from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -22,12 +25,9 @@ from gungnir_loop.plans.pages import documents
 from gungnir_loop.plans.state import baselines, final_gate, rules, sessions, suites
 from gungnir_loop.plans.state.fold import PlanEvent
 from gungnir_loop.plans.state.plan_state import TryResult, Verification
-from gungnir_loop.prove.given_contract import GivenContract
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
-from gungnir_loop.runner.connection import Connection
-from gungnir_loop.runner.host_launch import Listener
-from gungnir_loop.runner.task_run import TaskRun
 from gungnir_loop.stored import to_stored
+from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, one_line
 
 T = TypeVar("T")
@@ -249,8 +249,8 @@ class PlanRun:
         self._on_cancel(run.cancel)
         return run.run()
 
-    def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> GateSession:
-        return local_gate(
+    def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> JudgeSession:
+        return local_judge(
             attrs.evolve(contract, writable=self._with_writable(contract)),
             lock,
             self.opened.folder.workspace,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.gate.workspace.patch import FileChange
-from gungnir_loop.gate.workspace.snapshots import UNSAVED, Snapshots
-from gungnir_loop.hostless.changes import totals
+from gungnir_loop.commands.changes import totals
 from gungnir_loop.text import counted, printable
+from gungnir_loop.workspace.patch import FileChange
+from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 
 MAX_FILES = 5000
 MAX_LINES_OF_A_FILE = 500

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from gungnir_loop.gate.contract.durations import format_duration
+from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report.output import plain
 from gungnir_loop.report.run_view import RunView

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans.changes import span_since
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.open_plan import check_kinds
 from gungnir_loop.plans.overview import look
+from gungnir_loop.plans.spans import span_since
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.plans.state.next_step import risks
 from gungnir_loop.plans.state.plan_state import PlanState

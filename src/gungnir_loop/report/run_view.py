@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import attrs
 
 from gungnir_loop.checks import ComparedTest
-from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.gate.workspace.snapshots import Snapshots
+from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import read_run, short_id
 from gungnir_loop.ledger.run_state import RunState
@@ -18,6 +17,7 @@ from gungnir_loop.report.diffs import Diff, Diffs
 from gungnir_loop.report.timeline import Refusal, Timeline
 from gungnir_loop.results import Attempt, Verdict
 from gungnir_loop.runners import FAIL
+from gungnir_loop.workspace.snapshots import Snapshots
 
 _UNFOLDED_TESTS = 30
 _NOTES_IN_ORDER = ("bent", "altered", "witness", "gone")

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from gungnir_loop.dsh import overlays, profiles
-from gungnir_loop.dsh.locations import host_command
-from gungnir_loop.dsh.session_log import SessionLog, find_logs, read_log
+from gungnir_loop.host import overlays, profiles
+from gungnir_loop.host.locations import host_command
+from gungnir_loop.host.session_log import SessionLog, find_logs, read_log
 from gungnir_loop.testing.model import ScriptedModel
 
 DriverName: TypeAlias = Literal["gungnir", "stock"]

@@ -10,7 +10,7 @@ _OPENAI_STOPS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "le
 _OVERLOADED = {"type": "overloaded_error", "message": "Overloaded"}
 
 
-class Stream(NamedTuple):
+class ServerEvents(NamedTuple):
     content: bytes
     ending: bytes
     error: bytes = b""
@@ -18,7 +18,7 @@ class Stream(NamedTuple):
     """Continues the content of an endless reply."""
 
 
-def anthropic(reply: Reply, call_ids: Sequence[str]) -> Stream:
+def anthropic(reply: Reply, call_ids: Sequence[str]) -> ServerEvents:
     def event(kind: str, **fields: Any) -> bytes:
         return f"event: {kind}\n".encode() + _data({"type": kind, **fields})
 
@@ -46,10 +46,12 @@ def anthropic(reply: Reply, call_ids: Sequence[str]) -> Stream:
         delta={"stop_reason": _stop_reason(reply)},
         usage={"output_tokens": reply.output_tokens},
     )
-    return Stream(content, stop + event("message_stop"), event("error", error=_OVERLOADED), more)
+    return ServerEvents(
+        content, stop + event("message_stop"), event("error", error=_OVERLOADED), more
+    )
 
 
-def openai(reply: Reply, call_ids: Sequence[str]) -> Stream:
+def openai(reply: Reply, call_ids: Sequence[str]) -> ServerEvents:
     def chunk(delta: dict[str, Any], finish: str | None = None, **fields: Any) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         envelope = {"id": "scripted", "object": "chat.completion.chunk", "choices": [choice]}
@@ -67,7 +69,7 @@ def openai(reply: Reply, call_ids: Sequence[str]) -> Stream:
     stop = _stop_reason(reply)
     usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
     ending = chunk({}, _OPENAI_STOPS.get(stop, stop), usage=usage if any(usage.values()) else None)
-    return Stream(content, ending + b"data: [DONE]\n\n", _data({"error": _OVERLOADED}), more)
+    return ServerEvents(content, ending + b"data: [DONE]\n\n", _data({"error": _OVERLOADED}), more)
 
 
 def _written(call: Call) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gungnir_loop.diff.scenario import Named
 
-Entry: TypeAlias = dict[str, Any]
+ScenarioEntry: TypeAlias = dict[str, Any]
 """A scenario as its file has it."""
 
 
@@ -61,7 +61,7 @@ _LIFE = [
         for event in ("scope/disposed", "storage/close", "agent/disposed")
     ),
 ]
-_REPLIES: list[Entry] = [
+_REPLIES: list[ScenarioEntry] = [
     *[{"say": "Done"}] * 3,
     {"say": "Cut sh", "stop": "max_tokens"},
     {"status": 400},
@@ -74,7 +74,7 @@ _LOGGED = (
 _TOOLS = ("probe", "parallel_probe", "parallel_probe")
 
 
-def generate(seed: int, number: int) -> Entry:
+def generate(seed: int, number: int) -> ScenarioEntry:
     """The same scenario for the same two numbers."""
     return _Author(Random(f"{seed}/{number}")).scenario(f"fuzz-{seed}-{number}")
 
@@ -84,7 +84,7 @@ class _Author:
         self._random = random
         self._texts = (f"Text {number}" for number in count(1))
 
-    def scenario(self, name: str) -> Entry:
+    def scenario(self, name: str) -> ScenarioEntry:
         random = self._random
         model = [self._reply() for _ in range(random.randint(0, 2))]
         moments = list(_TURN)
@@ -108,7 +108,7 @@ class _Author:
             "expect": ["host/exit"],
         }
 
-    def _reply(self) -> Entry:
+    def _reply(self) -> ScenarioEntry:
         random = self._random
         if random.random() < 0.5:
             return {"calls": random.choices(_TOOLS, k=random.randint(1, 3))}
@@ -125,7 +125,7 @@ class _Author:
         actions.insert(self._random.randint(0, len(actions)), {"followup": next(self._texts)})
         return [*actions, "idle"]
 
-    def _hook(self, moment: Moment) -> Entry:
+    def _hook(self, moment: Moment) -> ScenarioEntry:
         later = self._random.random() < (0.8 if moment.logged else 0.15)
         if moment.only_special:
             actions = [self._random.choice(moment.special)]

@@ -11,7 +11,7 @@ import attrs
 from ruamel.yaml import YAML
 
 from gungnir_loop.diff.comparison import Comparison, judge
-from gungnir_loop.diff.fuzz.generate import Entry, generate
+from gungnir_loop.diff.fuzz.generate import ScenarioEntry, generate
 from gungnir_loop.diff.fuzz.shrink import smaller
 from gungnir_loop.diff.scenario import build_scenario
 from gungnir_loop.diff.stage import record_side_by_side
@@ -23,7 +23,7 @@ MOST_SHRUNK = 10
 
 
 class Mismatch(NamedTuple):
-    entry: Entry
+    entry: ScenarioEntry
     comparison: Comparison
 
     def save(self, folder: Path) -> Path:
@@ -87,7 +87,9 @@ class Search:
         again = [f.entry for f in self._play(steady) if f.comparison.outcome == "different"]
         return [found for found in self._play(again) if found.comparison.outcome == "different"]
 
-    def _play(self, entries: Sequence[Entry], against: DriverName = "gungnir") -> list[Mismatch]:
+    def _play(
+        self, entries: Sequence[ScenarioEntry], against: DriverName = "gungnir"
+    ) -> list[Mismatch]:
         if not entries:
             return []
         scenarios = [build_scenario(entry) for entry in entries]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gungnir_loop.diff.fuzz.generate import Entry
+from gungnir_loop.diff.fuzz.generate import ScenarioEntry
 
 _PARTS = ("when", "model", "do")
 _OPTIONAL_KEYS = ("nth", "setup")
 
 
-def smaller(entry: Entry) -> Iterator[Entry]:
+def smaller(entry: ScenarioEntry) -> Iterator[ScenarioEntry]:
     for part in _PARTS:
         for reduced in _without_one_item(entry[part]):
             if reduced or part != "do":

@@ -7,11 +7,11 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from gungnir_loop.gate.workspace.ignore import IgnoreRules, lines_of, literal
-from gungnir_loop.gate.workspace.scanning import Workspace
-from gungnir_loop.gate.workspace.tree import split
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Plan
+from gungnir_loop.workspace.ignore import IgnoreRules, lines_of, literal
+from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.tree import split
 
 CHECKPOINTS = "checkpoint-*.md"
 SESSION_STATE = "session-state.md"

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import attrs
 
-from gungnir_loop.gate.contract.model import TESTS, Check, Contract
-from gungnir_loop.gate.kinds.command import LEAST_TESTS
-from gungnir_loop.gate.workspace.digests import digest_of
+from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.judge.kinds.command import LEAST_TESTS
 from gungnir_loop.stored import from_stored, stored, to_stored
+from gungnir_loop.workspace.digests import digest_of
 
 
 class Kind(StrEnum):

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 import attrs
 
 from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.file import read_contract, with_distinct_names
+from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.contract.patterns import parse_path, parse_pattern
+from gungnir_loop.contract.tables import MAX_FILE_BYTES, Table, decode_small_text, parse_toml
 from gungnir_loop.errors import UsageError
-from gungnir_loop.gate.contract.file import read_contract, with_distinct_names
-from gungnir_loop.gate.contract.model import Check, Contract
-from gungnir_loop.gate.contract.patterns import parse_path, parse_pattern
-from gungnir_loop.gate.contract.tables import MAX_FILE_BYTES, Table, decode_small_text, parse_toml
-from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.plans.model import soundness
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.model.ignoring import exactly
 from gungnir_loop.plans.model.plan import Kind, Plan, Retention, Stage
+from gungnir_loop.workspace.scanning import Workspace
 
 VERSION = 2
 MAX_STAGES = 100

@@ -9,10 +9,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gungnir_loop.gate.contract.patterns import Bounds, matcher
-from gungnir_loop.gate.workspace.ignore import is_ignored
+from gungnir_loop.contract.patterns import Bounds, matcher
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Plan, Stage
+from gungnir_loop.workspace.ignore import is_ignored
 
 _INERT_BUILTINS = {"test", "[", "echo", "printf", "true", "false", ":"}
 # What follows one of these may be looked up elsewhere, or never run.

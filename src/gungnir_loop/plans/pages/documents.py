@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.feedback import evidence
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.feedback import evidence
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.pages.markdown import bullets, facts, inline, page, verbatim
 from gungnir_loop.plans.state.next_step import NextStep, command, describe_finding, next_step, risks

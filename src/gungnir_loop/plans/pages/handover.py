@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.gate.workspace.scanning import Workspace
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Retention, Stage
@@ -15,6 +14,7 @@ from gungnir_loop.plans.pages import documents
 from gungnir_loop.plans.pages.markdown import left_alone
 from gungnir_loop.plans.state.plan_state import PlanState, Try, TryResult
 from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.scanning import Workspace
 
 RETROSPECTIVE = "retrospective.md"
 

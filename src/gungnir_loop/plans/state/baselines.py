@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import attrs
 
 from gungnir_loop.checks import CheckKind, Settings
-from gungnir_loop.gate.contract.model import TESTS, Check
-from gungnir_loop.gate.kinds.command import LEAST_TESTS, takes_baseline
+from gungnir_loop.contract.model import TESTS, Check
+from gungnir_loop.judge.kinds.command import LEAST_TESTS, takes_baseline
 from gungnir_loop.plans.model.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state import suites
 from gungnir_loop.plans.state.plan_state import PlanState

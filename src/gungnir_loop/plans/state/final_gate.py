@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import TESTS, Check, Contract
-from gungnir_loop.gate.reasons import having
+from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.judge.outcome import having
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state.baselines import with_baseline
 from gungnir_loop.plans.state.fold import gate_result

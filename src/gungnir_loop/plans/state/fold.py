@@ -8,8 +8,8 @@ from typing import Any
 from attrs import evolve
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import Contract
-from gungnir_loop.gate.contract.patterns import matcher
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream, rejecting, require
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state import baselines, review_rules, rules, suites

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.gate.contract.model import TESTS
-from gungnir_loop.gate.reasons import listed
+from gungnir_loop.contract.model import TESTS
+from gungnir_loop.judge.outcome import listed
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state import rules
 from gungnir_loop.plans.state.plan_state import Edit, Finding, PlanState, StageStatus, TryResult

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 from gungnir_loop.checks import Settings
-from gungnir_loop.gate.contract.model import Check, Contract
-from gungnir_loop.gate.contract.patterns import Bounds
+from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.results import Outcome, Usage, Verdict
 from gungnir_loop.stored import stored

@@ -2,8 +2,8 @@
 
 import attrs
 
-from gungnir_loop.gate.contract.durations import format_duration
-from gungnir_loop.gate.contract.model import Limits
+from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.contract.model import Limits
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state.plan_state import PlanState, StageStatus
 from gungnir_loop.results import Usage

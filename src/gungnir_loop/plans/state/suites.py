@@ -10,10 +10,10 @@ from typing import Any
 
 import attrs
 
-from gungnir_loop.gate.contract.model import TESTS, Check
-from gungnir_loop.gate.kinds.tests.baseline import baseline_after
-from gungnir_loop.gate.kinds.tests.rules import KEPT
-from gungnir_loop.gate.kinds.tests.wording import ALTERED, GONE, as_pattern
+from gungnir_loop.contract.model import TESTS, Check
+from gungnir_loop.judge.proof.baseline import baseline_after
+from gungnir_loop.judge.proof.rules import KEPT
+from gungnir_loop.judge.proof.wording import ALTERED, GONE, as_pattern
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.model.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state.plan_state import PlanState, Suite, Suites

@@ -1,0 +1,161 @@
+"""`gungnir_loop.changes`: what a run did to its workspace."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.contract.options import StrPath
+from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.history import find_run, short_id
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.text import counted, listed
+from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.patch import FileChange
+from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
+
+
+class Span(NamedTuple):
+    """A stretch of work on one folder: a run, an attempt, or some stages of a plan."""
+
+    name: str
+    root: Path
+    home: Path
+    lock: Lock | None
+    end: str | None
+    """Its last snapshot. None if it did not end, and the folder as it is now must stand in."""
+    last_seen: float = 0
+    """When it last did anything."""
+    user_edits: Collection[str] = ()
+    """Paths that somebody else changed meanwhile."""
+
+    @property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.root, self.home)
+
+    def ends(self) -> tuple[str, str]:
+        """Its two snapshots. Raises `NoSnapshot`."""
+        if self.lock is None or self.lock.snapshot is None:
+            why = self.lock and self.lock.no_snapshot
+            raise NoSnapshot(f"{self.name} has no snapshot: {why or 'none was taken at its start'}")
+        if self.end is None and not self.root.is_dir():
+            raise NoSnapshot(f"{self.name} did not end, and its folder {self.root} is gone")
+        return self.lock.snapshot, self.end or self.snapshots.take(self.lock.ignore_rules)
+
+
+@attrs.frozen(kw_only=True)
+class Changes:
+    run: str
+    files: Sequence[FileChange]
+    warnings: Sequence[str]
+    _snapshots: Snapshots = attrs.field(repr=False)
+    _ends: tuple[str, str] = attrs.field(repr=False)
+
+    @property
+    def patch(self) -> bytes:
+        """For `git apply`. As in `git diff`, paths begin at the top of the repository."""
+        return b"".join(self.patches())
+
+    def patches(self) -> Iterator[bytes]:
+        """That patch, a file at a time."""
+        repository = Repository.around(root := self._snapshots.root)
+        prefix = repository.prefix_of(root) if repository else ""
+        return (text for _, text in self._snapshots.patches(*self._ends, prefix))
+
+
+class Summary(NamedTuple):
+    files: Sequence[FileChange]
+    text: str
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [each._asdict() for each in self.files]
+
+
+def changes(
+    run: str | None = None,
+    *,
+    attempt: int | None = None,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Changes:
+    """What `run` changed, or else the newest run in `cwd`. Raises `GungnirError` if not known."""
+    return changes_of(find_span(run, attempt, cwd, env))
+
+
+def changes_of(span: Span) -> Changes:
+    ends = span.ends()
+    files, warnings = span.snapshots.changes(*ends), []
+    if span.end is None:
+        warnings.append(f"{span.name} did not end, so this is all that changed since it began")
+    if unsaved := [each.path for each in files if not each.saved]:
+        warnings.append(f"the patch lacks these, as they are {UNSAVED}: {listed(unsaved)}")
+    if by_others := [each.path for each in files if each.path in span.user_edits]:
+        warnings.append(f"changed while the model had no tool running: {listed(by_others)}")
+    return Changes(
+        run=span.name, files=files, warnings=warnings, snapshots=span.snapshots, ends=ends
+    )
+
+
+def summary(session: str, state: RunState, home: Path) -> Summary | None:
+    """For a run's ending. None if what it changed is not known."""
+    short = short_id(session)
+    span = span_of(session, state, home)
+    return summary_of(span, f"gungnir changes {short}", f"gungnir undo {short}")
+
+
+def summary_of(span: Span, to_see: str, to_undo: str) -> Summary | None:
+    try:
+        files = span.snapshots.changes(*span.ends())
+    except NoSnapshot:
+        return None
+    commands = f"\n  see them:       {to_see}\n  take them back: {to_undo}"
+    return Summary(files, totals(files) + commands * bool(files))
+
+
+def totals(files: Sequence[FileChange]) -> str:
+    if not files:
+        return "no file changed"
+    added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+    lines = f"{counted(added, 'line')} added, {removed:,} removed"
+    return f"{counted(len(files), 'file')} changed, {lines}"
+
+
+def span_of(session: str, state: RunState, home: Path, last_seen: float = 0) -> Span:
+    end = state.snapshot if state.snapshot_is_final else None
+    root = Path(state.workspace)
+    return Span(session, root, home, state.lock, end, last_seen, state.user_edits)
+
+
+def find_span(
+    run: str | None, attempt: int | None, cwd: StrPath | None, env: Mapping[str, str] | None
+) -> Span:
+    home = default_home(os.environ if env is None else env)
+    with Ledger(home) as ledger:
+        session = find_run(ledger, run) if run else _newest_in(ledger, Path(cwd or ".").resolve())
+        stream = run_stream(ledger, session)
+        (last, *_) = ledger.read(session, stream.length - 1)
+    state = stream.state
+    span = span_of(session, state, home, last.time)
+    if attempt is None or (attempt == state.attempt and state.restoring_from is None):
+        return span
+    ends = {each.number: each.snapshot for each in state.attempts}
+    if attempt not in ends:
+        raise UsageError(f"{session} has no attempt {attempt}; it had {len(ends)}")
+    if ends[attempt] is None:
+        raise NoSnapshot(f"attempt {attempt} of {session} has no snapshot")
+    return span._replace(end=ends[attempt])
+
+
+def _newest_in(ledger: Ledger, folder: Path) -> str:
+    """The newest run whose workspace is this folder, or holds it."""
+    for session in ledger.streams(RunEvent.LOCKED):
+        if folder.is_relative_to(next(ledger.read(session)).data["workspace"]):
+            return session
+    raise UsageError(f"no run has worked in {folder}; gungnir status lists the runs")

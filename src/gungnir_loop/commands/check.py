@@ -1,0 +1,224 @@
+"""`gungnir_loop.check`: judge a folder with no model and no host, whoever did the work."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckKind, NoSnapshot, Status
+from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
+from gungnir_loop.contract.file import parse_contract
+from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.options import ContractOptions, StrPath
+from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.contract.tables import read_toml
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.judge.kinds.command import takes_baseline
+from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
+from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.warnings import command_warnings, protection_gaps, variable_warnings
+from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
+from gungnir_loop.text import listed
+
+CANCELLED = RunResult(
+    outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT, reason="the check was cancelled"
+)
+
+
+def check(
+    run: str | None = None,
+    *,
+    checks: Sequence[str] = (),
+    tests: str | Sequence[str] | None = None,
+    may_fail: Sequence[str] = (),
+    may_change: Sequence[str] = (),
+    expect: str | None = None,
+    protect: Sequence[str] = (),
+    writable: Sequence[StrPath] = (),
+    contract: StrPath | None = None,
+    since: str | None = None,
+    no_sandbox: bool = False,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    on_event: Listener | None = None,
+) -> RunResult:
+    """Judge `cwd` as `gungnir check` does: against the lock of `run`, or else a git commit.
+
+    Bad input, or a check that cannot run on the old state, raises `UsageError`.
+    """
+    options = ContractOptions(
+        contract=contract,
+        checks=checks,
+        tests=tests,
+        may_fail=may_fail,
+        may_change=may_change,
+        expect=expect,
+        protect=protect,
+        writable=writable,
+    )
+    folder_check = FolderCheck(
+        options=options,
+        run=run,
+        since=since,
+        no_sandbox=no_sandbox,
+        root=Path(cwd or ".").resolve(),
+        env=os.environ if env is None else env,
+        listener=on_event or (lambda _: None),
+    )
+    with AsyncThread(folder_check.judge) as judging:
+        return judging.result() or CANCELLED
+
+
+@attrs.frozen(kw_only=True)
+class FolderCheck:
+    options: ContractOptions
+    root: Path
+    env: Mapping[str, str] = attrs.field(repr=False)
+    listener: Listener
+    run: str | None = None
+    since: str | None = None
+    no_sandbox: bool = False
+
+    async def judge(self) -> RunResult:
+        began = time.monotonic()
+        if not self.root.is_dir():
+            raise UsageError(f"the workspace {self.root} is no folder")
+        if "" in (self.since, self.run):  # a `git merge-base` that failed, or an unset variable
+            raise UsageError(f"{'--since' if self.since == '' else 'the id of the run'} is empty")
+        home = default_home(self.env)
+        plugins = Plugins(self.env, with_driver=False)
+        if "prove" not in plugins.names:
+            raise UsageError(NO_PROVE)
+        kinds = plugins.check_kinds()
+        session, recorded = self._recorded(home)
+        contract = self._contract(recorded, kinds)
+        lock = await to_thread.run_sync(
+            self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
+        )
+        gate = local_judge(
+            contract,
+            lock,
+            self.root,
+            home,
+            kinds,
+            self.env,
+            no_sandbox=self.no_sandbox,
+            outputs=recorded.outputs,
+            listener=self.listener,
+        )
+        warnings = [
+            *await to_thread.run_sync(list, protection_gaps(contract, lock, self.root)),
+            *command_warnings(contract, self.root, self.env),
+            *variable_warnings(contract, self.env),
+        ]
+        self._warn(warnings)
+        hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
+        gate, of_old_state = await self._with_baselines(gate, kinds)
+        verdicts = [_doubted(each, hidden) for each in (await gate.judge(recorded.answer)).verdicts]
+        # Those of `tests` say what the work has yet to do, which a pass has answered.
+        passed = all(verdict.status is Status.PASS for verdict in verdicts)
+        still_true = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
+        self._warn(still_true)
+        warnings += still_true
+        for verdict in verdicts:
+            self.listener({"type": "verdict", **verdict.to_json()})
+        return RunResult(
+            **outcome_of(verdicts).told(),
+            checks=tuple(verdicts),
+            session=session,
+            usage=Usage(seconds=round(time.monotonic() - began, 3)),
+            warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),
+        )
+
+    def _warn(self, warnings: Sequence[str]) -> None:
+        for text in warnings:
+            self.listener({"type": "warning", "text": text})
+
+    def _recorded(self, home: Path) -> tuple[str | None, RunState]:
+        if self.run is None:
+            return None, RunState()
+        if self.since or self.options.asks_for_proof:
+            raise UsageError(
+                "a run is checked against its own lock and contract; "
+                "only --may-change, --may-fail and --writable add to it"
+            )
+        with Ledger(home) as ledger:
+            session = find_run(ledger, self.run)
+            state = run_stream(ledger, session).state
+        if Path(state.workspace) != self.root:
+            raise UsageError(f"that run belongs to {state.workspace}; check it there")
+        return session, state
+
+    def _contract(self, recorded: RunState, kinds: Sequence[CheckKind]) -> Contract:
+        base = recorded.contract or Contract()
+        file = self.options.contract or self.env.get("GUNGNIR_CONTRACT")
+        if file and recorded.contract is None:
+            base = parse_contract(read_toml(Path(file)), file, Path(file).parent, kinds)
+        contract = self.options.added_to(base, kinds, self.root)
+        if self.run and not contract.verdict_names:
+            raise UsageError(
+                "that run had nothing to check; leave out its id, and give --tests, --check or "
+                "--contract to compare with a git commit"
+            )
+        if not contract.verdict_names:
+            raise UsageError("there is nothing to check; give --tests, --check or --contract")
+        if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
+            raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
+        return contract
+
+    def _lock(
+        self, recorded: RunState, contract: Contract, kinds: Sequence[CheckKind], home: Path
+    ) -> Lock:
+        """The old state is read only if something is compared with it."""
+        if recorded.lock:
+            return without_own_output(recorded.lock, self.root, home)
+        if self.since or contract.has_bounds or _lacks_baselines(contract, kinds):
+            return lock_at(self.since or "HEAD", contract, self.root, home)
+        why_none = "no old state was read; name a commit with --since"
+        return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
+
+    def _hidden(self, contract: Contract, lock: Lock) -> list[str]:
+        """A run's lock has the ignore rules of its start, and a commit's has the present ones."""
+        if self.run or not contract.protect:
+            return []
+        from gungnir_loop.workspace.git.hiding import hidden_since  # dulwich is slow to import
+
+        is_protected = Bounds(contract).is_protected
+        return hidden_since(self.since or "HEAD", self.root, lock.ignore_rules, is_protected)
+
+    async def _with_baselines(
+        self, gate: JudgeSession, kinds: Sequence[CheckKind]
+    ) -> tuple[JudgeSession, dict[str, str]]:
+        if not _lacks_baselines(gate.contract, kinds):
+            return await with_baselines(gate)
+        try:
+            async with gate.as_locked() as old:
+                measured, warnings = await with_baselines(old)
+        except NoSnapshot as error:
+            raise UsageError(f"the checks cannot run on the old state: {error}") from error
+        return attrs.evolve(measured, folder_mutex=None), warnings
+
+
+def _doubted(verdict: Verdict, hidden: Sequence[str]) -> Verdict:
+    """Such files may as well be a user's data as a shortcut, so they are not failed or swapped."""
+    if not hidden or verdict.kind != "protect" or verdict.status is not Status.PASS:
+        return verdict
+    summary = (
+        f"only a rule that is newer than the commit ignores {listed(hidden)}. "
+        "If that is as it should be, add --protect '!PATTERN' for those files"
+    )
+    return attrs.evolve(verdict, status=Status.OPEN, summary=summary, question=summary)
+
+
+def _lacks_baselines(contract: Contract, kinds: Sequence[CheckKind]) -> bool:
+    return any(each.baseline is None and takes_baseline(each, kinds) for each in contract.checks)

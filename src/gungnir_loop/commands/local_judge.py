@@ -1,0 +1,92 @@
+"""The gate on this machine's own sandbox, for callers that are not async."""
+
+import concurrent.futures
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+import attrs
+from anyio.from_thread import start_blocking_portal
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.lock import Lock, open_workspace
+from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.sandbox.local import local_executor
+
+T = TypeVar("T")
+Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
+
+
+def local_judge(
+    contract: Contract,
+    lock: Lock,
+    root: Path,
+    home: Path,
+    kinds: Sequence[CheckKind],
+    env: Mapping[str, str],
+    *,
+    no_sandbox: bool = False,
+    outputs: Iterable[str] = (),
+    listener: Listener = lambda _: None,
+) -> JudgeSession:
+    """Raises `UsageError` if commands cannot be confined here."""
+    return JudgeSession(
+        contract=contract,
+        lock=lock,
+        workspace=open_workspace(contract, lock, root, home),
+        home=home,
+        kinds={kind.key: kind for kind in kinds},
+        executor=local_executor(root, home, env, contract.writable, no_sandbox),
+        outputs=frozenset(outputs),
+        on_check=lambda check: listener({"type": "checking", **check}),
+    )
+
+
+async def with_baselines(gate: JudgeSession) -> tuple[JudgeSession, dict[str, str]]:
+    """Take those that are missing, on the workspace as it is. Also gives each warning's kind."""
+    warnings: dict[str, str] = {}
+    for index in gate.unmeasured():
+        taken = await gate.measure(index)
+        contract = gate.contract.with_baseline(index, taken.baseline)
+        gate = attrs.evolve(gate, contract=contract, outputs=gate.outputs.union(taken.outputs))
+        warnings |= dict.fromkeys(taken.warnings, contract.checks[index].kind)
+    return gate, warnings
+
+
+class AsyncThread(Generic[T]):
+    """Async work on a thread of its own, so the caller may have an event loop or a host to attend.
+
+    Leaving the `with` block cancels the work and waits until it has cleaned up.
+    """
+
+    def __init__(self, work: Callable[[], Awaitable[T]]) -> None:
+        self._work = work
+        self._cleanup = contextlib.ExitStack()
+        self._future: concurrent.futures.Future[T] | None = None
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        portal = self._cleanup.enter_context(start_blocking_portal())
+        self._future = portal.start_task_soon(self._work)
+        self._cleanup.callback(self._future.cancel)
+        if self._cancelled:
+            self._future.cancel()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def cancel(self) -> None:
+        """Safe in a signal handler."""
+        self._cancelled = True
+        if self._future is not None:
+            self._future.cancel()
+
+    def result(self) -> T | None:
+        """Waits for it. None if it was cancelled."""
+        assert self._future is not None
+        with contextlib.suppress(concurrent.futures.CancelledError):
+            return self._future.result()
+        return None

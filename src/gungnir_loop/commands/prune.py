@@ -1,0 +1,137 @@
+"""Freeing the snapshots and tool caches that old runs left under the home."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger, Rejected
+from gungnir_loop.sandbox.confinement import caches_folder
+from gungnir_loop.workspace.journal import FolderMutex, Journal
+from gungnir_loop.workspace.store import Store, stores_folder
+from gungnir_loop.workspace.tree import ID_PREFIX
+
+_PLAN_LOCKED, _PLAN_ARCHIVED = "gungnir/plan-locked", "gungnir/plan-archived"
+_PLAN_SESSION = "gungnir/plan-try-session"
+# What was used this lately may belong to a command whose record is yet to be written.
+_GRACE_SECONDS = 3600
+
+
+class Pruned(NamedTuple):
+    snapshots: int
+    freed_bytes: int
+    warnings: list[str]
+
+
+class _Claims(NamedTuple):
+    kept: set[str]
+    last_named: dict[str, float]
+    """For the others: the last event of the newest stream that names each."""
+
+
+def prune(home: Path, older_than: float) -> Pruned:
+    """Of runs that ended, and plans that were archived, more than so many seconds ago."""
+    now = time.time()
+    cutoff, settled = now - older_than, now - max(older_than, _GRACE_SECONDS)
+    claims, dropped, freed, warnings = _claims(home, cutoff), 0, 0, []
+    for folder in sorted(stores_folder(home).glob("*/")):
+        before = _size(folder)
+        try:
+            dropped += _prune_store(Store(folder), claims, cutoff, settled)
+        except NoSnapshot as error:
+            warnings.append(str(error))
+        freed += max(0, before - _size(folder))
+    for folder in sorted(caches_folder(home).glob("*/")):
+        if _last_used(folder) < settled:
+            freed += _remove(folder)
+    return Pruned(dropped, freed, warnings)
+
+
+def _claims(home: Path, cutoff: float) -> _Claims:
+    claims, tries = _Claims(set(), {}), set()
+
+    def enter(stream: str, is_over: bool) -> None:
+        named, last = set(), 0.0
+        for event in ledger.read(stream):
+            named.update(re.findall(f"{ID_PREFIX}[0-9a-f]{{32}}", json.dumps(event.data)))
+            last = event.time
+        if not is_over or last > cutoff:
+            claims.kept.update(named)
+        for snapshot in named:
+            claims.last_named[snapshot] = max(last, claims.last_named.get(snapshot, 0))
+
+    with Ledger(home) as ledger:
+        for plan in ledger.streams(_PLAN_LOCKED):
+            events = list(ledger.read(plan))
+            enter(plan, is_archived := any(event.type == _PLAN_ARCHIVED for event in events))
+            if not is_archived:
+                tries |= {event.data["session"] for event in events if event.type == _PLAN_SESSION}
+        for run in ledger.streams(RunEvent.LOCKED):
+            enter(run, run not in tries and _has_ended(ledger, run))
+    return claims
+
+
+def _has_ended(ledger: Ledger, run: str) -> bool:
+    try:
+        state = run_stream(ledger, run).state
+    except Rejected:
+        return False
+    return state.end is not None and state.restoring_from is None
+
+
+def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:
+    if not store.path.exists():
+        return 0
+    with contextlib.closing(FolderMutex(Path(), store)) as lock:
+        if not lock.take_as_it_is(exclusive=True, wait=False):
+            raise NoSnapshot(f"{store.folder} is in use, and was left as it is")
+        if Journal(Path(), store).is_open():
+            raise NoSnapshot(f"{store.folder} has an interrupted change, and was left as it is")
+        with store.writing() as objects:
+            last_named = dict(claims.last_named)
+            for when, replaced in objects.query("SELECT time, replaced FROM redos"):
+                last_named[replaced] = max(when, last_named.get(replaced, 0))
+            objects.query("DELETE FROM redos WHERE time <= ?", cutoff)
+            kept = claims.kept.union(*objects.query("SELECT placed, replaced FROM redos"))
+
+            def is_unwanted(snapshot: str, taken: float) -> bool:
+                is_old = taken < settled or taken <= last_named.get(snapshot, 0)
+                return is_old and snapshot not in kept
+
+            return objects.drop_snapshots(is_unwanted)
+
+
+def _last_used(folder: Path) -> float:
+    return (folder / "cache" if (folder / "cache").is_dir() else folder).stat().st_mtime
+
+
+def _remove(folder: Path) -> int:
+    """Gives the bytes that it freed. Links are not followed."""
+    size = 0
+    for path, info in _below(folder):
+        if stat.S_ISDIR(info.st_mode):
+            with contextlib.suppress(OSError):
+                path.chmod(0o700)  # Go makes its folders read-only
+        size += info.st_size * stat.S_ISREG(info.st_mode)
+    shutil.rmtree(folder, ignore_errors=True)
+    return size - _size(folder)
+
+
+def _size(folder: Path) -> int:
+    return sum(info.st_size for _, info in _below(folder) if stat.S_ISREG(info.st_mode))
+
+
+def _below(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            with contextlib.suppress(FileNotFoundError):
+                yield path, path.lstat()

@@ -1,0 +1,39 @@
+"""From the arguments of a run to the contract that its host is given."""
+
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.contract.model import TESTS
+from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.supervisor.given_contract import GivenContract, demands_of
+
+
+def given_by_options(
+    plugins: Plugins, options: ContractOptions, workspace: Path
+) -> GivenContract | None:
+    """Options add to the file's checks and paths, and override its limits."""
+    if "prove" not in plugins.names:
+        if options.asks_for_proof or options.given_limits or options.writable:
+            raise UsageError(NO_PROVE)
+        return None
+    kinds = plugins.check_kinds()
+    given = GivenContract()
+    if options.contract:
+        given = GivenContract.from_contract_file(Path(options.contract), kinds)
+    contract = options.added_to(given.contract, kinds, workspace)
+    own = contract.checks[len(given.contract.checks) :]
+    flags = attrs.evolve(
+        contract,
+        checks=tuple(check for check in own if check.kind == TESTS),
+        protect=contract.protect[len(given.contract.protect) :],
+    )
+    return attrs.evolve(
+        given,
+        contract=contract,
+        flag_limits={key: getattr(contract.limits, key) for key in options.given_limits},
+        flag_writable=contract.writable[len(given.contract.writable) :],
+        flag_demands=(*options.checks, *sorted(demands_of(flags))),
+    )

@@ -1,0 +1,133 @@
+"""What happens to a run between two hosts: its work is saved, and another attempt's put in."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.run.host_launch import Listener
+from gungnir_loop.contract.model import Limits
+from gungnir_loop.ledger.run_state import RunEvent, RunState, failures
+from gungnir_loop.ledger.store import Stream
+from gungnir_loop.results import Attempt, Cause, Outcome, Usage
+from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
+from gungnir_loop.text import counted, one_line
+from gungnir_loop.workspace.snapshots import Snapshots
+
+CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL)
+
+
+def model_of(number: int, first: str | None, then: Sequence[str]) -> str | None:
+    models = [first, *then]
+    return models[min(number, len(models)) - 1]
+
+
+def best(attempts: Sequence[Attempt]) -> Attempt:
+    """One that was never judged comes last, and among equals the earliest first."""
+    return min(attempts, key=lambda each: failures(each.checks) if each.checks else (math.inf,))
+
+
+def is_spent(limits: Limits, usage: Usage) -> bool:
+    return (
+        usage.steps >= limits.steps
+        or usage.tokens >= (limits.tokens or math.inf)
+        or usage.seconds >= (limits.time or math.inf)
+    )
+
+
+@attrs.frozen
+class Attempts:
+    """Each step is in the ledger before the workspace changes, so a resumed run can finish it."""
+
+    stream: Stream[RunState]
+    home: Path
+    listener: Listener
+
+    def save(self) -> None:
+        """Take the snapshot of what the last host left."""
+        state = self.stream.state
+        if state.lock is None or state.lock.snapshot is None or state.snapshot_is_final:
+            return
+        try:
+            if state.attempts_allowed > 1:
+                edits = sort_edits(state, tool_times(self.stream.events()), self.home)
+                self.stream.append(RunEvent.USER_EDITS, edits)
+            snapshot = self._snapshots.take(state.lock.ignore_rules)
+            self.stream.append(RunEvent.SNAPSHOT, {"snapshot": snapshot})
+        except NoSnapshot as error:
+            self._warn(f"the run's last changes could not be saved: {error}")
+
+    def start_another(self, limits: Limits, first_model: str | None, then: Sequence[str]) -> bool:
+        """If the last one has failed in a way that a fresh start may cure, and one is left."""
+        state = self.stream.state
+        allowed, number = max(limits.attempts, len(then) + 1), len(state.attempts) + 1
+        failed = state.end is not None and state.end.cause in CURED_BY_A_FRESH_START
+        if not failed or number > allowed or is_spent(limits, state.usage):
+            return False
+        if state.lock is None or state.lock.snapshot is None or not state.snapshot_is_final:
+            self._warn("no further attempt is made, since there is no snapshot to start from")
+            return False
+        assert state.end is not None
+        model = model_of(number, first_model, then)
+        self._tell(state.attempt, f"{state.attempt} of {allowed} failed: {state.end.reason}")
+        self._switch_to(number, model)
+        self._tell(number, f"{number} of {allowed} starts afresh" + f", with {model}" * bool(model))
+        return True
+
+    def keep_the_best(self) -> None:
+        """After an error or a cancel the work in hand stays, to be resumed."""
+        state = self.stream.state
+        if state.end and state.end.outcome is Outcome.UNPROVEN and state.snapshot_is_final:
+            kept = best(state.attempts)
+            if kept.number != state.attempt:
+                self._switch_to(kept.number, kept.model)
+                self._tell(kept.number, f"{kept.number} came closest, and is put back")
+
+    def take_up(self) -> None:
+        """For a resumed run: finish what a kill cut short, and go back to what a limit did."""
+        if self.stream.state.restoring_from is not None:
+            self._restore()
+        state = self.stream.state
+        if state.end is not None:
+            self.save()
+        last = state.attempts[-1]
+        if not last.kept and last.cause is Cause.LIMIT:
+            self._switch_to(last.number, last.model)
+            self._tell(last.number, f"{last.number} was cut short by a limit, and goes on")
+
+    @property
+    def _clock(self) -> dict[str, float]:
+        return {"elapsed": self.stream.state.usage.seconds}
+
+    @property
+    def _snapshots(self) -> Snapshots:
+        return Snapshots(Path(self.stream.state.workspace), self.home)
+
+    def _switch_to(self, number: int, model: str | None) -> None:
+        self.stream.append(RunEvent.ATTEMPT, {"number": number, "model": model, **self._clock})
+        self._restore()
+
+    def _restore(self) -> None:
+        state, snapshots = self.stream.state, self._snapshots
+        assert state.lock and state.restoring_from and state.snapshot
+        now = snapshots.take(state.lock.ignore_rules)
+        unwanted = snapshots.differences(state.snapshot, now).keys()
+        # A file that is as in neither attempt has been edited since the last one was saved.
+        edited = state.user_edits | snapshots.differences(state.restoring_from, now).keys()
+        spared = sorted(edited & unwanted)
+        snapshots.restore(now, state.snapshot, except_paths=spared)
+        restored = snapshots.take(state.lock.ignore_rules)
+        self.stream.append(RunEvent.RESTORED, {"snapshot": restored, "paths": spared})
+        if spared:
+            files = f"{counted(len(spared), 'file')} that changed while the model was idle"
+            self._warn(f"left as they are: {files}: {one_line(', '.join(spared), 300)}")
+
+    def _tell(self, number: int, text: str) -> None:
+        self.listener({"type": "attempt", "number": number, "text": text})
+
+    def _warn(self, text: str) -> None:
+        if text not in self.stream.state.warnings:
+            self.stream.append(RunEvent.WARNING, {"text": text})
+            self.listener({"type": "warning", "text": text})

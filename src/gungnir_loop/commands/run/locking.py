@@ -1,0 +1,76 @@
+"""The lock and the first run of the tests, which are done while the host boots."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import anyio
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.commands.local_judge import Listener, local_judge, with_baselines
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.contract.model import TESTS
+from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.supervisor.given_contract import GivenContract
+
+DEFAULT_SANDBOX = "workspace-write"
+
+
+@attrs.define
+class Locking:
+    given: GivenContract
+    """With its lock, once that is taken."""
+    root: Path
+    home: Path
+    connection: Connection
+    listener: Listener
+
+    async def lock_and_measure(self) -> GivenContract:
+        """Baselines that are left out here are taken in the host."""
+        contract = self.given.contract
+        if self.given.lock is None:
+            lock = await to_thread.run_sync(
+                take_lock, contract, self.root, self.home, abandon_on_cancel=True
+            )
+            self.given = attrs.evolve(self.given, lock=lock)
+        if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
+            with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
+                return await self._measured(self.connection.env)
+        return self.given
+
+    def shares_sandbox(self, host_mode: str | None) -> bool:
+        return host_mode == self.connection.env.get("DSH_PERMISSION_MODE", DEFAULT_SANDBOX)
+
+    def _host_is_as_we_are(self) -> bool:
+        """Before and after are only comparable if commands see the same variables and paths."""
+        return not (
+            self.connection.patches
+            or any((folder / ".env").exists() for folder in (self.root, self.home))
+            or self.connection.env.get("DSH_PERMISSION_MODE") == "read-only"
+        )
+
+    async def _measured(self, env: Mapping[str, str]) -> GivenContract:
+        given = self.given
+        assert given.lock is not None
+        kinds = [
+            each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
+        ]
+        try:
+            gate = local_judge(
+                given.contract,
+                given.lock,
+                self.root,
+                self.home,
+                kinds,
+                env,
+                outputs=given.outputs,
+                listener=self.listener,
+            )
+        except UsageError:  # the host may have a sandbox that we lack
+            return given
+        gate, warnings = await with_baselines(gate)
+        return attrs.evolve(
+            given, contract=gate.contract, outputs=sorted(gate.outputs), warnings=list(warnings)
+        )

@@ -1,0 +1,52 @@
+"""Finding the session to resume, and keeping its history from a provider that nobody chose."""
+
+from pathlib import Path
+
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.errors import UsageError
+from gungnir_loop.host.launch import DEEPSEEK, HostFacts
+from gungnir_loop.host.session_log import find_logs, read_log
+from gungnir_loop.ledger.history import named_by, run_of
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger
+
+
+def logs_by_session(home: Path) -> dict[str, Path]:
+    return {log.parent.name: log for log in find_logs(home / "sessions")}
+
+
+def find_log(home: Path, wanted: str) -> Path:
+    """Its folder is named after the session."""
+    logs = logs_by_session(home)
+    return logs[_named(home, wanted, list(logs))]
+
+
+def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
+    """A kill may have left either its log or its record without the other."""
+    sessions = {*logs_by_session(home), *ledger.streams(RunEvent.LOCKED)}
+    return run_of(ledger, _named(home, wanted, list(sessions)))
+
+
+def has_task(log: Path | None) -> bool:
+    """The host logs the task before its first request."""
+    return log is not None and bool(read_log(log, may_be_torn=True).data("request/header"))
+
+
+def _named(home: Path, wanted: str, sessions: list[str]) -> str:
+    session = named_by(wanted, sessions)
+    if session is None:
+        raise UsageError(f"{home} has no session {wanted!r}; see gungnir status")
+    return session
+
+
+def require_a_chosen_provider(log: Path, facts: HostFacts, connection: Connection) -> None:
+    """The host falls back on DeepSeek when the options that named another server are left out."""
+    if facts.provider != DEEPSEEK or connection.names_a_deepseek_model:
+        return
+    headers = read_log(log, may_be_torn=True).data("request/header")
+    if headers and (earlier := headers[-1]["header"]["config"])["provider"] != DEEPSEEK:
+        raise UsageError(
+            f"this session ran on {earlier['provider']}/{earlier['model']}. Give its --base-url "
+            "and --model, or its --patch, again; or, to move it to DeepSeek, name one of its "
+            "models with --model"
+        )

@@ -1,0 +1,246 @@
+"""One task to its true end: a new run or a resumed one, over as many attempts as it may have."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.activity import working_in
+from gungnir_loop.commands.changes import Summary, summary
+from gungnir_loop.commands.run import resuming
+from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.host_launch import HostLaunch, Listener
+from gungnir_loop.contract.model import Contract, Limits
+from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.host.launch import HostFacts
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
+from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
+from gungnir_loop.supervisor.given_contract import GivenContract
+from gungnir_loop.workspace.journal import recover
+
+_CARRY_ON = "Carry on with the task."
+
+
+@attrs.define(kw_only=True)
+class TaskRun:
+    task: str
+    """May be empty on resume."""
+    given: GivenContract | None
+    workspace: Path
+    home: Path
+    connection: Connection = attrs.field(factory=Connection)
+    session: str | None = None
+    """The run's id, which is that of its first session. Given, the run to resume."""
+    listener: Listener = lambda _: None
+    holds: tuple[int, ...] = ()
+    """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
+    limits: Limits | None = attrs.field(default=None, init=False)
+    """Afterwards, the limits that were in force."""
+    summary: Summary | None = attrs.field(default=None, init=False)
+    """Afterwards, what the run changed."""
+    _launch: HostLaunch | None = attrs.field(default=None, init=False)
+    _cancelled: bool = attrs.field(default=False, init=False)
+
+    @property
+    def failure(self) -> Mapping[str, Any]:
+        """Afterwards, the host's error, if the run ended in one."""
+        return self._launch.failure if self._launch else {}
+
+    def cancel(self) -> None:
+        """Safe in a signal handler."""
+        self._cancelled = True
+        if self._launch is not None:
+            self._launch.cancel()
+
+    def run(self) -> RunResult:
+        """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
+        if self.session is None and not self.task.strip():
+            raise UsageError("the task is empty; say what is to be done")
+        with Ledger(self.home) as ledger, contextlib.ExitStack() as at_work:
+            if self.session is not None:
+                self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
+            if self.given is not None:
+                at_work.enter_context(working_in(self.workspace, self.home))
+            if self.session is not None:
+                self._take_up(run_stream(ledger, self.session))
+            while True:
+                result, stream = self._launch_host(ledger)
+                if stream is None:
+                    return result
+                try:
+                    if self._move_on(stream):
+                        continue
+                except (LedgerError, NoSnapshot) as error:
+                    result = _ended(result, _error(str(error)))
+                self.summary = summary(stream.name, stream.state, self.home)
+                changes = tuple(self.summary.files) if self.summary else None
+                return attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
+
+    def _take_up(self, stream: Stream[RunState]) -> None:
+        self._require_consistency(stream.state)
+        if self.given is not None and not self.given.replaces(stream.state.contract):
+            attempts = Attempts(stream, self.home, self.listener)
+            attempts.take_up()
+            self._start_another(attempts)
+
+    def _move_on(self, stream: Stream[RunState]) -> bool:
+        """After a host has left. True if another is to be started."""
+        for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
+            self.listener({"type": "warning", "text": sentence})
+        attempts = Attempts(stream, self.home, self.listener)
+        attempts.save()
+        if self._cancelled:
+            return False
+        if self._start_another(attempts):
+            return True
+        attempts.keep_the_best()
+        return False
+
+    def _start_another(self, attempts: Attempts) -> bool:
+        state = attempts.stream.state
+        contract = self._contract(state)
+        assert contract is not None
+        return attempts.start_another(contract.limits, self.connection.model, self._then(state))
+
+    def _then(self, state: RunState) -> Sequence[str]:
+        return self.connection.then or state.then
+
+    def _require_consistency(self, earlier: RunState) -> None:
+        given, locked = self.given, earlier.contract
+        if locked is not None and Path(earlier.workspace) != self.workspace:
+            raise UsageError(f"that session belongs to {earlier.workspace}; resume it there")
+        if given is None:
+            if self.connection.then or (locked is not None and locked.verdict_names):
+                raise UsageError(NO_PROVE)
+        elif locked and given.conflicts_with(locked, self.workspace):
+            raise UsageError(
+                "that session's checks and protected paths are locked, and these differ; "
+                "resume it without them, or start a new run"
+            )
+        elif self.session and not (locked or given.file or given.contract.verdict_names):
+            raise UsageError(
+                "the ledger has no contract for that session, so nothing would be checked; "
+                "give its --tests, --check or --contract again"
+            )
+
+    def _launch_host(self, ledger: Ledger) -> tuple[RunResult, Stream[RunState] | None]:
+        """With the run's stream, if this host has recorded its part there."""
+        stream = run_stream(ledger, self.session) if self.session else None
+        events_before = stream.length if stream else 0
+        self._launch = launch = self._host_launch(stream.state if stream else RunState())
+        if self._cancelled:
+            launch.cancel()
+        heard = launch.run()
+        self.session = self.session or launch.session
+        heard = attrs.evolve(heard, session=self.session)
+        if self.given is None or self.session is None:
+            return heard, None
+        try:
+            stream = stream.catch_up() if stream else run_stream(ledger, self.session)
+            news = [*ledger.read(self.session, events_before)] if launch.had_session else []
+        except LedgerError as error:
+            return _ended(heard, _error(str(error))), None
+        result = self._recorded_result(launch, heard, stream, news)
+        return result, stream if news and launch.ledger_failure is None else None
+
+    def _host_launch(self, state: RunState) -> HostLaunch:
+        logs = resuming.logs_by_session(self.home) if self.session else {}
+        log = logs.get(state.session or "")
+        given, contract = self.given, self._contract(state)
+        task = self._task(state, log)
+        if given is not None:
+            run = self.session if state.contract else None
+            given = attrs.evolve(given, task=given.task or task, run=run, then=self.connection.then)
+
+        model = model_of(state.attempt, self.connection.model, self._then(state))
+
+        def vet(facts: HostFacts) -> None:
+            if known := log or logs.get(self.session or ""):
+                resuming.require_a_chosen_provider(known, facts, self.connection)
+            if model not in (self.connection.model, facts.model):
+                raise UsageError(f"a patch sets the model, so --then {model} cannot take effect")
+
+        return HostLaunch(
+            task=task,
+            given=given,
+            contract=contract,
+            needs_lock=given is not None and given.replaces(state.contract),
+            workspace=self.workspace,
+            home=self.home,
+            connection=attrs.evolve(self.connection, model=model),
+            session=state.session if log else None,
+            listener=self.listener,
+            holds=self.holds,
+            vet=vet,
+            seconds_used=state.usage.seconds,
+        )
+
+    def _contract(self, state: RunState) -> Contract | None:
+        """The one that the host will hold to."""
+        if self.given is None or self.given.replaces(state.contract):
+            return self.given.contract if self.given else None
+        return self.given.with_new_guards(state.terms, self.workspace)
+
+    def _task(self, state: RunState, log: Path | None) -> str:
+        if resuming.has_task(log):
+            return self.task if self.task.strip() else _CARRY_ON
+        goal = self.given.contract.goal if self.given else None
+        parts = filter(str.strip, dict.fromkeys([state.task, self.task]))
+        if task := "\n\n".join(parts) or goal:
+            return task
+        raise UsageError("that session ended before it was given its task; give the task again")
+
+    def _recorded_result(
+        self, launch: HostLaunch, heard: RunResult, stream: Stream[RunState], news: Sequence[Event]
+    ) -> RunResult:
+        """Only the ledger can say that a run succeeded."""
+        state = stream.state
+        self.limits = state.contract.limits if state.contract else None
+        end = state.end if news else None
+        if launch.ledger_failure is not None:
+            end = _error(launch.ledger_failure)
+        elif end is None or (end.stop_condition is StopCondition.PASS and launch.exit_code != 0):
+            end = End(heard.outcome, heard.stop_condition, heard.reason)
+            if end.outcome is Outcome.COMPLETED:
+                end = _error("the ledger has no end for this run")
+        if end.cause is Cause.CANNOT_CHECK:
+            raise UsageError(end.reason)
+        # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
+        answered = any(event.type == RunEvent.REPLY and "answer" in event.data for event in news)
+        checks = state.verdicts if any(event.type == RunEvent.VERDICTS for event in news) else ()
+        return attrs.evolve(
+            _ended(heard, end),
+            answer=state.answer if answered else "",
+            checks=checks,
+            usage=state.usage,
+        )
+
+
+def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
+    """`last` is that of the last host, whose work may have made way for an earlier attempt's."""
+    result, attempts = last, state.attempts
+    if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:
+        kept = f"attempt {state.attempt} of {len(attempts)} is in the workspace"
+        if attempts[-1].cause in CURED_BY_A_FRESH_START:
+            result = _ended(last, state.end._replace(reason=f"{kept}: {state.end.reason}"))
+        else:
+            result = attrs.evolve(last, reason=f"{last.reason}; {kept}")
+        # Why the task cannot be done is worth more than a claim that was refused.
+        gave_up = [each.answer for each in attempts if each.cause is Cause.GAVE_UP]
+        result = attrs.evolve(result, checks=state.verdicts, answer=[state.answer, *gave_up][-1])
+    from_checks = (text for verdict in result.checks for text in verdict.warnings)
+    return attrs.evolve(result, attempts=attempts, warnings=(*state.warnings, *from_checks))
+
+
+def _error(reason: str) -> End:
+    return End(Outcome.ERROR, StopCondition.ABORT, reason)
+
+
+def _ended(result: RunResult, end: End) -> RunResult:
+    return attrs.evolve(result, **end.told())

@@ -1,0 +1,101 @@
+"""`gungnir_loop.undo`: put back the files that a run changed, or bring its work back again."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.commands.activity import is_worked_in
+from gungnir_loop.commands.changes import Span, find_span
+from gungnir_loop.contract.options import StrPath
+from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.text import listed
+from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
+from gungnir_loop.workspace.writing import entry_at
+
+
+class Undone(NamedTuple):
+    run: str
+    files: Sequence[str]
+    """Those that were put back, or brought back."""
+    warnings: Sequence[str] = ()
+
+
+def undo(
+    run: str | None = None,
+    *,
+    force: bool = False,
+    redo: bool = False,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Undone:
+    """Undo `run`, or else the newest run in `cwd`. With `redo`, take the latest undo back.
+
+    If a file was edited since, nothing changes and `EditedMeanwhile` names it, unless `force`.
+    """
+    if not redo:
+        return undo_span(find_span(run, None, cwd, env), force)
+    if run is not None:
+        span = find_span(run, None, cwd, env)
+        return redo_in(span.root, span.home, span.name, force)
+    home, folder = default_home(os.environ if env is None else env), Path(cwd or ".").resolve()
+    known = (
+        each for each in (folder, *folder.parents) if Snapshots(each, home).store.path.exists()
+    )
+    return redo_in(next(known, folder), home, None, force)
+
+
+def undo_span(span: Span, force: bool = False) -> Undone:
+    _require_at_rest(span.root, span.home, force)
+    start, end = span.ends()
+    with span.snapshots.store.reading() as objects:
+        pairs = objects.tree(end).compared_with(objects.tree(start), exactly=True)
+    unsaved = [path for path, pair in pairs.items() if not is_saved(pair)]
+    others = [] if force else [path for path in pairs if path in span.user_edits]
+    left = {*unsaved, *others}
+    if span.end is None and not force:
+        later = [path for path in pairs if path not in left and is_later(span, path)]
+        if later:
+            raise EditedMeanwhile(later, f"written after the last record of {span.name}")
+    files = span.snapshots.restore(end, start, left, force, redo_as=span.name)
+    warnings = []
+    if unsaved:
+        warnings.append(f"left as they are, being {UNSAVED}: {listed(unsaved)}")
+    if others:
+        warnings.append(
+            f"left as they are, since they changed while the model had no tool running: "
+            f"{listed(others)}. --force takes them back too"
+        )
+    return Undone(span.name, files, warnings + _head_warnings(span))
+
+
+def redo_in(root: Path, home: Path, name: str | None, force: bool = False) -> Undone:
+    _require_at_rest(root, home, force)
+    redone = Snapshots(root, home).redo(name, force)
+    if redone is None:
+        raise UsageError(f"there is no undo{f' of {name}' if name else ''} to take back in {root}")
+    return Undone(*redone)
+
+
+def _require_at_rest(root: Path, home: Path, force: bool) -> None:
+    if not root.is_dir():
+        raise UsageError(f"the workspace {root} is gone; make that folder again first")
+    if not force and is_worked_in(root, home):
+        raise UsageError(f"a run is at work in {root}; let it end, or give --force")
+
+
+def is_later(span: Span, path: str) -> bool:
+    """With no last snapshot, only the time tells the run's work from what came after."""
+    is_there = entry_at(span.root, path) is not None
+    return is_there and (span.root / path).lstat().st_ctime > span.last_seen
+
+
+def _head_warnings(span: Span) -> list[str]:
+    then, repository = span.lock and span.lock.head, Repository.around(span.root)
+    now = repository.head() if repository else None
+    if not then or then == now:
+        return []
+    where = f"has moved from {then[:12]} to {now[:12]}" if now else f"was {then[:12]} and is gone"
+    return [f"git's HEAD {where}; only files were put back, and nothing in .git"]

@@ -1,0 +1,110 @@
+"""From a user's TOML to a `Contract`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.durations import parse_duration
+from gungnir_loop.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, Check, Contract, Limits
+from gungnir_loop.contract.patterns import parse_pattern, parse_writable
+from gungnir_loop.contract.tables import Table
+from gungnir_loop.errors import PluginError
+
+MAX_CHECKS = 200
+
+
+def parse_contract(
+    data: Mapping[str, Any], source: object, folder: Path, kinds: Sequence[CheckKind]
+) -> Contract:
+    table = Table(data)
+    contract = read_contract(table, folder, kinds)
+    table.refuse_unknown_keys()
+    table.raise_faults(source)
+    return contract
+
+
+def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Contract:
+    """Takes a contract's keys from `table`, which may have others. Faults stay in the table."""
+    tables = list(table.tables("check"))
+    if len(tables) > MAX_CHECKS:
+        table.fault("check", f"over the limit of {MAX_CHECKS} checks; join some in a script")
+        tables = []
+    checks = [check for each in tables if (check := _read_check(each, folder, kinds))]
+    return Contract(
+        goal=table.get("goal", str),
+        checks=with_distinct_names(checks),
+        protect=table.texts("protect", parse_pattern) or (),
+        poll=table.texts("poll") or (),
+        allow_running=table.texts("allow_running") or (),
+        brief=table.get("brief", bool) is not False,
+        limits=_read_limits(table.table("limits")),
+        writable=table.texts("writable", partial(parse_writable, folder=folder)) or (),
+    )
+
+
+def with_distinct_names(checks: Sequence[Check]) -> tuple[Check, ...]:
+    taken = {PROTECT_VERDICT, SCOPE_VERDICT}
+    named = []
+    for check in checks:
+        name, number = check.name, 1
+        while name in taken:
+            number += 1
+            name = f"{check.name} ({number})"
+        taken.add(name)
+        named.append(attrs.evolve(check, name=name))
+    return tuple(named)
+
+
+def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check | None:
+    name, resources = table.get("name", str), table.texts("resources")
+    matching = [kind for kind in kinds if kind.key in table.data]
+    # A plugin's kind may have an option that is also another kind's key.
+    matching = [k for k in matching if not any(k.key in o.options for o in matching)] or matching
+    if len(matching) != 1:
+        keys = [kind.key for kind in kinds]
+        table.fault("", f"needs exactly one of {', '.join(keys)}; give each check its own table")
+        table.refuse_unknown_keys(*keys, *(option for kind in kinds for option in kind.options))
+        return None
+    kind = matching[0]
+    faults_before = len(table.faults)
+    given = {key: table.get(key, type_) for key, type_ in {kind.key: str, **kind.options}.items()}
+    table.refuse_unknown_keys()
+    if len(table.faults) > faults_before:
+        return None
+    try:
+        settings = kind.prepare({k: v for k, v in given.items() if v is not None}, folder)
+        settings = json.loads(json.dumps(dict(settings)))  # as it will come back from the ledger
+        description = kind.describe(settings)
+    except ValueError as error:
+        table.faults.append(f"{table.where}{error}")
+        return None
+    except Exception as error:
+        raise PluginError.of(kind, error) from error
+    return Check(
+        kind=kind.key,
+        name=name or table.data[kind.key],
+        description=description,
+        settings=settings,
+        resources=resources or (),
+    )
+
+
+def _read_limits(table: Table) -> Limits:
+    given: dict[str, Any] = {
+        "steps": table.count("steps", 1),
+        "tokens": table.count("tokens", 1),
+        "refusals": table.count("refusals", 0),
+        "attempts": table.count("attempts", 1),
+        "stall_notice": table.count("stall_notice", 3),
+        "stall_stop": table.count("stall_stop", 4),
+    } | {key: table.parse(key, parse_duration) for key in ("time", "quiet", "wait", "outage")}
+    table.refuse_unknown_keys()
+    limits = Limits(**{key: value for key, value in given.items() if value is not None})
+    if limits.stall_stop <= limits.stall_notice:
+        table.fault("stall_stop", f"must be above stall_notice, which is {limits.stall_notice}")
+    return limits

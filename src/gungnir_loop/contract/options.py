@@ -1,0 +1,99 @@
+"""The contract options that `run` and `check` share, and what they add to a contract."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import attrs
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.file import parse_contract, with_distinct_names
+from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.errors import UsageError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+@attrs.frozen(kw_only=True)
+class ContractOptions:
+    contract: StrPath | None = None
+    checks: Sequence[str] = ()
+    tests: str | Sequence[str] | None = None
+    may_fail: Sequence[str] = ()
+    may_change: Sequence[str] = ()
+    expect: str | None = None
+    protect: Sequence[str] = ()
+    writable: Sequence[StrPath] = ()
+    limits: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        for name in ("checks", "protect", "may_fail", "may_change", "writable"):
+            require_list(name, getattr(self, name))
+        if not isinstance(self.tests, Iterable | None):
+            raise UsageError("tests takes a command, or a list of commands")
+        if not isinstance(self.contract, str | os.PathLike | None):
+            raise UsageError("contract takes the path of a contract file")
+
+    @property
+    def test_commands(self) -> list[str]:
+        return [self.tests] if isinstance(self.tests, str) else [*(self.tests or ())]
+
+    @property
+    def given_limits(self) -> dict[str, Any]:
+        return {key: value for key, value in self.limits.items() if value is not None}
+
+    @property
+    def asks_for_proof(self) -> bool:
+        return bool(self.contract or self.checks or self.test_commands or self.protect)
+
+    def alone(self, kinds: Sequence[CheckKind], folder: Path) -> Contract:
+        """Without the file. Relative paths start at `folder`."""
+        expect = {"expect": self.expect} if self.expect else {}
+        written = {
+            "check": [{"run": command} for command in self.checks]
+            + [{TESTS: command, **expect} for command in self.test_commands],
+            "protect": [*self.protect],
+            "writable": [*map(_writable_path, self.writable)],
+            "limits": self.given_limits,
+        }
+        return parse_contract(written, "arguments", folder, kinds)
+
+    def added_to(self, base: Contract, kinds: Sequence[CheckKind], folder: Path) -> Contract:
+        """They add to its checks and paths, and override its limits."""
+        own = self.alone(kinds, folder)
+        checks = with_distinct_names(base.checks + own.checks)
+        if self.expect and not self.test_commands:
+            raise UsageError("--expect needs --tests; in a contract, write it in the tests check")
+        if (self.may_fail or self.may_change) and all(check.kind != TESTS for check in checks):
+            raise UsageError(
+                "--may-fail and --may-change need --tests. To accept what a run left open, "
+                "give them to: gungnir check ID"
+            )
+        limits = {key: getattr(own.limits, key) for key in self.given_limits}
+        return attrs.evolve(
+            base,
+            checks=tuple(map(self._with_excuses, checks)),
+            protect=base.protect + own.protect,
+            writable=tuple(dict.fromkeys(base.writable + own.writable)),
+            limits=attrs.evolve(base.limits, **limits),
+        )
+
+    def _with_excuses(self, check: Check) -> Check:
+        if check.kind != TESTS:
+            return check
+        given = {"may_fail": self.may_fail, "may_change": self.may_change}
+        more = {key: [*check.settings.get(key, ()), *new] for key, new in given.items() if new}
+        return attrs.evolve(check, settings={**check.settings, **more})
+
+
+def _writable_path(given: object) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError("writable takes a list of paths")
+    return os.fspath(given)
+
+
+def require_list(name: str, given: object) -> None:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        example = "" if given is None else repr(given)
+        raise UsageError(f"{name} takes a list; write {name}=[{example}]")

@@ -1,0 +1,1 @@
+"""All that knows the host: the channel, the sidecar, profiles and session logs."""

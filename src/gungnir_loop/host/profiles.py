@@ -1,0 +1,172 @@
+"""Making and removing host profiles that carry the swap, with no Node or pnpm."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from gungnir_loop.errors import UsageError
+from gungnir_loop.files import write_atomically
+from gungnir_loop.host.locations import BUNDLES, PATCHES
+
+DEFAULT_PROFILE = "gungnir-loop"
+RUN_PROFILE = "gungnir-run"
+TEMPLATES = {
+    "headless": "@deepseek-ai/dsh-headless",
+    "acp": "@deepseek-ai/dsh-acp-app",
+    "sdk": "@deepseek-ai/dsh-sdk-app",
+    "web": "@deepseek-ai/dsh-web-app",
+}
+_BASE = "@deepseek-ai/dsh-base"
+_HOST_OWNED = {*TEMPLATES, "sdk-minimal", "desktop", "plugin", "node_modules"}
+# The host skips a bundle that it finds incompatible. The stock row is therefore disabled by a
+# bundle of its own that fits every host, and that refuses to start without the driver.
+_PACKAGES = {
+    "dsh-gungnir-swap": ("gungnir-swap", "disable-stock.yml"),
+    "dsh-gungnir-loop": ("gungnir-loop", "insert-gungnir.yml"),
+}
+_RECORD = "gungnir.json"
+_RECORD_FORMAT = 1
+_USER_LAYER = "cordis.patch.yml"
+_EMPTY_LAYER = b"# Your own patches for this profile. `gungnir install` leaves them alone.\n[]\n"
+
+
+def profile_folder(home: Path, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w. -]*", name):
+        raise UsageError(f"{name!r} is no profile name; use letters, digits, '.', '_' and '-'")
+    return home / "profiles" / name
+
+
+def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None) -> Path:
+    """Make or refresh a profile. With no template it keeps its own, or a new one is headless."""
+    folder = _own_folder(home, name)
+    manifest = _read_json(folder / "package.json")
+    record = _read_json(folder / _RECORD) or {"format": _RECORD_FORMAT, "created": not manifest}
+    manifest = manifest or {"name": f"dsh-profile-{name}", "private": True}
+    profile = manifest.setdefault("dsh", {}).setdefault("profile", {})
+    bundles = profile.get("bundles") or [_BASE, TEMPLATES["headless"]]
+    if template is not None:
+        others = [bundle for bundle in bundles if bundle not in (_BASE, *TEMPLATES.values())]
+        bundles = [_BASE, TEMPLATES[template], *others]
+    profile["bundles"] = bundles + [package for package in _PACKAGES if package not in bundles]
+
+    for package, (source, patch) in _PACKAGES.items():
+        root = BUNDLES / source
+        files = {file.relative_to(root): file for file in root.rglob("*") if file.is_file()}
+        # `dsh plugin add` runs pnpm, which rebuilds node_modules from these `file:` sources.
+        for target in (folder / "gungnir" / package, folder / "node_modules" / package):
+            _mirror(target, {**files, Path(_USER_LAYER): PATCHES / patch})
+        manifest.setdefault("dependencies", {})[package] = f"file:./gungnir/{package}"
+    _refresh(folder / _RECORD, _to_json(record | {"python": sys.executable}))
+    if not (folder / _USER_LAYER).exists():
+        write_atomically(folder / _USER_LAYER, _EMPTY_LAYER)
+    _refresh(folder / "package.json", _to_json(manifest))
+    return folder
+
+
+def install_run_profile(home: Path) -> str:
+    """Make or refresh this installation's own profile for `gungnir run`, and return its name.
+
+    A profile names one Python, so installations that share a home must not share one. Sessions
+    belong to the home and resume under any.
+    """
+    installation = hashlib.sha256(os.fsencode(f"{sys.executable}\0{BUNDLES}")).hexdigest()[:8]
+    name = f"{RUN_PROFILE}-{installation}"
+    folder, shared = profile_folder(home, name), profile_folder(home, RUN_PROFILE)
+    if shared.is_dir() and not folder.exists():  # it may hold the user's patches and plugins
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            copy = shutil.copytree(shared, Path(scratch, name), symlinks=True)
+            with contextlib.suppress(OSError):  # another run was first
+                copy.rename(folder)
+    install(home, name, "headless")
+    return name
+
+
+def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
+    """Undo `install`. True if the profile is gone, False if the user's own parts keep it."""
+    folder = _own_folder(home, name)
+    manifest = _read_json(folder / "package.json")
+    profile = manifest.get("dsh", {}).get("profile", {})
+    if not _PACKAGES.keys() & profile.get("bundles", []):
+        raise UsageError(f"Gungnir is not installed in profile {name!r} of {home}")
+    created = _read_json(folder / _RECORD).get("created", False)
+    profile["bundles"] = [bundle for bundle in profile["bundles"] if bundle not in _PACKAGES]
+    for package in _PACKAGES:
+        manifest.get("dependencies", {}).pop(package, None)
+    write_atomically(folder / "package.json", _to_json(manifest))
+    for ours in ("gungnir", *(f"node_modules/{package}" for package in _PACKAGES)):
+        shutil.rmtree(folder / ours, ignore_errors=True)
+    (folder / _RECORD).unlink(missing_ok=True)
+
+    plain = set(profile["bundles"]) <= {_BASE, *TEMPLATES.values()}
+    if created and plain and not manifest.get("dependencies") and not _holds_user_files(folder):
+        shutil.rmtree(folder)
+        return True
+    return False
+
+
+def supported_host() -> str:
+    return str(_read_json(BUNDLES / "gungnir-loop" / "package.json")["engines"]["dsh"])
+
+
+def template_of(home: Path, name: str) -> str | None:
+    manifest = _read_json(profile_folder(home, name) / "package.json")
+    bundles = manifest.get("dsh", {}).get("profile", {}).get("bundles", [])
+    return next((template for template, app in TEMPLATES.items() if app in bundles), None)
+
+
+def _own_folder(home: Path, name: str) -> Path:
+    if name.lower() in _HOST_OWNED:
+        raise UsageError(f"the name {name!r} belongs to the host; choose another with --profile")
+    return profile_folder(home, name)
+
+
+def _holds_user_files(folder: Path) -> bool:
+    generated = {folder / "package.json", folder / "cordis.yml"}
+    return any(
+        file != folder / _USER_LAYER or file.read_bytes() != _EMPTY_LAYER
+        for file in folder.rglob("*")
+        if file.is_file() and file not in generated
+    )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise UsageError(f"{path} is not JSON ({error}); mend or delete it") from error
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} must hold a JSON object; mend or delete it")
+    return content
+
+
+def _to_json(content: dict[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2) + "\n").encode()
+
+
+def _mirror(target: Path, sources: dict[Path, Path]) -> None:
+    """Make `target` hold these files, and none that an older bundle left."""
+    for name, source in sources.items():
+        _refresh(target / name, source.read_bytes())
+    wanted = {*sources, *(parent for name in sources for parent in name.parents)}
+    for path in list(target.rglob("[!.]*")):  # a hidden file is another run's draft
+        if path.relative_to(target) in wanted:
+            continue
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _refresh(path: Path, content: bytes) -> None:
+    """Leave an equal file alone, since another host may be booting from it."""
+    if not path.is_file() or path.read_bytes() != content:
+        write_atomically(path, content)

@@ -1,0 +1,103 @@
+"""What the model is told of a contract and its verdicts. It never poses as the user."""
+
+from collections.abc import Mapping, Sequence
+
+from gungnir_loop.checks import CheckKind, ComparedTest
+from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.results import Verdict
+from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
+from gungnir_loop.suites.output.excerpts import telling_part as telling_part
+from gungnir_loop.suites.output.failures import Failure, assertion_in
+from gungnir_loop.suites.output.noise import without_noise
+from gungnir_loop.text import counted, one_line, printable
+
+MAX_CHARS = 1999
+SENDER = "[automatic notice]"
+_SHOWN_FAILURES = 5
+_LISTED_TESTS = 50
+
+
+def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
+    parts = terms(contract)
+    if not parts or not contract.brief:
+        return None
+    advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
+    return "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
+
+
+def _advice(kind: CheckKind | None, check: Check) -> str:
+    advise = getattr(kind, "advice", None)  # a kind need not be a subclass
+    return printable(str(advise(check.all_settings))) if advise else ""
+
+
+def terms(contract: Contract) -> list[str]:
+    parts = [f"Goal: {contract.goal}"] if contract.goal else []
+    if contract.checks:
+        checks = "; ".join(check.description for check in contract.checks)
+        parts.append(f"Checked when you finish: {checks}")
+    if contract.protect:
+        parts.append(f"Leave unchanged: {', '.join(contract.protect)}")
+    if contract.scope is not None:
+        parts.append(f"Change only: {', '.join(contract.scope) or 'no file'}")
+    return parts
+
+
+def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
+    opening = f"{SENDER} The work is not done: {counted(len(failed), 'check')} failed."
+    closing = "Fix this and finish again. If you cannot, stop and say honestly what is in the way."
+    if {_failure(verdict) for verdict in failed} & {_failure(verdict) for verdict in earlier}:
+        closing = f"It failed in the same way last time, so try a new hypothesis. {closing}"
+    shown = failed[:_SHOWN_FAILURES]
+    room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(shown) - 2
+    return "\n\n".join([opening, *(_report(verdict, room) for verdict in shown), closing])
+
+
+def question(verdicts: Sequence[Verdict]) -> str:
+    """For the verdicts that carry a question; at least one must."""
+    opening = f"{SENDER} Before you finish, look at this again."
+    closing = (
+        "If that was not meant, put it right. If the task calls for it, leave it, "
+        "say why and finish again."
+    )
+    asked = [verdict.question for verdict in verdicts if verdict.question][:_SHOWN_FAILURES]
+    room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(asked) - 2
+    return "\n\n".join([opening, *(printable(text)[:room] for text in asked), closing])
+
+
+def review(failed: Sequence[Verdict]) -> str:
+    faults = one_line("; ".join(verdict.summary for verdict in failed), 1500)
+    return (
+        f"{SENDER} Your answer has the wrong format: {faults}\n"
+        "Reply with the corrected JSON alone, with no code fence. Do not call any tool."
+    )
+
+
+def _failure(verdict: Verdict) -> tuple[str, ...]:
+    told = telling_part(without_noise(verdict.output), MAX_CHARS)
+    return verdict.name, verdict.status, verdict.summary, told
+
+
+def _report(verdict: Verdict, room: int) -> str:
+    heading = one_line(f"{one_line(verdict.name, 120)}: {verdict.summary}", min(room, 700))
+    return f"{heading}\n{evidence(verdict, room - len(heading) - 1)}".rstrip()
+
+
+def evidence(verdict: Verdict, room: int) -> str:
+    """What best shows why a check did not pass, for the model or the user."""
+    failures = _blocking_tests(verdict)
+    if any(failure.assertion for failure in failures):
+        return failure_listing(failures, room)
+    return telling_part(verdict.output, room)
+
+
+def _blocking_tests(verdict: Verdict) -> list[Failure]:
+    """The runner's output would also name those that the user has excused."""
+    failing = [t for t in verdict.tests if t.after == "fail" and t.note not in ("excused", "flaky")]
+    printed = failures_of(verdict.output) if failing else []
+
+    def assertion(test: ComparedTest) -> str:
+        # A stored message may have been cut off among what the test printed.
+        same = [each for each in printed if test.id.endswith((f".{each.name}", f"::{each.name}"))]
+        return (len(same) == 1 and same[0].assertion) or assertion_in(plain(test.message))
+
+    return [Failure(test.id, assertion(test)) for test in failing[:_LISTED_TESTS]]

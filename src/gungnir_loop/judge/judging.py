@@ -1,0 +1,172 @@
+"""Running every check of a contract against one state of the workspace."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import anyio
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import NoSnapshot, Status
+from gungnir_loop.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, TESTS, Check, Contract
+from gungnir_loop.contract.patterns import Bounds, matcher
+from gungnir_loop.judge.lock import Lock, breaches
+from gungnir_loop.results import Verdict
+from gungnir_loop.text import listed
+from gungnir_loop.workspace.digests import Digests
+from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.swap import looks_generated
+from gungnir_loop.workspace.tree import Tree
+
+
+class Judgement(NamedTuple):
+    verdicts: list[Verdict]
+    state: str | None
+    """The workspace that they saw."""
+    outputs: Sequence[str] = ()
+    """Files that the checks added where none may be."""
+    snapshot: str | None = None
+    """Of that state."""
+
+
+async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) -> Digests:
+    return await to_thread.run_sync(workspace.look, only, abandon_on_cancel=True)
+
+
+async def look_at_tree(workspace: Workspace) -> Tree:
+    """Far cheaper than `look` in a large workspace."""
+    return await to_thread.run_sync(workspace.tree, abandon_on_cancel=True)
+
+
+def outputs_between(contract: Contract, before: Tree, after: Tree) -> list[str]:
+    """The files that were added where none may be."""
+    return list(filter(Bounds(contract).forbids, _added(before.differences(after))))
+
+
+def generated_under(contract: Contract) -> Callable[[str], bool]:
+    """Tells the checks' declared reports, and what else no person writes."""
+    named = [check.settings.get(key) for check in contract.checks for key in ("junit", "report")]
+    is_report = matcher(f"/{PurePosixPath(each)}" for each in named if isinstance(each, str))
+    return lambda path: looks_generated(path) or is_report(path)
+
+
+@attrs.frozen
+class Judge:
+    contract: Contract
+    lock: Lock
+    workspace: Workspace
+    run_check: Callable[[Check], Awaitable[Verdict]]
+    outputs: frozenset[str] = frozenset()
+    """Those of earlier rounds and of the baselines."""
+
+    async def judge(self) -> Judgement:
+        try:
+            judgement = await self._judge()
+        except (WorkspaceTooLarge, NoSnapshot) as error:
+            return Judgement([_workspace_verdict(str(error))], None)
+        if self.lock.snapshot is not None:
+            with contextlib.suppress(NoSnapshot):  # the verdicts stand without one
+                return judgement._replace(snapshot=await to_thread.run_sync(self.workspace.save))
+        return judgement
+
+    async def _judge(self) -> Judgement:
+        start = before = await look_at_tree(self.workspace)
+        verdicts, after = await self._round(before)
+        first = self._telling_changes(before, after)
+        if first and _passing(verdicts):
+            before = after
+            verdicts, after = await self._round(before)
+            # What changes in both rounds is the checks' own output, also under a new name each
+            # time. Anything else is not.
+            suffixes = {PurePosixPath(path).suffix for path in _added(first)}
+            own = start.differences(before)
+            foreign = {
+                path: how
+                for path, how in self._telling_changes(before, after).items()
+                if path not in own
+                and (how != "added" or PurePosixPath(path).suffix not in suffixes)
+            }
+            if foreign and _passing(verdicts):
+                verdicts.append(_workspace_verdict(f"while the checks ran: {_listed(foreign)}"))
+        return Judgement(verdicts, after.digest, outputs_between(self.contract, start, after))
+
+    def _telling_changes(self, before: Tree, after: Tree) -> dict[str, str]:
+        """All that the checks may have missed: not the reports and the like that they added."""
+        is_generated, changes = generated_under(self.contract), before.differences(after)
+        return {p: how for p, how in changes.items() if how != "added" or not is_generated(p)}
+
+    async def _round(self, before: Tree) -> tuple[list[Verdict], Tree]:
+        verdicts: dict[str, Verdict] = {}
+
+        async def run(check: Check) -> None:
+            verdicts[check.name] = await self.run_check(check)
+
+        for batch in batches(self.contract.checks):
+            async with anyio.create_task_group() as together:
+                for check in batch:
+                    together.start_soon(run, check)
+        after = await look_at_tree(self.workspace) if verdicts else before
+        bounds = await to_thread.run_sync(self._bounds_verdicts, before, after)
+        return bounds + [verdicts[check.name] for check in self.contract.checks], after
+
+    def _bounds_verdicts(self, before: Tree, after: Tree) -> list[Verdict]:
+        """Both states count: a check must not run on altered tests, nor leave them altered."""
+        contract, bounds = self.contract, Bounds(self.contract)
+        if not contract.has_bounds:
+            return []
+        found, left = (
+            breaches(self.lock, self.workspace, state, bounds.forbids) for state in (before, after)
+        )
+        by_checks = self.outputs.union(_added(before.differences(after)))
+
+        def verdict(name: str, kind: str, covers: Callable[[str], bool]) -> Verdict:
+            covered = {path: how for path, how in (found | left).items() if covers(path)}
+            status, summary = Status.FAIL, _listed(covered)
+            if not covered:
+                status, summary = Status.PASS, "untouched"
+            elif all(how == "added" and path in by_checks for path, how in covered.items()):
+                advice = "if that is the checks' own output, list it in .gitignore"
+                status, summary = Status.INCONCLUSIVE, f"{summary} while the checks ran; {advice}"
+            return Verdict(name=name, kind=kind, status=status, summary=summary)
+
+        verdicts = [
+            verdict(PROTECT_VERDICT, "protect", bounds.is_protected),
+            verdict(SCOPE_VERDICT, "scope", bounds.is_out_of_scope),
+        ]
+        return [each for each in verdicts if each.name in contract.verdict_names]
+
+
+def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
+    """Neighbours with declared, disjoint resources run together. Files are read last of all."""
+    batch: list[Check] = []
+    for check in sorted(checks, key=lambda check: check.kind == "file"):
+        if not all(_go_together(check, other) for other in batch):
+            yield batch
+            batch = []
+        batch.append(check)
+    if batch:
+        yield batch
+
+
+def _go_together(one: Check, other: Check) -> bool:
+    if TESTS in (one.kind, other.kind):  # it swaps the files that the other would see
+        return False
+    return bool(one.resources and other.resources) and not {*one.resources} & {*other.resources}
+
+
+def _passing(verdicts: Sequence[Verdict]) -> bool:
+    return all(verdict.status in (Status.PASS, Status.OPEN) for verdict in verdicts)
+
+
+def _workspace_verdict(summary: str) -> Verdict:
+    return Verdict(name="workspace", kind="workspace", status=Status.INCONCLUSIVE, summary=summary)
+
+
+def _added(changes: Mapping[str, str]) -> list[str]:
+    return [path for path, how in changes.items() if how == "added"]
+
+
+def _listed(changes: Mapping[str, str]) -> str:
+    return listed([f"{path} was {how}" for path, how in changes.items()])

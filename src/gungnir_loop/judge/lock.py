@@ -1,0 +1,198 @@
+"""The workspace as it was before the work, which later states are held against."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.errors import UsageError
+from gungnir_loop.stored import stored
+from gungnir_loop.text import listed
+from gungnir_loop.workspace.digests import differences
+from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.ignore import IgnoreRules
+from gungnir_loop.workspace.journal import holding
+from gungnir_loop.workspace.own_output import own_output
+from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.workspace.tree import Tree
+
+ABSENT = ""
+_NAMED_UNSAVED = 100
+
+
+@stored("ignore_rules files", later="snapshot no_snapshot unsaved head")
+class Lock(NamedTuple):
+    """The workspace as it was at the lock."""
+
+    ignore_rules: Mapping[str, str]
+    files: Mapping[str, str]
+    """The digests of the files that may not change, as far as the snapshot does not give them.
+
+    They overrule it, and `ABSENT` says that no file was there.
+    """
+    snapshot: str | None = None
+    no_snapshot: str | None = None
+    """Why none could be taken."""
+    unsaved: Sequence[str] = ()
+    """Files that the snapshot lists without their content."""
+    head: str | None = None
+    """The git commit that was checked out."""
+
+
+def take_lock(
+    contract: Contract,
+    root: Path,
+    home: Path,
+    *,
+    snapshot: bool = True,
+    ignore_rules: IgnoreRules | None = None,
+) -> Lock:
+    """Blocks. A workspace that cannot be judged is refused, unless nothing is to be judged."""
+    try:
+        _require_home_outside(root, home)
+        workspace = Workspace(root, ignore_rules, Bounds(contract).forbids, home)
+        _leave_out_own_output(workspace, Bounds(contract).is_protected)
+        with holding(workspace.root, workspace.store, exclusive=False):
+            return _lock(contract, workspace, snapshot)
+    except UsageError as error:
+        if contract.verdict_names:
+            raise
+        return Lock({}, {}, no_snapshot=str(error))
+
+
+def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
+    """Blocks. The lock that a checkout of this git commit would have had."""
+    from gungnir_loop.workspace.git.commit import Commit  # dulwich is slow to import
+
+    _require_home_outside(root, home)
+    forbids = Bounds(contract).forbids
+    with Commit(ref, root.resolve()) as commit:
+        workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
+        _leave_out_own_output(workspace, commit.has)
+        with holding(workspace.root, workspace.store, exclusive=False):
+            with workspace.store.writing() as objects:
+                now = workspace.save_into(objects)
+                then = commit.save_into(objects, now)
+                snapshot, changed = objects.add_snapshot(then), then.differences(now)
+            files = _beyond(now, contract, workspace)
+    # A protected link stands for its file too, so it has changed if that has.
+    targets = {workspace.root / path for path in changed}
+    kept = {
+        path: digest
+        for path, digest in files.items()
+        if path not in changed and Path(os.path.realpath(workspace.root / path)) not in targets
+    }
+    return Lock(workspace.ignore_rules, kept, snapshot)
+
+
+def without_own_output(lock: Lock, root: Path, home: Path) -> Lock:
+    """Blocks. An earlier command's lock, under which this command's output is no work either."""
+    workspace = Workspace(root, lock.ignore_rules)
+    if paths := own_output(root):
+        with suppress(NoSnapshot):  # a check that needs it will say so
+            locked = locked_digests(lock, root, home, paths.__contains__)
+            workspace.ignore(sorted(paths - locked.keys()))
+    return lock._replace(ignore_rules=workspace.ignore_rules)
+
+
+def require_fit(root: Path, home: Path) -> None:
+    """Raise `UsageError` if no work could be judged here."""
+    _require_home_outside(root, home)
+    Workspace(root, hidden=home).refuse_if_too_large()
+
+
+def open_workspace(contract: Contract, lock: Lock | None, root: Path, home: Path) -> Workspace:
+    """The workspace under the ignore rules that were locked."""
+    rules = lock.ignore_rules if lock else None
+    return Workspace(root, rules, Bounds(contract).forbids, hidden=home)
+
+
+def snapshot_warnings(lock: Lock) -> list[str]:
+    if lock.no_snapshot:
+        return [f"no snapshot was taken, so this run cannot be undone: {lock.no_snapshot}"]
+    if lock.unsaved:
+        return [f"changes to these cannot be undone, as they are {UNSAVED}: {listed(lock.unsaved)}"]
+    return []
+
+
+def locked_digests(
+    lock: Lock, root: Path, home: Path, only: Callable[[str], bool] | None = None
+) -> dict[str, str]:
+    """Blocks. To compare with `Workspace.look`, for the paths that may not change."""
+    saved = Snapshots(root, home).digests(lock.snapshot, only) if lock.snapshot else {}
+    return {
+        path: digest
+        for path, digest in {**saved, **lock.files}.items()
+        if digest != ABSENT and (only is None or only(path))
+    }
+
+
+def breaches(
+    lock: Lock, workspace: Workspace, now: Tree, forbids: Callable[[str], bool]
+) -> dict[str, str]:
+    """Blocks. How the paths that may not change differ from the lock."""
+    if lock.snapshot is None:
+        saved, paths = {}, {path for path, _ in now.files()}
+    else:
+        with workspace.store.reading() as objects:
+            pairs = objects.tree(lock.snapshot).compared_with(now)
+        saved, paths = {path: old.digest for path, (old, _) in pairs.items() if old}, set(pairs)
+    found = now.entries(filter(forbids, paths.union(lock.files)))
+    expected = {**saved, **lock.files}
+    return differences(
+        {path: expected[path] for path in found if expected.get(path, ABSENT) != ABSENT},
+        {path: entry.digest for path, entry in found.items() if entry},
+    )
+
+
+def _require_home_outside(root: Path, home: Path) -> None:
+    if home.exists() and not home.is_dir():
+        raise UsageError(f"the home {home} is no folder; set DSH_HOME to one")
+    if home.resolve().is_relative_to(root.resolve()):
+        raise UsageError(
+            f"the home {home} is inside the workspace, where the model could rewrite the ledger; "
+            "set DSH_HOME to a folder outside it"
+        )
+
+
+def _leave_out_own_output(workspace: Workspace, must_count: Callable[[str], bool]) -> None:
+    if paths := [path for path in sorted(own_output(workspace.root)) if not must_count(path)]:
+        workspace.ignore(paths)
+
+
+def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Lock:
+    why_none = None
+    if wants_snapshot:
+        try:
+            with workspace.store.writing() as objects:
+                tree = workspace.save_into(objects)
+                snapshot = objects.add_snapshot(tree)
+        except NoSnapshot as error:
+            if not contract.verdict_names and isinstance(error.__cause__, WorkspaceTooLarge):
+                return Lock(workspace.ignore_rules, {}, no_snapshot=str(error))
+            why_none = str(error)
+        else:
+            repository = Repository.around(workspace.root)
+            return Lock(
+                workspace.ignore_rules,
+                _beyond(tree, contract, workspace),
+                snapshot,
+                unsaved=tuple(sorted(tree.without_content())[:_NAMED_UNSAVED]),
+                head=repository.head() if repository else None,
+            )
+    workspace.refuse_if_too_large()
+    files = workspace.look(only=Bounds(contract).forbids) if contract.has_bounds else {}
+    return Lock(workspace.ignore_rules, files, no_snapshot=why_none)
+
+
+def _beyond(snapshot: Tree, contract: Contract, workspace: Workspace) -> dict[str, str]:
+    """What a look tells of forbidden files and the snapshot does not, as of links and huge ones."""
+    if not contract.has_bounds:
+        return {}
+    forbids, pairs = Bounds(contract).forbids, snapshot.compared_with(workspace.tree())
+    return {p: seen.digest if seen else ABSENT for p, (_, seen) in pairs.items() if forbids(p)}

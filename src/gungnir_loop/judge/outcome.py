@@ -1,0 +1,56 @@
+"""The one place where verdicts become an outcome, with the line that tells the user why."""
+
+from collections.abc import Sequence
+
+from gungnir_loop.checks import Status
+from gungnir_loop.contract.model import TESTS
+from gungnir_loop.judge.feedback import telling_part
+from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.text import counted, one_line
+
+_BOUNDS = ("protect", "scope")
+
+
+def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> End:
+    """A failure outweighs a check that could not run, and that outweighs an open one."""
+    if failed := having(Status.FAIL, verdicts):
+        return End(Outcome.UNPROVEN, StopCondition.REPLAN, f"failing: {listed(failed)}")
+    if undecided := having(Status.INCONCLUSIVE, verdicts):
+        reason = f"inconclusive: {listed(undecided)}"
+        return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason, Cause.INCONCLUSIVE)
+    if open_ := having(Status.OPEN, verdicts):
+        return End(Outcome.UNPROVEN, StopCondition.BLOCKED, _why_open(open_), Cause.OPEN)
+    return End(Outcome.PROVEN, StopCondition.PASS, _why_proven(verdicts, nothing_changed))
+
+
+def having(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return [verdict for verdict in verdicts if verdict.status is status]
+
+
+def _why_proven(verdicts: Sequence[Verdict], nothing_changed: bool) -> str:
+    """What was shown, and what a reader might take for shown that was not."""
+    suites = [verdict.summary for verdict in verdicts if verdict.kind == TESTS]
+    others = len(verdicts) - len(suites)
+    parts = [
+        *suites,
+        *[f"{counted(others, 'other check' if suites else 'check')} passed"] * bool(others),
+    ]
+    if all(verdict.kind in _BOUNDS for verdict in verdicts):
+        parts.append("it shows only which files are untouched, not that the task is done")
+    elif nothing_changed and any(verdict.kind not in (*_BOUNDS, "answer") for verdict in verdicts):
+        parts.append("no file changed, so this does not show that anything was fixed")
+    return "; ".join(parts)
+
+
+def _why_open(verdicts: Sequence[Verdict]) -> str:
+    subjects = (each.summary if each.question else each.name for each in verdicts)
+    return f"open for a person to judge: {'; '.join(subjects)}"
+
+
+def listed(verdicts: Sequence[Verdict]) -> str:
+    def described(verdict: Verdict) -> str:
+        blocked = verdict.status is Status.INCONCLUSIVE and verdict.output.strip()
+        cause = f": {telling_part(verdict.output, 240)}" if blocked else ""
+        return f"{one_line(verdict.name, 80)} ({one_line(verdict.summary + cause, 400)})"
+
+    return one_line("; ".join(map(described, verdicts)), 1500)

@@ -1,0 +1,117 @@
+"""The run at the lock, as it is kept in the ledger."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+
+from gungnir_loop.checks import ComparedTest, Settings
+from gungnir_loop.runners import FAIL, PASS
+from gungnir_loop.stored import from_stored, stored, to_stored
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun, family_of
+
+_KEY = "before"
+
+
+@stored("tests unloaded readable support embedding flaky unstable outputs denial")
+@attrs.frozen(kw_only=True)
+class Baseline:
+    tests: dict[str, dict[str, list[str]]]
+    """Ids by file and outcome. A leading tab stands for the file's own path."""
+    unloaded: dict[str, str]
+    readable: bool
+    support: list[str]
+    embedding: list[str]
+    """Files of code that hold tests."""
+    flaky: list[str] = attrs.field(factory=list)
+    unstable: list[str] = attrs.field(factory=list)
+    """Families whose ids differ from run to run. Each counts as one test."""
+    outputs: list[str] = attrs.field(factory=list)
+    """Files that the suite writes. They are nobody's work."""
+    denial: str = ""
+    """What the sandbox refused the suite, if it has failures."""
+
+    @classmethod
+    def of(cls, first: SuiteRun, second: SuiteRun) -> Self:
+        strays = first.outcomes.keys() ^ second.outcomes.keys()
+        families = [{family_of(t) for t in strays if t in run.outcomes} for run in (first, second)]
+        unstable = sorted(families[0] & families[1])
+        first, second = folded(first, unstable), folded(second, unstable)
+        flaky = [
+            test
+            for test in dict.fromkeys([*first.failing, *second.failing])
+            if first.fails(test) != second.fails(test)
+        ]
+        outcomes = {**second.outcomes, **first.outcomes}
+        return cls(
+            tests=_by_file(outcomes, {**second.files, **first.files}),
+            unloaded={test: each for test, each in first.unloaded.items() if test not in flaky},
+            readable=first.is_readable,
+            support=sorted(first.support),
+            embedding=sorted({first.files.get(test, "") for test in first.embedded} - {""}),
+            flaky=flaky,
+            unstable=unstable,
+        )
+
+    @classmethod
+    def among(cls, settings: Settings) -> Self:
+        return from_stored(settings[_KEY], cls)
+
+    def to_settings(self) -> dict[str, Any]:
+        return {_KEY: to_stored(self)}
+
+    def run(self) -> SuiteRun:
+        outcomes, files = {}, {}
+        for file, by_outcome in self.tests.items():
+            for outcome, names in by_outcome.items():
+                tests = [file + name[1:] if file and name[:1] == "\t" else name for name in names]
+                outcomes.update(dict.fromkeys(tests, outcome))
+                files.update(dict.fromkeys(tests if file else (), file))
+        embedding = set(self.embedding)
+        return SuiteRun(
+            outcomes,
+            self.unloaded,
+            files=files,
+            embedded={test: "" for test, file in files.items() if file in embedding},
+            support=self.support,
+            is_readable=self.readable,
+        )
+
+
+def baseline_after(baseline: Settings, tests: Sequence[ComparedTest], command: str) -> Settings:
+    """The baseline of the workspace that a verdict saw, with no further run."""
+    old = Baseline.among(baseline)
+    outcomes = {WHOLE_COMMAND if t.id == command else t.id: t.after for t in tests if t.after}
+    if FAIL not in outcomes.values():
+        outcomes[WHOLE_COMMAND] = PASS
+    return attrs.evolve(
+        old,
+        tests=_by_file(outcomes, old.run().files),
+        unloaded={test: each for test, each in old.unloaded.items() if outcomes.get(test) == FAIL},
+        readable=outcomes.keys() != {WHOLE_COMMAND},
+    ).to_settings()
+
+
+def folded(run: SuiteRun, families: Sequence[str]) -> SuiteRun:
+    """With each of these families as one test, which passes only if all of its members do."""
+    if not families:
+        return run
+    outcomes: dict[str, str] = {}
+    files, messages = dict(run.files), dict(run.messages)
+    for test, outcome in run.outcomes.items():
+        name = family if (family := family_of(test)) in families else test
+        if outcome == FAIL or outcomes.get(name, PASS) == PASS:
+            outcomes[name] = outcome
+            files[name], messages[name] = files.get(test, ""), messages.get(test, "")
+    return attrs.evolve(run, outcomes=outcomes, files=files, messages=messages)
+
+
+def _by_file(
+    outcomes: Mapping[str, str], files: Mapping[str, str]
+) -> dict[str, dict[str, list[str]]]:
+    grouped: dict[str, dict[str, list[str]]] = {}
+    for test, outcome in outcomes.items():
+        file = files.get(test, "")
+        name = "\t" + test[len(file) :] if file and test.startswith(file) else test
+        grouped.setdefault(file, {}).setdefault(outcome, []).append(name)
+    return grouped

@@ -1,0 +1,57 @@
+"""What a user should hear at the lock, because a contract does less than it seems to."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.patterns import matcher
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.sandbox.environment import is_hidden
+from gungnir_loop.sandbox.programs import missing_program
+from gungnir_loop.text import one_line
+from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.tree import LINK
+
+_NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
+
+
+def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+    yield from protection_gaps(contract, lock, root)
+    yield from command_warnings(contract, root, os.environ)
+    if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):
+        yield "Gungnir is installed inside this workspace, where the model can rewrite it"
+
+
+def command_warnings(contract: Contract, root: Path, env: Mapping[str, str]) -> Iterator[str]:
+    """No error, since the task may be to write that very program."""
+    for command in (check.settings["run"] for check in contract.checks if check.kind == "run"):
+        if missing := missing_program(command, root, env):
+            yield f"the check `{one_line(command, 80)}` cannot run yet: {one_line(missing, 200)}"
+
+
+def variable_warnings(contract: Contract, variables: Iterable[str]) -> Iterator[str]:
+    withheld = sorted(filter(is_withheld_from_checks, variables))
+    if withheld and any(check.kind in ("run", TESTS) for check in contract.checks):
+        names = one_line(", ".join(withheld), 200)
+        yield f"the host hides these from checks, so tests that need one may skip or fail: {names}"
+
+
+def is_withheld_from_checks(variable: str) -> bool:
+    return is_hidden(variable) and not variable.startswith(_NOT_FOR_CHECKS)
+
+
+def protection_gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+    """What `protect` seems to cover and does not."""
+    folders = Workspace(root, lock.ignore_rules).survey() if contract.protect else []
+    for pattern in contract.protect:
+        paths = (folder.prefix + name for folder in folders for name in folder.names)
+        if not pattern.startswith("!") and not any(map(matcher([pattern]), paths)):
+            yield (
+                f"protect {pattern!r} matches no file that counts. It forbids new files, "
+                "but ignored ones are never protected"
+            )
+    for path in filter(matcher(contract.protect), lock.files):
+        if lock.files[path].startswith(LINK) and (root / path).is_dir():
+            yield f"{path} is a link to a folder, whose files are protected only by their own paths"

@@ -1,0 +1,101 @@
+"""What a plan's tries did to the workspace, without what the user did between them."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.changes import Span, Summary, span_of, summary_of, totals
+from gungnir_loop.commands.undo import is_later
+from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.plans.state.next_step import command
+from gungnir_loop.plans.state.plan_state import PlanState, Work
+from gungnir_loop.workspace.snapshots import Snapshots
+from gungnir_loop.workspace.store import Objects
+from gungnir_loop.workspace.tree import Entry, Tree, alike, folders_above, id_of
+
+
+class PlanSpan(NamedTuple):
+    span: Span
+    doubtful: Sequence[str]
+    """Paths whose changes may be the user's in part."""
+
+
+def work_of(run: RunState, heartbeat: float, home: Path) -> Work | None:
+    """Blocks. For a run that was killed, the workspace as it is now stands in for its end."""
+    span = span_of("the try", run, home, heartbeat)
+    try:
+        since, snapshot = span.ends()
+        unsure = {} if span.end else span.snapshots.differences(since, snapshot)
+    except NoSnapshot:
+        return None
+    return Work(
+        since=since,
+        snapshot=snapshot,
+        head=run.lock.head if run.lock else None,
+        user_edits=tuple(sorted(run.user_edits)),
+        doubtful=tuple(path for path in unsure if is_later(span, path)),
+    )
+
+
+def span_since(state: PlanState, stage_id: str | None, home: Path) -> PlanSpan:
+    """Blocks. Each path from before the first try that changed it to after the last that did."""
+    tries = [each for each in state.tries_since(stage_id) if each.result is not None]
+    if not tries:
+        subject = f"stage {stage_id}" if stage_id else f"plan {state.id}"
+        known = stage_id is None or stage_id in state.progress
+        raise UsageError(f"{subject} has done no work" if known else f"there is no {subject}")
+    if lacking := [each for each in tries if each.work is None]:
+        raise NoSnapshot(f"try {lacking[-1].number} of stage {lacking[-1].stage} has no snapshot")
+    works, root = [each.work for each in tries if each.work], Path(state.workspace)
+    doubtful = {path for work in works for path in work.doubtful}
+    first: dict[str, Entry | None] = {}
+    last: dict[str, Entry | None] = {}
+    with Snapshots(root, home).store.writing() as objects:
+        for work in works:
+            pairs = objects.tree(work.since).compared_with(objects.tree(work.snapshot))
+            for path, (before, after) in pairs.items():
+                if path in last and not alike(last[path], before):
+                    doubtful.add(path)
+                first.setdefault(path, before)
+                last[path] = after
+        base, latest = objects.tree(works[0].since), objects.tree(works[-1].snapshot)
+        start, end = _saved(objects, base, first, base), _saved(objects, base, last, latest)
+    lock = Lock({}, {}, start, head=works[0].head)
+    user_edits = {path for work in works for path in work.user_edits}
+    return PlanSpan(Span(span_name(state), root, home, lock, end, 0, user_edits), sorted(doubtful))
+
+
+def span_name(state: PlanState) -> str:
+    return f"plan {state.id}"
+
+
+def summary(state: PlanState, home: Path) -> Summary | None:
+    """Of the whole plan, or else of as many stages as have snapshots."""
+    worked = [each.stage for each in state.tries_since(None)]
+    if not worked:
+        return Summary([], totals([]))
+    for stage_id in filter(state.can_undo, (None, *worked)):
+        only = ("--stage", stage_id) if stage_id else ()
+        commands = (" ".join(command(state, verb, *only)) for verb in ("changes", "undo"))
+        with contextlib.suppress(NoSnapshot):
+            return summary_of(span_since(state, stage_id, home).span, *commands)
+    return None
+
+
+def _saved(objects: Objects, base: Tree, files: Mapping[str, Entry | None], like: Tree) -> str:
+    """A snapshot of `base` with these files instead, less the emptied folders that `like` lacks."""
+    tree = objects.overlaid(base, files)
+    folders = dict(tree.folders)
+    objects.put_listing(b"")
+    for prefix in {prefix for path in files if files[path] for prefix in folders_above(path)}:
+        folders.setdefault(prefix, Entry(folders[""].mode, id_of(b"")))
+    emptied = {prefix for path in files if not files[path] for prefix in folders_above(path)}
+    for prefix in sorted(emptied & (folders.keys() - like.folders.keys()), reverse=True):
+        has_folders = any(other != prefix and other.startswith(prefix) for other in folders)
+        if folders[prefix].content == id_of(b"") and not has_folders:
+            del folders[prefix]
+    return objects.add_snapshot(tree._replace(folders=folders))

@@ -1,0 +1,28 @@
+"""The program that the host starts in place of `bwrap`, so that the model's commands get ours."""
+
+import shlex
+
+from gungnir_loop.sandbox.confinement import Confinement
+
+# It adds our arguments after the host's, unless the host's leave the workspace read-only.
+_SCRIPT = """\
+for ((gungnir_end = 1; gungnir_end <= $#; gungnir_end++)); do
+  [[ ${{!gungnir_end}} == -- ]] && break
+done
+[[ " ${{*:1:gungnir_end}} " == *" --bind "* ]] || exec {bwrap} "$@"
+exec {bwrap} "${{@:1:gungnir_end-1}}" {arguments} "${{@:gungnir_end}}"
+"""
+
+
+def wrapper_command(confinement: Confinement) -> list[str] | None:
+    """None where bubblewrap cannot be used.
+
+    It runs unconfined, so all of it is in its arguments and it reads no file. With `-p`, bash
+    takes no start-up file, option or function from the environment.
+    """
+    bash, bwrap = confinement.program("bash"), confinement.program("bwrap")
+    if bash is None or bwrap is None or confinement.trouble:
+        return None
+    arguments = shlex.join(confinement.bubblewrap_arguments())
+    script = _SCRIPT.format(bwrap=shlex.quote(bwrap), arguments=arguments)
+    return [bash, "--norc", "-p", "-c", script, "bwrap"]

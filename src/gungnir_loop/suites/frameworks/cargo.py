@@ -1,0 +1,153 @@
+"""`cargo test`, through what it prints: its JSON needs a nightly compiler."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, SuiteSetup
+from gungnir_loop.suites.frameworks.shared.braces import end_of_block
+
+_LIST_EVERY_TEST = """\
+words=() command=
+for word; do
+  case $word in
+    -q | --quiet | --no-fail-fast | --nocapture | --no-capture | --color=*) continue ;;
+    --no-run) command=other ;;
+  esac
+  words+=("$word")
+  if [[ -z $command && $word != [-+]* ]]; then
+    command=$word
+    words+=(--no-fail-fast)
+  fi
+done
+if [[ $command == test || $command == t ]]; then
+  claim cargo
+  export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1
+  set -o pipefail
+  CARGO_TERM_QUIET=false CARGO_TERM_COLOR=never "$real" "${words[@]}" 2>&1 | tee "$report"
+  exit
+fi"""
+_TARGET = re.compile(
+    r"^ +(?:Running (?:(unittests) )?(\S+\.rs)?.*/deps/(\w+)-[\da-f]+.*|Doc-tests \S+)$",
+    re.MULTILINE,
+)
+_RESULT = re.compile(r"^test (.+?) \.\.\. (ok$|FAILED$|ignored\b)?", re.MULTILINE)
+_FAILURE = re.compile(r"^---- (.+) stdout ----\n((?:(?!---- |failures:$).*\n)*)", re.MULTILINE)
+_DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\).*")
+_NOT_CODE = re.compile(
+    r"""//.*|/\*[\s\S]*?\*/|\bb?r(#*)"[\s\S]*?"\1|"(?:\\[\s\S]|[^"\\])*"|'(?:\\[^']+|\\'|[^'\\])'"""
+)
+_TEST_FUNCTION = re.compile(r"#\[(?:\w+::)*\w*test\w*\b[^{;]*?\bfn\s+(\w+)[^{;]*\{")
+_TEST_ONLY_ITEM = re.compile(r"#\[cfg\((?:all\()?test\b[^{;]*[{;]")
+_MODULE = re.compile(r"\bmod\s+(\w+)\s*\{")
+_DOCUMENTED = re.compile(r"((?:^[ \t]*//[/!].*\n)+)(?=((?:[ \t]*#\[.*\n)*.*))", re.MULTILINE)
+_ITEM_NAME = re.compile(
+    r"\b(?:fn|struct|enum|trait|type|mod|static|const(?! fn)|macro_rules!)\s+(\w+)"
+)
+_KEPT_MESSAGE_CHARS = 1500
+
+
+class CargoTest(Runner):
+    name = "cargo"
+    # Under `src`, a file of tests is a module that the code names.
+    test_files: ClassVar = ("**/tests/**/*.rs", "!**/src/**/*.rs")
+    support_files: ClassVar = ("**/.cargo/config", "**/.cargo/config.toml")
+
+    def attach(self, setup: SuiteSetup) -> None:
+        setup.shim("cargo", _LIST_EVERY_TEST)
+
+    def read(self, report: str) -> Iterator[Case]:
+        _, *parts = _TARGET.split(report)
+        for unit, source, binary, printed in zip(*[iter(parts)] * 4, strict=True):
+            prefix = "" if binary is None else f"{binary if unit or not source else source}::"
+            cases = list(_cases(printed, prefix, is_embedded=bool(unit)))
+            yield from cases
+            if prefix and "\nrunning " in printed and "\ntest result: " not in printed:
+                ending = printed.strip()[-_KEPT_MESSAGE_CHARS:]
+                yield Case(prefix[:-2], FAIL, message=ending, covers=prefix)
+
+    def may_embed(self, path: str) -> bool:
+        return path.endswith(".rs")
+
+    def embedded_in(self, path: str, text: str) -> Embedded:
+        masked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+        modules = [(m.end(), end_of_block(masked, m.end()), m[1]) for m in _MODULE.finditer(masked)]
+        tests, spans = _doctests(path, text), []
+        for found in _TEST_FUNCTION.finditer(masked):
+            inner = [name for start, end, name in modules if start <= found.start() < end]
+            spans.append((found.start(), end_of_block(masked, found.end())))
+            key = "::".join([*_module_of(path), *inner, found[1]])
+            tests[key] = _bare(text[slice(*spans[-1])])
+        for found in _TEST_ONLY_ITEM.finditer(masked):
+            end = end_of_block(masked, found.end()) if found[0].endswith("{") else found.end()
+            spans.append((found.start(), end))
+        if helpers := "".join(text[slice(*span)] for span in spans):
+            tests[path] = _bare(helpers)  # so that an edit to a test's helper is no change of code
+        expectations = {
+            key: re.findall(r"assert\w*![^;]*[^;}]|should_panic", source)
+            for key, source in tests.items()
+        }
+        is_all_tests = {"test", "tests"} & set(_module_of(path))
+        return Embedded("" if is_all_tests else _bare(_without(text, spans)), tests, expectations)
+
+
+def _cases(printed: str, prefix: str, is_embedded: bool) -> Iterator[Case]:
+    messages = dict(_FAILURE.findall(printed))
+    results = _RESULT.findall(_FAILURE.sub("", printed))
+    has_ended = "\ntest result: " in printed
+    for name, word in sorted(results, key=_line_number):
+        name = name.removesuffix(" - should panic")
+        # What a test's own child process prints may come between the name and the word.
+        failed = word == "FAILED" or (not word and (f"\n    {name}\n" in printed or not has_ended))
+        outcome = FAIL if failed else SKIP if word == "ignored" else PASS
+        message = messages.get(name, "").strip()[:_KEPT_MESSAGE_CHARS] * failed
+        if doctest := _DOCTEST.fullmatch(name):  # its line number moves with every edit
+            file, item = doctest[1], doctest[2]
+            key = _doctest_key(file, re.sub(r"<.*>", "", item).rpartition("::")[2])
+            yield Case(f"{file} - {item}".removesuffix(" - "), outcome, "", message, embedded=key)
+        else:
+            yield Case(prefix + name, outcome, "", message, embedded=name * is_embedded)
+
+
+def _line_number(result: tuple[str, str]) -> int:
+    doctest = _DOCTEST.fullmatch(result[0])
+    return int(doctest[3]) if doctest else 0
+
+
+def _doctests(path: str, text: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for comment, item in _DOCUMENTED.findall(text):
+        lines = re.sub(r"(?m)^[ \t]*//[/!]", "", comment)
+        if examples := "".join(lines.split("```")[1::2]):
+            named = None if "//!" in comment else _ITEM_NAME.search(item)
+            key = _doctest_key(path, named[1] if named else "".join(_module_of(path)[-1:]))
+            found[key] = found.get(key, "") + _bare(examples)
+    return found
+
+
+def _doctest_key(file: str, name: str) -> str:
+    return f"{PurePosixPath(file).name} - {name}"
+
+
+def _module_of(path: str) -> list[str]:
+    parts = f"/{path}".removesuffix(".rs").rpartition("/src/")[2].strip("/").split("/")
+    parts = parts[2:] if parts[0] == "bin" else parts
+    return [part for part in parts if part not in ("lib", "main", "mod")]
+
+
+def _without(text: str, spans: list[tuple[int, int]]) -> str:
+    kept, place = [], 0
+    for start, end in sorted(spans):
+        kept.append(text[place:start])
+        place = max(place, end)
+    return "".join([*kept, text[place:]])
+
+
+def _bare(source: str) -> str:
+    """Without comments and layout."""
+
+    def keep_literals(found: re.Match[str]) -> str:
+        return "" if found[0].startswith("/") else found[0].replace(" ", "\0")
+
+    return "".join(_NOT_CODE.sub(keep_literals, source).split()).replace(",)", ")")

@@ -1,0 +1,56 @@
+"""Any runner that writes JUnit XML, such as Maven and Gradle."""
+
+import re
+import shlex
+from typing import ClassVar
+
+from gungnir_loop.checks import Settings
+from gungnir_loop.runners import Case, Runner, SuiteSetup
+from gungnir_loop.suites.junit_reports import JUnitCase
+
+_USUAL_PLACES = {
+    r"\bmvnw?\b": "**/target/*-reports/TEST-*.xml",
+    r"\bgradlew?\b": "**/build/test-results/**/*.xml",
+}
+_GRADLE = re.compile(r"(?<![^\s;&|(])[\w./-]*\bgradlew?(?![^\s;&|)])")
+_ALWAYS_TEST = """\
+allprojects {
+    tasks.withType(Test).configureEach {
+        outputs.upToDateWhen { false }
+        outputs.cacheIf { false }
+    }
+}
+"""
+
+
+class JUnit(Runner):
+    name = "junit"
+    test_files: ClassVar = tuple(
+        f"**/src/*[tT]est/**/*.{end}" for end in ("java", "kt", "scala", "groovy")
+    )
+    support_files: ClassVar = ("**/src/testFixtures/", "**/src/*Test/")
+
+
+def report_pattern(settings: Settings) -> str | None:
+    usual = (place for tool, place in _USUAL_PLACES.items() if re.search(tool, settings["tests"]))
+    return settings.get("report") or next(usual, None)
+
+
+def against_skipped_tasks(setup: SuiteSetup) -> list[str]:
+    """Lines of bash that have Gradle run, and so report, tests that it takes for up to date."""
+    programs = dict.fromkeys(_GRADLE.findall(setup.command))
+    script = setup.folder / "always-test.gradle"
+    if programs:
+        script.write_text(_ALWAYS_TEST)
+    option = f"--init-script {shlex.quote(str(script))}"
+    return [f'{program}() {{ command {program} {option} "$@"; }}' for program in programs]
+
+
+def as_case(case: JUnitCase) -> Case:
+    group = case.classname if case.classname not in ("", "test") else case.suite
+    test = ".".join(filter(None, [group, case.name]))
+    if not case.is_load_error:
+        return Case(test, case.outcome, message=case.message)
+    names_the_class = case.name in ("", "initializationError") or case.classname == case.name
+    covers = f"{group}." if names_the_class else "" if case.classname else f"{case.name}."
+    return Case(test, case.outcome, message=case.message, covers=covers)

@@ -1,0 +1,38 @@
+"""Node's own test runner, through a reporter that is added to its arguments."""
+
+from typing import ClassVar
+
+from gungnir_loop.runners import SuiteSetup
+from gungnir_loop.suites.frameworks.shared.javascript import JavaScriptRunner, scripts
+
+# Node wants a destination for each reporter once there are two.
+_ADD_THE_REPORTER = """\
+testing= reporters=0 destinations=0
+for word; do
+  case $word in
+    --test) testing=1 ;;
+    --test-reporter-destination*) ((++destinations)) ;;
+    --test-reporter*) ((++reporters)) ;;
+    *.js | *.[cm]js | */.bin/* | */bin/*) [[ $previous == -* && $previous != *=* ]] || break ;;
+  esac
+  previous=$word
+done
+if [[ $testing && $NODE_OPTIONS != *--test-reporter* ]]; then
+  ours=(--test-reporter="$GUNGNIR_NODE_REPORTER" --test-reporter-destination=stdout)
+  ((reporters)) || ours+=(--test-reporter=spec)
+  ((destinations)) || ours+=(--test-reporter-destination=stdout)
+  set -- "${ours[@]}" "$@"
+fi"""
+
+
+class NodeTest(JavaScriptRunner):
+    name = "node"
+    test_files: ClassVar = scripts("*[-_]test", "test")
+
+    def attach(self, setup: SuiteSetup) -> None:
+        super().attach(setup)
+        setup.export("GUNGNIR_NODE_REPORTER", (setup.folder / "node" / "node-test.cjs").as_uri())
+        setup.shim("node", _ADD_THE_REPORTER)
+
+    def is_manifest(self, path: str) -> bool:
+        return False

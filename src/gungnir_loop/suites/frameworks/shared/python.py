@@ -1,0 +1,74 @@
+"""What pytest and unittest share: the way into the interpreter, and doctests."""
+
+import ast
+import doctest
+import re
+import shlex
+from pathlib import PurePosixPath
+
+from gungnir_loop.runners import Embedded, SuiteSetup
+from gungnir_loop.suites.frameworks.shared.hook_files import copy_hooks
+
+_SETS_THE_PATH = re.compile(r"""(^|[;&|(]\s*|\b(?:env|export)\s+|\w=\S*\s+)PYTHONPATH=(?=\S)""")
+_KEEP_THE_PATH = (
+    '[[ $PYTHONPATH == "$GUNGNIR_PYTHONPATH"* ]] || '
+    "export PYTHONPATH=$GUNGNIR_PYTHONPATH${PYTHONPATH:+:$PYTHONPATH}"
+)
+
+
+def attach_to_python(setup: SuiteSetup) -> None:
+    if not copy_hooks("python", setup):
+        return
+    folder = setup.folder / "python"
+    setup.export("GUNGNIR_PYTHONPATH", str(folder))
+    setup.prepend("PYTHONPATH", str(folder), ":")
+    # `PYTHONPATH=src pytest` would shut us out, whether it is typed or stands in a Makefile.
+    ours = shlex.quote(f"{folder}:")
+    setup.command = _SETS_THE_PATH.sub(lambda found: found[0] + ours, setup.command)
+    for program in ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm"):
+        setup.shim(program, _KEEP_THE_PATH)
+
+
+def embedded_in_python(path: str, text: str) -> Embedded:
+    """Doctests and test functions, under the file's path and their own last name."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return Embedded(text, {}, {})
+    found: dict[str, list[tuple[str, bool]]] = {}
+    file = PurePosixPath(path)
+    module = file.parent.name if file.stem == "__init__" else file.stem
+    for node in list(ast.walk(tree)):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            name = getattr(node, "name", module)
+            if parts := _take_doctest(node) + _take_test(node):
+                found.setdefault(f"{path}::{name}", []).extend(parts)
+    if not found:
+        return Embedded(text, {}, {})
+    return Embedded(
+        ast.dump(tree),
+        {key: "\n".join(source for source, _ in parts) for key, parts in found.items()},
+        {key: [source for source, asserts in parts if asserts] for key, parts in found.items()},
+    )
+
+
+def _take_doctest(
+    node: ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef,
+) -> list[tuple[str, bool]]:
+    try:
+        examples = doctest.DocTestParser().get_examples(ast.get_docstring(node) or "")
+    except ValueError:
+        return []
+    if examples:
+        del node.body[0]
+    return [(each.source + each.want, bool(each.want)) for each in examples]
+
+
+def _take_test(node: ast.AST) -> list[tuple[str, bool]]:
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or not node.name.startswith(
+        "test"
+    ):
+        return []
+    lines = ast.unparse(node).splitlines()
+    node.body, node.decorator_list = [], []
+    return [(line.strip(), "assert" in line or "raises" in line) for line in lines]

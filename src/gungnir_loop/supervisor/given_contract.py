@@ -1,0 +1,110 @@
+"""A contract on its way from the user to a session, and what becomes of it there."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.file import parse_contract
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.tables import read_toml
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.stored import from_stored, stored, to_stored
+
+
+@stored(
+    "contract file flag_limits file_limits flag_demands flag_writable task lock outputs "
+    "run model then warnings seconds"
+)
+@attrs.frozen(kw_only=True)
+class GivenContract:
+    contract: Contract = attrs.field(factory=Contract)
+    file: str | None = None
+    """Where it was read from."""
+    flag_limits: Mapping[str, Any] = attrs.field(factory=dict)
+    """Limits given as arguments, which no model can have written."""
+    file_limits: Mapping[str, Any] = attrs.field(factory=dict)
+    """Those that its file spells out."""
+    flag_demands: Sequence[str] = ()
+    """`demands_of` the arguments."""
+    flag_writable: Sequence[str] = ()
+    task: str = ""
+    lock: Lock | None = None
+    """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
+    outputs: Sequence[str] = ()
+    """Files that checks have added since that lock, where none may be."""
+    run: str | None = None
+    """The run that a new session is to be part of."""
+    model: str | None = None
+    then: Sequence[str] = ()
+    """The models of later attempts."""
+    warnings: Sequence[str] = ()
+    """From the baselines that were taken while the host booted."""
+    seconds: float = 0
+    """How long those kept the task waiting."""
+
+    @classmethod
+    def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:
+        written = read_toml(path)
+        contract = parse_contract(written, path, path.parent, kinds)
+        limits = {key: getattr(contract.limits, key) for key in written.get("limits", ())}
+        return cls(contract=contract, file=str(path.absolute()), file_limits=limits)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return from_stored(json.loads(path.read_bytes()), cls)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(to_stored(self)), encoding="utf-8")
+
+    def replaces(self, locked: Contract | None) -> bool:
+        """A lock gives way only if it demands nothing."""
+        return locked is None or (not locked.verdict_names and bool(self.contract.verdict_names))
+
+    def conflicts_with(self, locked: Contract, workspace: Path) -> bool:
+        """The user demands what is not locked. A file that a model can edit is no user."""
+        if self.replaces(locked):
+            return False
+        if self.file is None or self.model_can_edit(workspace):
+            return not demands_of(locked).issuperset(self.flag_demands)
+        return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)
+
+    def model_can_edit(self, workspace: Path) -> bool:
+        """Its file, or a link on the way to it, is in the workspace."""
+        if self.file is None:
+            return False
+        path, root = Path(self.file), workspace.resolve()
+        return any(step.resolve().is_relative_to(root) for step in (path, *path.parents))
+
+    def with_new_guards(self, locked: Contract, workspace: Path) -> Contract:
+        """`locked` with all that may change on resume: the guards' settings, where given."""
+        flags_only = self.file is None or self.model_can_edit(workspace)
+        opened = self.flag_writable if flags_only else self.contract.writable
+        locked = attrs.evolve(locked, writable=tuple(dict.fromkeys([*locked.writable, *opened])))
+        if flags_only:
+            return attrs.evolve(locked, limits=attrs.evolve(locked.limits, **self.flag_limits))
+        return attrs.evolve(
+            locked,
+            limits=attrs.evolve(locked.limits, **{**self.file_limits, **self.flag_limits}),
+            poll=self.contract.poll,
+            allow_running=self.contract.allow_running,
+        )
+
+    def file_is_overruled_by(self, contract: Contract) -> bool:
+        mine = self.contract
+        limits = {**self.file_limits, **self.flag_limits}
+        return self.file is not None and not (
+            mine.demands_the_same_as(contract)
+            and (mine.poll, mine.allow_running) == (contract.poll, contract.allow_running)
+            and all(getattr(contract.limits, key) == value for key, value in limits.items())
+        )
+
+
+def demands_of(contract: Contract) -> set[str]:
+    """Its checks and protected paths, each as a text that can be compared."""
+    checks = (json.dumps([each.kind, each.settings], sort_keys=True) for each in contract.checks)
+    commands = (each.settings["run"] for each in contract.checks if each.kind == "run")
+    return {*contract.protect, *commands, *checks}

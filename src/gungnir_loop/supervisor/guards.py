@@ -1,0 +1,190 @@
+"""The guards of any turn under a contract, a subagent's too: limits, silence, stalls and scope."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.driver.adaptive import Stopped
+from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, ReplyFacts
+from gungnir_loop.driver.host import TEST, Do, Ending, Host
+from gungnir_loop.driver.prompt import notice
+from gungnir_loop.judge.judging import look_at_tree
+from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.results import Cause, Outcome, StopCondition
+from gungnir_loop.routing import Mode, RouterInputs
+from gungnir_loop.routing.hysteresis import LoopEvent
+from gungnir_loop.stored import to_stored
+from gungnir_loop.suites.output.noise import NOISE
+from gungnir_loop.supervisor import notices, stalls
+from gungnir_loop.supervisor.clock import clock
+from gungnir_loop.supervisor.providers.bad_replies import notice_for
+from gungnir_loop.supervisor.providers.recovery import TurnRecovery
+from gungnir_loop.supervisor.providers.usage import cost_of
+from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun, unproven
+from gungnir_loop.text import one_line
+from gungnir_loop.workspace.scanning import WorkspaceTooLarge
+
+_FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
+_GOAL_TOOLS = ("get_goal", "update_goal")
+
+
+class Guards:
+    """The supervisor of a subagent's turn, and the base of the root's."""
+
+    def __init__(self, run: SupervisedRun, host: Host) -> None:
+        self.run = run
+        self.host = host
+        self.agent = host.opening.session.id
+        self.is_subagent = self.agent != host.opening.session.root
+        self.recovery = TurnRecovery(run, host, self.note)
+        run.enter(host)
+        host.screen = self._screen_or_stop
+        host.on_close = self.closed
+
+    @property
+    def mode(self) -> Mode | None:
+        mode = self.host.opening.mode
+        return Mode(mode) if mode else None
+
+    @property
+    def refusals(self) -> int:
+        return 0
+
+    @property
+    def brief(self) -> str | None:
+        return None
+
+    def router_inputs(self) -> RouterInputs:
+        return RouterInputs()
+
+    def record(self, event: LoopEvent) -> None:
+        pass
+
+    async def verify(self) -> None:
+        pass
+
+    async def conclude(self, reply: ReplyFacts | None, ending: Ending) -> Ending | None:
+        return ending
+
+    def closed(self, reason: Json) -> None:
+        self.run.leave(self.host)
+
+    async def begin(self, beside: TaskGroup) -> None:
+        self.stay_stopped()
+        await self.watch()
+        beside.start_soon(self.keep_time)
+
+    def stay_stopped(self) -> None:
+        end = self.run.state.end
+        if end is not None and end.outcome is Outcome.UNPROVEN:
+            raise Stopped(SILENT_STOP)
+
+    async def watch(self, *screened: str) -> None:
+        scoped = self.run.state.terms.scope is not None
+        self.host.do(Do.WATCH, screened=[*screened, *(_FILE_TOOLS if scoped else ())], noise=NOISE)
+        await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
+
+    def tell(self, kind: Notice, text: str, **details: object) -> None:
+        self.note(kind, text, **details)
+        self.host.do(Do.INJECT, **notice(text))
+
+    def note(self, kind: Notice, text: str, **details: object) -> None:
+        self.run.record(RunEvent.NOTICE, kind=kind, text=text, agent=self.agent, **details)
+        self.host.announce("gungnir-loop/notice", {"kind": kind, "text": text})
+
+    def stop(
+        self, stop_condition: StopCondition, reason: str, cause: Cause | None = None
+    ) -> Stopped:
+        return self.run.stop(unproven(stop_condition, reason, cause), self.host)
+
+    def before_step(self) -> None:
+        if end := self.run.limit_reached():
+            raise self.run.stop(end, self.host)
+
+    def before_request(self) -> None:
+        self.before_step()
+        self.run.record(RunEvent.REQUEST, agent=self.agent, subagent=self.is_subagent)
+
+    def after_request(self, reply: ReplyFacts) -> None:
+        answers = reply.text.strip() and not self.is_subagent and not notice_for(reply)
+        answer = {"answer": reply.text} if answers else {}
+        self.run.record(
+            RunEvent.REPLY,
+            agent=self.agent,
+            **to_stored(cost_of(reply)),
+            cached_tokens=(reply.usage or {}).get("cacheReadTokens", 0),
+            failure=reply.failure,
+            **answer,
+        )
+
+    async def keep_time(self) -> None:
+        run, limits = self.run, self.run.state.terms.limits
+        while True:
+            silences = [await turn.silence() for turn in list(run.turns)]
+            stirred = max(run.stirred, clock.continued)
+            silence = 0 if run.checking else min(clock.now() - stirred, *silences)
+            time_left = limits.quiet if limits.time is None else limits.time - run.elapsed
+            if time_left <= 0:
+                raise run.stop(run.out_of_time(), self.host)
+            if silence >= limits.quiet:
+                quiet = f"no sign of life for the quiet limit of {format_duration(limits.quiet)}"
+                raise self.stop(StopCondition.BLOCKED, quiet, Cause.QUIET)
+            await clock.sleep(min(time_left, limits.quiet - silence))
+
+    async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
+        run, contract = self.run, self.run.state.terms
+        waiting = not self.is_subagent and len(run.turns) > 1  # for a subagent, as for a job
+        run.record(
+            RunEvent.CALLS,
+            agent=self.agent,
+            prints=[None if waiting else stalls.fingerprint(call, contract.poll) for call in calls],
+            labels=[_label(call) for call in calls],
+            work=any_work(call.name for call in calls),
+        )
+        if not run.state.streak(self.agent).wants_a_look:
+            return
+        try:
+            state = (await look_at_tree(run.workspace)).digest
+            run.record(RunEvent.LOOKED, agent=self.agent, state=state)
+        except WorkspaceTooLarge:
+            return  # progress cannot be ruled out, so this is left to the limits
+        streak = run.state.streak(self.agent)
+        cycle = streak.cycle
+        if streak.warned and cycle.rounds >= contract.limits.stall_stop:
+            reason = f"stalled: {notices.repeated(cycle)} with no progress ({_label(calls[-1])})"
+            raise self.stop(StopCondition.REPLAN, reason, Cause.STALL)
+        if not streak.warned and cycle.rounds >= contract.limits.stall_notice:
+            self.tell(Notice.STALL, notices.stall(cycle))
+
+    async def screen(self, call: PendingCall) -> str | None:
+        target = call.arguments.get(_FILE_TOOLS.get(call.name, ""))
+        if target is None or call.arguments.get("command") == "view":
+            return None
+        root, contract = self.run.workspace.root, self.run.state.terms
+        path = Path(os.path.realpath(Path(call.cwd, target.replace("\0", ""))))  # noqa: ASYNC240
+        if not path.is_relative_to(root):
+            return None  # outside the workspace the sandbox decides
+        if Bounds(contract).is_out_of_scope(path.relative_to(root).as_posix()):
+            allowed = ", ".join(contract.scope or ()) or "no file"
+            return f"{target} is outside the scope of this work, which may change: {allowed}"
+        return None
+
+    async def _screen_or_stop(self, call: PendingCall) -> str | None:
+        try:
+            return await self.screen(call)
+        except Stopped:  # `SupervisedRun.stop` has interrupted the turn already
+            return "the run has ended"
+
+
+def any_work(tools: Iterable[str]) -> bool:
+    return any(tool not in _GOAL_TOOLS for tool in tools)
+
+
+def _label(call: FinishedCall) -> str:
+    arguments = call.arguments
+    subject = next((arguments[key] for key in ("command", "file_path") if key in arguments), "")
+    return one_line(f"{call.name} {subject}", 120)

@@ -1,0 +1,56 @@
+"""What the guards tell the model. It is about the task, and never poses as the user."""
+
+from collections.abc import Sequence
+
+from gungnir_loop.checks import Status
+from gungnir_loop.judge.feedback import SENDER, evidence
+from gungnir_loop.ledger.streaks import Cycle
+from gungnir_loop.results import Attempt
+from gungnir_loop.text import counted, one_line
+
+BLANK = f"{SENDER} Your reply had no visible text. Carry on, or give your final answer."
+MAX_CHARS_ON_ATTEMPTS = 950
+
+
+def jobs_still_running(jobs: Sequence[tuple[str, str]]) -> str:
+    listed = "; ".join(f"{job} ({one_line(command, 80)})" for job, command in jobs)
+    return (
+        f"{SENDER} Still running: {listed}. Wait for it with job_output, or stop it with job_kill."
+    )
+
+
+def unfinished(todos: Sequence[str]) -> str:
+    """For the user alone."""
+    listed = "; ".join(one_line(todo, 80) for todo in todos)
+    return f"the model left its own todo list unfinished: {one_line(listed, 400)}"
+
+
+def stall(cycle: Cycle) -> str:
+    return (
+        f"{SENDER} You have made {repeated(cycle)}, with the same results and no change to any "
+        "file. Try another approach, or stop and say what is in the way."
+    )
+
+
+def repeated(cycle: Cycle) -> str:
+    calls = "call" if cycle.period == 1 else f"{cycle.period} calls"
+    return f"the same {calls} {cycle.rounds} times"
+
+
+def earlier_attempts(attempts: Sequence[Attempt]) -> str:
+    """Facts alone, the newest first. A model's own account would lead the next one the same way."""
+    lines = [
+        f"{counted(len(attempts), 'earlier attempt')} at this task failed, and the changes were "
+        "taken back. Take a fresh look."
+    ]
+    for attempt in reversed(attempts):
+        failed = [verdict for verdict in attempt.checks if verdict.status is Status.FAIL]
+        facts = "; ".join(f"{verdict.name}: {verdict.summary}" for verdict in failed)
+        lines.append(f"Attempt {attempt.number}: {one_line(facts or attempt.reason, 300)}")
+        if failed and attempt is attempts[-1]:
+            lines.append(evidence(failed[0], 300))
+    return "\n".join(filter(None, lines))[:MAX_CHARS_ON_ATTEMPTS]
+
+
+def stopped(reason: str) -> str:
+    return f"{SENDER} The run was stopped, unproven: {reason}"

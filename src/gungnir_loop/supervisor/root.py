@@ -1,0 +1,198 @@
+"""The supervisor of a root session's turn: it decides when an answer is final, and what follows."""
+
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from gungnir_loop.driver.adaptive import Reroute
+from gungnir_loop.driver.facts import Background, Json, PendingCall, ReplyFacts
+from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
+from gungnir_loop.judge import feedback
+from gungnir_loop.ledger.run_state import CANCELLED, Notice, RunEvent
+from gungnir_loop.results import Cause, End, Outcome, StopCondition
+from gungnir_loop.routing import Mode, RouterInputs
+from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
+from gungnir_loop.supervisor import notices
+from gungnir_loop.supervisor.claims import Claims, Objection
+from gungnir_loop.supervisor.clock import clock
+from gungnir_loop.supervisor.given_contract import GivenContract
+from gungnir_loop.supervisor.guards import Guards, any_work
+from gungnir_loop.supervisor.providers.outages import is_outage
+from gungnir_loop.supervisor.stalls import matches_command
+from gungnir_loop.supervisor.supervised_run import SupervisedRun, failure_ending, unproven, warn
+
+MAX_BLANK_RETRIES = 2
+MAX_IDLE_GOAL_ROUNDS = 3
+_GOAL_TOOL = "update_goal"
+_GOAL_ROUND_WAIT_MS = 5000
+_LONGEST_WAIT = 3600.0
+
+
+class RootSupervisor(Guards):
+    def __init__(
+        self, run: SupervisedRun, host: Host, reroute: Reroute, given: GivenContract | None
+    ) -> None:
+        super().__init__(run, host)
+        self._given = given
+        self._claims = Claims(run, host, reroute)
+        self._begun = False
+        self._round_expected = False
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.run.state.mode
+
+    @property
+    def refusals(self) -> int:
+        return self.run.state.refusals
+
+    @property
+    def brief(self) -> str | None:
+        state = self.run.state
+        brief = feedback.brief(state.terms, self.run.kinds)
+        earlier = [attempt for attempt in state.attempts if attempt.number < state.attempt]
+        if not earlier:
+            return brief
+        return f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
+
+    def router_inputs(self) -> RouterInputs:
+        state = self.run.state
+        return RouterInputs(
+            has_active_spec=True,
+            has_committed_action=state.end is None,
+            claim_recorded_this_round=state.claim is not None,
+            machine_verifiable_outstanding=self._claims.outstanding,
+        )
+
+    def record(self, event: LoopEvent) -> None:
+        self.run.record(
+            RunEvent.TRANSITION if event.name == TRANSITION else RunEvent.STATE, **event.payload
+        )
+
+    async def begin(self, beside: TaskGroup) -> None:
+        run, opening = self.run, self.host.opening
+        if run.state.contract is not None and not opening.anchored:
+            await run.recover(Path(opening.session.workspace))
+        if self._given is not None:
+            await run.take(self._given, Path(opening.session.workspace))
+        run.join(opening.session.id, self._given.model if self._given else run.state.model)
+        if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
+            self.stay_stopped()
+        run.record(RunEvent.TURN, turn=opening.turn)
+        self._begun = True
+        await self.watch(_GOAL_TOOL)
+        beside.start_soon(self.keep_time)
+        await self._claims.measure()
+
+    async def verify(self) -> None:
+        await self._claims.verify()
+
+    def after_request(self, reply: ReplyFacts) -> None:
+        super().after_request(reply)
+        never_answered = is_outage(reply) and not reply.reply_chars
+        if self.run.state.reviewing and reply.failure is not None and not never_answered:
+            raise self.stop(StopCondition.BLOCKED, f"the format review failed: {reply.failure}")
+
+    async def screen(self, call: PendingCall) -> str | None:
+        if self.run.state.reviewing:
+            raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
+        if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
+            return await super().screen(call)
+        decision = await self._claims.weigh("goal", any_work(call.after))
+        if isinstance(decision, Objection):
+            self.note(*decision)
+            return decision.text
+        if decision.outcome is Outcome.UNPROVEN:
+            raise self.run.stop(decision, self.host)
+        return None
+
+    async def conclude(self, reply: ReplyFacts | None, ending: Ending) -> Ending | None:
+        if ending.reason["kind"] == "max-tokens":
+            cut = "the reply was cut off at the model's output limit"
+            end = End(Outcome.ERROR, StopCondition.SPLIT, cut)
+            raise self.run.stop(end.because(Cause.BAD_REPLIES), self.host)
+        background = await self._await_background()
+        if background is None:
+            return None
+        if reply is not None and not reply.calls and not reply.text.strip():
+            return self._ask_again()
+        state = self.run.state
+        makes_no_progress = state.idle_since_refusal or state.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
+        if reply and background.goal_rounds_left > 0 and not makes_no_progress:
+            self._wait_for("the next goal round", goal_round=True)
+            self._round_expected = True
+            return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
+
+        decision = await self._claims.weigh("answer")
+        if isinstance(decision, End):
+            if background.todos:
+                self.run.warn(notices.unfinished(background.todos))
+            return self._finish(decision, ending)
+        self.tell(*decision)
+        await self.watch("*" if decision.kind is Notice.REVIEW else _GOAL_TOOL)
+        return None
+
+    def closed(self, reason: Json) -> None:
+        end = self.run.state.end
+        if reason["kind"] == "completed":
+            as_planned = end is not None or self._round_expected
+        else:
+            as_planned = end is not None and end.stop_condition is not StopCondition.PASS
+        if self._begun and not as_planned:
+            self.run.end(_unplanned_end(reason).because(self.recovery.cause), self.host)
+        super().closed(reason)
+
+    async def _await_background(self) -> Background | None:
+        """Wait, at no request, for the agent's own jobs and subagents. None if input is queued."""
+        contract = self.run.state.terms
+        report_at = clock.now() + contract.limits.wait
+        awaited = None
+        while not (background := await self.host.ask(BACKGROUND)).input:
+            jobs = [
+                (job, command)
+                for job, command in background.jobs
+                if not matches_command(command, contract.allow_running)
+            ]
+            if not jobs and not background.subagents:
+                return background
+            names = ", ".join(
+                [command for _, command in jobs] + ["subagents"] * background.subagents
+            )
+            if names != awaited:
+                self._wait_for(awaited := names)
+            unreported = [job for job in jobs if job[0] not in self.run.state.reported_jobs]
+            patience = report_at - clock.now() if unreported else _LONGEST_WAIT
+            if patience > 0:
+                self.host.do(Do.AWAIT_BACKGROUND, ms=patience * 1000)
+            else:
+                text = notices.jobs_still_running(unreported)
+                self.tell(Notice.JOB, text, jobs=[job for job, _ in unreported])
+                warn("a job holds up the answer. If it is a server, list it in allow_running")
+        return None
+
+    def _wait_for(self, what: str, goal_round: bool = False) -> None:
+        self.run.record(RunEvent.WAITING, subject=what, goal_round=goal_round)
+        self.host.announce("gungnir-loop/waiting", {"subject": what})
+
+    def _ask_again(self) -> Ending | None:
+        if self.run.state.reviewing or self.run.state.blanks >= MAX_BLANK_RETRIES:
+            raise self.stop(StopCondition.BLOCKED, "the model keeps answering with no visible text")
+        self.tell(Notice.BLANK, notices.BLANK)
+        return None
+
+    def _finish(self, end: End, ending: Ending) -> Ending:
+        if end.stop_condition is not StopCondition.PASS:
+            raise self.run.stop(end, self.host)
+        end = self.run.end(end, self.host)
+        return ending if end.stop_condition is StopCondition.PASS else failure_ending(end)
+
+
+def _unplanned_end(reason: Json) -> End:
+    match reason["kind"]:
+        case "aborted":
+            return CANCELLED
+        case "error":
+            failure = "{code}: {message}".format_map(reason["error"])
+            return End(Outcome.ERROR, StopCondition.ABORT, failure)
+        case _:
+            return unproven(StopCondition.BLOCKED, "a plugin of the host rejected the step")

@@ -1,0 +1,249 @@
+"""One root session under a contract: its record, its clock, and the turns that count toward it."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckKind, NoSnapshot
+from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.driver.adaptive import Stopped
+from gungnir_loop.driver.host import Ending, Host
+from gungnir_loop.driver.prompt import notice
+from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
+from gungnir_loop.judge.reuse import JudgedSuites
+from gungnir_loop.judge.warnings import lock_warnings, variable_warnings
+from gungnir_loop.ledger.run_fold import fold
+from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
+from gungnir_loop.results import Cause, End, Outcome, StopCondition
+from gungnir_loop.stored import to_stored
+from gungnir_loop.supervisor import notices
+from gungnir_loop.supervisor.clock import clock
+from gungnir_loop.supervisor.given_contract import GivenContract
+from gungnir_loop.text import counted, printable
+from gungnir_loop.workspace.journal import FolderMutex, recover
+from gungnir_loop.workspace.scanning import Workspace
+
+SILENT_STOP = Ending({"kind": "blocked"})
+
+
+def warn(text: str) -> None:
+    print(f"gungnir: {printable(text)}", file=sys.stderr, flush=True)
+
+
+_warn_once = functools.cache(warn)  # for what is true of every session in a host
+
+
+class SupervisedRun:
+    def __init__(
+        self, stream: Stream[RunState], home: Path, kinds: Mapping[str, CheckKind], speaks: bool
+    ) -> None:
+        """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""
+        self.stream = stream
+        self.kinds = kinds
+        self.turns: list[Host] = []
+        self.ledger_failure: str | None = None
+        self.stirred = clock.now()
+        self.checking = False
+        self.home = home
+        self.judged = JudgedSuites()
+        self._speaks = speaks
+        self._clock_zero = 0.0
+        self._workspace: Workspace | None = None
+
+    @property
+    def state(self) -> RunState:
+        return self.stream.state
+
+    @property
+    def elapsed(self) -> float:
+        """Time with a turn open. It stands still while the session is idle or its host is down."""
+        running = round(clock.now() - self._clock_zero, 3) if self.turns else 0
+        return max(running, self.state.usage.seconds)
+
+    @property
+    def workspace(self) -> Workspace:
+        if self._workspace is None:
+            state = self.state
+            root = Path(state.workspace)
+            self._workspace = open_workspace(state.terms, state.lock, root, self.home)
+        return self._workspace
+
+    def enter(self, host: Host) -> None:
+        if not self.turns:
+            self._clock_zero = clock.now() - self.state.usage.seconds
+        self.turns.append(host)
+
+    def leave(self, host: Host) -> None:
+        self.turns.remove(host)
+        self.stirred = clock.now()
+
+    @contextmanager
+    def running_checks(self) -> Iterator[None]:
+        """Checks have timeouts of their own, so their silence is not the model's."""
+        self.checking = True
+        try:
+            yield
+        finally:
+            self.checking, self.stirred = False, clock.now()
+
+    def record(self, event_type: RunEvent, **data: Any) -> None:
+        """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
+        data["elapsed"] = self.elapsed
+        if self.ledger_failure is None:
+            try:
+                self.stream.append(event_type, data)
+                return
+            except LedgerError as error:
+                self.ledger_failure = str(error)
+                warn(f"LEDGER FAILURE: {error}. The turn goes on, but the run will end as an error")
+        try:  # the guards still need their counters
+            self.stream.state = fold(self.state, Event(event_type, data))
+        except Rejected as error:
+            warn(str(error))
+
+    def warn(self, *texts: str, show: Callable[[str], None] = warn) -> None:
+        """Tell the user each of these once, and keep it for the result."""
+        for text in texts:
+            if text not in self.state.warnings:
+                self.record(RunEvent.WARNING, text=text)
+                show(text)
+
+    async def recover(self, root: Path) -> None:
+        """Under plain `dsh` no `gungnir` command has put right what a killed host had swapped."""
+        if self._speaks:
+            for sentence in await to_thread.run_sync(recover, root, self.home):
+                warn(sentence)
+
+    async def lock(self, given: GivenContract, root: Path) -> None:
+        contract, lock = given.contract, given.lock
+        if lock is None:
+            lock = await to_thread.run_sync(
+                take_lock, contract, root, self.home, abandon_on_cancel=True
+            )
+        self._clock_zero -= given.seconds
+        self.record(
+            RunEvent.LOCKED,
+            contract=contract.to_json(),
+            workspace=str(root),
+            seal=to_stored(lock),
+            task=given.task,
+            outputs=list(given.outputs),
+            then=list(given.then),
+        )
+        self._workspace = None
+        self.judged = JudgedSuites()
+        self.warn(*snapshot_warnings(lock))
+        if contract.verdict_names:
+            self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
+        self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
+        if self._speaks and contract.limits.attempts > 1:
+            self.warn("only gungnir run makes further attempts; this session is the only one")
+        self.warn(*given.warnings)
+
+    def join(self, session: str, model: str | None) -> None:
+        if (session, model) != (self.state.session, self.state.model):
+            self.record(RunEvent.SESSION, session=session, model=model)
+
+    async def take(self, given: GivenContract, root: Path) -> None:
+        """Lock `given`, or on resume take from it only the guards' settings."""
+        locked = self.state.contract
+        if locked is None:
+            await self.lock(given, root)
+            return
+        guarded = given.with_new_guards(locked, root)
+        then = tuple(given.then) or self.state.then
+        if given.replaces(locked):
+            contract = attrs.evolve(given.contract, limits=guarded.limits)
+            await self.lock(attrs.evolve(given, contract=contract, then=then), root)
+        elif guarded != locked or then != self.state.then:
+            limits = to_stored(guarded.limits) | {
+                "outage": guarded.limits.outage,
+                "attempts": guarded.limits.attempts,
+            }
+            self.record(
+                RunEvent.LIMITS,
+                limits=limits,
+                poll=guarded.poll,
+                allow_running=guarded.allow_running,
+                writable=guarded.writable,
+                then=then,
+            )
+        if given.file_is_overruled_by(self.state.terms):
+            differs = "differs from this session's locked contract, which stays in force"
+            self.warn(f"{given.file} {differs}")
+
+    def limit_reached(self) -> End | None:
+        limits, usage = self.state.terms.limits, self.state.usage
+        if usage.steps >= limits.steps:
+            reason = f"the limit of {counted(limits.steps, 'step')} is reached"
+            return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
+        if limits.tokens is not None and usage.tokens >= limits.tokens:
+            reason = f"the limit of {limits.tokens:,} tokens is reached ({usage.tokens:,} used)"
+            return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
+        if limits.time is not None and self.elapsed >= limits.time:
+            return self.out_of_time()
+        return None
+
+    def out_of_time(self) -> End:
+        limit = format_duration(self.state.terms.limits.time or 0)
+        return unproven(StopCondition.ABORT, f"the time limit of {limit} is reached", Cause.LIMIT)
+
+    def end(self, end: End, host: Host) -> End:
+        """Record the ending. What comes back differs if it could not be recorded."""
+        if self._speaks:  # `gungnir run` does it, once the host and its jobs are gone
+            self._save_workspace()
+        self._record_end(end)
+        if self.ledger_failure is not None:
+            reason = f"the proof cannot be read back: {self.ledger_failure}"
+            end = End(Outcome.ERROR, StopCondition.ABORT, reason)
+            self._record_end(end)
+        recorded = self.ledger_failure is None
+        payload = {"agentId": self.stream.name, "recorded": recorded, **end.told()}
+        host.announce("gungnir-loop/ended", payload)
+        if self._speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
+            warn(f"{end.outcome}: {end.reason}")
+        return end
+
+    def _record_end(self, end: End) -> None:
+        self.record(
+            RunEvent.ENDED,
+            outcome=end.outcome,
+            stop_condition=end.stop_condition,
+            reason=end.reason,
+            cause=end.cause,
+        )
+
+    def _save_workspace(self) -> None:
+        """An ending cannot wait, so this is left out while a check has files swapped."""
+        if self.state.lock is None or self.state.lock.snapshot is None:
+            return
+        workspace = self.workspace
+        folder_mutex = FolderMutex(workspace.root, workspace.store)
+        with suppress(NoSnapshot, OSError), closing(folder_mutex):
+            if folder_mutex.take_as_it_is(exclusive=False, wait=False):
+                self.record(RunEvent.SNAPSHOT, snapshot=workspace.save())
+
+    def stop(self, end: End, host: Host) -> Stopped:
+        """End the run and every turn in it. The caller raises what comes back."""
+        ending = failure_ending(self.end(end, host))
+        for turn in self.turns:
+            turn.interrupt(ending)
+        return Stopped(ending)
+
+
+def unproven(stop_condition: StopCondition, reason: str, cause: Cause | None = None) -> End:
+    return End(Outcome.UNPROVEN, stop_condition, reason).because(cause)
+
+
+def failure_ending(end: End) -> Ending:
+    if end.outcome is Outcome.UNPROVEN:
+        return SILENT_STOP._replace(notice=notice(notices.stopped(end.reason)))
+    return Ending({"kind": "error", "error": {"message": end.reason, "code": "GUNGNIR_PROVE"}})

@@ -1,0 +1,30 @@
+"""Digests of a workspace's files, and comparing them."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from gungnir_loop.workspace.tree import how_changed
+
+Digests: TypeAlias = Mapping[str, str]
+"""A digest for each file that counts, by its path in the workspace."""
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def same(one: str | None, other: str | None) -> bool:
+    """A digest that the first release stored has no mode, so it matches any."""
+    if one is None or other is None:
+        return one is other
+    return one in (other, other.partition(" ")[0]) or other == one.partition(" ")[0]
+
+
+def differences(before: Digests, after: Digests) -> dict[str, str]:
+    """`changed`, `removed` or `added`, by path."""
+    return {
+        path: how_changed(before.get(path), after.get(path))
+        for path in sorted({path for path, _ in before.items() ^ after.items()})
+        if not same(before.get(path), after.get(path))
+    }

@@ -1,0 +1,203 @@
+"""A change to the user's files is written down first, so that it can always be taken back."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import shutil
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.files import write_atomically
+from gungnir_loop.stored import from_stored, stored, to_stored
+from gungnir_loop.text import counted, listed, printable
+from gungnir_loop.workspace.store import Objects, Store
+from gungnir_loop.workspace.tree import (
+    Entry,
+    Pair,
+    alike,
+)
+from gungnir_loop.workspace.writing import Overtaken, Writer, entry_at, obstructed
+
+stored("mode content")(Entry)
+
+
+@stored("token edits")
+class _Record(NamedTuple):
+    token: str
+    """In the names of its staged files."""
+    edits: Mapping[str, Pair]
+    """By path; a folder's ends in "/"."""
+
+
+class FolderMutex:
+    """Between all the runs in one folder: shared while looking, exclusive while changing files.
+
+    The system frees it when its holder dies.
+    """
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self._journal = Journal(root, store)
+        self._descriptor: int | None = None
+        self.swapping = False
+        with contextlib.suppress(OSError):  # in such a home nobody can begin a change either
+            store.make_folder()
+            self._descriptor = os.open(store.folder, os.O_RDONLY)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def take(self, exclusive: bool, wait: bool = True) -> bool:
+        """What a killed holder left half done is put right first."""
+        if not self.take_as_it_is(exclusive, wait):
+            return False
+        if not self._journal.is_open():
+            return True
+        if not self.take_as_it_is(True, wait):
+            return False
+        for sentence in self._journal.recover():
+            _warn(sentence)
+        return self.take_as_it_is(exclusive, wait)
+
+    def take_as_it_is(self, exclusive: bool, wait: bool) -> bool:
+        if self._descriptor is None:
+            return True
+        try:
+            kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+            fcntl.flock(self._descriptor, kind if wait else kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # or two that share it wait on each other
+            return False
+        return True
+
+
+@contextlib.contextmanager
+def holding(root: Path, store: Store, exclusive: bool) -> Iterator[None]:
+    with contextlib.closing(FolderMutex(root, store)) as lock:
+        lock.take(exclusive)
+        yield
+
+
+def recover(root: Path, home: Path) -> list[str]:
+    """Take back what a killed process left half done in this folder or above it, and say so."""
+    root, said = root.resolve(), []
+    for folder in (root, *root.parents):
+        store = Store.of(folder, home.resolve())
+        if (journal := Journal(folder, store)).is_open():
+            with contextlib.closing(FolderMutex(folder, store)) as lock:
+                if lock.take_as_it_is(exclusive=True, wait=False):
+                    said += journal.recover()
+    return said
+
+
+class Journal:
+    """Its user holds the folder's lock, exclusively."""
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self._root = root
+        self._store = store
+        self._path = store.folder / "journal.json"
+
+    def is_open(self) -> bool:
+        return os.path.lexists(self._path)
+
+    def begin(self, edits: Mapping[str, Pair]) -> None:
+        """Make these edits, all or none. Both sides of each are in the store."""
+        record = _Record(uuid.uuid4().hex[:12], edits)
+        try:
+            write_atomically(self._path, json.dumps(to_stored(record)).encode())
+            with self._store.reading() as objects:
+                Writer(self._root, objects, record.token).apply(edits)
+        except BaseException as error:
+            self.take_back()
+            if isinstance(error, OSError):
+                raise NoSnapshot(f"no file was changed, as one could not be: {error}") from error
+            raise
+
+    def keep(self) -> None:
+        self._path.unlink()
+
+    def take_back(
+        self, generated: Collection[str] = (), doubtful: Collection[str] = ()
+    ) -> str | None:
+        """Files that were edited meanwhile stay, and what comes back says so.
+
+        The `generated` ones are put back regardless. So are the `doubtful`, once they are copied.
+        """
+        if not self.is_open():
+            return None
+        try:
+            while True:
+                with contextlib.suppress(Overtaken), self._store.reading() as objects:
+                    return self._take_back(objects, {*generated, *doubtful}, doubtful)
+        except OSError as error:
+            raise NoSnapshot(
+                f"the files of {self._root} could not be put back: {error}. They are safe in the "
+                "store; mend that, then run any gungnir command there"
+            ) from error
+
+    def _take_back(
+        self, objects: Objects, regardless: Collection[str], doubtful: Collection[str]
+    ) -> str | None:
+        token, edits = self._record()
+        writer = Writer(self._root, objects, token, durably=True)
+        writer.remove_staged(edits)
+        back, edited = {}, {}
+        for path, (before, after) in edits.items():
+            now = entry_at(self._root, path)
+            if now == before or (alike(now, before) and now != after):
+                continue
+            is_edited = now is not None and not alike(now, after)
+            if is_edited and path not in regardless:
+                edited[path] = before
+                continue
+            if is_edited and path in doubtful:
+                self._copy_aside(path, token)
+            back[path] = (now, before)
+        for path in obstructed(self._root, back):
+            edited[path] = back.pop(path)[1]
+        writer.apply(back, regardless)
+        sentence = self._set_aside(edited, objects, token) if edited else None
+        self._path.unlink()
+        return sentence
+
+    def _copy_aside(self, path: str, token: str) -> None:
+        copy = self._store.folder / f"replaced-{token}" / path
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        shutil.copyfile(self._root / path, copy, follow_symlinks=False)
+        _warn(f"{path} seems to be the checks' output; what was last written to it is in {copy}")
+
+    def recover(self) -> list[str]:
+        if not self.is_open():
+            return []
+        files = counted(sum(not path.endswith("/") for path in self._record().edits), "file")
+        left = self.take_back()
+        done = f"an interrupted command was changing {files} in {self._root}; that is taken back"
+        return [done, left] if left else [done]
+
+    def _record(self) -> _Record:
+        try:
+            return from_stored(json.loads(self._path.read_bytes()), _Record)
+        except (ValueError, LookupError, TypeError) as error:
+            raise NoSnapshot(f"{self._path} is damaged; move it away to go on") from error
+
+    def _set_aside(self, edited: Mapping[str, Entry | None], objects: Objects, token: str) -> str:
+        files = {path: entry for path, entry in edited.items() if not path.endswith("/")}
+        sentence = f"edited meanwhile, and so left as found: {listed(list(files))}"
+        if copies := {path: (None, entry) for path, entry in files.items() if entry}:
+            folder = self._store.folder / f"set-aside-{token}"
+            folder.mkdir(exist_ok=True)
+            Writer(folder, objects, token, durably=True).apply(copies)
+            sentence += f". What was there before is in {folder}"
+        return sentence
+
+
+def _warn(sentence: str) -> None:
+    logging.getLogger(__name__).warning("gungnir: %s", printable(sentence))

@@ -1,0 +1,347 @@
+"""Looking at the workspace from outside the sandbox: no program is run, no link is followed out."""
+
+import contextlib
+import hashlib
+import marshal
+import operator
+import os
+import stat
+import time
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.errors import UsageError
+from gungnir_loop.workspace.digests import Digests, digest_of
+from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored, literal
+from gungnir_loop.workspace.store import PIECE_BYTES, Objects, Store
+from gungnir_loop.workspace.tree import (
+    LARGE,
+    LINK,
+    SPECIAL,
+    UNREADABLE,
+    Entry,
+    Tree,
+    from_listing,
+    id_of,
+    split,
+    to_listing,
+)
+from gungnir_loop.workspace.walk import Filtered, Walk, WalkedFolder, opened_folder
+
+MAX_FILES = 250_000
+MAX_HASHED_BYTES = 4 << 30
+MAX_READ_BYTES = 64 << 20
+MAX_SAVED_FILE_BYTES = 128 << 20
+MAX_SAVED_BYTES = 2 << 30
+_LARGE_BYTES = 8 << 20
+# A file this young can change again without a new timestamp, so its digest is not remembered.
+_UNSETTLED_NS = 2_000_000_000
+_CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CURE = "list data and build folders in .gitignore, or work in a smaller folder"
+_CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
+# No program can set ctime back, so restoring a file's mtime hides nothing.
+_TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+class WorkspaceTooLarge(UsageError):
+    pass
+
+
+class _Seen(NamedTuple):
+    """A folder as it was last read. While its files' signatures stand, so does its listing."""
+
+    key: bytes = b""
+    ignored: frozenset[str] = frozenset()
+    names: str = ""
+    signatures: bytes = b""
+    """One for each name; 0 for a file that must be read again."""
+    listing: bytes = b""
+    listing_id: str = ""
+    size: int = 0
+    plain: bool = False
+    """It has only small regular files, which a look and a snapshot list alike."""
+
+
+class _Unread(NamedTuple):
+    """Arrays, since every folder of a large workspace can wait like this."""
+
+    prefix: str
+    mode: int
+    filtered: Filtered
+    names: str
+    signatures: "array[int]"
+    modes: "array[int]"
+    sizes: "array[int]"
+    settled: bytes
+
+
+class Workspace:
+    """With no `ignore_rules`, the first look adopts those that it finds, for good.
+
+    Its methods block. A second look reads only the files whose stat fields have changed.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        ignore_rules: IgnoreRules | None = None,
+        needs_content: Callable[[str], bool] = lambda _: False,
+        hidden: Path | None = None,
+        *,
+        also_tracked: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        """`hidden` is the home, where snapshots are kept."""
+        self.root = root.resolve()
+        self.ignore_rules = dict(ignore_rules or {})
+        self._adopting = ignore_rules is None
+        self._cure = _CURE if self._adopting else _CURE_ONCE_LOCKED
+        self._needs_content = needs_content
+        self._also_tracked = also_tracked
+        self._home = hidden.resolve() if hidden else None
+        self._seen: dict[str, _Seen] | None = None
+
+    @property
+    def store(self) -> Store:
+        if self._home is None:
+            raise NoSnapshot("there is no home to keep snapshots in")
+        return Store.of(self.root, self._home)
+
+    def look(self, only: Callable[[str], bool] | None = None) -> Digests:
+        return {path: entry.digest for path, entry in self.tree(only).files()}
+
+    def tree(self, only: Callable[[str], bool] | None = None) -> Tree:
+        """As it is now. A large file that may change is told by its stat fields alone."""
+        return self._scan(only, None)
+
+    def save(self) -> str:
+        """Take a snapshot, or raise `NoSnapshot`."""
+        with self.store.writing() as objects:
+            return objects.add_snapshot(self.save_into(objects))
+
+    def save_into(self, objects: Objects) -> Tree:
+        self._remembered(objects)
+        try:
+            return self._scan(None, objects)
+        except WorkspaceTooLarge as error:
+            raise NoSnapshot(str(error)) from error
+
+    def survey(self) -> list[WalkedFolder]:
+        """List the folders that count. It reads no content, so a huge tree is refused quickly."""
+        return list(self._walk())
+
+    def ignore(self, paths: Iterable[str]) -> None:
+        """Add these files to its rules."""
+        if self._adopting:
+            self.survey()
+        rules = self.ignore_rules
+        for prefix, name in (split(path) for path in paths if not is_ignored(rules, path)):
+            rules[prefix] = f"{rules.get(prefix, '')}\n/{literal(name)}"
+
+    def refuse_if_too_large(self) -> None:
+        """As a look would, but without reading any content."""
+        self._compare(None, None)
+
+    def read(self, path: str) -> bytes:
+        """Raise `OSError` unless this is a regular file within the workspace and the size limit."""
+        resolved = Path(os.path.realpath(self.root / path))
+        if not resolved.is_relative_to(self.root):
+            raise OSError("a link leads outside the workspace")
+        # Part by part, so that a link swapped in since the line above is not followed either.
+        descriptor = os.open(self.root, os.O_RDONLY)
+        try:
+            for part in resolved.relative_to(self.root).parts:
+                parent, descriptor = descriptor, os.open(part, _CAREFULLY, dir_fd=descriptor)
+                os.close(parent)
+            info = os.fstat(descriptor)
+            if not stat.S_ISREG(info.st_mode):
+                raise OSError("not a regular file")
+            if info.st_size > MAX_READ_BYTES:
+                raise OSError(f"over the size limit of {MAX_READ_BYTES >> 20} MiB")
+            with os.fdopen(descriptor, "rb", closefd=False) as stream:
+                return stream.read(info.st_size)
+        finally:
+            os.close(descriptor)
+
+    def stamp(self, path: str) -> int | None:
+        target = self.root / path
+        try:
+            inside = Path(os.path.realpath(target.parent)).is_relative_to(self.root)
+            return signature(target.lstat()) if inside else 0
+        except OSError:
+            return None
+
+    def _remembered(self, objects: Objects | None = None) -> dict[str, _Seen]:
+        if self._seen is None:
+            seen = {}
+            with contextlib.suppress(NoSnapshot, ValueError, TypeError, EOFError):  # only a cache
+                opened = contextlib.nullcontext(objects) if objects else self.store.reading()
+                with opened as source:
+                    for prefix, record in source.query("SELECT prefix, record FROM seen"):
+                        seen[os.fsdecode(prefix)] = _Seen(*marshal.loads(record))
+            self._seen = seen
+        return self._seen
+
+    def _walk(self) -> Iterator[WalkedFolder]:
+        seen, entries = self._remembered(), 0
+
+        def filtered(prefix: str) -> Filtered:
+            return Filtered(*seen.get(prefix, _Seen())[:2])
+
+        for folder in Walk(
+            self.root, self.ignore_rules, self._adopting, self._home, filtered, self._also_tracked
+        ):
+            if (entries := entries + folder.entries) > MAX_FILES:
+                raise self._too_large(f"{MAX_FILES:,} files")
+            yield folder
+        self._adopting = False
+
+    def _scan(self, only: Callable[[str], bool] | None, objects: Objects | None) -> Tree:
+        unchanged, unread = self._compare(only, objects)
+        folders = {prefix: Entry(mode, seen.listing_id) for prefix, mode, seen in unchanged}
+        listings = {seen.listing_id: seen.listing for _, _, seen in unchanged}
+        while unread:
+            folder = unread.pop()
+            try:
+                with opened_folder(self.root, folder.prefix) as descriptor:
+                    seen = self._read_folder(folder, descriptor, objects)
+            except OSError:
+                continue
+            folders[folder.prefix] = Entry(folder.mode, seen.listing_id)
+            listings[seen.listing_id] = seen.listing
+            # A look does not read large files, and must not forget what a snapshot read of them.
+            forgets = LARGE.encode() in seen.listing and folder.prefix in self._remembered()
+            if only is None and (objects or not forgets):
+                self._remembered()[folder.prefix] = seen
+            if objects:
+                objects.put_listing(seen.listing)
+                row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
+                objects.query("REPLACE INTO seen VALUES (?, ?)", *row)
+        return Tree(folders, listings.__getitem__)
+
+    def _compare(
+        self, only: Callable[[str], bool] | None, objects: Objects | None
+    ) -> tuple[list[tuple[str, int, _Seen]], list[_Unread]]:
+        """The folders that are as remembered, and those that must be read."""
+        unchanged, unread, size = [], [], 0
+        settled_before = time.time_ns() - _UNSETTLED_NS
+        for prefix, descriptor, names, filtered, _ in self._walk():
+            if only is not None:
+                names = [name for name in names if only(prefix + name)]
+            names, infos = _stat_each(names, descriptor)
+            signatures = array("q", map(hash, map(_TELLING_FIELDS, infos)))
+            joined, mode = "\0".join(names), os.fstat(descriptor).st_mode
+            seen = self._remembered().get(prefix, _Seen())
+            if (
+                seen.plain
+                and (seen.key, seen.names) == (filtered.key, joined)
+                and seen.signatures == signatures.tobytes()
+                and (objects is None or objects.has_listing(seen.listing_id))
+            ):
+                unchanged.append((prefix, mode, seen))
+                size += seen.size
+                continue
+            sizes = array("q", [info.st_size for info in infos])
+            modes = array("l", [info.st_mode for info in infos])
+            settled = bytes([info.st_ctime_ns < settled_before for info in infos])
+            unread.append(
+                _Unread(prefix, mode, filtered, joined, signatures, modes, sizes, settled)
+            )
+            size += sum(
+                each
+                for name, each in zip(names, sizes, strict=True)
+                if each <= _LARGE_BYTES or self._reads_large(prefix + name, each, objects)
+            )
+        if objects and size > MAX_SAVED_BYTES:
+            raise self._too_large(f"{MAX_SAVED_BYTES >> 30} GiB for a snapshot")
+        if size > MAX_HASHED_BYTES:
+            raise self._too_large(f"{MAX_HASHED_BYTES >> 30} GiB to compare")
+        return unchanged, unread
+
+    def _reads_large(self, path: str, size: int, objects: Objects | None) -> bool:
+        return size <= MAX_SAVED_FILE_BYTES if objects else self._needs_content(path)
+
+    def _read_folder(self, folder: _Unread, descriptor: int, objects: Objects | None) -> _Seen:
+        earlier = self._remembered().get(folder.prefix, _Seen())
+        known = from_listing(earlier.listing)
+        signed = dict(zip(earlier.names.split("\0"), array("q", earlier.signatures), strict=False))
+        entries, signatures, plain = [], folder.signatures, True
+        for index, name in enumerate(folder.names.split("\0") if folder.names else ()):
+            mode, size, path = folder.modes[index], folder.sizes[index], folder.prefix + name
+            lasting = False
+            try:
+                if stat.S_ISLNK(mode):
+                    content = self._link(path, os.readlink(name, dir_fd=descriptor), objects)
+                elif not stat.S_ISREG(mode):
+                    content = "" if objects else SPECIAL
+                elif size > _LARGE_BYTES and not self._reads_large(path, size, objects):
+                    content = f"{LARGE}{signatures[index]}"
+                else:
+                    lasting = True
+                    content = known[name].content if signed.get(name) == signatures[index] else ""
+                    if not content or (objects and not objects.has(content)):
+                        content = content_id(name, descriptor, size, objects)
+            except FileNotFoundError:
+                content, lasting = "", False
+            except OSError:
+                content, lasting = UNREADABLE, False
+            if content:
+                entries.append((name, Entry(mode, content)))
+            if not (lasting and folder.settled[index]):
+                signatures[index] = 0
+            plain = plain and lasting and size <= _LARGE_BYTES
+        listing = to_listing(entries)
+        read = folder.names, signatures.tobytes(), listing, id_of(listing), sum(folder.sizes)
+        return _Seen(folder.filtered.key, folder.filtered.ignored, *read, plain)
+
+    def _link(self, path: str, target: str, objects: Objects | None) -> str:
+        if objects:
+            return objects.put(os.fsencode(target))
+        if not self._needs_content(path):
+            return id_of(os.fsencode(target))
+        try:  # a link that may not change stands for its file too
+            content = self.read(path).decode("utf-8-sig", "surrogateescape")
+        except OSError:
+            content = ""
+        return LINK + digest_of(f"{Path(target)}\0{content}")
+
+    def _too_large(self, what: str) -> WorkspaceTooLarge:
+        return WorkspaceTooLarge(
+            f"the workspace {self.root} is over the limit of {what}; {self._cure}"
+        )
+
+
+def content_id(name: str, folder: int, size: int, objects: Objects | None = None) -> str:
+    """Of a regular file of about that size, which goes into `objects` if they are given."""
+    descriptor = os.open(name, _CAREFULLY, dir_fd=folder)
+    try:
+        if size < PIECE_BYTES and len(content := os.read(descriptor, size + 1)) == size:
+            return objects.put(content) if objects else id_of(content)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        pieces = iter(lambda: os.read(descriptor, PIECE_BYTES), b"")
+        if objects:
+            return objects.put_pieces(pieces)
+        whole = hashlib.sha256()
+        for piece in pieces:
+            whole.update(piece)
+        return whole.hexdigest()[:32]
+    finally:
+        os.close(descriptor)
+
+
+def _stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_result]]:
+    """Without those that have just gone."""
+    lstat = os.lstat
+    with contextlib.suppress(OSError):
+        return names, [lstat(name, dir_fd=folder) for name in names]
+    infos = {}
+    for name in names:
+        with contextlib.suppress(OSError):
+            infos[name] = lstat(name, dir_fd=folder)
+    return list(infos), list(infos.values())
+
+
+def signature(info: os.stat_result) -> int:
+    return hash(_TELLING_FIELDS(info))

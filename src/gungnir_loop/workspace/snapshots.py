@@ -1,0 +1,181 @@
+"""One workspace's snapshots: taking, comparing and restoring them."""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.text import listed
+from gungnir_loop.workspace import patch
+from gungnir_loop.workspace.ignore import IgnoreRules
+from gungnir_loop.workspace.journal import Journal, holding
+from gungnir_loop.workspace.patch import FileChange as FileChange
+from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES, Workspace
+from gungnir_loop.workspace.store import Store
+from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above
+from gungnir_loop.workspace.writing import entry_at, obstructed
+
+UNSAVED = f"unreadable or over {MAX_SAVED_FILE_BYTES >> 20} MiB, and so in no snapshot"
+
+
+class EditedMeanwhile(NoSnapshot):
+    """Nothing was changed, because these files are not as they were left."""
+
+    exit_code = 3
+
+    def __init__(self, paths: Sequence[str], how: str = "edited since") -> None:
+        super().__init__(f"{how}: {listed(paths)}")
+        self.paths = paths
+
+
+class Snapshots:
+    """Its methods block, and may raise `NoSnapshot`."""
+
+    def __init__(self, root: Path, home: Path) -> None:
+        self.root = root.resolve()
+        self.home = home.resolve()
+        self.store = Store.of(self.root, self.home)
+
+    def take(self, ignore_rules: IgnoreRules | None = None) -> str:
+        """It waits while another run has files swapped."""
+        with holding(self.root, self.store, exclusive=False):
+            return Workspace(self.root, ignore_rules, hidden=self.home).save()
+
+    def digests(self, snapshot: str, only: Callable[[str], bool] | None = None) -> dict[str, str]:
+        with self.store.reading() as objects:
+            files = objects.tree(snapshot).files()
+            return {path: entry.digest for path, entry in files if only is None or only(path)}
+
+    def read(self, snapshot: str, path: str) -> bytes:
+        """A file's bytes, or a link's target. `FileNotFoundError` if it was not there."""
+        with self.store.reading() as objects:
+            (entry,) = objects.tree(snapshot).entries([path]).values()
+            if entry is None:
+                raise FileNotFoundError(f"{path} is not in the snapshot")
+            if not entry.has_content:
+                raise NoSnapshot(f"{path} was {UNSAVED}")
+            return objects.get(entry.content)
+
+    def differences(self, before: str, after: str) -> dict[str, str]:
+        """`changed`, `removed` or `added`, by path."""
+        with self.store.reading() as objects:
+            return objects.tree(before).differences(objects.tree(after))
+
+    def changes(self, before: str, after: str) -> list[FileChange]:
+        return [change for change, _ in self._compared(before, after)]
+
+    def patches(
+        self, before: str, after: str, prefix: str = ""
+    ) -> Iterator[tuple[FileChange, bytes]]:
+        """`prefix` goes before each path."""
+        return ((change, make()) for change, make in self._compared(before, after, prefix))
+
+    def patch(self, before: str, after: str, prefix: str = "") -> bytes:
+        return b"".join(text for _, text in self.patches(before, after, prefix))
+
+    def restore(
+        self,
+        source: str,
+        target: str,
+        except_paths: Collection[str] = (),
+        force: bool = False,
+        redo_as: str = "",
+    ) -> list[str]:
+        """Make the files that differ between the two as in `target`; give those that it changed.
+
+        If one is as in neither, raise `EditedMeanwhile`, unless `force`. What is replaced is kept
+        for `redo` if there is a name to keep it under, or if it was edited.
+        """
+        with holding(self.root, self.store, exclusive=True):
+            paths = self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
+        return _files_among(paths)
+
+    def redo(self, name: str | None = None, force: bool = False) -> tuple[str, list[str]] | None:
+        """Bring back what the latest restore, of that name, replaced. Gives the name and files."""
+        query = "SELECT rowid, name, placed, replaced FROM redos ORDER BY rowid DESC"
+        with holding(self.root, self.store, exclusive=True):
+            with self.store.reading() as objects:
+                rows = [row for row in objects.query(query) if name in (None, row[1])]
+            for row, named, placed, replaced in rows:
+                paths = self._restore(placed, replaced, (), force, named, False)
+                with contextlib.suppress(NoSnapshot), self.store.writing() as objects:
+                    objects.query("DELETE FROM redos WHERE rowid = ?", row)
+                if paths:  # else that restore had failed, or was redone already
+                    return named, _files_among(paths)
+        return None
+
+    def _restore(
+        self,
+        source: str,
+        target: str,
+        except_paths: Collection[str],
+        force: bool,
+        name: str,
+        always_keep: bool,
+    ) -> list[str]:
+        """Gives the folders that it made or removed too."""
+        with self.store.writing() as objects:
+            expected, wanted = objects.tree(source), objects.tree(target)
+            differing, excepted = expected.compared_with(wanted, exactly=True), set(except_paths)
+            pairs = {path: pair for path, pair in differing.items() if path not in excepted}
+            require_saved(pairs)
+            try:
+                now = {path: entry_at(self.root, path, objects) for path in pairs}
+            except OSError as error:
+                raise NoSnapshot(f"no file was changed, as one cannot be read: {error}") from error
+            edited = [p for p, pair in pairs.items() if not any(alike(now[p], e) for e in pair)]
+            if edited and not force:
+                raise EditedMeanwhile(edited)
+            edits = {p: (now[p], new) for p, (_, new) in pairs.items() if now[p] != new}
+            complete = self.with_folders(edits, expected, wanted, empty_ones=True)
+            if complete and (always_keep or edited):
+                found = {path: now.get(path, new) for path, (_, new) in differing.items()}
+                replaced = objects.add_snapshot(objects.overlaid(expected, found))
+                row = name, time.time(), target, replaced
+                objects.query("INSERT INTO redos VALUES (?, ?, ?, ?)", *row)
+        journal = Journal(self.root, self.store)
+        journal.begin(complete)
+        journal.keep()
+        return list(complete)
+
+    def with_folders(
+        self, edits: Mapping[str, Pair], source: Tree, target: Tree, empty_ones: bool
+    ) -> dict[str, Pair]:
+        """`edits` with the folders that come and go. Raises if they cannot all be made."""
+        require_saved(edits)
+        prefixes = source.folders.keys() ^ target.folders.keys()
+        above = {prefix for path in edits for prefix in folders_above(path)}
+        if not empty_ones:  # except those that give way to a file
+            prefixes = {p for p in prefixes if any(f[:-1] in edits for f in (p, *folders_above(p)))}
+        complete = dict(edits)
+        for prefix in above | prefixes:
+            now, wanted = entry_at(self.root, prefix), target.folders.get(prefix)
+            if wanted and not now:
+                complete[prefix] = (None, Entry(wanted.mode))
+            elif now and not wanted:
+                complete[prefix] = (now, None)
+        blocked = obstructed(self.root, complete)
+        if files := [path for path in blocked if not path.endswith("/")]:
+            raise NoSnapshot(f"other files are in the way of {listed(files)}; move them first")
+        return {path: pair for path, pair in complete.items() if path not in blocked}
+
+    def _compared(
+        self, before: str, after: str, prefix: str = ""
+    ) -> Iterator[tuple[FileChange, Callable[[], bytes]]]:
+        with self.store.reading() as objects:
+            for path, pair in objects.tree(before).compared_with(objects.tree(after)).items():
+                yield patch.compare(prefix + path, *pair, objects.get)
+
+
+def _files_among(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if not path.endswith("/")]
+
+
+def is_saved(pair: Pair) -> bool:
+    return all(entry.has_content for entry in pair if entry)
+
+
+def require_saved(pairs: Mapping[str, Pair]) -> None:
+    if unsaved := [path for path, pair in pairs.items() if not is_saved(pair)]:
+        raise NoSnapshot(f"{listed(unsaved)}: {UNSAVED}")

@@ -1,0 +1,188 @@
+"""Listing the files that count, folder by folder. No link is followed."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.workspace.git.repository import Repository, text_of
+from gungnir_loop.workspace.ignore import (
+    NEVER_COUNTED,
+    FolderRules,
+    is_ignored,
+    literal,
+    seen_from,
+)
+
+_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextlib.contextmanager
+def opened_folder(root: Path, prefix: str) -> Iterator[int]:
+    """Part by part, so that no link on the way is followed, not even one swapped in just now."""
+    descriptor = os.open(root, _A_FOLDER)
+    try:
+        for part in prefix.split("/")[:-1]:
+            parent, descriptor = descriptor, os.open(part, _A_FOLDER, dir_fd=descriptor)
+            os.close(parent)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+class Filtered(NamedTuple):
+    """Which files of a folder are ignored. It holds while the same names meet the same rules."""
+
+    key: bytes = b""
+    ignored: frozenset[str] = frozenset()
+
+
+class WalkedFolder(NamedTuple):
+    prefix: str
+    descriptor: int
+    """Open until the walk goes on."""
+    names: list[str]
+    """All that counts and is no folder."""
+    filtered: Filtered
+    entries: int
+    """With its folders and what is ignored."""
+
+
+class _Place(NamedTuple):
+    rules: FolderRules = FolderRules()
+    rules_key: bytes = b""
+    repository: Repository | None = None
+    only_tracked: bool = False
+    """The folder is ignored, and is entered for what git tracks in it."""
+
+
+class Walk:
+    """With `adopting`, it writes into `rules` all that git would go by, as `.gitignore` lines."""
+
+    def __init__(
+        self,
+        root: Path,
+        rules: dict[str, str],
+        adopting: bool,
+        hidden: Path | None,
+        remembered: Callable[[str], Filtered],
+        also_tracked: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._root = root
+        self._rules = rules
+        self._adopting = adopting
+        self._remembered = remembered
+        self._also_tracked = also_tracked
+        inside = hidden is not None and hidden.is_relative_to(root)
+        self._hidden = f"{hidden.relative_to(root)}/" if hidden and inside else None
+
+    def __iter__(self) -> Iterator[WalkedFolder]:
+        pending = [("", _Place())]
+        while pending:
+            prefix, outer = pending.pop()
+            with contextlib.ExitStack() as opened:
+                try:
+                    descriptor = opened.enter_context(opened_folder(self._root, prefix))
+                    with os.scandir(descriptor) as listing:
+                        entries = list(listing)
+                except OSError:
+                    continue
+                names = [entry.name for entry in entries]
+                folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+                files = _without(names, frozenset(folders))
+                text = self._rules.get(prefix, "")
+                if self._adopting:
+                    text, outer = self._adopt(prefix, names, outer)
+                place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
+                tracked: list[str] = []
+                if self._adopting:
+                    tracked = self._tracked(prefix, filtered.ignored | left_out, place)
+                    if text := _joined([text, *(f"!/{literal(name)}" for name in tracked)]):
+                        self._rules[prefix] = text
+                if tracked:
+                    place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
+                for name in _without(folders, left_out):
+                    if (inner := f"{prefix}{name}/") != self._hidden:
+                        pending.append((inner, place._replace(only_tracked=name in tracked)))
+                counted = _without(files, filtered.ignored)
+                yield WalkedFolder(prefix, descriptor, counted, filtered, len(entries))
+
+    def _filter(
+        self, prefix: str, text: str, outer: _Place, files: list[str], folders: list[str]
+    ) -> tuple[_Place, Filtered, frozenset[str]]:
+        rules = outer.rules.within(prefix, text)
+        rules_key = _key(outer.rules_key, [prefix, text]) if text else outer.rules_key
+        filtered = self._remembered(prefix)
+        if filtered.key != (key := _key(rules_key, files)):
+            filtered = Filtered(key, frozenset(n for n in files if rules.ignores(n, False)))
+        left_out = frozenset(name for name in folders if rules.ignores(name, True))
+        return outer._replace(rules=rules, rules_key=rules_key), filtered, left_out
+
+    def _adopt(self, prefix: str, names: list[str], outer: _Place) -> tuple[str, _Place]:
+        above, folder = "", self._root / prefix
+        if ".git" in names and (repository := Repository.at(folder)):
+            # No rule from outside holds in a submodule.
+            above = _joined(["!*" if prefix else "", repository.standing_rules()])
+            outer = outer._replace(repository=repository, only_tracked=False)
+        elif not prefix and (repository := Repository.around(folder)):
+            above, outer = _from_above(repository, folder, self._rules_above)
+        if prefix and self._is_environment(prefix, names):
+            outer = outer._replace(only_tracked=True)
+        if outer.only_tracked:
+            return "/*", outer
+        return _joined([above, self._rules_in(prefix, names)]), outer
+
+    def _is_environment(self, prefix: str, names: list[str]) -> bool:
+        """A virtual one, by any name."""
+        return "pyvenv.cfg" in names
+
+    def _rules_in(self, prefix: str, names: list[str]) -> str:
+        return _own_rules(self._root / prefix) if ".gitignore" in names else ""
+
+    def _rules_above(self, folder: Path) -> str:
+        return _own_rules(folder)
+
+    def _tracked(self, prefix: str, ignored: frozenset[str], place: _Place) -> list[str]:
+        repository, names = place.repository, sorted(ignored - NEVER_COUNTED)
+        if repository is None or not names:
+            return []
+        within = repository.prefix_of(self._root / prefix)
+        return [n for n in names if repository.tracks(within + n) or self._also_tracked(prefix + n)]
+
+
+def _from_above(
+    repository: Repository, root: Path, rules_in: Callable[[Path], str]
+) -> tuple[str, _Place]:
+    """The rules for a workspace that is a subfolder of a repository."""
+    within = repository.prefix_of(root)
+    outer = {
+        repository.prefix_of(folder): rules_in(folder)
+        for folder in reversed(root.parents)
+        if folder.is_relative_to(repository.top)
+    }
+    outer[""] = _joined([repository.standing_rules(), outer[""]])
+    if is_ignored(outer, within):
+        if repository.tracks(within[:-1]):
+            return "", _Place(repository=repository, only_tracked=True)
+        return "", _Place()  # such as a project below a home folder that is a repository
+    lines = (seen_from(within.removeprefix(prefix), text) for prefix, text in outer.items())
+    return _joined(lines), _Place(repository=repository)
+
+
+def _own_rules(folder: Path) -> str:
+    file = folder / ".gitignore"
+    return "" if file.is_symlink() else text_of(file)
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return "\n".join(filter(None, texts))
+
+
+def _without(names: list[str], unwanted: frozenset[str]) -> list[str]:
+    return [name for name in names if name not in unwanted] if unwanted else names
+
+
+def _key(earlier: bytes, texts: list[str]) -> bytes:
+    return hashlib.sha256(earlier + os.fsencode("\0".join(texts))).digest()[:16]

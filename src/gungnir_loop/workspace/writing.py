@@ -1,0 +1,190 @@
+"""Making edits to the user's files, with no link followed.
+
+Each new file is staged under another name and then renamed, so none is ever half written, and a
+full disk stops the edits before they have touched anything.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from gungnir_loop.workspace.scanning import content_id
+from gungnir_loop.workspace.store import Objects
+from gungnir_loop.workspace.tree import (
+    SPECIAL,
+    Entry,
+    Pair,
+    alike,
+    folders_above,
+    id_of,
+    split,
+)
+from gungnir_loop.workspace.walk import opened_folder
+
+_NO_SUCH_FOLDER = (FileNotFoundError, NotADirectoryError)
+_BYTECODE = "__pycache__"
+
+
+class Overtaken(OSError):
+    """A file was edited just before it was to be replaced. Nothing has been changed."""
+
+
+def entry_at(root: Path, path: str, saving: Objects | None = None) -> Entry | None:
+    """What is there now. A folder answers only to a path that ends in "/"."""
+    prefix, name = split(path)
+    try:
+        with opened_folder(root, prefix) as folder:
+            info = os.lstat(name, dir_fd=folder)
+            if stat.S_ISDIR(info.st_mode) or path.endswith("/"):
+                both = stat.S_ISDIR(info.st_mode) and path.endswith("/")
+                return Entry(info.st_mode) if both else None
+            if stat.S_ISLNK(info.st_mode):
+                target = os.fsencode(os.readlink(name, dir_fd=folder))
+                return Entry(info.st_mode, saving.put(target) if saving else id_of(target))
+            if stat.S_ISREG(info.st_mode):
+                return Entry(info.st_mode, content_id(name, folder, info.st_size, saving))
+            return Entry(info.st_mode, SPECIAL)
+    except _NO_SUCH_FOLDER:
+        return None
+
+
+def obstructed(root: Path, edits: Mapping[str, Pair]) -> list[str]:
+    """The paths that cannot be made without destroying something that `edits` do not name."""
+    leaving = {path for path, (_, after) in edits.items() if after is None}
+
+    def stays_within(prefix: str) -> bool:
+        with opened_folder(root, prefix) as folder, os.scandir(folder) as listing:
+            inside = [(each.name, each.is_dir(follow_symlinks=False)) for each in listing]
+        return any(
+            name != _BYTECODE and stays_within(f"{prefix}{name}/")
+            if is_folder
+            else prefix + name not in leaving
+            for name, is_folder in inside
+        )
+
+    wanted = [path for path, (before, after) in edits.items() if after and not before]
+    needed = {folder for path in wanted for folder in folders_above(f"{path}x")}
+    taken = {each for each in needed if each[:-1] not in leaving and entry_at(root, each[:-1])}
+    return [
+        path
+        for path in wanted
+        if not taken.isdisjoint(folders_above(f"{path}x"))
+        or (not path.endswith("/") and entry_at(root, f"{path}/") and stays_within(f"{path}/"))
+    ]
+
+
+class Writer:
+    def __init__(self, root: Path, objects: Objects, token: str, durably: bool = False) -> None:
+        self._root = root
+        self._objects = objects
+        self._staged_name = f".gungnir-{token}-"
+        self._durably = durably
+
+    def apply(self, edits: Mapping[str, Pair], regardless: Collection[str] = ()) -> None:
+        wanted = {path: after for path, (_, after) in sorted(edits.items()) if after}
+        staged = {}
+        for number, (path, entry) in enumerate(wanted.items()):
+            if not path.endswith("/"):
+                try:
+                    staged[path] = self._stage(path, entry, f"{self._staged_name}{number}")
+                except OSError as error:  # it names the staged file, which the user never sees
+                    raise OSError(error.errno, error.strerror, path) from error
+        self._outwait_caches(staged)
+        for path, (before, _) in edits.items():
+            is_watched = not path.endswith("/") and path not in regardless
+            if is_watched and not alike(entry_at(self._root, path), before):
+                raise Overtaken(f"{path} was edited just now")
+        for path in sorted(edits.keys() - wanted.keys(), reverse=True):
+            self._remove(path)
+        for path, entry in wanted.items():
+            if path in staged:
+                self._place(staged[path], path)
+            else:
+                self._make_folder(path, entry.mode)
+
+    def remove_staged(self, paths: Iterable[str]) -> None:
+        for prefix in {""}.union(*map(folders_above, paths)):
+            with contextlib.suppress(*_NO_SUCH_FOLDER), opened_folder(self._root, prefix) as folder:
+                for name in os.listdir(folder):  # noqa: PTH208
+                    if name.startswith(self._staged_name):
+                        os.unlink(name, dir_fd=folder)
+
+    def _stage(self, path: str, entry: Entry, name: str) -> str:
+        """In the nearest folder that exists, which is on the same file system."""
+        prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
+        with opened_folder(self._root, prefix) as folder:
+            if stat.S_ISLNK(entry.mode):
+                os.symlink(self._objects.get(entry.content), name, dir_fd=folder)
+            else:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                with os.fdopen(os.open(name, flags, 0o600, dir_fd=folder), "wb") as stream:
+                    stream.writelines(self._objects.pieces(entry.content))
+                    stream.flush()
+                    os.fchmod(stream.fileno(), entry.mode & 0o777)
+                    if self._durably:
+                        os.fsync(stream.fileno())
+            _give_to_owner(name, folder)
+        return prefix + name
+
+    def _outwait_caches(self, staged: Mapping[str, str]) -> None:
+        """Python's bytecode takes a file of the same size, from the same second, to be the same."""
+        for path, draft in staged.items():
+            with contextlib.suppress(*_NO_SUCH_FOLDER):
+                old, new = (self._root / path).lstat(), (self._root / draft).lstat()
+                while old.st_size == new.st_size and int(old.st_mtime) == int(now := time.time()):
+                    time.sleep(1 - now % 1)
+
+    def _place(self, draft: str, path: str) -> None:
+        (source, draft_name), (target, name) = split(draft), split(path)
+        if source != target:
+            self._make_folder(target, None)
+        if entry_at(self._root, f"{path}/"):
+            self._remove_hollow(f"{path}/")
+        with opened_folder(self._root, source) as old, opened_folder(self._root, target) as new:
+            now = time.time_ns()  # newer than all that was built from the file it replaces
+            os.utime(draft_name, ns=(now, now), dir_fd=old, follow_symlinks=False)
+            os.rename(draft_name, name, src_dir_fd=old, dst_dir_fd=new)
+
+    def _make_folder(self, path: str, mode: int | None) -> None:
+        if not path or entry_at(self._root, path):
+            return
+        prefix, name = split(path)
+        self._make_folder(prefix, None)
+        with opened_folder(self._root, prefix) as folder:
+            os.mkdir(name, dir_fd=folder)
+            _give_to_owner(name, folder)
+        if mode is not None:
+            with opened_folder(self._root, path) as made:
+                os.fchmod(made, stat.S_IMODE(mode) | stat.S_IRWXU)
+
+    def _remove(self, path: str) -> None:
+        """A folder stays if it holds more than bytecode. Left with that, it would be a package."""
+        prefix, name = split(path)
+        with contextlib.suppress(*_NO_SUCH_FOLDER), opened_folder(self._root, prefix) as folder:
+            if not path.endswith("/"):
+                os.unlink(name, dir_fd=folder)
+                return
+            with opened_folder(self._root, path) as inner:
+                inside = os.listdir(inner)  # noqa: PTH208
+                if inside == [_BYTECODE] and entry_at(self._root, f"{path}{_BYTECODE}/"):
+                    shutil.rmtree(inside.pop(), dir_fd=inner)
+            if not inside:
+                os.rmdir(name, dir_fd=folder)
+
+    def _remove_hollow(self, path: str) -> None:
+        with opened_folder(self._root, path) as folder, os.scandir(folder) as listing:
+            inner = [each.name for each in listing if each.is_dir(follow_symlinks=False)]
+        for name in set(inner) - {_BYTECODE}:
+            self._remove_hollow(f"{path}{name}/")
+        self._remove(path)
+
+
+def _give_to_owner(name: str, folder: int) -> None:
+    """In a container we are often root, and the files are not."""
+    if os.geteuid() == 0 and (owner := os.fstat(folder)).st_uid != 0:
+        with contextlib.suppress(OSError):
+            os.chown(name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)

@@ -1,0 +1,127 @@
+"""What the gate makes of changes to the workspace, with real commands and no host."""
+
+import os
+
+import anyio
+import pytest
+from support.recorded_runs import Folder
+from support.trees import commit_all, remove, write
+
+from gungnir_loop.commands.local_judge import local_judge
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.kinds.command import Command
+from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.stored import from_stored, to_stored
+from gungnir_loop.workspace import scanning
+
+
+class Gate(Folder):
+    def lock_with(self, *checks, protect=(), **options):
+        asked = ContractOptions(checks=checks, protect=protect)
+        self.contract = asked.added_to(Contract(), [Command()], self.root)
+        self.lock = take_lock(self.contract, self.root, self.home, **options)
+
+    def judge(self):
+        where = self.root, self.home
+        gate = local_judge(
+            self.contract, self.lock, *where, [Command()], os.environ, no_sandbox=True
+        )
+        self.judgement = anyio.run(gate.judge)
+        return [(each.status, each.summary) for each in self.judgement.verdicts]
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path)
+
+
+@pytest.mark.parametrize("snapshot", [True, False])
+def test_tracked_files_modes_links_and_odd_folders_are_protected(gate, snapshot):
+    files = ["t/golden.log", "t/run.sh", "t/new\nline/a", "t/plain", "target"]
+    write(gate.root, dict.fromkeys(files, "1"))
+    (gate.root / "t/run.sh").chmod(0o755)
+    (gate.root / "t/link").symlink_to("../target")
+    commit_all(gate.root)
+    write(gate.root, {".gitignore": "*.log", "t/new\nline/.gitignore": "/b"})
+    gate.lock_with(protect=["t/"], snapshot=snapshot)
+    assert not snapshot or list(gate.lock.files) == ["t/link"]
+    write(gate.root, {"t/other.log": "2", "t/new\nline/b": "2", "free": "2", "t/plain": "1"})
+    (gate.root / "t/plain").chmod(0o600)
+    assert gate.judge() == [("pass", "untouched")]
+    write(gate.root, {"t/golden.log": "2", "target": "2"})
+    (gate.root / "t/run.sh").chmod(0o644)
+    remove(gate.root / "t/new\nline/a")
+    assert gate.judge()[0][1].split(", ") == [
+        "t/golden.log was changed",
+        "t/link was changed",
+        "t/new\nline/a was removed",
+        "t/run.sh was changed",
+    ]
+
+
+def test_a_lock_that_the_first_release_stored_still_judges(gate):
+    write(gate.root, {"t/run.sh": "1", "t/golden.log": "1", "target": "1"})
+    (gate.root / "t/run.sh").chmod(0o755)
+    (gate.root / "t/link").symlink_to("../target")
+    commit_all(gate.root)
+    gate.lock_with(protect=["t/"])
+    gate.lock = from_stored(
+        {
+            "ignore_rules": {"": "*.log"},
+            "files": {
+                "t/run.sh": "6b86b273ff34fce19d6b804eff5a3f57",
+                "t/link": "link:e280e5828bc675b736c83df27ed7d915",
+            },
+        },
+        Lock,
+    )
+    assert gate.judge() == [("pass", "untouched")]
+    write(gate.root, {"t/run.sh": "2"})
+    assert gate.judge() == [("fail", "t/run.sh was changed")]
+
+
+def test_a_source_file_added_while_the_checks_run_is_checked_too(gate):
+    gate.lock_with("test ! -f late.py && touch late.py")
+    assert gate.judge()[0][0] == "fail"
+    assert gate.snapshots.differences(gate.lock.snapshot, gate.judgement.snapshot) == {
+        "late.py": "added"
+    }
+
+
+@pytest.mark.parametrize(("output", "runs"), [("junit.xml", 1), ("run-$$.json", 2)])
+def test_a_checks_own_output_is_no_reason_to_refuse(gate, output, runs):
+    gate.lock_with(f"echo >> ../runs; touch {output}")
+    assert [status for status, _ in gate.judge()] == ["pass"]
+    assert len((gate.root / "../runs").read_text()) == runs
+
+
+def test_a_workspace_too_large_to_compare_is_refused_at_the_lock(gate):
+    for number in range(513):
+        with (gate.root / f"{number}").open("wb") as sparse:
+            sparse.truncate(8 << 20)
+    with pytest.raises(UsageError, match="4 GiB"):
+        gate.lock_with("true")
+    gate.lock_with()
+    assert "2 GiB for a snapshot" in gate.lock.no_snapshot
+
+
+def test_past_the_size_of_a_snapshot_the_work_is_still_judged(gate, monkeypatch):
+    monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
+    write(gate.root, {"t/a": "1"})
+    gate.lock_with(protect=["t/"])
+    write(gate.root, {"bulk": "x" * 11})
+    assert (gate.judge(), gate.judgement.snapshot) == ([("pass", "untouched")], None)
+    gate.lock_with(protect=["t/"])
+    assert "snapshot" not in to_stored(gate.lock)
+    write(gate.root, {"t/a": "2"})
+    assert gate.judge() == [("fail", "t/a was changed")]
+
+
+def test_a_home_inside_the_workspace_is_refused_only_if_there_are_checks(gate):
+    gate.home = gate.root / "home"
+    gate.lock_with()
+    assert "inside the workspace" in gate.lock.no_snapshot
+    with pytest.raises(UsageError, match="inside the workspace"):
+        gate.lock_with("true")

@@ -1,0 +1,54 @@
+"""Tries with the real gate and ledger and no host: the work is a shell command, claimed once."""
+
+import subprocess
+import uuid
+
+import anyio
+
+from gungnir_loop.commands.local_judge import local_judge
+from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.results import RunResult
+from gungnir_loop.stored import to_stored
+
+
+class HostlessTries:
+    def __init__(self):
+        self.work = []
+        """A command for each try to come. The tries after those change nothing."""
+        self.tasks = []
+
+    def session(self, plan_run, task, given, listener):
+        """In the place of `PlanRun._session`."""
+        opened, name = plan_run.opened, f"session-{uuid.uuid4()}"
+        root, run = opened.folder.workspace, run_stream(opened.ledger, name)
+
+        def record(event_type, **data):
+            run.append(event_type, data)
+
+        def gate():
+            state, env = run.state, plan_run.connection.env
+            where = (root, opened.home, opened.kinds, env)
+            return local_judge(state.terms, state.lock, *where, outputs=state.outputs)
+
+        self.tasks.append(task)
+        terms = {"contract": given.contract.to_json(), "seal": to_stored(given.lock)}
+        record(
+            RunEvent.LOCKED, **terms, workspace=str(root), task=given.task, outputs=given.outputs
+        )
+        listener({"type": "session", "sessionId": name})
+        for index in gate().unmeasured():
+            taken = anyio.run(gate().measure, index)
+            record(RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs)
+        if self.work:
+            subprocess.run(["bash", "-ec", self.work.pop(0)], cwd=root, check=True)
+        record(RunEvent.CLAIM, kind="answer")
+        judged = anyio.run(gate().judge)
+        found = {"verdicts": to_stored(judged.verdicts), "outputs": judged.outputs}
+        record(RunEvent.VERDICTS, **found, state=judged.state, snapshot=judged.snapshot)
+        result = outcome_of(judged.verdicts)
+        end = {"outcome": result.outcome, "stop_condition": result.stop_condition}
+        record(RunEvent.ENDED, **end, reason=result.reason)
+        record(RunEvent.SNAPSHOT, snapshot=judged.snapshot)
+        return RunResult(**result.told(), checks=tuple(judged.verdicts))
