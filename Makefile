@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lint-python lint-javascript bench trial
+.PHONY: demo quick test lint lint-python lint-javascript bench trial
 
 demo: .venv/installed
 	@$(BIN)/gungnir demo
+
+quick: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest --quick -n auto --dist worksteal
 
 # An editable install compiles nothing, and the tests start hundreds of interpreters.
 test: .venv/installed-dev $(if $(shell command -v npm),node_modules/installed)

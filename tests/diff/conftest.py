@@ -19,12 +19,13 @@ def diff():
 @pytest.fixture(scope="session")
 def real_logs(tmp_path_factory):
     """One task under each driver, in different folders, with a retry, jobs and parallel reads."""
-    while True:
+    for _ in range(3):
         logs = record_both(tmp_path_factory)
         # The host's process id is part of a long result, and its length moves the cut in that.
         ids = [re.search(r"dsh-subprocess-(\d+)-", json.dumps(log.events))[1] for log in logs]
         if len(ids[0]) == len(ids[1]):
             return logs
+    pytest.fail("the two hosts' process ids differed in length three times")
 
 
 def record_both(tmp_path_factory):

@@ -22,6 +22,7 @@ def test_a_seed_gives_the_same_valid_scenarios_and_each_reduction_is_valid_and_s
             assert len(json.dumps(reduced)) < len(json.dumps(entry))
 
 
+@pytest.mark.tier("default")
 def test_a_few_dozen_made_up_scenarios_are_the_same(tmp_path, diff):
     result = diff("--fuzz", 48, "--seed", 1, "--keep", tmp_path / "found", "--json")
     assert result.exit_code == 0, result.output
@@ -29,6 +30,7 @@ def test_a_few_dozen_made_up_scenarios_are_the_same(tmp_path, diff):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.tier("default")
 def test_a_planted_fault_is_found_and_shrunk_to_a_file_that_is_a_scenario(
     tmp_path, monkeypatch, diff
 ):

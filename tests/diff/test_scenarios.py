@@ -20,6 +20,8 @@ from gungnir_loop.diff.scenario import load_scenarios
 from gungnir_loop.diff.stage import record
 from gungnir_loop.host import profiles
 
+pytestmark = pytest.mark.tier("default")
+
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
 
 

@@ -14,6 +14,8 @@ from support.sessions import endings, pairs_every_call, results, whole_logs
 
 from gungnir_loop.testing import Reply, say
 
+pytestmark = pytest.mark.tier("default")
+
 HERE = Path(__file__).parent
 SEED = 1
 RANDOM_CASES = 24

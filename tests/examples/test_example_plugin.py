@@ -72,6 +72,7 @@ def test_where_it_is_not_installed_its_check_kind_is_refused(host, python):
     assert "check[1].ratchet: unknown key" in ran.stderr
 
 
+@pytest.mark.tier("default")
 def test_its_own_tests_pass(python, tmp_path):
     tidy = ("-p", "no:cacheprovider", f"--basetemp={tmp_path / 'inner'}")
 

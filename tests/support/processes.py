@@ -37,7 +37,7 @@ def sidecars(host_pid):
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             is_child = _status(folder.name)[1] == str(host_pid)
-            if is_child and b"gungnir_loop.host.sidecar" in (folder / "cmdline").read_bytes():
+            if is_child and b"gungnir_loop.dsh.sidecar" in (folder / "cmdline").read_bytes():
                 found.append(int(folder.name))
     return found
 
