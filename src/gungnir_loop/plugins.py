@@ -1,6 +1,7 @@
 """Loading plugins, and calling their hooks so that a failure names its plugin."""
 
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -11,51 +12,52 @@ import importlib_metadata
 import pluggy
 
 from gungnir_loop import hookspecs
+from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import GungnirError, PluginError
 from gungnir_loop.text import printable
 
 if TYPE_CHECKING:
-    from gungnir_loop.checks import CheckKind
     from gungnir_loop.driver.adaptive import Adaptive, Setup
     from gungnir_loop.routing import Strategy
     from gungnir_loop.runners import Runner
 
 
 _DRIVER_PLUGINS = ("agentLoop", "strategies")
+_PROVE, _KINDS_OF_PROVE = "prove", "gungnir_loop.judge.kinds.plugin"
 _NEEDED_OF_OFFERS = {
     "gungnir_strategies": ("modes", "act"),
-    "gungnir_check_kinds": ("key", "options", "run"),
+    "gungnir_check_kinds": ("key",),
     "gungnir_test_runners": ("name", "attach", "read", "embedded_in"),
 }
 
 
 class Plugins:
-    """Every installed plugin, except those named in `GUNGNIR_DISABLE`."""
+    """Every installed plugin, except those named in `GUNGNIR_DISABLE`.
+
+    Without `with_driver`, nothing of the loop is loaded, and of `prove` only its kinds of check.
+    """
 
     def __init__(self, environ: Mapping[str, str] = os.environ, with_driver: bool = True) -> None:
         disabled = environ.get("GUNGNIR_DISABLE", "").replace(",", " ").split()
         disabled += () if with_driver else _DRIVER_PLUGINS
         self._kind_owners: dict[str, str] = {}
-        # pluggy calls the newest plugin first. Where one answer counts the last name wins,
-        # and where all do they come in the order of the names.
-        self._last_first, self._by_name = _manager(), _manager()
+        self._manager = pluggy.PluginManager(hookspecs.GROUP)
+        self._manager.add_hookspecs(hookspecs)
         loaded: dict[str, object] = {}
         entry_points = importlib_metadata.entry_points(group=hookspecs.GROUP)
         for entry_point in sorted(entry_points, key=lambda each: each.name):
-            if (name := entry_point.name) in disabled:
-                continue
-            try:
-                with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
+            if (name := entry_point.name) == _PROVE and name not in disabled and not with_driver:
+                loaded[name] = importlib.import_module(_KINDS_OF_PROVE)
+            elif name not in disabled:
+                with _loading(name):
                     loaded[name] = entry_point.load()
-                self._register(self._last_first, name, loaded[name])
-            except (Exception, SystemExit) as error:
-                raise _broken(name, "cannot be loaded", error) from error
-        for name in reversed(loaded):
-            self._register(self._by_name, name, loaded[name])
+        for name in reversed(loaded):  # pluggy calls the newest plugin first
+            with _loading(name):
+                self._register(name, loaded[name])
         self.names = list(loaded)
 
     def driver(self) -> hookspecs.Driver:
-        driver: hookspecs.Driver | None = _call(self._last_first.hook.gungnir_driver)
+        driver: hookspecs.Driver | None = _call(self._manager.hook.gungnir_driver)
         if driver is None:
             raise PluginError(
                 "no plugin provides the driver; take agentLoop out of GUNGNIR_DISABLE"
@@ -63,7 +65,7 @@ class Plugins:
         return driver
 
     def adaptive(self, setup: "Setup") -> "Adaptive | None":
-        adaptive: Adaptive | None = _call(self._last_first.hook.gungnir_adaptive, setup=setup)
+        adaptive: Adaptive | None = _call(self._manager.hook.gungnir_adaptive, setup=setup)
         return adaptive
 
     def strategies(self) -> list["Strategy"]:
@@ -72,23 +74,22 @@ class Plugins:
     def test_runners(self) -> list["Runner"]:
         return self._offered("gungnir_test_runners")
 
-    def check_kinds(self) -> list["CheckKind"]:
+    def check_kinds(self) -> list[CheckKind]:
         from gungnir_loop.judge.kinds.tests import Tests
 
-        self._kind_owners.clear()
-        kinds = self._offered("gungnir_check_kinds")
-        if "prove" in self.names and Tests.key not in self._kind_owners:
-            kinds.append(Tests(self.test_runners))
-        return kinds
+        needing_plugins = [Tests(self.test_runners)] if _PROVE in self.names else []
+        self._kind_owners = {kind.key: _PROVE for kind in needing_plugins}
+        return [*self._offered("gungnir_check_kinds"), *needing_plugins]
 
     def emit(self, name: str, payload: Mapping[str, Any]) -> None:
         with _reporting_errors():
-            _call(self._by_name.hook.gungnir_event, name=name, payload=payload)
+            _call(self._manager.hook.gungnir_event, name=name, payload=payload)
 
     def _offered(self, hook: str) -> list[Any]:
-        return [item for offer in _call(getattr(self._by_name.hook, hook)) for item in offer]
+        return [item for offer in _call(getattr(self._manager.hook, hook)) for item in offer]
 
-    def _register(self, manager: pluggy.PluginManager, name: str, plugin: object) -> None:
+    def _register(self, name: str, plugin: object) -> None:
+        manager = self._manager
         manager.register(plugin, name)
         manager.check_pending()  # or a misspelt hook would be silent
         for hook in manager.get_hookcallers(plugin) or ():
@@ -105,6 +106,8 @@ class Plugins:
                 return answer
             _vet_offer(plugin, hook, answer or [])
             for kind in answer or () if hook == "gungnir_check_kinds" else ():
+                if not isinstance(kind, CheckKind):
+                    raise _broken(plugin, f"must return from {hook}", "instances of CheckKind")
                 if kind.key in self._kind_owners:
                     both = f"{self._kind_owners[kind.key]!r} and {plugin!r}"
                     raise PluginError(f"the plugins {both} both define the check kind {kind.key!r}")
@@ -113,10 +116,13 @@ class Plugins:
         return None
 
 
-def _manager() -> pluggy.PluginManager:
-    manager = pluggy.PluginManager(hookspecs.GROUP)
-    manager.add_hookspecs(hookspecs)
-    return manager
+@contextlib.contextmanager
+def _loading(plugin: str) -> Iterator[None]:
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
+            yield
+    except (Exception, SystemExit) as error:
+        raise _broken(plugin, "cannot be loaded", error) from error
 
 
 def _is_wrapper(hook: pluggy.HookImpl) -> bool:

@@ -2,15 +2,17 @@
 
 from types import SimpleNamespace
 
+import importlib_metadata
 import pytest
 
 from gungnir_loop import hookimpl, plugins
+from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import PluginError
 
 
 def load(monkeypatch, **classes):
     entry_points = [SimpleNamespace(name=name, load=cls) for name, cls in classes.items()]
-    monkeypatch.setattr(plugins.importlib_metadata, "entry_points", lambda group: entry_points)
+    monkeypatch.setattr(importlib_metadata, "entry_points", lambda group: entry_points)
     return plugins.Plugins({})
 
 
@@ -27,9 +29,9 @@ def offering(answer, **marks):
     return Plugin
 
 
-def test_with_no_marks_the_last_name_serves_and_lists_come_in_the_order_of_names(monkeypatch):
+def test_with_no_marks_the_first_name_serves_and_lists_come_in_the_order_of_names(monkeypatch):
     loaded = load(monkeypatch, a=offering("a"), b=offering("b"))
-    assert (loaded.driver(), [each.act for each in loaded.strategies()]) == ("b", ["a", "b"])
+    assert (loaded.driver(), [each.act for each in loaded.strategies()]) == ("a", ["a", "b"])
 
 
 def test_tryfirst_and_trylast_overrule_the_names(monkeypatch):
@@ -54,3 +56,20 @@ def test_a_wrapper_can_change_the_answer_and_is_named_if_it_fails(monkeypatch):
     assert loaded.driver() == "around inner"
     with pytest.raises(PluginError, match="'outer' failed in gungnir_strategies"):
         loaded.strategies()
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"),
+    [
+        (SimpleNamespace(key="mine"), "instances of CheckKind"),
+        (type("Mine", (CheckKind,), {"key": "tests"})(), "both define the check kind 'tests'"),
+    ],
+)
+def test_a_kind_is_a_check_kind_with_a_key_of_its_own(monkeypatch, kind, complaint):
+    class Plugin:
+        @hookimpl
+        def gungnir_check_kinds(self):
+            return [kind]
+
+    with pytest.raises(PluginError, match=complaint):
+        load(monkeypatch, mine=Plugin, prove=object).check_kinds()

@@ -26,8 +26,7 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
 
 
 def _advice(kind: CheckKind | None, check: Check) -> str:
-    advise = getattr(kind, "advice", None)  # a kind need not be a subclass
-    return printable(str(advise(check.all_settings))) if advise else ""
+    return printable(str(kind.advice(check.all_settings))) if kind else ""
 
 
 def terms(contract: Contract) -> list[str]:

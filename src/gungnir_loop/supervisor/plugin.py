@@ -1,18 +1,15 @@
 """Entry point `prove`. It imports the rest of the layer only when a contract is in play."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from gungnir_loop.checks import CheckKind
+from gungnir_loop.driver.adaptive import Adaptive, Reroute, Setup, Supervisor
+from gungnir_loop.driver.facts import Session
+from gungnir_loop.driver.host import Host
 from gungnir_loop.hookspecs import hookimpl
+from gungnir_loop.judge.kinds.plugin import gungnir_check_kinds
 from gungnir_loop.ledger.store import Ledger, LedgerError
 
-if TYPE_CHECKING:  # `gungnir check` loads this plugin for its kinds, and no driver
-    from gungnir_loop.driver.adaptive import Adaptive, Reroute, Setup, Supervisor
-    from gungnir_loop.driver.facts import Session
-    from gungnir_loop.driver.host import Host
+__all__ = ["gungnir_adaptive", "gungnir_check_kinds"]
 
 
 class _Dormant:
@@ -42,10 +39,3 @@ class _Dormant:
 def gungnir_adaptive(setup: Setup) -> Adaptive:
     dormant = _Dormant(setup)
     return dormant.service if setup.contract_file or setup.order_file else dormant
-
-
-@hookimpl
-def gungnir_check_kinds() -> list[CheckKind]:
-    from gungnir_loop.judge.kinds import answer, command, file, human
-
-    return [command.Command(), file.File(), answer.Answer(), human.Human()]
