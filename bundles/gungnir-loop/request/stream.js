@@ -117,8 +117,12 @@ export class Attempt {
         .join('')
   }
 
-  /** @param {boolean} [withPolicy] Without it the host's own back-off stays out. */
-  async offerRetry(withPolicy = true) {
+  /**
+   * @param {boolean} [withPolicy] Without it the host's own back-off stays out.
+   * @param {string} [code] In place of the failure's own.
+   */
+  async offerRetry(withPolicy = true, code) {
+    if (code) this.failure = { ...this.failure, code }
     const { agent, signal } = this.#step.turn
     const { provider } = this.#request.config
     const retryPolicy = withPolicy ? this.#request.call?.retryPolicy : undefined

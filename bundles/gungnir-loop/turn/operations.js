@@ -81,7 +81,7 @@ export const OPERATIONS = {
   },
   logAttempt: (turn) => attempt(turn).logAttempt(),
   logReply: (turn) => attempt(turn).logReply(),
-  offerRetry: (turn, { withPolicy }) => attempt(turn).offerRetry(withPolicy),
+  offerRetry: (turn, { withPolicy, code }) => attempt(turn).offerRetry(withPolicy, code),
   raiseFailure: (turn, { message }) => attempt(turn).raiseFailure(message),
   useOutputField: ({ loop }, { provider, field }) => useOutputField(loop.ctx, provider, field),
   reply: (turn) => attempt(turn).summary(),

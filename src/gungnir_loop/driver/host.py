@@ -69,7 +69,7 @@ class Do(StrEnum):
     STREAM = "stream"  # stop_markers; with `repetition` the try is inspected
     LOG_ATTEMPT = "logAttempt"
     LOG_REPLY = "logReply"
-    OFFER_RETRY = "offerRetry"  # with_policy; runs `agent/request-error`
+    OFFER_RETRY = "offerRetry"  # with_policy, code: in place of its own; runs `agent/request-error`
     RAISE_FAILURE = "raiseFailure"  # message
     LEAD_CALL = "leadCall"  # starts the next call as the first of a pool
     JOIN_CALL = "joinCall"  # starts it beside those that run

@@ -14,6 +14,8 @@ from gungnir_loop.supervisor.providers.outages import asked_pause, back_off, is_
 from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
+QUOTA = "You exceeded your current quota, please check your plan. Please retry in 0.21s."
+FULL = "Context size has been exceeded."
 FIXED = '[[check]]\nfile = "fixed"\n'
 
 
@@ -28,6 +30,7 @@ def too_many(retry_after):
 PASSING = {
     "a rate limit": failed("RATE_LIMIT", 429),
     "a quota by the minute": failed("QUOTA", 429, retry_after="20"),
+    "a quota whose message names the wait": failed("QUOTA", 429, QUOTA),
     "an overloaded server": failed("SERVER", 529),
     "a gateway that quotes a 401": failed("AUTH", 502),
     "a request timeout": failed("HTTP_408", 408),
@@ -44,6 +47,7 @@ LASTING = {
     "a bad request": failed("INVALID_REQUEST", 400),
     "a bad request, told in mid-stream": failed("INVALID_REQUEST", 200),
     "a prompt that is too long": failed("CONTEXT_WINDOW_EXCEEDED", 500),
+    "the same, as llama.cpp says it": failed("SERVER", 500, FULL),
     "no such feature": failed("SERVER", 501),
     "a content filter": failed("PI_AI_ERROR", 200, "Provider finish_reason: content_filter"),
     "the first connection": failed("TRANSPORT", unreached="connect ECONNREFUSED"),
@@ -69,6 +73,37 @@ def test_only_what_waiting_can_cure_is_an_outage(name):
 )
 def test_retry_after_is_seconds_or_a_date(header, seconds):
     assert asked_pause(failed("RATE_LIMIT", retry_after=header), now=1_000_000) == seconds
+
+
+@pytest.mark.parametrize(
+    ("message", "seconds"),
+    [
+        (QUOTA, 0.21),
+        ("Please try again in 250ms. Visit", 0.25),
+        ("Please try again in 1m30.5s.", 90.5),
+        ("Please retry after 6 seconds.", 6),
+        ("Try again in 2 months", None),
+        ("Try again later; the limit is 5 s", None),
+    ],
+)
+def test_with_no_header_the_message_may_name_the_wait(message, seconds):
+    assert asked_pause(failed("QUOTA", 429, message), now=0) == seconds
+
+
+def test_a_quota_that_names_its_wait_is_waited_out(wired):
+    assert wired.run("", Reply(status=429, text=QUOTA), DONE).outcome == "completed"
+    assert wired.recorded(RunEvent.WAITING)[-1]["subject"] == "the provider, for 0.21s"
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_full_context_is_compacted(wired, status):
+    model = wired.console.host.model
+    model.aside = say(f"Summary of {wired.task}")
+    end = wired.run(
+        "", *[bash(f"seq {n} 1500") for n in range(3)], Reply(status=status, text=FULL), DONE
+    )
+    assert (end.outcome, wired.state.answer) == ("completed", "Done.")
+    assert [each for each in wired.log.events if each["type"].startswith("compaction/")]
 
 
 def test_a_first_connection_that_is_lost_rather_than_refused_gets_the_hosts_own_retries():

@@ -49,6 +49,9 @@ class TurnRecovery:
             await self._outlast(reply)
         elif bad_replies.is_malformed(reply):
             await self._try_again(reply)
+        elif outages.overflows(reply):  # by that code the host compacts the history
+            if not await self._host_retries(with_policy=False, code=outages.OVERFLOW):
+                self._give_up(reply, Cause.PROVIDER, None)
         elif await self._renames_field(reply):
             self._announce(reply, 0)
         elif not await self._host_retries(with_policy=not outages.is_hopeless(reply)):
@@ -118,15 +121,15 @@ class TurnRecovery:
     async def _renames_field(self, reply: ReplyFacts) -> bool:
         """OpenAI's newer models refuse `max_tokens` and name the other, which Ollama ignores."""
         wanted = reply.status == 400 and _NEWER_OUTPUT_FIELD in (reply.failure or "")
-        if not wanted or self._field_renamed or reply.code == "CONTEXT_WINDOW_EXCEEDED":
+        if not wanted or self._field_renamed:
             return False
         self._field_renamed = True
         return await self._host.ask(
             USE_OUTPUT_FIELD, provider=reply.provider, field=_NEWER_OUTPUT_FIELD
         )
 
-    async def _host_retries(self, with_policy: bool) -> bool:
-        self._host.do(Do.OFFER_RETRY, with_policy=with_policy)
+    async def _host_retries(self, with_policy: bool, code: str | None = None) -> bool:
+        self._host.do(Do.OFFER_RETRY, with_policy=with_policy, code=code)
         return (await self._host.ask(REPLY)).retry
 
     def _announce(self, reply: ReplyFacts, seconds: float) -> None:
