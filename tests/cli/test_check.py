@@ -10,8 +10,11 @@ import sys
 import pytest
 from support.processes import is_gone, started, wait_until
 from support.proving import GUNGNIR, put
+from support.trees import commit_all
 
 import gungnir_loop
+
+pytestmark = pytest.mark.tier("quick")
 
 
 def check(host, **options):
@@ -30,16 +33,39 @@ def test_it_exits_by_the_verdict_with_the_evidence_and_a_junit_file(host):
 
 def test_it_loads_nothing_of_the_driver_or_the_host(host):
     program = """if True:
-        import sys, gungnir_loop
-        assert gungnir_loop.check(checks=["true"]).exit_code == 0
-        print(*sys.modules)
+        import sys
+        from gungnir_loop.cli import main
+        try:
+            main(["check", "--check", "true"])
+        except SystemExit as left:
+            print(left.code, *sys.modules)
     """
-    loaded = host.run([sys.executable, "-P", "-c", program]).stdout.split()
-    barred = ("gungnir_loop.driver", "gungnir_loop.host", "deepseek")
-    assert ("gungnir_loop.judge" in loaded, [x for x in loaded if x.startswith(barred)]) == (
-        True,
-        [],
-    )
+    status, *loaded = host.run([sys.executable, "-P", "-c", program]).stdout.split()
+    ours = ("driver", "host", "supervisor", "plans", "commands.run", "dsh")
+    barred = (*(f"gungnir_loop.{name}" for name in ours), "deepseek")
+    assert (status, "gungnir_loop.judge" in loaded) == ("0", True)
+    assert [name for name in loaded if name.startswith(barred)] == []
+
+
+def test_with_the_prove_layer_disabled_a_check_is_an_error(host):
+    host.env["GUNGNIR_DISABLE"] = "prove"
+    with pytest.raises(gungnir_loop.UsageError, match="take `prove` out of GUNGNIR_DISABLE"):
+        check(host, checks=["true"])
+
+
+def test_a_disk_that_takes_no_snapshot_exits_2(host):
+    put(host.workspace, {"a": "1"})
+    commit_all(host.workspace)
+    put(host.workspace, {"a": os.urandom(50_000).hex()})
+    limited = ["bash", "-c", 'ulimit -f 1; exec "$@"', "bash", *GUNGNIR]
+    ran = host.run([*limited, "check", "--tests", "true"])
+    assert (ran.returncode, "the snapshot store" in ran.stderr) == (2, True), ran.stderr
+
+
+def test_git_settings_from_the_environment_reach_a_check(host):
+    host.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "a.b", "GIT_CONFIG_VALUE_0": "c"}
+    result = check(host, checks=['test "$(git config a.b)" = c'])
+    assert (result.outcome, [w for w in result.warnings if "GIT_" in w]) == ("proven", [])
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,17 @@ def test_all_faults_are_listed_at_once(load):
     with pytest.raises(UsageError) as refused:
         load("goal = 1\nbreef = false\n[limits]\ntime = 3")
     assert len(str(refused.value).splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ('goal =\xa0"a"', "no-break space"),
+        ('\xa0\xa0goal = "a"', "no-break space"),
+        ('goal = "a"\u200b', "zero width space"),
+        ("goal = \u201ca\u201d", "left double quotation mark"),
+    ],
+)
+def test_a_character_that_only_looks_right_is_named(line, name):
+    with pytest.raises(UsageError, match=f"remove the {name}"):
+        parse_toml(f"brief = true\r\n{line}\r\n", "contract.toml")

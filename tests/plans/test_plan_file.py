@@ -118,6 +118,10 @@ def test_a_bad_plan_gets_all_its_faults_at_once_each_with_its_stage_and_cure(pro
         ('version = 2\ngoal = "g"\n[stage]\nid = "a"', "stage: must be tables"),
         (TWO_STAGES.replace("= 2", "= 1"), "version: 1 is not supported; write version = 2"),
         (TWO_STAGES.replace("= 2", "= 2.0"), "version: 2.0 is not supported"),
+        (
+            TWO_STAGES.replace("= 2", '= "2"'),
+            "version: is text; write version = 2, without the quotes",
+        ),
         (TWO_STAGES.replace("version = 2", ""), "version: is missing"),
         (TWO_STAGES.replace("goal =", "#"), "goal: is missing"),
         (TWO_STAGES.replace('"port"', '"../port"'), "stage[2].id: '../port' is no id"),

@@ -20,6 +20,7 @@ from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progres
 from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.commands.check import CANCELLED, FolderCheck
 from gungnir_loop.commands.local_judge import AsyncThread
+from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.results import Outcome
 from gungnir_loop.text import printable
 
@@ -67,6 +68,8 @@ def check(
     try:
         with cancelling_on_signals(judging.cancel) as signals, judging:
             result = judging.result() or CANCELLED
+    except (GungnirError, OSError) as error:  # whatever the cause, nothing was judged
+        raise UsageError(str(error)) from error
     finally:
         stop_timer()
     if junit is not None:

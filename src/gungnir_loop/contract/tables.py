@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
@@ -52,10 +53,20 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        # Spelt out in ASCII, so that a curly quote or a no-break space shows.
-        place = re.search(r"at line (\d+)", str(error))
-        line = f": {text.split(chr(10))[int(place[1]) - 1].rstrip()[:80]!a}" if place else ""
-        raise UsageError(f"{source}: not valid TOML: {error}{line}") from error
+        raise UsageError(f"{source}: not valid TOML: {error}{_culprit(text, error)}") from error
+
+
+def _culprit(text: str, error: Exception) -> str:
+    """The line, and the name of a character that only looks right, such as a curly quote."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    shown = f": {line.rstrip()[:80]!a}"
+    if character.isascii():
+        return shown
+    name = unicodedata.name(character, "character").lower()
+    return f"{shown}; remove the {name} (U+{ord(character):04X}), or type a plain one in its place"
 
 
 def vetted(key: str, parser: Callable[[Any], T], value: Any) -> T:

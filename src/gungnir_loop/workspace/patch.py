@@ -1,4 +1,7 @@
-"""One file's change, as `git apply` takes it."""
+"""One file's change, as `git apply` takes it.
+
+dulwich writes no binary patch, quotes no path, and takes a lone carriage return for a line's end.
+"""
 
 import base64
 import difflib

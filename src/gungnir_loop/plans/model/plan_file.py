@@ -52,7 +52,9 @@ def parse_plan(
     source = folder.prefix + PLAN_FILE
     table = Table(parse_toml(text, source))
     version = table.parse("version", lambda value: value)
-    if type(version) is not int or version != VERSION:
+    if isinstance(version, str):
+        table.fault("version", f"is text; write version = {VERSION}, without the quotes")
+    elif type(version) is not int or version != VERSION:
         problem = "is missing" if version is None else f"{version!r} is not supported"
         table.fault("version", f"{problem}; write version = {VERSION}")
     plan = _Reader(folder, kinds).plan(table)

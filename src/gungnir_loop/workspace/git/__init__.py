@@ -1,1 +1,4 @@
-"""Reading a git repository, with no `git` program."""
+"""Reading a git repository.
+
+The `git` program is never run, because a repository's settings can name commands.
+"""

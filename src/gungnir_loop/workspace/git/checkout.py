@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from dulwich import objects
 from dulwich.objectspec import parse_commit, parse_object
+from dulwich.refs import DictRefsContainer, Ref
 from dulwich.repo import Repo
 
 from gungnir_loop.errors import UsageError
@@ -31,6 +32,20 @@ class Blob(NamedTuple):
     id: bytes
 
 
+def open_objects(repository: Repository) -> Repo:
+    """dulwich's reader of its objects and references. The caller closes it."""
+    try:
+        tabled = repository.reftable_refs() if repository.has_reftables else None
+        repo = Repo(str(repository.top))
+    except Exception as error:  # dulwich has no one class for the formats that it lacks
+        raise UsageError(
+            f"the git repository {repository.top} cannot be read: {error!r}"
+        ) from error
+    if tabled is not None:
+        repo.refs = DictRefsContainer({Ref(name): value for name, value in tabled.items()})
+    return repo
+
+
 class Checkout:
     def __init__(self, repository: Repository, opened: contextlib.ExitStack) -> None:
         self.top = repository.top
@@ -39,11 +54,7 @@ class Checkout:
         self._index = functools.cache(repository.index)
         self._keeps_modes = repository.is_set("fileMode", True)
         self._keeps_links = repository.is_set("symlinks", True)
-        try:
-            self._repo = Repo(str(repository.top))
-        except Exception as error:  # dulwich has no one class for the formats that it lacks
-            raise UsageError(f"the git repository {self.top} cannot be read: {error!r}") from error
-        opened.callback(self._repo.close)
+        self._repo = opened.enter_context(open_objects(repository))
 
     def tree_of(self, ref: str) -> bytes:
         try:
@@ -57,6 +68,8 @@ class Checkout:
             cure = "check its name, or fetch it"
             if bytes_of(self._repository.common / "shallow"):
                 cure = "this is a shallow clone, so fetch more of it: git fetch --unshallow"
+            elif "@{" in ref and self._repository.has_reftables:
+                cure = "a reftable's log is not read, so give the commit's id"
             elif ref == "HEAD":
                 cure = "commit the old state first"
             raise UsageError(f"{ref!r} names no commit in {self.top}; {cure}") from error
