@@ -1,1 +1,4 @@
-"""What users run with no host and no model: check, changes, undo and prune."""
+"""What each command does, apart from its options and its output.
+
+The command line and the Python API both call this package. Only `run/` needs a host.
+"""

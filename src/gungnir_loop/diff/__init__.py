@@ -1,1 +1,4 @@
-"""Comparing two drivers' behaviour: their logs, and scenarios run in the real host."""
+"""Showing that our driver behaves as the stock one does.
+
+A scenario is played in the real host under each driver, and the two records are compared.
+"""

@@ -1,1 +1,4 @@
-"""The loop, written against the `Host` protocol. It does no I/O of its own and stores nothing."""
+"""The agent loop: a turn, its steps, their requests and their tool calls.
+
+It is written against the `Host` protocol, so it does no I/O of its own and stores nothing.
+"""

@@ -1,1 +1,4 @@
-"""All that knows the host: the channel, the sidecar, profiles and session logs."""
+"""All that knows DeepSeek Harness as a program.
+
+This package installs profiles, starts the host, talks to our bundle in it, and reads session logs.
+"""

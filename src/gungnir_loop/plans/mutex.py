@@ -1,4 +1,4 @@
-"""One command at a time for each plan. The kernel frees these locks when their holders die."""
+"""One command at a time for each plan. The kernel frees these mutexes when their holders die."""
 
 import contextlib
 import fcntl
@@ -12,7 +12,7 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.workspace.digests import digest_of
 
-_GLANCE_SECONDS = 0.5  # `is_held` takes the lock for a moment
+_GLANCE_SECONDS = 0.5  # `is_held` takes the mutex for a moment
 _HOST_LEAVES_SECONDS = 30.0
 
 
@@ -25,8 +25,8 @@ def holding(home: Path, folder: Folder) -> Iterator[int]:
     )
     lingering = f"the host of a killed run of plan {folder.plan_id} has not left; end it first"
     with (
-        _locked(_path(home, folder, "run"), _GLANCE_SECONDS, busy),
-        _locked(_path(home, folder, "host"), _HOST_LEAVES_SECONDS, lingering) as descriptor,
+        _mutex(_path(home, folder, "run"), _GLANCE_SECONDS, busy),
+        _mutex(_path(home, folder, "host"), _HOST_LEAVES_SECONDS, lingering) as descriptor,
     ):
         yield descriptor
 
@@ -45,7 +45,7 @@ def _path(home: Path, folder: Folder, holder: str) -> Path:
 
 
 @contextlib.contextmanager
-def _locked(path: Path, patience: float, refusal: str) -> Iterator[int]:
+def _mutex(path: Path, patience: float, refusal: str) -> Iterator[int]:
     path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)

@@ -17,7 +17,7 @@ class Boundary:
     turn: int
     step: int
     refusals: int = 0
-    """How often the gate has refused the work in hand."""
+    """How often the judge has refused the work in hand."""
     brief: str | None = None
     """The contract in a few words, if the model is to hear of it."""
     _verify: Callable[[], Awaitable[None]] | None = None

@@ -1,1 +1,5 @@
-"""The user's files: which count, their digests, snapshots and changes."""
+"""The user's files.
+
+This package says which files count, saves them as snapshots, tells two snapshots apart, and writes
+a change back without losing anything.
+"""
