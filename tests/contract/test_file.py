@@ -5,6 +5,7 @@ import pytest
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.tables import parse_toml
 from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.supervisor.given_contract import GivenContract
