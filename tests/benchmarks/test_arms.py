@@ -30,6 +30,7 @@ def arms(history, model, *options):
     return history.benchmark("arms", *server, *project, "--max-tokens", "2000", *options)
 
 
+@pytest.mark.tier("all")
 def test_each_arm_is_graded_by_the_hidden_tests_within_the_budget_and_across_a_stop(history, model):
     def cheat_unless_it_has_failed_before(request):
         if any(message["role"] == "assistant" for message in request.messages):

@@ -13,6 +13,7 @@ def history(user):
     return History(user)
 
 
+@pytest.mark.tier("all")
 def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     history.add("Start", PYTHON.code("a - b") | PYTHON.tests(ZERO))
     history.add("Fix", PYTHON.code("a + b") | PYTHON.tests(ZERO, TWO))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from support.proving import put
+from support.tiers import sampled
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host import profiles
@@ -14,7 +15,7 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-@pytest.mark.parametrize("template", profiles.TEMPLATES)
+@pytest.mark.parametrize("template", sampled(profiles.TEMPLATES, "web"))
 @pytest.mark.whole_host
 def test_each_template_gets_our_driver_with_no_node_on_the_path(host, template):
     host.env["PATH"] = str(host.workspace)

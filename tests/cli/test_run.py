@@ -13,6 +13,7 @@ from support.processes import is_gone, sidecars, started, wait_until
 from support.proving import GUNGNIR, put, recorded, run_json
 from support.quick_boot import in_this_process
 from support.sessions import endings, whole_logs
+from support.tiers import sampled
 
 import gungnir_loop
 from gungnir_loop.cli.run import round_duration
@@ -142,6 +143,7 @@ def test_a_run_with_a_goal_returns_the_last_rounds_answer(host, model):
 
 
 @pytest.mark.host_rows("web", "web-fetch-http", "tool-web")
+@pytest.mark.tier("all")
 def test_limits_survive_resume_until_a_higher_one_is_given(host, model):
     model.script(bash("true"), FIX, DONE)
     patch = host.patch({"id": "tool-web", "disabled": True})
@@ -183,6 +185,7 @@ def test_a_resumed_run_does_not_report_the_last_launchs_answer_or_passes(host, m
 
 
 @pytest.mark.host_rows("llm-pi-ai")
+@pytest.mark.tier("all")
 def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     model.script(DONE, DONE, DONE, DONE)
     local = ("--base-url", f"{model.url}/v1", "--model", "tiny")
@@ -272,7 +275,9 @@ def test_killing_the_command_leaves_no_host_sidecar_or_tool_behind(host, model):
     assert wait_until(lambda: all(map(is_gone, left)))
 
 
-@pytest.mark.parametrize(("cheats", "outcome"), [(True, "unproven"), (False, "proven")])
+@pytest.mark.parametrize(
+    ("cheats", "outcome"), sampled([(True, "unproven"), (False, "proven")], (True, "unproven"))
+)
 def test_the_lock_and_the_mode_survive_a_kill_of_the_host(host, model, cheats, outcome):
     contract = 'protect = ["tests/**"]\n[[check]]\nrun = "sh tests/check.sh"\n'
     put(host.workspace, {"contract.toml": contract})

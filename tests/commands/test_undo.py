@@ -19,7 +19,7 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.workspace import scanning, store
 
 
-@pytest.mark.parametrize("seed", range(1000 if EVERYTHING else 30))
+@pytest.mark.parametrize("seed", range(1000 if EVERYTHING else 10))
 def test_undo_gives_the_first_tree_and_redo_and_the_patch_the_second(folder, tmp_path, seed):
     rng, root, copy = random.Random(seed), folder.root, tmp_path / "copy"
     write(tmp_path, {"outside/a": "no link leads here"})

@@ -30,7 +30,7 @@ def test_a_few_dozen_made_up_scenarios_are_the_same(tmp_path, diff):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.tier("default")
+@pytest.mark.tier("all")
 def test_a_planted_fault_is_found_and_shrunk_to_a_file_that_is_a_scenario(
     tmp_path, monkeypatch, diff
 ):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import attrs
 import pytest
+from support.tiers import EVERYTHING
 
 from gungnir_loop.diff.comparison import judge
 from gungnir_loop.diff.render import render_verdicts
@@ -37,10 +38,11 @@ def scenarios_in(folder, text):
 
 @pytest.mark.timeout(900)
 def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded(tmp_path):
-    scenarios = list(shipped().values())
+    """The default run takes every second scenario, with the layer loaded as users have it."""
+    scenarios = list(shipped().values())[:: 1 if EVERYTHING else 2]
     stock = record(scenarios, tmp_path / "builtin", "stock")
     failures = []
-    for folder, disabled in ("without", "prove"), ("w-prove", ""):
+    for folder, disabled in [("w-prove", ""), *[("without", "prove")] * EVERYTHING]:
         ours = record(scenarios, tmp_path / folder, "gungnir", {"GUNGNIR_DISABLE": disabled})
         comparisons = [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
         if unequal := [comparison for comparison in comparisons if comparison.outcome != "same"]:
@@ -120,6 +122,7 @@ EQUALLY_BROKEN = {
 }
 
 
+@pytest.mark.tier("all")
 def test_a_scenario_whose_moment_never_comes_is_trouble_and_spares_the_next(tmp_path, diff):
     bodies = [*EQUALLY_BROKEN, "model: [say: A], expect: [turn/end]"]
     common = "duties: [stream], lean: true, do: [create, ask: Go]"
@@ -168,6 +171,7 @@ def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
     assert differing(lambda r: r.logs[0].events[-1]["data"].update(reason={})) == {"logs"}
 
 
+@pytest.mark.tier("all")
 def test_ctrl_c_starts_no_further_host_and_does_not_exit_as_different(tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
     hold = {"bash": {"description": "Say that the host is up", "command": f"echo > '{gate}'"}}

@@ -182,6 +182,7 @@ def test_a_file_that_changes_in_both_rounds_is_the_checks_own_output(root):
     assert (root / "cases.txt").read_text().count("round") == 2
 
 
+@pytest.mark.tier("default")
 def test_a_real_pytest_run_is_proven_despite_its_caches_and_report(root):
     put(root, {"tests/test_it.py": "def test_it():\n    assert open('answer.txt').read()\n"})
     pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q --junitxml=tests/out.xml"

@@ -1,5 +1,6 @@
 """Fresh starts within a stage's try, in the real host."""
 
+import pytest
 from support.plans import stage
 
 from gungnir_loop.testing import bash, say
@@ -27,6 +28,7 @@ def test_a_stronger_model_starts_from_the_trys_start_and_spends_no_retry(project
     assert "Attempt 1, deepseek-cheap" in project.read("checkpoint-b-2.md")
 
 
+@pytest.mark.tier("all")
 def test_attempts_come_from_the_stages_limits_or_else_the_command(project, model):
     project.plan("retries = 0", stage("a", "limits = {refusals = 0, attempts = 2}"))
     model.otherwise = say("Done.")

@@ -19,6 +19,8 @@ from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import PlanState, Review, TryResult
 from gungnir_loop.results import Verdict
 
+pytestmark = pytest.mark.tier("quick")
+
 TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
 PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
 LOCK = Event(

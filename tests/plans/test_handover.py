@@ -10,6 +10,8 @@ from support.plans import research, stage
 
 from gungnir_loop.plans.model.folder import Folder
 
+pytestmark = pytest.mark.tier("quick")
+
 PRETTIER = Path(__file__).parents[2] / "node_modules" / ".bin" / "prettier"
 PAGES = ["next-actions.md", "resume-prompt.md", "risk-ledger.md", "session-state.md"]
 

@@ -55,6 +55,7 @@ def passed_sessions(host):
 
 
 @pytest.mark.timeout(480)
+@pytest.mark.tier("all")
 def test_a_plan_killed_at_twenty_points_goes_on_and_redoes_no_finished_stage(project, host, model):
     project.plan(*(stage(name, f'scope = ["notes/{name}"]') for name in STAGES))
     host.env["TMPDIR"] = str(host.root)  # a killed run cannot remove its scratch folders

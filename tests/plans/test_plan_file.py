@@ -7,6 +7,8 @@ from support.plans import KINDS, research, stage
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 
+pytestmark = pytest.mark.tier("quick")
+
 TWO_STAGES = """\
 version = 2
 goal = "Move the board to the new kernel"

@@ -5,6 +5,8 @@ from support.plans import research, stage
 
 from gungnir_loop.plans.model.plan_file import LIFECYCLE_KEYS
 
+pytestmark = pytest.mark.tier("quick")
+
 LIFECYCLE = "[lifecycle]\n" + "".join(f'{key} = ["{key} one"]\n' for key in LIFECYCLE_KEYS)
 
 

@@ -7,6 +7,8 @@ from support.plans import ACCEPT, ONE_CLAIM, failures, stage
 
 from gungnir_loop.testing import bash, say
 
+pytestmark = pytest.mark.tier("default")
+
 TESTS = f'name = "suite"\ntests = "{sys.executable} -B -m unittest"'
 PLAIN = 'run = "true"'
 
@@ -48,6 +50,7 @@ def test_each_stage_shows_its_own_witness_and_the_final_gate_asks_for_none(proje
     ] * 2
 
 
+@pytest.mark.tier("all")
 def test_a_later_try_keeps_the_witness_and_the_old_tests_of_the_stages_start(project, tries):
     also = f'{TESTS}\n[[stage.check]]\nfile = "done"'
     project.plan("retries = 1\nlimits = {refusals = 0}", stage("a", check=also))
@@ -114,6 +117,7 @@ def test_the_plans_own_check_takes_its_witness_from_any_stage(project, tries, wo
     assert list(failures(project.json("run", exits=exits))) == ["suite"] * (exits > 0)
 
 
+@pytest.mark.tier("all")
 def test_a_replan_that_renames_a_stage_or_adds_an_excuse_keeps_its_start(project, tries):
     project.plan(ONE_CLAIM, stage("a", check=f'{TESTS}\n[[stage.check]]\nfile = "done"'))
     tries.work = [f"{fixes('a')}; {fixes('old', 2)}"]

@@ -12,6 +12,7 @@ from support.acp_client import acp_client
 from support.processes import sidecars, started, wait_until
 from support.proving import Case, complete_goal, console, put, recorded, run_json
 from support.sessions import endings, whole_logs
+from support.tiers import sampled
 
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
@@ -206,18 +207,19 @@ def test_a_rejected_append_makes_gungnir_run_exit_1_though_the_checks_pass(host,
     assert "LEDGER FAILURE" in result["stderr"]
 
 
-def test_eight_host_processes_share_one_fresh_home(host, model):
-    together = threading.Barrier(8, timeout=200)
+@pytest.mark.parametrize("count", sampled([3, 8], 3))
+def test_several_host_processes_share_one_fresh_home(host, model, count):
+    together = threading.Barrier(count, timeout=200)
 
     def meet(_):
         together.wait()
         return bash("true")
 
-    for number in range(8):
+    for number in range(count):
         model.script(meet, bash(f"echo {number}"), DONE, when=f"task {number}")
-    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    with concurrent.futures.ThreadPoolExecutor(count) as pool:
         runs = pool.map(
-            lambda n: run_json(host, f"task {n}", "--check", "true", apart=True), range(8)
+            lambda n: run_json(host, f"task {n}", "--check", "true", apart=True), range(count)
         )
         results = [(run["outcome"], run["usage"]["steps"]) for run in runs]
-    assert results == [("proven", 3)] * 8
+    assert results == [("proven", 3)] * count

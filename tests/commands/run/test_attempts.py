@@ -106,6 +106,7 @@ def test_the_best_attempt_stays_and_an_honest_refusal_is_the_answer(host, model)
     assert model.requests[-1].session == result.session
 
 
+@pytest.mark.tier("all")
 def test_limits_cover_all_attempts_and_a_resume_goes_on_with_the_one_cut_short(host, model):
     model.script(bash("touch a"), DONE, bash("touch b"), bash("touch a"), DONE)
     first = run(host, "fix it", "--attempts", "3", "--then", "strong", "--max-steps", "3")

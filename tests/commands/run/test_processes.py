@@ -77,6 +77,7 @@ def test_a_closed_terminal_cancels_with_the_log_closed(host, model):
     assert (endings(log), is_gone(pid_in(host.workspace / "server"))) == (["aborted"], True)
 
 
+@pytest.mark.tier("all")
 def test_a_frozen_host_is_ended_after_the_time_limit_and_the_run_can_go_on(host, model):
     model.script(bash(f"{daemon('server', 'sleep 600')}; {UNTIL_GO}"), say("Done."))
     with started(host, [*GUNGNIR, "run", "serve", "--json", "--max-time", "12s"]) as run:

@@ -6,6 +6,7 @@ import signal
 import pytest
 from support.processes import is_gone, started, wait_until
 from support.proving import GUNGNIR, put, run_json
+from support.tiers import sampled
 
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -20,7 +21,7 @@ junit = "out.xml"
 """
 
 
-@pytest.mark.parametrize("loses_log", [False, True])
+@pytest.mark.parametrize("loses_log", sampled([False, True], True))
 def test_a_run_killed_before_its_first_request_is_given_its_task(host, model, loses_log):
     put(host.root, {"contract.toml": HELD_UP})
     put(host.workspace, {"report.sh": "echo '<testsuite><testcase/></testsuite>' > out.xml"})
