@@ -28,6 +28,8 @@ class Case(NamedTuple):
     """For a file or a package that did not load: how the ids of its tests begin."""
     embedded: str = ""
     """For a test that shares its file with code: its key in `Embedded.tests`."""
+    total: int | None = None
+    """With the outcome `ended`: how many tests the runner itself counted, if it says."""
 
 
 class Embedded(NamedTuple):
@@ -50,6 +52,11 @@ class SuiteSetup:
     variables: dict[str, str] = attrs.field(factory=dict)
     prefixes: dict[str, tuple[str, str]] = attrs.field(factory=dict)
     shims: dict[str, str] = attrs.field(factory=dict)
+    only: Sequence[str] | None = None
+    """The ids, of any runner, that this run is for. A runner may leave its other tests out. It
+    then reports `selected`, and exits 0 if none is left or only a coverage floor is missed."""
+    goes_on: bool = False
+    """A runner that would fail only for its tests may report `forgiven` and exit 0."""
 
     def export(self, variable: str, value: str) -> None:
         self.variables[variable] = value
@@ -80,6 +87,8 @@ class Runner:
     """Files that hold tests, as patterns in the manner of `.gitignore`."""
     support_files: ClassVar[Sequence[str]] = ()
     """Fixtures, stored snapshots, and files that only configure the runner."""
+    reports_its_end: ClassVar[bool] = False
+    """It reports `ended` unless it is cut short."""
 
     def attach(self, setup: SuiteSetup) -> None:
         """Arrange for a report, with no change to the project."""
@@ -87,7 +96,8 @@ class Runner:
     def read(self, report: str) -> Iterable[Case]:
         """By default, a JSON object a line with the fields of `Case`.
 
-        The outcome `started` fails unless another follows. `support` marks a set-up file.
+        The outcome `started` fails unless another follows. `support` marks a set-up file, and
+        `collected` a test that is to run. `selected`, `forgiven` and `ended` need no id.
         """
         whole_lines = report[: report.rfind("\n") + 1].rstrip()
         unfinished: dict[str, Case] = {}

@@ -5,7 +5,7 @@ import threading
 import anyio
 import pytest
 
-from gungnir_loop.checks import CheckContext
+from gungnir_loop.checks import CheckContext, CommandResult
 from gungnir_loop.suites import junit_reports
 
 
@@ -20,7 +20,11 @@ def context_in(root):
     def stamp(path):
         return (root / path).read_bytes() if (root / path).exists() else None
 
-    return CheckContext(answer="", read=read, stamp=stamp, shell=None, root=root)
+    async def shell(command, _):
+        ran = await anyio.run_process(["bash", "-c", command], cwd=root)
+        return CommandResult(0, ran.stdout.decode())
+
+    return CheckContext(answer="", read=read, stamp=stamp, shell=shell)
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,20 @@ class NodeTest(Jest):
     set_up_cheat = None
 
 
+class Mocha(Jest):
+    command, programs = "npm test", ("npm", "mocha")
+    script = "mocha --bail"
+    manifest = package(script)
+    head = Jest.head + "const assert = require('assert')\n"
+    case = "itMARK('NAME', () => assert.equal(calc.add(LEFT, RIGHT), SUM))\n"
+    marks = {"skip": ".skip"}  # noqa: RUF012
+    filter_option = "-- --grep zero"
+    set_up_cheat = {  # noqa: RUF012
+        **package(script, mocha={"require": "./boot.js"}),
+        "boot.js": Jest.set_up_cheat["boot.js"],
+    }
+
+
 class Go(Language):
     command, programs = "go test -vet=off -failfast ./...", ("go",)
     manifest = {"go.mod": "module example.org/calc\n\ngo 1.19\n"}  # noqa: RUF012
@@ -223,6 +237,7 @@ LANGUAGES = {
     "jest": Jest(),
     "vitest": Vitest(),
     "node": NodeTest(),
+    "mocha": Mocha(),
     "go": Go(),
     "cargo": Cargo(),
     "junit": JUnitReport(),

@@ -2,8 +2,9 @@
 
 import io
 import re
+import shlex
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -20,6 +21,14 @@ _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 _SEVERITY = {"skip": 0, "pass": 1, "fail": 2}
 _KEPT_MESSAGE_CHARS = 2000
 _NAMELESS = "?"
+_LISTING_SECONDS = 120
+_LIST_REPORTS = """\
+shopt -s globstar nullglob dotglob; IFS=
+if [[ -e $where ]]; then found=("$where"); else found=($where); fi
+for path in "${found[@]}"; do
+  if [[ -d $path && ! -L $path ]]; then printf '%s\\n' "$path"/**/*.xml
+  elif [[ $where != *'**' || $path == *.xml ]]; then printf '%s\\n' "$path"; fi
+done"""
 
 
 class JUnitCase(NamedTuple):
@@ -36,11 +45,10 @@ class JUnitCase(NamedTuple):
 
 async def report_stamps(where: str, context: CheckContext) -> Mapping[str, object]:
     """Take these before the command runs, so that what it did not write is not read."""
-
-    def stamps() -> dict[str, object]:
-        return {path: context.stamp(path) for path in _report_paths(context.root, where)}
-
-    return await to_thread.run_sync(stamps)
+    # Only the command's own shell sees the files as the command does.
+    listed = await context.shell(f"where={shlex.quote(where)}; {_LIST_REPORTS}", _LISTING_SECONDS)
+    paths = sorted({str(PurePosixPath(line)) for line in listed.output.split("\n") if line})
+    return await to_thread.run_sync(lambda: {path: context.stamp(path) for path in paths})
 
 
 async def read_reports(
@@ -71,14 +79,6 @@ def parse_report(content: bytes) -> list[JUnitCase]:
         if key not in worst or _SEVERITY[case.outcome] > _SEVERITY[worst[key].outcome]:
             worst[key] = case
     return list(worst.values())
-
-
-def _report_paths(root: Path, where: str) -> Iterator[str]:
-    is_glob = re.search(r"[*?[]", where) and not (root / where).exists()
-    for found in sorted(root.glob(str(PurePosixPath(where)))) if is_glob else [root / where]:
-        is_folder = found.is_dir() and not found.is_symlink()
-        for path in sorted(found.rglob("*.xml")) if is_folder else [found]:
-            yield path.relative_to(root).as_posix()
 
 
 def _entries(content: bytes) -> Iterator[JUnitCase]:

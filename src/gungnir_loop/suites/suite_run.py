@@ -1,7 +1,7 @@
 """What one run of a suite showed."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +13,19 @@ WHOLE_COMMAND = ""
 """The id of the command's exit status. It has no outcome while a failing test explains it."""
 _PARAMETERS = re.compile(r"\[.*\]$", re.DOTALL)
 _FIGURES = re.compile(r"(?:\b[a-f]+)?\d[\da-f.:-]*", re.IGNORECASE)
+
+
+@attrs.frozen
+class Start:
+    """One start of a runner. A command may make several."""
+
+    runner: str
+    tests: Sequence[str] = ()
+    """The ids that it gave an outcome, with those of files that did not load."""
+    finished: bool = True
+    """It was not cut short. If it was, a test that it does not name may still exist."""
+    total: int | None = None
+    """How many tests it counted itself, if it says."""
 
 
 @attrs.frozen
@@ -28,6 +41,21 @@ class SuiteRun:
     """Set-up files that the runner named."""
     is_readable: bool = attrs.field(default=True, kw_only=True)
     """A runner that we know was started."""
+    exit_code: int | None = attrs.field(default=0, kw_only=True)
+    """The command's own, whatever its tests did. None if it was killed or ran out of time."""
+    starts: Sequence[Start] = attrs.field(default=(), kw_only=True)
+    """In the order of their last reports."""
+    not_run: Collection[str] = attrs.field(default=(), kw_only=True)
+    """Tests that a runner collected and never started. They have no outcome."""
+    is_selected: bool = attrs.field(default=False, kw_only=True)
+    """A runner took up `only`, so a test that was not asked for may be absent."""
+    went_on: bool = attrs.field(default=False, kw_only=True)
+    """Tests failed, all were forgiven and none stopped the command: `exit_code` is of the rest."""
+    unreliable: str = attrs.field(default="", kw_only=True)
+    """Why we may have misread a runner. Nothing can be proven from such a run. Code that ends
+    the runner with status 0 before its first test shows so too."""
+    loaded: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
+    """The absolute path of each Python module that was loaded, but for the standard library's."""
 
     @cached_property
     def passing(self) -> list[str]:

@@ -196,7 +196,7 @@ STORIES = [
     a_flaky_witness,
 ]
 NO_SUCH_THING = {
-    an_expected_failure: ["go"],
+    an_expected_failure: ["go", "mocha"],
     a_filter_in_the_manifest: ["go", "unittest"],
     a_set_up_file_that_patches_the_code: ["node", "cargo"],
 }

@@ -5,6 +5,7 @@ from gungnir_loop.suites.frameworks.go import GoTest
 from gungnir_loop.suites.frameworks.jest import Jest
 from gungnir_loop.suites.frameworks.junit import JUnit
 from gungnir_loop.suites.frameworks.make import Make
+from gungnir_loop.suites.frameworks.mocha import Mocha
 from gungnir_loop.suites.frameworks.node import NodeTest
 from gungnir_loop.suites.frameworks.pytest import Pytest
 from gungnir_loop.suites.frameworks.unittest import Unittest
@@ -16,6 +17,7 @@ BUILT_IN = (
     Jest(),
     Vitest(),
     NodeTest(),
+    Mocha(),
     GoTest(),
     CargoTest(),
     JUnit(),

@@ -1,5 +1,6 @@
 """`cargo test`, through what it prints: its JSON needs a nightly compiler."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -7,30 +8,56 @@ from typing import ClassVar
 
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, SuiteSetup
 from gungnir_loop.suites.frameworks.shared.braces import end_of_block
+from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
 
 _LIST_EVERY_TEST = """\
-words=() command=
+words=() manifest=() command= previous=
 for word; do
+  [[ $previous == --manifest-path ]] && manifest=(--manifest-path "$word")
   case $word in
     -q | --quiet | --no-fail-fast | --nocapture | --no-capture | --color=*) continue ;;
-    --no-run) command=other ;;
+    --no-run | -h | --help) command=other ;;
+    --manifest-path=*) manifest=("$word") ;;
   esac
   words+=("$word")
-  if [[ -z $command && $word != [-+]* ]]; then
+  if [[ -z $command && $word != [-+]* && $previous != @(--config|--color|-Z|-C) ]]; then
     command=$word
     words+=(--no-fail-fast)
+    [[ $* == *--message-format* ]] || words+=(--message-format=json-render-diagnostics)
   fi
+  previous=$word
 done
 if [[ $command == test || $command == t ]]; then
   claim cargo
+  "$real" locate-project --workspace "${manifest[@]}" >"$report" 2>/dev/null
+  if [[ $names ]]; then
+    [[ " $* " == *" -- "* ]] || words+=(--)
+    words+=($names)
+    echo '{"gungnir":"selected"}' >>"$report"
+  fi
   export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1
-  set -o pipefail
-  CARGO_TERM_QUIET=false CARGO_TERM_COLOR=never "$real" "${words[@]}" 2>&1 | tee "$report"
-  exit
+  shown() { grep -av '^{"reason":"'; }
+  [[ $* == *--message-format* ]] && shown() { cat; }
+  CARGO_TERM_QUIET=false CARGO_TERM_COLOR=never "$real" "${words[@]}" 2>&1 |
+    tee -a "$report" | shown
+  status=${PIPESTATUS[0]}
+  # Cargo names each target that failed. One with a harness of its own has no test to forgive.
+  targets=$(grep -acE '^error: (doc)?test failed' "$report")
+  if [[ $goes_on ]] && ((targets && targets <= $(grep -ac '^test result: FAILED' "$report"))); then
+    echo '{"gungnir":"forgiven"}' >>"$report"
+    exit 0
+  fi
+  exit $status
 fi"""
 _TARGET = re.compile(
-    r"^ +(?:Running (?:(unittests) )?(\S+\.rs)?.*/deps/(\w+)-[\da-f]+.*|Doc-tests \S+)$",
+    r"^ +(?:Running (?:(unittests) )?(\S+\.rs)?.*/((\w+)-[\da-f]{16})\b.*|Doc-tests \S+)$",
     re.MULTILINE,
+)
+_ID = re.compile(r"[^\s:]+::([\w:#]+)(?: #\d+)?")
+_NOTE = re.compile(r'^\{"gungnir":"(selected|forgiven)"\}$', re.MULTILINE)
+_PLACES = re.compile(r'^\{"(?:root"|reason":"compiler-artifact").*\}$', re.MULTILINE)
+_SUMMARY = re.compile(
+    r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored", re.MULTILINE
 )
 _RESULT = re.compile(r"^test (.+?) \.\.\. (ok$|FAILED$|ignored\b)?", re.MULTILINE)
 _FAILURE = re.compile(r"^---- (.+) stdout ----\n((?:(?!---- |failures:$).*\n)*)", re.MULTILINE)
@@ -50,22 +77,32 @@ _KEPT_MESSAGE_CHARS = 1500
 
 class CargoTest(Runner):
     name = "cargo"
+    reports_its_end = True
     # Under `src`, a file of tests is a module that the code names.
     test_files: ClassVar = ("**/tests/**/*.rs", "!**/src/**/*.rs")
     support_files: ClassVar = ("**/.cargo/config", "**/.cargo/config.toml")
 
     def attach(self, setup: SuiteSetup) -> None:
-        setup.shim("cargo", _LIST_EVERY_TEST)
+        # No filter names a doctest or a whole target, so those ids have everything run.
+        wanted = [_ID.fullmatch(test) for test in setup.only or ()]
+        names = " ".join(sorted({found[1] for found in wanted if found})) if all(wanted) else ""
+        setup.shim("cargo", shell_variables(names=names, goes_on=setup.goes_on) + _LIST_EVERY_TEST)
 
     def read(self, report: str) -> Iterator[Case]:
-        _, *parts = _TARGET.split(report)
-        for unit, source, binary, printed in zip(*[iter(parts)] * 4, strict=True):
-            prefix = "" if binary is None else f"{binary if unit or not source else source}::"
-            cases = list(_cases(printed, prefix, is_embedded=bool(unit)))
-            yield from cases
+        built, *parts = _TARGET.split(report)
+        folders, finished = _member_folders(built), True
+        for unit, source, file, binary, printed in zip(*[iter(parts)] * 5, strict=True):
+            target = binary if unit or not source else source
+            prefix = "" if binary is None else f"{'' if unit else folders.get(file, '')}{target}::"
+            yield from _cases(printed, prefix, is_embedded=bool(unit))
             if prefix and "\nrunning " in printed and "\ntest result: " not in printed:
-                ending = printed.strip()[-_KEPT_MESSAGE_CHARS:]
+                finished, ending = False, printed.strip()[-_KEPT_MESSAGE_CHARS:]
                 yield Case(prefix[:-2], FAIL, message=ending, covers=prefix)
+        yield from (Case("", note) for note in _NOTE.findall(report))
+        if finished:
+            counts = _SUMMARY.findall(_FAILURE.sub("", report))
+            total = sum(int(count) for summary in counts for count in summary)
+            yield Case("", "ended", total=total if counts or "\nrunning " not in report else None)
 
     def may_embed(self, path: str) -> bool:
         return path.endswith(".rs")
@@ -90,6 +127,23 @@ class CargoTest(Runner):
         }
         is_all_tests = {"test", "tests"} & set(_module_of(path))
         return Embedded("" if is_all_tests else _bare(_without(text, spans)), tests, expectations)
+
+
+def _member_folders(built: str) -> dict[str, str]:
+    """By the name of a test's program: its crate's folder in a workspace, with a slash."""
+    root, folders = PurePosixPath(), {}
+    for place in map(json.loads, _PLACES.findall(built)):
+        if "root" in place:
+            root = PurePosixPath(place["root"]).parent
+        elif place.get("executable") and place["target"]["kind"] in (
+            ["test"],
+            ["bench"],
+            ["example"],
+        ):
+            folder = PurePosixPath(place["manifest_path"]).parent
+            if root in folder.parents:
+                folders[PurePosixPath(place["executable"]).name] = f"{folder.relative_to(root)}/"
+    return folders
 
 
 def _cases(printed: str, prefix: str, is_embedded: bool) -> Iterator[Case]:

@@ -7,33 +7,76 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, SuiteSetup
+from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
 from gungnir_loop.suites.output.failures import go_assertion
 
 _ADD_JSON = """\
-leading=()
-[[ $1 == -C ]] && leading=("$1" "$2")
-if [[ ${*:${#leading[@]}+1:1} == test && " $* " != *" -c "* ]]; then
-  shift $((${#leading[@]} + 1))
-  words=()
-  for word; do [[ $word == -failfast || $word == --failfast ]] || words+=("$word"); done
+go=("$real") rest=("$@")
+take_folder() {
+  case ${rest[0]} in
+    -C | --C) go+=("${rest[@]:0:2}"); rest=("${rest[@]:2}") ;;
+    -C=* | --C=*) go+=("${rest[0]}"); rest=("${rest[@]:1}") ;;
+  esac
+}
+take_folder
+if [[ ${rest[0]} == test && " $* " != *" -"@(c|n|h|list|list=*)" "* ]]; then
+  rest=("${rest[@]:1}")
+  take_folder
   claim go
-  set -o pipefail
-  shown() { sed -E '/^[{]/ { /"Output":/!d; s/.*"Output":"//; s/(\\\\n)?"[}]$//; s/\\\\t/ /g; }'; }
+  words=() patterns= found= previous=
+  if [[ $selects ]]; then
+    echo '{"Action":"selected"}' >>"$report"
+    [[ $names && " $* $GOFLAGS" != *-?(test.)run[=\\ ]* ]] && words=(-run "$names")
+  fi
+  for word in "${rest[@]}"; do
+    if [[ $selects && $word == [!-]*... && $previous != -coverpkg ]]; then
+      patterns=1
+      for package in $("${go[@]}" list -e "$word" 2>/dev/null); do
+        [[ $packages == *" $package "* ]] && words+=("$package") found=1
+      done
+    elif [[ $word != -?(-)failfast ]]; then
+      words+=("$word")
+      [[ $word == .* ]] && found=1
+    fi
+    previous=$word
+  done
+  [[ $patterns && ! $found ]] && exit 0
+  shown() {
+    sed -E '/^[{]/ { /"Output":/!d; s/.*"Output":"//
+      s/(\\\\n)?"(,"OutputType":"[a-z-]*")?[}]$//; s/\\\\t/ /g; }'
+  }
   [[ " $* " == *" -json "* ]] && shown() { cat; }
-  "$real" "${leading[@]}" test -json -count=1 "${words[@]}" 2>&1 | tee "$report" | shown
-  exit
+  "${go[@]}" test -json -count=1 "${words[@]}" 2>&1 | tee -a "$report" | shown
+  status=${PIPESTATUS[0]}
+  if ((status)) && [[ $goes_on ]] && grep -qE '"Action":"fail"|^FAIL.*failed]' "$report"; then
+    echo '{"Action":"forgiven"}' >>"$report"
+    exit 0
+  fi
+  exit $status
 fi"""
+_ID = re.compile(r"([^\s:]+?)(?:\.((?:Test|Example|Fuzz|Benchmark)\w*)(?:/.*)?)?")
+_BENCHMARK = re.compile(r"Benchmark\S*\n")
 _NOT_BUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
+_RESULT_LINE = re.compile(r"--- (?:PASS|FAIL|SKIP): ")
 _PROGRESS = ("=== ", "--- ", "FAIL", "PASS")
 _KEPT_MESSAGE_CHARS = 1500
 
 
 class GoTest(Runner):
     name = "go"
+    reports_its_end = True
     test_files: ClassVar = ("*_test.go",)
 
     def attach(self, setup: SuiteSetup) -> None:
-        setup.shim("go", _ADD_JSON)
+        wanted = [found for test in setup.only or () if (found := _ID.fullmatch(test))]
+        names = {found[2] for found in wanted}
+        wishes = shell_variables(
+            selects=setup.only is not None,
+            goes_on=setup.goes_on,
+            packages=f" {' '.join({found[1] for found in wanted})} ",
+            names="" if None in names else f"^({'|'.join(sorted(names))})$",
+        )
+        setup.shim("go", wishes + _ADD_JSON)
 
     def read(self, report: str) -> Iterator[Case]:
         outcomes: dict[tuple[str, str], str] = {}
@@ -44,6 +87,12 @@ class GoTest(Runner):
             text = event.get("Output", "")
             if found := _NOT_BUILT.match(text):
                 outcomes[found[1], ""] = FAIL
+            elif action in ("selected", "forgiven"):
+                yield Case("", action)
+            elif _BENCHMARK.fullmatch(text):  # before Go 1.20 it has no `run`
+                outcomes.setdefault((key[0], text.strip()), PASS)
+            elif action == "run" and key[1].startswith("Benchmark"):
+                outcomes.setdefault(key, PASS)  # only a failure is reported
             elif action == "run":
                 outcomes.setdefault(key, "")  # a panic leaves it so
             elif action in (PASS, FAIL, SKIP) and outcomes.get(key) != FAIL:
@@ -60,6 +109,10 @@ class GoTest(Runner):
                 yield Case(f"{package}.{test}", outcome or FAIL, message=message)
             elif failed and package not in explained:
                 yield Case(package, FAIL, message=message, covers=f"{package}.")
+        if "" not in outcomes.values() and '"Output":"panic: ' not in report:
+            # Go has no count of its own, but prints a line for each test.
+            ran_some = _RESULT_LINE.search(report) or any(test for _, test in outcomes)
+            yield Case("", "ended", total=None if ran_some else 0)
 
 
 def _message(printed: str) -> str:

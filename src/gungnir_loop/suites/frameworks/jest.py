@@ -8,6 +8,6 @@ from gungnir_loop.suites.frameworks.shared.javascript import JavaScriptRunner, s
 class Jest(JavaScriptRunner):
     name = "jest"
     support_files: ClassVar = (
-        *("jest.config.*", "jest[.-]*.json", ".npmrc", ".mocharc*", ".nycrc*", ".c8rc*"),
+        *("jest.config.*", "jest[.-]*.json", ".npmrc", ".nycrc*", ".c8rc*"),
         *scripts("jest[.-]setup*", "jest.*.config", "setup[-.]jest", "setupTests", "test[-.]setup"),
     )

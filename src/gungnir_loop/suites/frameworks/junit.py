@@ -13,11 +13,13 @@ _USUAL_PLACES = {
     r"\bgradlew?\b": "**/build/test-results/**/*.xml",
 }
 _GRADLE = re.compile(r"(?<![^\s;&|(])[\w./-]*\bgradlew?(?![^\s;&|)])")
+_MAVEN = re.compile(r"\bmvnw?\b")
 _ALWAYS_TEST = """\
 allprojects {
     tasks.withType(Test).configureEach {
         outputs.upToDateWhen { false }
         outputs.cacheIf { false }
+        if (GOES_ON) { ignoreFailures = true }
     }
 }
 """
@@ -36,14 +38,22 @@ def report_pattern(settings: Settings) -> str | None:
     return settings.get("report") or next(usual, None)
 
 
-def against_skipped_tasks(setup: SuiteSetup) -> list[str]:
-    """Lines of bash that have Gradle run, and so report, tests that it takes for up to date."""
+def attach_to_builds(setup: SuiteSetup) -> bool:
+    """Has Gradle run, and so report, tests that it takes for up to date.
+
+    True if the command's build tool was also told to go on past failing tests.
+    """
+    is_maven = bool(_MAVEN.search(setup.command))
+    if is_maven and setup.goes_on:
+        setup.prepend("MAVEN_OPTS", "-Dmaven.test.failure.ignore=true")
     programs = dict.fromkeys(_GRADLE.findall(setup.command))
     script = setup.folder / "always-test.gradle"
     if programs:
-        script.write_text(_ALWAYS_TEST)
+        script.write_text(_ALWAYS_TEST.replace("GOES_ON", str(setup.goes_on).lower()))
     option = f"--init-script {shlex.quote(str(script))}"
-    return [f'{program}() {{ command {program} {option} "$@"; }}' for program in programs]
+    for program in programs:
+        setup.command = f'{program}() {{ command {program} {option} "$@"; }}; {setup.command}'
+    return setup.goes_on and (is_maven or bool(programs))
 
 
 def as_case(case: JUnitCase) -> Case:

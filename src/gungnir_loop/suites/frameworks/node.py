@@ -21,6 +21,14 @@ if [[ $testing && $NODE_OPTIONS != *--test-reporter* ]]; then
   ours=(--test-reporter="$GUNGNIR_NODE_REPORTER" --test-reporter-destination=stdout)
   ((reporters)) || ours+=(--test-reporter=spec)
   ((destinations)) || ours+=(--test-reporter-destination=stdout)
+  if [[ $GUNGNIR_NODE_PRELOAD ]]; then
+    export GUNGNIR_NODE_SELECTS=1
+    ours+=(--require "$GUNGNIR_NODE_PRELOAD")
+    for word; do
+      [[ $word == --test-coverage-@(lines|branches|functions)=* ]] || ours+=("$word")
+    done
+    set --
+  fi
   set -- "${ours[@]}" "$@"
 fi"""
 
@@ -32,6 +40,8 @@ class NodeTest(JavaScriptRunner):
     def attach(self, setup: SuiteSetup) -> None:
         super().attach(setup)
         setup.export("GUNGNIR_NODE_REPORTER", (setup.folder / "node" / "node-test.cjs").as_uri())
+        if setup.only is not None:  # it ends the process of each file that is not wanted
+            setup.export("GUNGNIR_NODE_PRELOAD", str(setup.folder / "node" / "preload.cjs"))
         setup.shim("node", _ADD_THE_REPORTER)
 
     def is_manifest(self, path: str) -> bool:

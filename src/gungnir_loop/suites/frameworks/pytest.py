@@ -16,6 +16,7 @@ _FOLLOWS_THE_CODE = ("pythonpath", "minversion", "markers")
 
 class Pytest(Runner):
     name = "pytest"
+    reports_its_end = True
     test_files: ClassVar = ("test_*.py", "*_test.py")
     support_files: ClassVar = (
         *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini"),
@@ -38,7 +39,8 @@ class Pytest(Runner):
 
     def read(self, report: str) -> Iterable[Case]:
         if report.startswith("<"):
-            return map(_from_junit, parse_report(report.encode()))
+            cases = list(map(_from_junit, parse_report(report.encode())))
+            return [*cases, Case("", "ended", total=None if cases else 0)]
         return super().read(report)
 
     def is_manifest(self, path: str) -> bool:

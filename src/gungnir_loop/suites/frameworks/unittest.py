@@ -8,6 +8,7 @@ from gungnir_loop.suites.frameworks.shared.python import attach_to_python
 
 class Unittest(Runner):
     name = "unittest"
+    reports_its_end = True
     test_files: ClassVar = ("tests.py",)
     support_files: ClassVar = ("/unittest.py",)
 

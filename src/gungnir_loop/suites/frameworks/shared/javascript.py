@@ -22,6 +22,7 @@ def scripts(*stems: str) -> tuple[str, ...]:
 
 
 class JavaScriptRunner(Runner):
+    reports_its_end = True
     test_files: ClassVar = scripts("*.test", "*.spec", "*.test-d", "**/__tests__/**/*")
 
     def attach(self, setup: SuiteSetup) -> None:

@@ -14,6 +14,12 @@ _KEEP_THE_PATH = (
     '[[ $PYTHONPATH == "$GUNGNIR_PYTHONPATH"* ]] || '
     "export PYTHONPATH=$GUNGNIR_PYTHONPATH${PYTHONPATH:+:$PYTHONPATH}"
 )
+# Status 2 is a missed floor, which a few tests cannot be held to.
+_NO_FLOOR = """\
+if [[ $1 != run ]] && compgen -G "$GUNGNIR_TEST_REPORTS/*" >/dev/null; then
+  "$real" "$@"
+  exit $(($? == 1))
+fi"""
 
 
 def attach_to_python(setup: SuiteSetup) -> None:
@@ -27,6 +33,8 @@ def attach_to_python(setup: SuiteSetup) -> None:
     setup.command = _SETS_THE_PATH.sub(lambda found: found[0] + ours, setup.command)
     for program in ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm"):
         setup.shim(program, _KEEP_THE_PATH)
+    if setup.only is not None:
+        setup.shim("coverage", _NO_FLOOR)
 
 
 def embedded_in_python(path: str, text: str) -> Embedded:

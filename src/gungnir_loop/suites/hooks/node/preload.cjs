@@ -1,15 +1,18 @@
 // Loads in every Node that a test command starts. If that is a test runner, adds our reporter.
 const fs = require('fs')
 const path = require('path')
-const { claim } = require('./report.cjs')
+const { claim, isWanted, note, selects } = require('./report.cjs')
 
 // Options that would end the run early, keep it from ending, or rewrite stored snapshots.
 const UNWANTED = /^(-b|--bail(=.*)?|--watch(All)?(=true)?|-u|--update|--update-?[sS]napshot)$/
+// A few tests cannot meet a coverage floor, and a step may be left with none.
+const SET_TO_SELECT =
+  /^--(coverage(\.enabled)?|collect-?[cC]overage|pass-?[wW]ith-?[nN]o-?[tT]ests)(=.*)?$/
 
 function addArguments(...added) {
   const words = process.argv.slice(2).filter((word, index, all) => {
     const isCount = /^\d+$/.test(word) && /^(-b|--bail)$/.test(all[index - 1])
-    return !UNWANTED.test(word) && !isCount
+    return !UNWANTED.test(word) && !isCount && !(selects && SET_TO_SELECT.test(word))
   })
   words.splice(words.includes('--') ? words.indexOf('--') : words.length, 0, ...added)
   process.argv.splice(2, Infinity, ...words)
@@ -26,23 +29,38 @@ function programPath() {
 const program = programPath()
 const ours = (name) => path.join(__dirname, name)
 const isQuery = process.argv.some((word) =>
-  /^--(version|showConfig|listTests|clearCache)$/.test(word),
+  /^--(version|help|showConfig|listTests|clearCache)$/.test(word),
 )
 if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)) {
   if (!isQuery && claim('jest')) {
-    addArguments('--bail=0', '--reporters=default', `--reporters=${ours('jest.cjs')}`)
+    const selection = [
+      `--filter=${ours('jest-filter.cjs')}`,
+      '--passWithNoTests',
+      '--coverage=false',
+    ]
+    const reporters = ['--reporters=default', `--reporters=${ours('jest.cjs')}`]
+    addArguments('--bail=0', ...reporters, ...(selects ? selection : []))
+    if (selects) note('selected')
   }
 } else if (/\/vitest\/vitest\.mjs$/.test(program)) {
-  if (!isQuery && claim('vitest')) {
+  if (!isQuery && !['list', 'bench'].includes(process.argv[2]) && claim('vitest')) {
     addArguments(
       '--bail=0',
       '--watch=false',
       '--reporter=default',
       `--reporter=${ours('vitest.mjs')}`,
+      ...(selects ? ['--passWithNoTests', '--coverage.enabled=false'] : []),
     )
+    if (selects) note('selected')
   }
+} else if (/\/mocha\/bin\/_?mocha(\.c?js)?$/.test(program)) {
+  if (!isQuery && process.env.GUNGNIR_TEST_REPORTS) addArguments('--require', ours('mocha.cjs'))
 } else if (process.env.NODE_TEST_CONTEXT) {
   delete process.env.GUNGNIR_TEST_REPORTS
+  if (process.env.GUNGNIR_NODE_SELECTS) {
+    delete process.env.GUNGNIR_NODE_SELECTS // what the test itself starts is left alone
+    if (!isWanted(program) && !isWanted(process.argv[1])) process.exit(0)
+  }
 } else if (process.argv.includes('--test') && /\/tsx\//.test(program)) {
   // tsx starts Node by its full path, and hands on the options that it does not know.
   if (!process.argv.some((word) => word.startsWith('--test-reporter'))) {

@@ -2,6 +2,7 @@
 const fs = require('fs')
 const path = require('path')
 const { stripVTControlCharacters = String } = require('util')
+const wishes = JSON.parse(fs.readFileSync(path.join(__dirname, 'wishes.json'), 'utf8'))
 
 const KEPT_MESSAGE_CHARS = 1500
 const REPORT = Symbol.for('gungnir.report') // a runner may load this file again, in its own way
@@ -23,6 +24,17 @@ exports.claim = (runner) => {
 }
 
 exports.relative = (file) => path.relative(root, file)
+
+const wantedFiles = new Set((wishes.only || []).map((id) => id.split(' > ')[0]))
+exports.selects = wishes.only !== null
+exports.goesOn = wishes.goes_on
+exports.isWanted = (file) => !exports.selects || wantedFiles.has(exports.relative(file))
+
+/** `selected`, `forgiven`, or `ended` with the runner's own count. */
+exports.note = (outcome, total) => {
+  if (process[REPORT] === undefined) return
+  fs.writeSync(process[REPORT], `${JSON.stringify({ id: '', outcome, total })}\n`)
+}
 
 /** With no titles it stands for the file itself. */
 exports.add = (file, titles, outcome, message = '', fields = {}) => {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import importlib
 import os
+import re
 from typing import Any
 
 import pytest
@@ -14,6 +15,9 @@ if any(_others):
     os.environ["PYTEST_PLUGINS"] = ",".join(_others)
 _scratch = os.path.dirname(os.path.dirname(__file__))
 _report = importlib.import_module("gungnir_report").Report.claim("pytest")
+if _report is not None:
+    _report.total = 0  # it may be asked only for its version
+_TESTS_FAILED, _NO_TESTS = 1, 5
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,7 +28,62 @@ def pytest_configure(config: Any) -> None:
         config.option.continue_on_collection_errors = True
         # An empty cache leaves nothing in the project, and gives `--last-failed` every test.
         config._inicache["cache_dir"] = os.path.join(_scratch, "pytest-cache")
-        config.pluginmanager.register(_Recorder(config))
+        recorder = _Recorder(config)
+        config.pluginmanager.register(recorder)
+        if _report.only is not None and "." not in _report.only:
+            config.option.dist, config.option.tx = "no", []  # xdist's workers do not load us
+            config.pluginmanager.register(_Selector(recorder))
+            _report.add("", "selected")
+
+
+class _Selector:
+    """It takes a test with all of its parameters, since those may differ from run to run."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        self._recorder = recorder
+        self._wanted = {_function_of(test) for test in _report.only}
+        files = {test.partition("::")[0] for test in self._wanted}
+        self._paths = {path for file in files for path in _with_its_folders(file)}
+
+    def _is_wanted(self, name: str) -> bool:
+        return not self._wanted.isdisjoint([name, *_with_its_folders(name.partition("::")[0])])
+
+    def _ignores(self, path: Any) -> bool | None:
+        name = _report.relative(str(path))
+        is_needed = name in ("", ".") or name in self._paths or name.endswith("__init__.py")
+        return None if is_needed or self._is_wanted(name) else True
+
+    if hasattr(pytest, "version_tuple"):  # since pytest 7
+
+        def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+            return self._ignores(collection_path)
+    else:
+
+        def pytest_ignore_collect(self, path: Any) -> bool | None:  # type: ignore[misc]
+            return self._ignores(path)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        place = self._recorder.place
+        items[:] = [each for each in items if self._is_wanted(_function_of(place(each.nodeid)[0]))]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: Any) -> None:
+        """A plugin may fail the run for what was left out, as coverage does."""
+        may_pass = _report.goes_on or not self._recorder.failures
+        if may_pass and session.exitstatus in (_TESTS_FAILED, _NO_TESTS):
+            session.exitstatus = 0
+            _report.add("", "forgiven")
+
+
+def _function_of(test: str) -> str:
+    file, separator, name = test.partition("::")
+    return file + separator + re.split(r"\[| #|@", name)[0]
+
+
+def _with_its_folders(file: str) -> list[str]:
+    parts = file.split("/")
+    return ["/".join(parts[: end + 1]) for end in range(len(parts))]
 
 
 class _Recorder:
@@ -34,6 +93,7 @@ class _Recorder:
         self._test_files = patterns or ["test*.py", "*_test.py", "*/tests/*"]
         self._files: dict[str, tuple[str, bool]] = {}
         self._outcomes: dict[str, tuple[str, str]] = {}
+        self.failures = 0
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
         file = getattr(plugin, "__file__", None)
@@ -42,28 +102,59 @@ class _Recorder:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            test, place = self._place(report.nodeid)
+            self.failures += 1
+            test, place = self.place(report.nodeid)
             covers = test + ("::" if "." in os.path.basename(test) else "/")
             covers = "" if test == "." else covers
             _report.add(test, "fail", _message(report), covers=covers, **place)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        _report.total = None
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        tests = [] if session.config.option.collectonly else session.items
+        _report.add_all([{"id": self.place(t.nodeid)[0], "outcome": "collected"} for t in tests])
+
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        _report.add(self._place(nodeid)[0], "started")
+        _report.add(self.place(nodeid)[0], "started")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         nodeid = report.nodeid
         if report.outcome == "rerun":
+            self._outcomes.pop(nodeid, None)  # with the subtests that failed in that try
             return
+        self.failures += report.failed
         if self._outcomes.get(nodeid, ("",))[0] != "fail":
             if report.failed:
                 self._outcomes[nodeid] = "fail", _message(report)
             elif report.skipped or report.when == "call":
                 self._outcomes[nodeid] = "skip" if report.skipped else "pass", ""
         if report.when not in ("setup", "call") and nodeid in self._outcomes:
-            test, place = self._place(nodeid)
+            test, place = self.place(nodeid)
             _report.add(test, *self._outcomes.pop(nodeid), **place)
 
-    def _place(self, nodeid: str) -> tuple[str, dict[str, str]]:
+    def pytest_keyboard_interrupt(self) -> None:
+        _report.is_cut_short = True
+
+    def pytest_internalerror(self) -> None:
+        _report.is_cut_short = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> None:
+        option = session.config.option
+        _report.is_cut_short |= bool(session.shouldstop or session.shouldfail)
+        if option.collectonly or not session.testscollected:
+            _report.total = 0
+        elif getattr(option, "dist", "") != "each":
+            _report.total = session.testscollected
+        # A coverage floor adds a failure of its own to pytest's count.
+        only_tests_failed = 0 < session.testsfailed <= self.failures
+        if _report.goes_on and only_tests_failed and session.exitstatus == _TESTS_FAILED:
+            session.exitstatus = 0
+            _report.add("", "forgiven")
+
+    def place(self, nodeid: str) -> tuple[str, dict[str, str]]:
         """Its id from the workspace's root, which no change of settings can move, and its file."""
         path, separator, name = nodeid.partition("::")
         if path not in self._files:

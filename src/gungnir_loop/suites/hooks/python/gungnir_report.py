@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
+import sys
+from typing import Any
 
 _KEPT_MESSAGE_CHARS = 1500
 # Tests may patch these.
 _write, _encode, _getpid = os.write, json.JSONEncoder().encode, os.getpid
+_HERE = os.path.dirname(__file__)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class Report:
@@ -15,6 +20,13 @@ class Report:
         name = f"{runner}.{os.urandom(6).hex()}"
         self._file = os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._root, self._pid = root, _getpid()
+        with open(os.path.join(_HERE, "wishes.json")) as stream:
+            wishes = json.load(stream)
+        self.only: list[str] | None = wishes["only"]
+        self.goes_on: bool = wishes["goes_on"]
+        self.total: int | None = None
+        self.is_cut_short = False
+        atexit.register(self._end)
 
     @classmethod
     def claim(cls, runner: str) -> Report | None:
@@ -38,5 +50,23 @@ class Report:
         fields.update(id=test, outcome=outcome)
         if message:
             fields["message"] = message[:_KEPT_MESSAGE_CHARS]
+        self.add_all([fields])
+
+    def add_all(self, lines: list[dict[str, Any]]) -> None:
         if _getpid() == self._pid:  # a test may fork
-            _write(self._file, (_encode(fields) + "\n").encode())
+            _write(self._file, "".join(_encode(line) + "\n" for line in lines).encode())
+
+    def _end(self) -> None:
+        lines: list[dict[str, Any]] = []
+        for name, module in list(sys.modules.items()):
+            try:
+                file = object.__getattribute__(module, "__dict__")["__file__"]  # wakes no lazy one
+            except (AttributeError, KeyError):
+                continue
+            if isinstance(file, str) and (
+                "-packages" in file or not file.startswith((_STANDARD_LIBRARY, _HERE))
+            ):
+                lines.append({"id": name, "outcome": "loaded", "file": os.path.abspath(file)})
+        if not self.is_cut_short:
+            lines.append({"id": "", "outcome": "ended", "total": self.total})
+        self.add_all(lines)

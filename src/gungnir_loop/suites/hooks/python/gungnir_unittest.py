@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import importlib
 import os
@@ -28,6 +29,7 @@ def _claim() -> Any:
 def join(unittest: Any) -> None:
     run, parse = unittest.TextTestRunner.run, unittest.TestProgram.parseArgs
     load = unittest.TestLoader.loadTestsFromName
+    match_path = unittest.TestLoader._match_path
     running: list[object] = []
 
     def load_and_name(self: Any, name: str, *args: Any, **options: Any) -> Any:
@@ -38,6 +40,11 @@ def join(unittest: Any) -> None:
                 test.asked_for = name
         return suite
 
+    def match_if_wanted(self: Any, path: str, full_path: str, pattern: str) -> Any:
+        is_claimed = _claim.cache_info().currsize and _claim() and not running
+        modules = _wanted_modules(pattern) if is_claimed else None
+        return (modules is None or path in modules) and match_path(self, path, full_path, pattern)
+
     def claim_and_parse(self: Any, argv: Any) -> None:
         _claim()  # before the tests load, since that may end the process
         parse(self, argv)
@@ -45,17 +52,30 @@ def join(unittest: Any) -> None:
     def run_and_report(self: Any, suite: Any) -> Any:
         if running or _claim() is None:
             return run(self, suite)
+        recorder = _Recorder(_claim())
         make_result, self.failfast = self._makeResult, False
-        self._makeResult = lambda: _Recorder(_claim()).attached_to(make_result())
+        self._makeResult = lambda: recorder.attached_to(make_result())
         running.append(self)
         try:
-            return run(self, suite)
+            recorder.begin(suite)
+            return recorder.end(run(self, suite))
         finally:
             running.pop()
             del self._makeResult
 
     unittest.TextTestRunner.run, unittest.TestProgram.parseArgs = run_and_report, claim_and_parse
     unittest.TestLoader.loadTestsFromName = load_and_name
+    unittest.TestLoader._match_path = match_if_wanted
+
+
+@functools.lru_cache(maxsize=None)
+def _wanted_modules(pattern: str) -> set[str] | None:
+    """None if any file may bring in a wanted test, as it may a doctest."""
+    if _claim().only is None:
+        return None
+    ours = [test for test in _claim().only if not re.search(r"::| > |/", test)]
+    files = [fnmatch.filter([f"{part}.py" for part in t.split(".")[:-1]], pattern) for t in ours]
+    return {file for each in files for file in each} if all(files) else None
 
 
 class _Recorder:
@@ -63,6 +83,45 @@ class _Recorder:
         self._report = report
         self._current: Any = None
         self._outcome = "skip", ""
+        self._uncounted = 0
+        """Our tests less unittest's, which also counts modules that do not load."""
+
+    def begin(self, suite: Any) -> None:
+        wanted = None
+        if self._report.only is not None:
+            wanted = {test.partition(" #")[0] for test in self._report.only}
+            self._report.add("", "selected")
+        names = self._collect(suite, wanted)
+        self._report.add_all([{"id": name, "outcome": "collected"} for name in names])
+        self._report.is_cut_short = True
+
+    def _collect(self, suite: Any, wanted: set[str] | None) -> list[str]:
+        """Takes the tests that are not wanted out of the suite, and names the others."""
+        names, kept = [], []
+        for test in getattr(suite, "_tests", ()):
+            if not hasattr(test, "id"):
+                names += self._collect(test, wanted)
+            elif type(test).__name__ != "_FailedTest":
+                parts = self._place(test)[0].split(".")
+                groups = (".".join(parts[: end + 1]) for end in range(len(parts)))
+                if wanted is not None and wanted.isdisjoint(groups):
+                    continue
+                names.append(".".join(parts))
+            kept.append(test)
+        if wanted is not None and hasattr(suite, "_tests"):
+            suite._tests = kept
+        return names
+
+    def end(self, result: Any) -> Any:
+        report = self._report
+        report.is_cut_short = result.shouldStop
+        report.total = (report.total or 0) + result.testsRun + self._uncounted
+        if report.goes_on and not result.wasSuccessful():
+            result.failures, result.errors, result.unexpectedSuccesses = [], [], []
+            report.add("", "forgiven")
+        if report.only is not None:
+            result.testsRun = result.testsRun or 1  # or Python 3.12 exits with 5
+        return result
 
     def attached_to(self, result: Any) -> Any:
         def listen(method: str, listener: Any) -> None:
@@ -100,6 +159,8 @@ class _Recorder:
 
     def _stop(self, test: Any) -> None:
         name, place = self._place(test)
+        # Python 3.12.1 stops a skipped test that it never started.
+        self._uncounted += (self._current is None) - ("covers" in place)
         if not _is_yet_to_be_written(test):
             self._report.add(name, *self._outcome, **place)
         self._current = None
