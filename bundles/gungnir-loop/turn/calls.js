@@ -132,11 +132,12 @@ export class Calls {
           outcome.kind === 'post-result'
             ? await this.#scheduler.finalize(outcome.exec, outcome.result)
             : this.#scheduler.finish(outcome.exec, outcome.result)
-        this.#logResult(result)
         const { agent, watch } = this.#step.turn
+        const shown = watch?.masks?.over(result) ?? result
+        this.#logResult(shown)
         for (const added of result.additionalContexts ?? []) agent.inbox.append('next-step', added)
         this.concluded ||= result.concludesTurn === true
-        watch?.saw(input, result)
+        watch?.saw(input, shown)
       }
     } catch (error) {
       this.#fault.abort(error)

@@ -3,6 +3,7 @@ import { useOutputField } from '../request/output-field.js'
 import { Request, basisHolds, configBasis } from '../request/request.js'
 import { Attempt } from '../request/stream.js'
 import { noticeMessage } from '../request/surface.js'
+import { Masks } from './masks.js'
 import { Watch } from './watch.js'
 
 /** @typedef {import('./turn.js').Turn} Turn */
@@ -98,10 +99,11 @@ export const OPERATIONS = {
   currentMode: async ({ loop, agent }) =>
     loop.ctx.get('gungnirAdaptive')?.currentLoopMode(agent.id),
 
-  watch(turn, { screened, noise }) {
+  watch(turn, { screened, noise, masking }) {
     turn.watch ??= new Watch(turn)
     turn.watch.screened = screened
     turn.watch.noise = noise && new RegExp(noise, 'g')
+    turn.watch.masks = masking && new Masks(masking)
   },
   finishedCalls: (turn) => ({ calls: watch(turn).takeCalls(), concluded: turn.concluded }),
   background: (turn) => watch(turn).background(),

@@ -25,6 +25,8 @@ export class Watch {
   screened = []
   /** What to drop from a long result before its digest is taken. @type {RegExp | undefined} */
   noise
+  /** @type {import('./masks.js').Masks | undefined} */
+  masks
   #turn
   #jobs
   #lastSign = performance.now()
@@ -139,6 +141,8 @@ export class Watch {
   async #screen(/** @type {HostObject} */ call, /** @type {() => unknown} */ next) {
     const { agent, loop, signal } = this.#turn
     if (call.agent !== agent) return next()
+    const refusal = this.masks?.refusalOf(call)
+    if (refusal) return { kind: 'deny', reason: refusal }
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
     if (!this.screened.includes(call.name) && !this.screened.includes('*')) return next()
     const cwd = agent.ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd

@@ -1,5 +1,6 @@
 """The difference between two snapshots, cut to what a page can hold. It only reads."""
 
+import os
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import totals
+from gungnir_loop.masking import Secrets
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
@@ -79,20 +81,21 @@ class Diffs:
     def between(self, snapshots: Snapshots, before: str, after: str) -> Diff:
         changes = []
         files: list[FileDiff] = []
+        secrets = Secrets.known(snapshots.root, os.environ)
         try:
             for change, patch in snapshots.patches(before, after):
                 changes.append(change)
                 if len(files) < MAX_FILES and (self.room > 0 or len(files) < _UNGROUPED_FILES):
-                    files.append(self._file(change, patch))
+                    files.append(self._file(change, patch, secrets))
         except NoSnapshot as error:
             return Diff(f"the changes cannot be shown: {error}")
         return Diff(totals(changes), files, len(changes) - len(files))
 
-    def _file(self, change: FileChange, patch: bytes) -> FileDiff:
+    def _file(self, change: FileChange, patch: bytes, secrets: Secrets) -> FileDiff:
         self.room -= _FILE_COST
         if change.binary:
             return FileDiff(change, (), "binary" if change.saved else UNSAVED)
-        header, has_hunks, hunks = patch.decode(errors="replace").partition("\n@@")
+        header, has_hunks, hunks = secrets.masked(patch.decode(errors="replace")).partition("\n@@")
         lines = f"@@{hunks}".removesuffix("\n").split("\n") if has_hunks else []
         if all(line.endswith("\r") for line in lines if line[:1] in " +-"):
             lines = [line.removesuffix("\r") for line in lines]

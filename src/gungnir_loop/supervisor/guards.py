@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from gungnir_loop.contract.durations import format_duration
@@ -14,6 +15,7 @@ from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.judging import look_at_tree
 from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
@@ -85,7 +87,15 @@ class Guards:
 
     async def watch(self, *screened: str) -> None:
         scoped = self.run.state.terms.scope is not None
-        self.host.do(Do.WATCH, screened=[*screened, *(_FILE_TOOLS if scoped else ())], noise=NOISE)
+        root = Path(self.host.opening.session.workspace)
+        secrets = await to_thread.run_sync(Secrets.known, root, os.environ)
+        masking = {
+            "masks": [(mask.pattern, mask.shown) for mask in secrets.masks],
+            "writers": [*_FILE_TOOLS, "bash"],
+            "refusal": notices.MASK_WRITTEN,
+        }
+        tools = [*screened, *(_FILE_TOOLS if scoped else ())]
+        self.host.do(Do.WATCH, screened=tools, noise=NOISE, masking=masking)
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
     def tell(self, kind: Notice, text: str, **details: object) -> None:

@@ -9,6 +9,10 @@ from gungnir_loop.results import Attempt
 from gungnir_loop.text import counted, one_line
 
 BLANK = f"{SENDER} Your reply had no visible text. Carry on, or give your final answer."
+MASK_WRITTEN = (
+    "[secret:…] stands for a value that is hidden from you, and is not what the file holds. "
+    "Nothing was run. Leave that value as it is and edit around it, or use its variable"
+)
 MAX_CHARS_ON_ATTEMPTS = 950
 
 

@@ -1,0 +1,122 @@
+"""The secrets that we know of, and taking them out of a text.
+
+A secret is the value of a variable that is named like one, or the password in a variable's URL.
+The variables are those of the environment and of the workspace's `.env` files.
+"""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, Self
+from urllib.parse import unquote
+
+from gungnir_loop.workspace.git.repository import text_of
+
+_SECRET_NAME = re.compile(
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|CREDENTIAL|(?:^|_)(?:KEY|PASS|PAT|AUTH)|_PWD)"
+    r"S?(?:$|_)",
+    re.IGNORECASE,
+)
+_ABOUT_A_SECRET = re.compile(
+    r"^GIT_CONFIG_KEY_|(?:^|_)PUBLIC_|_(?:PATH|FILE|DIR|SOCK|URL|URI|HOST|NAME|USER|BACKEND)$",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(
+    r"""(?:^|\s)(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?=\s+\#|\s*$))""",
+    re.MULTILINE,
+)
+_BEFORE_URL_PASSWORD = r"://[^\s:/@]{0,200}:"
+_URL_PASSWORD = re.compile(rf"({_BEFORE_URL_PASSWORD})(?!\[secret)([^\s/'\"]{{1,500}})(?=@)")
+_CREDENTIALS_IN_VALUE = re.compile(
+    r"(?i)(?:\b(?:password|pwd)=|authorization: \w+ )([^\s;&]+)|://([\w-]{20,})@"
+)
+_ENV_FILE = re.compile(r"(?!.*\.(?:example|sample|template|dist)$)(?:\.env(?:rc|\..+)?|.+\.env)")
+_ENV_FILE_DEPTH = 2
+_ORDINARY = re.compile(r".{0,7}|[a-z_. -]{0,15}|[A-Z][a-z]{0,14}")
+_NO_SECRET = re.compile(r"(?i)\W*|true|false|yes|no|on|off|none|null|\d{1,5}|\$\{?\w+\}?")
+_SHORTEST_PIECE = 6
+
+
+class Mask(NamedTuple):
+    """Where `before` is followed by `value`, `shown` takes the value's place."""
+
+    before: str
+    """A pattern that Python and JavaScript read alike."""
+    value: str
+    shown: str
+
+    @property
+    def pattern(self) -> str:
+        return f"({self.before}){re.escape(self.value)}" + r"(?!\w)" * bool(self.before)
+
+
+class Secrets:
+    def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
+        masks = {mask for name, value in variables for mask in _masks_for(name, value)}
+        self.masks = sorted(masks, key=lambda mask: (-len(mask.value), mask))
+
+    @classmethod
+    def known(cls, root: Path, env: Mapping[str, str]) -> Self:
+        """Blocks."""
+        written = (each for path in _env_files(root) for each in _assignments(text_of(path)))
+        return cls([*env.items(), *written])
+
+    def masked(self, text: str) -> str:
+        for mask in self.masks:
+            if mask.value in text:
+                text = re.sub(mask.pattern, functools.partial(_shown, mask), text)
+        return text
+
+    def masked_output(self, text: str) -> str:
+        """A command's output also loses any URL's password, and secrets that `...` cuts short."""
+        pieces = self.masked(text).split("...")
+        for mask in self.masks if len(pieces) > 1 else ():
+            pieces = [_without_stumps(piece, mask) for piece in pieces]
+        return _URL_PASSWORD.sub(r"\1[secret]", "...".join(pieces))
+
+
+def _shown(mask: Mask, found: re.Match[str]) -> str:
+    return found[1] + mask.shown
+
+
+def _without_stumps(piece: str, mask: Mask) -> str:
+    value = mask.value
+    if mask.before:
+        return piece
+    at = piece.rfind(value[:_SHORTEST_PIECE], -len(value))
+    if at >= 0 and value.startswith(piece[at:]):
+        piece = piece[:at] + mask.shown
+    at = piece.find(value[-_SHORTEST_PIECE:], 0, len(value))
+    if at >= 0 and value.endswith(piece[: at + _SHORTEST_PIECE]):
+        piece = mask.shown + piece[at + _SHORTEST_PIECE :]
+    return piece
+
+
+def _masks_for(name: str, value: str) -> Iterator[Mask]:
+    """A value such as "postgres" is masked only where it is plainly the secret: code has it too."""
+    found = [(each[2], _BEFORE_URL_PASSWORD) for each in _URL_PASSWORD.finditer(value)]
+    for each in _CREDENTIALS_IN_VALUE.finditer(value):
+        secret = each[1] or each[2]
+        found.append((secret, re.escape(value[each.start() : each.start(each.lastindex or 0)])))
+    if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
+        found.append((value.strip(), rf"""\b{re.escape(name)}["']? ?[=:] ?["']?"""))
+    for secret, before in found:
+        if _NO_SECRET.fullmatch(secret):
+            continue
+        lines = (line for line in secret.splitlines() if len(line) > 20 and "-----" not in line)
+        for spelling in {secret, unquote(secret), json.dumps(secret)[1:-1], *lines}:
+            yield Mask(before * bool(_ORDINARY.fullmatch(spelling)), spelling, f"[secret:{name}]")
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    return ((name, "".join(values)) for name, *values in _ASSIGNMENT.findall(text))
+
+
+def _env_files(root: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(root):
+        is_deep = len(Path(folder).relative_to(root).parts) >= _ENV_FILE_DEPTH
+        folders[:] = [f for f in folders if not (is_deep or f[0] == "." or f == "node_modules")]
+        yield from (Path(folder, name) for name in names if _ENV_FILE.fullmatch(name))
