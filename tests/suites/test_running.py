@@ -1,78 +1,12 @@
 """What one run of a command shows, with each real runner: selection, going on, and counts."""
 
-import functools
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import anyio
 import pytest
-from support.projects import LANGUAGES, NODE_MODULES
-from support.proving import put
-from support.trees import EVERYTHING
-
-from gungnir_loop.checks import CheckContext, CommandResult
-from gungnir_loop.suites.frameworks.built_in import BUILT_IN
-from gungnir_loop.suites.running import run_suite
+from support.projects import LANGUAGES
+from support.tiers import sampled
 
 ZERO, SUM, TWO = ("zero", 1, 0, 1), ("sum", 1, 2, 3), ("two", 2, 0, 2)
-slow = pytest.mark.skipif(not EVERYTHING, reason="set GUNGNIR_TEST_ALL=1")
-
-
-class Folder:
-    def __init__(self, path):
-        self.root, self.scratch = path / "my work é", path / "scratch"
-        self.root.mkdir()
-        self.scratch.mkdir()
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "PYTHON"))}
-        newest = os.environ.get("GUNGNIR_TEST_PATH", "")
-        tools = [newest, Path(sys.executable).parent, NODE_MODULES / ".bin", self.env["PATH"]]
-        self.env["PATH"] = ":".join(map(str, filter(None, tools)))
-        self.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "npm_config_update_notifier": "false"}
-
-    def needs(self, *programs):
-        for program in programs:
-            if self.shell(f"command -v {program}").exit_code:
-                pytest.skip(f"needs {program}")
-
-    def put(self, files):
-        put(self.root, files)
-
-    def shell(self, command):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        ran = subprocess.run(
-            ["bash", "-c", command], cwd=self.root, env=self.env, stdin=subprocess.DEVNULL, **pipes
-        )
-        return CommandResult(ran.returncode, ran.stdout)
-
-    def run(self, command, **options):
-        async def shell(script, _):
-            return self.shell(script)
-
-        async def read(path):
-            return (self.root / path).read_bytes()
-
-        def stamp(path):
-            return (self.root / path).stat().st_mtime_ns if (self.root / path).exists() else None
-
-        context = CheckContext(
-            answer="", read=read, stamp=stamp, shell=shell, root=self.root, scratch=self.scratch
-        )
-        settings = {"tests": command, "timeout": 600}
-        ran = anyio.run(functools.partial(run_suite, settings, context, BUILT_IN, **options))
-        print(ran.command.output)
-        return ran.suite
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
-
-
-def runners(*quick):
-    names = [name for name in LANGUAGES if name != "junit"]
-    return [pytest.param(name, marks=() if name in quick else slow) for name in names]
+RUNNERS = [name for name in LANGUAGES if name != "junit"]
+pytestmark = pytest.mark.tier("default")
 
 
 def calculator(folder, runner):
@@ -82,7 +16,7 @@ def calculator(folder, runner):
     return it, getattr(it, "script", it.command)
 
 
-@pytest.mark.parametrize("runner", runners("pytest", "unittest", "node", "mocha"))
+@pytest.mark.parametrize("runner", sampled(RUNNERS, "pytest", "unittest", "node", "mocha"))
 def test_a_run_can_be_narrowed_and_made_to_go_on(folder, runner):
     it, command = calculator(folder, runner)
     failing, other = it.id_of("sum"), it.id_of("two", "more")
@@ -127,3 +61,141 @@ def test_a_coverage_floor_fails_a_forgiving_run_and_no_narrowed_one(folder):
     assert folder.run(command, forgive=[it.id_of("sum")]).exit_code == 1
     command += " && coverage report --fail-under=100"
     assert folder.run(command, only=[it.id_of("zero")]).exit_code == 0
+
+
+def outcomes(run):
+    assert run.unreliable == ""
+    return {
+        test.rpartition(" > ")[2].rpartition("::")[2]: how for test, how in run.outcomes.items()
+    }
+
+
+@pytest.mark.parametrize("runner", sampled(RUNNERS, "pytest", "node"))
+def test_no_tests_yet_and_a_file_that_does_not_load_are_ordinary(folder, runner):
+    it = LANGUAGES[runner]
+    folder.needs(*it.programs)
+    command = getattr(it, "script", it.command) + "; true"
+    folder.put(it.manifest | it.code("a + b") | {"tests/README": ""})
+    assert outcomes(folder.run(command)) == {"": "pass"}
+    folder.put({name: f"{text})(" for name, text in it.tests(ZERO).items()})
+    assert "pass" not in outcomes(folder.run(command).without({""})).values()
+
+
+def test_a_runner_that_we_misread_is_unreliable(folder):
+    folder.needs("cargo")
+    _, command = calculator(folder, "cargo")
+    assert "cargo counted 3 tests, but Gungnir read 0" in (
+        folder.run(f"{command} -- --format=terse").unreliable
+    )
+    assert not folder.run(f"{command} -- --list").unreliable
+
+
+def test_a_runner_that_passes_our_hook_by_is_unreliable(folder):
+    calculator(folder, "unittest")
+    own = "class Own:\n    def run(self, suite):\n        return suite.run(unittest.TestResult())\n"
+    folder.put({"run.py": f"import unittest\n{own}unittest.main(None, testRunner=Own)\n"})
+    run = folder.run("python run.py discover -s tests -p test_more.py")
+    assert run.unreliable.startswith("unittest started, but Gungnir read no test from it")
+    assert not folder.run("pytest --version && pytest --collect-only && pytest --help").unreliable
+
+
+def test_a_class_that_skips_itself_has_skipped_tests(folder):
+    it = LANGUAGES["unittest"]
+    skips = "    @classmethod\n    def setUpClass(cls):\n        raise unittest.SkipTest\n"
+    folder.put(it.code("a + b") | {name: text + skips for name, text in it.tests(SUM).items()})
+    assert outcomes(folder.run(it.command)) == {it.id_of("sum"): "skip", "": "pass"}
+
+
+RERUN = """
+tries = []
+def test_settles(subtests):
+    tries.append(1)
+    with subtests.test():
+        assert len(tries) > 1
+def test_never(subtests):
+    with subtests.test():
+        assert False
+"""
+
+
+@pytest.mark.parametrize("more", sampled(["", "-p xdist.plugin -n 1"], ""))
+def test_a_subtest_that_passes_on_its_rerun_passes(folder, more):
+    pytest.importorskip("pytest_rerunfailures")
+    folder.put({"test_it.py": RERUN})
+    run = folder.run(f"pytest -p pytest_rerunfailures --reruns 2 {more}")
+    assert outcomes(run) == {"test_settles": "pass", "test_never": "fail"}
+
+
+NODE_SHAPES = """
+const { test, describe, it, before } = require('node:test')
+const fail = () => { throw new Error('no') }
+test('outer', async (t) => { await t.test('inner', () => {}) })
+test('to do', { todo: true }, fail)
+test('expected', { expectFailure: true }, fail)
+describe('group', () => { it('plain', () => {}) })
+describe('hooked', () => { before(fail); it('cancelled', () => {}) })
+"""
+
+
+def test_node_counts_as_we_do_and_an_expected_failure_is_skipped(folder):
+    folder.needs("node")
+    folder.put({"a.test.js": NODE_SHAPES, "script.test.js": "", "broken.test.js": ")("})
+    run = folder.run("node --test")
+    knows_it = "expectFailure" in folder.shell("node -p \"require('node:test')\"").output
+    assert outcomes(run) == {
+        **dict.fromkeys(["outer", "inner", "plain", "script.test.js"], "pass"),
+        **dict.fromkeys(["hooked", "cancelled", "broken.test.js"], "fail"),
+        "to do": "skip",
+        "expected": "skip" if knows_it else "fail",
+    }
+    assert run.starts[0].total == 8
+
+
+MOCHA_SHAPES = """
+suite('hooked', () => { suiteSetup(() => { throw new Error('no') }); test('never', () => {}) })
+suite('group', () => { test('plain', () => {}); test('later') })
+"""
+
+
+@pytest.mark.parametrize("more", sampled(["", "--parallel --jobs 2", "--no-warnings"], ""))
+def test_mocha_is_read_test_by_test(folder, more):
+    folder.needs("mocha")
+    folder.put({"test/a.js": MOCHA_SHAPES, "test/b.js": "test('other', () => {})"})
+    run = folder.run(f"mocha -u tdd {more}")
+    assert outcomes(run) == {"hooked": "fail", "plain": "pass", "later": "skip", "other": "pass"}
+    assert run.fails("test/a.js > hooked > never")
+
+
+def test_mocha_skips_what_only_leaves_out_and_goes_on_past_a_broken_file(folder):
+    folder.needs("mocha")
+    folder.put({"test/a.js": ")(", "test/b.js": "it.only('one', () => {}); it('two', () => {})"})
+    run = folder.run("mocha --no-forbid-only")
+    assert outcomes(run) == {"test/a.js": "fail", "one": "pass", "two": "skip"}
+    assert run.exit_code == 1
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize("command", ["go test -C svc", "go test -C=svc", "go -C svc test"])
+def test_go_takes_a_folder_and_benchmarks(folder, command):
+    folder.needs("go")
+    it = LANGUAGES["go"]
+    benchmarks = "func BenchmarkGood(b *testing.B) { b.Run(`x`, func(*testing.B) {}) }\n"
+    benchmarks += "func BenchmarkBad(b *testing.B) { b.Fatal(`no`) }\n"
+    files = it.manifest | it.code("a + b") | it.tests(SUM) | {"b_test.go": it.head + benchmarks}
+    folder.put({f"svc/{name}": text for name, text in files.items()})
+    if folder.shell("go version -C svc").exit_code:  # before Go 1.20
+        command = "cd svc && go test"
+    run = folder.run(f"{command} -bench=. -benchtime=1x ./...")
+    assert run.failing == ["example.org/calc.BenchmarkBad"]
+    assert {it.id_of("sum"), "example.org/calc.BenchmarkGood"} <= set(run.passing)
+    assert folder.run(f"{command} ./...", only=[it.id_of("sum")]).passing == [it.id_of("sum"), ""]
+
+
+@pytest.mark.parametrize("more", sampled(["", "--verbose"], ""))
+def test_cargo_is_read_in_its_new_layout(folder, more):
+    it, _ = calculator(folder, "cargo")
+    folder.env |= {"RUSTC_BOOTSTRAP": "1", "CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT": "true"}
+    folder.put(it.tests(ZERO, SUM, mark="skip"))
+    run = folder.run(f"cargo test --offline {more}")
+    assert outcomes(run) == {"zero": "pass", "sum": "skip", "two": "pass", "": "pass"}
+    assert ("calc::sum" if more else it.id_of("sum")) in run.outcomes

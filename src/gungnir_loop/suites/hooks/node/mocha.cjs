@@ -39,16 +39,17 @@ function reportRuns(mocha) {
   const { run } = mocha
   mocha.run = function (done) {
     // Every file is loaded, since any of them may hold hooks for all.
-    const tests = wantedTests(this.suite)
+    const { grep, invert } = this.options
+    const isAskedFor = (test) => !grep || grep.test(test.fullTitle()) !== Boolean(invert)
+    const tests = wantedTests(this.suite).filter(isAskedFor)
+    for (const test of tests) add(test.file, test.titlePath(), 'collected')
     const hasOnly = this.suite.hasOnly?.()
     if (selects) note('selected')
     const runner = run.call(this, (status) => {
-      const { grep, invert } = this.options
-      const isAskedFor = (test) => !grep || grep.test(test.fullTitle()) !== Boolean(invert)
-      const left = tests.filter((test) => !reported.has(nameOf(test)) && isAskedFor(test))
-      for (const test of left) add(test.file, test.titlePath(), hasOnly ? 'skip' : 'collected')
+      const passedOver = tests.filter((test) => hasOnly && !reported.has(nameOf(test)))
+      for (const test of passedOver) addTest(test, 'skip')
       const { passes, pending, failures: failed } = runner.stats
-      note('ended', passes + pending + failed - notTests + (hasOnly ? left.length : 0))
+      note('ended', passes + pending + failed - notTests + passedOver.length)
       const hasFailed = failures + unloaded > 0
       if (goesOn && hasFailed) note('forgiven')
       done?.((hasFailed ? goesOn : selects) ? 0 : status + unloaded)

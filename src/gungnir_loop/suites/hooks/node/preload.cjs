@@ -2,6 +2,7 @@
 const fs = require('fs')
 const path = require('path')
 const { claim, isWanted, note, selects } = require('./report.cjs')
+require('./turbo.cjs')
 
 // Options that would end the run early, keep it from ending, or rewrite stored snapshots.
 const UNWANTED = /^(-b|--bail(=.*)?|--watch(All)?(=true)?|-u|--update|--update-?[sS]napshot)$/
@@ -12,7 +13,8 @@ const SET_TO_SELECT =
 function addArguments(...added) {
   const words = process.argv.slice(2).filter((word, index, all) => {
     const isCount = /^\d+$/.test(word) && /^(-b|--bail)$/.test(all[index - 1])
-    return !UNWANTED.test(word) && !isCount && !(selects && SET_TO_SELECT.test(word))
+    const option = /^(true|false)$/.test(word) ? all[index - 1] : word
+    return !UNWANTED.test(word) && !isCount && !(selects && SET_TO_SELECT.test(option))
   })
   words.splice(words.includes('--') ? words.indexOf('--') : words.length, 0, ...added)
   process.argv.splice(2, Infinity, ...words)
@@ -54,7 +56,10 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
     if (selects) note('selected')
   }
 } else if (/\/mocha\/bin\/_?mocha(\.c?js)?$/.test(program)) {
-  if (!isQuery && process.env.GUNGNIR_TEST_REPORTS) addArguments('--require', ours('mocha.cjs'))
+  if (!isQuery && process.env.GUNGNIR_TEST_REPORTS) {
+    const words = process.argv.slice(2).filter((word) => !/^(-w|--watch)$/.test(word))
+    process.argv.splice(2, Infinity, `--require=${ours('mocha.cjs')}`, ...words)
+  }
 } else if (process.env.NODE_TEST_CONTEXT) {
   delete process.env.GUNGNIR_TEST_REPORTS
   if (process.env.GUNGNIR_NODE_SELECTS) {

@@ -5,6 +5,7 @@ const { stripVTControlCharacters = String } = require('util')
 const wishes = JSON.parse(fs.readFileSync(path.join(__dirname, 'wishes.json'), 'utf8'))
 
 const KEPT_MESSAGE_CHARS = 1500
+const ONE_NOTE_BYTES = '{"id":"","outcome":"selected"}\n'.length
 const REPORT = Symbol.for('gungnir.report') // a runner may load this file again, in its own way
 const root = process.env.GUNGNIR_TEST_ROOT
 
@@ -20,6 +21,11 @@ exports.claim = (runner) => {
   if (!folder || !`${process.cwd()}/`.startsWith(`${root}/`)) return false
   const name = `${runner}.${process.pid}.${Math.random().toString(36).slice(2)}`
   process[REPORT] = fs.openSync(path.join(folder, name), 'a')
+  // One that fails before its first test, as for want of any, may tell no reporter.
+  process.on('exit', (status) => {
+    const written = fs.fstatSync(process[REPORT]).size
+    if (status !== 0 && written <= ONE_NOTE_BYTES) exports.note('ended', 0)
+  })
   return true
 }
 

@@ -6,6 +6,7 @@ import fnmatch
 import importlib
 import os
 import re
+from collections import Counter
 from typing import Any
 
 import pytest
@@ -93,7 +94,8 @@ class _Recorder:
         self._test_files = patterns or ["test*.py", "*_test.py", "*/tests/*"]
         self._files: dict[str, tuple[str, bool]] = {}
         self._outcomes: dict[str, tuple[str, str]] = {}
-        self.failures = 0
+        self.failures: Counter[str] = Counter()
+        self._reported = 0
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
         file = getattr(plugin, "__file__", None)
@@ -102,7 +104,7 @@ class _Recorder:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.failures += 1
+            self.failures[report.nodeid] += 1
             test, place = self.place(report.nodeid)
             covers = test + ("::" if "." in os.path.basename(test) else "/")
             covers = "" if test == "." else covers
@@ -123,8 +125,10 @@ class _Recorder:
         nodeid = report.nodeid
         if report.outcome == "rerun":
             self._outcomes.pop(nodeid, None)  # with the subtests that failed in that try
+            del self.failures[nodeid]
             return
-        self.failures += report.failed
+        if report.failed:
+            self.failures[nodeid] += 1
         if self._outcomes.get(nodeid, ("",))[0] != "fail":
             if report.failed:
                 self._outcomes[nodeid] = "fail", _message(report)
@@ -133,6 +137,7 @@ class _Recorder:
         if report.when not in ("setup", "call") and nodeid in self._outcomes:
             test, place = self.place(nodeid)
             _report.add(test, *self._outcomes.pop(nodeid), **place)
+            self._reported += 1
 
     def pytest_keyboard_interrupt(self) -> None:
         _report.is_cut_short = True
@@ -144,12 +149,10 @@ class _Recorder:
     def pytest_sessionfinish(self, session: Any) -> None:
         option = session.config.option
         _report.is_cut_short |= bool(session.shouldstop or session.shouldfail)
-        if option.collectonly or not session.testscollected:
-            _report.total = 0
-        elif getattr(option, "dist", "") != "each":
-            _report.total = session.testscollected
+        # A plugin may run a test more than once.
+        _report.total = 0 if option.collectonly else max(session.testscollected, self._reported)
         # A coverage floor adds a failure of its own to pytest's count.
-        only_tests_failed = 0 < session.testsfailed <= self.failures
+        only_tests_failed = 0 < session.testsfailed <= sum(self.failures.values())
         if _report.goes_on and only_tests_failed and session.exitstatus == _TESTS_FAILED:
             session.exitstatus = 0
             _report.add("", "forgiven")

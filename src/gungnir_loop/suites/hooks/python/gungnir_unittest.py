@@ -83,6 +83,7 @@ class _Recorder:
         self._report = report
         self._current: Any = None
         self._outcome = "skip", ""
+        self._names: list[str] = []
         self._uncounted = 0
         """Our tests less unittest's, which also counts modules that do not load."""
 
@@ -91,8 +92,8 @@ class _Recorder:
         if self._report.only is not None:
             wanted = {test.partition(" #")[0] for test in self._report.only}
             self._report.add("", "selected")
-        names = self._collect(suite, wanted)
-        self._report.add_all([{"id": name, "outcome": "collected"} for name in names])
+        self._names = self._collect(suite, wanted)
+        self._report.add_all([{"id": name, "outcome": "collected"} for name in self._names])
         self._report.is_cut_short = True
 
     def _collect(self, suite: Any, wanted: set[str] | None) -> list[str]:
@@ -154,6 +155,11 @@ class _Recorder:
             # Such as "setUpClass (module.Class)".
             group = re.sub(r".*\((.*)\)", r"\1", test.id())
             self._report.add(group, outcome, message, covers=group + ".")
+        elif self._current is None and outcome == "skip" and test.id().startswith("setUp"):
+            group = re.sub(r".*\((.*)\)", r"\1.", test.id())
+            for name in [each for each in self._names if each.startswith(group)]:
+                self._report.add(name, outcome)
+                self._uncounted += 1
         elif self._outcome[0] != "fail" and outcome != "skip":
             self._outcome = outcome, message
 
