@@ -32,7 +32,7 @@ class StopCondition(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why a run ended unproven or in error, for code that must act on it."""
+    """Why a run ended without a proof, for code that must act on it."""
 
     REFUSALS = "refusals"
     GAVE_UP = "gave-up"
@@ -46,6 +46,10 @@ class Cause(StrEnum):
     """A check cannot run at the lock."""
     PROVIDER = "provider"
     BAD_REPLIES = "bad-replies"
+    NO_WITNESS = "no-witness"
+    """It is open only because no test shows the change."""
+    QUESTION = "question"
+    """The user asked one, and no file changed."""
 
 
 class End(NamedTuple):

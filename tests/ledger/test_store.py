@@ -170,6 +170,6 @@ def test_rows_cannot_be_changed_and_a_later_format_is_refused_untouched(tmp_path
         for statement in ("DELETE FROM events", "UPDATE events SET seq = 9"):
             with pytest.raises(sqlite3.IntegrityError, match="append-only"):
                 connection.execute(statement)
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(LedgerError, match="upgrade dsh-gungnir-loop"), Ledger(tmp_path) as ledger:
         run_stream(ledger, "s")

@@ -7,7 +7,7 @@ from pathlib import Path
 from gungnir_loop import plans
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
-from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.store import FORMAT_VERSION, Ledger
 
 
 def restore(ledger, dump):
@@ -39,3 +39,20 @@ def test_a_replanned_plan_of_format_1_keeps_its_counts_and_its_altered_file(tmp_
         [{"least_tests": 3}],
         ["tests/out", "tests/wanted"],
     )
+
+
+def test_a_ledger_of_format_2_opens_whole_and_is_marked_at_the_first_write(tmp_path):
+    def version():
+        with closing(sqlite3.connect(ledger.path)) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+
+    with Ledger(tmp_path) as ledger:
+        restore(ledger, "ledger-format-2.sql")
+        _, stream = (run_stream(ledger, session) for session in ledger.streams(RunEvent.LOCKED))
+        run, plan = stream.state, plans.load(ledger, Path("/project"), "move")
+        assert (run.task, run.answer, run.usage.steps) == ("fix it", "Added more.", 7)
+        assert [each.outcome for each in run.attempts] == ["unproven", "proven"]
+        assert [each[1:3] for each in run.stretches] == [(run.lock.snapshot, run.snapshot)]
+        assert (plan.proven, [each.stage for each in plan.tries], version()) == (True, ["port"], 2)
+        stream.append(RunEvent.ASKED, {"message": "more"})
+    assert (stream.state.turn.number, version()) == (2, FORMAT_VERSION)

@@ -16,12 +16,13 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
 @click.option("--attempt", type=click.IntRange(1), metavar="K", help="Show that attempt's changes.")
-def changes(run_id: str | None, stat: bool, attempt: int | None) -> None:
+@click.option("--turn", type=click.IntRange(1), metavar="K", help="Show that turn's changes.")
+def changes(run_id: str | None, stat: bool, attempt: int | None, turn: int | None) -> None:
     """Print what the run ID changed, as a patch that `git apply` takes.
 
     With no ID, the newest run in this folder.
     """
-    show(find_span(run_id, attempt, None, None), stat)
+    show(find_span(run_id, attempt, None, None, turn), stat)
 
 
 def show(span: Span, stat: bool) -> None:

@@ -8,7 +8,7 @@ import click
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
-from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.history import find_run, newest_in
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report.output import save
 from gungnir_loop.report.page import run_page
@@ -27,14 +27,17 @@ from gungnir_loop.text import printable
 def report(wanted: str | None, output: Path | None) -> None:
     """Write the evidence of a run or a plan as one HTML file, and print its path.
 
-    ID names a plan of the current folder, or begins a run's id. With no ID, the newest run.
+    ID names a plan of the current folder, or begins a run's id. With no ID, the newest run or
+    check in this folder.
     """
     home = default_home()
     with Ledger(home) as ledger:
         if plan := find_plan(ledger, Path.cwd(), wanted):
             name, page = f"plan-{plan.plan_id}", plan_page(ledger, plan, home)
         else:
-            name = find_run(ledger, wanted)
+            name = (
+                find_run(ledger, wanted) if wanted else newest_in(ledger, Path(), checks_too=True)
+            )
             page = run_page(ledger, name)
     if output == Path("-"):
         click.echo(page, nl=False)

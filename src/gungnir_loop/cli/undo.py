@@ -15,13 +15,14 @@ from gungnir_loop.workspace.snapshots import EditedMeanwhile
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--force", is_flag=True, help="Also replace files that were edited since.")
 @click.option("--redo", is_flag=True, help="Bring back what the latest undo replaced.")
-def undo(run_id: str | None, force: bool, redo: bool) -> None:
+@click.option("--turn", type=click.IntRange(1), metavar="K", help="Undo that turn alone.")
+def undo(run_id: str | None, force: bool, redo: bool, turn: int | None) -> None:
     """Put the files that the run ID changed back as they were when it began.
 
-    With no ID, the newest run in this folder. If one of them was edited since, nothing changes and
-    it exits 3.
+    With no ID, the newest run in this folder. What you did between its turns stays. If one of the
+    files was edited since, nothing changes and it exits 3.
     """
-    carry_out(lambda: undoing.undo(run_id, force=force, redo=redo), redo)
+    carry_out(lambda: undoing.undo(run_id, turn=turn, force=force, redo=redo), redo)
 
 
 def carry_out(

@@ -12,10 +12,11 @@ from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.history import find_run, short_id
+from gungnir_loop.ledger.history import find_run, newest_in, short_id
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.patch import FileChange
@@ -23,7 +24,7 @@ from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 
 
 class Span(NamedTuple):
-    """A stretch of work on one folder: a run, an attempt, or some stages of a plan."""
+    """Work on one folder: a run, a turn, an attempt, or some stages of a plan."""
 
     name: str
     root: Path
@@ -35,6 +36,9 @@ class Span(NamedTuple):
     """When it last did anything."""
     user_edits: Collection[str] = ()
     """Paths that somebody else changed meanwhile."""
+    stretches: Sequence[Stretch] = ()
+    """Those of a run. What the user did between them is left out."""
+    is_check: bool = False
 
     @property
     def snapshots(self) -> Snapshots:
@@ -42,12 +46,18 @@ class Span(NamedTuple):
 
     def ends(self) -> tuple[str, str]:
         """Its two snapshots. Raises `NoSnapshot`."""
+        return self.work()[:2]
+
+    def work(self) -> OwnWork:
         if self.lock is None or self.lock.snapshot is None:
             why = self.lock and self.lock.no_snapshot
             raise NoSnapshot(f"{self.name} has no snapshot: {why or 'none was taken at its start'}")
         if self.end is None and not self.root.is_dir():
             raise NoSnapshot(f"{self.name} did not end, and its folder {self.root} is gone")
-        return self.lock.snapshot, self.end or self.snapshots.take(self.lock.ignore_rules)
+        end = self.end or self.snapshots.take(self.lock.ignore_rules)
+        if not self.stretches:
+            return OwnWork(self.lock.snapshot, end, ())
+        return own_work(self.snapshots, self.stretches, end)
 
 
 @attrs.frozen(kw_only=True)
@@ -82,16 +92,18 @@ def changes(
     run: str | None = None,
     *,
     attempt: int | None = None,
+    turn: int | None = None,
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Changes:
     """What `run` changed, or else the newest run in `cwd`. Raises `GungnirError` if not known."""
-    return changes_of(find_span(run, attempt, cwd, env))
+    return changes_of(find_span(run, attempt, cwd, env, turn))
 
 
 def changes_of(span: Span) -> Changes:
-    ends = span.ends()
-    files, warnings = span.snapshots.changes(*ends), []
+    work = span.work()
+    ends = work.start, work.end
+    files, warnings = span.snapshots.changes(*ends), entanglement(work)
     if span.end is None:
         warnings.append(f"{span.name} did not end, so this is all that changed since it began")
     if unsaved := [each.path for each in files if not each.saved]:
@@ -101,6 +113,11 @@ def changes_of(span: Span) -> Changes:
     return Changes(
         run=span.name, files=files, warnings=warnings, snapshots=span.snapshots, ends=ends
     )
+
+
+def entanglement(work: OwnWork) -> list[str]:
+    text = "you edited the run's own lines between its turns, so those count as yours"
+    return [f"{text}: {listed(work.entangled)}"] if work.entangled else []
 
 
 def summary(session: str, state: RunState, home: Path) -> Summary | None:
@@ -128,21 +145,34 @@ def totals(files: Sequence[FileChange]) -> str:
 
 
 def span_of(session: str, state: RunState, home: Path, last_seen: float = 0) -> Span:
-    end = state.snapshot if state.snapshot_is_final else None
-    root = Path(state.workspace)
-    return Span(session, root, home, state.lock, end, last_seen, state.user_edits)
+    span = Span(session, Path(state.workspace), home, state.lock, None, last_seen)
+    return _over(span._replace(is_check=state.is_check), state.stretches)
+
+
+def _over(span: Span, stretches: Sequence[Stretch]) -> Span:
+    return span._replace(
+        end=stretches[-1].end if stretches else None,
+        user_edits={path for stretch in stretches for path in stretch.doubtful},
+        stretches=stretches,
+    )
 
 
 def find_span(
-    run: str | None, attempt: int | None, cwd: StrPath | None, env: Mapping[str, str] | None
+    run: str | None,
+    attempt: int | None,
+    cwd: StrPath | None,
+    env: Mapping[str, str] | None,
+    turn: int | None = None,
 ) -> Span:
     home = default_home(os.environ if env is None else env)
     with Ledger(home) as ledger:
-        session = find_run(ledger, run) if run else _newest_in(ledger, Path(cwd or ".").resolve())
-        stream = run_stream(ledger, session)
-        (last, *_) = ledger.read(session, stream.length - 1)
-    state = stream.state
-    span = span_of(session, state, home, last.time)
+        session = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
+        state = run_stream(ledger, session).state
+    span = span_of(session, state, home, state.last_seen)
+    if turn is not None:
+        if attempt is not None:
+            raise UsageError("give a turn or an attempt, not both")
+        return _of_turn(span, state, turn)
     if attempt is None or (attempt == state.attempt and state.restoring_from is None):
         return span
     ends = {each.number: each.snapshot for each in state.attempts}
@@ -150,12 +180,12 @@ def find_span(
         raise UsageError(f"{session} has no attempt {attempt}; it had {len(ends)}")
     if ends[attempt] is None:
         raise NoSnapshot(f"attempt {attempt} of {session} has no snapshot")
-    return span._replace(end=ends[attempt])
+    return span._replace(end=ends[attempt], stretches=())
 
 
-def _newest_in(ledger: Ledger, folder: Path) -> str:
-    """The newest run whose workspace is this folder, or holds it."""
-    for session in ledger.streams(RunEvent.LOCKED):
-        if folder.is_relative_to(next(ledger.read(session)).data["workspace"]):
-            return session
-    raise UsageError(f"no run has worked in {folder}; gungnir status lists the runs")
+def _of_turn(span: Span, state: RunState, turn: int) -> Span:
+    if not 0 < turn <= state.turn.number:
+        raise UsageError(f"{span.name} has no turn {turn}; it had {state.turn.number}")
+    own = [stretch for stretch in state.stretches if stretch.turn == turn]
+    idle = [Stretch(turn, stretch.start, stretch.start) for stretch in state.stretches[-1:]]
+    return _over(span, own or idle)

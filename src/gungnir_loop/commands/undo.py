@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.commands.activity import is_worked_in
-from gungnir_loop.commands.changes import Span, find_span
+from gungnir_loop.commands.changes import Span, entanglement, find_span
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
@@ -26,6 +26,7 @@ class Undone(NamedTuple):
 def undo(
     run: str | None = None,
     *,
+    turn: int | None = None,
     force: bool = False,
     redo: bool = False,
     cwd: StrPath | None = None,
@@ -36,7 +37,7 @@ def undo(
     If a file was edited since, nothing changes and `EditedMeanwhile` names it, unless `force`.
     """
     if not redo:
-        return undo_span(find_span(run, None, cwd, env), force)
+        return undo_span(find_span(run, None, cwd, env, turn), force)
     if run is not None:
         span = find_span(run, None, cwd, env)
         return redo_in(span.root, span.home, span.name, force)
@@ -48,8 +49,10 @@ def undo(
 
 
 def undo_span(span: Span, force: bool = False) -> Undone:
+    if span.is_check:
+        raise UsageError(f"{span.name} is a check, which changed nothing")
     _require_at_rest(span.root, span.home, force)
-    start, end = span.ends()
+    start, end, _ = work = span.work()
     with span.snapshots.store.reading() as objects:
         pairs = objects.tree(end).compared_with(objects.tree(start), exactly=True)
     unsaved = [path for path, pair in pairs.items() if not is_saved(pair)]
@@ -60,7 +63,7 @@ def undo_span(span: Span, force: bool = False) -> Undone:
         if later:
             raise EditedMeanwhile(later, f"written after the last record of {span.name}")
     files = span.snapshots.restore(end, start, left, force, redo_as=span.name)
-    warnings = []
+    warnings = entanglement(work)
     if unsaved:
         warnings.append(f"left as they are, being {UNSAVED}: {listed(unsaved)}")
     if others:

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.ledger.liveness import is_held, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 
+CHECK_PREFIX = "check-"
 PART_OF_RUN = "gungnir/part-of-run"
 """The one event in the stream of a run's later session, which records into the run's own."""
 
@@ -19,6 +22,15 @@ class RecordedRun(NamedTuple):
     events: list[Event]
     damage: str | None
     """Why the events after these cannot be read."""
+
+
+def standing(run: str, state: RunState, home: Path) -> str:
+    """One word for how its latest turn stands."""
+    if is_held(marker_of(home, run)) and state.end is None:
+        return "running"
+    if state.accepted is not None:
+        return "accepted"
+    return state.end.outcome if state.end else "waiting" if state.awaits_message else "killed"
 
 
 def read_run(ledger: Ledger, run: str) -> RecordedRun:
@@ -35,7 +47,7 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
 
 def short_id(run: str) -> str:
     """Enough of it for any command to take."""
-    return run.removeprefix("session-")[:8]
+    return run.removeprefix("session-")[: 14 if run.startswith(CHECK_PREFIX) else 8]
 
 
 def run_of(ledger: Ledger, session: str) -> str:
@@ -49,16 +61,23 @@ def join_run(ledger: Ledger, session: str, run: str) -> None:
         ledger.append(session, 0, Event(PART_OF_RUN, {"run": run}, time.time()))
 
 
-def find_run(ledger: Ledger, wanted: str | None) -> str:
-    """The session that `wanted` names, or else the newest."""
-    sessions = ledger.streams(RunEvent.LOCKED)
-    session = next(iter(sessions), None) if wanted is None else named_by(wanted, sessions)
-    if session is None and wanted and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
+def find_run(ledger: Ledger, wanted: str) -> str:
+    session = named_by(wanted, ledger.streams(RunEvent.LOCKED))
+    if session is None and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
         session = run_of(ledger, later)
     if session is None:
-        which = "" if wanted is None else f" {wanted!r}"
-        raise UsageError(f"{ledger.path} has no run{which}; gungnir status lists the runs")
+        raise UsageError(f"{ledger.path} has no run {wanted!r}; gungnir status lists the runs")
     return session
+
+
+def newest_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> str:
+    """The newest run whose workspace is this folder, or holds it."""
+    for session in ledger.streams(RunEvent.LOCKED):
+        locked = next(ledger.read(session)).data
+        is_wanted = checks_too or not locked.get("is_check")
+        if is_wanted and folder.resolve().is_relative_to(locked["workspace"]):
+            return session
+    raise UsageError(f"no run has worked in {folder.resolve()}; gungnir status lists the runs")
 
 
 def named_by(wanted: str, sessions: Sequence[str]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
@@ -16,6 +16,8 @@ from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
 from gungnir_loop.stored import from_stored
 
 _QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
+_TOOL_SECONDS_AFTER_A_KILL = 10
+_NO_SIGN_OF_LIFE = (RunEvent.RECHECKED, RunEvent.WARNING, RunEvent.LIMITS)
 
 
 def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
@@ -33,7 +35,15 @@ def fold(state: RunState, event: Event) -> RunState:
         state = state._replace(
             usage=attrs.evolve(state.usage, seconds=seconds), started=state.started or event.time
         )
-        return _RULES[event.type](state, event.data)
+        return _RULES[event.type](_seen(state, event), event.data)
+
+
+def _seen(state: RunState, event: Event) -> RunState:
+    if event.type in _NO_SIGN_OF_LIFE:
+        return state
+    calls_follow = event.type == RunEvent.REPLY and "answer" not in event.data
+    until = event.time + _TOOL_SECONDS_AFTER_A_KILL * calls_follow
+    return state._replace(last_seen=event.time, may_write_until=until)
 
 
 def _afresh(state: RunState) -> RunState:
@@ -52,21 +62,92 @@ def _afresh(state: RunState) -> RunState:
 
 
 def _locked(state: RunState, data: Any) -> RunState:
+    if state.contract is not None:
+        state = _next_turn(state)
+    return _with_old_state(state, data)._replace(
+        workspace=data["workspace"],
+        task=state.task or data.get("task", ""),
+        message=data.get("task", ""),
+        then=tuple(data.get("then", state.then)),
+        is_check=data.get("is_check", False),
+        awaits_message=data.get("ahead", False),
+    )
+
+
+def _with_old_state(state: RunState, data: Any) -> RunState:
+    lock = from_stored(data["seal"], Lock) if data["seal"] else None
     return _afresh(state)._replace(
         contract=Contract.from_json(data["contract"]),
-        workspace=data["workspace"],
-        lock=from_stored(data["seal"], Lock) if data["seal"] else None,
-        task=state.task or data.get("task", ""),
-        claim=None,
-        judged=False,
+        lock=lock,
         verdicts=(),
+        earlier_verdicts=(),
         outputs=frozenset(data.get("outputs", ())),
-        then=tuple(data.get("then", state.then)),
         snapshot=None,
         edits_sorted_at=None,
+        stretch_start=lock.snapshot if lock else None,
+        user_edits=frozenset(),
+        joined=frozenset(),
+        attempt=1,
+        shelved={},
+    )
+
+
+def _next_stretch(state: RunState, left: str | None, start: str | None) -> RunState:
+    ended = [each._replace(end=left) for each in state.stretches[len(state.earlier_stretches) :]]
+    worked = [each for each in ended if each.end != each.start]
+    return state._replace(
+        earlier_stretches=(*state.earlier_stretches, *worked), stretch_start=start
+    )
+
+
+def _next_turn(state: RunState) -> RunState:
+    if state.end is not None and state.end.outcome not in (Outcome.CANCELLED, Outcome.ERROR):
+        state = _afresh(state)
+    left = state.left_at or state.snapshot or state.stretch_start
+    earlier = state.earlier_turns if state.awaits_message else (*state.earlier_turns, state.turn)
+    return _next_stretch(state, left, left)._replace(
+        earlier_turns=earlier,
+        awaits_message=False,
+        accepted=None,
+        answer="",
+        claim=None,
+        judged=False,
         snapshot_is_final=False,
         end=None,
     )
+
+
+def _asked(state: RunState, data: Any) -> RunState:
+    require("seal" not in data or state.is_settled, "the last turn's work is not proven")
+    state = _next_turn(state)._replace(message=data["message"])
+    # The warnings were about the former old state.
+    return _with_old_state(state, data)._replace(warnings=()) if "seal" in data else state
+
+
+def _handed_back(state: RunState, data: Any) -> RunState:
+    lock, contract = from_stored(data["seal"], Lock), state.terms
+    if state.lock is None or lock.snapshot != state.lock.snapshot:
+        # Only a suite can be measured on the old state. Another check would count the work in.
+        checks = (
+            attrs.evolve(each, baseline=None) if each.kind == TESTS else each
+            for each in contract.checks
+        )
+        contract = attrs.evolve(contract, checks=tuple(checks))
+    state = state._replace(user_edits=state.user_edits.union(data["doubtful"]))
+    return _next_stretch(state, data["left"], data["snapshot"])._replace(
+        contract=contract,
+        lock=lock,
+        joined=state.joined.union(data["paths"]),
+        snapshot=data["snapshot"],
+        snapshot_is_final=True,
+        edits_sorted_at=data["snapshot"],
+    )
+
+
+def _rechecked(state: RunState, data: Any) -> RunState:
+    is_proven = Outcome(data["outcome"]) is Outcome.PROVEN
+    was_proven = state.end is not None and state.end.outcome is Outcome.PROVEN
+    return state._replace(accepted=data["reason"]) if is_proven and not was_proven else state
 
 
 def _with_outputs(state: RunState, data: Any) -> RunState:
@@ -102,6 +183,8 @@ def _turn(state: RunState, data: Any) -> RunState:
         judged=False,
         reviewing=False,
         end=None,
+        accepted=None,
+        awaits_message=False,
         snapshot_is_final=False,
         shelved={number: each for number, each in state.shelved.items() if number != state.attempt},
     )
@@ -229,8 +312,11 @@ def _ended(state: RunState, data: Any) -> RunState:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
         fresh = state.claim == "answer" and state.judged
         require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
-    require(end.outcome is not Outcome.COMPLETED or not needed, "there were checks to run")
-    return state._replace(end=end.because(_cause(data)))
+    end = end.because(_cause(data))
+    if end.outcome is Outcome.COMPLETED and needed:
+        is_question = end.cause is Cause.QUESTION and state.changed_nothing
+        require(is_question, "there were checks to run")
+    return state._replace(end=end)
 
 
 def _cause(data: Any) -> Cause | None:
@@ -279,6 +365,7 @@ def _attempt(state: RunState, data: Any) -> RunState:
         earlier_verdicts=(),
         snapshot=taken.snapshot,
         restoring_from=state.snapshot,
+        accepted=None,
         end=end,
         mode=None,
         position=(0, 0),
@@ -316,4 +403,7 @@ _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     RunEvent.USER_EDITS: _user_edits,
     RunEvent.ATTEMPT: _attempt,
     RunEvent.RESTORED: _restored,
+    RunEvent.HANDED_BACK: _handed_back,
+    RunEvent.ASKED: _asked,
+    RunEvent.RECHECKED: _rechecked,
 }

@@ -11,7 +11,7 @@ from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Attempt, End, Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Usage, Verdict
 from gungnir_loop.routing import Mode
 
 
@@ -39,6 +39,9 @@ class RunEvent(StrEnum):
     USER_EDITS = "gungnir/user-edits"
     ATTEMPT = "gungnir/attempt"
     RESTORED = "gungnir/restored"
+    HANDED_BACK = "gungnir/handed-back"
+    ASKED = "gungnir/asked"
+    RECHECKED = "gungnir/rechecked"
 
 
 class Notice(StrEnum):
@@ -52,6 +55,28 @@ class Notice(StrEnum):
 
 
 CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+
+
+class Stretch(NamedTuple):
+    """Work between two snapshots. What changed between two stretches is the user's."""
+
+    turn: int
+    start: str
+    end: str | None
+    """None while it goes on, or if it was killed."""
+    doubtful: frozenset[str] = frozenset()
+    """Paths that the user may have changed within it."""
+
+
+class Turn(NamedTuple):
+    """One request of the user's, and how it ended."""
+
+    number: int
+    message: str
+    """Empty where the host does not tell it."""
+    end: End | None
+    accepted: str | None
+    answer: str
 
 
 class RunState(NamedTuple):
@@ -109,6 +134,63 @@ class RunState(NamedTuple):
     """Paths that changed while the model had no tool running."""
     edits_sorted_at: str | None = None
     """The snapshot up to which that is known; at first, the lock's."""
+    is_check: bool = False
+    """It records a `gungnir check`, so the work that it judged is not its own."""
+    earlier_turns: tuple[Turn, ...] = ()
+    message: str = ""
+    """That of the latest turn, which the fields above describe."""
+    awaits_message: bool = False
+    """The contract was locked ahead of its first turn."""
+    accepted: str | None = None
+    """What `gungnir check ID` found when it proved a turn that had not ended so."""
+    earlier_stretches: tuple[Stretch, ...] = ()
+    stretch_start: str | None = None
+    joined: frozenset[str] = frozenset()
+    """Paths whose edits by the user have joined the old state."""
+    last_seen: float = 0
+    """When the work last gave a sign of life."""
+    may_write_until: float = 0
+    """If it was killed then, its tools are taken to have stopped by this time."""
+
+    @property
+    def turn(self) -> Turn:
+        number = len(self.earlier_turns) + 1
+        return Turn(number, self.message, self.end, self.accepted, self.answer)
+
+    @property
+    def left_at(self) -> str | None:
+        """The workspace as the work left it. None while it goes on, or if it was killed."""
+        if self.snapshot_is_final:
+            return self.snapshot
+        return self.stretch_start if self.awaits_message else None
+
+    @property
+    def stretches(self) -> tuple[Stretch, ...]:
+        if self.stretch_start is None:
+            return self.earlier_stretches
+        latest = Stretch(self.turn.number, self.stretch_start, self.left_at, self.user_edits)
+        return (*self.earlier_stretches, latest)
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Up to its latest claim or end, this turn has changed no file."""
+        own = [each for each in self.earlier_stretches if each.turn == self.turn.number]
+        is_still = self.snapshot is not None and self.snapshot == self.stretch_start
+        return is_still and all(each.start == each.end for each in own)
+
+    @property
+    def only_answered(self) -> bool:
+        """The model changed nothing, was told so, and stood by its answer."""
+        return self.end is not None and self.end.cause is Cause.GAVE_UP and self.changed_nothing
+
+    @property
+    def is_settled(self) -> bool:
+        """No work is left unproven, so that the next turn may start from the workspace as it is."""
+        if self.accepted is not None or self.end is None:
+            return self.accepted is not None
+        if self.end.cause is Cause.QUESTION:
+            return self.lock is not None and self.lock.snapshot == self.snapshot
+        return self.end.stop_condition is StopCondition.PASS
 
     @property
     def attempts(self) -> tuple[Attempt, ...]:

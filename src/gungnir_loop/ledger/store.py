@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gungnir_loop.errors import GungnirError
 
-FORMAT_VERSION = 2
-"""Format 2 only adds types of event and fields, so format 1 is read as it is."""
+FORMAT_VERSION = 3
+"""Each format only adds types of event and fields, so an earlier one is read as it is."""
 _BUSY_SECONDS = 10
 _SCHEMA = f"""
 BEGIN IMMEDIATE;

@@ -1,7 +1,7 @@
 """What a plan's tries did to the workspace, without what the user did between them."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.state.next_step import command
 from gungnir_loop.plans.state.plan_state import PlanState, Work
+from gungnir_loop.workspace.merging import save_overlaid
 from gungnir_loop.workspace.snapshots import Snapshots
-from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, Tree, alike, folders_above, id_of
+from gungnir_loop.workspace.tree import Entry, alike
 
 
 class PlanSpan(NamedTuple):
@@ -63,7 +63,8 @@ def span_since(state: PlanState, stage_id: str | None, home: Path) -> PlanSpan:
                 first.setdefault(path, before)
                 last[path] = after
         base, latest = objects.tree(works[0].since), objects.tree(works[-1].snapshot)
-        start, end = _saved(objects, base, first, base), _saved(objects, base, last, latest)
+        start = save_overlaid(objects, base, first, base)
+        end = save_overlaid(objects, base, last, latest)
     lock = Lock({}, {}, start, head=works[0].head)
     user_edits = {path for work in works for path in work.user_edits}
     return PlanSpan(Span(span_name(state), root, home, lock, end, 0, user_edits), sorted(doubtful))
@@ -84,18 +85,3 @@ def summary(state: PlanState, home: Path) -> Summary | None:
         with contextlib.suppress(NoSnapshot):
             return summary_of(span_since(state, stage_id, home).span, *commands)
     return None
-
-
-def _saved(objects: Objects, base: Tree, files: Mapping[str, Entry | None], like: Tree) -> str:
-    """A snapshot of `base` with these files instead, less the emptied folders that `like` lacks."""
-    tree = objects.overlaid(base, files)
-    folders = dict(tree.folders)
-    objects.put_listing(b"")
-    for prefix in {prefix for path in files if files[path] for prefix in folders_above(path)}:
-        folders.setdefault(prefix, Entry(folders[""].mode, id_of(b"")))
-    emptied = {prefix for path in files if not files[path] for prefix in folders_above(path)}
-    for prefix in sorted(emptied & (folders.keys() - like.folders.keys()), reverse=True):
-        has_folders = any(other != prefix and other.startswith(prefix) for other in folders)
-        if folders[prefix].content == id_of(b"") and not has_folders:
-            del folders[prefix]
-    return objects.add_snapshot(tree._replace(folders=folders))

@@ -13,13 +13,14 @@ from gungnir_loop.results import Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.stored import from_stored
+from gungnir_loop.text import listed
 
 _LONGEST_UNFOLDED = 10
 _KEPT_AT_EACH_END = 2
 _NOTICES = {
     Notice.REFUSAL: "Claim refused",
     Notice.REVIEW: "Asked to correct the answer's format",
-    Notice.QUESTION: "Asked whether it stands by a change to the tests",
+    Notice.QUESTION: "Asked whether it stands by its work",
     Notice.BLANK: "Asked again after a blank answer",
     Notice.JOB: "Told of a job that is still running",
     Notice.STALL: "Warned of a stall",
@@ -171,6 +172,15 @@ class Timeline:
                 self._mark(at, "turn", f"Turn {data['turn']}")
             case RunEvent.LOCKED if self.entries:
                 self._mark(at, "contract", "A new contract is locked")
+            case RunEvent.ASKED:
+                self._mark(at, "turn", "A new message", detail=data["message"])
+            case RunEvent.HANDED_BACK if data["paths"]:
+                self._mark(
+                    at, "turn", "Your edits join the old state", detail=listed(data["paths"])
+                )
+            case RunEvent.RECHECKED:
+                title = f"{data['command']}: {data['outcome']}"
+                self._mark(at, data["outcome"], title, detail=data["reason"])
             case RunEvent.LIMITS:
                 self._mark(at, "contract", "The limits are changed")
             case RunEvent.ENDED:

@@ -1,0 +1,180 @@
+"""Which old state a turn is held against, and whose work is whose. It needs no host.
+
+A turn is one request of the user's and the work that answers it.
+
+| The last turn | The next one's old state |
+|---|---|
+| was proven or accepted | The workspace at the new message. The contract may change |
+| was not | Stays, so that a message launders nothing. The user's edits since then join it |
+
+Whoever attends a run records, before the work goes on, `handed_back` and then, if there is a new
+message, `asked`; takes the baselines that the contract then lacks; and records a `SNAPSHOT` when
+the work stops. The functions that take `home` block, and may raise `NoSnapshot`.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot, Status
+from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.ledger.history import short_id
+from gungnir_loop.ledger.run_state import RunState, Stretch
+from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.runners import FAIL
+from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.snapshots import Snapshots
+
+_CHANGED_EXPECTATIONS = ("altered", "gone")
+QUESTION_ANSWERED = End(
+    Outcome.COMPLETED, StopCondition.PASS, "no file changed, so it was a question", Cause.QUESTION
+)
+
+
+def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> dict[str, Any] | None:
+    """The fields of a `HANDED_BACK` event, or None if there is nothing to record.
+
+    `jobs_ran` says that a command of the model's has outlived its turn. Then, as after a kill, an
+    edit may not be the user's, so none to a test file or a protected one joins the old state.
+    """
+    lock, root = state.lock, Path(state.workspace)
+    if lock is None or lock.snapshot is None:
+        return None
+    now = take_lock(state.terms, root, home, ignore_rules=lock.ignore_rules)
+    if now.snapshot is None:
+        raise NoSnapshot(str(now.no_snapshot))
+    left = state.left_at
+    if left == now.snapshot:
+        return None
+    snapshots = Snapshots(root, home)
+    doubtful: Sequence[str] = ()
+    if left is None:
+        left, doubtful = _as_a_kill_left_it(state, snapshots, now.snapshot)
+    is_certain = state.left_at is not None and not jobs_ran
+
+    def joins(path: str, conflicts: bool) -> bool:
+        return (is_certain and not conflicts) or not _sets_the_rules(state.terms, path)
+
+    with snapshots.store.writing() as objects:
+        old = carry(objects, left, now.snapshot, lock.snapshot, joins)
+    joined = set(old.paths)
+    files = {path: digest for path, digest in lock.files.items() if path not in joined}
+    files |= {path: digest for path, digest in now.files.items() if path in joined}
+    return {
+        "left": left,
+        "doubtful": doubtful,
+        "snapshot": now.snapshot,
+        "paths": old.paths,
+        "seal": to_stored(lock._replace(snapshot=old.snapshot, files=files)),
+    }
+
+
+def asked(
+    state: RunState, home: Path, message: str, contract: Contract | None = None
+) -> dict[str, Any]:
+    """The fields of an `ASKED` event. `contract` counts only after a settled turn."""
+    if not state.is_settled:
+        return {"message": message}
+    contract = contract or state.terms
+    lock = take_lock(contract, Path(state.workspace), home)
+    if lock != state.lock:
+        checks = (attrs.evolve(each, baseline=None, since=None) for each in contract.checks)
+        contract = attrs.evolve(contract, checks=tuple(checks))
+    return {"message": message, "seal": to_stored(lock), "contract": contract.to_json()}
+
+
+def was_a_question(state: RunState) -> bool:
+    """Pure. For a conversation: the judged turn changed no file, and no check fails."""
+    if not (state.judged and state.changed_nothing) or any(
+        each.kind == "answer" for each in state.verdicts
+    ):
+        return False
+    if state.lock and state.lock.snapshot == state.snapshot:
+        return not any(map(_fails_with_no_change, state.verdicts))
+    # It finished an earlier turn's work, if all pass.
+    statuses = {verdict.status for verdict in state.verdicts}
+    return Status.FAIL not in statuses and statuses != {Status.PASS}
+
+
+def _fails_with_no_change(verdict: Verdict) -> bool:
+    """That nothing was fixed is no failure of a suite that passes."""
+    if verdict.kind != TESTS or verdict.status is not Status.FAIL or not verdict.tests:
+        return verdict.status is Status.FAIL
+    return any(t.after == FAIL and t.note not in ("excused", "flaky") for t in verdict.tests)
+
+
+def lacks_only_a_witness(verdicts: Sequence[Verdict]) -> bool:
+    """Pure. The suites that are open show no change, and nothing else is amiss."""
+    notes = {test.note for verdict in _open_suites(verdicts) for test in verdict.tests}
+    return bool(_open_suites(verdicts)) and notes.isdisjoint(("witness", *_CHANGED_EXPECTATIONS))
+
+
+def accepting_command(run: str, verdicts: Sequence[Verdict]) -> str | None:
+    """Pure. What accepts these verdicts, if only suites are open."""
+    if not _open_suites(verdicts):
+        return None
+    option = "--expect same" if lacks_only_a_witness(verdicts) else "--may-change PATTERN"
+    return f"gungnir check {short_id(run)} {option}"
+
+
+def _open_suites(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """None unless all else passes."""
+    rest = [verdict for verdict in verdicts if verdict.status is not Status.PASS]
+    return rest if all((each.kind, each.status) == (TESTS, Status.OPEN) for each in rest) else []
+
+
+class OwnWork(NamedTuple):
+    start: str
+    end: str
+    entangled: Sequence[str]
+    """Paths in which the user has edited the work's own lines. Those now count as the user's."""
+
+
+def own_work(snapshots: Snapshots, stretches: Sequence[Stretch], end: str) -> OwnWork:
+    """Two snapshots that differ by these stretches alone. `end` is that of the last one."""
+    start, left = stretches[0].start, stretches[0].end
+    entangled: set[str] = set()
+    for stretch in stretches[1:]:
+        assert left is not None
+        if left != stretch.start:
+            with snapshots.store.writing() as objects:
+                start, _, conflicts = carry(objects, left, stretch.start, start)
+            entangled.update(conflicts)
+        left = stretch.end
+    return OwnWork(start, end, sorted(entangled))
+
+
+def _as_a_kill_left_it(state: RunState, snapshots: Snapshots, now: str) -> tuple[str, list[str]]:
+    """With no last snapshot only times tell. Also gives the paths that they leave in doubt."""
+    known = state.snapshot or state.stretch_start
+    assert known is not None
+    changes = snapshots.differences(known, now)
+    written = {path: _last_written(snapshots.root / path) for path in changes}
+    later = {path for path, time in written.items() if time > state.last_seen}
+    # A removed file has only its folder's time, which any other file there moves.
+    users = {p for p in later if written[p] > state.may_write_until and changes[p] != "removed"}
+    with snapshots.store.writing() as objects:
+        left = carry(objects, known, now, known, lambda path, _: path not in users)
+    return left.snapshot, sorted(later - users)
+
+
+def _last_written(path: Path) -> float:
+    return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
+
+
+def _sets_the_rules(contract: Contract, path: str) -> bool:
+    from gungnir_loop.suites.conventions import Conventions  # seldom needed
+    from gungnir_loop.suites.frameworks.built_in import BUILT_IN
+    from gungnir_loop.suites.suite_run import SuiteRun
+
+    return Bounds(contract).forbids(path) or any(
+        Conventions(check.settings, BUILT_IN, SuiteRun(), SuiteRun(), [path]).is_test_file(path)
+        for check in contract.checks
+        if check.kind == TESTS
+    )

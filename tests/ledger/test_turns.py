@@ -1,0 +1,173 @@
+"""The turn rules with no host and no runner: real snapshots, and a judge that reads the files."""
+
+import attrs
+import pytest
+from support.conversations import FEATURES, Conversation, files_in, works
+from support.conversations import tested as features_tested
+from support.proving import put
+from support.recorded_runs import Folder
+from support.tiers import EVERYTHING
+
+import gungnir_loop
+from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger, Rejected
+from gungnir_loop.results import Outcome, Verdict
+from gungnir_loop.stored import to_stored
+
+SUITE = Check(kind="tests", name="suite", description="", settings={"tests": "pytest"}, baseline={})
+CONTRACT = Contract(checks=(SUITE,))
+
+
+class Attendant:
+    """Records what a host's supervisor would."""
+
+    def __init__(self, folder, contract=CONTRACT):
+        self.folder, self.id = folder, "session-1"
+        lock = take_lock(contract, folder.root, folder.home)
+        locked = {"contract": contract.to_json(), "seal": to_stored(lock)}
+        self.record(RunEvent.LOCKED, workspace=str(folder.root), **locked)
+
+    def record(self, event_type, **data):
+        self.folder.record(self.id, event_type, **data)
+
+    @property
+    def state(self):
+        with Ledger(self.folder.home) as ledger:
+            return run_stream(ledger, self.id).state
+
+    def ask(self, message="more", jobs_ran=False):
+        if edits := turns.handed_back(self.state, self.folder.home, jobs_ran):
+            self.record(RunEvent.HANDED_BACK, **edits)
+        self.record(RunEvent.ASKED, **turns.asked(self.state, self.folder.home, message))
+
+    def old_files(self):
+        snapshots, old = self.folder.snapshots, self.state.lock.snapshot
+        return {path: snapshots.read(old, path).decode() for path in snapshots.digests(old)}
+
+    def end(self, status):
+        snapshot = self.folder.snapshots.take()
+        verdicts = [Verdict(name="suite", kind="tests", status=status)]
+        self.record(RunEvent.CLAIM, kind="answer")
+        self.record(RunEvent.VERDICTS, verdicts=to_stored(verdicts), snapshot=snapshot)
+        end = turns.QUESTION_ANSWERED if turns.was_a_question(self.state) else outcome_of(verdicts)
+        self.record(RunEvent.SNAPSHOT, snapshot=snapshot)
+        self.record(RunEvent.ENDED, **end._asdict())
+        return end.outcome
+
+    def be_killed(self):
+        self.record(RunEvent.REQUEST, subagent=False)
+
+
+def status_of(old, new):
+    if not all(works(new, each) for each in features_tested(new)):
+        return "fail"
+    is_bent = any(each not in features_tested(new) for each in features_tested(old))
+    witnesses = [k for k in range(FEATURES) if k in features_tested(new) and not works(old, k)]
+    return "pass" if witnesses and not is_bent else "open"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(400 if EVERYTHING else 25))
+def test_no_turn_is_proven_on_anothers_work_and_undo_spares_the_users(folder, seed):
+    talk = Conversation(seed, folder.root)
+    run, was_killed = Attendant(folder), False
+    for number in range(count := talk.random.randint(2, 6)):
+        if number:
+            talk.user_acts()
+            run.ask()
+        talk.model_acts()
+        talk.write()
+        if number < count - 1 and talk.random.random() < 0.2:
+            talk.story.append("killed")
+            run.be_killed()
+            was_killed = True
+        elif run.end(status_of(run.old_files(), talk.both.files)) is Outcome.PROVEN:
+            talk.note_a_proof()
+        else:
+            assert was_killed or not talk.deserves_a_proof, talk.story
+    gungnir_loop.undo(**folder.here)
+    talk.require_the_users_edits()
+    assert was_killed or files_in(folder.root) == talk.users_alone.files, talk.story
+
+
+def test_changes_and_undo_take_one_turn_or_all_and_never_the_users_edits(folder):
+    run = Attendant(folder)
+    put(folder.root, {"one": "1"})
+    run.end("pass")
+    put(folder.root, {"mine/note": "x"})
+    (folder.root / "empty").mkdir()
+    run.ask()
+    put(folder.root, {"two": "2"})
+    run.end("pass")
+
+    def changed(turn):
+        return [each.path for each in gungnir_loop.changes(turn=turn, **folder.here).files]
+
+    assert [changed(None), changed(1), changed(2)] == [["one", "two"], ["one"], ["two"]]
+    with pytest.raises(UsageError, match="no turn 3"):
+        changed(3)
+    assert gungnir_loop.undo(turn=1, **folder.here).files == ["one"]
+    assert gungnir_loop.undo(**folder.here).files == ["two"]
+    assert sorted(path.name for path in folder.root.iterdir()) == ["empty", "mine"]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_an_edit_beside_the_runs_is_told_apart_and_one_on_its_lines_is_named(folder, ending):
+    def write(name, *lines):
+        (folder.root / name).write_bytes(ending.join([*lines, b""]))
+
+    for name in ("beside", "on"):
+        write(name, b"a", b"-", b"caf\xe9", b"z")
+    run = Attendant(folder)
+    for name in ("beside", "on"):
+        write(name, b"model", b"-", b"caf\xe9", b"z")
+    run.end("pass")
+    write("beside", b"model", b"-", b"caf\xe9", b"user")
+    write("on", b"model and user", b"-", b"caf\xe9", b"z")
+    run.ask()
+    run.end("open")
+
+    (warning,) = gungnir_loop.undo(**folder.here).warnings
+    assert warning.endswith("count as yours: on")
+    assert (folder.root / "beside").read_bytes().split(ending) == [
+        b"a",
+        b"-",
+        b"caf\xe9",
+        b"user",
+        b"",
+    ]
+    assert (folder.root / "on").read_bytes().startswith(b"model and user")
+
+
+@pytest.mark.parametrize("case", ["the user's own", "on the model's lines", "a job ran", "killed"])
+def test_an_edit_to_a_test_joins_the_old_state_only_if_it_is_surely_the_users(folder, case):
+    put(folder.root, {"tests/test_a.py": "strict\n"})
+    run = Attendant(folder)
+    if case == "on the model's lines":
+        put(folder.root, {"tests/test_a.py": "bent\n"})
+    run.be_killed() if case == "killed" else run.end("fail")
+    put(folder.root, {"tests/test_a.py": "edited\n"})
+    run.ask(jobs_ran=case == "a job ran")
+
+    joins = case == "the user's own"
+    assert run.old_files() == {"tests/test_a.py": "edited\n" if joins else "strict\n"}
+    assert (run.state.terms.checks[0].baseline is None) is joins
+
+
+def test_the_ledger_takes_no_new_old_state_after_an_unproven_turn(folder):
+    run = Attendant(folder, attrs.evolve(CONTRACT, goal="x"))
+    put(folder.root, {"work": ""})
+    run.end("fail")
+    seal = to_stored(take_lock(CONTRACT, folder.root, folder.home))
+    with pytest.raises(Rejected, match="not proven"):
+        run.record(RunEvent.ASKED, message="", seal=seal, contract=CONTRACT.to_json())
