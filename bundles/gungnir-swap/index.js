@@ -1,17 +1,23 @@
 // Imports nothing of the host's, so that it loads in versions that the driver does not fit.
-import { writeSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { readFileSync, writeSync } from 'node:fs'
 
 export const name = 'gungnir-swap'
 
 /** @param {Context} ctx */
 export function apply(ctx) {
   const profile = ctx.get('profileContext')
-  if (profile === undefined) return
-  if (!profile.startedBundles.includes('dsh-gungnir-loop')) {
-    refuse(
-      'this host version is not supported, or the driver bundle is damaged. Install the host ' +
-        `version that dsh-gungnir-loop pins, then run \`gungnir install --profile ${profile.name}\`.`,
-    )
+  if (!profile?.startedBundles.includes('dsh-gungnir-loop')) {
+    const { found, wanted } = versions()
+    const install = `\`gungnir install${profile ? ` --profile ${profile.name}` : ''}\``
+    if (found && found !== wanted) {
+      refuse(
+        `this host version is not supported: it is ${found}, and this profile needs ${wanted}. ` +
+          `Start the dsh that came with dsh-gungnir-loop, or upgrade that and run ${install}.`,
+      )
+    }
+    if (profile) refuse(`the driver bundle is damaged, or unfit for this host. Run ${install}.`)
+    return
   }
   const row = [...ctx.get('loader').entries()].find((entry) => entry.options.id === 'gungnir-loop')
   const contract = ctx.get('launchEnvironment')?.getFrom('GUNGNIR_CONTRACT', ['process'])?.value
@@ -27,6 +33,18 @@ export function apply(ctx) {
     refuse('the row gungnir-loop did not start. Mend what the host says of it above.')
   })
   booting = true
+}
+
+/** The host's version and the one that the driver needs, if both can be told. */
+function versions() {
+  try {
+    const manifest = new URL(import.meta.resolve('dsh-gungnir-loop/package.json'))
+    const wanted = JSON.parse(readFileSync(manifest, 'utf8')).engines.dsh
+    const said = execFileSync(process.execPath, ['--version'], { timeout: 30_000 })
+    return { found: /^\d\S*/.exec(String(said))?.[0], wanted }
+  } catch {
+    return {}
+  }
 }
 
 /** @param {string} message */

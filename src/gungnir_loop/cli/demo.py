@@ -11,6 +11,7 @@ import click
 from gungnir_loop.cli.progress import coloured, show_progress, usage_line
 from gungnir_loop.commands.run.api import run
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.host.profiles import require_supported_host
 from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.results import Outcome
 from gungnir_loop.testing import RealHost, ScriptedModel, call, say, write
@@ -46,6 +47,7 @@ _SCRIPT = (
 @click.command(short_help='Watch a false "done" be refused. Needs no key.')
 def demo() -> None:
     """A false "done" under both drivers: real host, scripted model, temporary folder, no key."""
+    require_supported_host()
     click.echo(f"Task: {_TASK}")
     click.echo(
         "Confinement: no sandbox. The model is a script on loopback that only edits two files,\n"

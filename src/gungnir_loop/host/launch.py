@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from gungnir_loop.host import keeper
+from gungnir_loop.host import keeper, profiles
 from gungnir_loop.host.locations import BUNDLES, host_command
 from gungnir_loop.host.overlays import write_patch
 
@@ -82,6 +82,7 @@ class HostProcess:
         spared: Sequence[str] = (),
     ) -> None:
         """All that the host starts ends with it, but for commands that match `spared`."""
+        profiles.require_supported_host()
         self.was_frozen = False
         """It stopped responding, and was killed for that."""
         patterns = [pattern for pattern in spared if "\0" not in pattern]

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from gungnir_loop.errors import UsageError
+from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.files import write_atomically
 from gungnir_loop.host.locations import BUNDLES, PATCHES
 
@@ -23,6 +23,7 @@ TEMPLATES = {
     "sdk": "@deepseek-ai/dsh-sdk-app",
     "web": "@deepseek-ai/dsh-web-app",
 }
+_HOST_PACKAGE = "deepseek-harness-runtime-bin"
 _BASE = "@deepseek-ai/dsh-base"
 _HOST_OWNED = {*TEMPLATES, "sdk-minimal", "desktop", "plugin", "node_modules"}
 # The host skips a bundle that it finds incompatible. The stock row is therefore disabled by a
@@ -70,6 +71,17 @@ def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None
     return folder
 
 
+def complete_web(folder: Path) -> list[str]:
+    """Add the packages that the web page lacks, and give their names. It may call npm."""
+    from gungnir_loop.host import web_page
+
+    added, record = web_page.complete(folder), _read_json(folder / _RECORD)
+    _refresh(
+        folder / _RECORD, _to_json(record | {"added": sorted({*record.get("added", ()), *added})})
+    )
+    return added
+
+
 def install_run_profile(home: Path) -> str:
     """Make or refresh this installation's own profile for `gungnir run`, and return its name.
 
@@ -95,12 +107,13 @@ def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
     profile = manifest.get("dsh", {}).get("profile", {})
     if not _PACKAGES.keys() & profile.get("bundles", []):
         raise UsageError(f"Gungnir is not installed in profile {name!r} of {home}")
-    created = _read_json(folder / _RECORD).get("created", False)
+    record = _read_json(folder / _RECORD)
+    created, packages = record.get("created", False), [*_PACKAGES, *record.get("added", ())]
     profile["bundles"] = [bundle for bundle in profile["bundles"] if bundle not in _PACKAGES]
     for package in _PACKAGES:
         manifest.get("dependencies", {}).pop(package, None)
     write_atomically(folder / "package.json", _to_json(manifest))
-    for ours in ("gungnir", *(f"node_modules/{package}" for package in _PACKAGES)):
+    for ours in ("gungnir", *(f"node_modules/{package}" for package in packages)):
         shutil.rmtree(folder / ours, ignore_errors=True)
     (folder / _RECORD).unlink(missing_ok=True)
 
@@ -113,6 +126,18 @@ def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
 
 def supported_host() -> str:
     return str(_read_json(BUNDLES / "gungnir-loop" / "package.json")["engines"]["dsh"])
+
+
+def require_supported_host() -> None:
+    """Another version may not even boot far enough for the bundle to say so."""
+    from importlib_metadata import version
+
+    found, wanted = version(_HOST_PACKAGE), re.sub(r"-(\w+)\.", r"\1", supported_host())
+    if found != wanted:
+        raise GungnirError(
+            f"the installed host is {found}, and this release needs {wanted}; "
+            f"run: pip install {_HOST_PACKAGE}=={wanted}"
+        )
 
 
 def template_of(home: Path, name: str) -> str | None:
