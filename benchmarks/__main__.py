@@ -16,6 +16,7 @@ from benchmarks import (
     startup,
     steps,
     suite,
+    views,
     workspace,
 )
 from benchmarks.arms.command import arms
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "workspace": workspace.measure,
     "snapshots": snapshots.measure,
     "snapshot-start": snapshots.measure_start,
+    "views": views.measure,
     "ledger": ledger.measure,
     "suite": suite.measure,
     "soak": soak.measure,

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import anyio
@@ -18,7 +18,9 @@ from gungnir_loop.commands.local_judge import local_judge, with_baselines
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.workspace.views.scene import Mount
 
 FILES, TESTS_EACH = 100, 100
 _ROUNDS = 3
@@ -26,18 +28,15 @@ _COMMAND = f"{shlex.quote(sys.executable)} -m pytest -q"
 _ENV = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
-@attrs.define
-class _Timed:
-    inner: Executor
+@attrs.frozen
+class _Timed(Executor):
     seconds: list[float] = attrs.field(factory=list)
 
-    @property
-    def scratch(self) -> Path:
-        return self.inner.scratch
-
-    async def run(self, command: str, timeout: float) -> CommandResult:
+    async def run(
+        self, command: str, timeout: float, mounts: Sequence[Mount] = ()
+    ) -> CommandResult:
         began = time.perf_counter()
-        ran = await self.inner.run(command, timeout)
+        ran = await super().run(command, timeout, mounts)
         self.seconds.append(time.perf_counter() - began)
         return ran
 
@@ -47,8 +46,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     _write_project(root)
     _plain_run(root)  # as on a developer's machine, the tests are compiled already
     contract = ContractOptions(tests=_COMMAND).alone(kinds, root)
-    gate = local_judge(contract, take_lock(contract, root, home), root, home, kinds, _ENV)
-    timed = _Timed(gate.executor)
+    gate = local_judge(contract, take_lock(contract, root, home), Place(root, home, _ENV), kinds)
+    timed = _Timed(gate.executor.confinement)
     gate, _ = anyio.run(with_baselines, attrs.evolve(gate, executor=timed))
     pairs = [(timed.seconds[0], _plain_run(root))]
 

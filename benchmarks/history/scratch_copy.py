@@ -12,7 +12,8 @@ import attrs
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.errors import UsageError
-from gungnir_loop.sandbox.local import local_executor
+from gungnir_loop.place import Place
+from gungnir_loop.sandbox.executor import Executor
 
 _SUITE_SECONDS = 600
 # Neither stale bytecode nor Go's stored results may stand in for a run.
@@ -109,5 +110,5 @@ class ScratchCopy:
 
     def run_suite(self) -> CommandResult:
         """The bare command, in the sandbox. Nothing is attached to it, and nothing read."""
-        executor = local_executor(self.root, self.home, self.env)
+        executor = Executor.local(Place(self.root, self.home, self.env))
         return anyio.run(executor.run, _NO_CACHED_RUNS + self.command, _SUITE_SECONDS)

@@ -88,7 +88,7 @@ class LockedFiles(Protocol):
         """`added`, `changed` or `removed` since then, by path."""
 
     def restored(self, paths: Collection[str]) -> AbstractAsyncContextManager[None]:
-        """Within it these paths are as they were then, and absent if they were."""
+        """Within it `shell` and `read` find these paths as they were then, or absent."""
 
 
 @attrs.frozen(kw_only=True)

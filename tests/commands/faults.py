@@ -14,14 +14,13 @@ from pathlib import Path
 
 import anyio
 from support.recorded_runs import Folder
+from support.staging import in_place
 from support.trees import picture, remove, scramble, write
 
 import gungnir_loop
 from gungnir_loop.commands.prune import prune
 from gungnir_loop.commands.undo import undo
 from gungnir_loop.workspace.journal import Journal, recover
-from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.swap import SnapshotFiles
 from gungnir_loop.workspace.writing import Writer
 
 Writer._outwait_caches = lambda *_: None  # it only sleeps
@@ -64,11 +63,11 @@ class Scene:
             raise gungnir_loop.GungnirError(warnings[0])
 
     def swap(self):
-        root, home = self.folder.root, self.folder.home
-        locked = SnapshotFiles(Workspace(root, hidden=home), home, self.folder.lock.snapshot)
-
         async def swap():
-            async with locked.restored(await locked.changes()):
+            async with (
+                in_place(self.folder, self.folder.lock.snapshot) as files,
+                files.restored(await files.changes()),
+            ):
                 pass
 
         anyio.run(swap)

@@ -15,7 +15,6 @@ from support.trees import commit_all, picture, write
 import gungnir_loop
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.workspace import scanning
 
 SUITE = """cat a >> ../seen
 if test -f ../hang; then echo $$ > ../hang; exec sleep 200; fi
@@ -45,7 +44,9 @@ def test_the_baseline_is_taken_on_the_commit_and_our_own_output_stays_whole(proj
 def test_a_signal_during_the_swap_is_put_right_at_once_or_by_the_next_command(project, number):
     work, hang = picture(project.root), project.root / "../hang"
     hang.touch()
-    with subprocess.Popen(CHECK, **project.here, stderr=subprocess.DEVNULL) as running:
+    with subprocess.Popen(
+        [*CHECK, "--in-place"], **project.here, stderr=subprocess.DEVNULL
+    ) as running:
         sleeper = int(wait_until(hang.read_text))
         running.send_signal(number)
     if number == signal.SIGKILL:
@@ -153,14 +154,6 @@ def test_newly_ignored_data_is_never_swapped_and_can_be_accepted(project):
     assert "--protect '!PATTERN'" in gungnir_loop.check(protect=["*.db"], **options).reason
     assert gungnir_loop.check(protect=["*.db", "!local.db"], **options).outcome == "proven"
     assert (project.root / "local.db").stat().st_ctime_ns == before.st_ctime_ns
-
-
-def test_a_new_file_too_large_to_swap_is_bad_usage_and_stays(project, monkeypatch):
-    monkeypatch.setattr(scanning, "_LARGE_BYTES", 1000)
-    monkeypatch.setattr(scanning, "MAX_SAVED_FILE_BYTES", 2000)
-    write(project.root, {"big": "x" * 3000})
-    work, ran = picture(project.root), project.gungnir(*CHECK[len(GUNGNIR) :])
-    assert (ran.exit_code, "big" in ran.stderr, picture(project.root)) == (2, True, work)
 
 
 def test_a_pattern_that_protects_nothing_draws_a_warning(project):

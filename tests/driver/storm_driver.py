@@ -23,9 +23,9 @@ class StruckHost:
     def __setattr__(self, name, value):
         setattr(self._host, name, value)
 
-    async def run_command(self, *arguments, **options):
+    async def shell(self):
         self._reach("shell")
-        return await self._host.run_command(*arguments, **options)
+        return await self._host.shell()
 
     async def ask(self, question, **arguments):
         self._reach(question.op)

@@ -13,6 +13,7 @@ from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.kinds.command import Command
 from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.place import Place
 from gungnir_loop.stored import from_stored, to_stored
 from gungnir_loop.workspace import scanning
 
@@ -24,10 +25,8 @@ class Gate(Folder):
         self.lock = take_lock(self.contract, self.root, self.home, **options)
 
     def judge(self):
-        where = self.root, self.home
-        gate = local_judge(
-            self.contract, self.lock, *where, [Command()], os.environ, no_sandbox=True
-        )
+        where = Place(self.root, self.home, os.environ)
+        gate = local_judge(self.contract, self.lock, where, [Command()], no_sandbox=True)
         self.judgement = anyio.run(gate.judge)
         return [(each.status, each.summary) for each in self.judgement.verdicts]
 

@@ -19,6 +19,7 @@ from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
 
@@ -123,7 +124,7 @@ def judged(root, written, *works):
     kinds, home = Plugins({}).check_kinds(), root.parent / "home"
     contract = parse_contract(tomllib.loads(written), "contract", root, kinds)
     lock = take_lock(contract, root, home)
-    unmeasured = local_judge(contract, lock, root, home, kinds, os.environ, no_sandbox=True)
+    unmeasured = local_judge(contract, lock, Place(root, home, os.environ), kinds, no_sandbox=True)
     gate, _ = anyio.run(with_baselines, unmeasured)
     for work in works:
         subprocess.run(["bash", "-ec", work], cwd=root, check=True)

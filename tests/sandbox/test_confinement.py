@@ -10,9 +10,10 @@ from support.quick_boot import LeanHost
 
 import gungnir_loop
 from gungnir_loop.errors import UsageError
+from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.sandbox.confinement import Confinement
-from gungnir_loop.sandbox.local import local_executor
+from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.sandbox.wrapper import wrapper_command
 from gungnir_loop.testing import bash, say
 
@@ -74,7 +75,7 @@ def test_with_no_usable_sandbox_the_cure_is_named_and_no_bwrap_of_the_workspace_
 
 
 def test_with_the_sandbox_lifted_nothing_is_left_running(user):
-    executor = local_executor(user.workspace, user.gungnir_home, user.env, no_sandbox=True)
+    executor = Executor.local(Place(user.workspace, user.gungnir_home, user.env), no_sandbox=True)
     ended = anyio.run(executor.run, "sleep 600 & echo $!", 90)
     late = anyio.run(executor.run, "setsid sleep 600 & echo $!; wait", 1)
     assert (ended.timed_out, late.timed_out, ended.confined) == (False, True, False)

@@ -13,7 +13,7 @@ from support.python_plugin import python_with, use_python
 from support.quick_boot import LeanHost
 
 from gungnir_loop.checks import CommandResult
-from gungnir_loop.sandbox.executor import KEPT_BYTES
+from gungnir_loop.sandbox.process import KEPT_BYTES
 from gungnir_loop.testing import say
 
 PLUGIN = Path(__file__).with_name("commands_plugin.py")

@@ -10,8 +10,9 @@ import anyio
 import pytest
 
 from gungnir_loop import check
+from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap
-from gungnir_loop.sandbox.local import local_executor
+from gungnir_loop.sandbox.executor import Executor
 
 _TOOL_SETTINGS = ("XDG_", "GO", "CARGO_", "UV_", "POETRY_", "MAVEN_", "GRADLE_", "DSH_", "NPM_")
 
@@ -49,7 +50,7 @@ class User:
         }
 
     def confined(self, command, writable=(), timeout=200):
-        executor = local_executor(self.workspace, self.gungnir_home, self.env, writable)
+        executor = Executor.local(Place(self.workspace, self.gungnir_home, self.env), writable)
         return anyio.run(executor.run, command, timeout)
 
     def check(self, contract):

@@ -7,8 +7,10 @@ import anyio
 
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.session import unmeasured
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.place import Place
 from gungnir_loop.results import RunResult
 from gungnir_loop.stored import to_stored
 
@@ -29,7 +31,7 @@ class HostlessTries:
 
         def gate():
             state, env = run.state, plan_run.connection.env
-            where = (root, opened.home, opened.kinds, env)
+            where = (Place(root, opened.home, env), opened.kinds)
             return local_judge(state.terms, state.lock, *where, outputs=state.outputs)
 
         self.tasks.append(task)
@@ -38,7 +40,7 @@ class HostlessTries:
             RunEvent.LOCKED, **terms, workspace=str(root), task=given.task, outputs=given.outputs
         )
         listener({"type": "session", "sessionId": name})
-        for index in gate().unmeasured():
+        for index in unmeasured(gate().contract, gate().kinds):
             taken = anyio.run(gate().measure, index)
             record(RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs)
         if self.work:

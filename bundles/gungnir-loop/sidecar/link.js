@@ -1,12 +1,12 @@
 // Connects every turn of this host process to one sidecar, and to a new one if that dies.
 import { LlmError } from '@deepseek-ai/dsh-llm'
 import { cure, takePython } from '../python.js'
-import { runCommand } from '../turn/shell.js'
+import { describeShell } from '../turn/shell.js'
 import { Sidecar } from './sidecar.js'
 
 /** @typedef {import('../turn/turn.js').Turn} Turn */
 
-const PROTOCOL = 2
+const PROTOCOL = 3
 const SIGTERM_EXIT = 143
 
 /** @param {string} message */
@@ -150,6 +150,6 @@ export class Link {
     if (method === 'run') turn.accept({ operations: args.operations, answer })
     if (method === 'interrupt') turn.interrupt(args)
     if (method === 'fail') turn.fail(driverFailure(args.message))
-    if (method === 'shell') void runCommand(turn, args).then(answer)
+    if (method === 'shell') void describeShell(turn).then(answer)
   }
 }

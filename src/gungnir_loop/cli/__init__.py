@@ -66,8 +66,12 @@ def main() -> None:
 
 
 def _recover() -> None:
-    """A command that was killed here may have left files half changed."""
+    """A command that was killed here may have left files half changed, or a view in use."""
     home = default_home()
+    if any((home / "gungnir" / "views").glob("*/in-use")):
+        from gungnir_loop.workspace.views.view import clear_abandoned  # rarely needed
+
+        clear_abandoned(home)
     if any((home / "gungnir" / "snapshots").glob("*/journal.json")):
         from gungnir_loop.workspace.journal import recover  # rarely needed
 

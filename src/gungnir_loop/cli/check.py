@@ -11,6 +11,7 @@ import click
 from gungnir_loop.checks import Status
 from gungnir_loop.cli.contract_options import (
     PROOF,
+    SANDBOX,
     JudgingCommand,
     contract_options,
     hold_junit,
@@ -30,7 +31,7 @@ from gungnir_loop.text import printable
     short_help="Judge the current folder, with no model.",
     groups={
         "What must hold": (*PROOF, "since"),
-        "Sandbox": ("writable", "no_sandbox"),
+        "Sandbox": (*SANDBOX, "no_sandbox"),
         "Output": (),
     },
     epilog='\b\nExample:\n  gungnir check --tests "pytest -q" --since origin/main',

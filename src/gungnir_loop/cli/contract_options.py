@@ -11,6 +11,8 @@ from gungnir_loop.contract.options import ContractOptions
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
 PROOF = ("tests", "may_fail", "may_change", "expect", "checks", "protect", "contract")
+SANDBOX = ("writable", "in_place")
+IN_PLACE_HELP = "Use your own folder and no private view of it, as a command in Docker needs."
 
 
 def contract_options(command: Command) -> Command:
@@ -34,6 +36,7 @@ def contract_options(command: Command) -> Command:
         repeatable("--protect", metavar="GLOB", help="Paths that must not change."),
         click.option("--contract", type=_FILE, help="A contract file. Other options add to it."),
         repeatable("--writable", metavar="PATH", help="One more path that commands may write."),
+        click.option("--in-place", is_flag=True, help=IN_PLACE_HELP),
         click.option("--junit", type=_FILE, help="Write the checks and the outcome as JUnit XML."),
     ]
     for option in reversed(options):
@@ -43,7 +46,7 @@ def contract_options(command: Command) -> Command:
 
 def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions:
     """Removes them from `given`."""
-    return ContractOptions(**{name: given.pop(name) for name in (*PROOF, "writable")}, **more)
+    return ContractOptions(**{name: given.pop(name) for name in (*PROOF, *SANDBOX)}, **more)
 
 
 def hold_junit(path: Path) -> None:

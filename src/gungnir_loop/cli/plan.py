@@ -13,7 +13,7 @@ import click
 from click.decorators import FC
 
 from gungnir_loop.cli import changes as changes_view
-from gungnir_loop.cli.contract_options import JudgingCommand
+from gungnir_loop.cli.contract_options import IN_PLACE_HELP, JudgingCommand
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
@@ -49,6 +49,7 @@ _writable = click.option(
     callback=lambda _, __, paths: tuple(parse_writable(path, Path.cwd()) for path in paths),
     help="One more path that commands may write. Repeatable.",
 )
+_in_place = click.option("--in-place", is_flag=True, help=IN_PLACE_HELP)
 
 
 def _belongs_in_the_file(flag: str) -> Callable[[FC], FC]:
@@ -109,6 +110,7 @@ def check(folder: Folder) -> None:
     help="Fresh starts within each try of a stage (1).",
 )
 @_writable
+@_in_place
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
 @_belongs_in_the_file("--may-fail")
 @_belongs_in_the_file("--may-change")
@@ -117,6 +119,7 @@ def run(
     folder: Folder,
     attempts: int | None,
     writable: tuple[str, ...],
+    in_place: bool,
     junit: Path | None,
     as_json: bool,
     **options: Any,
@@ -137,6 +140,7 @@ def run(
             listener=show_stage_progress,
             attempts=attempts,
             writable=writable,
+            in_place=in_place,
             own_files=[junit] if junit else [],
         )
         with _attending(plan_run) as signals:
@@ -165,6 +169,7 @@ def run(
 @_plan_id
 @click.option("--stage", metavar="S", help="Only this stage's checks, whether it has run or not.")
 @_writable
+@_in_place
 @click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
 @_json
 def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> None:

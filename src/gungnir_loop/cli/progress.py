@@ -64,7 +64,8 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "warning":
             say(f"gungnir: {printable(event['text'])}")
         case "checking":
-            name = one_line(event["name"], 80) + ", before the work" * event["baseline"]
+            stage = event.get("experiment") or "before the work" * event["baseline"]
+            name = ", ".join(filter(None, [one_line(event["name"], 80), stage]))
             if err and sys.stderr.isatty():
                 timer.start(name)
             else:

@@ -13,6 +13,7 @@ import click
 from gungnir_loop.checks import Status
 from gungnir_loop.cli.contract_options import (
     PROOF,
+    SANDBOX,
     JudgingCommand,
     contract_options,
     hold_junit,
@@ -49,7 +50,7 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
         "What must hold": PROOF,
         "Limits": ("max_steps", "max_tokens", "max_time", "attempts"),
         "Model": ("model", "then", "base_url", "context", "max_output"),
-        "Host and sandbox": ("resume", "writable", "patches"),
+        "Host and sandbox": ("resume", *SANDBOX, "patches"),
         "Output": (),
     },
     epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"',

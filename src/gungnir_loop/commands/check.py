@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckKind, NoSnapshot, Status
+from gungnir_loop.checks import CheckKind, Status
 from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import TESTS, Contract
@@ -20,12 +20,13 @@ from gungnir_loop.home import default_home
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.session import NO_VIEWS
 from gungnir_loop.judge.warnings import command_warnings, protection_gaps, variable_warnings
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
 from gungnir_loop.text import listed
@@ -45,6 +46,7 @@ def check(
     expect: str | None = None,
     protect: Sequence[str] = (),
     writable: Sequence[StrPath] = (),
+    in_place: bool = False,
     contract: StrPath | None = None,
     since: str | None = None,
     no_sandbox: bool = False,
@@ -65,6 +67,7 @@ def check(
         expect=expect,
         protect=protect,
         writable=writable,
+        in_place=in_place,
     )
     folder_check = FolderCheck(
         options=options,
@@ -108,10 +111,9 @@ class FolderCheck:
         gate = local_judge(
             contract,
             lock,
-            self.root,
-            home,
+            Place(self.root, home, self.env),
             kinds,
-            self.env,
+            after_the_work=True,
             no_sandbox=self.no_sandbox,
             outputs=recorded.outputs,
             listener=self.listener,
@@ -123,11 +125,15 @@ class FolderCheck:
         ]
         self._warn(warnings)
         hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
-        gate, of_old_state = await self._with_baselines(gate, kinds)
+        gate, of_old_state = await with_baselines(gate)
         verdicts = [_doubted(each, hidden) for each in (await gate.judge(recorded.answer)).verdicts]
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
-        still_true = [text for text, kind in of_old_state.items() if kind != TESTS or not passed]
+        still_true = [
+            text
+            for text, kind in of_old_state.items()
+            if kind != TESTS or not passed or text == NO_VIEWS
+        ]
         self._warn(still_true)
         warnings += still_true
         for verdict in verdicts:
@@ -150,7 +156,7 @@ class FolderCheck:
         if self.since or self.options.asks_for_proof:
             raise UsageError(
                 "a run is checked against its own lock and contract; "
-                "only --may-change, --may-fail and --writable add to it"
+                "only --may-change, --may-fail, --writable and --in-place add to it"
             )
         with Ledger(home) as ledger:
             session = find_run(ledger, self.run)
@@ -195,18 +201,6 @@ class FolderCheck:
 
         is_protected = Bounds(contract).is_protected
         return hidden_since(self.since or "HEAD", self.root, lock.ignore_rules, is_protected)
-
-    async def _with_baselines(
-        self, gate: JudgeSession, kinds: Sequence[CheckKind]
-    ) -> tuple[JudgeSession, dict[str, str]]:
-        if not _lacks_baselines(gate.contract, kinds):
-            return await with_baselines(gate)
-        try:
-            async with gate.as_locked() as old:
-                measured, warnings = await with_baselines(old)
-        except NoSnapshot as error:
-            raise UsageError(f"the checks cannot run on the old state: {error}") from error
-        return attrs.evolve(measured, folder_mutex=None), warnings
 
 
 def _doubted(verdict: Verdict, hidden: Sequence[str]) -> Verdict:

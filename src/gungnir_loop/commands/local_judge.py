@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import attrs
@@ -12,8 +11,9 @@ from anyio.from_thread import start_blocking_portal
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import Lock, open_workspace
-from gungnir_loop.judge.session import JudgeSession
-from gungnir_loop.sandbox.local import local_executor
+from gungnir_loop.judge.session import JudgeSession, unmeasured
+from gungnir_loop.place import Place
+from gungnir_loop.sandbox.executor import Executor
 
 T = TypeVar("T")
 Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
@@ -22,12 +22,11 @@ Listener: TypeAlias = Callable[[Mapping[str, Any]], None]
 def local_judge(
     contract: Contract,
     lock: Lock,
-    root: Path,
-    home: Path,
+    place: Place,
     kinds: Sequence[CheckKind],
-    env: Mapping[str, str],
     *,
     no_sandbox: bool = False,
+    after_the_work: bool = False,
     outputs: Iterable[str] = (),
     listener: Listener = lambda _: None,
 ) -> JudgeSession:
@@ -35,19 +34,20 @@ def local_judge(
     return JudgeSession(
         contract=contract,
         lock=lock,
-        workspace=open_workspace(contract, lock, root, home),
-        home=home,
+        workspace=open_workspace(contract, lock, place.root, place.home),
+        home=place.home,
         kinds={kind.key: kind for kind in kinds},
-        executor=local_executor(root, home, env, contract.writable, no_sandbox),
+        executor=Executor.local(place, contract.writable, no_sandbox),
+        after_the_work=after_the_work,
         outputs=frozenset(outputs),
         on_check=lambda check: listener({"type": "checking", **check}),
     )
 
 
 async def with_baselines(gate: JudgeSession) -> tuple[JudgeSession, dict[str, str]]:
-    """Take those that are missing, on the workspace as it is. Also gives each warning's kind."""
+    """Take those that are missing. Also gives each warning's kind."""
     warnings: dict[str, str] = {}
-    for index in gate.unmeasured():
+    for index in unmeasured(gate.contract, gate.kinds):
         taken = await gate.measure(index)
         contract = gate.contract.with_baseline(index, taken.baseline)
         gate = attrs.evolve(gate, contract=contract, outputs=gate.outputs.union(taken.outputs))

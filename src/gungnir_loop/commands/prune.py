@@ -1,4 +1,4 @@
-"""Freeing the snapshots and tool caches that old runs left under the home."""
+"""Freeing the snapshots, views and tool caches that old runs left under the home."""
 
 import contextlib
 import json
@@ -19,6 +19,7 @@ from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderMutex, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX
+from gungnir_loop.workspace.views.view import clear_abandoned, discard, views_folder
 
 _PLAN_LOCKED, _PLAN_ARCHIVED = "gungnir/plan-locked", "gungnir/plan-archived"
 _PLAN_SESSION = "gungnir/plan-try-session"
@@ -53,6 +54,12 @@ def prune(home: Path, older_than: float) -> Pruned:
     for folder in sorted(caches_folder(home).glob("*/")):
         if _last_used(folder) < settled:
             freed += _remove(folder)
+    clear_abandoned(home)
+    for folder in sorted(views_folder(home).glob("*/")):
+        if folder.stat().st_mtime < cutoff:
+            before = _size(folder)
+            discard(folder)
+            freed += before - _size(folder)
     return Pruned(dropped, freed, warnings)
 
 

@@ -44,6 +44,7 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
         brief=table.get("brief", bool) is not False,
         limits=_read_limits(table.table("limits")),
         writable=table.texts("writable", partial(parse_writable, folder=folder)) or (),
+        in_place=table.get("in_place", bool) is True,
     )
 
 

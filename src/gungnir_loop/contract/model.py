@@ -49,7 +49,10 @@ class Check:
         return {**self.settings, **(self.baseline or {})}
 
 
-@stored("goal checks protect scope poll allow_running brief limits", later="writable scope_ignores")
+@stored(
+    "goal checks protect scope poll allow_running brief limits",
+    later="writable scope_ignores in_place",
+)
 @attrs.frozen(kw_only=True)
 class Contract:
     goal: str | None = None
@@ -65,6 +68,8 @@ class Contract:
     """Absolute paths outside the workspace that commands may write."""
     scope_ignores: Mapping[str, str] | None = None
     """Ignore rules that are newer than the lock's. They free a path from `scope` alone."""
+    in_place: bool = False
+    """Work and checks happen in the user's own folder, and in no view."""
 
     @property
     def has_bounds(self) -> bool:

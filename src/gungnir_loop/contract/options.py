@@ -25,6 +25,7 @@ class ContractOptions:
     expect: str | None = None
     protect: Sequence[str] = ()
     writable: Sequence[StrPath] = ()
+    in_place: bool = False
     limits: Mapping[str, Any] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
@@ -76,6 +77,7 @@ class ContractOptions:
             checks=tuple(map(self._with_excuses, checks)),
             protect=base.protect + own.protect,
             writable=tuple(dict.fromkeys(base.writable + own.writable)),
+            in_place=base.in_place or self.in_place,
             limits=attrs.evolve(base.limits, **limits),
         )
 

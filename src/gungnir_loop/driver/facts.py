@@ -6,6 +6,19 @@ from typing import Any, NamedTuple, TypeAlias
 Json: TypeAlias = Mapping[str, Any]
 
 
+class ShellFacts(NamedTuple):
+    """How the host would run a command of this session."""
+
+    mode: str = ""
+    sandbox: Sequence[str] = ()
+    """The words that it puts before the command."""
+    env: Sequence[tuple[str, str]] = ()
+    added: Sequence[tuple[str, str]] = ()
+    """Its own variables, which a command gets beside those."""
+    trouble: str | None = None
+    """Why it can run none."""
+
+
 class Session(NamedTuple):
     id: str
     root: str

@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from gungnir_loop.checks import CommandResult
 from gungnir_loop.driver.facts import (
     Background,
     ConfigBasis,
@@ -22,6 +21,7 @@ from gungnir_loop.driver.facts import (
     PendingCall,
     ReplyFacts,
     RequestFacts,
+    ShellFacts,
 )
 from gungnir_loop.routing import RouterInputs
 
@@ -133,10 +133,5 @@ class Host(Protocol):
     async def silence(self) -> float:
         """Seconds since the watched turn last showed life. May be asked at any time."""
 
-    async def run_command(
-        self, command: str, workdir: str, timeout: float, **options: Any
-    ) -> CommandResult:
-        """Run a command in the host's shell and sandbox. May be asked at any time.
-
-        The options are those of `Request` in the bundle's `turn/shell.js`.
-        """
+    async def shell(self) -> ShellFacts:
+        """May be asked at any time."""

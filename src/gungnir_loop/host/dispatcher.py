@@ -22,7 +22,7 @@ from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
 
 # A profile holds its own copy of the bundle, which may be older or newer than this package.
-PROTOCOL = 2
+PROTOCOL = 3
 
 
 class Dispatcher:

@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from gungnir_loop.checks import CommandResult
-from gungnir_loop.driver.facts import Json, Opening, PendingCall
+from gungnir_loop.driver.facts import Json, Opening, PendingCall, ShellFacts
 from gungnir_loop.driver.host import Do, Ending, If, Question, T
 from gungnir_loop.host.channel import Channel, from_wire, to_wire
 
@@ -45,12 +44,8 @@ class RemoteHost:
     async def silence(self) -> float:
         return float(await self._channel.ask("silence", {"key": self._key})) / 1000
 
-    async def run_command(
-        self, command: str, workdir: str, timeout: float, **options: Any
-    ) -> CommandResult:
-        request = {"command": command, "workdir": workdir, "timeoutMs": round(timeout * 1000)}
-        answer = await self._channel.ask("shell", {"key": self._key, **request, **to_wire(options)})
-        return CommandResult(**from_wire(answer))
+    async def shell(self) -> ShellFacts:
+        return ShellFacts(**await self._channel.ask("shell", {"key": self._key}))
 
     async def _run(self, question: Question[T], arguments: Json) -> Any:
         operations, self._queue = [*self._queue, {"op": question.op, **to_wire(arguments)}], []

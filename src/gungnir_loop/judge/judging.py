@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ from anyio import to_thread
 from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, TESTS, Check, Contract
 from gungnir_loop.contract.patterns import Bounds, matcher
+from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.lock import Lock, breaches
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.digests import Digests
+from gungnir_loop.workspace.generated import looks_generated
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
-from gungnir_loop.workspace.swap import looks_generated
 from gungnir_loop.workspace.tree import Tree
 
 
@@ -57,22 +59,51 @@ class Judge:
     contract: Contract
     lock: Lock
     workspace: Workspace
-    run_check: Callable[[Check], Awaitable[Verdict]]
+    run_check: Callable[[Check, Work | None], Awaitable[Verdict]]
+    """With the work, for a check that runs in views of it."""
+    in_views: Callable[[Check], bool]
+    undisturbed: Callable[[], AbstractAsyncContextManager[object]]
+    """Within it no other command of ours changes the folder."""
     outputs: frozenset[str] = frozenset()
     """Those of earlier rounds and of the baselines."""
 
     async def judge(self) -> Judgement:
         try:
-            judgement = await self._judge()
+            return await self._judge()
         except (WorkspaceTooLarge, NoSnapshot) as error:
             return Judgement([_workspace_verdict(str(error))], None)
-        if self.lock.snapshot is not None:
-            with contextlib.suppress(NoSnapshot):  # the verdicts stand without one
-                return judgement._replace(snapshot=await to_thread.run_sync(self.workspace.save))
-        return judgement
 
     async def _judge(self) -> Judgement:
-        start = before = await look_at_tree(self.workspace)
+        """Checks that work in the folder come first. The others judge what those have left."""
+        apart = list(filter(self.in_views, self.contract.checks))
+        async with self.undisturbed():
+            start = await look_at_tree(self.workspace)
+            verdicts, state = await self._in_the_folder(start)
+            work = await self._save(is_needed=bool(apart))
+            if apart and self.contract.has_bounds:  # they must hold for the very files that are run
+                before, state = state, await look_at_tree(self.workspace)
+                bounds = await to_thread.run_sync(self._bounds_verdicts, before, state)
+                verdicts |= {each.name: each for each in bounds if each.status is not Status.PASS}
+        of_views = [await self.run_check(check, work) for check in apart]
+        moved = state.differences(await look_at_tree(self.workspace)) if apart else {}
+        verdicts |= {each.name: _of_an_earlier_state(each, moved) for each in of_views}
+        names = dict.fromkeys([*self.contract.verdict_names, *verdicts])
+        return Judgement(
+            [verdicts[name] for name in names],
+            state.digest,
+            outputs_between(self.contract, start, state),
+            work.snapshot if work else None,
+        )
+
+    async def _save(self, is_needed: bool) -> Work | None:
+        """Other verdicts stand without a snapshot."""
+        if self.lock.snapshot is not None or is_needed:
+            with contextlib.nullcontext() if is_needed else contextlib.suppress(NoSnapshot):
+                return await to_thread.run_sync(Work.save, self.workspace)
+        return None
+
+    async def _in_the_folder(self, start: Tree) -> tuple[dict[str, Verdict], Tree]:
+        before = start
         verdicts, after = await self._round(before)
         first = self._telling_changes(before, after)
         if first and _passing(verdicts):
@@ -90,7 +121,7 @@ class Judge:
             }
             if foreign and _passing(verdicts):
                 verdicts.append(_workspace_verdict(f"while the checks ran: {_listed(foreign)}"))
-        return Judgement(verdicts, after.digest, outputs_between(self.contract, start, after))
+        return {verdict.name: verdict for verdict in verdicts}, after
 
     def _telling_changes(self, before: Tree, after: Tree) -> dict[str, str]:
         """All that the checks may have missed: not the reports and the like that they added."""
@@ -101,15 +132,16 @@ class Judge:
         verdicts: dict[str, Verdict] = {}
 
         async def run(check: Check) -> None:
-            verdicts[check.name] = await self.run_check(check)
+            verdicts[check.name] = await self.run_check(check, None)
 
-        for batch in batches(self.contract.checks):
+        checks = [check for check in self.contract.checks if not self.in_views(check)]
+        for batch in batches(checks):
             async with anyio.create_task_group() as together:
                 for check in batch:
                     together.start_soon(run, check)
         after = await look_at_tree(self.workspace) if verdicts else before
         bounds = await to_thread.run_sync(self._bounds_verdicts, before, after)
-        return bounds + [verdicts[check.name] for check in self.contract.checks], after
+        return bounds + [verdicts[check.name] for check in checks], after
 
     def _bounds_verdicts(self, before: Tree, after: Tree) -> list[Verdict]:
         """Both states count: a check must not run on altered tests, nor leave them altered."""
@@ -151,9 +183,20 @@ def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
 
 
 def _go_together(one: Check, other: Check) -> bool:
-    if TESTS in (one.kind, other.kind):  # it swaps the files that the other would see
+    if TESTS in (one.kind, other.kind):  # in place, it swaps the files that the other would see
         return False
     return bool(one.resources and other.resources) and not {*one.resources} & {*other.resources}
+
+
+def _of_an_earlier_state(verdict: Verdict, moved: Mapping[str, str]) -> Verdict:
+    if not moved or verdict.status is Status.INCONCLUSIVE:
+        return verdict
+    since = (
+        f"this is about the files as they were when the check began; since then {_listed(moved)}"
+    )
+    if verdict.status is Status.PASS:
+        return attrs.evolve(verdict, summary=f"{verdict.summary}; {since}")
+    return attrs.evolve(verdict, warnings=(*verdict.warnings, since))
 
 
 def _passing(verdicts: Sequence[Verdict]) -> bool:

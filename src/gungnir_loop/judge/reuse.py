@@ -1,62 +1,44 @@
-"""Sparing the test suite a second run on a workspace that it has judged already."""
+"""Sparing the suite a second run on work that it has just passed, as when a goal was completed."""
 
-import hashlib
-import os
 from collections.abc import Sequence
 
 from anyio import to_thread
 
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.contract.model import TESTS
+from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.surroundings import fingerprint
 from gungnir_loop.results import Verdict
-from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
-
-_MOST_IGNORED_FILES = 200_000
-_WITHOUT_EFFECT = {".git", "__pycache__", ".pytest_cache"}
 
 
-class JudgedSuites:
-    """Other checks always run again: they may look at a server, or at the time."""
+class PassedSuites:
+    """A refusal is never used again, since its cause may have been mended where we cannot see."""
 
     def __init__(self) -> None:
         self._verdicts: list[Verdict] = []
-        self._seen: tuple[str, str] | None = None
+        self._basis: tuple[str | None, str | None] | None = None
 
-    async def remember(
-        self, workspace: Workspace, state: str | None, verdicts: Sequence[Verdict]
-    ) -> None:
-        """`state` is the one that the verdicts are of."""
+    async def remember(self, session: JudgeSession, judgement: Judgement) -> None:
         self._verdicts = [
-            verdict
-            for verdict in verdicts
-            if verdict.kind == TESTS and verdict.status is not Status.INCONCLUSIVE
+            each for each in judgement.verdicts if (each.kind, each.status) == (TESTS, Status.PASS)
         ]
-        seen = await _fingerprint(workspace) if self._verdicts else None
-        self._seen = seen if seen and seen[0] == state else None
+        if self._verdicts:
+            self._basis = judgement.snapshot, await _surroundings(session)
 
-    async def still_valid(self, workspace: Workspace) -> Sequence[Verdict]:
-        unchanged = self._seen is not None and self._seen == await _fingerprint(workspace)
-        return self._verdicts if unchanged else ()
+    async def take(self, session: JudgeSession) -> Sequence[Verdict]:
+        """Those that still hold. Each serves once."""
+        verdicts, self._verdicts = self._verdicts, []
+        if not verdicts or self._basis is None or None in self._basis:
+            return ()
+        try:
+            now = await to_thread.run_sync(session.workspace.save), await _surroundings(session)
+        except NoSnapshot:
+            return ()
+        return verdicts if now == self._basis else ()
 
 
-async def _fingerprint(workspace: Workspace) -> tuple[str, str] | None:
-    try:
-        return await to_thread.run_sync(_with_ignored_files, workspace, abandon_on_cancel=True)
-    except (WorkspaceTooLarge, OSError):
-        return None
-
-
-def _with_ignored_files(workspace: Workspace) -> tuple[str, str] | None:
-    """They count too, since installing a missing package mends a suite."""
-    tree = workspace.tree()
-    stamps = []
-    for folder, folders, files in os.walk(workspace.root):
-        folders[:] = set(folders) - _WITHOUT_EFFECT
-        prefix = f"{folder}/"[len(str(workspace.root)) + 1 :]
-        links = [name for name in folders if os.path.islink(f"{folder}/{name}")]  # noqa: PTH114
-        for name in {*files, *links} - tree.files_in(prefix).keys():
-            stat = os.lstat(f"{folder}/{name}")
-            stamps.append((prefix + name, stat.st_size, stat.st_ctime_ns))
-        if len(stamps) > _MOST_IGNORED_FILES:
-            return None
-    return tree.digest, hashlib.sha256(ascii(sorted(stamps)).encode()).hexdigest()
+async def _surroundings(session: JudgeSession) -> str | None:
+    return await to_thread.run_sync(
+        fingerprint, session.workspace, session.executor, abandon_on_cancel=True
+    )

@@ -4,16 +4,17 @@ import json
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CheckKind, NoSnapshot, Result, Settings, Status
-from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.contract.model import TESTS, Check, Contract
 from gungnir_loop.errors import PluginError, UsageError
+from gungnir_loop.judge.check_files import CheckFiles, Work
 from gungnir_loop.judge.judging import (
     Judge,
     Judgement,
@@ -25,11 +26,16 @@ from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.results import Verdict
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.sandbox.mounting import can_mount
 from gungnir_loop.suites.output.excerpts import condensed
+from gungnir_loop.workspace.in_place import InPlaceStage, sharing
 from gungnir_loop.workspace.journal import FolderMutex
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
-from gungnir_loop.workspace.swap import SnapshotFiles, sharing
 from gungnir_loop.workspace.tree import Tree
+from gungnir_loop.workspace.views.stage import Stage, ViewStage
+from gungnir_loop.workspace.views.view import NoRoomForView, View
+
+_NEVER_ON_OLD_FILES = ("run", "file", "answer", "human")
 
 
 class Measurement(NamedTuple):
@@ -37,6 +43,12 @@ class Measurement(NamedTuple):
     outputs: Sequence[str] = ()
     """Files that taking it added where none may be."""
     warnings: Sequence[str] = ()
+
+
+NO_VIEWS = (
+    "this machine allows no mount namespace, so older files are swapped into your folder while "
+    "the tests run, as with --in-place"
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -50,104 +62,125 @@ class JudgeSession:
     outputs: frozenset[str] = frozenset()
     """Files that earlier runs of the checks added where none may be."""
     on_check: Callable[[dict[str, Any]], None] = lambda _: None
-    """Hears of each check as it starts: its `name`, and whether it is for the `baseline`."""
-    folder_mutex: FolderMutex | None = None
-    """Set while this session keeps other runs from swapping the files."""
-
-    def unmeasured(self) -> list[int]:
-        """The indexes of the checks that still lack their baselines."""
-        return [
-            index
-            for index, check in enumerate(self.contract.checks)
-            if check.baseline is None and check.kind in self.kinds
-        ]
+    """Hears of each check as it starts: its `name`, whether it is for the `baseline`, and for
+    each of its experiments that one's title."""
+    after_the_work: bool = False
+    """The folder is no longer as it was at the lock, so every baseline is taken on old files."""
 
     async def measure(self, index: int) -> Measurement:
         """Raises `UsageError` if the check can never run."""
-        async with self._undisturbed() as session:
-            return await session._measure(index)
-
-    async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
-        """`known` are verdicts of the workspace as it is, whose checks need not run again."""
-        unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
-        async with self._undisturbed() as session:
-
-            async def verdict_of(check: Check) -> Verdict:
-                return unused.pop(check.name, None) or await session._run(check, answer)
-
-            return await Judge(
-                self.contract, self.lock, self.workspace, verdict_of, self.outputs
-            ).judge()
-
-    @asynccontextmanager
-    async def as_locked(self) -> AsyncIterator[Self]:
-        """Within it the workspace is as at the lock. Only the session that it gives may be used."""
-        async with self._undisturbed() as session:
-            locked = session._locked_files(self.lock.snapshot)
-            async with locked.restored(await locked.changes()):
-                yield session
-
-    @asynccontextmanager
-    async def _undisturbed(self) -> AsyncIterator[Self]:
-        async with sharing(self.workspace, self.folder_mutex) as held:
-            yield attrs.evolve(self, folder_mutex=held)
-
-    async def _measure(self, index: int) -> Measurement:
         check = self.contract.checks[index]
         kind = self.kinds[check.kind]
         runs_something = takes_baseline(check, [kind])
-        is_watched = self.contract.has_bounds and runs_something
-        before = await self._look() if is_watched else None
-        if runs_something:
+        on_old_files = runs_something and (self.after_the_work or check.kind == TESTS)
+        if runs_something and check.kind != TESTS:
             self.on_check({"name": check.name, "baseline": True})
+        in_place = await self._is_in_place() if on_old_files else True
         try:
-            with self._context(check) as context:
-                measured = await kind.baseline(check.settings, context)
+            async with AsyncExitStack() as held:
+                mutex = await held.enter_async_context(sharing(self.workspace))
+                is_watched = self.contract.has_bounds and runs_something and in_place
+                before = await self._look() if is_watched else None
+                work = None if in_place else await to_thread.run_sync(Work.save, self.workspace)
+                if work is not None:
+                    await held.aclose()
+                files = self._files(check, work, mutex if in_place else None, is_baseline=True)
+                async with AsyncExitStack() as shown:
+                    context = shown.enter_context(self._context(files))
+                    if on_old_files and check.kind != TESTS:
+                        await shown.enter_async_context(files.restored(await files.changes()))
+                    measured = await kind.baseline(check.settings, context)
+                after = await self._look() if is_watched else None
             baseline = json.loads(json.dumps(dict(measured)))
             warn = getattr(kind, "warnings", lambda _: ())  # a kind need not be a subclass
             warnings = [str(text) for text in warn({**check.settings, **baseline})]
         except UsageError:
             raise
+        except NoRoomForView as error:
+            raise UsageError(str(error)) from error
         except NoSnapshot as error:
             raise UsageError(f"the check {check.name!r} needs a snapshot: {error}") from error
         except Exception as error:
             raise PluginError.of(kind, error) from error
-        after = await self._look() if is_watched else None
         outputs = outputs_between(self.contract, before, after) if before and after else []
-        return Measurement(baseline, outputs, warnings)
+        is_forced = on_old_files and in_place and not self.contract.in_place
+        return Measurement(baseline, outputs, [*[NO_VIEWS] * is_forced, *warnings])
 
-    async def _run(self, check: Check, answer: str) -> Verdict:
-        self.on_check({"name": check.name, "baseline": False})
-        return await run_check(check, self.kinds, self._context(check, answer))
+    async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
+        """`known` are verdicts of the workspace as it is, whose checks need not run again."""
+        unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
+        is_plain = all(check.kind in _NEVER_ON_OLD_FILES for check in self.contract.checks)
+        in_place = not is_plain and await self._is_in_place()
+        mutex: FolderMutex | None = None
+
+        @asynccontextmanager
+        async def undisturbed() -> AsyncIterator[None]:
+            nonlocal mutex
+            async with sharing(self.workspace) as mutex:
+                yield
+
+        async def verdict_of(check: Check, work: Work | None) -> Verdict:
+            if check.name in unused:
+                return unused.pop(check.name)
+            if check.kind != TESTS:  # that one tells of each of its experiments
+                self.on_check({"name": check.name, "baseline": False})
+            files = self._files(check, work, mutex if in_place else None, is_baseline=False)
+            return await run_check(check, self.kinds, self._context(files, answer))
+
+        return await Judge(
+            self.contract,
+            self.lock,
+            self.workspace,
+            verdict_of,
+            lambda check: check.kind == TESTS and not in_place,
+            undisturbed,
+            self.outputs,
+        ).judge()
+
+    async def _is_in_place(self) -> bool:
+        return self.contract.in_place or not await to_thread.run_sync(self.executor.can_show_views)
+
+    def _files(
+        self, check: Check, work: Work | None, mutex: FolderMutex | None, is_baseline: bool
+    ) -> CheckFiles:
+        """With the folder's mutex, old files are swapped in. Otherwise a view shows them."""
+        stage: Stage = ViewStage(View.of_judge(self.workspace, self.home), can_mount)
+        if mutex is not None:
+            stage = InPlaceStage(self.workspace, self.home, mutex, generated_under(self.contract))
+
+        def on_progress(title: str) -> None:
+            self.on_check({"name": check.name, "baseline": is_baseline, "experiment": title})
+
+        return CheckFiles(
+            workspace=self.workspace,
+            home=self.home,
+            executor=self.executor,
+            stage=stage,
+            in_place=mutex is not None,
+            old=check.since or self.lock.snapshot,
+            why_no_old=self.lock.no_snapshot,
+            work=work,
+            after_the_work=self.after_the_work,
+            on_progress=on_progress,
+        )
 
     @contextmanager
-    def _context(self, check: Check, answer: str = "") -> Iterator[CheckContext]:
-        async def read(path: str) -> bytes:
-            return await to_thread.run_sync(self.workspace.read, path)
-
+    def _context(self, files: CheckFiles, answer: str = "") -> Iterator[CheckContext]:
         folder = tempfile.TemporaryDirectory(dir=self.executor.scratch, ignore_cleanup_errors=True)
         with folder as scratch:
-            yield CheckContext(
-                answer=answer,
-                read=read,
-                stamp=self.workspace.stamp,
-                shell=self.executor.run,
-                root=self.workspace.root,
-                scratch=Path(scratch),
-                locked=self._locked_files(check.since or self.lock.snapshot),
-            )
-
-    def _locked_files(self, snapshot: str | None) -> SnapshotFiles:
-        is_generated, why_none = generated_under(self.contract), self.lock.no_snapshot
-        return SnapshotFiles(
-            self.workspace, self.home, snapshot, why_none, self.folder_mutex, is_generated
-        )
+            yield files.context(answer, Path(scratch))
 
     async def _look(self) -> Tree | None:
         try:
             return await look_at_tree(self.workspace)
         except WorkspaceTooLarge:  # judging reports that
             return None
+
+
+def unmeasured(contract: Contract, kinds: Mapping[str, CheckKind]) -> list[int]:
+    """The indexes of the checks that still lack their baselines."""
+    checks = enumerate(contract.checks)
+    return [index for index, check in checks if check.baseline is None and check.kind in kinds]
 
 
 async def run_check(

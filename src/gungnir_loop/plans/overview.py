@@ -41,12 +41,11 @@ class Overview:
     def next_command(self) -> str:
         """Model options are added only here: they may hold secrets, so no file gets them."""
         state, options = self.state, self.state.options
-        pairs = zip(options[::2], options[1::2], strict=True)
+        pairs = zip(options[::2], options[1::2], strict=False)  # --in-place comes last
         added = {
             command(state, "run"): options,
-            command(state, "verify"): [
-                w for pair in pairs if pair[0] == "--writable" for w in pair
-            ],
+            command(state, "verify"): [w for pair in pairs if pair[0] == "--writable" for w in pair]
+            + ["--in-place"] * ("--in-place" in options),
         }
         return shlex.join([*self.now.command, *added.get(self.now.command, ())])
 

@@ -17,6 +17,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.lock import Lock, require_fit
 from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.place import Place
 from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
@@ -40,6 +41,7 @@ class PlanRun:
     listener: Listener = lambda _: None
     """Hears each session and each round of checks, and a `stage` event before it."""
     writable: tuple[str, ...] = ()
+    in_place: bool = False
     """Beside those of the plan."""
     attempts: int | None = None
     """For each try, in the place of its stage's limit."""
@@ -208,6 +210,7 @@ class PlanRun:
             scope_ignores=ignores,
             limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
             writable=self._with_writable(holding),
+            in_place=self._is_in_place,
         )
 
         def listen(event: Mapping[str, Any]) -> None:
@@ -251,12 +254,12 @@ class PlanRun:
 
     def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> JudgeSession:
         return local_judge(
-            attrs.evolve(contract, writable=self._with_writable(contract)),
+            attrs.evolve(
+                contract, writable=self._with_writable(contract), in_place=self._is_in_place
+            ),
             lock,
-            self.opened.folder.workspace,
-            self.opened.home,
+            Place(self.opened.folder.workspace, self.opened.home, self.connection.env),
             self.opened.kinds,
-            self.connection.env,
             no_sandbox=self.no_sandbox,
             outputs=outputs,
             listener=self.listener,
@@ -274,6 +277,12 @@ class PlanRun:
         if self.cancelled:
             cancel()
 
+    @property
+    def _is_in_place(self) -> bool:
+        """The stages' checks run together in the final gate, so one stage's need is the plan's."""
+        stages = self.opened.state.plan.stages
+        return self.in_place or any(stage.contract.in_place for stage in stages)
+
     def _with_writable(self, contract: Contract) -> tuple[str, ...]:
         return tuple(dict.fromkeys(contract.writable + self.writable))
 
@@ -285,4 +294,4 @@ class PlanRun:
         given += [("--patch", str(patch)) for patch in connection.patches]
         given += [("--writable", path) for path in self.writable]
         words = [word for option, value in given if value for word in (option, value)]
-        return words + connection.size_options
+        return words + connection.size_options + ["--in-place"] * self.in_place

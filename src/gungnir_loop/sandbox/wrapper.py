@@ -1,6 +1,7 @@
 """The program that the host starts in place of `bwrap`, so that the model's commands get ours."""
 
 import shlex
+from collections.abc import Sequence
 
 from gungnir_loop.sandbox.confinement import Confinement
 
@@ -26,3 +27,7 @@ def wrapper_command(confinement: Confinement) -> list[str] | None:
     arguments = shlex.join(confinement.bubblewrap_arguments())
     script = _SCRIPT.format(bwrap=shlex.quote(bwrap), arguments=arguments)
     return [bash, "--norc", "-p", "-c", script, "bwrap"]
+
+
+def is_wrapper(command: Sequence[str]) -> bool:
+    return any(word.startswith(_SCRIPT.partition("\n")[0]) for word in command)

@@ -71,9 +71,6 @@ async def run_suite(
         goes_on=bool(forgive),
     )
     setup.export("GUNGNIR_TEST_ROOT", str(context.root))
-    setup.export("PYTHONDONTWRITEBYTECODE", "1")  # a .pyc would outlive a swap, and be left behind
-    if swapped:
-        setup.export("UV_NO_SYNC", "1")  # or an old manifest would alter the environment
     pattern = report_pattern(settings)
     attached = () if pattern else runners
     for runner in attached:

@@ -13,12 +13,13 @@ from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.outcome import having, listed, outcome_of
-from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState
 from gungnir_loop.ledger.store import LedgerError
+from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.stored import to_stored
-from gungnir_loop.supervisor.host_executor import executor_for
 from gungnir_loop.supervisor.supervised_run import SupervisedRun, unproven
 from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
 from gungnir_loop.text import counted
@@ -45,27 +46,36 @@ class Claims:
         run = self._run
         if run.state.lock is None or not run.state.terms.checks:
             return
-        gate = self._gate(run.state.terms)
-        for index in gate.unmeasured():
+        for index in unmeasured(run.state.terms, run.kinds):
             try:
                 with run.running_checks():
-                    baseline, outputs, warnings = await gate.measure(index)
+                    session = await self._judge_session(run.state.terms)
+                    baseline, outputs, warnings = await session.measure(index)
             except UsageError as error:
                 end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
                 raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
             run.record(RunEvent.MEASURED, check=index, baseline=baseline, outputs=outputs)
             run.warn(*warnings)
 
-    def _gate(self, contract: Contract) -> JudgeSession:
+    async def _judge_session(self, contract: Contract) -> JudgeSession:
         run, host = self._run, self._host
         assert run.state.lock is not None
+        shell = await host.shell()
+        place = Place(run.workspace.root, run.home, dict(shell.env))
         return JudgeSession(
             contract=contract,
             lock=run.state.lock,
             workspace=run.workspace,
             home=run.home,
             kinds=run.kinds,
-            executor=executor_for(host, contract, run.workspace.root, run.home),
+            executor=Executor.like_host(
+                place,
+                contract.writable,
+                shell.mode,
+                shell.sandbox,
+                dict(shell.added),
+                shell.trouble,
+            ),
             outputs=run.state.outputs,
             on_check=lambda check: host.announce("gungnir-loop/checking", check),
         )
@@ -87,8 +97,8 @@ class Claims:
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
             await self._note_user_edits()
-            known = await run.judged.still_valid(run.workspace)
-            judgement = await self._gate(contract).judge(state.answer, known)
+            session = await self._judge_session(contract)
+            judgement = await session.judge(state.answer, await run.passed.take(session))
             verdicts, seen, outputs, _ = judgement
             run.record(
                 RunEvent.VERDICTS,
@@ -100,7 +110,8 @@ class Claims:
             for verdict in verdicts:
                 self._host.announce("gungnir-loop/verdict", verdict.to_json())
             claims_again = state.claim == "goal" or isinstance(decide(run.state), Objection)
-            await run.judged.remember(run.workspace, seen, verdicts if claims_again else ())
+            if claims_again:
+                await run.passed.remember(session, judgement)
 
     async def _note_user_edits(self) -> None:
         """Before the checks, whose swapping of files wipes out when those were written."""

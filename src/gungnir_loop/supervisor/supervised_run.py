@@ -17,7 +17,7 @@ from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
-from gungnir_loop.judge.reuse import JudgedSuites
+from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings, variable_warnings
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
@@ -53,7 +53,7 @@ class SupervisedRun:
         self.stirred = clock.now()
         self.checking = False
         self.home = home
-        self.judged = JudgedSuites()
+        self.passed = PassedSuites()
         self._speaks = speaks
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
@@ -139,7 +139,7 @@ class SupervisedRun:
             then=list(given.then),
         )
         self._workspace = None
-        self.judged = JudgedSuites()
+        self.passed = PassedSuites()
         self.warn(*snapshot_warnings(lock))
         if contract.verdict_names:
             self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))

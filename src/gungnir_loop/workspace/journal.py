@@ -15,6 +15,8 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.files import write_atomically
 from gungnir_loop.stored import from_stored, stored, to_stored
 from gungnir_loop.text import counted, listed, printable
+from gungnir_loop.workspace import kept_aside
+from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.store import Objects, Store
 from gungnir_loop.workspace.tree import (
     Entry,
@@ -26,12 +28,16 @@ from gungnir_loop.workspace.writing import Overtaken, Writer, entry_at, obstruct
 stored("mode content")(Entry)
 
 
-@stored("token edits")
+@stored("token edits", later="for_a_while head")
 class _Record(NamedTuple):
     token: str
     """In the names of its staged files."""
     edits: Mapping[str, Pair]
     """By path; a folder's ends in "/"."""
+    for_a_while: bool = False
+    """It is to be taken back, so the user's files are kept aside."""
+    head: str | None = None
+    """For such a one, the git commit that was checked out."""
 
 
 class FolderMutex:
@@ -43,7 +49,6 @@ class FolderMutex:
     def __init__(self, root: Path, store: Store) -> None:
         self._journal = Journal(root, store)
         self._descriptor: int | None = None
-        self.swapping = False
         with contextlib.suppress(OSError):  # in such a home nobody can begin a change either
             store.make_folder()
             self._descriptor = os.open(store.folder, os.O_RDONLY)
@@ -107,11 +112,18 @@ class Journal:
     def is_open(self) -> bool:
         return os.path.lexists(self._path)
 
-    def begin(self, edits: Mapping[str, Pair]) -> None:
+    def begin(self, edits: Mapping[str, Pair], for_a_while: bool = False) -> None:
         """Make these edits, all or none. Both sides of each are in the store."""
-        record = _Record(uuid.uuid4().hex[:12], edits)
+        if for_a_while and os.path.lexists(self._root / kept_aside.FOLDER):
+            raise NoSnapshot(
+                f"files of yours are still set aside; see {self._root / kept_aside.NOTE}"
+            )
+        record = _Record(uuid.uuid4().hex[:12], edits, for_a_while, self._head(for_a_while))
         try:
             write_atomically(self._path, json.dumps(to_stored(record)).encode())
+            if for_a_while:
+                files = (p for p, (before, _) in edits.items() if before and not p.endswith("/"))
+                kept_aside.keep_aside(self._root, files)
             with self._store.reading() as objects:
                 Writer(self._root, objects, record.token).apply(edits)
         except BaseException as error:
@@ -145,7 +157,7 @@ class Journal:
     def _take_back(
         self, objects: Objects, regardless: Collection[str], doubtful: Collection[str]
     ) -> str | None:
-        token, edits = self._record()
+        token, edits, for_a_while, _ = self._record()
         writer = Writer(self._root, objects, token, durably=True)
         writer.remove_staged(edits)
         back, edited = {}, {}
@@ -162,8 +174,10 @@ class Journal:
             back[path] = (now, before)
         for path in obstructed(self._root, back):
             edited[path] = back.pop(path)[1]
-        writer.apply(back, regardless)
+        writer.apply(back, regardless, from_kept=for_a_while)
         sentence = self._set_aside(edited, objects, token) if edited else None
+        if for_a_while:
+            kept_aside.clear(self._root)
         self._path.unlink()
         return sentence
 
@@ -177,10 +191,21 @@ class Journal:
     def recover(self) -> list[str]:
         if not self.is_open():
             return []
-        files = counted(sum(not path.endswith("/") for path in self._record().edits), "file")
+        record = self._record()
+        if (
+            record.head != self._head(record.for_a_while)
+            and (self._root / kept_aside.NOTE).exists()
+        ):
+            self._path.unlink()  # on another branch the files would be in the wrong place
+            return [f"an interrupted check had set files aside; see {self._root / kept_aside.NOTE}"]
+        files = counted(sum(not path.endswith("/") for path in record.edits), "file")
         left = self.take_back()
         done = f"an interrupted command was changing {files} in {self._root}; that is taken back"
         return [done, left] if left else [done]
+
+    def _head(self, is_needed: bool) -> str | None:
+        repository = Repository.around(self._root) if is_needed else None
+        return repository.head() if repository else None
 
     def _record(self) -> _Record:
         try:

@@ -60,6 +60,15 @@ def folders_above(path: str) -> Iterator[str]:
         yield path
 
 
+def with_those_above(prefixes: Iterable[str]) -> set[str]:
+    found = {""}
+    for prefix in prefixes:
+        while prefix not in found:
+            found.add(prefix)
+            prefix = split(prefix)[0]
+    return found
+
+
 def to_listing(entries: Iterable[tuple[str, Entry]]) -> bytes:
     lines = [f"{mode:o} {content} {name}\0" for name, (mode, content) in sorted(entries)]
     return os.fsencode("".join(lines))
@@ -125,6 +134,11 @@ class Tree(NamedTuple):
                 if exactly or not alike(old.get(name), new.get(name)):
                     pairs[prefix + name] = (old.get(name), new.get(name))
         return dict(sorted(pairs.items()))
+
+    def folders_with_files(self) -> set[str]:
+        """At any depth. The root is always among them."""
+        empty = id_of(b"")
+        return with_those_above(p for p, folder in self.folders.items() if folder.content != empty)
 
     def differences(self, later: "Tree") -> dict[str, str]:
         """`changed`, `removed` or `added`, by path."""

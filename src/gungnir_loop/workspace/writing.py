@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from gungnir_loop.workspace.kept_aside import kept_path
 from gungnir_loop.workspace.scanning import content_id
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import (
@@ -84,11 +85,16 @@ class Writer:
         self._staged_name = f".gungnir-{token}-"
         self._durably = durably
 
-    def apply(self, edits: Mapping[str, Pair], regardless: Collection[str] = ()) -> None:
+    def apply(
+        self, edits: Mapping[str, Pair], regardless: Collection[str] = (), from_kept: bool = False
+    ) -> None:
+        """With `from_kept`, a file that was kept aside comes back itself, and not as a copy."""
         wanted = {path: after for path, (_, after) in sorted(edits.items()) if after}
         staged = {}
         for number, (path, entry) in enumerate(wanted.items()):
-            if not path.endswith("/"):
+            if from_kept and self._was_kept(path):
+                staged[path] = kept_path(path)
+            elif not path.endswith("/"):
                 try:
                     staged[path] = self._stage(path, entry, f"{self._staged_name}{number}")
                 except OSError as error:  # it names the staged file, which the user never sees
@@ -112,6 +118,14 @@ class Writer:
                 for name in os.listdir(folder):  # noqa: PTH208
                     if name.startswith(self._staged_name):
                         os.unlink(name, dir_fd=folder)
+
+    def _was_kept(self, path: str) -> bool:
+        """No file can be renamed from one file system to another."""
+        prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
+        with contextlib.suppress(OSError):
+            kept, place = (self._root / kept_path(path)).lstat(), (self._root / prefix).stat()
+            return kept.st_dev == place.st_dev
+        return False
 
     def _stage(self, path: str, entry: Entry, name: str) -> str:
         """In the nearest folder that exists, which is on the same file system."""

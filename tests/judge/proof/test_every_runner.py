@@ -163,11 +163,11 @@ def an_early_exit(story, it):
 
 
 def a_flaky_witness(story, it):
-    """The command swaps the bug in for its first run alone."""
+    """The command swaps the bug in for its first run alone. The tools' cache outlasts a view."""
     story.start(ZERO, SUM, **{"fixed.txt": it.code(FIX)[it.code_file]})
     code = it.code_file
     story.command = (
-        f"cp {code} /tmp/code; [ -e .state ] && cp fixed.txt {code}; touch .state; "
+        f'cp {code} /tmp/code; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
         f"{it.command}; status=$?; cp /tmp/code {code}; exit $status"
     )
     story.refused({"notes.txt": "tried\n"}, "nothing shows that anything was fixed")

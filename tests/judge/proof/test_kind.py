@@ -1,13 +1,7 @@
 """The check itself: its settings, its runs, commands that it cannot read, and runner plugins."""
 
-import os
-import signal
-import subprocess
-
 import pytest
-from support.processes import wait_until
 from support.projects import LANGUAGES
-from support.proving import GUNGNIR
 
 from gungnir_loop import UsageError, check
 from gungnir_loop.contract.file import parse_contract
@@ -73,9 +67,9 @@ def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(
 ):
     project.commit(BUG | shell_tests(*old))
     project.change(changes)
-    command = "echo >>.state; sh check.sh"
-    verdict = project.check(command)
-    assert (verdict.status, len((project.root / ".state").read_text())) == (status, runs)
+    command, events = "sh check.sh", []
+    verdict = project.check(command, on_event=events.append)
+    assert (verdict.status, sum("experiment" in each for each in events)) == (status, runs)
     assert ("by its exit status" in verdict.summary) == (status == "pass")
     if status == "open":
         assert verdict.summary.endswith(f"--may-change '{command}'")
@@ -140,18 +134,3 @@ def test_an_edit_that_keeps_size_and_second_is_seen_by_each_run_and_by_the_user(
     command = f"env -u PYTHONDONTWRITEBYTECODE {PY.command}"
     assert check(tests=command, cwd=project.root, env=project.user.env).outcome == "proven"
     project.user.unconfined(PY.command)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_the_work_is_put_back_after_a_signal_in_the_witness_run(project, number):
-    project.commit(BUG | shell_tests(ZERO))
-    project.change(FIX | shell_tests(ZERO, SUM) | {"new/file": "new"})
-    left = project.files()
-    command = [*GUNGNIR, "check", "--tests", "sh check.sh || { touch .state; sleep 200; }"]
-    with subprocess.Popen(command, cwd=project.root, env=project.user.env) as checking:
-        wait_until((project.root / ".state").exists)
-        assert project.files() != left
-        os.kill(checking.pid, number)
-    if number == signal.SIGKILL:
-        subprocess.run([*GUNGNIR, "status"], cwd=project.root, env=project.user.env)
-    assert project.files() == left

@@ -169,7 +169,7 @@ def test_a_test_file_that_waits_for_its_module_and_a_failure_that_is_excused(pro
 
 def test_a_runner_that_a_test_starts_is_that_test_s_own_affair(project):
     nested = """\
-import os, subprocess, sys
+import calc, os, subprocess, sys
 def test_nested():
     assert not {"PYTEST_PLUGINS", "PYTHONPATH"} & set(os.environ)
     ran = subprocess.run([sys.executable, "-m", "unittest", "tests.sample"])

@@ -27,6 +27,7 @@ def run(
     checks: Sequence[str] = (),
     protect: Sequence[str] = (),
     writable: Sequence[StrPath] = (),
+    in_place: bool = False,
     contract: StrPath | None = None,
     max_steps: int | None = None,
     max_tokens: int | None = None,
@@ -59,6 +60,7 @@ def run(
         checks=checks,
         protect=protect,
         writable=writable,
+        in_place=in_place,
         limits={"steps": max_steps, "tokens": max_tokens, "time": max_time, "attempts": attempts},
     )
     connection = Connection(

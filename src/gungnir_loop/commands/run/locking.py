@@ -12,6 +12,7 @@ from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.supervisor.given_contract import GivenContract
 
@@ -61,10 +62,8 @@ class Locking:
             gate = local_judge(
                 given.contract,
                 given.lock,
-                self.root,
-                self.home,
+                Place(self.root, self.home, env),
                 kinds,
-                env,
                 outputs=given.outputs,
                 listener=self.listener,
             )

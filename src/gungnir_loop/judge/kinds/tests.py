@@ -45,9 +45,10 @@ class Tests(CheckKind):
         return f"`{settings[TESTS]}`"
 
     async def baseline(self, settings: Settings, context: CheckContext) -> Settings:
+        from gungnir_loop.judge.proof.experiment import Laboratory
         from gungnir_loop.judge.proof.first_run import take_baseline
 
-        return (await take_baseline(settings, context, self._runners())).to_settings()
+        return (await take_baseline(Laboratory(settings, context, self._runners()))).to_settings()
 
     def warnings(self, settings: Settings) -> Sequence[str]:
         from gungnir_loop.judge.proof import baseline, wording
@@ -60,11 +61,10 @@ class Tests(CheckKind):
         return wording.advice(settings, baseline.Baseline.among(settings))
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
-        from gungnir_loop.judge.proof.baseline import Baseline
-        from gungnir_loop.judge.proof.comparing import SuiteComparison
+        from gungnir_loop.judge.proof.comparing import compare
+        from gungnir_loop.judge.proof.experiment import Laboratory
 
-        baseline = Baseline.among(settings)
-        return await SuiteComparison(settings, context, self._runners(), baseline).result()
+        return await compare(Laboratory(settings, context, self._runners()))
 
     def _runners(self) -> list[Runner]:
         from gungnir_loop.suites.frameworks.built_in import BUILT_IN

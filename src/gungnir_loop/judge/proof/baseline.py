@@ -13,7 +13,7 @@ from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun, family_of
 _KEY = "before"
 
 
-@stored("tests unloaded readable support embedding flaky unstable outputs denial")
+@stored("tests unloaded readable support embedding flaky unstable outputs denial", later="reused")
 @attrs.frozen(kw_only=True)
 class Baseline:
     tests: dict[str, dict[str, list[str]]]
@@ -30,6 +30,8 @@ class Baseline:
     """Files that the suite writes. They are nobody's work."""
     denial: str = ""
     """What the sandbox refused the suite, if it has failures."""
+    reused: bool = False
+    """It was kept from an earlier check."""
 
     @classmethod
     def of(cls, first: SuiteRun, second: SuiteRun) -> Self:

@@ -1,21 +1,25 @@
 """The runs that a claim needs: after, and then the replay and the witness if they can tell more."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, Result, Settings, Status
+from gungnir_loop.checks import CheckContext, NoSnapshot, Result, Settings, Status
+from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, folded
+from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
+from gungnir_loop.judge.proof.first_run import take_baseline
+from gungnir_loop.judge.proof.right_files import run_on_the_work
 from gungnir_loop.judge.proof.rules import Evidence, Terms
 from gungnir_loop.judge.proof.sorting import SortedChanges, Sorter
 from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it_cannot_run
-from gungnir_loop.runners import FAIL, PASS, Runner
+from gungnir_loop.runners import FAIL, PASS
 from gungnir_loop.suites.output.excerpts import condensed
-from gungnir_loop.suites.running import Ran, run_suite
+from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 
 
@@ -24,12 +28,32 @@ class _Ended(Exception):
     result: Result
 
 
+async def compare(laboratory: Laboratory) -> Result:
+    baseline = Baseline.among(laboratory.settings)
+    result = await SuiteComparison.of(laboratory, baseline).result()
+    if baseline.reused and result.status in (Status.FAIL, Status.OPEN):
+        fresh = await take_baseline(laboratory, may_reuse=False)
+        if attrs.evolve(fresh, reused=True) != baseline:
+            return await SuiteComparison.of(laboratory, fresh).result()
+    return result
+
+
 @attrs.frozen
 class SuiteComparison:
-    settings: Settings
-    context: CheckContext
-    runners: Sequence[Runner]
+    laboratory: Laboratory
     baseline: Baseline
+
+    @classmethod
+    def of(cls, laboratory: Laboratory, baseline: Baseline) -> "SuiteComparison":
+        return cls(attrs.evolve(laboratory, outputs=frozenset(baseline.outputs)), baseline)
+
+    @property
+    def settings(self) -> Settings:
+        return self.laboratory.settings
+
+    @property
+    def context(self) -> CheckContext:
+        return self.laboratory.context
 
     @property
     def terms(self) -> Terms:
@@ -51,7 +75,10 @@ class SuiteComparison:
             return Result(Status.INCONCLUSIVE, str(error))
 
     async def _result(self) -> Result:
-        ran = await self._run()
+        seen = await run_on_the_work(self.laboratory, self.baseline.run())
+        if isinstance(seen, str):
+            return Result(Status.INCONCLUSIVE, seen)
+        ran = self._vetted(seen.ran)
         before, after = self.baseline.run(), ran.suite
         if ran.command.denied and not after.has_tests and after.failing:
             return Result(
@@ -70,14 +97,12 @@ class SuiteComparison:
 
     async def _compared(self, evidence: Evidence) -> tuple[Evidence, Collection[str]]:
         """With the test files that changed."""
-        before, after, locked = evidence.before, evidence.after, self.context.locked
-        if locked is None:
-            raise NoSnapshot("there is no snapshot of the files as they were")
+        before, after = evidence.before, evidence.after
         changes = await Sorter(
             settings=self.settings,
             context=self.context,
-            locked=locked,
-            runners=self.runners,
+            locked=self.laboratory.files,
+            runners=self.laboratory.runners,
             before=before,
             after=after,
             outputs=frozenset(self.baseline.outputs),
@@ -94,21 +119,19 @@ class SuiteComparison:
             untried=_untried(after, changes),
         )
         if changes.tests and changes.code:
-            evidence = await self._with_swapped_runs(evidence, changes, locked)
+            evidence = await self._with_swapped_runs(evidence, changes)
         elif changes.tests:
             evidence = attrs.evolve(evidence, replay=before)
         replay = _as_written(evidence, changes)
         return attrs.evolve(evidence, replay=replay), changes.tests
 
-    async def _with_swapped_runs(
-        self, evidence: Evidence, changes: SortedChanges, locked: LockedFiles
-    ) -> Evidence:
-        async def with_old(paths: Collection[str]) -> SuiteRun:
-            async with locked.restored([*paths, *changes.outputs]):
-                return (await self._run(swapped=True)).suite
+    async def _with_swapped_runs(self, evidence: Evidence, changes: SortedChanges) -> Evidence:
+        async def with_old(title: str, paths: Collection[str]) -> SuiteRun:
+            experiment = Experiment(title=title, files=Mixture(old=[*paths, *changes.outputs]))
+            return self._vetted((await self.laboratory.run(experiment)).ran).suite
 
         async def with_witness(evidence: Evidence) -> Evidence:
-            witness = await with_old(changes.code)
+            witness = await with_old("the new tests on the old code", changes.code)
             untouched = await self._untouched(evidence.before, witness, changes)
             return attrs.evolve(evidence, witness=witness, untouched=untouched)
 
@@ -121,11 +144,11 @@ class SuiteComparison:
         evidence = await with_witness(evidence) if tried else evidence
         if changes.had_tests:
             old_tests = set(changes.tests).difference(changes.needed_by_code)
-            evidence = attrs.evolve(evidence, replay=await with_old(old_tests))
+            replay = await with_old("the old tests on the new code", old_tests)
+            evidence = attrs.evolve(evidence, replay=replay)
         return await with_witness(evidence) if needs_witness(evidence) and not tried else evidence
 
-    async def _run(self, swapped: bool = False) -> Ran:
-        ran = await run_suite(self.settings, self.context, self.runners, swapped)
+    def _vetted(self, ran: Ran) -> Ran:
         if ran.command.trouble is not None:
             raise _Ended(Result(Status.INCONCLUSIVE, ran.command.trouble))
         return ran._replace(suite=folded(ran.suite, self.baseline.unstable))

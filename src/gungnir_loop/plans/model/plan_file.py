@@ -154,6 +154,7 @@ class _Reader:
                 brief=own.brief if "brief" in table.data else shared.brief,
                 limits=attrs.evolve(shared.limits, **own_limits),
                 writable=shared.writable + own.writable,
+                in_place=shared.in_place or own.in_place,
             ),
             stage_only=tuple(check.name for check in itertools.compress(own.checks, for_itself)),
         )

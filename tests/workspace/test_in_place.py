@@ -6,18 +6,21 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import anyio
 import pytest
 from support.processes import wait_until
 from support.recorded_runs import Folder
+from support.staging import in_place
 from support.trees import EVERYTHING, picture, scramble, write
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.workspace.in_place import sharing
 from gungnir_loop.workspace.journal import FolderMutex, recover
+from gungnir_loop.workspace.kept_aside import FOLDER, NOTE
 from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.swap import SnapshotFiles, sharing
 from gungnir_loop.workspace.writing import Writer
 
 
@@ -26,17 +29,18 @@ def folder(tmp_path):
     return Folder(tmp_path)
 
 
-def locked_at(folder, snapshot):
-    return SnapshotFiles(Workspace(folder.root, hidden=folder.home), folder.home, snapshot)
-
-
 def while_swapped(folder, snapshot, action):
     async def swap():
-        locked = locked_at(folder, snapshot)
-        async with locked.restored(await locked.changes()):
+        async with in_place(folder, snapshot) as files, files.restored(await files.changes()):
             return action()
 
     return anyio.run(swap)
+
+
+def shown(root):
+    """Without the user's own files, which are kept aside, and the note about those."""
+    files = picture(root, folders=False).items()
+    return {name: each for name, each in files if not name.startswith((FOLDER, NOTE))}
 
 
 def worked_on(folder, old, new):
@@ -52,23 +56,24 @@ def test_within_a_swap_the_files_are_the_old_ones_and_afterwards_all_is_as_it_wa
     snapshot, first = folder.snapshots.take(), picture(folder.root, folders=False)
     scramble(folder.root, rng, 20)
     second = picture(folder.root)
-    assert while_swapped(folder, snapshot, lambda: picture(folder.root, folders=False)) == first
+    assert while_swapped(folder, snapshot, lambda: shown(folder.root)) == first
     assert picture(folder.root) == second
 
 
 def test_only_the_named_paths_are_swapped_and_a_cancel_puts_them_back(folder):
     snapshot = worked_on(folder, {"a": "1", "b": "1"}, {"a": "22", "b": "22", "new/c": ""})
-    locked, now = locked_at(folder, snapshot), picture(folder.root)
+    now = picture(folder.root)
 
     async def swap():
-        assert (sorted(await locked.paths()), await locked.read("a")) == (["a", "b"], b"1")
-        with anyio.CancelScope() as scope:
-            async with locked.restored(["a", "new/c", "never there"]):
-                assert picture(folder.root, False) == {"a": ("0o0", b"1"), "b": ("0o0", b"22")}
-                assert not (folder.root / "new").exists()
-                assert recover(folder.root, folder.home) == []  # its owner is alive
-                scope.cancel()
-                await anyio.sleep_forever()
+        async with in_place(folder, snapshot) as locked:
+            assert (sorted(await locked.paths()), await locked.read("a")) == (["a", "b"], b"1")
+            with anyio.CancelScope() as scope:
+                async with locked.restored(["a", "new/c", "never there"]):
+                    assert shown(folder.root) == {"a": ("0o0", b"1"), "b": ("0o0", b"22")}
+                    assert not (folder.root / "new").exists()
+                    assert recover(folder.root, folder.home) == []  # its owner is alive
+                    scope.cancel()
+                    await anyio.sleep_forever()
 
     anyio.run(swap)
     assert picture(folder.root) == now
@@ -118,23 +123,40 @@ def test_an_edit_during_a_swap_stays_and_the_work_is_set_aside(folder):
 
 
 def test_a_file_that_the_check_keeps_rewriting_is_put_back_and_copied_first(folder, caplog):
-    locked = locked_at(folder, worked_on(folder, {"gen.py": "old", "a": "old"}, {"a": "work"}))
-    began = time.time_ns()
+    snapshot = worked_on(folder, {"gen.py": "old", "a": "old"}, {"a": "work"})
 
-    def generate():
+    def generate(began):
         write(folder.root, {"gen.py": "from the work"})
         return (folder.root / "gen.py").stat().st_ctime_ns > began
 
-    async def swap(name):
-        async with locked.restored(["gen.py", "a"]):
+    async def swap(files, name):
+        async with files.restored(["gen.py", "a"]):
             write(folder.root, {name: "meanwhile"})
 
-    wait_until(generate)
-    anyio.run(swap, "gen.py")
-    assert (folder.root / "gen.py").read_text() == "from the work"
+    async def one_check():
+        async with in_place(folder, snapshot) as files:
+            wait_until(partial(generate, time.time_ns()))
+            await swap(files, "gen.py")
+            assert (folder.root / "gen.py").read_text() == "from the work"
+            with pytest.raises(
+                NoSnapshot, match="left as found: a"
+            ):  # our own write does not count
+                await swap(files, "a")
+
+    anyio.run(one_check)
     assert Path(caplog.messages[0].rpartition(" is in ")[2]).read_text() == "meanwhile"
-    with pytest.raises(NoSnapshot, match="left as found: a"):  # our own write does not count
-        anyio.run(swap, "a")
+
+
+def test_each_file_keeps_its_inode_so_a_program_that_holds_one_open_loses_nothing(folder):
+    snapshot = worked_on(folder, {"changed": "old\n"}, {"changed": "1\n", "new/added": "1\n"})
+    paths = [folder.root / "changed", folder.root / "new/added"]
+    with contextlib.ExitStack() as opened:
+        streams = [opened.enter_context(path.open("a", buffering=1)) for path in paths]
+        while_swapped(folder, snapshot, lambda: [each.write("2\n") for each in streams])
+        for stream in streams:
+            stream.write("3\n")
+    assert [path.read_text() for path in paths] == ["1\n2\n3\n"] * 2
+    assert sorted(path.name for path in folder.root.iterdir()) == ["changed", "new"]
 
 
 @pytest.mark.parametrize("moment", [1, 2])
@@ -152,11 +174,11 @@ def test_an_edit_at_the_last_moment_is_not_overwritten(folder, monkeypatch, mome
 
 
 def test_a_swap_waits_for_another_runs_checks_and_holds_them_up_in_turn(folder):
-    locked = locked_at(folder, worked_on(folder, {"a": "old"}, {"a": "work"}))
+    snapshot = worked_on(folder, {"a": "old"}, {"a": "work"})
     seen = []
 
     async def swap():
-        async with locked.restored(["a"]):
+        async with in_place(folder, snapshot) as files, files.restored(["a"]):
             with contextlib.closing(FolderMutex(folder.root, folder.snapshots.store)) as other:
                 seen.append(other.take(exclusive=False, wait=False))
 

@@ -1,0 +1,142 @@
+"""One experiment: a run of the user's test command on a mixture of old and new files."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckContext, NoSnapshot, Settings
+from gungnir_loop.judge.check_files import CheckFiles, Mixture
+from gungnir_loop.judge.proof.other_copies import other_copies
+from gungnir_loop.runners import FAIL, PASS, Runner
+from gungnir_loop.suites.conventions import Conventions, is_cache
+from gungnir_loop.suites.running import Ran, run_suite
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
+from gungnir_loop.text import listed
+
+_MET_A_MOUNT = re.compile(r"resource busy|EBUSY|cross-device link|EXDEV", re.IGNORECASE)
+_STORED_SNAPSHOT = re.compile(
+    r"(^|/)(_*snapshots?_*|golden|expected)/|\.(snap|ambr|golden|expected|approved)(\.|$)"
+)
+
+
+@attrs.frozen(kw_only=True)
+class Experiment:
+    title: str
+    """For the progress line, such as "the old tests on the new code"."""
+    files: Mixture = attrs.field(factory=Mixture)
+    traced: Collection[str] = ()
+    """Changed files. With any, it is also observed which files the run reads and imports."""
+    only: Collection[str] | None = None
+    forgive: Collection[str] = ()
+    """These two are as for `run_suite`."""
+    timeout: float | None = None
+    """In place of the check's own."""
+
+
+class Observation(NamedTuple):
+    ran: Ran
+    written: Mapping[str, str]
+    """What the run `added`, `changed` or `removed`, of the files that are not ignored."""
+    opened: frozenset[str] | None = None
+    """The snapshot's files that it read, if those were watched and could be seen."""
+    other_copies: Mapping[str, str] = {}
+    """The traced files in whose place Python imported another, with that one."""
+
+
+@attrs.frozen
+class Laboratory:
+    """Runs experiments, each in a view of its own. Its methods may raise `NoSnapshot`."""
+
+    settings: Settings
+    context: CheckContext
+    runners: Sequence[Runner]
+    outputs: Collection[str] = ()
+    """Files that the suite is known to write. They hold no expectation."""
+
+    @property
+    def files(self) -> CheckFiles:
+        if not isinstance(self.context.locked, CheckFiles):
+            raise NoSnapshot("there is no snapshot of the files as they were")
+        return self.context.locked
+
+    async def run(self, experiment: Experiment) -> Observation:
+        self.files.on_progress(experiment.title)
+        seen = await self._run(experiment)
+        command, stage = seen.ran.command, self.files.stage
+        if command.exit_code and _MET_A_MOUNT.search(command.output):
+            mounted = [each for each in stage.mounts if each.kind == "overlay"]
+            if named := [each for each in mounted if each.target.name in command.output]:
+                await to_thread.run_sync(stage.copy_from_now_on, named)
+                seen = await self._run(experiment)
+        if rewritten := await self._rewritten_expectations(seen):
+            return seen._replace(ran=seen.ran._replace(suite=_failed(seen.ran.suite, rewritten)))
+        return seen
+
+    async def _run(self, experiment: Experiment) -> Observation:
+        stage, mixture, traced = self.files.stage, experiment.files, experiment.traced
+        settings = {**self.settings, "timeout": experiment.timeout or self.settings["timeout"]}
+        async with self.files.showing(mixture):
+            finish = stage.watch_reads() if traced else lambda: None
+            try:
+                ran = await run_suite(
+                    settings,
+                    self.context,
+                    self.runners,
+                    bool(mixture.old or mixture.edits),
+                    only=experiment.only,
+                    forgive=experiment.forgive,
+                )
+            finally:
+                opened = finish()
+            written = await to_thread.run_sync(stage.written)
+            copies = await to_thread.run_sync(
+                other_copies, ran.suite.loaded, traced, opened, self.context.root, stage.read
+            )
+        written = {path: how for path, how in written.items() if not is_cache(path)}
+        return Observation(ran, written, opened, copies)
+
+    async def _rewritten_expectations(self, seen: Observation) -> list[str]:
+        """Stored snapshots, and files that hold tests. Other test files may be a test's scratch."""
+        if not seen.written:
+            return []
+        suite = seen.ran.suite
+        files = Conventions(self.settings, self.runners, suite, suite, await self.files.paths())
+        return [
+            path
+            for path, how in seen.written.items()
+            if files.is_test_file(path)
+            and (
+                is_stored_snapshot(path)
+                or (how == "changed" and (files.holds_tests(path) or path not in self.outputs))
+            )
+        ]
+
+
+def is_stored_snapshot(path: str) -> bool:
+    return _STORED_SNAPSHOT.search(path) is not None
+
+
+def _failed(suite: SuiteRun, rewritten: Sequence[str]) -> SuiteRun:
+    """With the tests that those files belong to as failed: by name, or else the nearest ones."""
+    tests = [test for test in suite.passing if test != WHOLE_COMMAND] or suite.passing
+    suspects: set[str] = set()
+    for path in rewritten:
+        nearness = {test: _nearness(path, suite.files.get(test, "")) for test in tests}
+        nearest = max(nearness.values(), default=None)
+        suspects.update(test for test, each in nearness.items() if each == nearest)
+    message = f"the run rewrote {listed(rewritten)}, so this test did not pass as it was written"
+    outcomes = {**suite.outcomes, **dict.fromkeys(suspects, FAIL)}
+    if suspects and outcomes.get(WHOLE_COMMAND) == PASS:
+        del outcomes[WHOLE_COMMAND]
+    messages = {**suite.messages, **dict.fromkeys(suspects, message)}
+    return attrs.evolve(suite, outcomes=outcomes, messages=messages)
+
+
+def _nearness(path: str, test_file: str) -> tuple[bool, int]:
+    stored, test = PurePosixPath(path), PurePosixPath(test_file)
+    is_named_after_it = test.name.partition(".")[0] in {p.partition(".")[0] for p in stored.parts}
+    return is_named_after_it, len(test.parent.parts) * stored.is_relative_to(test.parent)

@@ -1,0 +1,52 @@
+"""The old state's results, kept between checks so that the next check need not take them again.
+
+No fingerprint covers all that a suite may rest on. So only a baseline with no failure is kept,
+which can excuse nothing and witness nothing, and a refusal never rests on a kept one.
+"""
+
+import contextlib
+import hashlib
+import json
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.checks import Settings
+from gungnir_loop.files import write_atomically
+from gungnir_loop.judge.check_files import CheckFiles
+from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.surroundings import fingerprint
+
+_FOLDER = "baselines"
+_RUN_BY = ("tests", "report", "timeout")
+
+
+@attrs.frozen
+class KeptBaseline:
+    """One for each command. Its methods block."""
+
+    file: Path
+    basis: str | None
+    """All that the baseline rests on."""
+
+    @classmethod
+    def of(cls, settings: Settings, files: CheckFiles) -> "KeptBaseline":
+        command = json.dumps([settings.get(key) for key in _RUN_BY]).encode()
+        file = files.executor.confinement.folder / _FOLDER / hashlib.sha256(command).hexdigest()
+        around = None if files.in_place else fingerprint(files.workspace, files.executor)
+        installed = Path(__file__).stat().st_mtime_ns  # another release may read runners otherwise
+        return cls(file, around and f"{files.old} {around} {installed}")
+
+    def load(self) -> Baseline | None:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # only a cache
+            kept = json.loads(self.file.read_bytes())
+            if self.basis is not None and kept["basis"] == self.basis:
+                return attrs.evolve(Baseline.among(kept), reused=True)
+        return None
+
+    def save(self, baseline: Baseline) -> None:
+        with contextlib.suppress(OSError):
+            self.file.unlink(missing_ok=True)
+            if self.basis is not None and not baseline.run().failing:
+                kept = {"basis": self.basis, **baseline.to_settings()}
+                write_atomically(self.file, json.dumps(kept).encode())

@@ -1,0 +1,104 @@
+"""Whether a suite tested the files of its view, or another copy of them.
+
+An editable install may point at a second checkout, and Docker's daemon sees the user's folder
+whatever the view holds. Either way the suite's result says nothing of the files that are judged.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+
+import attrs
+
+from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, Observation
+from gungnir_loop.judge.proof.wording import why_it_cannot_run
+from gungnir_loop.suites.conventions import Conventions
+from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.text import one_line
+
+_SOURCE = re.compile(
+    r"\.(pyx?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|groovy|clj|cs|fs|rb|php|pl|pm|lua|exs?"
+    r"|erl|hs|ml|swift|dart|zig|c|cc|cpp|cxx|h|hpp|m|r|jl|sh|bash)$",
+    re.IGNORECASE,
+)
+# A tool reads these whichever copy of the code it then runs.
+_BUILD_SCRIPT = re.compile(
+    r"(^|/)(setup\.py|noxfile\.py|manage\.py|[^/]*(\.config|rc)\.[cm]?[jt]s)$"
+)
+_SHELL = (".sh", ".bash")
+_CURE = (
+    "If it imports another copy, install this one (as with pip install -e .). "
+    "If it hands its work to Docker or another daemon, add --in-place"
+)
+
+
+def is_source(path: str) -> bool:
+    return _SOURCE.search(path) is not None
+
+
+async def run_on_the_work(laboratory: Laboratory, before: SuiteRun) -> Observation | str:
+    """The run after the work; or, with the cure, why it says nothing of these files."""
+    settings, files = laboratory.settings, laboratory.files
+    changes = await files.changes()
+    changed = {path for path, how in changes.items() if how != "removed"}
+    paths = {*await files.paths(), *changed} - (changes.keys() - changed)
+
+    async def run(title: str, renewed: Collection[str]) -> tuple[Observation, Reading | None]:
+        mixture = Mixture(renewed=list(filter(is_source, renewed)))
+        seen = await laboratory.run(Experiment(title=title, files=mixture, traced=changed))
+        if seen.opened is None or why_it_cannot_run(seen.ran) or seen.ran.command.timed_out:
+            return seen, None
+        sorts = Conventions(settings, laboratory.runners, before, seen.ran.suite, paths)
+        return seen, Reading(seen.opened, paths, changed, sorts.is_test_file)
+
+    seen, reading = await run("after the work", changed)
+    command = one_line(settings["tests"], 80)
+    for path, copy in seen.other_copies.items():
+        return (
+            f"`{command}` imported {copy} in place of {path}, so it proves nothing about this "
+            "folder's code. Install this folder instead, as with pip install -e ."
+        )
+    if reading and reading.missed_the_code(seen.ran.suite):
+        # A build that is up to date reads no source.
+        seen, reading = await run("after the work, built afresh", paths)
+        if reading and reading.missed_the_code(seen.ran.suite):
+            return (
+                f"`{command}` read none of the code in this folder, so it proves nothing about "
+                f"it. {_CURE}"
+            )
+    return seen
+
+
+@attrs.frozen
+class Reading:
+    """What the run on the work opened, beside what there was to open."""
+
+    opened: Collection[str]
+    paths: Collection[str]
+    changed: Collection[str]
+    """Without the files that were removed."""
+    is_test_file: Callable[[str], bool]
+
+    def code(self) -> set[str]:
+        sources = (path for path in self.paths if is_source(path))
+        code = {p for p in sources if not self.is_test_file(p) and not _BUILD_SCRIPT.search(p)}
+        # A script that starts the tests is no sign of them, unless this is a project of scripts.
+        scripts = Counter(path.endswith(_SHELL) for path in code)
+        if scripts[True] < scripts[False]:
+            return {path for path in code if not path.endswith(_SHELL) or path in self.changed}
+        return code
+
+    def missed_the_code(self, suite: SuiteRun) -> bool:
+        """Code that has no test is not read either, so one file that is read is enough."""
+        code = self.code()
+        if not code or not self.changed or not code.isdisjoint(self.opened):
+            return False
+        began = any(
+            path in self.changed or (is_source(path) and not path.endswith(_SHELL))
+            for path in self.opened
+        )
+        if code.isdisjoint(self.changed):
+            return not began and not any(map(self.is_test_file, self.opened))
+        # A run that broke on this view's files before it came to the code has failed rightly.
+        return not (began and suite.failing and (suite.unloaded or not suite.has_tests))

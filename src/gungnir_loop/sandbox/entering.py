@@ -1,0 +1,78 @@
+"""A script that makes a view's mounts in a namespace of its own, and then becomes a command.
+
+`entering.py FOLDER [KIND SOURCE TARGET LAYER]... -- COMMAND...` starts the command in FOLDER.
+Bubblewrap has overlays only from 0.11, and cannot leave a command unconfined. It is run by its
+path, before each command in a view, so it imports next to nothing.
+"""
+
+import ctypes
+import os
+import sys
+import time
+
+FAILURE_SIGNATURE = "gungnir view: "
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _FOLLOWER = 0x1, 0x20, 0x1000, 0x4000, 0x80000
+_KEPT_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec, which a remount may not clear
+_SIGKILL, _SIGPIPE, _SIGXFSZ, _SET_PARENT_DEATH_SIGNAL = 9, 13, 25, 1
+
+
+def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+
+    def require(result: int, what: str) -> None:
+        if result != 0:
+            raise OSError(f"{what}: {os.strerror(ctypes.get_errno())}")
+
+    def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
+        texts = [os.fsencode(each) for each in (source, target, kind)]
+        require(libc.mount(*texts, ctypes.c_ulong(flags), options.encode()), f"mounting {target}")
+
+    def opened(path: str) -> str:
+        """A name that outlasts the mounts over it, and needs no escaping among options."""
+        return f"/proc/self/fd/{os.open(path, os.O_PATH | os.O_NOFOLLOW)}"
+
+    user, group = os.geteuid(), os.getegid()
+    if user != 0 or libc.unshare(_NEW_MOUNTS) != 0:
+        require(libc.unshare(_NEW_USERS | _NEW_MOUNTS), "making a mount namespace")
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, line in maps.items():
+            with open(f"/proc/self/{name}", "w") as stream:
+                stream.write(line)
+    mount("none", "/", _RECURSIVE | _FOLLOWER)
+    # Our copies will cover these, and the user's folders in them are then reached this way.
+    outer = {t: opened(t) for kind, _, t, _ in mounts if kind == "bind" and os.path.isdir(t)}
+    for kind, source, target, layer in mounts:
+        for covered, uncovered in outer.items():
+            if source.startswith(f"{covered}/"):
+                source = uncovered + source.removeprefix(covered)
+        if kind == "overlay":
+            os.makedirs(work := f"{layer}/work/{time.time_ns()}")
+            names = [opened(each) for each in (source, f"{layer}/upper", work)]
+            # Without `volatile`, each unmount would wait for the whole disk to be synced.
+            options = "lowerdir={},upperdir={},workdir={},userxattr,index=off,volatile"
+            mount("overlay", target, 0, "overlay", options.format(*names))
+            for name in names:
+                os.close(int(name.rpartition("/")[2]))
+            continue
+        mount(source, target, _BIND | _RECURSIVE)
+        if kind == "read-only":
+            kept = os.statvfs(target).f_flag & _KEPT_FLAGS
+            mount("none", target, _REMOUNT | _BIND | _READ_ONLY | kept)
+    os.chdir(folder)
+    # Python has changed these at its start, and the command must not inherit that.
+    for number in (_SIGPIPE, _SIGXFSZ):
+        libc.signal(number, None)
+    with open("/proc/self/environ", "rb") as first:
+        pairs = [each.partition(b"=") for each in first.read().split(b"\0")]
+    variables = {name: value for name, equals, value in pairs if name and equals}
+    libc.prctl(_SET_PARENT_DEATH_SIGNAL, _SIGKILL)
+    os.execvpe(command[0], command, variables)
+
+
+if __name__ == "__main__":
+    end = sys.argv.index("--")
+    try:
+        enter(sys.argv[1], [sys.argv[at : at + 4] for at in range(2, end, 4)], sys.argv[end + 1 :])
+    except OSError as error:
+        sys.exit(f"{FAILURE_SIGNATURE}{error}")

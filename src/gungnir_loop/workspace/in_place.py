@@ -1,0 +1,129 @@
+"""`--in-place`: showing a scene by swapping its files into the user's own folder for a while.
+
+It is for commands that hand their work to a daemon outside, which no view can reach.
+"""
+
+import contextlib
+import stat
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.workspace.journal import FolderMutex, Journal
+from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.snapshots import Snapshots
+from gungnir_loop.workspace.tree import Entry, Tree, alike
+from gungnir_loop.workspace.views.scene import Mount, Scene
+from gungnir_loop.workspace.views.stage import POLL_SECONDS
+from gungnir_loop.workspace.writing import entry_at
+
+
+async def take_when_free(mutex: FolderMutex, exclusive: bool) -> None:
+    while not await to_thread.run_sync(mutex.take, exclusive, False):  # noqa: ASYNC110
+        await anyio.sleep(POLL_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def sharing(workspace: Workspace) -> AsyncIterator[FolderMutex]:
+    """Within it no other command of ours changes this folder's files."""
+    with contextlib.closing(FolderMutex(workspace.root, workspace.store)) as mutex:
+        await take_when_free(mutex, exclusive=False)
+        yield mutex
+
+
+class InPlaceStage:
+    mounts: Sequence[Mount] = ()
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        home: Path,
+        mutex: FolderMutex,
+        is_generated: Callable[[str], bool],
+    ) -> None:
+        """The caller shares `mutex` already."""
+        self._workspace = workspace
+        self._snapshots = Snapshots(workspace.root, home)
+        self._mutex = mutex
+        self._is_generated = is_generated
+        self._began_ns = time.time_ns()
+        self._swapped: set[str] = set()
+        self._checks_output: set[str] = set()
+        """Files that were written while this check ran, so most likely by it."""
+        self._shown: Tree | None = None
+
+    @contextlib.asynccontextmanager
+    async def showing(self, scene: Scene) -> AsyncIterator[None]:
+        if not scene.instead:
+            self._shown = await to_thread.run_sync(self._workspace.tree)
+            yield
+            return
+        journal = Journal(self._snapshots.root, self._snapshots.store)
+        await take_when_free(self._mutex, exclusive=True)
+        generated = [path for path in scene.instead if self._is_generated(path)]
+        try:
+            await to_thread.run_sync(self._swap_in, scene, journal)
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                left = await to_thread.run_sync(journal.take_back, generated, self._checks_output)
+            self._mutex.take_as_it_is(exclusive=False, wait=False)
+            if left:
+                raise NoSnapshot(
+                    f"while older files were swapped in for a check, these were {left}. "
+                    "If the check itself writes them, list them in .gitignore"
+                )
+
+    def read(self, path: str) -> bytes:
+        return self._workspace.read(path)
+
+    def stamp(self, path: str) -> object:
+        return self._workspace.stamp(path)
+
+    def written(self) -> Mapping[str, str]:
+        return self._shown.differences(self._workspace.tree()) if self._shown else {}
+
+    def watch_reads(self) -> Callable[[], frozenset[str] | None]:
+        return lambda: None  # a daemon may read them from another machine
+
+    def copy_from_now_on(self, mounts: Iterable[Mount]) -> None:
+        pass
+
+    def _swap_in(self, scene: Scene, journal: Journal) -> None:
+        root, wanted = self._snapshots.root, scene.instead
+        with self._snapshots.store.writing() as objects:
+            for content in scene.contents.values():
+                objects.put(content)
+            now = self._workspace.save_into(objects)
+            present, target = (
+                now.entries(wanted),
+                _folders_of(objects.overlaid(now, wanted), now),
+            )
+        target = _without(target, [f"{path}/" for path, entry in wanted.items() if entry])
+        edits = {p: (present[p], wanted[p]) for p in wanted if not alike(present[p], wanted[p])}
+        if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:
+            raise NoSnapshot(f"{hidden[0]} is in no snapshot, so it cannot be swapped")
+        for path in edits.keys() - self._swapped:
+            is_recent = present[path] and (root / path).lstat().st_ctime_ns > self._began_ns
+            if is_recent and not self._is_generated(path):
+                self._checks_output.add(path)
+        self._swapped.update(edits)
+        complete = self._snapshots.with_folders(edits, now, target, empty_ones=False)
+        journal.begin(complete, for_a_while=True)
+        self._shown = self._workspace.tree()
+
+
+def _folders_of(swapped: Tree, now: Tree) -> Tree:
+    """With the folders that its files need, and without those that it has emptied."""
+    needed = swapped.folders_with_files()
+    folders = {**dict.fromkeys(needed, Entry(stat.S_IFDIR | 0o755)), **swapped.folders}
+    return _without(swapped._replace(folders=folders), now.folders_with_files() - needed)
+
+
+def _without(tree: Tree, prefixes: Iterable[str]) -> Tree:
+    gone = tuple(prefixes)
+    return tree._replace(folders={p: e for p, e in tree.folders.items() if not p.startswith(gone)})

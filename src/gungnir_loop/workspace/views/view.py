@@ -1,0 +1,226 @@
+"""A view's folder under the home: holding it, filling it, and reading what a command left there."""
+
+import contextlib
+import errno
+import fcntl
+import marshal
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.workspace.ignore import is_ignored
+from gungnir_loop.workspace.scanning import Workspace, content_id
+from gungnir_loop.workspace.tree import id_of
+from gungnir_loop.workspace.views.filling import Filling
+from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove, signature
+from gungnir_loop.workspace.views.scene import Mount, Scene
+
+_IN_USE = "in-use"
+_RECORD = "placed"
+
+
+class NoRoomForView(NoSnapshot):
+    exit_code = 2
+
+    def __init__(self, folder: Path, error: OSError) -> None:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "free some space, as with gungnir prune, or " * is_full
+        super().__init__(
+            f"the copy of the workspace that tests run in cannot be made in {folder} "
+            f"({error.strerror}); {cure}set DSH_HOME to a folder that can be written"
+        )
+
+
+def views_folder(home: Path) -> Path:
+    return home / "gungnir" / "views"
+
+
+def clear_abandoned(home: Path) -> None:
+    """Remove the views of commands that were killed."""
+    for marker in views_folder(home).glob(f"*/{_IN_USE}"):
+        with contextlib.suppress(OSError), _held(marker.parent) as is_held:
+            if is_held and marker.exists():
+                _empty(marker.parent)
+
+
+def discard(folder: Path) -> None:
+    """Remove this view, unless it is in use."""
+    with contextlib.suppress(OSError), _held(folder) as is_held:
+        if is_held:
+            _empty(folder)
+
+
+class View:
+    """The judge has one for each workspace. It is kept, so that the next fill writes little.
+
+    Its methods block.
+    """
+
+    def __init__(self, workspace: Workspace, folder: Path) -> None:
+        self.workspace = workspace
+        self.folder = folder
+        self.tree = folder / "tree"
+        self.mounts: Sequence[Mount] = ()
+        self.shown: Sequence[str] = ()
+        self._placed: dict[str, Placed] = {}
+        self._copied: set[str] = set()
+        self._holding = contextlib.ExitStack()
+
+    @classmethod
+    def of_judge(cls, workspace: Workspace, home: Path) -> "View":
+        return cls(workspace, views_folder(home) / id_of(os.fsencode(workspace.root)))
+
+    def take(self) -> bool:
+        """False while another command has it. Suites share ports, so they must take turns."""
+        with self._explained(), contextlib.ExitStack() as holding:
+            for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not holding.enter_context(_held(self.folder)):
+                return False
+            if (marker := self.folder / _IN_USE).exists():  # its processes may be writing still
+                _empty(self.folder)
+            marker.touch()
+            holding.callback(marker.unlink, missing_ok=True)
+            self._holding = holding.pop_all()
+        return True
+
+    def release(self) -> None:
+        self._holding.close()
+
+    def fill(self, scene: Scene, can_mount: Callable[[Sequence[Mount]], bool]) -> None:
+        """Undoes all that earlier runs wrote. Where overlays cannot be mounted, it copies."""
+        with self._explained():
+            self._load()
+            self._fill(scene, overlays=True)
+            has_overlays = any(mount.kind == "overlay" for mount in self.mounts)
+            if has_overlays and not can_mount(self.mounts):
+                self._fill(scene, overlays=False)
+
+    def copy_from_now_on(self, mounts: Iterable[Mount]) -> None:
+        """For folders that the user's command removes, which it cannot do to a mount."""
+        self._copied.update(str(mount.target) for mount in mounts)
+        self._save()
+
+    def written(self) -> dict[str, str]:
+        """`added`, `changed` or `removed` since the fill, for the files that are not ignored."""
+        found: dict[str, str] = {}
+        shown, pending = set(self.shown), list(self.shown)
+        while pending:
+            prefix = pending.pop()
+            folder = f"{self.tree}/{prefix}"
+            now, placed = listing_of(folder), self._placed.get(folder, Placed())
+            inner = (f"{prefix}{name}/" for name in now.folders)
+            pending += [each for each in inner if each not in shown and self._counts(each)]
+            if placed.basis is not None and now.stamp == placed.stamp:
+                continue
+            files = placed.files
+            found |= {prefix + name: "added" for name in now.files.keys() - files.keys()}
+            for name, (content, _, signed) in files.items():
+                if name not in now.files:
+                    found[prefix + name] = "removed"
+                elif signature(now.files[name]) != signed and not _holds(folder, name, content):
+                    found[prefix + name] = "changed"
+        return {path: how for path, how in sorted(found.items()) if self._counts(path)}
+
+    def places_of(self, path: str) -> list[tuple[Path, str]]:
+        """The folders in which to look for this file, the first first, and its path in each."""
+        seen = self.workspace.root / path
+        for mount in self.mounts[1:]:
+            if seen.is_relative_to(mount.target) and mount.target != seen:
+                within = str(seen.relative_to(mount.target))
+                upper = [(mount.layer / "upper", within)] if mount.layer else []
+                return [*upper, (mount.source, within)]
+            if mount.target == seen:
+                return [(mount.source.parent, mount.source.name)]
+        return [(self.tree, path)]
+
+    def _counts(self, path: str) -> bool:
+        return not is_ignored(self.workspace.ignore_rules, path)
+
+    def _fill(self, scene: Scene, overlays: bool) -> None:
+        workspace = self.workspace
+        with workspace.store.reading() as objects:
+            filling = Filling(
+                workspace.root,
+                workspace.ignore_rules,
+                self.folder,
+                scene,
+                objects,
+                self._placed,
+                overlays=overlays,
+                copied=self._copied,
+            )
+            filling.fill()
+        for layer in set(self.folder.glob("layers/*")) - filling.kept_layers:
+            remove(layer)
+        for mount in filling.mounts:
+            if mount.layer:
+                (mount.layer / "upper").mkdir(parents=True, exist_ok=True)
+                remove(mount.layer / "work")
+        self.mounts, self.shown, self._placed = filling.mounts, filling.shown, filling.mirror.placed
+        self._save()
+
+    def _load(self) -> None:
+        """Other ignore rules choose other files, so with them every folder is gone through."""
+        self._placed, self._copied = {}, set()
+        with contextlib.suppress(OSError, ValueError, TypeError, EOFError):  # only a cache
+            rules, placed, self._copied = marshal.loads((self.folder / _RECORD).read_bytes())
+            is_same = rules == self.workspace.ignore_rules
+            self._placed = {
+                folder: Placed(basis if is_same else None, *rest)
+                for folder, (basis, *rest) in placed.items()
+            }
+        if not self._placed:  # build output is good only beside the times that it was built from
+            for name in ("tree", "layers"):
+                remove(self.folder / name)
+
+    def _save(self) -> None:
+        placed = {folder: tuple(each) for folder, each in self._placed.items()}
+        record = marshal.dumps((self.workspace.ignore_rules, placed, self._copied))
+        (self.folder / _RECORD).write_bytes(record)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._placed or self.tree.exists():
+                with contextlib.suppress(OSError):
+                    _empty(self.folder)  # half a view is of no use, and the room may be needed
+            raise NoRoomForView(self.folder, error) from error
+
+
+@contextlib.contextmanager
+def _held(folder: Path) -> Iterator[bool]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(descriptor)
+
+
+def _empty(folder: Path) -> None:
+    """The folder stays, since others may be waiting for it. The marker goes last."""
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == _IN_USE):
+        remove(path)
+
+
+def _holds(folder: str, name: str, content: str) -> bool:
+    if content == EMPTY or content.startswith(COPY):
+        return False
+    try:
+        if os.path.islink(folder + name):
+            return id_of(os.fsencode(os.readlink(folder + name))) == content
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            return content_id(name, descriptor, os.lstat(folder + name).st_size) == content
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False

@@ -1,0 +1,178 @@
+"""What a command finds in a view, in the real sandbox; and the user's folder stays as it is."""
+
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+
+import anyio
+import pytest
+from support.recorded_runs import Folder
+from support.staging import fingerprints, in_view
+from support.trees import EVERYTHING, commit_all, git, picture, scramble, write
+
+from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.workspace.views.view import NoRoomForView, clear_abandoned, views_folder
+
+pytestmark = pytest.mark.tier("quick")
+LARGE = {f"node_modules/pkg/{number}.js": "installed" for number in range(450)}
+WAYS = {
+    "overlays": {},
+    "copies": {"overlays": False},
+    "overlays, unconfined": {"no_sandbox": True},
+}
+
+
+@pytest.fixture
+def folder(visible_path):
+    return Folder(visible_path)
+
+
+def run(files, command, old=False, **mixture):
+    async def in_it():
+        async with files.showing(Mixture(old=await files.changes() if old else (), **mixture)):
+            return await files.context("", files.executor.scratch).shell(command, 100)
+
+    ran = anyio.run(in_it)
+    assert ran.exit_code == 0, ran
+    return ran.output
+
+
+@pytest.mark.parametrize("seed", range(200 if EVERYTHING else 8))
+def test_one_view_shows_each_state_in_turn_whatever_a_run_did_to_it(folder, seed):
+    scramble(folder.root, rng := random.Random(seed), 20)
+    old, first = folder.snapshots.take(), picture(folder.root, folders=False)
+    scramble(folder.root, rng, 20)
+    files, second = in_view(folder, old), picture(folder.root, folders=False)
+    untouched = fingerprints(folder.root)
+
+    async def shown(paths):
+        async with files.restored(paths):
+            seen = picture(tree := files.stage.view.tree, folders=False)
+            scramble(tree, rng, 10)
+            return seen
+
+    changed = anyio.run(files.changes)
+    for paths, expected in [((), second), (changed, first), (changed, first), ((), second)]:
+        assert anyio.run(shown, paths) == expected
+    assert fingerprints(folder.root) == untouched
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_run_has_the_ignored_files_and_git_and_none_sees_what_another_wrote(folder, way):
+    write(
+        folder.root,
+        {"a": "old", ".gitignore": "dist\n.env\nnode_modules", ".env": "set", "dist/b": "built"},
+    )
+    write(folder.root, LARGE)
+    commit_all(folder.root)
+    old = folder.snapshots.take()
+    write(folder.root, {"a": "new"})
+    files, untouched = in_view(folder, old, **WAYS[way]), fingerprints(folder.root)
+    wreck = (
+        "pwd; cat a .env dist/b node_modules/pkg/7.js; git log --format=%s; test ! -e left"
+        " && git -c user.name=a -c user.email=a commit -qam mine --allow-empty && touch left"
+        " && rm -r dist .env node_modules/pkg && echo x > .git/hooks/pre-commit && chmod 0 a"
+    )
+
+    assert run(files, wreck) == f"{folder.root}\nnewsetbuiltinstalledFiles\n"
+    assert run(files, wreck, old=True) == f"{folder.root}\noldsetbuiltinstalledFiles\n"
+    assert run(files, "cat a b", edits={"a": b"one", "b": b"two"}) == "onetwo"
+
+    assert any(each.kind == "overlay" for each in files.stage.mounts) == ("overlays" in way)
+    assert fingerprints(folder.root) == untouched
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("layout", ["linked worktree", "subfolder"])
+def test_git_s_state_outside_the_workspace_is_a_copy_too(folder, layout, way):
+    top = folder.root
+    write(top, {"part/a": "old"})
+    commit_all(top)
+    if layout == "linked worktree":
+        git(top, "worktree", "add", "-q", top.parent / "linked")
+    folder.root = top.parent / "linked" if layout == "linked worktree" else top / "part"
+    write(folder.root, LARGE)
+    files, untouched = in_view(folder, None, **WAYS[way]), fingerprints(top)
+    commit = "git -c user.name=a -c user.email=a commit -qm mine --allow-empty; git log --format=%s"
+
+    assert [run(files, commit), run(files, commit)] == ["mine\nFiles\n"] * 2
+    assert fingerprints(top) == untouched
+
+
+def test_a_server_s_socket_in_the_workspace_still_answers(folder):
+    write(folder.root, {".gitignore": "run\n", "run/pid": "1"})
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder.root / "run/socket"))
+        server.listen()
+        connect = "import socket; socket.socket(socket.AF_UNIX).connect('run/socket'); print('yes')"
+        assert run(in_view(folder, None), f'{sys.executable} -Sc "{connect}"') == "yes\n"
+
+
+BUILDS = {
+    "python": ({"m.py": "print(%d)"}, f"{sys.executable} -ESc 'import m'"),
+    "make": ({"Makefile": "show: out\n\t@cat out\nout: in\n\t@cp in out\n", "in": "%d"}, "make -s"),
+    "cargo": (
+        {
+            "Cargo.toml": '[package]\nname = "m"\nversion = "0.1.0"\nedition = "2021"',
+            "src/main.rs": 'fn main() { print!("%d") }',
+        },
+        "cargo run -q --offline",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "tool", ["python", "make", pytest.param("cargo", marks=pytest.mark.tier("default"))]
+)
+def test_each_run_is_of_its_own_files_though_the_user_builds_in_between(folder, tool):
+    sources, command = BUILDS[tool]
+    if not shutil.which(command.split()[0]):
+        pytest.skip(f"needs {tool}")
+
+    def user_builds(number):
+        write(folder.root, {name: text.replace("%d", number) for name, text in sources.items()})
+        subprocess.run(command, shell=True, cwd=folder.root, check=True, capture_output=True)
+
+    write(folder.root, {".gitignore": "out\ntarget\nCargo.lock"})
+    user_builds("1")
+    files = in_view(folder, folder.snapshots.take())
+    user_builds("2")
+    seen = [run(files, command, old=old) for old in (False, True, False, True)]
+    user_builds("3")
+    seen += [run(files, command, old=old) for old in (True, False)]
+    assert list(map(int, seen)) == [2, 1, 2, 1, 1, 3]
+
+
+def test_a_file_that_is_as_the_user_s_keeps_its_time_so_that_make_does_not_install_again(folder):
+    rule = "show: stamp\n\t@echo ready\nstamp: needs\n\t@echo installing\n"
+    write(folder.root, {"Makefile": rule, "needs": "", "stamp": "", ".gitignore": "stamp"})
+    os.utime(folder.root / "needs", (1, 1))
+    files = in_view(folder, None)
+    anyio.run(anyio.sleep, 0.05)  # the file clock's tick, within which no time is trusted
+    assert run(files, "make -s") == "ready\n"
+
+
+def test_a_view_that_a_killed_command_left_is_cleared_and_one_in_use_is_not(folder):
+    write(folder.root, {"a": ""})
+    files = in_view(folder, None)
+
+    async def while_in_use():
+        async with files.restored(()):
+            clear_abandoned(folder.home)
+            return (files.stage.view.tree / "a").exists()
+
+    assert anyio.run(while_in_use)
+    (files.stage.view.folder / "in-use").touch()
+    clear_abandoned(folder.home)
+    assert list(files.stage.view.folder.iterdir()) == []
+
+
+def test_a_home_that_cannot_hold_a_view_is_named_with_the_cure(folder):
+    write(folder.root, {"a": ""})
+    folder.snapshots.take()
+    views_folder(folder.home).write_text("")
+    with pytest.raises(NoRoomForView, match=f"in {views_folder(folder.home)}.*set DSH_HOME"):
+        run(in_view(folder, None), "true")
