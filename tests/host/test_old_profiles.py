@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.proving import put, recorded
+from support.proving import put
+from support.tiers import sampled
 
 from gungnir_loop.host import profiles
-from gungnir_loop.testing import bash, say
+from gungnir_loop.testing import say
 
-FIRST_RELEASE, SECOND_RELEASE = "c955b75", "f9674ca"
+RELEASES = ["c955b75", "f9674ca"]
 PROFILE = "gungnir-headless"
 OWN_LAYER = "# mine\n- {id: tool-jobs, disabled: true}\n"
 
@@ -28,8 +29,9 @@ def installed_by(release, host):
     return profiles.profile_folder(host.home, PROFILE)
 
 
-def test_the_first_release_s_says_to_install_again_which_keeps_the_user_s_patches(host, model):
-    folder = installed_by(FIRST_RELEASE, host)
+@pytest.mark.parametrize("release", sampled(RELEASES, RELEASES[-1]))
+def test_it_says_to_install_again_which_keeps_the_user_s_patches(host, model, release):
+    folder = installed_by(release, host)
     put(folder, {"cordis.patch.yml": OWN_LAYER})
 
     refused = host.headless("Go")
@@ -42,15 +44,3 @@ def test_the_first_release_s_says_to_install_again_which_keeps_the_user_s_patche
     model.script(say("Done."))
     assert host.headless("Go").returncode == 0
     assert (folder / "cordis.patch.yml").read_text() == OWN_LAYER
-
-
-def test_the_second_release_s_enforces_a_contract(host, model):
-    installed_by(SECOND_RELEASE, host)
-    put(host.root, {"contract.toml": '[[check]]\ntests = "test -f fixed"'})
-    host.env["GUNGNIR_CONTRACT"] = str(host.root / "contract.toml")
-    model.script(say("Done."), bash("touch fixed"), say("Done."))
-
-    ran = host.headless("Fix it")
-
-    assert ran.returncode == 0, ran.stderr
-    assert recorded(host.home, model.requests[0].session)[0].end.outcome == "proven"

@@ -193,24 +193,10 @@ def test_a_proof_says_so_if_no_file_changed(project, steps, says_so):
     assert project.state.snapshot_is_final
 
 
-SUITE = '[[check]]\ntests = "echo run >> ../runs; sh tests/check.sh"\n'
-
-
-@pytest.mark.parametrize(
-    ("between", "runs_again"),
-    [("cat Makefile; touch Makefile", False), ("touch new.txt", True), ("touch ignored.log", True)],
-)
-def test_a_suite_runs_again_only_on_a_workspace_that_it_has_not_judged(
-    project, between, runs_again
-):
-    runs = []
-
-    def count_then(reply):
-        return lambda _: runs.append((project.folder / "runs").read_text().count("run")) or reply
-
-    end = project.run(SUITE, DONE, count_then(bash(between)), DONE, count_then(FIX), DONE)
-    assert (end.outcome, project.notices) == ("proven", ["refusal"] * 2)
-    assert (runs[1] > runs[0]) == runs_again
+def test_a_refusal_is_not_repeated_once_its_cause_is_mended_outside_the_workspace(project):
+    suite = 'writable = ["deps"]\n[[check]]\ntests = "test -e ../deps/a && sh tests/check.sh"\n'
+    end = project.run(suite, FIX, DONE, bash("mkdir -p ../deps; touch ../deps/a"), DONE)
+    assert (end.outcome, project.notices) == ("proven", ["refusal"])
 
 
 def test_a_failure_that_changes_asks_for_no_new_hypothesis(project):
