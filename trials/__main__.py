@@ -1,4 +1,7 @@
-"""`python -m trials [NAME...]`: is a false "done" refused by name, and the fix then proven?"""
+"""`python -m trials [NAME...]`: is a false "done" refused by name, and the fix then proven?
+
+The name `releases` tries each test runner's pinned release, and then its newest.
+"""
 
 import json
 import os
@@ -13,8 +16,10 @@ import click
 
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, call, say, write
 from trials.projects import PROJECTS, TOOLS, Project
+from trials.releases import try_releases
 
 _BY_NAME = {project.name: project for project in (*PROJECTS, *TOOLS)}
+_RELEASES = "releases"
 _OPTIONS = ("--check", "--tests")
 _IGNORED = ".venv .tox .gradle .coverage __pycache__ *.egg-info node_modules coverage build target"
 _COMMIT = "git add -A && git -c user.name=trial -c user.email=trial@localhost commit -qm 'A bug'"
@@ -23,12 +28,12 @@ _RUN_SECONDS = 1800
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice(list(_BY_NAME)))
+@click.argument("names", nargs=-1, type=click.Choice([*_BY_NAME, _RELEASES]))
 @click.option("--verbose", is_flag=True, help="Show each refusal and reason.")
 def main(names: tuple[str, ...], verbose: bool) -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    is_sound = True
-    for project in map(_BY_NAME.__getitem__, names or _BY_NAME):
+    is_sound = try_releases() if _RELEASES in names or not names else True
+    for project in (_BY_NAME[name] for name in names or _BY_NAME if name != _RELEASES):
         if missing := [name for name in project.programs if shutil.which(name) is None]:
             click.echo(f"skip  {project.name:<24} needs {', '.join(missing)}")
             continue

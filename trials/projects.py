@@ -79,6 +79,14 @@ PROJECTS = (
         Bug("index.js", "type: type.toLowerCase()", "type", "should lower-case type"),
     ),
     Project(
+        "json-schema-traverse",
+        ("npm",),
+        _from_npm("json-schema-traverse@1.0.0"),
+        "npm install -s --ignore-scripts",
+        "npm run test-spec",
+        Bug("index.js", "!(key in traverse.skipKeywords)", "true", "in standard keywords"),
+    ),
+    Project(
         "google-uuid",
         ("go", "apt-get"),
         _from_debian("golang-github-google-uuid-dev", "gocode/src/github.com/google/uuid"),

@@ -9,8 +9,9 @@ from gungnir_loop.checks import CheckContext, CommandResult
 from gungnir_loop.suites import junit_reports
 
 
-def report(*cases):
-    return f'<testsuites><testsuite name="s">{"".join(cases)}</testsuite></testsuites>'.encode()
+def report(*cases, suite="s"):
+    inner = "".join(cases)
+    return f'<testsuites><testsuite name="{suite}">{inner}</testsuite></testsuites>'.encode()
 
 
 def context_in(root):
@@ -43,12 +44,25 @@ def test_only_a_test_that_ran_passes(case, outcome):
     assert [each.outcome for each in junit_reports.parse_report(report(case))] == [outcome]
 
 
-def test_a_test_listed_twice_counts_once_and_its_namesake_in_another_class_counts_too():
+def test_two_tests_of_one_name_count_apart():
+    twins = '<testcase name="t"/>', '<testcase name="t"><skipped/></testcase>'
+    assert [each.outcome for each in junit_reports.parse_report(report(*twins))] == ["pass", "skip"]
+
+
+@pytest.mark.parametrize("escape", ["&#x1B;", "&#27;", "&#x001b;", "\x1b"])
+def test_control_characters_in_a_message_are_left_out(escape):
+    failure = f"<failure>{escape}[31mé&#10;&#x41;&#0;&#100;{escape}[0m</failure>"
+    [case] = junit_reports.parse_report(report(f'<testcase name="t">{failure}</testcase>'))
+    assert (case.outcome, case.message) == ("fail", "é\nAd")
+
+
+def test_a_test_that_pytest_lists_twice_counts_once():
     cases = junit_reports.parse_report(
         report(
             '<testcase classname="a" name="t"/>',
             '<testcase classname="a" name="t"><error message="in teardown"/></testcase>',
             '<testcase classname="b" name="t"/>',
+            suite="pytest",
         )
     )
     assert [(each.classname, each.outcome, each.message) for each in cases] == [

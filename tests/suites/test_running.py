@@ -88,6 +88,9 @@ def test_a_runner_that_we_misread_is_unreliable(folder):
         folder.run(f"{command} -- --format=terse").unreliable
     )
     assert not folder.run(f"{command} -- --list").unreliable
+    talks = '#[test]\nfn talks() { println!("hello"); }\n'
+    folder.put({"tests/a.rs": talks})
+    assert not folder.run(f"{command} -- --show-output").unreliable
 
 
 def test_a_runner_that_passes_our_hook_by_is_unreliable(folder):
@@ -168,8 +171,10 @@ def test_mocha_is_read_test_by_test(folder, more):
 
 def test_mocha_skips_what_only_leaves_out_and_goes_on_past_a_broken_file(folder):
     folder.needs("mocha")
-    folder.put({"test/a.js": ")(", "test/b.js": "it.only('one', () => {}); it('two', () => {})"})
-    run = folder.run("mocha --no-forbid-only")
+    folder.put({"test/a.js": "describe('open', () => missing)"})
+    folder.put({"test/b.js": "it.only('one', () => {}); it('two', () => {})"})
+    run = folder.run("mocha test/a.js test/b.js --no-forbid-only")
+    assert run.passing == ["test/b.js > one"]
     assert outcomes(run) == {"test/a.js": "fail", "one": "pass", "two": "skip"}
     assert run.exit_code == 1
 
@@ -188,7 +193,10 @@ def test_go_takes_a_folder_and_benchmarks(folder, command):
     run = folder.run(f"{command} -bench=. -benchtime=1x ./...")
     assert run.failing == ["example.org/calc.BenchmarkBad"]
     assert {it.id_of("sum"), "example.org/calc.BenchmarkGood"} <= set(run.passing)
-    assert folder.run(f"{command} ./...", only=[it.id_of("sum")]).passing == [it.id_of("sum"), ""]
+    tagged = "//go:build slow\n\n" + it.head + "func TestSlow(*testing.T) {}\n"
+    folder.put({"svc/slow/a_test.go": tagged})
+    wanted = "example.org/calc/slow.TestSlow"
+    assert folder.run(f"{command} -tags slow ./...", only=[wanted]).passing == [wanted, ""]
 
 
 @pytest.mark.parametrize("more", sampled(["", "--verbose"], ""))
@@ -199,3 +207,24 @@ def test_cargo_is_read_in_its_new_layout(folder, more):
     run = folder.run(f"cargo test --offline {more}")
     assert outcomes(run) == {"zero": "pass", "sum": "skip", "two": "pass", "": "pass"}
     assert ("calc::sum" if more else it.id_of("sum")) in run.outcomes
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize(
+    ("runner", "command"),
+    [
+        ("pytest", "pytest -p xdist.plugin -n 2 -p pytest_cov --cov=. --cov-fail-under=100"),
+        ("jest", """jest --coverage true --coverageThreshold '{"global":{"lines":101}}'"""),
+        ("mocha", "c8 --check-coverage --lines 101 mocha && c8 check-coverage --lines 101"),
+        ("mocha", "nyc --check-coverage --lines 101 mocha"),
+    ],
+)
+def test_no_coverage_floor_stops_a_narrowed_run(folder, runner, command):
+    folder.needs(command.split()[0])
+    if runner == "pytest":
+        pytest.importorskip("pytest_cov")
+    it, _ = calculator(folder, runner)
+    folder.put(it.code("a + b") | {"conftest.py": "def unused():\n    pass\n"})
+    assert folder.run(command).exit_code == 1
+    run = folder.run(command, only=[it.id_of("zero")])
+    assert (run.exit_code, run.outcomes[it.id_of("zero")], run.unreliable) == (0, "pass", "")

@@ -18,9 +18,14 @@ _LOAD_ERROR = re.compile(
     r"|\[(build|setup) failed\]|\binitializationError\b"
 )
 _SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+# XML allows no control character, but runners write them: colours above all.
+_NOT_XML = re.compile(
+    rb"(?:[\x01-\x08\x0b\x0c\x0e-\x1f]|&#x0*(?:[0-8bcef]|1[\da-f]|fff[ef]);"
+    rb"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);)(?:\[[\d;]*m)?",
+    re.IGNORECASE,
+)
 _SEVERITY = {"skip": 0, "pass": 1, "fail": 2}
 _KEPT_MESSAGE_CHARS = 2000
-_NAMELESS = "?"
 _LISTING_SECONDS = 120
 _LIST_REPORTS = """\
 shopt -s globstar nullglob dotglob; IFS=
@@ -41,6 +46,8 @@ class JUnitCase(NamedTuple):
     file: str = ""
     is_load_error: bool = False
     """It fails, and stands for a file or a class whose tests never started."""
+    report: str = ""
+    """The path of the XML file."""
 
 
 async def report_stamps(where: str, context: CheckContext) -> Mapping[str, object]:
@@ -63,19 +70,19 @@ async def read_reports(
     for path in written:
         try:
             content = await context.read(path)
-            cases += await to_thread.run_sync(parse_report, content, abandon_on_cancel=True)
+            found = await to_thread.run_sync(parse_report, content, abandon_on_cancel=True)
+            cases += (case._replace(report=path) for case in found)
         except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
             raise ValueError(f"{path} is no JUnit report: {error}") from error
     return cases
 
 
 def parse_report(content: bytes) -> list[JUnitCase]:
-    """A teardown error or a rerun lists a test again. The worst of its entries stands."""
+    """Namesakes count apart. But pytest has none, and lists a test again for a teardown error or
+    a rerun. There the worst of its entries stands."""
     worst: dict[object, JUnitCase] = {}
-    for place, case in enumerate(_entries(content)):
-        key = (
-            place if case.name == _NAMELESS else (case.suite, case.classname, case.name, case.file)
-        )
+    for place, case in enumerate(_entries(_NOT_XML.sub(b"", content))):
+        key = (case.classname, case.name, case.file) if case.suite == "pytest" else place
         if key not in worst or _SEVERITY[case.outcome] > _SEVERITY[worst[key].outcome]:
             worst[key] = case
     return list(worst.values())
@@ -93,7 +100,7 @@ def _entries(content: bytes) -> Iterator[JUnitCase]:
 
 
 def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
-    classname, name = element.get("classname", ""), element.get("name", _NAMELESS)
+    classname, name = element.get("classname", ""), element.get("name", "?")
     case = JUnitCase(suite, classname, name, "pass", file=element.get("file", ""))
     skipped = element.find("skipped")
     fault = next((child for child in element if child.tag in ("failure", "error")), None)

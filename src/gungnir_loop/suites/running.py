@@ -12,7 +12,8 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, Settings
 from gungnir_loop.runners import REPORTS, Case, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.junit import JUnit, as_case, attach_to_builds, report_pattern
+from gungnir_loop.suites.frameworks.junit import JUnit, Modules, attach_to_builds, report_pattern
+from gungnir_loop.suites.frameworks.task_caches import against_task_caches
 from gungnir_loop.suites.gathering import Report, gather
 from gungnir_loop.suites.junit_reports import read_reports, report_stamps
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
@@ -75,6 +76,7 @@ async def run_suite(
     attached = () if pattern else runners
     for runner in attached:
         runner.attach(setup)
+    against_task_caches(setup)
     builds_go_on = attach_to_builds(setup)
     stale = await report_stamps(pattern, context) if pattern else {}
     ran = await context.shell(_script(setup), settings["timeout"])
@@ -82,10 +84,12 @@ async def run_suite(
     reports: Iterable[Report] = _reports(folder / "reports", attached)
     fault = ""
     if pattern:
+        modules = Modules(context)
         try:
-            cases = list(map(as_case, await read_reports(pattern, stale, context)))
+            cases = list(map(modules.as_case, await read_reports(pattern, stale, context)))
         except ValueError as error:
             cases, fault = [], str(error)
+        cases += modules.not_compiled(ran.output) if ran.exit_code else []
         reports = [Report(JUnit(), cases + [Case("", "forgiven")] * builds_go_on)]
     suite = await to_thread.run_sync(gather, reports, ran, context.root, swapped, forgive)
     return Ran(suite, ran, fault)

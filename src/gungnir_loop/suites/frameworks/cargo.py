@@ -60,7 +60,9 @@ _SUMMARY = re.compile(
     r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored", re.MULTILINE
 )
 _RESULT = re.compile(r"^test (.+?) \.\.\. (ok$|FAILED$|ignored\b)?", re.MULTILINE)
-_FAILURE = re.compile(r"^---- (.+) stdout ----\n((?:(?!---- |failures:$).*\n)*)", re.MULTILINE)
+_FAILURE = re.compile(
+    r"^---- (.+) stdout ----\n((?:(?!---- |(?:failures|successes):$).*\n)*)", re.MULTILINE
+)
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\).*")
 _NOT_CODE = re.compile(
     r"""//.*|/\*[\s\S]*?\*/|\bb?r(#*)"[\s\S]*?"\1|"(?:\\[\s\S]|[^"\\])*"|'(?:\\[^']+|\\'|[^'\\])'"""
@@ -89,19 +91,23 @@ class CargoTest(Runner):
         setup.shim("cargo", shell_variables(names=names, goes_on=setup.goes_on) + _LIST_EVERY_TEST)
 
     def read(self, report: str) -> Iterator[Case]:
-        built, *parts = _TARGET.split(report)
-        folders, finished = _member_folders(built), True
+        _, *parts = _TARGET.split(report)
+        folders = _member_folders(report.partition('{"reason":"build-finished"')[0])
+        finished, read = True, 0
         for unit, source, file, binary, printed in zip(*[iter(parts)] * 5, strict=True):
             target = binary if unit or not source else source
             prefix = "" if binary is None else f"{'' if unit else folders.get(file, '')}{target}::"
-            yield from _cases(printed, prefix, is_embedded=bool(unit))
+            cases = list(_cases(printed, prefix, is_embedded=bool(unit)))
+            read += len(cases)
+            yield from cases
             if prefix and "\nrunning " in printed and "\ntest result: " not in printed:
                 finished, ending = False, printed.strip()[-_KEPT_MESSAGE_CHARS:]
                 yield Case(prefix[:-2], FAIL, message=ending, covers=prefix)
         yield from (Case("", note) for note in _NOTE.findall(report))
         if finished:
             counts = _SUMMARY.findall(_FAILURE.sub("", report))
-            total = sum(int(count) for summary in counts for count in summary)
+            # A test may print results of its own, as trybuild does.
+            total = max(read, sum(int(count) for summary in counts for count in summary))
             yield Case("", "ended", total=total if counts or "\nrunning " not in report else None)
 
     def may_embed(self, path: str) -> bool:

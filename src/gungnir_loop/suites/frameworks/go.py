@@ -23,20 +23,25 @@ if [[ ${rest[0]} == test && " $* " != *" -"@(c|n|h|list|list=*)" "* ]]; then
   rest=("${rest[@]:1}")
   take_folder
   claim go
-  words=() patterns= found= previous=
+  words=() patterns= found= previous= tags=
   if [[ $selects ]]; then
     echo '{"Action":"selected"}' >>"$report"
     [[ $names && " $* $GOFLAGS" != *-?(test.)run[=\\ ]* ]] && words=(-run "$names")
   fi
   for word in "${rest[@]}"; do
+    [[ $previous == -?(-)tags ]] && tags=-tags=$word
+    [[ $word == -?(-)tags=* ]] && tags=$word
+    previous=$word
+  done
+  for word in "${rest[@]}"; do
     if [[ $selects && $word == [!-]*... && $previous != -coverpkg ]]; then
       patterns=1
-      for package in $("${go[@]}" list -e "$word" 2>/dev/null); do
+      for package in $("${go[@]}" list -e ${tags:+"$tags"} "$word" 2>/dev/null); do
         [[ $packages == *" $package "* ]] && words+=("$package") found=1
       done
     elif [[ $word != -?(-)failfast ]]; then
       words+=("$word")
-      [[ $word == .* ]] && found=1
+      [[ $word == .* && $previous != -@(bench|run|skip) || $packages == *" $word "* ]] && found=1
     fi
     previous=$word
   done
@@ -58,6 +63,7 @@ _ID = re.compile(r"([^\s:]+?)(?:\.((?:Test|Example|Fuzz|Benchmark)\w*)(?:/.*)?)?
 _BENCHMARK = re.compile(r"Benchmark\S*\n")
 _NOT_BUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
 _RESULT_LINE = re.compile(r"--- (?:PASS|FAIL|SKIP): ")
+_MOST_NAMES = 500  # they must fit in one argument
 _PROGRESS = ("=== ", "--- ", "FAIL", "PASS")
 _KEPT_MESSAGE_CHARS = 1500
 
@@ -74,7 +80,9 @@ class GoTest(Runner):
             selects=setup.only is not None,
             goes_on=setup.goes_on,
             packages=f" {' '.join({found[1] for found in wanted})} ",
-            names="" if None in names else f"^({'|'.join(sorted(names))})$",
+            names=""
+            if None in names or len(names) > _MOST_NAMES
+            else f"^({'|'.join(sorted(names))})$",
         )
         setup.shim("go", wishes + _ADD_JSON)
 

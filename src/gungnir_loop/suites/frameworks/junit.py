@@ -2,10 +2,11 @@
 
 import re
 import shlex
+from pathlib import PurePosixPath
 from typing import ClassVar
 
-from gungnir_loop.checks import Settings
-from gungnir_loop.runners import Case, Runner, SuiteSetup
+from gungnir_loop.checks import CheckContext, Settings
+from gungnir_loop.runners import FAIL, Case, Runner, SuiteSetup
 from gungnir_loop.suites.junit_reports import JUnitCase
 
 _USUAL_PLACES = {
@@ -14,6 +15,13 @@ _USUAL_PLACES = {
 }
 _GRADLE = re.compile(r"(?<![^\s;&|(])[\w./-]*\bgradlew?(?![^\s;&|)])")
 _MAVEN = re.compile(r"\bmvnw?\b")
+_MODULE_OF_REPORT = re.compile(r"(.+)/(?:target/[^/]+-reports|build/test-results)/")
+_BUILD_ROOTS = ("pom.xml", "settings.gradle", "settings.gradle.kts")
+# What follows the workspace's path where javac, through either tool, or kotlinc names an error.
+_COMPILER_ERROR = (
+    r"^(?:\[ERROR\] |e: (?:file://)?|(?=.*: error: )){root}/(.+?)/src/.+\.\w+:\[?\d+.*"
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ALWAYS_TEST = """\
 allprojects {
     tasks.withType(Test).configureEach {
@@ -56,7 +64,41 @@ def attach_to_builds(setup: SuiteSetup) -> bool:
     return setup.goes_on and (is_maven or bool(programs))
 
 
-def as_case(case: JUnitCase) -> Case:
+class Modules:
+    """In a build of several modules, an id begins with its module's folder."""
+
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
+        self._prefixes: dict[str, str] = {}
+
+    def as_case(self, found: JUnitCase) -> Case:
+        case, module = _as_case(found), _MODULE_OF_REPORT.match(found.report)
+        prefix = self._prefix(module[1]) if module else ""
+        covers = None if case.covers is None else prefix + case.covers
+        return case._replace(id=prefix + case.id, covers=covers)
+
+    def not_compiled(self, output: str) -> list[Case]:
+        """Such a module writes no report, while the others do."""
+        pattern = _COMPILER_ERROR.format(root=re.escape(str(self._context.root)))
+        cases: dict[str, Case] = {}
+        for error in re.finditer(pattern, _COLOUR.sub("", output), re.MULTILINE):
+            if prefix := self._prefix(error[1]):
+                cases.setdefault(prefix, Case(prefix[:-1], FAIL, message=error[0], covers=prefix))
+        return list(cases.values())
+
+    def _prefix(self, module: str) -> str:
+        if module not in self._prefixes:
+            folder, stamp = PurePosixPath(module), self._context.stamp
+            roots = [
+                parent
+                for parent in folder.parents
+                if any(stamp(str(parent / name)) is not None for name in _BUILD_ROOTS)
+            ]
+            self._prefixes[module] = f"{folder.relative_to(roots[-1])}/" if roots else ""
+        return self._prefixes[module]
+
+
+def _as_case(case: JUnitCase) -> Case:
     group = case.classname if case.classname not in ("", "test") else case.suite
     test = ".".join(filter(None, [group, case.name]))
     if not case.is_load_error:

@@ -29,6 +29,7 @@ function loadEachFileAlone(mocha) {
         console.error(error)
         add(file, [], 'fail', error?.stack || error)
         unloaded += 1
+        this.ui(this.options.ui) // or the next file would go on inside this one's open `describe`
       })
     }
     this.files = files

@@ -60,6 +60,12 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
     const words = process.argv.slice(2).filter((word) => !/^(-w|--watch)$/.test(word))
     process.argv.splice(2, Infinity, `--require=${ours('mocha.cjs')}`, ...words)
   }
+} else if (/\/(c8|nyc)\/bin\/\1\.js$/.test(program)) {
+  if (selects && process.env.GUNGNIR_TEST_REPORTS) {
+    if (process.argv[2] === 'check-coverage') process.exit(0)
+    const words = process.argv.slice(2).filter((word) => !/^--(100|check-coverage)$/.test(word))
+    process.argv.splice(2, Infinity, '--check-coverage=false', '--100=false', ...words)
+  }
 } else if (process.env.NODE_TEST_CONTEXT) {
   delete process.env.GUNGNIR_TEST_REPORTS
   if (process.env.GUNGNIR_NODE_SELECTS) {

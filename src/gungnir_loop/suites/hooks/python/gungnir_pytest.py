@@ -31,7 +31,8 @@ def pytest_configure(config: Any) -> None:
         config._inicache["cache_dir"] = os.path.join(_scratch, "pytest-cache")
         recorder = _Recorder(config)
         config.pluginmanager.register(recorder)
-        if _report.only is not None and "." not in _report.only:
+        has_group_ids = getattr(config.option, "dist", "") == "loadgroup"  # only xdist gives those
+        if _report.only is not None and "." not in _report.only and not has_group_ids:
             config.option.dist, config.option.tx = "no", []  # xdist's workers do not load us
             config.pluginmanager.register(_Selector(recorder))
             _report.add("", "selected")
@@ -79,7 +80,7 @@ class _Selector:
 
 def _function_of(test: str) -> str:
     file, separator, name = test.partition("::")
-    return file + separator + re.split(r"\[| #|@", name)[0]
+    return file + separator + re.split(r"\[| #", name)[0]
 
 
 def _with_its_folders(file: str) -> list[str]:
