@@ -216,6 +216,17 @@ def test_code_that_merely_has_no_test_is_not_taken_for_the_wrong_files(project):
     assert [project.check(PY.command, expect="same").status for _ in range(2)] == ["pass"] * 2
 
 
+@pytest.mark.parametrize(
+    ("early_end", "status"),
+    [
+        ("echo no database", "fail"),
+        ("echo 'FAILED tests/test_a.py::test_a - assert 0'", "inconclusive"),
+    ],
+)
+def test_a_failure_that_read_no_file_is_doubted_only_if_tests_ran(fixed, early_end, status):
+    assert fixed.check(f"{early_end}; false").status == status
+
+
 def test_a_command_that_hands_its_work_to_a_daemon_needs_in_place(fixed):
     """The daemon stands for Docker's: it runs the tests outside, in the user's own folder."""
     pipes = fixed.user.folder / "daemon"

@@ -14,6 +14,9 @@ from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, Observation
 from gungnir_loop.judge.proof.wording import why_it_cannot_run
 from gungnir_loop.suites.conventions import Conventions
+from gungnir_loop.suites.output.excerpts import plain
+from gungnir_loop.suites.output.failures import failures_in
+from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.text import one_line
 
@@ -26,6 +29,7 @@ _SOURCE = re.compile(
 _BUILD_SCRIPT = re.compile(
     r"(^|/)(setup\.py|noxfile\.py|manage\.py|[^/]*(\.config|rc)\.[cm]?[jt]s)$"
 )
+_DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|kubectl|bazel|bazelisk|ssh)\b")
 _SHELL = (".sh", ".bash")
 _CURE = (
     "If it imports another copy, install this one (as with pip install -e .). "
@@ -59,10 +63,10 @@ async def run_on_the_work(laboratory: Laboratory, before: SuiteRun) -> Observati
             f"`{command}` imported {copy} in place of {path}, so it proves nothing about this "
             "folder's code. Install this folder instead, as with pip install -e ."
         )
-    if reading and reading.missed_the_code(seen.ran.suite):
+    if reading and reading.missed_the_code(seen.ran, settings["tests"]):
         # A build that is up to date reads no source.
         seen, reading = await run("after the work, built afresh", paths)
-        if reading and reading.missed_the_code(seen.ran.suite):
+        if reading and reading.missed_the_code(seen.ran, settings["tests"]):
             return (
                 f"`{command}` read none of the code in this folder, so it proves nothing about "
                 f"it. {_CURE}"
@@ -89,16 +93,20 @@ class Reading:
             return {path for path in code if not path.endswith(_SHELL) or path in self.changed}
         return code
 
-    def missed_the_code(self, suite: SuiteRun) -> bool:
+    def missed_the_code(self, ran: Ran, command: str) -> bool:
         """Code that has no test is not read either, so one file that is read is enough."""
-        code = self.code()
+        code, suite = self.code(), ran.suite
         if not code or not self.changed or not code.isdisjoint(self.opened):
             return False
-        began = any(
+        began_here = any(
             path in self.changed or (is_source(path) and not path.endswith(_SHELL))
             for path in self.opened
         )
+        if not began_here and suite.failing:
+            # It may just have stopped early, for want of a server or a package.
+            ran_tests = suite.has_tests or failures_in(plain(ran.command.output))
+            return bool(ran_tests or _DAEMON_CLIENT.search(command))
         if code.isdisjoint(self.changed):
-            return not began and not any(map(self.is_test_file, self.opened))
+            return not began_here and not any(map(self.is_test_file, self.opened))
         # A run that broke on this view's files before it came to the code has failed rightly.
-        return not (began and suite.failing and (suite.unloaded or not suite.has_tests))
+        return not (suite.failing and (suite.unloaded or not suite.has_tests))
