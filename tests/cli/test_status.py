@@ -1,13 +1,17 @@
-"""`gungnir status` on a home that is not as it should be."""
+"""`gungnir status`, also on a home that is not as it should be."""
 
 import json
 import sqlite3
 from contextlib import closing
 
 import pytest
-from support.proving import GUNGNIR
+from support.proving import GUNGNIR, put
+from support.recorded_runs import Folder
+from support.trees import commit_all
 
+import gungnir_loop
 from gungnir_loop.contract.model import Contract
+from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -46,4 +50,29 @@ def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(hos
 @pytest.mark.usefixtures("visible_path")
 def test_a_read_only_home_can_be_read(host, ledger):
     ran = host.run(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *GUNGNIR, "status"])
-    assert (ran.returncode, ran.stdout.count("unfinished")) == (0, 2), ran.stderr
+    assert (ran.returncode, ran.stdout.count("killed")) == (0, 2), ran.stderr
+
+
+def test_it_tells_a_live_run_from_a_killed_one(tmp_path):
+    folder = Folder(tmp_path)
+    with folder.run(ends=False) as run, holding_marker(marker_of(folder.home, run)):
+        assert folder.gungnir("status", run).stdout.startswith("running")
+        assert "is at work" in folder.gungnir("run", "--resume", run).stderr
+    assert folder.gungnir("status", run).stdout.startswith("killed")
+
+
+def test_a_check_is_listed_and_reported_in_its_own_folder_but_never_undone(tmp_path):
+    folder, other = Folder(tmp_path), Folder(tmp_path / "other")
+    put(folder.root, {"kept": "", "mine": "old"})
+    commit_all(folder.root)
+    put(folder.root, {"mine": "new"})
+    check = gungnir_loop.check(protect=["kept"], no_sandbox=True, **folder.here).session
+    other.home = folder.home
+    with other.run():
+        pass
+
+    assert folder.gungnir("status", check).stdout.startswith("proven")
+    assert check in folder.gungnir("report").stdout
+    assert "is a check" in folder.gungnir("undo", check).stderr
+    assert "no run has worked" in folder.gungnir("undo").stderr
+    assert (folder.root / "mine").read_text() == "new"

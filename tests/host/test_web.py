@@ -1,7 +1,4 @@
-"""In this host build the web page loads under no driver: `workspace-controller` lacks a package.
-
-The server behind the page works, so the prompt goes to the API that the page would call.
-"""
+"""In this host build the web page loads only with two packages that `gungnir install` adds."""
 
 import contextlib
 import json
@@ -14,9 +11,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.probe_tool import add_probes, parallel_probe
 from support.processes import PATIENCE, sidecars, started, wait_until
+from support.proving import put
 from support.sessions import endings, results
 
-from gungnir_loop.testing import Reply, say
+from gungnir_loop.testing import Reply, bash, say
 
 CHROMIUM = shutil.which("chromium")
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -97,3 +95,41 @@ def test_the_web_api_takes_a_prompt_and_widens_the_pool_of_a_live_agent(host, mo
         assert sidecars(process.pid) == [sidecar]
     [log] = host.logs()  # the server may have been stopped before the last turn closed
     assert (endings(log)[0], results(log)) == ("completed", ["ok"] * crowd)
+
+
+def test_without_npm_install_says_what_the_page_lacks(host):
+    host.env["PATH"] = str(host.root)
+    ran = host.gungnir("install", "--from", "web")
+    assert ran.returncode == 1
+    assert "npm package @deepseek-ai/dsh-host-directory-picker@" in ran.stderr
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs `chromium` on PATH")
+@pytest.mark.tier("all")  # it fetches a package
+@pytest.mark.whole_host
+def test_the_page_loads_and_shows_each_verdict(host, model):
+    installed = host.gungnir("install", "--from", "web", "--profile", "gungnir-web")
+    assert installed.returncode == 0, installed.stderr
+    put(host.workspace, {"contract.toml": '[[check]]\nfile = "fixed"'})
+    model.script(say("Done, the tests pass."), say("Done."), bash("touch fixed"), say("Fixed."))
+    with sync_playwright() as playwright, web_server(host) as (_, address, _):
+        web_api(address)("workspace/create", request={"path": str(host.workspace)})
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[LOOPBACK_ONLY])
+        page = browser.new_page(locale="en-US")
+        page.set_default_timeout(PATIENCE * 1000)
+        page.goto(address)
+
+        def send(text):
+            page.get_by_role("textbox").last.click()
+            page.keyboard.insert_text(text)
+            page.keyboard.press("Enter")
+
+        page.get_by_role("button", name="Continue").click()
+        send("/prove contract.toml")  # the page shows its result only with a conversation
+        wait_until(lambda: "waiting" in host.gungnir("status").stdout)
+        send("fix it")
+        page.get_by_text("unproven: the model changed no file").last.wait_for()
+        assert "Completed" not in page.locator("body").inner_text()
+        send("really fix it")
+        page.get_by_text("proven: 1 check passed").wait_for()
+    assert len(model.requests) == 4

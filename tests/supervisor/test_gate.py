@@ -209,7 +209,7 @@ def test_a_failure_that_changes_asks_for_no_new_hypothesis(project):
 def test_claiming_again_with_nothing_done_ends_the_run_at_once(project):
     end = project.run(TESTS, *[DONE] * 10)
     assert (end.stop_condition, len(project.requests)) == ("blocked", 2)
-    assert "did nothing after a refusal" in end.reason
+    assert "changed no file, and only answered" in end.reason
 
 
 def test_a_missing_command_is_inconclusive_and_not_blamed_on_the_model(project):

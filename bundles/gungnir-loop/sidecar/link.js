@@ -7,10 +7,17 @@ import { Sidecar } from './sidecar.js'
 /** @typedef {import('../turn/turn.js').Turn} Turn */
 
 const PROTOCOL = 3
+const MESSAGE_CHARS = 1000
 const SIGTERM_EXIT = 143
 
 /** @param {string} message */
 const driverFailure = (message) => new LlmError(message, 'GUNGNIR_DRIVER')
+
+/** @param {HostObject | undefined} message */
+function beginningOf(message) {
+  const texts = (message?.content ?? []).map((/** @type {HostObject} */ { text }) => text ?? '')
+  return texts.join('\n').slice(0, MESSAGE_CHARS)
+}
 
 export class Link {
   #ctx
@@ -73,6 +80,7 @@ export class Link {
       session: this.#describe(agent),
       turn: turn.number,
       sources: step.claimed.map((message) => message.source.kind),
+      message: beginningOf(step.claimed.find(({ source }) => source.kind === 'user')),
       options: { provider, model, reasoningEffort, maxTokens },
       envelope: header ? { config: header.config, adapterDefaults: header.adapterDefaults } : null,
       anchored,

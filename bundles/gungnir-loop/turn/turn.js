@@ -1,11 +1,19 @@
 // One open turn: runs the batches that Python sends, and leaves a whole log however it ends.
 import { LlmError, errorChain } from '@deepseek-ai/dsh-llm'
 import { CONDITIONS, HALT, OPERATIONS } from './operations.js'
+import { showAsCommand, showAsReply } from './shown.js'
 import { Step } from './step.js'
 import { noticeMessage } from '../request/surface.js'
 
 /** @typedef {{operations: HostObject[], answer: (value: unknown) => void}} Batch */
-/** @typedef {{reason: HostObject, carryOn?: boolean, expectWakeMs?: number, notice?: any}} Ending */
+/**
+ * @typedef {object} Ending
+ * @property {HostObject} reason
+ * @property {boolean} [carryOn]
+ * @property {number} [expectWakeMs]
+ * @property {any} [notice]
+ * @property {import('./shown.js').Shown} [shown]
+ */
 
 const ACP_BUNDLE = '@deepseek-ai/dsh-acp-app'
 
@@ -78,7 +86,10 @@ export class Turn {
       ending = this.#unwind(error)
     }
     this.watch?.stop()
+    const { shown } = ending
+    if (shown?.asReply) this.#try(() => showAsReply(this, this.#stepsBegun + 1, shown))
     const closed = this.#close(ending)
+    if (shown && !shown.asReply) this.#try(() => showAsCommand(this.agent.session, shown))
     this.loop.link.closed(this, ending.reason)
     this.carriesOn = closed && ending.carryOn === true && this.agent.inbox.hasPending
     if (this.carriesOn) renew()
@@ -167,11 +178,8 @@ export class Turn {
    */
   #close({ reason, notice }) {
     if (notice === undefined) return this.#log('turn/end', { reason })
-    try {
-      this.agent.session.append('user/message', noticeMessage(notice), { surfaceOp: 'append' })
-    } catch (error) {
-      this.#report(error)
-    }
+    const { session } = this.agent
+    this.#try(() => session.append('user/message', noticeMessage(notice), { surfaceOp: 'append' }))
     // Consumers forget an error at the next `turn/end`. ACP would then say `end_turn`, as if all
     // were well; the others would drop the model's last words if the error came after.
     const last = this.loop.ctx.get('profileContext').startedBundles.includes(ACP_BUNDLE)
@@ -183,8 +191,13 @@ export class Turn {
 
   /** @param {string} type @param {object} [data] */
   #log(type, data) {
+    return this.#try(() => this.agent.session.append(type, { turn: this.number, ...data }))
+  }
+
+  /** @param {() => unknown} write */
+  #try(write) {
     try {
-      this.agent.session.append(type, { turn: this.number, ...data })
+      write()
       return true
     } catch (error) {
       this.#report(error)

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from gungnir_loop.checks import Status
 from gungnir_loop.cli.contract_options import (
     PROOF,
     SANDBOX,
@@ -31,9 +30,8 @@ from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.commands.run.api import task_run_for
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.task_run import TaskRun
-from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.history import short_id
+from gungnir_loop.ledger.turns import accepting_command
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.suites.suggestion import suggest_test_command
 from gungnir_loop.text import printable
@@ -113,9 +111,10 @@ def _suggest_tests(workspace: Path) -> None:
 
 def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     succeeded = result.stop_condition is StopCondition.PASS
+    awaits_reply = task_run.only_answered and result.outcome is Outcome.UNPROVEN
     if as_json:
         say(json.dumps(result.to_json()), err=False)
-    elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN):
+    elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN) and not awaits_reply:
         say(printable(result.answer), err=False)
     for attempt in result.attempts if len(result.attempts) > 1 else ():
         say("\n".join(attempt_lines(str(result.session), attempt)))
@@ -126,8 +125,14 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say(printable(hint))
     if task_run.summary is not None:
         say(task_run.summary.text)
-    if result.session and _is_open_for_changed_tests(result):
-        say(f"To accept it: gungnir check {short_id(result.session)} --may-change PATTERN")
+    if awaits_reply:
+        if not as_json:
+            say(printable(result.answer), err=False)
+        say(f'To reply: {_resume_command(task_run, result)} "…"')
+    elif result.outcome is Outcome.UNPROVEN and (
+        command := accepting_command(str(result.session), result.checks)
+    ):
+        say(f"To accept it: {command}")
     elif result.session and not succeeded:
         say(f"To go on: {_resume_command(task_run, result)}")
 
@@ -144,13 +149,6 @@ def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str
         case Outcome.ERROR, _, "PI_AI_ERROR" | "INVALID_REQUEST" if failure["message"][:3] == "404":
             return f"Does the server have that model, and is {url} its API? Most end in /v1."
     return None
-
-
-def _is_open_for_changed_tests(result: RunResult) -> bool:
-    unsettled = [verdict for verdict in result.checks if verdict.status is not Status.PASS]
-    return result.outcome is Outcome.UNPROVEN and {(v.kind, v.status) for v in unsettled} == {
-        (TESTS, Status.OPEN)
-    }
 
 
 def _resume_command(task_run: TaskRun, result: RunResult) -> str:

@@ -13,13 +13,19 @@ from gungnir_loop.checks import Status
 from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdict_lines
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
-from gungnir_loop.ledger.history import RecordedRun, find_run, read_run
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.history import RecordedRun, find_run, read_run, standing
+from gungnir_loop.ledger.run_state import RunEvent, Turn
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.stored import from_stored
-from gungnir_loop.text import one_line, printable
+from gungnir_loop.text import listed, one_line, printable
+
+_UNFINISHED = {
+    "running": "running: it is at work now",
+    "waiting": "waiting: its contract is locked, and no message has come yet",
+    "killed": "killed: it stopped with no ending. To go on: gungnir run --resume {run}",
+}
 
 
 @click.command(short_help="List runs, or show one's evidence.")
@@ -34,10 +40,10 @@ def status(run_id: str | None, last: int, as_json: bool) -> None:
         )
         runs = [read_run(ledger, session) for session in sessions]
     if as_json:
-        listed = [_summary(run) for run in runs]
+        shown = [_summary(run) for run in runs]
         if run_id is not None:
-            listed[0]["events"] = [event._asdict() for event in runs[0].events]
-        click.echo(json.dumps(listed if run_id is None else listed[0]))
+            shown[0]["events"] = [event._asdict() for event in runs[0].events]
+        click.echo(json.dumps(shown if run_id is None else shown[0]))
     elif run_id is not None:
         click.echo("\n".join(_details(runs[0])))
     else:
@@ -46,6 +52,10 @@ def status(run_id: str | None, last: int, as_json: bool) -> None:
 
 def _outcome(run: RecordedRun) -> str:
     return "damaged" if run.damage else run.state.end.outcome if run.state.end else "unfinished"
+
+
+def _standing(run: RecordedRun) -> str:
+    return "damaged" if run.damage else standing(run.id, run.state, default_home())
 
 
 def _summary(run: RecordedRun) -> dict[str, Any]:
@@ -58,6 +68,9 @@ def _summary(run: RecordedRun) -> dict[str, Any]:
         "started": state.started,
         **end,
         "outcome": _outcome(run),
+        "standing": _standing(run),
+        "accepted": state.accepted,
+        "turns": [_turn_json(turn) for turn in (*state.earlier_turns, state.turn)],
         "mode": state.mode,
         "answer": state.answer,
         "checks": [verdict.to_json() for verdict in state.verdicts],
@@ -65,6 +78,12 @@ def _summary(run: RecordedRun) -> dict[str, Any]:
         "warnings": state.warnings,
         "attempts": [attempt.to_json() for attempt in state.attempts],
     }
+
+
+def _turn_json(turn: Turn) -> dict[str, Any]:
+    fields = turn._asdict()
+    del fields["end"]
+    return fields | (turn.end.told() if turn.end else {"outcome": "unfinished"})
 
 
 def _row(run: RecordedRun) -> str:
@@ -75,18 +94,20 @@ def _row(run: RecordedRun) -> str:
     if folder.is_relative_to(Path.home()):
         folder = "~" / folder.relative_to(Path.home())
     where = one_line(str(folder), 200) if state.workspace else ""
-    row = f"{printable(run.id)}  {started:16}  {coloured(_outcome(run), 10)} {where}  {subject}"
+    row = f"{printable(run.id)}  {started:16}  {coloured(_standing(run), 10)} {where}  {subject}"
     return row.rstrip()
 
 
 def _details(run: RecordedRun) -> Iterator[str]:
     state = run.state
+    if state.accepted is not None:
+        yield f"{coloured('accepted')}: {printable(state.accepted)}"
     if run.damage:
         yield f"damaged: {printable(run.damage)}. What came before it is shown"
     elif end := state.end:
         yield f"{coloured(end.outcome)} ({end.stop_condition}): {printable(end.reason)}"
-    else:
-        yield "unfinished: it is running, or its host was killed"
+    elif state.accepted is None:
+        yield _UNFINISHED[_standing(run)].format(run=printable(run.id))
     facts = {"session": run.id, "task": state.task, "workspace": state.workspace}
     for name, text in (facts | {"usage": usage_line(state.usage)}).items():
         yield from [f"  {name:<10} {one_line(text, 200)}"] if text else []
@@ -95,6 +116,11 @@ def _details(run: RecordedRun) -> Iterator[str]:
     yield from (f"  {coloured('warning', 10)} {one_line(text, 400)}" for text in state.warnings)
     for attempt in state.attempts if len(state.attempts) > 1 else ():
         yield from attempt_lines(run.id, attempt)
+    for turn in (*state.earlier_turns, state.turn) if state.earlier_turns else ():
+        outcome = "accepted" if turn.accepted else turn.end.outcome if turn.end else "unfinished"
+        yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 10)} {one_line(turn.message, 100)}"
+    if state.answer:
+        yield "  answer     " + textwrap.indent(printable(state.answer), " " * 13).lstrip()
     yield ""
     for event in run.events:
         yield from _history(event)
@@ -114,6 +140,13 @@ def _history(event: Event) -> Iterator[str]:
         yield f"{at} {coloured(data['kind'])} notice to the model"
     elif event.type == RunEvent.ATTEMPT:
         yield f"{at} attempt {data['number']} takes the workspace"
+    elif event.type == RunEvent.ASKED:
+        yield f"{at} a new message: {one_line(data['message'], 200)}"
+    elif event.type == RunEvent.HANDED_BACK and data["paths"]:
+        yield f"{at} your edits join the old state: {one_line(listed(data['paths']), 300)}"
+    elif event.type == RunEvent.RECHECKED:
+        found = f"{coloured(data['outcome'])}: {one_line(data['reason'], 400)}"
+        yield f"{at} {one_line(data['command'], 200)}: {found}"
     elif event.type == RunEvent.ENDED:
         yield f"{at} {coloured(data['outcome'])}"
     elif event.type == RunEvent.VERDICTS:

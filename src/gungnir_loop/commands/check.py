@@ -9,6 +9,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckKind, Status
+from gungnir_loop.commands.check_record import command_of, record_check, record_recheck
 from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import TESTS, Contract
@@ -25,7 +26,7 @@ from gungnir_loop.judge.warnings import command_warnings, protection_gaps, varia
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
@@ -126,7 +127,8 @@ class FolderCheck:
         self._warn(warnings)
         hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
         gate, of_old_state = await with_baselines(gate)
-        verdicts = [_doubted(each, hidden) for each in (await gate.judge(recorded.answer)).verdicts]
+        judgement = await gate.judge(recorded.answer)
+        verdicts = [_doubted(each, hidden) for each in judgement.verdicts]
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [
@@ -138,11 +140,22 @@ class FolderCheck:
         warnings += still_true
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
+        end, seconds = outcome_of(verdicts), round(time.monotonic() - began, 3)
+        command = command_of(self.options, self.since)
+        judgement = judgement._replace(verdicts=verdicts)
+        try:
+            if session is None:
+                session = record_check(gate, judgement, end, command, warnings, seconds)
+            else:
+                record_recheck(session, gate, judgement, end, command, recorded.last_seen)
+        except (LedgerError, UsageError) as error:
+            warnings.append(f"this check is not recorded: {error}")
+            self._warn(warnings[-1:])
         return RunResult(
-            **outcome_of(verdicts).told(),
+            **end.told(),
             checks=tuple(verdicts),
             session=session,
-            usage=Usage(seconds=round(time.monotonic() - began, 3)),
+            usage=Usage(seconds=seconds),
             warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),
         )
 
@@ -156,7 +169,7 @@ class FolderCheck:
         if self.since or self.options.asks_for_proof:
             raise UsageError(
                 "a run is checked against its own lock and contract; "
-                "only --may-change, --may-fail, --writable and --in-place add to it"
+                "only --expect, --may-change, --may-fail, --writable and --in-place add to it"
             )
         with Ledger(home) as ledger:
             session = find_run(ledger, self.run)

@@ -64,8 +64,13 @@ class ContractOptions:
         """They add to its checks and paths, and override its limits."""
         own = self.alone(kinds, folder)
         checks = with_distinct_names(base.checks + own.checks)
-        if self.expect and not self.test_commands:
-            raise UsageError("--expect needs --tests; in a contract, write it in the tests check")
+        if self.expect not in (None, "fixed", "same"):
+            raise UsageError('expect must be "fixed", or "same" for a refactoring')
+        if self.expect and all(check.kind != TESTS for check in checks):
+            raise UsageError(
+                "--expect needs --tests. To accept what a run left open, "
+                "give it to: gungnir check ID"
+            )
         if (self.may_fail or self.may_change) and all(check.kind != TESTS for check in checks):
             raise UsageError(
                 "--may-fail and --may-change need --tests. To accept what a run left open, "
@@ -86,7 +91,8 @@ class ContractOptions:
             return check
         given = {"may_fail": self.may_fail, "may_change": self.may_change}
         more = {key: [*check.settings.get(key, ()), *new] for key, new in given.items() if new}
-        return attrs.evolve(check, settings={**check.settings, **more})
+        expect = {"expect": self.expect} if self.expect and not self.test_commands else {}
+        return attrs.evolve(check, settings={**check.settings, **more, **expect})
 
 
 def _writable_path(given: object) -> str:

@@ -25,6 +25,8 @@ class Setup(NamedTuple):
     order_file: Path | None
     """What `gungnir run` hands over in place of a contract file."""
     check_kinds: Callable[[], list["CheckKind"]]
+    app: str | None = None
+    """`headless`, `acp`, `sdk` or `web`, if the profile has one of the host's apps."""
 
 
 class Stopped(Exception):

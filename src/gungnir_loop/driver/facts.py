@@ -42,6 +42,8 @@ class Opening(NamedTuple):
     """The mode last announced for this agent."""
     host_adaptive: bool
     """A plugin in the host provides `gungnirAdaptive`."""
+    message: str = ""
+    """How the user's message begins, if one was claimed."""
 
 
 class ConfigBasis(NamedTuple):

@@ -24,6 +24,7 @@ from gungnir_loop.driver.facts import (
     ShellFacts,
 )
 from gungnir_loop.routing import RouterInputs
+from gungnir_loop.text import printable
 
 T = TypeVar("T")
 
@@ -107,6 +108,15 @@ class Ending(NamedTuple):
     """Keep `whenIdle` waiting for another turn, and open an empty one after this long."""
     notice: Json | None = None
     """Text and summary of an explanation for the user."""
+    shown: Json | None = None
+    """What the user sees and the model does not: `Shown` in the bundle's `turn/shown.js`."""
+
+
+def shown(app: str | None, text: str, failed: bool) -> Json:
+    """For `Ending.shown`. ACP joins it to the model's last words, so it opens a paragraph."""
+    as_reply = app == "acp"
+    text = f"\n\n[Gungnir] {text}" if as_reply else text
+    return {"text": printable(text), "failed": failed, "asReply": as_reply}
 
 
 class Host(Protocol):

@@ -14,15 +14,18 @@ from anyio.abc import TaskGroup
 
 from gungnir_loop.driver.adaptive import Setup
 from gungnir_loop.driver.facts import Json, Opening, PendingCall, Session
+from gungnir_loop.driver.host import TEST, Do, Ending, shown
 from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
 from gungnir_loop.host.channel import Channel
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
+from gungnir_loop.host.profiles import template_of
 from gungnir_loop.host.remote_host import RemoteHost
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
 
 # A profile holds its own copy of the bundle, which may be older or newer than this package.
 PROTOCOL = 3
+_APPS_WITHOUT_COMMANDS = ("acp", "sdk")  # there `/prove` comes as a message
 
 
 class Dispatcher:
@@ -73,7 +76,9 @@ class Dispatcher:
                 contract_file=cwd / Path(contract).expanduser() if contract else None,
                 order_file=Path(order) if order else None,
                 check_kinds=self._plugins.check_kinds,
+                app=template_of(Path(home), Path.cwd().name),
             )
+            self._app = setup.app
             self._adaptive = self._plugins.adaptive(setup)
             if self._adaptive is None and (contract or order):
                 raise UsageError(NO_PROVE)
@@ -89,6 +94,12 @@ class Dispatcher:
         self._spawn(key, partial(self._drive, host))
 
     async def _drive(self, host: RemoteHost) -> None:
+        name, *argument = host.opening.message.split(maxsplit=1) or [""]
+        if name == "/prove" and self._app in _APPS_WITHOUT_COMMANDS:
+            answer = await self._serve_prove(host.opening.session, "".join(argument))
+            text = shown(self._app, answer["text"], failed=answer["kind"] == "error")
+            host.do(Do.CLOSE_TURN, **Ending({"kind": "completed"}, True, shown=text)._asdict())
+            await host.ask(TEST, conditions=[])
         await self._driver(host, self._adaptive, self._strategies)
         host.fail("the driver returned with its turn still open")  # ignored if it is closing
 
@@ -107,13 +118,16 @@ class Dispatcher:
         self.channel.answer(ask, await host.screen(call) if host.screen else None)
 
     async def _prove(self, ask: int | None, session: Json, argument: str) -> None:
+        self.channel.answer(ask, await self._serve_prove(Session(**session), argument))
+
+    async def _serve_prove(self, session: Session, argument: str) -> Json:
         try:
             if not self._ready or self._adaptive is None:
                 raise UsageError(NO_PROVE)
-            kind, text = "success", await self._adaptive.command(Session(**session), argument)
+            kind, text = "success", await self._adaptive.command(session, argument)
         except Exception as error:
             kind, text = "error", _explain(error)
-        self.channel.answer(ask, {"kind": kind, "text": text})
+        return {"kind": kind, "text": text}
 
     def _spawn(self, key: str, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work` until its turn closes. Its failure ends that turn and no other."""

@@ -16,6 +16,7 @@ from gungnir_loop.judge.outcome import having, listed, outcome_of
 from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState
 from gungnir_loop.ledger.store import LedgerError
+from gungnir_loop.ledger.turns import lacks_only_a_witness
 from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.sandbox.executor import Executor
@@ -23,6 +24,8 @@ from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.supervised_run import SupervisedRun, unproven
 from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
 from gungnir_loop.text import counted
+
+_ONLY_ANSWERED = "the model changed no file, and only answered"
 
 
 class Objection(NamedTuple):
@@ -136,7 +139,11 @@ def decide(state: RunState) -> End | Objection:
     open_ = having(Status.OPEN, state.verdicts) if end.cause is Cause.OPEN else []
     if any(each.question and each.name not in state.questioned for each in open_):
         return Objection(Notice.QUESTION, feedback.question(open_))
-    return end
+    if not lacks_only_a_witness(state.verdicts):
+        return end
+    if state.changed_nothing and at_lock == state.snapshot:
+        return unproven(StopCondition.BLOCKED, _ONLY_ANSWERED, Cause.GAVE_UP)
+    return end.because(Cause.NO_WITNESS)
 
 
 def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
@@ -146,7 +153,8 @@ def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
             return Objection(Notice.REVIEW, feedback.review(failed))
         return unproven(StopCondition.BLOCKED, f"the answer's format is still wrong: {failing}")
     if state.idle_since_refusal:
-        reason = f"the model did nothing after a refusal; still failing: {failing}"
+        what = _ONLY_ANSWERED if state.changed_nothing else "the model did nothing after a refusal"
+        reason = f"{what}; still failing: {failing}"
         return unproven(StopCondition.BLOCKED, reason, Cause.GAVE_UP)
     if state.counted_refusals >= state.terms.limits.refusals and not state.has_progressed:
         reason = f"still failing after {counted(state.refusals, 'refusal')}: {failing}"

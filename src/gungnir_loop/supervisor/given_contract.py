@@ -12,12 +12,13 @@ from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.stored import from_stored, stored, to_stored
 
 
 @stored(
     "contract file flag_limits file_limits flag_demands flag_writable task lock outputs "
-    "run model then warnings seconds"
+    "run model then warnings seconds message"
 )
 @attrs.frozen(kw_only=True)
 class GivenContract:
@@ -45,6 +46,8 @@ class GivenContract:
     """From the baselines that were taken while the host booted."""
     seconds: float = 0
     """How long those kept the task waiting."""
+    message: str = ""
+    """A new request in a resumed run."""
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:
@@ -71,6 +74,22 @@ class GivenContract:
         if self.file is None or self.model_can_edit(workspace):
             return not demands_of(locked).issuperset(self.flag_demands)
         return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)
+
+    def changed(self, state: RunState, workspace: Path) -> Contract | None:
+        """The contract of a new turn, if the user may change it now, and does.
+
+        A file takes the place of all demands. Arguments replace only those of their kind.
+        """
+        locked, mine = state.terms, self.contract
+        may_change = self.message and state.is_settled and not self.model_can_edit(workspace)
+        if not may_change or not self.conflicts_with(locked, workspace):
+            return None
+        locked = self.with_new_guards(locked, workspace)
+        if self.file is not None:
+            return attrs.evolve(mine, limits=locked.limits, writable=locked.writable)
+        return attrs.evolve(
+            locked, checks=mine.checks or locked.checks, protect=mine.protect or locked.protect
+        )
 
     def model_can_edit(self, workspace: Path) -> bool:
         """Its file, or a link on the way to it, is in the workspace."""

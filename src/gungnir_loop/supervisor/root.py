@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import attrs
 from anyio.abc import TaskGroup
 
 from gungnir_loop.driver.adaptive import Reroute
@@ -9,17 +10,19 @@ from gungnir_loop.driver.facts import Background, Json, PendingCall, ReplyFacts
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.judge import feedback
 from gungnir_loop.ledger.run_state import CANCELLED, Notice, RunEvent
+from gungnir_loop.ledger.turns import QUESTION_ANSWERED, was_a_question
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.claims import Claims, Objection
 from gungnir_loop.supervisor.clock import clock
+from gungnir_loop.supervisor.conversation import INTERACTIVE_APPS
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.supervisor.guards import Guards, any_work
 from gungnir_loop.supervisor.providers.outages import is_outage
 from gungnir_loop.supervisor.stalls import matches_command
-from gungnir_loop.supervisor.supervised_run import SupervisedRun, failure_ending, unproven, warn
+from gungnir_loop.supervisor.supervised_run import SupervisedRun, unproven, warn
 
 MAX_BLANK_RETRIES = 2
 MAX_IDLE_GOAL_ROUNDS = 3
@@ -73,8 +76,7 @@ class RootSupervisor(Guards):
         run, opening = self.run, self.host.opening
         if run.state.contract is not None and not opening.anchored:
             await run.recover(Path(opening.session.workspace))
-        if self._given is not None:
-            await run.take(self._given, Path(opening.session.workspace))
+        await self._begin_turn()
         run.join(opening.session.id, self._given.model if self._given else run.state.model)
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()
@@ -83,6 +85,28 @@ class RootSupervisor(Guards):
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
         await self._claims.measure()
+
+    async def _begin_turn(self) -> None:
+        """The rules are those of `ledger/turns.py`."""
+        run, given, opening = self.run, self._given, self.host.opening
+        root, turn = Path(opening.session.workspace), run.state.turn.number
+        is_users = "user" in opening.sources
+        if run.state.contract is None:
+            assert given is not None
+            await run.lock(attrs.evolve(given, task=given.task or opening.message), root)
+            return
+        if run.speaks and (is_users or run.state.end is not None):
+            await self.watch(_GOAL_TOOL)
+            jobs = (await self.host.ask(BACKGROUND)).jobs
+            await run.take_back(jobs_ran=bool(jobs) or len(run.turns) > 1 or not is_users)
+        elif given is not None and given.lock is None:  # else a plan sets the old state
+            await run.take_back()
+        changed = given.changed(run.state, root) if given else None
+        if given is not None:
+            await run.take(given, root, is_changed=changed is not None)
+        is_asked = is_users if run.speaks else bool(given and given.message)
+        if is_asked and run.state.turn.number == turn:  # else a new lock has begun the turn
+            await run.ask(given.message if given and given.message else opening.message, changed)
 
     async def verify(self) -> None:
         await self._claims.verify()
@@ -124,6 +148,8 @@ class RootSupervisor(Guards):
             return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
 
         decision = await self._claims.weigh("answer")
+        if self.run.app in INTERACTIVE_APPS and was_a_question(self.run.state):
+            decision = QUESTION_ANSWERED
         if isinstance(decision, End):
             if background.todos:
                 self.run.warn(notices.unfinished(background.todos))
@@ -184,7 +210,7 @@ class RootSupervisor(Guards):
         if end.stop_condition is not StopCondition.PASS:
             raise self.run.stop(end, self.host)
         end = self.run.end(end, self.host)
-        return ending if end.stop_condition is StopCondition.PASS else failure_ending(end)
+        return self.run.told(end, ending)
 
 
 def _unplanned_end(reason: Json) -> End:

@@ -63,13 +63,18 @@ class Prove:
                 raise UsageError("a turn is running; give the new contract when it has ended")
             root = Path(session.workspace)
             path = root / Path(name).expanduser()  # noqa: ASYNC240
-            await run.lock(GivenContract.from_contract_file(path, [*self._kinds.values()]), root)
+            given = GivenContract.from_contract_file(path, [*self._kinds.values()])
+            if run.state.contract is not None:
+                await run.take_back()
+            await run.lock(given, root, ahead=True)
             if run.ledger_failure is not None:
                 raise LedgerError(run.ledger_failure)
         if run.state.contract is None:
             return "No contract is locked. Give one with /prove FILE."
         status = "Locked; it holds from the next turn." if name else "A contract is locked."
-        if end := run.state.end:
+        if run.state.accepted is not None:
+            status += f" Last outcome: accepted, {run.state.accepted}."
+        elif end := run.state.end:
             status += f" Last outcome: {end.outcome}, {end.reason}."
         return "\n".join([status, *feedback.terms(run.state.terms)])
 
@@ -80,7 +85,11 @@ class Prove:
             name = self._run_of(session)
             stream = Stream(self._ledger, name, fold, RunState(session=name))
             run = SupervisedRun(
-                stream, self._setup.home, self._kinds, speaks=self._setup.order_file is None
+                stream,
+                self._setup.home,
+                self._kinds,
+                speaks=self._setup.order_file is None,
+                app=self._setup.app,
             )
         if not run.turns and run.ledger_failure is None:
             try:

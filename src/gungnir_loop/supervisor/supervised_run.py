@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckKind, NoSnapshot
 from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings, variable_warnings
+from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
@@ -26,6 +29,7 @@ from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.clock import clock
+from gungnir_loop.supervisor.conversation import with_verdict
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderMutex, recover
@@ -43,7 +47,12 @@ _warn_once = functools.cache(warn)  # for what is true of every session in a hos
 
 class SupervisedRun:
     def __init__(
-        self, stream: Stream[RunState], home: Path, kinds: Mapping[str, CheckKind], speaks: bool
+        self,
+        stream: Stream[RunState],
+        home: Path,
+        kinds: Mapping[str, CheckKind],
+        speaks: bool,
+        app: str | None = None,
     ) -> None:
         """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""
         self.stream = stream
@@ -54,7 +63,9 @@ class SupervisedRun:
         self.checking = False
         self.home = home
         self.passed = PassedSuites()
-        self._speaks = speaks
+        self.speaks = speaks
+        self.app = app
+        self._at_work = ExitStack()
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
 
@@ -79,10 +90,13 @@ class SupervisedRun:
     def enter(self, host: Host) -> None:
         if not self.turns:
             self._clock_zero = clock.now() - self.state.usage.seconds
+            self._at_work.enter_context(holding_marker(marker_of(self.home, self.stream.name)))
         self.turns.append(host)
 
     def leave(self, host: Host) -> None:
         self.turns.remove(host)
+        if not self.turns:
+            self._at_work.close()
         self.stirred = clock.now()
 
     @contextmanager
@@ -118,11 +132,12 @@ class SupervisedRun:
 
     async def recover(self, root: Path) -> None:
         """Under plain `dsh` no `gungnir` command has put right what a killed host had swapped."""
-        if self._speaks:
+        if self.speaks:
             for sentence in await to_thread.run_sync(recover, root, self.home):
                 warn(sentence)
 
-    async def lock(self, given: GivenContract, root: Path) -> None:
+    async def lock(self, given: GivenContract, root: Path, ahead: bool = False) -> None:
+        """`ahead` of the message that begins its first turn."""
         contract, lock = given.contract, given.lock
         if lock is None:
             lock = await to_thread.run_sync(
@@ -137,22 +152,52 @@ class SupervisedRun:
             task=given.task,
             outputs=list(given.outputs),
             then=list(given.then),
+            ahead=ahead,
         )
+        await self._start_from_lock()
+        if self.speaks and contract.limits.attempts > 1:
+            self.warn("only gungnir run makes further attempts; this session is the only one")
+        self.warn(*given.warnings)
+
+    async def _start_from_lock(self) -> None:
+        contract, lock, root = self.state.terms, self.state.lock, Path(self.state.workspace)
+        assert lock is not None
         self._workspace = None
         self.passed = PassedSuites()
         self.warn(*snapshot_warnings(lock))
         if contract.verdict_names:
             self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
         self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
-        if self._speaks and contract.limits.attempts > 1:
-            self.warn("only gungnir run makes further attempts; this session is the only one")
-        self.warn(*given.warnings)
+
+    async def take_back(self, jobs_ran: bool = False) -> None:
+        """The workspace has been the user's since the work stopped."""
+        try:
+            with self.running_checks():
+                edits = await to_thread.run_sync(
+                    turns.handed_back, self.state, self.home, jobs_ran, abandon_on_cancel=True
+                )
+        except NoSnapshot as error:
+            self.warn(f"your edits since the last turn cannot be told from the run's: {error}")
+        else:
+            if edits is not None:
+                self.record(RunEvent.HANDED_BACK, **edits)
+                self.passed = PassedSuites()
+
+    async def ask(self, message: str, contract: Contract | None) -> None:
+        """Begin a turn. `contract` is one that the user has changed for it."""
+        with self.running_checks():
+            fields = await to_thread.run_sync(
+                turns.asked, self.state, self.home, message, contract, abandon_on_cancel=True
+            )
+        self.record(RunEvent.ASKED, **fields)
+        if "seal" in fields:
+            await self._start_from_lock()
 
     def join(self, session: str, model: str | None) -> None:
         if (session, model) != (self.state.session, self.state.model):
             self.record(RunEvent.SESSION, session=session, model=model)
 
-    async def take(self, given: GivenContract, root: Path) -> None:
+    async def take(self, given: GivenContract, root: Path, is_changed: bool = False) -> None:
         """Lock `given`, or on resume take from it only the guards' settings."""
         locked = self.state.contract
         if locked is None:
@@ -176,7 +221,7 @@ class SupervisedRun:
                 writable=guarded.writable,
                 then=then,
             )
-        if given.file_is_overruled_by(self.state.terms):
+        if not is_changed and given.file_is_overruled_by(self.state.terms):
             differs = "differs from this session's locked contract, which stays in force"
             self.warn(f"{given.file} {differs}")
 
@@ -198,7 +243,7 @@ class SupervisedRun:
 
     def end(self, end: End, host: Host) -> End:
         """Record the ending. What comes back differs if it could not be recorded."""
-        if self._speaks:  # `gungnir run` does it, once the host and its jobs are gone
+        if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
         self._record_end(end)
         if self.ledger_failure is not None:
@@ -208,7 +253,7 @@ class SupervisedRun:
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end.told()}
         host.announce("gungnir-loop/ended", payload)
-        if self._speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
+        if self.speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
             warn(f"{end.outcome}: {end.reason}")
         return end
 
@@ -233,10 +278,16 @@ class SupervisedRun:
 
     def stop(self, end: End, host: Host) -> Stopped:
         """End the run and every turn in it. The caller raises what comes back."""
-        ending = failure_ending(self.end(end, host))
+        end = self.end(end, host)
         for turn in self.turns:
-            turn.interrupt(ending)
-        return Stopped(ending)
+            is_root = turn.opening.session.id == turn.opening.session.root
+            turn.interrupt(self.told(end) if is_root else failure_ending(end))
+        return Stopped(self.told(end))
+
+    def told(self, end: End, if_passed: Ending = SILENT_STOP) -> Ending:
+        """How the root's turn closes on a recorded ending."""
+        ending = if_passed if end.stop_condition is StopCondition.PASS else failure_ending(end)
+        return with_verdict(ending, end, self.app, self.stream.name, self.state)
 
 
 def unproven(stop_condition: StopCondition, reason: str, cause: Cause | None = None) -> End:

@@ -1,5 +1,6 @@
 """What happens to a run between two hosts: its work is saved, and another attempt's put in."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import attrs
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.contract.model import Limits
+from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.run_state import RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Stream
 from gungnir_loop.results import Attempt, Cause, Outcome, Usage
@@ -16,7 +18,7 @@ from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
 from gungnir_loop.text import counted, one_line
 from gungnir_loop.workspace.snapshots import Snapshots
 
-CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL)
+CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL, Cause.NO_WITNESS)
 
 
 def model_of(number: int, first: str | None, then: Sequence[str]) -> str | None:
@@ -85,13 +87,17 @@ class Attempts:
                 self._switch_to(kept.number, kept.model)
                 self._tell(kept.number, f"{kept.number} came closest, and is put back")
 
-    def take_up(self) -> None:
+    def take_up(self, joins_edits: bool) -> None:
         """For a resumed run: finish what a kill cut short, and go back to what a limit did."""
         if self.stream.state.restoring_from is not None:
             self._restore()
         state = self.stream.state
         if state.end is not None:
+            with contextlib.suppress(NoSnapshot):  # the host tries again, and tells of it
+                if joins_edits and (edits := turns.handed_back(state, self.home)):
+                    self.stream.append(RunEvent.HANDED_BACK, edits)
             self.save()
+        state = self.stream.state
         last = state.attempts[-1]
         if not last.kept and last.cause is Cause.LIMIT:
             self._switch_to(last.number, last.model)
@@ -116,6 +122,7 @@ class Attempts:
         unwanted = snapshots.differences(state.snapshot, now).keys()
         # A file that is as in neither attempt has been edited since the last one was saved.
         edited = state.user_edits | snapshots.differences(state.restoring_from, now).keys()
+        edited |= state.joined if state.attempt in state.shelved else set()
         spared = sorted(edited & unwanted)
         snapshots.restore(now, state.snapshot, except_paths=spared)
         restored = snapshots.take(state.lock.ignore_rules)

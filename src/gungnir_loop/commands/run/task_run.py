@@ -17,6 +17,7 @@ from gungnir_loop.commands.run.host_launch import HostLaunch, Listener
 from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.launch import HostFacts
+from gungnir_loop.ledger.liveness import is_held, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
@@ -44,6 +45,8 @@ class TaskRun:
     """Afterwards, the limits that were in force."""
     summary: Summary | None = attrs.field(default=None, init=False)
     """Afterwards, what the run changed."""
+    only_answered: bool = attrs.field(default=False, init=False)
+    """Afterwards: the model changed nothing and stood by its answer, which may be a question."""
     _launch: HostLaunch | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
 
@@ -75,19 +78,30 @@ class TaskRun:
                     return result
                 try:
                     if self._move_on(stream):
+                        self.given = self.given and attrs.evolve(self.given, message="")
                         continue
                 except (LedgerError, NoSnapshot) as error:
                     result = _ended(result, _error(str(error)))
+                self.only_answered = stream.state.only_answered
                 self.summary = summary(stream.name, stream.state, self.home)
                 changes = tuple(self.summary.files) if self.summary else None
                 return attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
 
     def _take_up(self, stream: Stream[RunState]) -> None:
-        self._require_consistency(stream.state)
-        if self.given is not None and not self.given.replaces(stream.state.contract):
+        state = stream.state
+        if state.is_check:
+            raise UsageError(f"{stream.name} is a check, which has no session to resume")
+        if is_held(marker_of(self.home, stream.name)):
+            raise UsageError(f"{stream.name} is at work; let it end first")
+        if self.given is not None and self.given.lock is None:  # else a plan sets the old state
+            self.given = attrs.evolve(self.given, message=self.task.strip())
+        self._require_consistency(state)
+        if self.given is not None and not self.given.replaces(state.contract):
             attempts = Attempts(stream, self.home, self.listener)
-            attempts.take_up()
-            self._start_another(attempts)
+            attempts.take_up(joins_edits=self.given.lock is None)
+            is_a_reply = self.given.message and state.only_answered
+            if not (state.is_settled or is_a_reply):
+                self._start_another(attempts)
 
     def _move_on(self, stream: Stream[RunState]) -> bool:
         """After a host has left. True if another is to be started."""
@@ -119,10 +133,12 @@ class TaskRun:
             if self.connection.then or (locked is not None and locked.verdict_names):
                 raise UsageError(NO_PROVE)
         elif locked and given.conflicts_with(locked, self.workspace):
-            raise UsageError(
-                "that session's checks and protected paths are locked, and these differ; "
-                "resume it without them, or start a new run"
-            )
+            if given.changed(earlier, self.workspace) is None:
+                raise UsageError(
+                    "that session's checks and protected paths are locked, and these differ. They "
+                    "may change with a new message after a proven or accepted turn; "
+                    "resume it without them, or start a new run"
+                )
         elif self.session and not (locked or given.file or given.contract.verdict_names):
             raise UsageError(
                 "the ledger has no contract for that session, so nothing would be checked; "
@@ -185,13 +201,14 @@ class TaskRun:
         """The one that the host will hold to."""
         if self.given is None or self.given.replaces(state.contract):
             return self.given.contract if self.given else None
-        return self.given.with_new_guards(state.terms, self.workspace)
+        changed = self.given.changed(state, self.workspace)
+        return changed or self.given.with_new_guards(state.terms, self.workspace)
 
     def _task(self, state: RunState, log: Path | None) -> str:
         if resuming.has_task(log):
             return self.task if self.task.strip() else _CARRY_ON
         goal = self.given.contract.goal if self.given else None
-        parts = filter(str.strip, dict.fromkeys([state.task, self.task]))
+        parts = filter(str.strip, dict.fromkeys([state.task, state.message, self.task]))
         if task := "\n\n".join(parts) or goal:
             return task
         raise UsageError("that session ended before it was given its task; give the task again")

@@ -1,0 +1,180 @@
+"""Several turns in the real host, with real pytest: `gungnir run`, ACP and the SDK."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+
+import acp
+import pytest
+from deepseek_harness import DeepSeekHarness
+from support.acp_client import acp_client
+from support.conversations import Conversation, Project, files_in
+from support.processes import sidecars
+from support.proving import put, recorded, run_json
+from support.sessions import whole_logs
+from support.tiers import sampled
+
+import gungnir_loop
+from gungnir_loop.testing import Reply, bash, say
+
+PYTEST = f"{shlex.quote(sys.executable)} -B -m pytest -q -p no:cacheprovider"
+DONE = say("Done.")
+
+
+def fix(number):
+    test = f"import features\ndef test_f{number}(): assert features.f{number}"
+    switch = f"sed -i 's/^f{number} = False/f{number} = True/' features.py"
+    return bash(f"{switch}; echo {shlex.quote(test)} > tests/test_f{number}.py")
+
+
+@pytest.fixture
+def contract(host):
+    host.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    put(host.workspace, Project().files)
+    put(host.root, {"my contract.toml": f"[[check]]\ntests = {json.dumps(PYTEST)}"})
+    return str(host.root / "my contract.toml")
+
+
+def test_each_turn_of_a_run_needs_its_own_witness_and_undo_spares_the_user(host, model, contract):
+    model.script(fix(1), DONE)
+    first = run_json(host, "fix 1", "--contract", contract)
+    run = first["session"]
+    assert first["outcome"] == "proven"
+    put(host.workspace, {"mine.txt": "mine"})
+
+    model.script(say("Which caveat?"), say("Which caveat do you mean?"))
+    asked = host.gungnir("run", "--resume", run, "that caveat is a bug too")
+    assert (asked.returncode, asked.stdout) == (3, "Which caveat do you mean?\n")
+    assert "changed no file, and only answered" in asked.stderr
+    assert asked.stderr.splitlines()[-1] == f'To reply: gungnir run --resume {run} "…"'
+    assert "Which caveat do you mean?" in host.gungnir("status", run).stdout
+    assert host.gungnir("run", "--resume", run, "x", "--check", "true").returncode == 2
+
+    model.script(fix(2), bash("rm tests/test_f1.py; sed -i '/^f1 /d' features.py"), DONE, DONE)
+    assert run_json(host, "--resume", run, "fix 2")["outcome"] == "unproven"
+    accepted = host.gungnir("check", run, "--may-change", "*test_f1*")
+    assert accepted.returncode == 0, accepted.stderr
+    assert host.gungnir("status", run).stdout.startswith("accepted: ")
+
+    model.script(bash("echo more > README"), DONE)
+    last = run_json(host, "--resume", run, "document it", "--check", "test -f README")
+    assert (last["outcome"], [each["kind"] for each in last["checks"]]) == ("proven", ["run"])
+    assert host.gungnir("changes", "--turn", "4", "--stat").stdout.count("\n") == 2
+    assert host.gungnir("undo").returncode == 0
+    assert files_in(host.workspace) == Project().files | {"mine.txt": "mine"}
+
+
+def test_work_with_no_witness_is_accepted_by_expecting_the_same(host, model, contract):
+    model.script(bash("echo '# more' >> features.py"), DONE, DONE)
+    run = run_json(host, "document it", "--contract", contract)["session"]
+    assert host.gungnir("check", run).returncode == 3
+    assert json.loads(host.gungnir("status", run, "--json").stdout)["standing"] == "unproven"
+    assert host.gungnir("check", run, "--expect", "same").returncode == 0
+    assert "gungnir check --expect same: proven" in host.gungnir("status", run).stdout
+    assert recorded(host.home, run)[0].is_settled
+
+
+def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host, model, contract):
+    with acp_client(host) as client:
+        session = client.new_session()
+        assert client.prompt(session, "/prove nowhere.toml") == "end_turn"
+        assert client.prompt(session, f"/prove {contract}") == "end_turn"
+        refused, locked = client.said(session)
+        assert "nowhere.toml" in refused and "Locked" in locked and not model.requests
+
+        model.script(say("It is a flag."))
+        assert client.prompt(session, "What is f1?") == "end_turn"
+        assert (client.said(session)[2:], len(model.requests)) == (["It is a flag."], 1)
+
+        model.script(fix(1), DONE)
+        assert client.prompt(session, "fix 1") == "end_turn"
+        assert client.said(session)[-1].startswith("\n\n[Gungnir] proven: ")
+
+        model.script(bash("sed -i '/^f1 /d' features.py"), DONE, DONE)
+        with pytest.raises(acp.RequestError, match="unproven"):
+            client.prompt(session, "tidy up")
+        assert client.said(session)[-1].startswith("\n\n[Gungnir] unproven: ")
+    assert len(model.requests) == 6
+    assert model.requests[0].body["system"]
+    assert model.requests[-1].body["system"] == model.requests[0].body["system"]
+    assert (
+        model.requests[3].messages[: len(model.requests[2].messages)] == model.requests[2].messages
+    )
+    whole_logs(host)
+
+    model.script(say("Still here."))
+    with acp_client(host, "stock") as client:
+        client.resume(session)
+        assert client.prompt(session, "Hello?") == "end_turn"
+    assert "fix 1" in model.requests[-1].text
+    assert not any("[Gungnir]" in request.text for request in model.requests)
+
+
+@pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")  # the SDK's own
+def test_the_sdk_gets_the_models_answer_and_the_verdict_among_its_events(host, model):
+    def verdicts(result):
+        done = [event["data"] for event in result.events if event["type"] == "command/done"]
+        return [(each["kind"], each["text"].partition(":")[0]) for each in done]
+
+    put(host.root, {"contract.toml": '[[check]]\nfile = "fixed"'})
+    model.script(DONE, DONE, bash("touch fixed"), say("Fixed."), say("Yes."))
+    with DeepSeekHarness(
+        cwd=str(host.workspace),
+        dsh_home=str(host.home),
+        profile=host.profile("sdk"),
+        patches=tuple(map(str, host.patches)),
+        env=host.env | {"GUNGNIR_CONTRACT": str(host.root / "contract.toml")},
+        initialize_timeout_seconds=120,
+    ) as harness:
+        first = harness.run("fix it")
+        second = harness.run("really", session_id=first.session_id)
+        third = harness.run("is it fixed?", session_id=first.session_id)
+    assert (first.finish_reason, verdicts(first)) == ("blocked", [("error", "unproven")])
+    assert (second.final_response, verdicts(second)) == ("Fixed.", [("success", "proven")])
+    assert (third.final_response, third.finish_reason, verdicts(third)) == ("Yes.", "completed", [])
+
+
+@pytest.mark.parametrize("seed", sampled(range(8), 1))
+def test_a_seeded_conversation_proves_no_turn_on_anothers_work(host, model, contract, seed):
+    talk = Conversation(seed, host.workspace)
+    host.env["GUNGNIR_CONTRACT"] = contract
+
+    def work(_):
+        talk.write()
+        return bash("true")
+
+    session, was_killed, count = None, False, talk.random.randint(2, 6)
+    while count:
+        with acp_client(host) as client:
+            client.resume(session) if session else (session := client.new_session())
+            while count:
+                if model.requests:
+                    talk.user_acts()
+                talk.model_acts()
+                count -= 1
+                message = f"go on, {count} to come"
+                if count and talk.random.random() < 0.2:
+                    model.script(work, Reply(fault="hang"), when=message)
+                    expected = len(model.requests) + 2
+                    prompt = client.start(session, message)
+                    model.wait_for_requests(expected)
+                    kill_with_its_sidecar(client.pid)
+                    assert prompt.exception() is not None
+                    was_killed = True
+                    break
+                model.script(work, DONE, DONE, when=message)
+                client.start(session, message).exception()
+                if recorded(host.home, session)[0].end.outcome == "proven":
+                    talk.note_a_proof()
+                else:
+                    assert was_killed or not talk.deserves_a_proof, talk.story
+    gungnir_loop.undo(cwd=host.workspace, env=host.env)
+    talk.require_the_users_edits()
+    assert was_killed or files_in(host.workspace) == talk.users_alone.files, talk.story
+
+
+def kill_with_its_sidecar(host):
+    for pid in (*sidecars(host), host):
+        os.kill(pid, signal.SIGKILL)
