@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 from gungnir_loop.workspace.git.repository import text_of
@@ -59,10 +59,15 @@ class Secrets:
         self.masks = sorted(masks, key=lambda mask: (-len(mask.value), mask))
 
     @classmethod
-    def known(cls, root: Path, env: Mapping[str, str]) -> Self:
+    def known(cls, root: Path, env: Mapping[str, str], commands: Iterable[str] = ()) -> Self:
         """Blocks."""
         written = (each for path in _env_files(root) for each in _assignments(text_of(path)))
-        return cls([*env.items(), *written])
+        return cls([*env.items(), *written, *assigned_in("\n".join(commands))])
+
+    @classmethod
+    def here(cls) -> Self:
+        """For the command line, whose workspace is the current folder."""
+        return cls.known(Path.cwd(), os.environ)
 
     def masked(self, text: str) -> str:
         for mask in self.masks:
@@ -70,12 +75,25 @@ class Secrets:
                 text = re.sub(mask.pattern, functools.partial(_shown, mask), text)
         return text
 
+    def masked_data(self, data: Any) -> Any:
+        """Every text in what is fit for JSON."""
+        if isinstance(data, Mapping):
+            return {key: self.masked_data(value) for key, value in data.items()}
+        if isinstance(data, list | tuple):
+            return [*map(self.masked_data, data)]
+        return self.masked(data) if isinstance(data, str) else data
+
     def masked_output(self, text: str) -> str:
         """A command's output also loses any URL's password, and secrets that `...` cuts short."""
         pieces = self.masked(text).split("...")
         for mask in self.masks if len(pieces) > 1 else ():
             pieces = [_without_stumps(piece, mask) for piece in pieces]
         return _URL_PASSWORD.sub(r"\1[secret]", "...".join(pieces))
+
+
+def assigned_in(command: str) -> list[tuple[str, str]]:
+    """The variables that a command spells out, as in `DB_PASS=… pytest`."""
+    return re.findall(r"""(\w+)=["']?([^\s"']+)""", command)
 
 
 def _shown(mask: Mask, found: re.Match[str]) -> str:

@@ -136,3 +136,23 @@ def test_help_has_groups_and_ends_with_an_example():
         shown = subprocess.run([*GUNGNIR, command, "--help"], capture_output=True, text=True).stdout
         assert "What must hold:" in shown
         assert shown.splitlines()[-1].strip().startswith(f"gungnir {command} ")
+
+
+def test_withheld_variables_are_named_only_when_a_check_fails(host):
+    host.env["MY_TOKEN"] = "made-up"
+    needs_it = ['test -n "$MY_TOKEN"']
+    assert check(host, checks=["true"]).warnings == ()
+    assert "MY_TOKEN" in check(host, checks=needs_it).warnings[-1]
+    assert check(host, checks=needs_it, pass_env=["MY_TOKEN"]).outcome == "proven"
+    with pytest.raises(gungnir_loop.UsageError, match="name alone") as refused:
+        check(host, checks=needs_it, pass_env=["MY_TOKEN=made-up"])
+    assert "made-up" not in str(refused.value)
+
+
+def test_work_that_is_committed_already_is_offered_the_since_that_fits(host):
+    commit_all(host.workspace)
+    put(host.workspace, {"fixed": ""})
+    assert "--since" not in check(host, tests="true").reason
+    commit_all(host.workspace)
+    assert check(host, tests="test -f fixed").reason.endswith("give --since HEAD~1")
+    assert check(host, tests="test -f fixed", since="HEAD~1").outcome == "proven"

@@ -344,14 +344,15 @@ def test_variables_that_the_host_hides_from_checks_are_named_and_can_be_supplied
     hidden = ["A_KEY", "A_PASSWORD", "A_SECRET", "A_token"]
     host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
     host.env |= dict.fromkeys([*hidden, "A_PASS"], "hunter2")
-    model.script(DONE)
-    none_is_set = 'test -z "$A_KEY$A_PASSWORD$A_SECRET$A_token"'
-    supplied = 'A_PASSWORD="$A_PASS" printenv A_PASSWORD | grep -q hunter'
-    result = run_json(host, "fix it", "--check", none_is_set, "--check", supplied)
-    (warning,) = [line for line in result["stderr"].splitlines() if "the host hides" in line]
-    assert (result["outcome"], re.findall(r"\bA_\w+", warning)) == ("proven", hidden)
+    model.script(DONE, DONE)
+    none_is_set = 'test -z "$A_KEY$A_SECRET$A_token"'
+    supplied = ("--check", 'test "$A_PASS" = "$A_PASSWORD"', "--env", "A_PASSWORD")
+    result = run_json(host, "fix it", "--check", none_is_set, *supplied, "--check", "false")
+    assert [each["status"] for each in result["checks"]] == ["pass", "pass", "fail"]
+    (warning,) = result["warnings"]
+    assert re.findall(r"\bA_\w+", warning) == ["A_KEY", "A_SECRET", "A_token"]
+    assert warning in result["stderr"]
     assert not re.search("hunter2|DEEPSEEK", warning)
-    assert result["warnings"] == [warning.removeprefix("gungnir: ")]
 
 
 def test_without_prove_a_run_is_plain_fast_and_a_check_is_an_error(host, model):

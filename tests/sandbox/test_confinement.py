@@ -9,6 +9,7 @@ from support.proving import put, run_json
 from support.quick_boot import LeanHost
 
 import gungnir_loop
+from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap
@@ -85,7 +86,10 @@ def test_with_the_sandbox_lifted_nothing_is_left_running(user):
 def test_the_wrapper_keeps_text_as_text_and_opens_nothing_in_read_only_mode(user):
     opened = user.home / "it's $(odd) {a}"
     put(user.workspace, {"startup": f"touch {user.folder}/ran"})
-    wrapper = wrapper_command(Confinement.of(user.workspace, user.gungnir_home, user.env, [opened]))
+    put(user.home, {".ssh/key": "made up"})
+    wrapper = wrapper_command(
+        Confinement.of(user.workspace, user.gungnir_home, user.env, Grants([opened]))
+    )
     env = user.env | {"BASH_ENV": str(user.workspace / "startup")}
     command = ["--", "sh", "-c", 'touch "$2/a"', "--bind", "--", opened]
     for arguments, status in (
@@ -94,6 +98,8 @@ def test_the_wrapper_keeps_text_as_text_and_opens_nothing_in_read_only_mode(user
     ):
         ran = subprocess.run([*wrapper, *arguments, *command], env=env, capture_output=True)
         assert ran.returncode == status
+        unseen = ["--", "test", "!", "-e", user.home / ".ssh/key"]
+        assert subprocess.run([*wrapper, *arguments, *unseen]).returncode == 0
     assert not (user.folder / "ran").exists()
 
 

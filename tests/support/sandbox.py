@@ -10,6 +10,7 @@ import anyio
 import pytest
 
 from gungnir_loop import check
+from gungnir_loop.contract.model import Grants
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.sandbox.executor import Executor
@@ -50,7 +51,8 @@ class User:
         }
 
     def confined(self, command, writable=(), timeout=200):
-        executor = Executor.local(Place(self.workspace, self.gungnir_home, self.env), writable)
+        grants = Grants(tuple(writable))
+        executor = Executor.local(Place(self.workspace, self.gungnir_home, self.env), grants)
         return anyio.run(executor.run, command, timeout)
 
     def check(self, contract):

@@ -22,6 +22,7 @@ from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.commands.check import CANCELLED, FolderCheck
 from gungnir_loop.commands.local_judge import AsyncThread
 from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Outcome
 from gungnir_loop.text import printable
 
@@ -79,7 +80,7 @@ def check(
         finish_junit(junit, result)
     show_evidence([verdict for verdict in result.checks if verdict.status is not Status.PASS])
     if as_json:
-        say(json.dumps(result.to_json()), err=False)
+        say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
     say(f"{coloured(result.outcome)}: {printable(result.reason)}")
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)

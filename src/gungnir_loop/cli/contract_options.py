@@ -11,15 +11,28 @@ from gungnir_loop.contract.options import ContractOptions
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
 PROOF = ("tests", "may_fail", "may_change", "expect", "checks", "protect", "contract")
-SANDBOX = ("writable", "in_place")
+_GRANT_OPTIONS = (
+    ("--writable", "PATH", "One more path that commands may write."),
+    ("--readable", "PATH", "A store of credentials, such as ~/.aws, that commands may read."),
+    ("--env", "pass_env", "NAME", "A variable that checks get, though it is named like a secret."),
+)
+GRANTS = ("writable", "readable", "pass_env")
+SANDBOX = (*GRANTS, "in_place")
 IN_PLACE_HELP = "Use your own folder and no private view of it, as a command in Docker needs."
 
 
-def contract_options(command: Command) -> Command:
-    def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
-        return click.option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
+def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
 
-    options = [
+
+def grant_options(command: Command) -> Command:
+    for *names, metavar, help in reversed(_GRANT_OPTIONS):
+        command = repeatable(*names, metavar=metavar, help=help)(command)
+    return command
+
+
+def contract_options(command: Command) -> Command:
+    options: list[Callable[[Command], Command]] = [
         repeatable(
             "--tests",
             metavar="CMD",
@@ -35,7 +48,7 @@ def contract_options(command: Command) -> Command:
         repeatable("--check", "checks", metavar="CMD", help="A command that must exit 0."),
         repeatable("--protect", metavar="GLOB", help="Paths that must not change."),
         click.option("--contract", type=_FILE, help="A contract file. Other options add to it."),
-        repeatable("--writable", metavar="PATH", help="One more path that commands may write."),
+        grant_options,
         click.option("--in-place", is_flag=True, help=IN_PLACE_HELP),
         click.option("--junit", type=_FILE, help="Write the checks and the outcome as JUnit XML."),
     ]

@@ -13,13 +13,14 @@ import click
 from click.decorators import FC
 
 from gungnir_loop.cli import changes as changes_view
-from gungnir_loop.cli.contract_options import IN_PLACE_HELP, JudgingCommand
+from gungnir_loop.cli.contract_options import GRANTS, IN_PLACE_HELP, JudgingCommand, grant_options
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
 from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
 from gungnir_loop.cli.undo import carry_out
 from gungnir_loop.commands.run.connection import Connection
-from gungnir_loop.contract.patterns import parse_writable
+from gungnir_loop.contract.model import Grants
+from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.store import Ledger
@@ -42,13 +43,6 @@ _plan_id = click.argument(
     "folder", metavar="ID", callback=lambda _, __, name: Folder(Path.cwd().resolve(), name)
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_writable = click.option(
-    "--writable",
-    metavar="PATH",
-    multiple=True,
-    callback=lambda _, __, paths: tuple(parse_writable(path, Path.cwd()) for path in paths),
-    help="One more path that commands may write. Repeatable.",
-)
 _in_place = click.option("--in-place", is_flag=True, help=IN_PLACE_HELP)
 
 
@@ -96,7 +90,8 @@ def check(folder: Folder) -> None:
     for stage in stages:
         facts = [stage.kind, counted(len(stage.contract.checks), "check"), stage.exit_gate]
         facts += [f"after {' and '.join(stage.needs)}"] if stage.needs else []
-        outside = f"; may write {', '.join(paths)}" if (paths := stage.contract.writable) else ""
+        granted = zip(("may write", "may read", "gets"), stage.contract.grants, strict=True)
+        outside = "".join(f"; {verb} {', '.join(what)}" for verb, what in granted if what)
         line = f"  {stage.id:<{width}}  {', '.join(facts)}; {stage.permission}{outside}"
         click.echo(printable(line))
 
@@ -109,7 +104,7 @@ def check(folder: Folder) -> None:
     type=click.IntRange(min=1),
     help="Fresh starts within each try of a stage (1).",
 )
-@_writable
+@grant_options
 @_in_place
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
 @_belongs_in_the_file("--may-fail")
@@ -118,7 +113,6 @@ def check(folder: Folder) -> None:
 def run(
     folder: Folder,
     attempts: int | None,
-    writable: tuple[str, ...],
     in_place: bool,
     junit: Path | None,
     as_json: bool,
@@ -128,6 +122,7 @@ def run(
 
     Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 129, 130 or 143 (cancelled).
     """
+    grants = _take_grants(options)
     from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
 
     if junit is not None:
@@ -139,7 +134,7 @@ def run(
             connection=connection,
             listener=show_stage_progress,
             attempts=attempts,
-            writable=writable,
+            grants=grants,
             in_place=in_place,
             own_files=[junit] if junit else [],
         )
@@ -168,7 +163,7 @@ def run(
 @plan.command()
 @_plan_id
 @click.option("--stage", metavar="S", help="Only this stage's checks, whether it has run or not.")
-@_writable
+@grant_options
 @_in_place
 @click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
 @_json
@@ -177,9 +172,10 @@ def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> 
 
     Exits 0 if the final gate passes, or with --stage if that stage's checks do; else 3.
     """
+    grants = _take_grants(sandbox)
     with _open(folder) as opened:
         opened.require_begun()
-        plan_run = PlanRun(opened=opened, listener=show_stage_progress, **sandbox)
+        plan_run = PlanRun(opened=opened, listener=show_stage_progress, grants=grants, **sandbox)
         with _attending(plan_run) as signals:
             gate = plan_run.verify(stage)
         opened.write_files()
@@ -310,6 +306,12 @@ def archive(folder: Folder, abandon: bool) -> None:
         decisions.archive(opened, abandon)
         opened.write_files()
     click.echo(f"Archived. The retrospective is {folder.prefix}retrospective.md")
+
+
+def _take_grants(given: dict[str, Any]) -> Grants:
+    """Removes them from `given`."""
+    options = ContractOptions(**{name: given.pop(name) for name in GRANTS})
+    return options.alone((), Path.cwd()).grants
 
 
 def _warnings(plan_run: PlanRun) -> list[str]:

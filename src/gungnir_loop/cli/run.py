@@ -32,6 +32,7 @@ from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.turns import accepting_command
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.suites.suggestion import suggest_test_command
 from gungnir_loop.text import printable
@@ -113,7 +114,7 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     succeeded = result.stop_condition is StopCondition.PASS
     awaits_reply = task_run.only_answered and result.outcome is Outcome.UNPROVEN
     if as_json:
-        say(json.dumps(result.to_json()), err=False)
+        say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
     elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN) and not awaits_reply:
         say(printable(result.answer), err=False)
     for attempt in result.attempts if len(result.attempts) > 1 else ():

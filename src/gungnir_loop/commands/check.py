@@ -22,7 +22,7 @@ from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
 from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.judge.session import NO_VIEWS
-from gungnir_loop.judge.warnings import command_warnings, protection_gaps, variable_warnings
+from gungnir_loop.judge.warnings import command_warnings, protection_gaps
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
@@ -47,6 +47,8 @@ def check(
     expect: str | None = None,
     protect: Sequence[str] = (),
     writable: Sequence[StrPath] = (),
+    readable: Sequence[StrPath] = (),
+    pass_env: Sequence[str] = (),
     in_place: bool = False,
     contract: StrPath | None = None,
     since: str | None = None,
@@ -68,6 +70,8 @@ def check(
         expect=expect,
         protect=protect,
         writable=writable,
+        readable=readable,
+        pass_env=pass_env,
         in_place=in_place,
     )
     folder_check = FolderCheck(
@@ -122,7 +126,6 @@ class FolderCheck:
         warnings = [
             *await to_thread.run_sync(list, protection_gaps(contract, lock, self.root)),
             *command_warnings(contract, self.root, self.env),
-            *variable_warnings(contract, self.env),
         ]
         self._warn(warnings)
         hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
@@ -141,6 +144,8 @@ class FolderCheck:
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         end, seconds = outcome_of(verdicts), round(time.monotonic() - began, 3)
+        if lock.snapshot is not None and judgement.snapshot == lock.snapshot:
+            end = end._replace(reason=end.reason + await to_thread.run_sync(self._offer, contract))
         command = command_of(self.options, self.since)
         judgement = judgement._replace(verdicts=verdicts)
         try:
@@ -169,7 +174,7 @@ class FolderCheck:
         if self.since or self.options.asks_for_proof:
             raise UsageError(
                 "a run is checked against its own lock and contract; "
-                "only --expect, --may-change, --may-fail, --writable and --in-place add to it"
+                "only --expect, --may-change, --may-fail and the sandbox's options add to it"
             )
         with Ledger(home) as ledger:
             session = find_run(ledger, self.run)
@@ -205,6 +210,15 @@ class FolderCheck:
             return lock_at(self.since or "HEAD", contract, self.root, home)
         why_none = "no old state was read; name a commit with --since"
         return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
+
+    def _offer(self, contract: Contract) -> str:
+        """Nothing differs from HEAD, so the work may be committed already."""
+        if self.run or self.since or all(check.kind != TESTS for check in contract.checks):
+            return ""
+        from gungnir_loop.workspace.git.fork_point import fork_point  # dulwich is slow to import
+
+        since = fork_point(self.root)
+        return f". If the work is committed already, give --since {since}" if since else ""
 
     def _hidden(self, contract: Contract, lock: Lock) -> list[str]:
         """A run's lock has the ignore rules of its start, and a commit's has the present ones."""

@@ -37,7 +37,7 @@ def local_judge(
         workspace=open_workspace(contract, lock, place.root, place.home),
         home=place.home,
         kinds={kind.key: kind for kind in kinds},
-        executor=Executor.local(place, contract.writable, no_sandbox),
+        executor=Executor.local(place, contract.grants, no_sandbox),
         after_the_work=after_the_work,
         outputs=frozenset(outputs),
         on_check=lambda check: listener({"type": "checking", **check}),

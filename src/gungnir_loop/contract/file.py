@@ -1,6 +1,7 @@
 """From a user's TOML to a `Contract`."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,10 @@ import attrs
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.durations import parse_duration
 from gungnir_loop.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, Check, Contract, Limits
-from gungnir_loop.contract.patterns import parse_pattern, parse_writable
+from gungnir_loop.contract.patterns import parse_pattern, parse_variable, parse_writable
 from gungnir_loop.contract.tables import Table
 from gungnir_loop.errors import PluginError
+from gungnir_loop.masking import Secrets, assigned_in
 
 MAX_CHECKS = 200
 
@@ -25,7 +27,14 @@ def parse_contract(
     contract = read_contract(table, folder, kinds)
     table.refuse_unknown_keys()
     table.raise_faults(source)
-    return contract
+    checks = with_distinct_names([*map(_without_secrets, contract.checks)])
+    return attrs.evolve(contract, checks=checks)
+
+
+def _without_secrets(check: Check) -> Check:
+    """A command may spell one out. Only its settings keep that, since it must run again."""
+    mask = Secrets([*os.environ.items(), *assigned_in(check.subject)]).masked_output
+    return attrs.evolve(check, name=mask(check.name), description=mask(check.description))
 
 
 def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Contract:
@@ -44,6 +53,8 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
         brief=table.get("brief", bool) is not False,
         limits=_read_limits(table.table("limits")),
         writable=table.texts("writable", partial(parse_writable, folder=folder)) or (),
+        readable=table.texts("readable", partial(parse_writable, folder=folder)) or (),
+        env=table.texts("env", parse_variable) or (),
         in_place=table.get("in_place", bool) is True,
     )
 

@@ -1,7 +1,8 @@
 """A contract, as it is locked into the ledger."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import attrs
 
@@ -12,6 +13,18 @@ PROTECT_VERDICT = "protected paths"
 SCOPE_VERDICT = "scope"
 TESTS = "tests"
 """The key of the check that compares a suite before and after the work."""
+
+
+@stored("writable readable env")
+class Grants(NamedTuple):
+    """What a contract opens to commands."""
+
+    writable: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+NO_GRANTS = Grants()
 
 
 @stored("steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts")
@@ -45,13 +58,18 @@ class Check:
     """The snapshot that its baseline was taken on, if that is not the lock's."""
 
     @property
+    def subject(self) -> str:
+        """Its command, or whatever else its kind's key holds."""
+        return str(self.settings.get(self.kind, ""))
+
+    @property
     def all_settings(self) -> Settings:
         return {**self.settings, **(self.baseline or {})}
 
 
 @stored(
     "goal checks protect scope poll allow_running brief limits",
-    later="writable scope_ignores in_place",
+    later="writable readable env scope_ignores in_place",
 )
 @attrs.frozen(kw_only=True)
 class Contract:
@@ -66,6 +84,10 @@ class Contract:
     limits: Limits = Limits()
     writable: tuple[str, ...] = ()
     """Absolute paths outside the workspace that commands may write."""
+    readable: tuple[str, ...] = ()
+    """Absolute paths of stores of credentials that commands may read."""
+    env: tuple[str, ...] = ()
+    """Variables that checks get, though they are named like secrets."""
     scope_ignores: Mapping[str, str] | None = None
     """Ignore rules that are newer than the lock's. They free a path from `scope` alone."""
     in_place: bool = False
@@ -84,6 +106,16 @@ class Contract:
             + [SCOPE_VERDICT] * (self.scope is not None)
             + [check.name for check in self.checks]
         )
+
+    @property
+    def grants(self) -> Grants:
+        return Grants(self.writable, self.readable, self.env)
+
+    def granted(self, *more: Grants) -> Self:
+        """With all that these open to commands, too."""
+        lists = zip(self.grants, *more, strict=True)
+        writable, readable, env = (tuple(dict.fromkeys(chain(*each))) for each in lists)
+        return attrs.evolve(self, writable=writable, readable=readable, env=env)
 
     def with_baseline(self, index: int, baseline: Settings) -> Self:
         checks = list(self.checks)

@@ -25,11 +25,21 @@ class ContractOptions:
     expect: str | None = None
     protect: Sequence[str] = ()
     writable: Sequence[StrPath] = ()
+    readable: Sequence[StrPath] = ()
+    pass_env: Sequence[str] = ()
     in_place: bool = False
     limits: Mapping[str, Any] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
-        for name in ("checks", "protect", "may_fail", "may_change", "writable"):
+        for name in (
+            "checks",
+            "protect",
+            "may_fail",
+            "may_change",
+            "writable",
+            "readable",
+            "pass_env",
+        ):
             require_list(name, getattr(self, name))
         if not isinstance(self.tests, Iterable | None):
             raise UsageError("tests takes a command, or a list of commands")
@@ -55,7 +65,9 @@ class ContractOptions:
             "check": [{"run": command} for command in self.checks]
             + [{TESTS: command, **expect} for command in self.test_commands],
             "protect": [*self.protect],
-            "writable": [*map(_writable_path, self.writable)],
+            "writable": _paths("writable", self.writable),
+            "readable": _paths("readable", self.readable),
+            "env": [*self.pass_env],
             "limits": self.given_limits,
         }
         return parse_contract(written, "arguments", folder, kinds)
@@ -78,10 +90,9 @@ class ContractOptions:
             )
         limits = {key: getattr(own.limits, key) for key in self.given_limits}
         return attrs.evolve(
-            base,
+            base.granted(own.grants),
             checks=tuple(map(self._with_excuses, checks)),
             protect=base.protect + own.protect,
-            writable=tuple(dict.fromkeys(base.writable + own.writable)),
             in_place=base.in_place or self.in_place,
             limits=attrs.evolve(base.limits, **limits),
         )
@@ -95,10 +106,11 @@ class ContractOptions:
         return attrs.evolve(check, settings={**check.settings, **more, **expect})
 
 
-def _writable_path(given: object) -> str:
-    if not isinstance(given, str | os.PathLike):
-        raise UsageError("writable takes a list of paths")
-    return os.fspath(given)
+def _paths(name: str, given: Iterable[StrPath]) -> list[str]:
+    try:
+        return [os.fspath(path) for path in given]
+    except TypeError as error:
+        raise UsageError(f"{name} takes a list of paths") from error
 
 
 def require_list(name: str, given: object) -> None:

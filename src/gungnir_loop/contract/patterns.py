@@ -27,6 +27,12 @@ def parse_writable(path: str, folder: Path) -> str:
     return os.path.realpath(folder / os.path.expanduser(path))  # noqa: PTH111
 
 
+def parse_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("takes a variable's name alone; set its value in your environment")
+    return name
+
+
 def parse_pattern(pattern: str) -> str:
     pattern = parse_path(pattern.strip())
     if pattern in (".", "./"):

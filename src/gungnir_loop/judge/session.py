@@ -24,6 +24,8 @@ from gungnir_loop.judge.judging import (
 )
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.judge.secrecy import masked, with_withheld
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Verdict
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.sandbox.mounting import can_mount
@@ -71,6 +73,7 @@ class JudgeSession:
         """Raises `UsageError` if the check can never run."""
         check = self.contract.checks[index]
         kind = self.kinds[check.kind]
+        secrets = await self._secrets()
         runs_something = takes_baseline(check, [kind])
         on_old_files = runs_something and (self.after_the_work or check.kind == TESTS)
         if runs_something and check.kind != TESTS:
@@ -92,10 +95,10 @@ class JudgeSession:
                     measured = await kind.baseline(check.settings, context)
                 after = await self._look() if is_watched else None
             baseline = json.loads(json.dumps(dict(measured)))
-            warn = getattr(kind, "warnings", lambda _: ())  # a kind need not be a subclass
-            warnings = [str(text) for text in warn({**check.settings, **baseline})]
-        except UsageError:
-            raise
+            told = kind.warnings({**check.settings, **baseline})
+            warnings = [secrets.masked_output(str(text)) for text in told]
+        except UsageError as error:
+            raise UsageError(secrets.masked_output(str(error))) from None
         except NoRoomForView as error:
             raise UsageError(str(error)) from error
         except NoSnapshot as error:
@@ -108,6 +111,7 @@ class JudgeSession:
 
     async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
         """`known` are verdicts of the workspace as it is, whose checks need not run again."""
+        secrets = await self._secrets()
         unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         is_plain = all(check.kind in _NEVER_ON_OLD_FILES for check in self.contract.checks)
         in_place = not is_plain and await self._is_in_place()
@@ -125,7 +129,10 @@ class JudgeSession:
             if check.kind != TESTS:  # that one tells of each of its experiments
                 self.on_check({"name": check.name, "baseline": False})
             files = self._files(check, work, mutex if in_place else None, is_baseline=False)
-            return await run_check(check, self.kinds, self._context(files, answer))
+            withheld = self.executor.confinement.withheld
+            return await run_check(
+                check, self.kinds, self._context(files, answer), secrets, withheld
+            )
 
         return await Judge(
             self.contract,
@@ -170,6 +177,10 @@ class JudgeSession:
         with folder as scratch:
             yield files.context(answer, Path(scratch))
 
+    async def _secrets(self) -> Secrets:
+        env, commands = self.executor.confinement.env, (c.subject for c in self.contract.checks)
+        return await to_thread.run_sync(Secrets.known, self.workspace.root, env, commands)
+
     async def _look(self) -> Tree | None:
         try:
             return await look_at_tree(self.workspace)
@@ -184,7 +195,11 @@ def unmeasured(contract: Contract, kinds: Mapping[str, CheckKind]) -> list[int]:
 
 
 async def run_check(
-    check: Check, kinds: Mapping[str, CheckKind], context: AbstractContextManager[CheckContext]
+    check: Check,
+    kinds: Mapping[str, CheckKind],
+    context: AbstractContextManager[CheckContext],
+    secrets: Secrets,
+    withheld: Sequence[str],
 ) -> Verdict:
     """Whatever goes wrong in its kind makes it inconclusive."""
     began = time.monotonic()
@@ -193,16 +208,19 @@ async def run_check(
             raise LookupError(f"no installed plugin has the check kind {check.kind!r}")
         with context as opened:
             result = await kinds[check.kind].run(check.all_settings, opened)
-        verdict = await to_thread.run_sync(_verdict, check, result)
+        verdict = await to_thread.run_sync(
+            _verdict, check, with_withheld(result, check, withheld), secrets
+        )
     except NoSnapshot as error:
-        verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)))
+        verdict = _verdict(check, Result(Status.INCONCLUSIVE, str(error)), secrets)
     except Exception as error:
         broke = Result(Status.INCONCLUSIVE, f"the {check.kind!r} check broke: {error!r}")
-        verdict = _verdict(check, broke)
+        verdict = _verdict(check, broke, secrets)
     return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
 
-def _verdict(check: Check, result: Result) -> Verdict:
+def _verdict(check: Check, result: Result, secrets: Secrets) -> Verdict:
+    result = masked(result, secrets)  # before any cut, which could leave half a secret
     return Verdict(
         name=check.name,
         kind=check.kind,

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gungnir_loop.sandbox.environment import variables_for_checks
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import NEVER_COUNTED, FolderRules
@@ -26,11 +25,16 @@ def fingerprint(workspace: Workspace, executor: Executor) -> str | None:
     None if they are too many to compare. No fingerprint can cover a server, or the date.
     """
     confinement, repository = executor.confinement, Repository.around(workspace.root)
-    env = variables_for_checks(confinement.env)
+    env = confinement.variables
     whole = hashlib.sha256()
     for fact in (
         sorted(each for each in env.items() if each[0] not in _OF_THE_SHELL),
-        (executor.mode, executor.other_sandbox, repository and repository.head()),
+        (
+            executor.mode,
+            confinement.readable,
+            executor.other_sandbox,
+            repository and repository.head(),
+        ),
         [*_installed(Path(env.get("HOME", "/")), os.get_exec_path(env), workspace.root)],
     ):
         whole.update(ascii(fact).encode())

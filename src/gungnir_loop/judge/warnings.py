@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.sandbox.environment import is_hidden
@@ -29,13 +29,6 @@ def command_warnings(contract: Contract, root: Path, env: Mapping[str, str]) -> 
     for command in (check.settings["run"] for check in contract.checks if check.kind == "run"):
         if missing := missing_program(command, root, env):
             yield f"the check `{one_line(command, 80)}` cannot run yet: {one_line(missing, 200)}"
-
-
-def variable_warnings(contract: Contract, variables: Iterable[str]) -> Iterator[str]:
-    withheld = sorted(filter(is_withheld_from_checks, variables))
-    if withheld and any(check.kind in ("run", TESTS) for check in contract.checks):
-        names = one_line(", ".join(withheld), 200)
-        yield f"the host hides these from checks, so tests that need one may skip or fail: {names}"
 
 
 def is_withheld_from_checks(variable: str) -> bool:

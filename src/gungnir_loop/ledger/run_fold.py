@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.model import TESTS, Contract, Grants
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
@@ -163,7 +163,7 @@ def _measured(state: RunState, data: Any) -> RunState:
 def _limits(state: RunState, data: Any) -> RunState:
     limits = attrs.evolve(state.terms.limits, **data["limits"])
     lists: Any = {
-        key: tuple(data[key]) for key in ("poll", "allow_running", "writable") if key in data
+        key: tuple(data[key]) for key in ("poll", "allow_running", *Grants._fields) if key in data
     }
     return state._replace(
         contract=attrs.evolve(state.terms, limits=limits, **lists),

@@ -22,6 +22,8 @@ from gungnir_loop.plans.state.plan_state import PlanState
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 
+_GRANTING = ("--writable", "--readable", "--env")
+
 
 @attrs.frozen
 class Overview:
@@ -44,7 +46,7 @@ class Overview:
         pairs = zip(options[::2], options[1::2], strict=False)  # --in-place comes last
         added = {
             command(state, "run"): options,
-            command(state, "verify"): [w for pair in pairs if pair[0] == "--writable" for w in pair]
+            command(state, "verify"): [w for pair in pairs if pair[0] in _GRANTING for w in pair]
             + ["--in-place"] * ("--in-place" in options),
         }
         return shlex.join([*self.now.command, *added.get(self.now.command, ())])

@@ -12,7 +12,7 @@ from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.contract.file import with_distinct_names
-from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.lock import Lock, require_fit
@@ -40,9 +40,9 @@ class PlanRun:
     connection: Connection = attrs.field(factory=Connection)
     listener: Listener = lambda _: None
     """Hears each session and each round of checks, and a `stage` event before it."""
-    writable: tuple[str, ...] = ()
-    in_place: bool = False
+    grants: Grants = NO_GRANTS
     """Beside those of the plan."""
+    in_place: bool = False
     attempts: int | None = None
     """For each try, in the place of its stage's limit."""
     no_sandbox: bool = False
@@ -151,9 +151,8 @@ class PlanRun:
         self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
         # Before any try these are the last stage's, which must not be blamed for what they leave.
         last = Contract() if state.tries else state.plan.stages[-1].contract
-        writable = tuple(path for each in state.plan.stages for path in each.contract.writable)
-        contract = Contract(
-            checks=checks, protect=last.protect, scope=last.scope, writable=writable
+        contract = Contract(checks=checks, protect=last.protect, scope=last.scope).granted(
+            *(each.contract.grants for each in state.plan.stages)
         )
         gate = self._gate(contract, opened.locks(self._logs).for_baselines(contract))
         measured = self._await(lambda: with_baselines(gate))
@@ -209,9 +208,8 @@ class PlanRun:
             checks=tuple(baselines.with_baseline(state, stage, check) for check in holding.checks),
             scope_ignores=ignores,
             limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
-            writable=self._with_writable(holding),
             in_place=self._is_in_place,
-        )
+        ).granted(holding.grants, self.grants)
 
         def listen(event: Mapping[str, Any]) -> None:
             if event["type"] == "session" and opened.state.tries[-1].session is None:
@@ -254,9 +252,7 @@ class PlanRun:
 
     def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> JudgeSession:
         return local_judge(
-            attrs.evolve(
-                contract, writable=self._with_writable(contract), in_place=self._is_in_place
-            ),
+            attrs.evolve(contract.granted(self.grants), in_place=self._is_in_place),
             lock,
             Place(self.opened.folder.workspace, self.opened.home, self.connection.env),
             self.opened.kinds,
@@ -283,15 +279,12 @@ class PlanRun:
         stages = self.opened.state.plan.stages
         return self.in_place or any(stage.contract.in_place for stage in stages)
 
-    def _with_writable(self, contract: Contract) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(contract.writable + self.writable))
-
     def _options(self) -> list[str]:
         connection = self.connection
         given = [("--model", connection.model), ("--base-url", connection.base_url)]
         given += [("--then", model) for model in connection.then]
         given += [("--attempts", str(self.attempts or ""))]
         given += [("--patch", str(patch)) for patch in connection.patches]
-        given += [("--writable", path) for path in self.writable]
+        given += [(f"--{key}", each) for key, own in self.grants._asdict().items() for each in own]
         words = [word for option, value in given if value for word in (option, value)]
         return words + connection.size_options + ["--in-place"] * self.in_place

@@ -7,6 +7,8 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from gungnir_loop.checks import ComparedTest, Status
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.judge.secrecy import with_masked_ids
+from gungnir_loop.masking import Secrets
 from gungnir_loop.report.output import plain, save
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 
@@ -44,9 +46,10 @@ def to_junit(result: RunResult) -> bytes:
     suite.add_testcase(case)
     report = JUnitXml()
     report.add_testsuite(suite)
+    secrets = Secrets.here()
     for check in result.checks:
         if check.tests:
-            report.add_testsuite(_suite_of(check))
+            report.add_testsuite(_suite_of(with_masked_ids(check, secrets)))
     report.update_statistics()  # type: ignore[no-untyped-call]
     content = io.BytesIO()
     report.write(content)

@@ -1,5 +1,6 @@
 """All that a page shows of one run."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,11 @@ import attrs
 from gungnir_loop.checks import ComparedTest
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.home import default_home
+from gungnir_loop.judge.secrecy import with_masked_ids
 from gungnir_loop.ledger.history import read_run, short_id
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.masking import Secrets
 from gungnir_loop.report.diffs import Diff, Diffs
 from gungnir_loop.report.timeline import Refusal, Timeline
 from gungnir_loop.results import Attempt, Verdict
@@ -110,7 +113,9 @@ class RunView:
 
     @property
     def suites(self) -> list[ComparedSuite]:
-        return [ComparedSuite.of(verdict) for verdict in self.state.verdicts if verdict.tests]
+        secrets = Secrets.known(Path(self.state.workspace), os.environ)
+        suites = (with_masked_ids(each, secrets) for each in self.state.verdicts if each.tests)
+        return [*map(ComparedSuite.of, suites)]
 
     @cached_property
     def changes(self) -> Diff | None:

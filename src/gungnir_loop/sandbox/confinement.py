@@ -1,4 +1,5 @@
-"""What we add to the host's sandbox for one workspace: caches, a scratch folder, `writable`."""
+"""What we add to the host's sandbox for one workspace: caches, a scratch folder, and what a
+contract opens. Stores of credentials are closed."""
 
 import contextlib
 import functools
@@ -13,9 +14,11 @@ from pathlib import Path
 
 import attrs
 
+from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import bubblewrap, credentials
 from gungnir_loop.sandbox.caches import Loan, Places, ToolCache, tool_caches
+from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
 from gungnir_loop.sandbox.writable import vetted_writable
 
 _LENDING_SECONDS = 60
@@ -27,18 +30,45 @@ class Confinement:
     home: Path
     env: Mapping[str, str] = attrs.field(repr=False)
     writable: Sequence[Path]
+    readable: Sequence[Path] = ()
+    passed: Sequence[str] = ()
+    """The variables that checks get, though they are named like secrets."""
 
     @classmethod
-    def of(
-        cls, root: Path, home: Path, env: Mapping[str, str], writable: Iterable[str] = ()
-    ) -> "Confinement":
+    def of(cls, root: Path, home: Path, env: Mapping[str, str], grants: Grants) -> "Confinement":
         """Raises `UsageError` if a path must not be writable."""
         root, home = root.resolve(), home.resolve()
         if caches_folder(home).is_relative_to(root) and root.is_relative_to(home):
             raise UsageError(
                 f"the workspace {root} holds Gungnir's records; work in another folder"
             )
-        return cls(root, home, env, vetted_writable(writable, root, home))
+        writable = vetted_writable(grants.writable, root, home)
+        return cls(root, home, env, writable, [*map(Path, grants.readable)], grants.env)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that a check gets."""
+        return variables_for_checks(self.env, self.passed)
+
+    @property
+    def withheld(self) -> list[str]:
+        return sorted(self.env.keys() - self.variables.keys())
+
+    def closed_stores(self) -> list[Path]:
+        return credentials.closed_stores(self.root, self.home, self.env, self.readable)
+
+    def hides(self, path: Path, searched: bool = False) -> bool:
+        """It is in a closed store; or it holds one, and is to be `searched` throughout."""
+        opened = [each for each in self._open_in_stores if path.is_relative_to(each)]
+        return any(
+            (path.is_relative_to(store) and not any(o.is_relative_to(store) for o in opened))
+            or (searched and store.is_relative_to(path))
+            for store in self.closed_stores()
+        )
+
+    @property
+    def _open_in_stores(self) -> list[Path]:
+        return [*credentials.open_within(self.home, self.readable), *self.writable, self.cache]
 
     def program(self, name: str) -> str | None:
         return bubblewrap.find_program(name, self.env, (self.root, *self.writable))
@@ -74,6 +104,8 @@ class Confinement:
         if self.root in self.home.parents:
             arguments += _mounts("--bind", _between(self.root, self.home))
             arguments += _mounts("--ro-bind", [self.home])
+        closing, sealing = self._closing()
+        arguments += closing
         tools = self._tools(self.cache)
         caches = _mounts("--bind", [_made(self.cache)])
         self.cache.touch()  # for `prune`, which goes by the last use
@@ -87,9 +119,31 @@ class Confinement:
         arguments += [*caches, *_mounts("--bind", [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):
             arguments += ["--symlink", str(target), str(link)]
-        for name, value in self._variables(tools).items():
+        for name, value in (git_setting_names(self.env) | self._variables(tools)).items():
             arguments += ["--setenv", name, value]
-        return arguments
+        return arguments + sealing
+
+    def closing_arguments(self) -> list[str]:
+        """Only those that close the stores of credentials."""
+        closing, sealing = attrs.evolve(self, writable=())._closing()
+        return closing + sealing
+
+    def _closing(self) -> tuple[list[str], list[str]]:
+        """What covers the stores, and what makes the covers read-only once all else is mounted."""
+        closing: list[str] = []
+        sealing: list[str] = []
+        for store in self.closed_stores():
+            if not store.is_dir():
+                closing += ["--dev-bind", os.devnull, str(store)]
+                continue
+            closing += ["--tmpfs", str(store)]
+            sealing += ["--remount-ro", str(store)]
+            for path in (each for each in self._open_in_stores if each.is_relative_to(store)):
+                closing += _mounts("--bind" if path in self.writable else "--ro-bind-try", [path])
+        agent = Path(os.path.realpath(self.env.get(credentials.AGENT) or os.devnull))
+        if any(map(agent.is_relative_to, self.readable)):  # the private /tmp may hide it
+            closing += _mounts("--ro-bind-try", [agent] * agent.is_socket())
+        return closing, sealing
 
     def variables_without_mounts(self) -> dict[str, str]:
         """For Landlock and Seatbelt, which can be given no path but allow the temporary folder."""

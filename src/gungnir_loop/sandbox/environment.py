@@ -1,7 +1,7 @@
-"""The variables that a check gets, under either executor."""
+"""The variables that a check gets."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _HIDDEN = re.compile("KEY|PASSWORD|SECRET|TOKEN|^DSH_", re.IGNORECASE)  # as in the host
 _GIT_SETTING_NAME = re.compile(r"GIT_CONFIG_KEY_\d+")  # without it every git command fails
@@ -26,6 +26,6 @@ def git_setting_names(env: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def variables_for_checks(env: Mapping[str, str]) -> dict[str, str]:
+def variables_for_checks(env: Mapping[str, str], passed: Sequence[str] = ()) -> dict[str, str]:
     shown = {name: value for name, value in env.items() if not is_hidden(name)}
-    return shown | added_variables(env)
+    return shown | added_variables(env) | {name: env[name] for name in passed if name in env}

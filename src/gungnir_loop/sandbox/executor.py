@@ -8,12 +8,12 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CommandResult
+from gungnir_loop.contract.model import NO_GRANTS, Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap, mounting
 from gungnir_loop.sandbox.confinement import Confinement, temporary_folder
 from gungnir_loop.sandbox.denials import with_denial
-from gungnir_loop.sandbox.environment import variables_for_checks
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.sandbox.wrapper import is_wrapper
 from gungnir_loop.text import one_line
@@ -36,9 +36,9 @@ class Executor:
     """Why the host can run no command."""
 
     @classmethod
-    def local(cls, place: Place, writable: Sequence[str] = (), no_sandbox: bool = False) -> Self:
+    def local(cls, place: Place, grants: Grants = NO_GRANTS, no_sandbox: bool = False) -> Self:
         """Confined, unless the user has lifted that. Raises `UsageError` if it cannot be."""
-        confinement = Confinement.of(place.root, place.home, place.env, writable)
+        confinement = Confinement.of(place.root, place.home, place.env, grants)
         mode = UNCONFINED if no_sandbox else place.env.get("DSH_PERMISSION_MODE")
         if mode != UNCONFINED and confinement.trouble:
             raise UsageError(
@@ -55,14 +55,14 @@ class Executor:
     def like_host(
         cls,
         place: Place,
-        writable: Sequence[str],
+        grants: Grants,
         mode: str,
         sandbox: Sequence[str],
         variables: Mapping[str, str],
         trouble: str | None,
     ) -> Self:
         """`sandbox` is what the host would put before a command of this session."""
-        confinement = Confinement.of(place.root, place.home, place.env, writable)
+        confinement = Confinement.of(place.root, place.home, place.env, grants)
         is_ours = not sandbox or sandbox[0] == "bwrap" or is_wrapper(sandbox)
         return cls(confinement, mode, () if is_ours else sandbox, variables, trouble)
 
@@ -87,7 +87,7 @@ class Executor:
         if self.trouble is not None:
             return CommandResult(trouble=self.trouble)
         before, caches = await to_thread.run_sync(self._surroundings, mounts)
-        env = {**variables_for_checks(self.confinement.env), **self.variables, **caches}
+        env = {**self.confinement.variables, **self.variables, **caches}
         ran = await run_process(
             [*before, "bash", "-c", command], self.confinement.root, env, timeout
         )

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from gungnir_loop.sandbox.confinement import Confinement
 
-# It adds our arguments after the host's, unless the host's leave the workspace read-only.
+# It adds our arguments after the host's. If those leave the workspace read-only, ours open nothing.
 _SCRIPT = """\
 for ((gungnir_end = 1; gungnir_end <= $#; gungnir_end++)); do
   [[ ${{!gungnir_end}} == -- ]] && break
 done
-[[ " ${{*:1:gungnir_end}} " == *" --bind "* ]] || exec {bwrap} "$@"
+[[ " ${{*:1:gungnir_end}} " == *" --bind "* ]] ||
+  exec {bwrap} "${{@:1:gungnir_end-1}}" {closing} "${{@:gungnir_end}}"
 exec {bwrap} "${{@:1:gungnir_end-1}}" {arguments} "${{@:gungnir_end}}"
 """
 
@@ -25,7 +26,8 @@ def wrapper_command(confinement: Confinement) -> list[str] | None:
     if bash is None or bwrap is None or confinement.trouble:
         return None
     arguments = shlex.join(confinement.bubblewrap_arguments())
-    script = _SCRIPT.format(bwrap=shlex.quote(bwrap), arguments=arguments)
+    closing = shlex.join(confinement.closing_arguments())
+    script = _SCRIPT.format(bwrap=shlex.quote(bwrap), closing=closing, arguments=arguments)
     return [bash, "--norc", "-p", "-c", script, "bwrap"]
 
 

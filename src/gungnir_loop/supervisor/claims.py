@@ -73,7 +73,7 @@ class Claims:
             kinds=run.kinds,
             executor=Executor.like_host(
                 place,
-                contract.writable,
+                contract.grants,
                 shell.mode,
                 shell.sandbox,
                 dict(shell.added),

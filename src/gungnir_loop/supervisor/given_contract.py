@@ -9,7 +9,7 @@ import attrs
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.file import parse_contract
-from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.model import NO_GRANTS, Contract, Grants
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import RunState
@@ -17,7 +17,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 
 @stored(
-    "contract file flag_limits file_limits flag_demands flag_writable task lock outputs "
+    "contract file flag_limits file_limits flag_demands flag_grants task lock outputs "
     "run model then warnings seconds message"
 )
 @attrs.frozen(kw_only=True)
@@ -31,7 +31,7 @@ class GivenContract:
     """Those that its file spells out."""
     flag_demands: Sequence[str] = ()
     """`demands_of` the arguments."""
-    flag_writable: Sequence[str] = ()
+    flag_grants: Grants = NO_GRANTS
     task: str = ""
     lock: Lock | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
@@ -86,7 +86,7 @@ class GivenContract:
             return None
         locked = self.with_new_guards(locked, workspace)
         if self.file is not None:
-            return attrs.evolve(mine, limits=locked.limits, writable=locked.writable)
+            return attrs.evolve(mine, limits=locked.limits, **locked.grants._asdict())
         return attrs.evolve(
             locked, checks=mine.checks or locked.checks, protect=mine.protect or locked.protect
         )
@@ -101,8 +101,7 @@ class GivenContract:
     def with_new_guards(self, locked: Contract, workspace: Path) -> Contract:
         """`locked` with all that may change on resume: the guards' settings, where given."""
         flags_only = self.file is None or self.model_can_edit(workspace)
-        opened = self.flag_writable if flags_only else self.contract.writable
-        locked = attrs.evolve(locked, writable=tuple(dict.fromkeys([*locked.writable, *opened])))
+        locked = locked.granted(self.flag_grants if flags_only else self.contract.grants)
         if flags_only:
             return attrs.evolve(locked, limits=attrs.evolve(locked.limits, **self.flag_limits))
         return attrs.evolve(

@@ -19,6 +19,8 @@ from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
+from gungnir_loop.sandbox.confinement import Confinement
+from gungnir_loop.sandbox.executor import UNCONFINED
 from gungnir_loop.stored import to_stored
 from gungnir_loop.suites.output.noise import NOISE
 from gungnir_loop.supervisor import notices, stalls
@@ -30,7 +32,9 @@ from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun, u
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import WorkspaceTooLarge
 
-_FILE_TOOLS = {"write": "file_path", "edit": "file_path", "str_replace_editor": "path"}
+_EDITOR = "str_replace_editor"
+_FILE_TOOLS = {"write": "file_path", "edit": "file_path", _EDITOR: "path"}
+_READING_TOOLS = {"read": "file_path", "read_image": "file_path", "grep": "path"}
 _GOAL_TOOLS = ("get_goal", "update_goal")
 
 
@@ -94,7 +98,7 @@ class Guards:
             "writers": [*_FILE_TOOLS, "bash"],
             "refusal": notices.MASK_WRITTEN,
         }
-        tools = [*screened, *(_FILE_TOOLS if scoped else ())]
+        tools = [*screened, *_READING_TOOLS, _EDITOR, *(_FILE_TOOLS if scoped else ())]
         self.host.do(Do.WATCH, screened=tools, noise=NOISE, masking=masking)
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
@@ -171,17 +175,29 @@ class Guards:
             self.tell(Notice.STALL, notices.stall(cycle))
 
     async def screen(self, call: PendingCall) -> str | None:
-        target = call.arguments.get(_FILE_TOOLS.get(call.name, ""))
-        if target is None or call.arguments.get("command") == "view":
+        target = call.arguments.get((_FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
+        if target is None:
             return None
         root, contract = self.run.workspace.root, self.run.state.terms
         path = Path(os.path.realpath(Path(call.cwd, target.replace("\0", ""))))  # noqa: ASYNC240
+        if call.name in _READING_TOOLS or call.arguments.get("command") == "view":
+            is_closed = not path.is_relative_to(root) and self._hides(path, call.name == "grep")
+            return f"{target} {notices.CLOSED}" if is_closed else None
         if not path.is_relative_to(root):
             return None  # outside the workspace the sandbox decides
         if Bounds(contract).is_out_of_scope(path.relative_to(root).as_posix()):
             allowed = ", ".join(contract.scope or ()) or "no file"
             return f"{target} is outside the scope of this work, which may change: {allowed}"
         return None
+
+    def _hides(self, path: Path, searched: bool) -> bool:
+        """The host's own tools read from outside the sandbox."""
+        run = self.run
+        confinement = Confinement.of(
+            run.workspace.root, run.home, os.environ, run.state.terms.grants
+        )
+        is_confined = os.environ.get("DSH_PERMISSION_MODE") != UNCONFINED
+        return is_confined and confinement.hides(path, searched)
 
     async def _screen_or_stop(self, call: PendingCall) -> str | None:
         try:

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.reuse import PassedSuites
-from gungnir_loop.judge.warnings import lock_warnings, variable_warnings
+from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor import notices
@@ -35,14 +36,13 @@ from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderMutex, recover
 from gungnir_loop.workspace.scanning import Workspace
 
+_TOLD = ("answer", "failure", "labels", "reason", "subject")
+"""The fields of events that hold the words of a model or a provider."""
 SILENT_STOP = Ending({"kind": "blocked"})
 
 
 def warn(text: str) -> None:
     print(f"gungnir: {printable(text)}", file=sys.stderr, flush=True)
-
-
-_warn_once = functools.cache(warn)  # for what is true of every session in a host
 
 
 class SupervisedRun:
@@ -87,6 +87,12 @@ class SupervisedRun:
             self._workspace = open_workspace(state.terms, state.lock, root, self.home)
         return self._workspace
 
+    @functools.cached_property
+    def _secrets(self) -> Secrets:
+        if not self.state.workspace:
+            return Secrets(os.environ.items())
+        return Secrets.known(Path(self.state.workspace), os.environ)
+
     def enter(self, host: Host) -> None:
         if not self.turns:
             self._clock_zero = clock.now() - self.state.usage.seconds
@@ -110,6 +116,7 @@ class SupervisedRun:
 
     def record(self, event_type: RunEvent, **data: Any) -> None:
         """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
+        data |= {key: self._secrets.masked_data(data[key]) for key in _TOLD if data.get(key)}
         data["elapsed"] = self.elapsed
         if self.ledger_failure is None:
             try:
@@ -123,12 +130,12 @@ class SupervisedRun:
         except Rejected as error:
             warn(str(error))
 
-    def warn(self, *texts: str, show: Callable[[str], None] = warn) -> None:
+    def warn(self, *texts: str) -> None:
         """Tell the user each of these once, and keep it for the result."""
         for text in texts:
             if text not in self.state.warnings:
                 self.record(RunEvent.WARNING, text=text)
-                show(text)
+                warn(text)
 
     async def recover(self, root: Path) -> None:
         """Under plain `dsh` no `gungnir` command has put right what a killed host had swapped."""
@@ -167,7 +174,6 @@ class SupervisedRun:
         self.warn(*snapshot_warnings(lock))
         if contract.verdict_names:
             self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
-        self.warn(*variable_warnings(contract, os.environ), show=_warn_once)
 
     async def take_back(self, jobs_ran: bool = False) -> None:
         """The workspace has been the user's since the work stopped."""
@@ -218,7 +224,7 @@ class SupervisedRun:
                 limits=limits,
                 poll=guarded.poll,
                 allow_running=guarded.allow_running,
-                writable=guarded.writable,
+                **guarded.grants._asdict(),
                 then=then,
             )
         if not is_changed and given.file_is_overruled_by(self.state.terms):
@@ -243,6 +249,7 @@ class SupervisedRun:
 
     def end(self, end: End, host: Host) -> End:
         """Record the ending. What comes back differs if it could not be recorded."""
+        end = end._replace(reason=self._secrets.masked(end.reason))
         if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
         self._record_end(end)

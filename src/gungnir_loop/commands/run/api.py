@@ -27,6 +27,8 @@ def run(
     checks: Sequence[str] = (),
     protect: Sequence[str] = (),
     writable: Sequence[StrPath] = (),
+    readable: Sequence[StrPath] = (),
+    pass_env: Sequence[str] = (),
     in_place: bool = False,
     contract: StrPath | None = None,
     max_steps: int | None = None,
@@ -60,6 +62,8 @@ def run(
         checks=checks,
         protect=protect,
         writable=writable,
+        readable=readable,
+        pass_env=pass_env,
         in_place=in_place,
         limits={"steps": max_steps, "tokens": max_tokens, "time": max_time, "attempts": attempts},
     )

@@ -16,7 +16,13 @@ def given_by_options(
 ) -> GivenContract | None:
     """Options add to the file's checks and paths, and override its limits."""
     if "prove" not in plugins.names:
-        if options.asks_for_proof or options.given_limits or options.writable:
+        if (
+            options.asks_for_proof
+            or options.given_limits
+            or options.writable
+            or options.readable
+            or options.pass_env
+        ):
             raise UsageError(NO_PROVE)
         return None
     kinds = plugins.check_kinds()
@@ -34,6 +40,6 @@ def given_by_options(
         given,
         contract=contract,
         flag_limits={key: getattr(contract.limits, key) for key in options.given_limits},
-        flag_writable=contract.writable[len(given.contract.writable) :],
+        flag_grants=options.alone(kinds, workspace).grants,
         flag_demands=(*options.checks, *sorted(demands_of(flags))),
     )

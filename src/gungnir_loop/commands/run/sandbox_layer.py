@@ -14,7 +14,7 @@ def sandbox_layers(
     contract: Contract, workspace: Path, home: Path, env: Mapping[str, str], scratch: Path
 ) -> list[Path]:
     """To come before the user's layers. Raises `UsageError` for a path that cannot be writable."""
-    confinement = Confinement.of(workspace, home, env, contract.writable)
+    confinement = Confinement.of(workspace, home, env, contract.grants)
     if env.get("DSH_PERMISSION_MODE") == "danger-full-access" or _has_own_runner(home):
         return []
     if (command := wrapper_command(confinement)) is None:

@@ -154,6 +154,8 @@ class _Reader:
                 brief=own.brief if "brief" in table.data else shared.brief,
                 limits=attrs.evolve(shared.limits, **own_limits),
                 writable=shared.writable + own.writable,
+                readable=shared.readable + own.readable,
+                env=shared.env + own.env,
                 in_place=shared.in_place or own.in_place,
             ),
             stage_only=tuple(check.name for check in itertools.compress(own.checks, for_itself)),

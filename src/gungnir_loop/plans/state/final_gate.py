@@ -40,8 +40,7 @@ def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
         checks=checks,
         protect=alone.contract.protect if alone else state.plan.protect,
         scope=alone.contract.scope if alone else None,
-        writable=tuple(path for stage in stages for path in stage.contract.writable),
-    )
+    ).granted(*(stage.contract.grants for stage in stages))
 
 
 def judge(

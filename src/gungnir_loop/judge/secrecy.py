@@ -1,0 +1,41 @@
+"""What a verdict may say of the user's variables: no secret, and the names of those withheld."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from gungnir_loop.checks import Result, Status
+from gungnir_loop.contract.model import TESTS, Check
+from gungnir_loop.judge.warnings import is_withheld_from_checks
+from gungnir_loop.masking import Secrets
+from gungnir_loop.results import Verdict
+from gungnir_loop.text import one_line
+
+
+def masked(result: Result, secrets: Secrets) -> Result:
+    """Tests keep their ids, by which plans know them. Those are masked where they are shown."""
+    return attrs.evolve(
+        result,
+        summary=secrets.masked(str(result.summary)),
+        question=secrets.masked(result.question),
+        output=secrets.masked_output(str(result.output)),
+        warnings=[secrets.masked_output(str(text)) for text in result.warnings],
+        tests=[
+            test._replace(message=secrets.masked_output(test.message)) if test.message else test
+            for test in result.tests
+        ],
+    )
+
+
+def with_masked_ids(verdict: Verdict, secrets: Secrets) -> Verdict:
+    tests = tuple(test._replace(id=secrets.masked(test.id)) for test in verdict.tests)
+    return attrs.evolve(verdict, tests=tests)
+
+
+def with_withheld(result: Result, check: Check, withheld: Sequence[str]) -> Result:
+    """A command may have failed for want of one."""
+    names = one_line(", ".join(sorted(filter(is_withheld_from_checks, withheld))), 200)
+    if not names or result.status != Status.FAIL or check.kind not in ("run", TESTS):
+        return result
+    warning = f"checks do not get these variables; if one is needed, give --env NAME: {names}"
+    return attrs.evolve(result, warnings=[*result.warnings, warning])
