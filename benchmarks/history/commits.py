@@ -59,7 +59,7 @@ def is_test_file(more: Sequence[str]) -> Callable[[str], bool]:
     return GitIgnoreSpec.from_lines([*TEST_FILES, *more]).match_file
 
 
-def commits_that_touch_code(copy: ScratchCopy, is_test: Callable[[str], bool]) -> Iterator[Commit]:
+def commits_of(copy: ScratchCopy, is_test: Callable[[str], bool]) -> Iterator[Commit]:
     """Newest first, along first parents: a merged branch is one piece of work."""
     for entry in copy.git("log", "--first-parent", "-z", "--format=%H %P%n%B", "refs/newest").split(
         "\0"
@@ -74,7 +74,7 @@ def commits_that_touch_code(copy: ScratchCopy, is_test: Callable[[str], bool]) -
             tests=[path for path in paths if is_test(path)],
             others=[path for path in paths if not is_test(path)],
         )
-        if commit.sources:
+        if paths:
             yield commit
 
 
@@ -88,10 +88,11 @@ def classified(commit: Commit, copy: ScratchCopy) -> Commit:
         return attrs.evolve(
             commit, kind=Kind.NOT_REPLAYED, failure=ran.trouble or ran.output[-2000:]
         )
-    with_parents(commit.others)
-    without_fix = copy.save("Its tests without the fix")
-    if copy.run_suite().exit_code != 0:
-        commit = attrs.evolve(commit, kind=Kind.WITNESSED, without_fix=without_fix)
+    if commit.others:
+        with_parents(commit.others)
+        without_fix = copy.save("Its tests without the fix")
+        if copy.run_suite().exit_code != 0:
+            commit = attrs.evolve(commit, kind=Kind.WITNESSED, without_fix=without_fix)
     if commit.tests:
         with_parents(commit.tests)
         if copy.run_suite().exit_code != 0:

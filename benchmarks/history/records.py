@@ -12,7 +12,7 @@ from typing import TypeVar
 import attrs
 import platformdirs
 
-from benchmarks.history.commits import Commit, classified, commits_that_touch_code, is_test_file
+from benchmarks.history.commits import Commit, classified, commits_of, is_test_file
 from benchmarks.history.scratch_copy import ScratchCopy
 from gungnir_loop.errors import UsageError
 from gungnir_loop.stored import from_stored, stored, to_stored
@@ -66,7 +66,7 @@ class Bench:
 
     def commits(self, count: int | None = None) -> Iterator[Commit]:
         is_test = is_test_file(self.project.test_files)
-        for commit in islice(commits_that_touch_code(self.copy, is_test), count):
+        for commit in islice(commits_of(self.copy, is_test), count):
             key = f"{commit.id}/commit"
             yield self.records.get(key, Commit) or self.records.put(
                 key, classified(commit, self.copy)
