@@ -46,6 +46,35 @@ class ComparedTest(NamedTuple):
     """Its assertion, if it fails."""
 
 
+class ToReview(NamedTuple):
+    """Lines of the work that the evidence leaves open. They count from 1, and `end` is one."""
+
+    path: str
+    start: int
+    end: int
+    why: str
+    """One of the keys of `REVIEW_REASONS`."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.start}" + f"-{self.end}" * (self.end > self.start)
+
+    @property
+    def reason(self) -> str:
+        return REVIEW_REASONS.get(self.why, self.why)
+
+
+REVIEW_REASONS = {
+    "literal": "a new test's own value is singled out here",
+    "unasserted": "this witness asserts nothing",
+    "unchecked": "the tests pass with this function emptied",
+    "unused": "no code names this private function",
+    "unrun": "no test runs this",
+    "untried": "it was not tried whether a test covers this",
+}
+"""The most telling first."""
+
+
 @attrs.frozen
 class Result:
     status: Status
@@ -58,6 +87,10 @@ class Result:
     """How many tests stand in the way, where that is known."""
     question: str = attrs.field(default="", kw_only=True)
     """For an open result: what the model is told once, before a person is asked."""
+    review: Sequence[ToReview] = attrs.field(default=(), kw_only=True)
+    """Where a person should look. It changes no verdict."""
+    unbroken: bool = attrs.field(default=False, kw_only=True)
+    """It passes only in that no code changed and nothing broke, which proves nothing."""
 
 
 class CommandResult(NamedTuple):

@@ -1,11 +1,12 @@
 """How a run ended."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from gungnir_loop.checks import ComparedTest, Status
+from gungnir_loop.checks import ComparedTest, Status, ToReview
 from gungnir_loop.stored import stored, to_stored
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 class Outcome(StrEnum):
     PROVEN = "proven"
+    UNBROKEN = "unbroken"
+    """No code changed, and nothing broke."""
     COMPLETED = "completed"
     """The model finished, and nothing was to be checked."""
     UNPROVEN = "unproven"
@@ -72,6 +75,7 @@ class End(NamedTuple):
 
 EXIT_CODES = {
     Outcome.PROVEN: 0,
+    Outcome.UNBROKEN: 0,
     Outcome.COMPLETED: 0,
     Outcome.ERROR: 1,
     Outcome.UNPROVEN: 3,
@@ -80,9 +84,13 @@ EXIT_CODES = {
 
 
 stored("id before after note message")(ComparedTest)
+stored("path start end why")(ToReview)
 
 
-@stored("name kind status summary output seconds", later="warnings tests failures question")
+@stored(
+    "name kind status summary output seconds",
+    later="warnings tests failures question review unbroken",
+)
 @attrs.frozen(kw_only=True)
 class Verdict:
     name: str
@@ -95,12 +103,31 @@ class Verdict:
     tests: tuple[ComparedTest, ...] = ()
     failures: int = 0
     question: str = ""
+    review: tuple[ToReview, ...] = ()
+    unbroken: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Of its tests, only those that stand out."""
         data: dict[str, Any] = to_stored(attrs.evolve(self, tests=()))
         notable = [row._asdict() for row in self.tests if row.note or row.before != row.after]
         return data | ({"tests": notable} if self.tests else {})
+
+
+def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
+    """The code to review. What one suite does not cover is left out if another covers it."""
+    suites = [each.review for each in verdicts if each.tests and each.status is Status.PASS]
+
+    def is_covered(place: ToReview) -> bool:
+        return place.why in ("unrun", "unchecked", "untried") and not all(
+            any(
+                other.path == place.path and other.start <= place.end and place.start <= other.end
+                for other in review
+            )
+            for review in (suites if len(suites) > 1 else ())
+        )
+
+    places = dict.fromkeys(place for verdict in verdicts for place in verdict.review)
+    return tuple(place for place in places if not is_covered(place))
 
 
 @stored("steps input_tokens output_tokens seconds", later="cached_tokens estimated")
@@ -178,9 +205,14 @@ class RunResult:
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
 
+    @property
+    def review(self) -> tuple[ToReview, ...]:
+        return review_of(self.checks)
+
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False) | {
             "checks": [verdict.to_json() for verdict in self.checks],
+            "review": [each._asdict() for each in self.review],
             "usage": self.usage.to_json(),
             "attempts": [attempt.to_json() for attempt in self.attempts],
             "changes": None if self.changes is None else [each._asdict() for each in self.changes],

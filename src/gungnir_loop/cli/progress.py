@@ -16,7 +16,7 @@ from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 _COLOURS = {
-    "green": ("pass", "proven", "completed"),
+    "green": ("pass", "proven", "unbroken", "completed"),
     "red": ("fail", "unproven", "error", "refusal"),
     "yellow": (
         "inconclusive",

@@ -20,7 +20,12 @@ def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> En
         return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason, Cause.INCONCLUSIVE)
     if open_ := having(Status.OPEN, verdicts):
         return End(Outcome.UNPROVEN, StopCondition.BLOCKED, _why_open(open_), Cause.OPEN)
-    return End(Outcome.PROVEN, StopCondition.PASS, _why_proven(verdicts, nothing_changed))
+    is_unbroken = any(verdict.unbroken for verdict in verdicts)
+    return End(
+        Outcome.UNBROKEN if is_unbroken else Outcome.PROVEN,
+        StopCondition.PASS,
+        _why_proven(verdicts, nothing_changed),
+    )
 
 
 def having(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
