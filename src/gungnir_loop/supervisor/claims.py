@@ -1,36 +1,25 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
 import contextlib
-from typing import NamedTuple
 
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import NoSnapshot, Status
+from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
-from gungnir_loop.judge import feedback
-from gungnir_loop.judge.outcome import having, listed, outcome_of
 from gungnir_loop.judge.session import JudgeSession, unmeasured
-from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState
+from gungnir_loop.ledger.decision import Objection, decide
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import LedgerError
-from gungnir_loop.ledger.turns import lacks_only_a_witness
 from gungnir_loop.place import Place
-from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.stored import to_stored
-from gungnir_loop.supervisor.supervised_run import SupervisedRun, unproven
+from gungnir_loop.supervisor.supervised_run import SupervisedRun
 from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
-from gungnir_loop.text import counted
-
-_ONLY_ANSWERED = "the model changed no file, and only answered"
-
-
-class Objection(NamedTuple):
-    kind: Notice
-    text: str
 
 
 class Claims:
@@ -126,37 +115,3 @@ class Claims:
                     sort_edits, state, tools_ran, run.home, abandon_on_cancel=True
                 )
                 run.record(RunEvent.USER_EDITS, **edits)
-
-
-def decide(state: RunState) -> End | Objection:
-    """Pure: what the latest verdicts mean."""
-    if not state.terms.verdict_names:
-        return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
-    if failed := having(Status.FAIL, state.verdicts):
-        return _after_failure(state, failed)
-    at_lock = state.lock.snapshot if state.lock else None
-    end = outcome_of(state.verdicts, at_lock is not None and at_lock == state.snapshot)
-    open_ = having(Status.OPEN, state.verdicts) if end.cause is Cause.OPEN else []
-    if any(each.question and each.name not in state.questioned for each in open_):
-        return Objection(Notice.QUESTION, feedback.question(open_))
-    if not lacks_only_a_witness(state.verdicts):
-        return end
-    if state.changed_nothing and at_lock == state.snapshot:
-        return unproven(StopCondition.BLOCKED, _ONLY_ANSWERED, Cause.GAVE_UP)
-    return end.because(Cause.NO_WITNESS)
-
-
-def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
-    failing = listed(failed)
-    if all(verdict.kind == "answer" for verdict in failed):
-        if not state.reviewed:
-            return Objection(Notice.REVIEW, feedback.review(failed))
-        return unproven(StopCondition.BLOCKED, f"the answer's format is still wrong: {failing}")
-    if state.idle_since_refusal:
-        what = _ONLY_ANSWERED if state.changed_nothing else "the model did nothing after a refusal"
-        reason = f"{what}; still failing: {failing}"
-        return unproven(StopCondition.BLOCKED, reason, Cause.GAVE_UP)
-    if state.counted_refusals >= state.terms.limits.refusals and not state.has_progressed:
-        reason = f"still failing after {counted(state.refusals, 'refusal')}: {failing}"
-        return unproven(StopCondition.REPLAN, reason, Cause.REFUSALS)
-    return Objection(Notice.REFUSAL, feedback.refusal(failed, state.earlier_verdicts))

@@ -14,6 +14,7 @@ from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, ReplyFact
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.judging import look_at_tree
+from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.run_state import Notice, RunEvent
 from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Cause, Outcome, StopCondition
@@ -28,7 +29,7 @@ from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.providers.bad_replies import notice_for
 from gungnir_loop.supervisor.providers.recovery import TurnRecovery
 from gungnir_loop.supervisor.providers.usage import cost_of
-from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun, unproven
+from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import WorkspaceTooLarge
 

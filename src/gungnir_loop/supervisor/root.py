@@ -9,20 +9,21 @@ from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.facts import Background, Json, PendingCall, ReplyFacts
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.judge import feedback
+from gungnir_loop.ledger.decision import Objection, unproven
 from gungnir_loop.ledger.run_state import CANCELLED, Notice, RunEvent
 from gungnir_loop.ledger.turns import QUESTION_ANSWERED, was_a_question
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
 from gungnir_loop.supervisor import notices
-from gungnir_loop.supervisor.claims import Claims, Objection
+from gungnir_loop.supervisor.claims import Claims
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.conversation import INTERACTIVE_APPS
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.supervisor.guards import Guards, any_work
 from gungnir_loop.supervisor.providers.outages import is_outage
 from gungnir_loop.supervisor.stalls import matches_command
-from gungnir_loop.supervisor.supervised_run import SupervisedRun, unproven, warn
+from gungnir_loop.supervisor.supervised_run import SupervisedRun, warn
 
 MAX_BLANK_RETRIES = 2
 MAX_IDLE_GOAL_ROUNDS = 3

@@ -21,6 +21,7 @@ from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
@@ -295,10 +296,6 @@ class SupervisedRun:
         """How the root's turn closes on a recorded ending."""
         ending = if_passed if end.stop_condition is StopCondition.PASS else failure_ending(end)
         return with_verdict(ending, end, self.app, self.stream.name, self.state)
-
-
-def unproven(stop_condition: StopCondition, reason: str, cause: Cause | None = None) -> End:
-    return End(Outcome.UNPROVEN, stop_condition, reason).because(cause)
 
 
 def failure_ending(end: End) -> Ending:
