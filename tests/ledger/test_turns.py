@@ -85,6 +85,9 @@ def test_no_turn_is_proven_on_anothers_work_and_undo_spares_the_users(folder, se
         if number:
             talk.user_acts()
             run.ask()
+            old, mine = run.old_files(), talk.users_alone.files
+            joined = all(works(old, k) for k in range(1, FEATURES) if works(mine, k))
+            assert joined, talk.story
         talk.model_acts()
         talk.write()
         if number < count - 1 and talk.random.random() < 0.2:

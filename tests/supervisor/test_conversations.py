@@ -17,6 +17,14 @@ from support.sessions import whole_logs
 from support.tiers import sampled
 
 import gungnir_loop
+from gungnir_loop.checks import ComparedTest
+from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START
+from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.turns import accepting_command
+from gungnir_loop.results import Verdict
+from gungnir_loop.supervisor.claims import decide
 from gungnir_loop.testing import Reply, bash, say
 
 PYTEST = f"{shlex.quote(sys.executable)} -B -m pytest -q -p no:cacheprovider"
@@ -74,6 +82,23 @@ def test_work_with_no_witness_is_accepted_by_expecting_the_same(host, model, con
     assert host.gungnir("check", run, "--expect", "same").returncode == 0
     assert "gungnir check --expect same: proven" in host.gungnir("status", run).stdout
     assert recorded(host.home, run)[0].is_settled
+
+
+@pytest.mark.parametrize(
+    ("note", "option", "tries_again"),
+    [("", "--expect same", True), ("altered", "--may-change PATTERN", False)],
+)
+def test_only_a_missing_witness_leads_from_open_to_a_further_attempt(note, option, tries_again):
+    tests = (ComparedTest("test_a", "pass", "pass", note),)
+    state = RunState(
+        contract=Contract(checks=(Check(kind="tests", name="t", description="", settings={}),)),
+        lock=Lock({}, {}, "old"),
+        snapshot="new",
+        verdicts=(Verdict(name="t", kind="tests", status="open", tests=tests, question="?"),),
+        questioned=frozenset("t"),
+    )
+    assert (decide(state).cause in CURED_BY_A_FRESH_START) is tries_again
+    assert accepting_command("abc", state.verdicts) == f"gungnir check abc {option}"
 
 
 def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host, model, contract):
