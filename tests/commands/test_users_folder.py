@@ -220,7 +220,7 @@ def test_code_that_merely_has_no_test_is_not_taken_for_the_wrong_files(project):
     ("early_end", "status"),
     [
         ("echo no database", "fail"),
-        ("echo 'FAILED tests/test_a.py::test_a - assert 0'", "inconclusive"),
+        ("echo; echo 'test adds ... FAILED'", "inconclusive"),
     ],
 )
 def test_a_failure_that_read_no_file_is_doubted_only_if_tests_ran(fixed, early_end, status):

@@ -71,7 +71,7 @@ def test_ci_is_set_unless_the_user_has_set_it(user):
     assert user.confined("echo $CI").output == "\n"
 
 
-def test_reports_in_a_folder_count_each_test_that_ran_once(user):
+def test_reports_in_a_folder_count_each_test_that_ran_and_namesakes_apart(user):
     first = suite(case("a"), case("a"), case("b", attributes='status="notrun"'))
     put(
         user.workspace,
@@ -79,7 +79,7 @@ def test_reports_in_a_folder_count_each_test_that_ran_once(user):
     )
     writing = "cp first out/1.xml; cp second out/2.xml"
     verdicts = user.check(run(writing, junit="out") + run(writing, junit="out/*.xml"))
-    assert [verdict.summary for verdict in verdicts] == ["exit 0, 2 tests passed"] * 2
+    assert [verdict.summary for verdict in verdicts] == ["exit 0, 3 tests passed"] * 2
 
 
 def test_an_assertion_that_only_the_report_holds_is_told(user):
@@ -91,8 +91,10 @@ def test_an_assertion_that_only_the_report_holds_is_told(user):
 
 def test_a_module_that_does_not_load_at_the_lock_is_no_test(user):
     broken = suite(case("test_it", '<error message="collection failure"/>'))
-    put(user.workspace, {"next": broken, "then": suite(case("a"))})
-    result = user.judge(run("cp next r.xml; cp then next", junit="r.xml"))
+    put(user.workspace, {"first": broken, "then": suite(case("a"))})
+    ran = '"$GOCACHE.ran"'  # the tools' cache outlasts a view
+    writing = f"cp first r.xml; [ -e {ran} ] && cp then r.xml; touch {ran}"
+    result = user.judge(run(writing, junit="r.xml"))
     assert result.outcome == "proven"
     assert any("test_it did not load, so only 0 tests" in text for text in result.warnings)
 
