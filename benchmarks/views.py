@@ -36,6 +36,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
         assert view.take()
         view.fill(scene, can_mount)
         seconds = time.perf_counter() - began
+        view.written()  # as after each run
         view.release()
         assert any(mount.kind == "overlay" for mount in view.mounts), "this machine has no overlays"
         return seconds

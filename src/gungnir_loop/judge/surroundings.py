@@ -10,8 +10,8 @@ from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import NEVER_COUNTED, FolderRules
 from gungnir_loop.workspace.own_output import own_output
-from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.views.mirror import listing_of, signature
+from gungnir_loop.workspace.scanning import Workspace, signature
+from gungnir_loop.workspace.views.mirror import listing_of
 
 _MOST_FILES = 400_000
 _WITHOUT_EFFECT = NEVER_COUNTED - {".tox", ".nox"}

@@ -43,7 +43,7 @@ _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
 # No program can set ctime back, so restoring a file's mtime hides nothing.
-_TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
 class WorkspaceTooLarge(UsageError):
@@ -230,8 +230,8 @@ class Workspace:
         for prefix, descriptor, names, filtered, _ in self._walk():
             if only is not None:
                 names = [name for name in names if only(prefix + name)]
-            names, infos = _stat_each(names, descriptor)
-            signatures = array("q", map(hash, map(_TELLING_FIELDS, infos)))
+            names, infos = stat_each(names, descriptor)
+            signatures = array("q", map(hash, map(TELLING_FIELDS, infos)))
             joined, mode = "\0".join(names), os.fstat(descriptor).st_mode
             seen = self._remembered().get(prefix, _Seen())
             if (
@@ -331,7 +331,7 @@ def content_id(name: str, folder: int, size: int, objects: Objects | None = None
         os.close(descriptor)
 
 
-def _stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_result]]:
+def stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_result]]:
     """Without those that have just gone."""
     lstat = os.lstat
     with contextlib.suppress(OSError):
@@ -344,4 +344,4 @@ def _stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_r
 
 
 def signature(info: os.stat_result) -> int:
-    return hash(_TELLING_FIELDS(info))
+    return hash(TELLING_FIELDS(info))

@@ -52,6 +52,8 @@ def test_one_view_shows_each_state_in_turn_whatever_a_run_did_to_it(folder, seed
         async with files.restored(paths):
             seen = picture(tree := files.stage.view.tree, folders=False)
             scramble(tree, rng, 10)
+            if rng.random() < 0.5:  # a run that is cancelled never comes to this
+                files.stage.written()
             return seen
 
     changed = anyio.run(files.changes)

@@ -14,6 +14,7 @@ from pathlib import Path
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules
+from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, alike, id_of, split, with_those_above
 from gungnir_loop.workspace.views.mirror import (
@@ -26,7 +27,6 @@ from gungnir_loop.workspace.views.mirror import (
     Placed,
     Wanted,
     listing_of,
-    signature,
 )
 from gungnir_loop.workspace.views.scene import Mount, Scene
 
@@ -142,10 +142,12 @@ class Filling:
                 if name in inner:
                     continue
                 if entry.has_content:
-                    mtime = NOW
-                    if info and info.st_ctime_ns < settled and name not in renewed:
-                        mtime = info.st_mtime_ns if alike(entry, saved.get(name)) else NOW
-                    wanted[name] = Wanted(entry.content, entry.mode, mtime)
+                    users = saved.get(name)
+                    is_users = entry is users or alike(entry, users)
+                    if is_users and info and info.st_ctime_ns < settled and name not in renewed:
+                        wanted[name] = Wanted(entry.content, entry.mode, info.st_mtime_ns, info)
+                    else:
+                        wanted[name] = Wanted(entry.content, entry.mode, NOW)
                 elif info:
                     wanted[name] = self._users(source, name, info)
             for name in live.files.keys() - saved.keys() - wanted.keys() - inner:
@@ -154,7 +156,7 @@ class Filling:
             return wanted
 
         basis = None
-        if prefix not in self._instead and not self._renewed[prefix] and not _may_mount(live):
+        if prefix not in self._instead and not self._renewed[prefix]:
             basis = self._tree.folders.get(prefix, Entry(0)).content.encode() + live.stamp
         self.shown.append(prefix)
         self.mirror.arrange(folder, source, basis, choose, {*inner, *ignored, *builds, BYTECODE})
@@ -196,8 +198,7 @@ class Filling:
             }
 
         kept, self.mirror.keeps_builds = self.mirror.keeps_builds, False
-        basis = None if _may_mount(live) else live.stamp
-        self.mirror.arrange(folder, source, basis, choose, live.folders)
+        self.mirror.arrange(folder, source, live.stamp, choose, live.folders)
         for name in sorted(live.folders):
             inner = f"{source}{name}/", f"{folder}{name}/"
             if in_git and name == "objects" and "HEAD" in live.files:
@@ -294,14 +295,6 @@ def _is_file(info: os.stat_result) -> bool:
 def _is_special(info: os.stat_result) -> bool:
     """A socket, say, that a server of the user's listens on."""
     return not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
-
-
-def _may_mount(live: Listing) -> bool:
-    """Choosing its files may add a mount, and so cannot be skipped."""
-    return any(
-        each.st_size > _LARGE_FILE_BYTES or (not each.st_size and _is_special(each))
-        for each in live.files.values()
-    )
 
 
 def _is_within(source: str, limit: tuple[int, int]) -> bool:

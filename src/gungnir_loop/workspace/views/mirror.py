@@ -10,15 +10,17 @@ import os
 import shutil
 import stat
 import time
-from array import array
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import compress
 from typing import NamedTuple
+
+from gungnir_loop.workspace.scanning import TELLING_FIELDS, signature, stat_each
 
 BYTECODE = "__pycache__"
 NOW = -1
 """As a file's time: later than all that was ever built."""
 COPY, EMPTY = "copy:", "empty"
-_TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+_MODE = operator.attrgetter("st_mode")
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -27,6 +29,8 @@ class Wanted(NamedTuple):
     """Its id; `COPY` and the signature of the user's file; or `EMPTY`, to mount something on."""
     mode: int
     mtime_ns: int
+    users: os.stat_result | None = None
+    """The user's file, if it has this content. Copying it is quicker than reading the store."""
 
 
 class Listing(NamedTuple):
@@ -35,9 +39,8 @@ class Listing(NamedTuple):
 
     @property
     def stamp(self) -> bytes:
-        """It changes whenever one of the files does."""
-        signatures = array("q", map(hash, map(_TELLING_FIELDS, self.files.values())))
-        return os.fsencode("\0".join(self.files)) + signatures.tobytes()
+        """It changes whenever one of the files does. A rename changes a file's ctime too."""
+        return b"%d" % sum(map(hash, map(TELLING_FIELDS, self.files.values())))
 
 
 class Placed(NamedTuple):
@@ -47,16 +50,14 @@ class Placed(NamedTuple):
     """All that its files were chosen by. None if they must be chosen again."""
     stamp: bytes = b""
     packed: bytes = marshal.dumps({})
+    folders_seen: set[str] | None = None
+    """Set if its files were found untouched after the last run, which spares the next look."""
 
     @property
     def files(self) -> dict[str, tuple[str, int, int]]:
         """The content, mode and signature of each."""
         files: dict[str, tuple[str, int, int]] = marshal.loads(self.packed)
         return files
-
-
-def signature(info: os.stat_result) -> int:
-    return hash(_TELLING_FIELDS(info))
 
 
 def listing_of(folder: str) -> Listing:
@@ -67,15 +68,11 @@ def listing_of(folder: str) -> Listing:
     except OSError:
         return found
     try:
-        with os.scandir(descriptor) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    found.folders.add(entry.name)
-                    continue
-                try:  # noqa: SIM105  (`suppress` would double the time)
-                    found.files[entry.name] = entry.stat(follow_symlinks=False)
-                except OSError:
-                    pass
+        names, infos = stat_each(os.listdir(descriptor), descriptor)
+        found.files.update(zip(names, infos, strict=True))
+        for name in compress(names, map(stat.S_ISDIR, map(_MODE, infos))):
+            found.folders.add(name)
+            del found.files[name]
     finally:
         os.close(descriptor)
     return found
@@ -114,13 +111,19 @@ class Mirror:
     ) -> None:
         """Leave the chosen files in `folder`, and no folder but these. Both paths end in "/"."""
         _make_folder(folder)
-        present, earlier = listing_of(folder), self._earlier.get(folder, Placed())
+        earlier = self._earlier.get(folder, Placed())
+        is_current = basis is not None and basis == earlier.basis
+        if is_current and earlier.folders_seen is not None:
+            present = Listing({}, earlier.folders_seen)
+        else:
+            present = listing_of(folder)
+            is_current = is_current and present.stamp == earlier.stamp
         for name in present.folders.difference(folders):
             remove(folder + name)
         if BYTECODE in present.folders and BYTECODE in folders:
             _drop_bytecode(folder, lambda name: not name.endswith(".pyc"))
-        if basis is not None and (basis, present.stamp) == earlier[:2]:
-            self.placed[folder] = earlier
+        if is_current:
+            self.placed[folder] = earlier._replace(folders_seen=None)
             return
         wanted, known, files = choose(), earlier.files, {}
         written = {name for name in present.files if name not in wanted}
@@ -132,41 +135,65 @@ class Mirror:
             if info is None or known.get(name) != (want.content, want.mode, signature(info)):
                 if info is not None:
                     os.unlink(path)
-                if not self._write(path, source + name, want):
+                mtime = max(mtime, self._now) if self.keeps_builds else mtime
+                if (info := self._write(path, source + name, want, mtime)) is None:
                     basis = None
                     continue
                 written.add(name)
-                info, mtime = None, max(mtime, self._now) if self.keeps_builds else mtime
-            elif self.keeps_builds:
-                mtime = max(mtime, info.st_mtime_ns)
-            if info is None or info.st_mtime_ns != mtime:
-                os.utime(path, ns=(mtime, mtime), follow_symlinks=False)
-                info = os.lstat(path)
+            elif mtime > info.st_mtime_ns or (mtime < info.st_mtime_ns and not self.keeps_builds):
+                info = _with_time(path, mtime)
             basis = None if want.mtime_ns == NOW else basis
             files[name] = (want.content, want.mode, signature(info))
         if BYTECODE in present.folders and BYTECODE in folders:
             # Python takes a file of the same size, from the same second, to be the same.
             stems = {name.partition(".")[0] for name in written}
             _drop_bytecode(folder, lambda name: name.partition(".")[0] in stems)
-        stamp = b"" if basis is None else listing_of(folder).stamp
+        stamp = b"%d" % sum(signed for _, _, signed in files.values())
         self.placed[folder] = Placed(basis, stamp, marshal.dumps(files))
 
-    def _write(self, path: str, source: str, want: Wanted) -> bool:
-        """False if it is the user's, and has gone or cannot be read."""
+    def _write(self, path: str, source: str, want: Wanted, mtime: int) -> os.stat_result | None:
+        """None if it is the user's, and has gone or cannot be read."""
         if want.content.startswith(COPY):
-            return _copy(source, path, want.mode)
+            return _with_time(path, mtime) if _copy(source, path, want.mode) else None
         if stat.S_ISLNK(want.mode):
             os.symlink(b"".join(self._pieces(want.content)), path)
-            return True
-        descriptor = os.open(path, _NEW_FILE, 0o600)
+            return _with_time(path, mtime)
+        descriptor = os.open(path, _NEW_FILE, want.mode & 0o777)
         try:
-            for piece in () if want.content == EMPTY else self._pieces(want.content):
+            is_done = want.content == EMPTY or _clone(source, want.users, descriptor)
+            for piece in () if is_done else self._pieces(want.content):
                 while piece:
                     piece = piece[os.write(descriptor, piece) :]
-            os.fchmod(descriptor, want.mode & 0o777)
+            os.utime(descriptor, ns=(mtime, mtime))
+            if ((info := os.fstat(descriptor)).st_mode ^ want.mode) & 0o777:  # the umask took some
+                os.fchmod(descriptor, want.mode & 0o777)
+                info = os.fstat(descriptor)
+            return info
         finally:
             os.close(descriptor)
-        return True
+
+
+def _clone(source: str, info: os.stat_result | None, descriptor: int) -> bool:
+    """False, with nothing written, if the user's file is no longer as `info` says."""
+    if info is None:
+        return False
+    try:
+        users = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            copied = os.copy_file_range(users, descriptor, info.st_size, 0, 0)
+            if copied == info.st_size and signature(os.fstat(users)) == signature(info):
+                return True
+        finally:
+            os.close(users)
+    except OSError:  # as between two file systems
+        pass
+    os.ftruncate(descriptor, 0)
+    return False
+
+
+def _with_time(path: str, mtime: int) -> os.stat_result:
+    os.utime(path, ns=(mtime, mtime), follow_symlinks=False)
+    return os.lstat(path)
 
 
 def _copy(source: str, path: str, mode: int) -> bool:

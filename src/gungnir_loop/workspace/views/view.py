@@ -10,10 +10,10 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.workspace.ignore import is_ignored
-from gungnir_loop.workspace.scanning import Workspace, content_id
+from gungnir_loop.workspace.scanning import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
 from gungnir_loop.workspace.views.filling import Filling
-from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove, signature
+from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove
 from gungnir_loop.workspace.views.scene import Mount, Scene
 
 _IN_USE = "in-use"
@@ -103,7 +103,10 @@ class View:
         self._save()
 
     def written(self) -> dict[str, str]:
-        """`added`, `changed` or `removed` since the fill, for the files that are not ignored."""
+        """`added`, `changed` or `removed` since the fill, for the files that are not ignored.
+
+        No command may run in the view after this, until it is filled again.
+        """
         found: dict[str, str] = {}
         shown, pending = set(self.shown), list(self.shown)
         while pending:
@@ -113,6 +116,7 @@ class View:
             inner = (f"{prefix}{name}/" for name in now.folders)
             pending += [each for each in inner if each not in shown and self._counts(each)]
             if placed.basis is not None and now.stamp == placed.stamp:
+                self._placed[folder] = placed._replace(folders_seen=now.folders)
                 continue
             files = placed.files
             found |= {prefix + name: "added" for name in now.files.keys() - files.keys()}
@@ -121,6 +125,8 @@ class View:
                     found[prefix + name] = "removed"
                 elif signature(now.files[name]) != signed and not _holds(folder, name, content):
                     found[prefix + name] = "changed"
+        with self._explained():
+            self._save()
         return {path: how for path, how in sorted(found.items()) if self._counts(path)}
 
     def places_of(self, path: str) -> list[tuple[Path, str]]:
@@ -141,6 +147,7 @@ class View:
     def _fill(self, scene: Scene, overlays: bool) -> None:
         workspace = self.workspace
         with workspace.store.reading() as objects:
+            objects.query("BEGIN")  # or each file would lock the store anew
             filling = Filling(
                 workspace.root,
                 workspace.ignore_rules,
