@@ -13,7 +13,7 @@ import pluggy
 
 from gungnir_loop import hookspecs
 from gungnir_loop.checks import CheckKind
-from gungnir_loop.errors import GungnirError, PluginError
+from gungnir_loop.errors import NO_PROVE, GungnirError, PluginError, UsageError
 from gungnir_loop.text import printable
 
 if TYPE_CHECKING:
@@ -114,6 +114,14 @@ class Plugins:
                 self._kind_owners[kind.key] = plugin
             return answer or []
         return None
+
+
+def local_kinds(environ: Mapping[str, str]) -> list[CheckKind]:
+    """The kinds of check, for a command that judges with no host."""
+    plugins = Plugins(environ, with_driver=False)
+    if _PROVE not in plugins.names:
+        raise UsageError(NO_PROVE)
+    return plugins.check_kinds()
 
 
 @contextlib.contextmanager

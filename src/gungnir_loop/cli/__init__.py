@@ -16,8 +16,10 @@ from gungnir_loop.text import printable
 
 COMMANDS = (
     "demo",
+    "init",
     "run",
     "check",
+    "hook",
     "changes",
     "undo",
     "prune",

@@ -14,7 +14,7 @@ from gungnir_loop.cli.contract_options import (
     SANDBOX,
     JudgingCommand,
     contract_options,
-    hold_junit,
+    hold_result_files,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
@@ -39,14 +39,17 @@ from gungnir_loop.text import printable
 )
 @click.argument("run_id", metavar="[ID]", required=False)
 @contract_options
-@click.option("--since", metavar="REF", help="The git commit to compare with (HEAD).")
+@click.option(
+    "--since",
+    metavar="REF",
+    help="The commit to compare with (HEAD, or a PR's base).",
+)
 @click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 def check(
     run_id: str | None,
     since: str | None,
     no_sandbox: bool,
-    junit: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -55,8 +58,7 @@ def check(
     It is compared with a git commit, or with the start of the run ID under that run's contract.
     Exits 0 (proven), 3 (unproven) or 2 (bad usage).
     """
-    if junit is not None:
-        hold_junit(junit)
+    writers = hold_result_files(options)
     folder_check = FolderCheck(
         options=take_contract_options(options),
         run=run_id,
@@ -74,10 +76,8 @@ def check(
         raise UsageError(str(error)) from error
     finally:
         stop_timer()
-    if junit is not None:
-        from gungnir_loop.report.junit import finish_junit  # slow to import
-
-        finish_junit(junit, result)
+    for write in writers:
+        write(result)
     show_evidence([verdict for verdict in result.checks if verdict.status is not Status.PASS])
     if as_json:
         say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)

@@ -1,16 +1,27 @@
-"""What `run` and `check` share: the contract options, `--junit`, and help in groups."""
+"""What `run` and `check` share: the contract options, the result files, and help in groups."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.results import RunResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
-PROOF = ("tests", "may_fail", "may_change", "expect", "checks", "protect", "contract")
+PROOF = (
+    "tests",
+    "may_fail",
+    "may_change",
+    "expect",
+    "checks",
+    "protect",
+    "contract",
+    "no_contract",
+)
 _GRANT_OPTIONS = (
     ("--writable", "PATH", "One more path that commands may write."),
     ("--readable", "PATH", "A store of credentials, such as ~/.aws, that commands may read."),
@@ -18,6 +29,7 @@ _GRANT_OPTIONS = (
 )
 GRANTS = ("writable", "readable", "pass_env")
 SANDBOX = (*GRANTS, "in_place")
+_RESULT_FILES = ("junit", "markdown")
 IN_PLACE_HELP = "Use your own folder and no private view of it, as a command in Docker needs."
 
 
@@ -47,10 +59,16 @@ def contract_options(command: Command) -> Command:
         ),
         repeatable("--check", "checks", metavar="CMD", help="A command that must exit 0."),
         repeatable("--protect", metavar="GLOB", help="Paths that must not change."),
-        click.option("--contract", type=_FILE, help="A contract file. Other options add to it."),
+        click.option(
+            "--contract",
+            type=_FILE,
+            help="A file to use in place of gungnir.toml.",
+        ),
+        click.option("--no-contract", is_flag=True, help="Ignore gungnir.toml."),
         grant_options,
         click.option("--in-place", is_flag=True, help=IN_PLACE_HELP),
         click.option("--junit", type=_FILE, help="Write the checks and the outcome as JUnit XML."),
+        click.option("--markdown", type=_FILE, help="Write the verdict for a pull request."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -62,12 +80,32 @@ def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions
     return ContractOptions(**{name: given.pop(name) for name in (*PROOF, *SANDBOX)}, **more)
 
 
-def hold_junit(path: Path) -> None:
-    """While the command holds it open, it counts as the command's own output and not as work."""
-    from gungnir_loop.report.junit import begin_junit  # slow to import
+def hold_result_files(given: dict[str, Any]) -> list[Callable[[RunResult], None]]:
+    """Removes their options from `given`, and gives what writes the result into each.
 
-    begin_junit(path)
-    click.get_current_context().with_resource(path.open("ab"))
+    While the command holds them open, they count as the command's own output and not as work.
+    """
+    paths = [given.pop(name) for name in _RESULT_FILES]
+    writers = _begin_result_files(*paths)
+    for path in filter(None, paths):
+        click.get_current_context().with_resource(path.open("ab"))
+    return writers
+
+
+def _begin_result_files(
+    junit: Path | None, markdown: Path | None
+) -> list[Callable[[RunResult], None]]:
+    writers: list[Callable[[RunResult], None]] = []
+    if junit is not None:
+        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+
+        begin_junit(junit)
+        writers.append(partial(finish_junit, junit))
+    if markdown is not None:
+        from gungnir_loop.report.markdown import begin_markdown
+
+        writers.append(begin_markdown(markdown))
+    return writers
 
 
 class JudgingCommand(click.Command):
@@ -94,13 +132,11 @@ class JudgingCommand(click.Command):
         try:
             return super().parse_args(ctx, [*args])
         except click.UsageError:
-            from gungnir_loop.report.junit import begin_junit
-
             # A CI system would publish the file of the run before.
-            only_junit = click.Command(None, params=[click.Option(["--junit"], type=_FILE)])
-            lenient = only_junit.make_context(
+            only_files = [click.Option([f"--{name}"], type=_FILE) for name in _RESULT_FILES]
+            lenient = click.Command(None, params=[*only_files]).make_context(
                 None, args, resilient_parsing=True, ignore_unknown_options=True
             )
-            if isinstance(junit := lenient.params.get("junit"), Path):
-                begin_junit(junit)
+            paths = map(lenient.params.get, _RESULT_FILES)
+            _begin_result_files(*(path if isinstance(path, Path) else None for path in paths))
             raise

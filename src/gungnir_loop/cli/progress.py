@@ -56,12 +56,12 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
     def line(label: str, text: str, width: int = 110) -> None:
         say(f"  {coloured(label, 8)} {one_line(text, width)}", err=err)
 
-    if event["type"] not in ("checking", "stderr", "warning"):
+    if event["type"] not in ("checking", "stderr", "warning", "note"):
         timer.stop()
     match event["type"]:
         case "stderr":
             say(printable(event["text"]))
-        case "warning":
+        case "warning" | "note":
             say(f"gungnir: {printable(event['text'])}")
         case "checking":
             stage = event.get("experiment") or "before the work" * event["baseline"]

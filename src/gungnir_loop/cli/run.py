@@ -15,7 +15,7 @@ from gungnir_loop.cli.contract_options import (
     SANDBOX,
     JudgingCommand,
     contract_options,
-    hold_junit,
+    hold_result_files,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import (
@@ -30,6 +30,7 @@ from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.commands.run.api import task_run_for
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.turns import accepting_command
 from gungnir_loop.masking import Secrets
@@ -62,32 +63,29 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 @click.option("--attempts", metavar="N", type=_COUNT, help="Tries from a clean start (1).")
 @click.option("--resume", metavar="ID", help="Go on with this run, under its locked contract.")
 @model_options
-def run(
-    task: str | None, resume: str | None, junit: Path | None, as_json: bool, **options: Any
-) -> None:
+def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> None:
     """Run TASK in the current folder; `-` reads it from standard input.
 
     Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
     or 128 plus the number of the signal that cancelled it.
     """
-    if junit is not None:
-        hold_junit(junit)
+    writers = hold_result_files(options)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
     demands = take_contract_options(options, limits=limits | {"attempts": options.pop("attempts")})
     task = _read_task() if task == "-" else task
     task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
     task_run.listener = show_progress
-    if resume is None and task_run.given is not None and not task_run.given.contract.checks:
+    if task_run.given is not None and task_run.given.contract.source:
+        say(f"gungnir: {announcement(task_run.given.contract)}")
+    elif resume is None and task_run.given is not None and not task_run.given.contract.checks:
         _suggest_tests(task_run.workspace)
     try:
         with cancelling_on_signals(task_run.cancel) as signals:
             result = task_run.run()
     finally:
         stop_timer()
-    if junit is not None:
-        from gungnir_loop.report.junit import finish_junit  # slow to import
-
-        finish_junit(junit, result)
+    for write in writers:
+        write(result)
     _show_ending(task_run, result, as_json)
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)

@@ -23,6 +23,7 @@ from gungnir_loop.text import listed, one_line, printable
 
 _UNFINISHED = {
     "running": "running: it is at work now",
+    "unfinished": "unfinished: its agent is at work, or was interrupted",
     "waiting": "waiting: its contract is locked, and no message has come yet",
     "killed": "killed: it stopped with no ending. To go on: gungnir run --resume {run}",
 }

@@ -12,11 +12,17 @@ from gungnir_loop.checks import CheckKind, Status
 from gungnir_loop.commands.check_record import command_of, record_check, record_recheck
 from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
 from gungnir_loop.contract.file import parse_contract
-from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Contract
 from gungnir_loop.contract.options import ContractOptions, StrPath
 from gungnir_loop.contract.patterns import Bounds
+from gungnir_loop.contract.project_file import (
+    announcement,
+    parse_written,
+    project_contract,
+    written_in,
+)
 from gungnir_loop.contract.tables import read_toml
-from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
@@ -28,9 +34,11 @@ from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.place import Place
-from gungnir_loop.plugins import Plugins
+from gungnir_loop.plugins import local_kinds
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
 from gungnir_loop.text import listed
+from gungnir_loop.workspace.git.pull_request import merge_base
+from gungnir_loop.workspace.git.repository import Repository
 
 CANCELLED = RunResult(
     outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT, reason="the check was cancelled"
@@ -51,6 +59,7 @@ def check(
     pass_env: Sequence[str] = (),
     in_place: bool = False,
     contract: StrPath | None = None,
+    no_contract: bool = False,
     since: str | None = None,
     no_sandbox: bool = False,
     cwd: StrPath | None = None,
@@ -63,6 +72,7 @@ def check(
     """
     options = ContractOptions(
         contract=contract,
+        no_contract=no_contract,
         checks=checks,
         tests=tests,
         may_fail=may_fail,
@@ -104,10 +114,7 @@ class FolderCheck:
         if "" in (self.since, self.run):  # a `git merge-base` that failed, or an unset variable
             raise UsageError(f"{'--since' if self.since == '' else 'the id of the run'} is empty")
         home = default_home(self.env)
-        plugins = Plugins(self.env, with_driver=False)
-        if "prove" not in plugins.names:
-            raise UsageError(NO_PROVE)
-        kinds = plugins.check_kinds()
+        kinds = local_kinds(self.env)
         session, recorded = self._recorded(home)
         contract = self._contract(recorded, kinds)
         lock = await to_thread.run_sync(
@@ -185,20 +192,50 @@ class FolderCheck:
 
     def _contract(self, recorded: RunState, kinds: Sequence[CheckKind]) -> Contract:
         base = recorded.contract or Contract()
-        file = self.options.contract or self.env.get("GUNGNIR_CONTRACT")
+        file = self.options.file_in(self.env)
         if file and recorded.contract is None:
             base = parse_contract(read_toml(Path(file)), file, Path(file).parent, kinds)
-        contract = self.options.added_to(base, kinds, self.root)
+        has_its_own = file or self.run or self.options.no_contract
+        contract = None if has_its_own else self._project_contract(kinds)
+        contract = contract or self.options.added_to(base, kinds, self.root)
         if self.run and not contract.verdict_names:
             raise UsageError(
                 "that run had nothing to check; leave out its id, and give --tests, --check or "
                 "--contract to compare with a git commit"
             )
         if not contract.verdict_names:
-            raise UsageError("there is nothing to check; give --tests, --check or --contract")
+            raise UsageError(
+                "there is nothing to check; give --tests, --check or --contract, "
+                "or write them down with gungnir init"
+            )
         if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
             raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
         return contract
+
+    def _project_contract(self, kinds: Sequence[CheckKind]) -> Contract | None:
+        """The old state's, so that the work cannot set its own rules."""
+        shown_as, written = PROJECT_FILE, None
+        if Repository.around(self.root):
+            from gungnir_loop.workspace.git.old_file import file_at  # dulwich is slow to import
+
+            try:
+                old = file_at(base := self._base(), self.root, PROJECT_FILE)
+            except UsageError:  # which comes again if a check needs the old state
+                if (self.root / PROJECT_FILE).exists():
+                    raise
+                return None
+            ref = (base or "HEAD")[: None if self.since else 12]
+            shown_as += f", which is new since {ref}" if old is None else f" as of {ref}"
+            written = None if old is None else parse_written(old, shown_as)
+        if written is None and (written := written_in(self.root)) is None:
+            return None
+        contract = project_contract(written, self.options, kinds, self.root, shown_as)
+        self.listener({"type": "note", "text": announcement(contract, shown_as)})
+        return contract
+
+    def _base(self) -> str | None:
+        """The commit to compare with, unless that is HEAD."""
+        return self.since or merge_base(self.root, self.env)
 
     def _lock(
         self, recorded: RunState, contract: Contract, kinds: Sequence[CheckKind], home: Path
@@ -207,13 +244,16 @@ class FolderCheck:
         if recorded.lock:
             return without_own_output(recorded.lock, self.root, home)
         if self.since or contract.has_bounds or _lacks_baselines(contract, kinds):
-            return lock_at(self.since or "HEAD", contract, self.root, home)
+            if (base := self._base()) != self.since:
+                note = f"comparing with {base}, the pull request's base"
+                self.listener({"type": "note", "text": note})
+            return lock_at(base or "HEAD", contract, self.root, home)
         why_none = "no old state was read; name a commit with --since"
         return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
 
     def _offer(self, contract: Contract) -> str:
         """Nothing differs from HEAD, so the work may be committed already."""
-        if self.run or self.since or all(check.kind != TESTS for check in contract.checks):
+        if self.run or self._base() or all(check.kind != TESTS for check in contract.checks):
             return ""
         from gungnir_loop.workspace.git.fork_point import fork_point  # dulwich is slow to import
 
@@ -227,7 +267,7 @@ class FolderCheck:
         from gungnir_loop.workspace.git.hiding import hidden_since  # dulwich is slow to import
 
         is_protected = Bounds(contract).is_protected
-        return hidden_since(self.since or "HEAD", self.root, lock.ignore_rules, is_protected)
+        return hidden_since(self._base() or "HEAD", self.root, lock.ignore_rules, is_protected)
 
 
 def _doubted(verdict: Verdict, hidden: Sequence[str]) -> Verdict:

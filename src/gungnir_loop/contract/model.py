@@ -11,6 +11,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 PROTECT_VERDICT = "protected paths"
 SCOPE_VERDICT = "scope"
+PROJECT_FILE = "gungnir.toml"
 TESTS = "tests"
 """The key of the check that compares a suite before and after the work."""
 
@@ -25,6 +26,14 @@ class Grants(NamedTuple):
 
 
 NO_GRANTS = Grants()
+
+
+@stored("path digest")
+class ContractSource(NamedTuple):
+    """A file that a contract was taken from, and that the work may not edit unseen."""
+
+    path: str
+    digest: str
 
 
 @stored("steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts")
@@ -69,7 +78,7 @@ class Check:
 
 @stored(
     "goal checks protect scope poll allow_running brief limits",
-    later="writable readable env scope_ignores in_place",
+    later="writable readable env scope_ignores in_place source",
 )
 @attrs.frozen(kw_only=True)
 class Contract:
@@ -92,6 +101,7 @@ class Contract:
     """Ignore rules that are newer than the lock's. They free a path from `scope` alone."""
     in_place: bool = False
     """Work and checks happen in the user's own folder, and in no view."""
+    source: ContractSource | None = None
 
     @property
     def has_bounds(self) -> bool:

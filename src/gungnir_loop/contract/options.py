@@ -9,7 +9,7 @@ import attrs
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.file import parse_contract, with_distinct_names
-from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Check, Contract
 from gungnir_loop.errors import UsageError
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -18,6 +18,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 @attrs.frozen(kw_only=True)
 class ContractOptions:
     contract: StrPath | None = None
+    no_contract: bool = False
     checks: Sequence[str] = ()
     tests: str | Sequence[str] | None = None
     may_fail: Sequence[str] = ()
@@ -45,6 +46,12 @@ class ContractOptions:
             raise UsageError("tests takes a command, or a list of commands")
         if not isinstance(self.contract, str | os.PathLike | None):
             raise UsageError("contract takes the path of a contract file")
+        if self.contract and self.no_contract:
+            raise UsageError("give --contract or --no-contract, not both")
+
+    def file_in(self, env: Mapping[str, str]) -> StrPath | None:
+        """The contract file that the user has named."""
+        return None if self.no_contract else self.contract or env.get("GUNGNIR_CONTRACT")
 
     @property
     def test_commands(self) -> list[str]:
@@ -83,7 +90,8 @@ class ContractOptions:
                 "--expect needs --tests. To accept what a run left open, "
                 "give it to: gungnir check ID"
             )
-        if (self.may_fail or self.may_change) and all(check.kind != TESTS for check in checks):
+        excuses = [*self.may_fail, *(each for each in self.may_change if each != PROJECT_FILE)]
+        if excuses and all(check.kind != TESTS for check in checks):
             raise UsageError(
                 "--may-fail and --may-change need --tests. To accept what a run left open, "
                 "give them to: gungnir check ID"
@@ -94,6 +102,7 @@ class ContractOptions:
             checks=tuple(map(self._with_excuses, checks)),
             protect=base.protect + own.protect,
             in_place=base.in_place or self.in_place,
+            source=None if PROJECT_FILE in self.may_change else base.source,
             limits=attrs.evolve(base.limits, **limits),
         )
 

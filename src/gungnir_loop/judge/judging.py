@@ -11,8 +11,16 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot, Status
-from gungnir_loop.contract.model import PROTECT_VERDICT, SCOPE_VERDICT, TESTS, Check, Contract
+from gungnir_loop.contract.model import (
+    PROJECT_FILE,
+    PROTECT_VERDICT,
+    SCOPE_VERDICT,
+    TESTS,
+    Check,
+    Contract,
+)
 from gungnir_loop.contract.patterns import Bounds, matcher
+from gungnir_loop.contract.project_file import was_edited
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.lock import Lock, breaches
 from gungnir_loop.results import Verdict
@@ -21,6 +29,16 @@ from gungnir_loop.workspace.digests import Digests
 from gungnir_loop.workspace.generated import looks_generated
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
+
+_CONTRACT_EDITED = Verdict(
+    name="the contract's file",
+    kind="contract",
+    status=Status.OPEN,
+    summary="the contract's file was edited, and the checks are those from before; "
+    f"to accept that, give gungnir check --may-change {PROJECT_FILE}",
+    question="The file that names the checks was edited. That has no effect on them, "
+    "and a person must approve it.",
+)
 
 
 class Judgement(NamedTuple):
@@ -84,6 +102,8 @@ class Judge:
                 before, state = state, await look_at_tree(self.workspace)
                 bounds = await to_thread.run_sync(self._bounds_verdicts, before, state)
                 verdicts |= {each.name: each for each in bounds if each.status is not Status.PASS}
+            if await to_thread.run_sync(self._edits_the_contract, state):
+                verdicts[_CONTRACT_EDITED.name] = _CONTRACT_EDITED
         of_views = [await self.run_check(check, work) for check in apart]
         moved = state.differences(await look_at_tree(self.workspace)) if apart else {}
         verdicts |= {each.name: _of_an_earlier_state(each, moved) for each in of_views}
@@ -94,6 +114,18 @@ class Judge:
             outputs_between(self.contract, start, state),
             work.snapshot if work else None,
         )
+
+    def _edits_the_contract(self, state: Tree) -> bool:
+        """An edit that has joined the old state is the user's."""
+        source = self.contract.source
+        if source is None or not was_edited(source, self.workspace.root):
+            return False
+        if self.lock.snapshot is None:
+            return True
+        with self.workspace.store.reading() as objects:
+            old = objects.tree(self.lock.snapshot).entries([source.path])[source.path]
+        now = state.entries([source.path])[source.path]
+        return not (old and now and old.digest == now.digest)
 
     async def _save(self, is_needed: bool) -> Work | None:
         """Other verdicts stand without a snapshot."""

@@ -12,6 +12,8 @@ from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 
 CHECK_PREFIX = "check-"
+AGENT_PREFIX = "agent-"
+"""Of another agent's session, which its hooks record."""
 PART_OF_RUN = "gungnir/part-of-run"
 """The one event in the stream of a run's later session, which records into the run's own."""
 
@@ -30,6 +32,8 @@ def standing(run: str, state: RunState, home: Path) -> str:
         return "running"
     if state.accepted is not None:
         return "accepted"
+    if state.end is None and run.startswith(AGENT_PREFIX):
+        return "unfinished"  # nothing tells us whether that agent is still at work
     return state.end.outcome if state.end else "waiting" if state.awaits_message else "killed"
 
 
@@ -47,7 +51,7 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
 
 def short_id(run: str) -> str:
     """Enough of it for any command to take."""
-    return run.removeprefix("session-")[: 14 if run.startswith(CHECK_PREFIX) else 8]
+    return run.removeprefix("session-")[: 14 if run.startswith((CHECK_PREFIX, AGENT_PREFIX)) else 8]
 
 
 def run_of(ledger: Ledger, session: str) -> str:

@@ -120,6 +120,8 @@ def _next_turn(state: RunState) -> RunState:
 def _asked(state: RunState, data: Any) -> RunState:
     require("seal" not in data or state.is_settled, "the last turn's work is not proven")
     state = _next_turn(state)._replace(message=data["message"])
+    if "contract" in data:
+        state = state._replace(contract=Contract.from_json(data["contract"]))
     # The warnings were about the former old state.
     return _with_old_state(state, data)._replace(warnings=()) if "seal" in data else state
 

@@ -84,9 +84,21 @@ def asked(
     contract = contract or state.terms
     lock = take_lock(contract, Path(state.workspace), home)
     if lock != state.lock:
-        checks = (attrs.evolve(each, baseline=None, since=None) for each in contract.checks)
-        contract = attrs.evolve(contract, checks=tuple(checks))
+        contract = _unmeasured(contract)
     return {"message": message, "seal": to_stored(lock), "contract": contract.to_json()}
+
+
+def unasked(state: RunState) -> dict[str, Any]:
+    """Pure. The fields of an `ASKED` event, for work that went on after its turn had ended."""
+    if not state.is_settled or state.lock is None:
+        return {"message": ""}
+    seal = to_stored(state.lock._replace(snapshot=state.left_at))
+    return {"message": "", "seal": seal, "contract": _unmeasured(state.terms).to_json()}
+
+
+def _unmeasured(contract: Contract) -> Contract:
+    checks = (attrs.evolve(each, baseline=None, since=None) for each in contract.checks)
+    return attrs.evolve(contract, checks=tuple(checks))
 
 
 def was_a_question(state: RunState) -> bool:

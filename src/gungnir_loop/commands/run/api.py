@@ -31,6 +31,7 @@ def run(
     pass_env: Sequence[str] = (),
     in_place: bool = False,
     contract: StrPath | None = None,
+    no_contract: bool = False,
     max_steps: int | None = None,
     max_tokens: int | None = None,
     max_time: str | None = None,
@@ -55,6 +56,7 @@ def run(
     require_list("then", then)
     options = ContractOptions(
         contract=contract,
+        no_contract=no_contract,
         tests=tests,
         may_fail=may_fail,
         may_change=may_change,
@@ -91,8 +93,9 @@ def task_run_for(
     env = connection.env
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
-    options = attrs.evolve(options, contract=options.contract or env.get("GUNGNIR_CONTRACT"))
-    given = given_by_options(Plugins(env, with_driver=False), options, workspace.resolve())
+    options = attrs.evolve(options, contract=options.file_in(env))
+    plugins = Plugins(env, with_driver=False)
+    given = given_by_options(plugins, options, workspace.resolve(), is_resumed=resume is not None)
     goal = given.contract.goal if given and not resume else None
     return TaskRun(
         task=task or goal or "",

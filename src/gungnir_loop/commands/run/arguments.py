@@ -6,18 +6,22 @@ import attrs
 
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.contract.project_file import project_contract, written_in
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.supervisor.given_contract import GivenContract, demands_of
 
 
 def given_by_options(
-    plugins: Plugins, options: ContractOptions, workspace: Path
+    plugins: Plugins, options: ContractOptions, workspace: Path, is_resumed: bool = False
 ) -> GivenContract | None:
-    """Options add to the file's checks and paths, and override its limits."""
+    """Options add to a named file's checks and paths, and override its limits."""
+    has_its_own = options.contract or options.no_contract or is_resumed
+    written = None if has_its_own else written_in(workspace)
     if "prove" not in plugins.names:
         if (
             options.asks_for_proof
+            or written
             or options.given_limits
             or options.writable
             or options.readable
@@ -26,6 +30,9 @@ def given_by_options(
             raise UsageError(NO_PROVE)
         return None
     kinds = plugins.check_kinds()
+    if written is not None:
+        contract = project_contract(written, options, kinds, workspace)
+        return GivenContract(contract=contract, flag_grants=contract.grants)
     given = GivenContract()
     if options.contract:
         given = GivenContract.from_contract_file(Path(options.contract), kinds)

@@ -1,0 +1,198 @@
+"""Another agent's session, recorded as a run by the rules of `ledger/turns.py`.
+
+| Event | What follows |
+|---|---|
+| A prompt | A new turn. The user's edits since the last stop are set apart |
+| A prompt, and the last turn had no stop | All that changed counts as the agent's, to be judged |
+| A prompt that is our own notice | Nothing: the turn goes on |
+| A stop, and nothing changed | It was a question. No check runs, and nothing slow is imported |
+| A stop | A claim |
+| A stop after the turn's end | If files changed, a turn of its own with no message |
+"""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.hook.answering import cause_of, not_judged
+from gungnir_loop.commands.hook.protocol import AgentEvent, HookReply
+from gungnir_loop.contract.model import PROJECT_FILE, Contract
+from gungnir_loop.contract.project_file import announcement, was_edited
+from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.judge import feedback
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.history import AGENT_PREFIX, short_id
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.masking import Secrets
+from gungnir_loop.place import Place
+from gungnir_loop.results import End, Outcome, StopCondition
+from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.journal import recover
+from gungnir_loop.workspace.snapshots import Snapshots
+
+_MESSAGE_CHARS = 1000
+_INTERRUPTED = End(Outcome.CANCELLED, StopCondition.ABORT, "a new prompt came before its stop")
+_CONTRACT_EDITED = "the contract's file changed during a turn, so the earlier one stays in force"
+
+
+def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, str]) -> HookReply:
+    home = default_home(env)
+    name = AGENT_PREFIX + hashlib.sha256(ascii((agent, event.session)).encode()).hexdigest()[:32]
+    with Ledger(home) as ledger:
+        stream = run_stream(ledger, name)
+        here = project_around(event.folder.resolve())
+        root = Path(stream.state.workspace or here or event.folder.resolve())
+        recover(root, home)
+        run = AgentRun(stream, Place(root, home, env), file)
+        reply = run.stop(event.text) if event.is_stop else run.prompt(event.text)
+    if event.is_stop and not reply.to_user and here not in (None, root):
+        return HookReply(f"[Gungnir] this session is judged in {root}, and nothing in {here} is")
+    return reply
+
+
+def project_around(folder: Path) -> Path | None:
+    marks = (PROJECT_FILE, ".git")
+    above = (folder, *folder.parents)
+    return next((each for each in above if any((each / mark).exists() for mark in marks)), None)
+
+
+@attrs.frozen
+class AgentRun:
+    stream: Stream[RunState]
+    place: Place
+    file: str | None
+    """The contract file that the user gave in place of the project's."""
+
+    @property
+    def state(self) -> RunState:
+        return self.stream.state
+
+    def record(self, event: RunEvent, **data: Any) -> None:
+        self.stream.append(event, {"elapsed": self.state.usage.seconds} | data)
+
+    def prompt(self, message: str) -> HookReply:
+        if self.state.contract is not None and feedback.SENDER in message[:_MESSAGE_CHARS]:
+            return HookReply()
+        message = self._masked(message)[:_MESSAGE_CHARS]
+        root, home = self.place.root, self.place.home
+        if self.state.contract is None:
+            contract = self._read_contract()
+            seal = to_stored(take_lock(contract, root, home))
+            about = {"workspace": str(root), "task": message, "seal": seal}
+            self.record(RunEvent.LOCKED, contract=contract.to_json(), **about)
+            return self._announce()
+        if self.state.left_at is None:
+            self._close_unstopped()
+        if edits := turns.handed_back(self.state, home):
+            self.record(RunEvent.HANDED_BACK, **edits)
+        try:
+            changed = self._changed_by_the_user()
+        except UsageError as error:
+            self.record(RunEvent.ASKED, **turns.asked(self.state, home, message))
+            return self._fail(error)
+        terms = {"contract": changed.to_json()} if changed else {}
+        self.record(RunEvent.ASKED, **terms | turns.asked(self.state, home, message, changed))
+        return self._announce() if changed else HookReply()
+
+    def stop(self, last_words: str) -> HookReply:
+        if self.state.contract is None:
+            self._read_contract()  # its fault is the likeliest cause
+            raise UsageError("no old state was taken at the prompt; the next turn will be judged")
+        now, end = self._snapshot(), self.state.end
+        if end is not None and self.state.left_at is None:  # its prompt met a fault
+            self.record(RunEvent.SNAPSHOT, snapshot=now)
+            return not_judged(end.reason)
+        edited = self._note_an_edited_contract()
+        if end is not None:
+            if now == self.state.left_at and not edited:
+                return HookReply()
+            self.record(RunEvent.ASKED, **turns.unasked(self.state))
+        answer = self._masked(last_words)
+        tokens = {"input_tokens": 0, "output_tokens": 0}
+        self.record(RunEvent.REPLY, agent=self.stream.name, answer=answer, failure=None, **tokens)
+        if not edited and self._is_a_question(now):
+            self.end(turns.QUESTION_ANSWERED, now)
+            again = f"gungnir check {short_id(self.stream.name)}"
+            still = f"[Gungnir] earlier work is still unproven. To judge it again: {again}"
+            return HookReply("" if self.state.is_settled else still)
+        try:
+            from gungnir_loop.commands.hook.claim import weigh  # slow to import
+
+            reply = weigh(self, has_worked=now != self.state.snapshot)
+        except Exception as error:
+            reply = self._fail(error)
+            self.record(RunEvent.SNAPSHOT, snapshot=now)
+        return reply._replace(may_repeat=not self.state.message)
+
+    def end(self, end: End, snapshot: str) -> None:
+        self.record(RunEvent.SNAPSHOT, snapshot=snapshot)
+        self.record(RunEvent.ENDED, **end._asdict())
+
+    def _is_a_question(self, now: str) -> bool:
+        """Work that an earlier turn left with no verdict is judged all the same."""
+        state = self.state
+        if state.judged or now != state.stretch_start:
+            return False
+        last = state.earlier_turns[-1].end if state.earlier_turns else None
+        was_cut_short = last is not None and last.outcome in (Outcome.CANCELLED, Outcome.ERROR)
+        return not was_cut_short or (state.lock is not None and now == state.lock.snapshot)
+
+    def _close_unstopped(self) -> None:
+        """Nothing tells the agent's last edits from the user's, so `undo` leaves them all."""
+        now, known = self._snapshot(), self.state.snapshot or self.state.stretch_start
+        assert known is not None
+        doubtful = Snapshots(self.place.root, self.place.home).differences(known, now)
+        self.record(RunEvent.USER_EDITS, paths=list(doubtful), snapshot=now)
+        if self.state.end is None:
+            self._note_an_edited_contract()
+        self.end(self.state.end or _INTERRUPTED, now)
+
+    def _note_an_edited_contract(self) -> bool:
+        """True only the first time."""
+        if _CONTRACT_EDITED in self.state.warnings:
+            return False
+        if edited := was_edited(self.state.terms.source, self.place.root):
+            self.record(RunEvent.WARNING, text=_CONTRACT_EDITED)
+        return edited
+
+    def _changed_by_the_user(self) -> Contract | None:
+        state = self.state
+        may_be_the_agents = _CONTRACT_EDITED in state.warnings and not state.is_settled
+        if may_be_the_agents or not was_edited(state.terms.source, self.place.root):
+            return None
+        return self._read_contract()
+
+    def _read_contract(self) -> Contract:
+        from gungnir_loop.commands.hook.contract import hook_contract  # slow to import
+
+        return hook_contract(self.place.root, self.file, self.place.env)
+
+    def _announce(self) -> HookReply:
+        contract = self.state.terms
+        to_user = f"[Gungnir] {announcement(contract, self.file or PROJECT_FILE)}"
+        return HookReply(to_user, feedback.brief(contract) or "")
+
+    def _snapshot(self) -> str:
+        lock, root, home = self.state.lock, self.place.root, self.place.home
+        assert lock is not None
+        if lock.snapshot is not None:
+            lock = take_lock(self.state.terms, root, home, ignore_rules=lock.ignore_rules)
+        if lock.snapshot is None:
+            raise NoSnapshot(f"no snapshot could be taken: {lock.no_snapshot}")
+        return lock.snapshot
+
+    def _fail(self, error: Exception) -> HookReply:
+        end = End(Outcome.ERROR, StopCondition.BLOCKED, cause_of(error))
+        self.record(RunEvent.ENDED, **end._asdict())
+        return not_judged(end.reason)
+
+    def _masked(self, text: str) -> str:
+        return Secrets.known(self.place.root, self.place.env).masked(text)

@@ -1,0 +1,77 @@
+"""An agent's stop as a claim: the checks run, and the work is proven, sent back or let go."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+import attrs
+
+from gungnir_loop.commands.activity import working_in
+from gungnir_loop.commands.hook.protocol import HOOK_SECONDS, HookReply
+from gungnir_loop.commands.local_judge import local_judge
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.session import unmeasured
+from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.decision import Objection, decide
+from gungnir_loop.ledger.history import short_id
+from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.plugins import local_kinds
+from gungnir_loop.results import Cause, End, Outcome
+from gungnir_loop.stored import to_stored
+from gungnir_loop.text import printable
+
+if TYPE_CHECKING:
+    from gungnir_loop.commands.hook.agent_run import AgentRun
+
+_JUDGING_SECONDS = HOOK_SECONDS - 120
+
+
+def weigh(run: "AgentRun", has_worked: bool) -> HookReply:
+    place, name = run.place, run.stream.name
+    run.record(RunEvent.CLAIM, kind="answer", work=has_worked)
+    with working_in(place.root, place.home), holding_marker(marker_of(place.home, name)):
+        judgement = anyio.run(partial(_judge, run))
+    if judgement.snapshot is None:
+        raise GungnirError(outcome_of(judgement.verdicts).reason)
+    seen = {"state": judgement.state, "outputs": judgement.outputs, "snapshot": judgement.snapshot}
+    run.record(RunEvent.VERDICTS, verdicts=to_stored(judgement.verdicts), **seen)
+    decision = decide(run.state)
+    if isinstance(decision, Objection):
+        run.record(RunEvent.NOTICE, agent=name, kind=decision.kind, text=decision.text)
+        why = outcome_of(judgement.verdicts).reason
+        return HookReply(printable(f"[Gungnir] sent back; {why}"), decision.text)
+    run.end(decision, judgement.snapshot)
+    return HookReply(_verdict(run, decision), is_unproven=decision.outcome is Outcome.UNPROVEN)
+
+
+async def _judge(run: "AgentRun") -> Judgement:
+    state, kinds = run.state, local_kinds(run.place.env)
+    assert state.lock is not None
+    judge = local_judge(
+        state.terms, state.lock, run.place, kinds, after_the_work=True, outputs=state.outputs
+    )
+    with anyio.move_on_after(_JUDGING_SECONDS):
+        for index in unmeasured(state.terms, judge.kinds):
+            taken = await judge.measure(index)
+            run.record(
+                RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs
+            )
+            judge = attrs.evolve(judge, contract=run.state.terms, outputs=run.state.outputs)
+        return await judge.judge()
+    raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")
+
+
+def _verdict(run: "AgentRun", end: End) -> str:
+    name, verdicts = run.stream.name, run.state.verdicts
+    lines = [f"[Gungnir] {end.outcome}: {end.reason}"]
+    lines += (text for verdict in verdicts for text in verdict.warnings)
+    if end.cause in (Cause.OPEN, Cause.NO_WITNESS) and (
+        command := turns.accepting_command(name, verdicts)
+    ):
+        lines.append(f"To accept it: {command}")
+    elif end.outcome is Outcome.UNPROVEN:
+        lines.append(f"The evidence: gungnir status {short_id(name)}")
+    return printable("\n".join(lines))

@@ -1,0 +1,31 @@
+"""The contract that hooks judge by."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from gungnir_loop.contract.file import parse_contract
+from gungnir_loop.contract.model import PROJECT_FILE, Contract
+from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.contract.project_file import project_contract, source_of, written_in
+from gungnir_loop.errors import UsageError
+from gungnir_loop.plugins import local_kinds
+
+
+def hook_contract(root: Path, file: str | None, env: Mapping[str, str]) -> Contract:
+    """`file` is one that the user has given, and so may hold any key."""
+    name = str(root / file) if file else PROJECT_FILE
+    if (written := written_in(root, name)) is None:
+        raise UsageError(f"there is no {root / name}; gungnir init writes a {PROJECT_FILE}")
+    kinds = local_kinds(env)
+    if file:
+        contract = parse_contract(written, file, Path(name).parent, kinds)
+        contract = attrs.evolve(contract, source=source_of(written, name))
+    else:
+        contract = project_contract(written, ContractOptions(), kinds, root)
+    if not contract.verdict_names:
+        raise UsageError(f"{file or name} has no check")
+    if any(check.kind == "answer" for check in contract.checks):
+        raise UsageError(f"{file}: a hook cannot hold a conversation to an answer check")
+    return contract

@@ -1,0 +1,45 @@
+"""`gungnir init`, with the real pytest."""
+
+import sys
+import tomllib
+
+import pytest
+from support.proving import put
+from support.trees import commit_all
+
+SUITE = """import pytest
+
+@pytest.mark.parametrize("sign", ["*", "+", 'é"'])
+def test_sign(sign):
+    assert sign == "+"
+"""
+
+
+def test_it_finds_the_command_and_excuses_exactly_what_fails(host):
+    put(host.workspace, {"pytest.ini": "", "test_signs.py": SUITE})
+    host.env |= {"PATH": f"{sys.prefix}/bin:{host.env['PATH']}"}
+    host.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    ran = host.gungnir("init")
+    assert ran.stdout == "Wrote gungnir.toml with `pytest -q`; may_fail excuses 2 tests\n"
+    (suite,) = tomllib.loads((host.workspace / "gungnir.toml").read_text("utf-8"))["check"]
+    assert suite["may_fail"][0] == "test_signs.py::test_sign[[][*]]"
+    commit_all(host.workspace)
+    put(host.workspace, {"notes.py": "a = 1"})
+    assert host.gungnir("check", "--expect", "same").returncode == 0
+
+
+@pytest.mark.tier("quick")
+@pytest.mark.parametrize(
+    ("files", "options", "cause"),
+    [
+        ({"gungnir.toml": "# mine"}, ["--tests", "true"], "exists already"),
+        ({}, [], "give it with --tests"),
+        ({}, ["--tests", "no-such-runner"], "no-such-runner"),
+        ({}, ["--tests", "API_TOKEN=abcdefgh12345678 true"], "spells out a secret"),
+    ],
+)
+def test_it_writes_nothing_when_it_cannot_do_its_job(host, files, options, cause):
+    put(host.workspace, files)
+    ran = host.gungnir("init", *options)
+    assert (ran.returncode, cause in ran.stderr) == (2, True), ran.stderr
+    assert {path.name: path.read_text() for path in host.workspace.iterdir()} == files
