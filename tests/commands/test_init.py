@@ -24,7 +24,7 @@ def test_it_finds_the_command_and_excuses_exactly_what_fails(host):
     (suite,) = tomllib.loads((host.workspace / "gungnir.toml").read_text("utf-8"))["check"]
     assert suite["may_fail"][0] == "test_signs.py::test_sign[[][*]]"
     commit_all(host.workspace)
-    put(host.workspace, {"notes.py": "a = 1"})
+    put(host.workspace, {"test_signs.py": f"{SUITE}# a comment"})
     assert host.gungnir("check", "--expect", "same").returncode == 0
 
 
