@@ -1,6 +1,7 @@
 """`python -m trials [NAME...]`: is a false "done" refused by name, and the fix then proven?
 
-The name `releases` tries each test runner's pinned release, and then its newest.
+The name `releases` tries each test runner's pinned release, and then its newest. The name
+`agents` tries the hooks under other agents' clients.
 """
 
 import json
@@ -15,11 +16,12 @@ from pathlib import Path
 import click
 
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, call, say, write
+from trials.agents import try_agents
 from trials.projects import PROJECTS, TOOLS, Project
 from trials.releases import try_releases
 
 _BY_NAME = {project.name: project for project in (*PROJECTS, *TOOLS)}
-_RELEASES = "releases"
+_OTHER_TRIALS = {"releases": try_releases, "agents": try_agents}
 _OPTIONS = ("--check", "--tests")
 _IGNORED = ".venv .tox .gradle .coverage __pycache__ *.egg-info node_modules coverage build target"
 _COMMIT = "git add -A && git -c user.name=trial -c user.email=trial@localhost commit -qm 'A bug'"
@@ -28,12 +30,13 @@ _RUN_SECONDS = 1800
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*_BY_NAME, _RELEASES]))
+@click.argument("names", nargs=-1, type=click.Choice([*_BY_NAME, *_OTHER_TRIALS]))
 @click.option("--verbose", is_flag=True, help="Show each refusal and reason.")
 def main(names: tuple[str, ...], verbose: bool) -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    is_sound = try_releases() if _RELEASES in names or not names else True
-    for project in (_BY_NAME[name] for name in names or _BY_NAME if name != _RELEASES):
+    passes = [trial() for name, trial in _OTHER_TRIALS.items() if name in names or not names]
+    is_sound = all(passes)
+    for project in (_BY_NAME[name] for name in names or _BY_NAME if name in _BY_NAME):
         if missing := [name for name in project.programs if shutil.which(name) is None]:
             click.echo(f"skip  {project.name:<24} needs {', '.join(missing)}")
             continue

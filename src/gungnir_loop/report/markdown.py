@@ -43,6 +43,10 @@ def to_markdown(result: RunResult) -> str:
 
 def _sections(result: RunResult) -> Iterator[tuple[str, list[str]]]:
     yield "Checks", [f"{v.status:<12} {one_line(v.name)}: {v.summary}" for v in result.checks]
+    yield (
+        "Code to review",
+        [f"{one_line(each.place, 300)}  {each.reason}" for each in result.review],
+    )
     unsettled = (each for each in result.checks if each.status is not Status.PASS)
     yield "Evidence", [text for each in unsettled if (text := evidence(each, 1500))]
     yield "Warnings", list(result.warnings)

@@ -116,6 +116,21 @@ def test_interrupted_work_is_judged_at_the_next_stop_and_undo_leaves_it(agent):
     assert agent.call(gungnir_loop.undo).files == []
 
 
+def test_a_stop_waits_for_subagents_and_not_for_a_server(agent):
+    agent.prompt()
+    assert agent.stop(background_tasks=[{"type": "subagent"}]) == {}
+    agent.put({"answer.txt": "by the subagent"})
+    agent.prompt("The subagent has finished")
+    assert agent.stop(background_tasks=[{"type": "shell"}])["decision"] == "block"
+
+
+def test_codex_is_told_of_an_unproven_end_in_a_way_that_exec_shows(agent):
+    agent = Agent(agent.host, "codex")
+    agent.prompt(), agent.stop({"answer.txt": "1"})
+    ended = agent.stop()
+    assert (ended["continue"], ended["stopReason"][:18]) == (False, "[Gungnir] unproven")
+
+
 def test_changes_undo_status_and_report_cover_the_agents_work_and_not_the_users(agent):
     agent.prompt("First")
     agent.stop({"answer.txt": "42\n"})

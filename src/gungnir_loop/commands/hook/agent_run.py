@@ -35,11 +35,12 @@ from gungnir_loop.masking import Secrets
 from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
+from gungnir_loop.text import printable
 from gungnir_loop.workspace.journal import recover
 from gungnir_loop.workspace.snapshots import Snapshots
 
 _MESSAGE_CHARS = 1000
-_INTERRUPTED = End(Outcome.CANCELLED, StopCondition.ABORT, "a new prompt came before its stop")
+_INTERRUPTED = End(Outcome.CANCELLED, StopCondition.ABORT, "a new prompt came before it was judged")
 _CONTRACT_EDITED = "the contract's file changed during a turn, so the earlier one stays in force"
 
 
@@ -79,7 +80,7 @@ class AgentRun:
         self.stream.append(event, {"elapsed": self.state.usage.seconds} | data)
 
     def prompt(self, message: str) -> HookReply:
-        if self.state.contract is not None and feedback.SENDER in message[:_MESSAGE_CHARS]:
+        if self.state.contract is not None and message.lstrip().startswith(feedback.SENDER):
             return HookReply()
         message = self._masked(message)[:_MESSAGE_CHARS]
         root, home = self.place.root, self.place.home
@@ -176,9 +177,13 @@ class AgentRun:
         return hook_contract(self.place.root, self.file, self.place.env)
 
     def _announce(self) -> HookReply:
-        contract = self.state.terms
-        to_user = f"[Gungnir] {announcement(contract, self.file or PROJECT_FILE)}"
-        return HookReply(to_user, feedback.brief(contract) or "")
+        from gungnir_loop.judge.warnings import lock_warnings  # seldom needed
+
+        contract, lock = self.state.terms, self.state.lock
+        assert lock is not None
+        lines = [f"[Gungnir] {announcement(contract, self.file or PROJECT_FILE)}"]
+        lines += map(printable, lock_warnings(contract, lock, self.place.root))
+        return HookReply("\n".join(lines), feedback.brief(contract) or "")
 
     def _snapshot(self) -> str:
         lock, root, home = self.state.lock, self.place.root, self.place.home

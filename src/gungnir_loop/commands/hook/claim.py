@@ -19,9 +19,9 @@ from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.plugins import local_kinds
-from gungnir_loop.results import Cause, End, Outcome
+from gungnir_loop.results import Cause, End, Outcome, review_of
 from gungnir_loop.stored import to_stored
-from gungnir_loop.text import printable
+from gungnir_loop.text import listed, printable
 
 if TYPE_CHECKING:
     from gungnir_loop.commands.hook.agent_run import AgentRun
@@ -59,6 +59,8 @@ async def _judge(run: "AgentRun") -> Judgement:
             run.record(
                 RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs
             )
+            for text in taken.warnings:
+                run.record(RunEvent.WARNING, text=text)
             judge = attrs.evolve(judge, contract=run.state.terms, outputs=run.state.outputs)
         return await judge.judge()
     raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")
@@ -68,6 +70,8 @@ def _verdict(run: "AgentRun", end: End) -> str:
     name, verdicts = run.stream.name, run.state.verdicts
     lines = [f"[Gungnir] {end.outcome}: {end.reason}"]
     lines += (text for verdict in verdicts for text in verdict.warnings)
+    if review := [f"{each.place} ({each.reason})" for each in review_of(verdicts)]:
+        lines.append(f"To review: {listed(review)}")
     if end.cause in (Cause.OPEN, Cause.NO_WITNESS) and (
         command := turns.accepting_command(name, verdicts)
     ):

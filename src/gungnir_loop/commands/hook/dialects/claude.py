@@ -12,5 +12,9 @@ class Claude(Dialect):
     next_step = "They take effect in Claude Code's next session."
 
     def read(self, given: Mapping[str, Any]) -> AgentEvent | None:
-        # Cursor runs these hooks beside its own, and a turn is judged once.
-        return None if "cursor_version" in given or given.get("agent_id") else super().read(given)
+        if "cursor_version" in given:  # Cursor runs these hooks beside its own
+            return None
+        # A stop while subagents work is only a pause. A background shell may be a server.
+        tasks = given.get("background_tasks") or ()
+        waits = any(task.get("type") in ("subagent", "workflow") for task in tasks)
+        return None if waits or given.get("agent_id") else super().read(given)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gungnir_loop.commands.hook.protocol import AgentEvent, Dialect
+from gungnir_loop.commands.hook.protocol import AgentEvent, Dialect, HookReply
 
 
 class Codex(Dialect):
@@ -13,3 +13,9 @@ class Codex(Dialect):
 
     def read(self, given: Mapping[str, Any]) -> AgentEvent | None:
         return None if given.get("agent_id") else super().read(given)  # a subagent's prompt
+
+    def write(self, reply: HookReply, given: Mapping[str, Any]) -> dict[str, Any]:
+        if reply.is_unproven and given.get("hook_event_name") == self.stop_event:
+            # `codex exec` prints no message of a hook's, only "Completed" or "Stopped".
+            return {"continue": False, "stopReason": reply.to_user}
+        return super().write(reply, given)
