@@ -4,6 +4,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from gungnir_loop.errors import UsageError
+
+FREE_SPACE = "free some space, as with gungnir prune, or "
+_ANOTHER_HOME = "set DSH_HOME to a folder that can be written"
+_LEAST_FREE_BYTES = 1 << 20
+
 
 def default_home(environ: Mapping[str, str] = os.environ) -> Path:
     """`DSH_HOME`, else the user's data folder."""
@@ -12,3 +18,38 @@ def default_home(environ: Mapping[str, str] = os.environ) -> Path:
     import platformdirs  # the sidecar is told its home and never pays for this
 
     return platformdirs.user_data_path("gungnir-loop")
+
+
+def is_full(folder: Path) -> bool:
+    """Some file systems count no blocks or no inodes, and root may use their reserve."""
+    disk, is_root = os.statvfs(folder), os.geteuid() == 0
+    free = (disk.f_bfree if is_root else disk.f_bavail) * disk.f_frsize
+    return (disk.f_blocks > 0 and free < _LEAST_FREE_BYTES) or (
+        disk.f_files > 0 and not disk.f_ffree
+    )
+
+
+def require_writable(folder: Path) -> None:
+    """Raise `UsageError` if nothing could be kept in this folder of the home."""
+    if why := _why_unwritable(folder):
+        raise UsageError(f"the home cannot be written: {why}")
+
+
+def _why_unwritable(path: Path) -> str | None:
+    """With the cure, for a path in the home, which need not exist yet."""
+    nearest = next(filter(os.path.exists, (path, *path.absolute().parents)))
+    if nearest != path and not nearest.is_dir():
+        return f"{nearest} is no folder; {_ANOTHER_HOME}"
+    if not os.access(nearest, os.W_OK):
+        return f"{nearest} is read-only; {_ANOTHER_HOME}"
+    return (
+        f"the disk of {nearest} is full; {FREE_SPACE}{_ANOTHER_HOME}" if is_full(nearest) else None
+    )
+
+
+def explained(cause: object, path: Path) -> str:
+    """Why one of our databases failed. One that met a full disk has given its room back."""
+    if getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL":
+        return f"its disk is full; {FREE_SPACE}{_ANOTHER_HOME}"
+    is_of_the_disk = isinstance(cause, OSError) or hasattr(cause, "sqlite_errorname")
+    return (is_of_the_disk and _why_unwritable(path)) or str(cause)

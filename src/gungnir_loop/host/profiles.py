@@ -13,6 +13,7 @@ from typing import Any
 
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.files import write_atomically
+from gungnir_loop.home import require_writable
 from gungnir_loop.host.locations import BUNDLES, PATCHES
 
 DEFAULT_PROFILE = "gungnir-loop"
@@ -88,6 +89,7 @@ def install_run_profile(home: Path) -> str:
     A profile names one Python, so installations that share a home must not share one. Sessions
     belong to the home and resume under any.
     """
+    require_writable(profile_folder(home, RUN_PROFILE).parent)
     installation = hashlib.sha256(os.fsencode(f"{sys.executable}\0{BUNDLES}")).hexdigest()[:8]
     name = f"{RUN_PROFILE}-{installation}"
     folder, shared = profile_folder(home, name), profile_folder(home, RUN_PROFILE)

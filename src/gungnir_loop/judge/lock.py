@@ -10,6 +10,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.errors import UsageError
+from gungnir_loop.home import require_writable
 from gungnir_loop.stored import stored
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.digests import differences
@@ -151,8 +152,7 @@ def breaches(
 
 
 def _require_home_outside(root: Path, home: Path) -> None:
-    if home.exists() and not home.is_dir():
-        raise UsageError(f"the home {home} is no folder; set DSH_HOME to one")
+    require_writable(home / "gungnir")
     if home.resolve().is_relative_to(root.resolve()):
         raise UsageError(
             f"the home {home} is inside the workspace, where the model could rewrite the ledger; "

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gungnir_loop.errors import GungnirError
+from gungnir_loop.home import explained
 
 FORMAT_VERSION = 3
 """Each format only adds types of event and fields, so an earlier one is read as it is."""
@@ -111,7 +112,7 @@ class Ledger:
         try:
             yield
         except (sqlite3.Error, OSError, ValueError) as error:
-            raise LedgerError(f"the ledger {self.path}: {error}") from error
+            raise LedgerError(f"the ledger {self.path}: {explained(error, self.path)}") from error
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import zstandard
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.home import explained
 from gungnir_loop.workspace.tree import (
     ID_PREFIX,
     Entry,
@@ -98,7 +99,7 @@ class Store:
             connection.close()
 
     def _trouble(self, cause: object) -> NoSnapshot:
-        return NoSnapshot(f"the snapshot store {self.path}: {cause}")
+        return NoSnapshot(f"the snapshot store {self.path}: {explained(cause, self.path)}")
 
 
 class Objects:

@@ -148,6 +148,46 @@ def test_each_run_is_of_its_own_files_though_the_user_builds_in_between(folder, 
     assert list(map(int, seen)) == [2, 1, 2, 1, 1, 3]
 
 
+@pytest.mark.tier("default")
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+def test_a_crate_follows_a_file_beside_it_and_can_be_cleaned(folder):
+    crate = {
+        "rust/Cargo.toml": BUILDS["cargo"][0]["Cargo.toml"],
+        "rust/src/main.rs": 'fn main() { print!(include_str!("../../data/number")) }',
+    }
+    write(folder.root, {**crate, "data/number": "1", ".gitignore": "target\nCargo.lock"})
+    old, command = folder.snapshots.take(), "cd rust && cargo run -q --offline"
+    write(folder.root, {"data/number": "2"})
+    subprocess.run(command, shell=True, cwd=folder.root, check=True, capture_output=True)
+    files = in_view(folder, old)
+    assert [run(files, command, old=old) for old in (False, True, False)] == ["2", "1", "2"]
+    files.stage.copy_from_now_on(each for each in files.stage.mounts if each.kind == "overlay")
+    assert run(files, f"(cd rust && cargo clean -q) && {command}") == "2"
+
+
+def test_build_output_can_be_removed_and_installed_packages_are_not_copied(folder):
+    built = {f"core/target/classes/{number}.class": "" for number in range(450)}
+    write(folder.root, {**LARGE, **built, "core/pom.xml": "", ".gitignore": "target"})
+    files, untouched = in_view(folder, None), fingerprints(folder.root)
+    for _ in range(2):
+        assert run(files, "ls core/target/classes | wc -l && rm -r core/target") == "450\n"
+    assert not (files.stage.view.tree / "node_modules/pkg").exists()
+    assert fingerprints(folder.root) == untouched
+
+
+def test_without_overlays_a_large_folder_is_copied_once(folder):
+    write(folder.root, {**LARGE, "a": ""})
+    files, command = in_view(folder, None, overlays=False), "stat -c %z node_modules/pkg/0.js"
+    assert run(files, command) == run(files, command)
+
+
+def test_a_view_is_filled_by_a_python_that_lacks_copy_file_range(folder, monkeypatch):
+    monkeypatch.delattr(os, "copy_file_range", raising=False)  # as conda's does
+    write(folder.root, {"a": "content"})
+    anyio.run(anyio.sleep, 0.05)  # the file clock's tick, within which no time is trusted
+    assert run(in_view(folder, None), "cat a") == "content"
+
+
 def test_a_file_that_is_as_the_user_s_keeps_its_time_so_that_make_does_not_install_again(folder):
     rule = "show: stamp\n\t@echo ready\nstamp: needs\n\t@echo installing\n"
     write(folder.root, {"Makefile": rule, "needs": "", "stamp": "", ".gitignore": "stamp"})

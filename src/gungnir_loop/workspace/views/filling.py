@@ -36,6 +36,8 @@ _COPIED_WITHOUT_OVERLAYS = (400_000, 4 << 30)
 _LARGE_FILE_BYTES = 256 << 20
 _MOST_COPIED_FILE_BYTES = 2 << 30
 _MOST_MOUNTS = 2000
+# Builds begin by removing these, and not every tool says why it could not.
+_OUTPUT_FOLDERS, _COPIED_OUTPUT = {"target", "build", "dist", "out"}, (20_000, 512 << 20)
 _LEFT_OUT = {BYTECODE, ".pytest_cache"}
 _CARGO_OUTPUT, _CARGO_PROFILES = "target", {"debug", "release"}
 _GIT_STATE = {"refs", "reftable", "modules", "worktrees"}
@@ -67,10 +69,15 @@ class Filling:
         self.shown: list[str] = []
         """The prefixes of the folders that hold the snapshot's files."""
         self.mirror = Mirror(placed, self._pieces)
+        # A crate may be built from any file of the workspace.
+        self.mirror.keeps_builds = any(
+            "Cargo.toml" in placed[each.removesuffix(f"{_CARGO_OUTPUT}/")].files
+            for each in placed
+            if each.endswith(f"/{_CARGO_OUTPUT}/")
+        )
         self._root, self._rules, self._folder, self._scene = root, rules, folder, scene
         self._objects, self._overlays, self._copied = objects, overlays, copied
         self._tree = objects.tree(scene.snapshot)
-        self._is_refill = bool(placed)
         self._copied_bytes = 0
         self._mount_points = _mount_points_below(root)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
@@ -123,7 +130,6 @@ class Filling:
             if rules.ignores(name, is_folder=True)
         }
         builds = {_CARGO_OUTPUT} - inner if "Cargo.toml" in live.files else set()
-        self.mirror.keeps_builds |= bool(builds) and self._is_refill
         inner -= emptied
         # Such as a folder of data, or a virtual environment, all of whose files are ignored.
         hollow = {
@@ -165,6 +171,8 @@ class Filling:
         for name in sorted((ignored | hollow) - builds):
             if name == ".git":
                 self._copy(f"{source}{name}/", f"{folder}{name}/", in_git=True)
+            elif name in _OUTPUT_FOLDERS and _is_within(f"{source}{name}/", _COPIED_OUTPUT):
+                self._copy(f"{source}{name}/", f"{folder}{name}/", in_git=False, whole=True)
             else:
                 self._carry(f"{source}{name}/", f"{folder}{name}/")
         for name in builds:
@@ -221,6 +229,8 @@ class Filling:
     def _carry_cargo_output(self, source: str, folder: str, is_live: bool) -> None:
         """Compiled crates outlast a run. What tests write beside them does not."""
         self.mirror.arrange(folder, source, b"", dict, _CARGO_PROFILES)
+        if any(source + name in self._copied for name in _CARGO_PROFILES):
+            return  # cargo builds them afresh
         for name in _CARGO_PROFILES & listing_of(source).folders if is_live else ():
             if self._can_overlay(users := f"{source}{name}/"):
                 # A layer is good only over the build that it was made on.

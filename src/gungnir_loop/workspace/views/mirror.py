@@ -180,14 +180,16 @@ def _clone(source: str, info: os.stat_result | None, descriptor: int) -> bool:
     try:
         users = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            copied = os.copy_file_range(users, descriptor, info.st_size, 0, 0)
+            # Conda's Python has no `copy_file_range`.
+            copied = os.sendfile(descriptor, users, 0, info.st_size)
             if copied == info.st_size and signature(os.fstat(users)) == signature(info):
                 return True
         finally:
             os.close(users)
-    except OSError:  # as between two file systems
+    except OSError:  # it has gone, or its file system cannot do this
         pass
     os.ftruncate(descriptor, 0)
+    os.lseek(descriptor, 0, os.SEEK_SET)
     return False
 
 

@@ -51,7 +51,12 @@ class ViewStage:
             await anyio.sleep(POLL_SECONDS)
         try:
             await to_thread.run_sync(self.view.fill, scene, self.can_mount)
-            yield
+            try:
+                yield
+            except Exception:
+                self.view.require_room()
+                raise
+            self.view.require_room()
         finally:
             self.view.release()
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.home import FREE_SPACE, is_full
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
@@ -24,8 +25,7 @@ class NoRoomForView(NoSnapshot):
     exit_code = 2
 
     def __init__(self, folder: Path, error: OSError) -> None:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = "free some space, as with gungnir prune, or " * is_full
+        cure = FREE_SPACE * (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
         super().__init__(
             f"the copy of the workspace that tests run in cannot be made in {folder} "
             f"({error.strerror}); {cure}set DSH_HOME to a folder that can be written"
@@ -93,9 +93,18 @@ class View:
         with self._explained():
             self._load()
             self._fill(scene, overlays=True)
-            has_overlays = any(mount.kind == "overlay" for mount in self.mounts)
-            if has_overlays and not can_mount(self.mounts):
+            overlays = [mount for mount in self.mounts if mount.kind == "overlay"]
+            if overlays and not can_mount(self.mounts):
                 self._fill(scene, overlays=False)
+                # Or the next fill would remove these copies, to try again.
+                mounted = {mount.target for mount in self.mounts}
+                self.copy_from_now_on(each for each in overlays if each.target not in mounted)
+
+    def require_room(self) -> None:
+        """A run that has met a full disk says nothing of the files that it ran on."""
+        if is_full(self.folder):
+            with self._explained():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def copy_from_now_on(self, mounts: Iterable[Mount]) -> None:
         """For folders that the user's command removes, which it cannot do to a mount."""
