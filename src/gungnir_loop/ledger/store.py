@@ -87,6 +87,15 @@ class Ledger:
     def has(self, stream: str) -> bool:
         return bool([*self._select("SELECT 1 FROM events WHERE stream = ? AND seq = 0", stream)])
 
+    def last_with(self, stream: str, event_type: str, field: str) -> int | None:
+        """The position of the stream's last event of this type that has this field."""
+        query = (
+            "SELECT seq FROM events WHERE stream = ? AND type = ? AND json_type(data, ?) NOT NULL "
+            "ORDER BY seq DESC LIMIT 1"
+        )
+        found = [seq for (seq,) in self._select(query, stream, event_type, f"$.{field}")]
+        return found[0] if found else None
+
     def streams(self, first_event: str) -> list[str]:
         """The streams that begin with this type of event, newest first."""
         query = "SELECT stream FROM events WHERE seq = 0 AND type = ? ORDER BY time DESC"

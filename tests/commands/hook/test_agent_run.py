@@ -163,6 +163,17 @@ def test_the_agent_cannot_change_its_checks_and_the_user_can(agent):
     assert verdict(agent.stop({"answer.txt": "3\n"})) == "proven"
 
 
+def test_an_edit_of_the_checks_that_the_user_accepts_holds_from_the_next_prompt(agent):
+    agent.prompt(), agent.stop({"answer.txt": "42\n", "gungnir.toml": WEAK}), agent.stop()
+    accepting = agent.call(
+        gungnir_loop.check, agent.status()["session"], may_change=["gungnir.toml"]
+    )
+    assert accepting.outcome == "proven"
+    agent.prompt()
+    assert verdict(agent.stop({"answer.txt": "1"})) == "proven"
+    assert [turn["outcome"] for turn in agent.status()["turns"]] == ["unproven", "proven"]
+
+
 @pytest.mark.parametrize("fault", ["contract", "ledger", "command", "no prompt", "disabled"])
 def test_a_fault_holds_nobody_up_and_is_no_pass(agent, fault):
     if fault == "contract":

@@ -28,7 +28,7 @@ from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.history import AGENT_PREFIX, short_id
-from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Ledger, Stream
 from gungnir_loop.masking import Secrets
@@ -48,7 +48,7 @@ def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, st
     home = default_home(env)
     name = AGENT_PREFIX + hashlib.sha256(ascii((agent, event.session)).encode()).hexdigest()[:32]
     with Ledger(home) as ledger:
-        stream = run_stream(ledger, name)
+        stream = _from_the_last_old_state(ledger, name)
         here = project_around(event.folder.resolve())
         root = Path(stream.state.workspace or here or event.folder.resolve())
         recover(root, home)
@@ -57,6 +57,15 @@ def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, st
     if event.is_stop and not reply.to_user and here not in (None, root):
         return HookReply(f"[Gungnir] this session is judged in {root}, and nothing in {here} is")
     return reply
+
+
+def _from_the_last_old_state(ledger: Ledger, name: str) -> Stream[RunState]:
+    """Turns that are settled are skipped, or a long session would slow every prompt."""
+    stream = Stream(ledger, name, fold, RunState(session=name))
+    if start := ledger.last_with(name, RunEvent.ASKED, "seal"):
+        stream.state = fold(stream.state, next(ledger.read(name)))._replace(accepted="earlier")
+        stream.length = start
+    return stream.catch_up()
 
 
 def project_around(folder: Path) -> Path | None:
