@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.proving import put
-from support.trees import commit_all
+from support.trees import commit_all, git
 
 import gungnir_loop
 from gungnir_loop.contract.options import ContractOptions
@@ -117,6 +117,17 @@ def test_check_reads_the_old_file_and_leaves_an_edit_open(host, edit):
     assert check(host, may_change=["gungnir.toml"]).outcome == "proven"
     put(host.workspace, {"gungnir.toml": "\ufeff# a comment\r\n" + ANSWER.replace("\n", "\r\n")})
     assert check(host).outcome == "proven"
+
+
+@quick
+def test_an_old_file_that_cannot_be_read_is_not_replaced_by_the_new_one(host):
+    put(host.workspace, {"gungnir.toml": ANSWER, "answer.txt": "42\n"})
+    commit_all(host.workspace)
+    key = git(host.workspace, "rev-parse", "HEAD:gungnir.toml").decode().strip()
+    (stored := host.workspace / ".git/objects" / key[:2] / key[2:]).unlink()
+    stored.write_bytes(b"damaged")
+    with pytest.raises(gungnir_loop.UsageError, match="cannot be read"):
+        check(host)
 
 
 def test_run_is_held_to_the_file_and_its_edit_awaits_a_person(host, model):

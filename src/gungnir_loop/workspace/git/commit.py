@@ -44,7 +44,7 @@ class Commit:
                 f"{self._root} is in no git repository, so there is no old state to compare with; "
                 "commit the old state first, or name a run: gungnir check ID"
             )
-        with self._explained(), contextlib.ExitStack() as opened:
+        with explaining_damage(self._root), contextlib.ExitStack() as opened:
             checkout = Checkout(repository, opened)
             self._list(checkout, checkout.tree_of(self._ref), "", opened)
             self._cleanup = opened.pop_all()
@@ -60,7 +60,7 @@ class Commit:
         """The text of its `.gitignore`. The folder may lie above the workspace."""
         if (blob := self._ignore_files.get(folder)) is None:
             return ""
-        with self._explained():
+        with explaining_damage(self._root):
             content = blob.checkout.read(blob.id, objects.Blob).data
         return content.decode("utf-8-sig", "surrogateescape")
 
@@ -68,7 +68,7 @@ class Commit:
         """A file that git would call unchanged is taken as it is `now`."""
         present = now.entries(self._blobs)
         by_folder: dict[str, list[tuple[str, Entry]]] = {prefix: [] for prefix in self._folders}
-        with self._explained():
+        with explaining_damage(self._root):
             for path, blob in self._blobs.items():
                 if entry := blob.checkout.entry_for(blob, present[path], store):
                     prefix, name = split(path)
@@ -107,14 +107,13 @@ class Commit:
                 submodule = Checkout(inner, opened)
                 self._list(submodule, submodule.tree_of(key.decode()), "", opened)
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except _DAMAGED as error:
-            raise UsageError(
-                f"the git repository of {self._root} cannot be read: {error}"
-            ) from error
+
+@contextlib.contextmanager
+def explaining_damage(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGED as error:
+        raise UsageError(f"the git repository of {root} cannot be read: {error}") from error
 
 
 def _submodule(checkout: Checkout, path: str) -> Repository | None:

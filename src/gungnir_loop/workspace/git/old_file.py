@@ -9,6 +9,7 @@ from dulwich import objects
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.git.checkout import Checkout
+from gungnir_loop.workspace.git.commit import explaining_damage
 from gungnir_loop.workspace.git.repository import Repository
 
 
@@ -16,7 +17,7 @@ def file_at(ref: str | None, root: Path, name: str) -> bytes | None:
     """None if the commit lacks it. With no `ref` that is HEAD, which need not exist."""
     if (repository := Repository.around(root)) is None:
         return None
-    with contextlib.ExitStack() as opened:
+    with explaining_damage(root), contextlib.ExitStack() as opened:
         try:
             checkout = Checkout(repository, opened)
             mode, key = stat.S_IFDIR, checkout.tree_of(ref or "HEAD")

@@ -29,11 +29,16 @@ def _on_github(root: Path, env: Mapping[str, str]) -> str | None:
     from dulwich.objectspec import parse_commit
 
     from gungnir_loop.workspace.git.checkout import open_objects
+    from gungnir_loop.workspace.git.commit import explaining_damage
 
     if (repository := Repository.around(root)) is None:
         return None
     target = f"origin/{env['GITHUB_BASE_REF']}"
-    with open_objects(repository) as repo, contextlib.suppress(KeyError):  # a shallow clone
+    with (
+        explaining_damage(root),
+        open_objects(repository) as repo,
+        contextlib.suppress(KeyError),  # a shallow clone
+    ):
         head = parse_commit(repo, "HEAD")
         is_trial_merge = env.get("GITHUB_REF", "").endswith("/merge") and len(head.parents) == 2
         if is_trial_merge and head.id.decode() == env.get("GITHUB_SHA"):
