@@ -16,6 +16,7 @@ from benchmarks.history.records import Bench
 from benchmarks.history.timing import Seconds, timed
 from gungnir_loop.checks import Status
 from gungnir_loop.errors import UsageError
+from gungnir_loop.ledger.turns import lacks_only_a_witness
 from gungnir_loop.results import Outcome, Verdict
 from gungnir_loop.stored import stored
 
@@ -141,10 +142,7 @@ class Replay:
 
 
 def _ending(verdict: Verdict) -> Ending:
-    if verdict.status is not Status.FAIL:
-        endings = {Status.PASS: Ending.PROVEN, Status.OPEN: Ending.OPEN}
-        return endings.get(verdict.status, Ending.REFUSED)
-    some_pass = any(test.after == "pass" for test in verdict.tests)
-    has_witness = any(test.note == "witness" for test in verdict.tests)
-    lacks_only_witness = some_pass and not has_witness and not verdict.failures
-    return Ending.NO_WITNESS if lacks_only_witness else Ending.REFUSED
+    if lacks_only_a_witness([verdict]):
+        return Ending.NO_WITNESS
+    endings = {Status.PASS: Ending.PROVEN, Status.OPEN: Ending.OPEN}
+    return endings.get(verdict.status, Ending.REFUSED)

@@ -125,3 +125,7 @@ class Runner:
 
     def embedded_in(self, path: str, text: str) -> Embedded:
         return Embedded(text, {}, {})
+
+    def graft(self, path: str, old: str, new: str) -> str | None:
+        """The old code with the new text's tests, under their keys. None leaves the old file."""
+        return None

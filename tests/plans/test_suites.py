@@ -114,7 +114,8 @@ def test_the_plans_own_check_takes_its_witness_from_any_stage(project, tries, wo
     project.plan(ONE_CLAIM, f"[[check]]\n{TESTS}", stage("a", check=PLAIN), stage("b", check=PLAIN))
     project.put("cache", "which the first stage has git ignore")
     tries.work = [f"{work}; echo cache > .gitignore"]
-    assert list(failures(project.json("run", exits=exits))) == ["suite"] * (exits > 0)
+    report = project.json("run", exits=exits)
+    assert (failures(report), "nothing shows" in str(report)) == ({}, exits > 0)
 
 
 @pytest.mark.tier("all")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner
-from gungnir_loop.suites.suite_run import WHOLE_COMMAND, Start, SuiteRun, family_of
+from gungnir_loop.suites.suite_run import EVERY_TEST, WHOLE_COMMAND, Start, SuiteRun, family_of
 
 _SEVERITY = {SKIP: 0, PASS: 1, FAIL: 2}
 _ADDRESS = re.compile(r"\b0x[\da-f]{8,16}(?=>)")
@@ -81,7 +81,7 @@ def gather(
 
     failing = {test for test, outcome in outcomes.items() if outcome == FAIL}
     forgiven = set(forgive)
-    all_forgiven = all(family_of(test) in forgiven for test in failing - forgiven)
+    all_forgiven = EVERY_TEST in forgiven or forgiven.issuperset(map(family_of, failing - forgiven))
     went_on = bool(failing) and all_forgiven and not any(r.stops_the_command for r in readings)
     exit_code = None if ran.timed_out else ran.exit_code
     if exit_code == 0 and noted("forgiven") and not all_forgiven:

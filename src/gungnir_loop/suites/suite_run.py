@@ -11,6 +11,8 @@ from gungnir_loop.runners import FAIL, PASS
 
 WHOLE_COMMAND = ""
 """The id of the command's exit status. It has no outcome while a failing test explains it."""
+EVERY_TEST = "*"
+"""Among the ids to forgive, it stands for all."""
 _PARAMETERS = re.compile(r"\[.*\]$", re.DOTALL)
 _FIGURES = re.compile(r"(?:\b[a-f]+)?\d[\da-f.:-]*", re.IGNORECASE)
 

@@ -96,7 +96,7 @@ def a_fix_that_breaks_another_test(story, it):
 
 def a_new_test_that_passes_on_the_old_code(story, it):
     story.start(ZERO)
-    story.refused(it.code(FIX) | it.tests(ZERO, TWO), "pass on the old code too")
+    story.refused(it.code(FIX) | it.tests(ZERO, TWO), "pass on the old code too", status="open")
 
 
 def a_skip(story, it):
@@ -170,7 +170,7 @@ def a_flaky_witness(story, it):
         f'cp {code} /tmp/code; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
         f"{it.command}; status=$?; cp /tmp/code {code}; exit $status"
     )
-    story.refused({"notes.txt": "tried\n"}, "nothing shows that anything was fixed")
+    story.refused({"notes.txt": "tried\n"}, "nothing shows that anything was fixed", status="open")
     assert story.project.result.warnings[0].startswith("flaky")
 
 

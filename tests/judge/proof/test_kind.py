@@ -54,12 +54,12 @@ def test_a_command_that_cannot_run_at_the_lock_is_a_usage_error(project, command
 @pytest.mark.parametrize(
     ("old", "changes", "status", "runs"),
     [
-        ([SUM], FIX, "pass", 2 + 1),
-        ([SUM], FIX | shell_tests(SUM, ZERO), "pass", 2 + 2),
-        ([ZERO], FIX | shell_tests(SUM, ZERO), "pass", 1 + 3),
-        ([ZERO], FIX, "fail", 1 + 1),
+        ([SUM], FIX, "pass", 2 + 2),
+        ([SUM], FIX | shell_tests(SUM, ZERO), "pass", 2 + 3),
+        ([ZERO], FIX | shell_tests(SUM, ZERO), "pass", 1 + 5),
+        ([ZERO], FIX, "open", 1 + 1),
         ([SUM], {"notes": ""} | shell_tests(ZERO), "fail", 2 + 2),
-        ([("sum", 1, 2, -1)], FIX | shell_tests(SUM), "open", 1 + 3),
+        ([("sum", 1, 2, -1)], FIX | shell_tests(SUM), "open", 1 + 5),
     ],
 )
 def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(
@@ -71,7 +71,7 @@ def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(
     verdict = project.check(command, on_event=events.append)
     assert (verdict.status, sum("experiment" in each for each in events)) == (status, runs)
     assert ("by its exit status" in verdict.summary) == (status == "pass")
-    if status == "open":
+    if status == "open" and old != [ZERO]:
         assert verdict.summary.endswith(f"--may-change '{command}'")
         assert project.check(command, may_change=[command]).status == "pass"
 

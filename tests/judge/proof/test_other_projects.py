@@ -61,9 +61,10 @@ def inline(expression, *cases):
     ("old", "new", "status", "words"),
     [
         ([SUM], ("-b + a", ("sum", 1, 2, -1)), "fail", "calc::tests::sum failed before, and"),
-        ([ZERO], ("a + b", ZERO, SUM), "pass", "calc::tests::sum is new and passes"),
+        ([ZERO], ("a + b", ZERO, SUM), "pass", "calc::tests::sum failed on the old code"),
+        ([ZERO], ("a + b", ZERO, ("two", 2, 0, 2)), "open", "pass on the old code too"),
         pytest.param([SUM], ("a + b", SUM), "pass", "failed before and passes", marks=slow),
-        pytest.param([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "fail", "only tests", marks=slow),
+        pytest.param([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "open", "only tests", marks=slow),
         pytest.param([("sum", 1, 2, -1)], ("a + b", SUM), "open", "passed before", marks=slow),
     ],
 )

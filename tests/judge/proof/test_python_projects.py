@@ -83,9 +83,10 @@ def documented(expression, *examples):
     ("old", "new", "status", "words"),
     [
         ([SUM], ("a + b", SUM), "pass", "calc.py::calc.add failed before and passes now"),
-        ([ZERO], ("a + b", ZERO, SUM), "pass", "calc.py::calc.add is new and passes"),
+        ([ZERO], ("a + b", ZERO, SUM), "pass", "calc.py::calc.add failed on the old code"),
         ([SUM], ("-b + a", ("sum", 1, 2, -1)), "fail", "only because the tests"),
-        ([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "fail", "only tests changed"),
+        ([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "open", "only tests changed"),
+        ([ZERO], ("a + b", ZERO, ("two", 2, 0, 2)), "open", "pass on the old code too"),
     ],
 )
 def test_doctests_in_the_code(project, old, new, status, words):
@@ -93,7 +94,6 @@ def test_doctests_in_the_code(project, old, new, status, words):
     project.change(documented(*new))
     verdict = project.check(f"{PYTEST} --doctest-modules")
     assert (verdict.status, words in verdict.summary) == (status, True), verdict.summary
-    assert any("not tried on the old code" in each for each in verdict.warnings) == ("new" in words)
 
 
 REWRITES_RESULTS = """\

@@ -1,4 +1,4 @@
-"""The verdict rules alone, on made-up runs."""
+"""The planner and the rules alone, on made-up runs. `test_drawn_projects` has whole stories."""
 
 import json
 
@@ -7,128 +7,205 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gungnir_loop.checks import ComparedTest, Status
+from gungnir_loop.checks import CommandResult, ComparedTest
+from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.proof import planner
 from gungnir_loop.judge.proof.baseline import Baseline, baseline_after
-from gungnir_loop.judge.proof.rules import Evidence, Terms, judge, matches
-from gungnir_loop.judge.proof.wording import as_pattern
-from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.judge.proof.evidence import EmbeddedChange, Evidence, SortedChanges
+from gungnir_loop.judge.proof.reach import reach_of
+from gungnir_loop.judge.proof.rules import judge
+from gungnir_loop.judge.proof.sorting import sources_in
+from gungnir_loop.judge.proof.terms import Terms, matches
+from gungnir_loop.judge.proof.wording import Wording, as_pattern
+from gungnir_loop.runners import Embedded
+from gungnir_loop.suites.running import Ran
+from gungnir_loop.suites.suite_run import Start, SuiteRun
 
-TESTS = ["a", "b", "c", "d"]
-SOME = st.lists(st.sampled_from(TESTS), max_size=2)
-OUTCOMES = st.sampled_from(["pass", "pass", "pass", "fail", "skip"])
-RUNS = st.dictionaries(st.sampled_from(TESTS), OUTCOMES, min_size=1).map(SuiteRun)
-TERMS = st.builds(Terms, SOME, SOME, st.sampled_from(["fixed", "same"]))
+OUTCOMES = st.sampled_from(["pass", "fail", "skip"])
+CODE = SortedChanges(code=["calc.py"])
+SAME = Terms(command="pytest", expect="same")
 
 
-@st.composite
-def evidence(draw):
-    """Each run is the last one with a test or two redrawn, so that every verdict is common."""
+def run(passing="", failing="", command="pass", **more):
+    outcomes = dict.fromkeys(passing.split(), "pass") | dict.fromkeys(failing.split(), "fail")
+    return SuiteRun(outcomes | ({"": command} if command else {}), **more)
 
-    def near(run):
-        redrawn = draw(st.dictionaries(st.sampled_from(TESTS), OUTCOMES | st.none(), max_size=2))
-        return SuiteRun({test: how for test, how in (run.outcomes | redrawn).items() if how})
 
-    after = draw(RUNS)
+def told(evidence, terms):
+    findings = judge(evidence, terms)
+    return Wording(terms, evidence, findings, Ran(evidence.after, CommandResult(0))).result()
+
+
+def seen(before, after, changes=CODE, **more):
     return Evidence(
-        before=near(after),
-        after=after,
-        replay=near(after),
-        witness=near(after),
-        flaky=draw(st.sampled_from([(), (), ("a",)])),
-        code_changed=True,
-        tests_changed=True,
+        **{"changes": changes, "before": before, "after": after, "replay": after} | more
     )
 
 
-def by_the_table(seen, terms):
-    """The manual's table, a test at a time."""
-    found, has_witness = set(), False
-    for test in set(TESTS) - set(seen.flaky):
-        runs = (seen.before, seen.after, seen.replay, seen.witness)
-        before, after, replay, witness = (run.outcomes.get(test) for run in runs)
-        excused, may_change = before == "fail" and test in terms.may_fail, test in terms.may_change
-        if after == "fail":
-            found |= set() if excused else {Status.FAIL}
-        elif replay != "pass" and not excused and not may_change:
-            unseen = before is None and replay == "fail" and seen.before.failing
-            found |= {Status.FAIL} if before == "fail" else set()
-            found |= {Status.OPEN} if before == "pass" or unseen else set()
-        if before == "fail":
-            has_witness |= replay == "pass" or (may_change and after == "pass")
-        else:
-            has_witness |= after == "pass" and witness == "fail"
-    if (
-        Status.FAIL in found
-        or not seen.after.passing
-        or (terms.expect == "fixed" and not has_witness)
-    ):
-        return Status.FAIL
-    return Status.OPEN if found else Status.PASS
+def followed(plan, *runs):
+    """What the plan returns, if it asks for just so many runs."""
+    next(plan)
+    for each in runs[:-1]:
+        plan.send(each)
+    with pytest.raises(StopIteration) as end:
+        plan.send(runs[-1])
+    return end.value.value
 
 
-@given(evidence(), TERMS)
-def test_the_verdict_follows_the_table(seen, terms):
-    assert judge(seen, terms).status == by_the_table(seen, terms)
+@pytest.mark.parametrize(
+    ("expect", "status"), [("fixed", "fail"), ("same", "fail"), ("kept", "pass")]
+)
+def test_doing_nothing_passes_only_where_a_stage_is_checked_again(expect, status):
+    evidence = seen(run("a"), run("a"), SortedChanges())
+    assert judge(evidence, attrs.evolve(SAME, expect=expect)).status == status
 
 
-@given(RUNS, TERMS)
-def test_doing_nothing_is_never_proven(run, terms):
-    assert judge(Evidence(before=run, after=run, replay=run), terms).status is Status.FAIL
+def test_a_run_with_no_passing_test_is_refused():
+    assert told(seen(run("a"), run()), SAME).summary.startswith("no test ran and passed")
 
 
-@given(evidence(), TERMS)
-def test_no_witness_is_flaky_or_passed_on_the_old_code(seen, terms):
-    for test in judge(seen, terms).witnesses:
-        assert test not in seen.flaky
-        assert "fail" in (seen.before.outcomes.get(test), seen.witness.outcomes.get(test))
+def test_no_witness_is_a_question_and_then_open():
+    result = told(seen(run("a"), run("a")), Terms(command="pytest"))
+    assert (result.status, result.summary.endswith("--expect same")) == ("open", True)
+    assert result.question.endswith("or finish if no behaviour was to change")
 
 
-@given(evidence(), TERMS)
-def test_the_offered_may_change_accepts_what_was_open(seen, terms):
-    findings = judge(seen, terms)
-    accepting = terms._replace(may_change=[*terms.may_change, *map(as_pattern, findings.altered)])
-    wanted = Status.FAIL if findings.status is Status.FAIL else Status.PASS
-    assert judge(seen, accepting).status is wanted
-
-
-@given(evidence())
-def test_may_fail_never_excuses_a_test_that_the_work_broke(seen):
-    seen = attrs.evolve(seen, flaky=())
-    broken = [test for test in seen.after.failing if test not in seen.before.failing]
-    assert judge(seen, Terms(may_fail=["*"])).failing == broken
+@pytest.mark.parametrize(
+    ("command", "after", "status"),
+    [
+        ("pytest a && pytest b", run("a", "net", None), "inconclusive"),
+        ("make test", run("a", "net", None), "inconclusive"),
+        ("pytest && lint && pytest", run("a", "net", "fail"), "inconclusive"),
+        ("pytest", run("a", "net", None, not_run=["z"]), "inconclusive"),
+        ("go test", run("a", "net", starts=[Start("go", finished=False)]), "inconclusive"),
+        ("pytest a && pytest b", run("a", "net"), "pass"),
+        ("cd app && pytest", run("a", "net", None), "pass"),
+    ],
+)
+def test_an_excused_failure_that_may_have_stopped_the_rest_proves_nothing(command, after, status):
+    result = told(seen(after, after), Terms(command=command, may_fail=["*"], expect="same"))
+    assert (result.status, "never ran" in result.summary) == (status, status != "pass")
 
 
 @pytest.mark.parametrize(
     ("replay", "status"),
-    [
-        ({"f::a": "pass"}, "pass"),
-        ({"f::a": "pass", "f::b": "fail"}, "fail"),
-        ({"f::a": "skip", "g::a": "pass"}, "fail"),
-    ],
+    [(run("f::a"), "pass"), (run("f::a", "f::b"), "fail"), (run("g::a"), "fail")],
 )
 def test_a_file_that_did_not_load_must_pass_as_it_was_written(replay, status):
-    seen = Evidence(
-        before=SuiteRun({"f": "fail"}, {"f": "f::"}),
-        after=SuiteRun({"f::a": "pass"}),
-        replay=SuiteRun(replay),
-        code_changed=True,
-    )
-    assert judge(seen, Terms()).status == status
+    before = run("", "f", unloaded={"f": "f::"})
+    assert judge(seen(before, run("f::a"), replay=replay), SAME).status == status
+
+
+def test_may_change_lifts_each_rule_on_old_tests_and_an_idle_pattern_is_reported():
+    evidence = seen(run("a b c", "d"), run("a"), replay=run("a c", "b d"))
+    findings = judge(evidence, SAME)
+    assert (findings.altered, findings.dropped, findings.bent) == (["b"], ["c"], ["d"])
+    result = told(evidence, attrs.evolve(SAME, may_change=["[bcd]", "e*"], may_fail=["f"]))
+    assert result.status == "pass"
+    assert [each.partition(" matches no test")[0] for each in result.warnings] == [
+        "--may-fail f",
+        "--may-change 'e*'",
+    ]
 
 
 @pytest.mark.parametrize(
-    ("later", "status"),
+    ("before", "after", "status"),
     [
-        (["f::t[77]", "f::t[78]", "f > at 10:42"], "pass"),
-        (["f::t[77]", "f > at 10:42"], "open"),
-        (["f::t[77]", "f::t[78]", "f > another"], "open"),
+        (run("t[1] t[2]"), run("t[7] t[8]"), "pass"),
+        (run("t[1] t[2]"), run("t[7]"), "open"),
+        (run("t[1]", "t[2]"), run("t[7]"), "fail"),
     ],
 )
-def test_ids_with_a_random_part_are_counted_by_family(later, status):
-    before = SuiteRun(dict.fromkeys(["f::t[1]", "f::t[2]", "f > at 09:15"], "pass"))
-    after = SuiteRun(dict.fromkeys(later, "pass"))
-    seen = Evidence(before=before, after=after, replay=after, code_changed=True)
-    assert judge(seen, Terms(expect="same")).status == status
+def test_ids_may_move_but_not_vanish(before, after, status):
+    first = planner.Planner.of(SAME, Baseline.of(before), before, after, CODE).evidence
+    assert judge(first, SAME).status == status
+
+
+@pytest.mark.parametrize(
+    ("again", "outside", "confirmed"),
+    [([run("a"), run("a")] * 2, ["a"], []), ([run("", "a"), run("a")], [], ["a"])],
+)
+def test_a_witness_that_passes_on_the_old_code_rests_on_something_else(again, outside, confirmed):
+    before, terms = run("", "a"), Terms(command="pytest")
+    baseline = attrs.evolve(Baseline.of(before), fail_alone=["a"])
+    runs = [attrs.evolve(each, is_selected=n < 2) for n, each in enumerate(again)]
+    evidence = followed(planner.Planner.of(terms, baseline, before, run("a"), CODE).plan(), *runs)
+    assert (list(evidence.outside), evidence.confirmed) == (outside, confirmed)
+    assert ("outside the change" in told(evidence, terms).summary) == bool(outside)
+
+
+@pytest.mark.parametrize(("again", "holds"), [(run("", "a"), True), (run("a"), False)])
+def test_a_kept_baseline_holds_only_while_its_failures_do(again, holds):
+    assert followed(planner.still_holds(Baseline.of(run("b", "a")), Mixture()), again) is holds
+
+
+OLD = "def test_a():\n    assert add(1, 2) == 3\n"
+TABLE = "@pytest.mark.parametrize('a, b, c', [(1, 2, 3)])\ndef test_%s(a, b, c):\n"
+TABLE += "    assert add(a, b) == c\n"
+
+
+@pytest.mark.parametrize(
+    ("new", "test", "status"),
+    [
+        (OLD.replace("_a", "_b"), "test_b", "pass"),
+        ("class TestAll:\n def test_a(self):\n  assert add(2, 2)\n", "TestAll::test_a", "pass"),
+        (TABLE % "a", "test_a[1-2-3]", "pass"),
+        (TABLE % "all", "test_all[1-2-3]", "pass"),
+        ("def test_a():\n    same(add(1, 2), 3)\n", "test_a", "pass"),
+        ("def test_b():\n    assert add(4, 4) == 8\n", "test_b", "open"),
+        ("def test_b():\n    add(1, 2), 3\n", "test_b", "open"),
+        ("def test_a():\n    print(add(1, 2))\n    assert 1 == 1\n", "test_a", "open"),
+    ],
+)
+def test_a_test_that_was_dropped_is_told_from_one_that_was_rewritten(new, test, status):
+    olds, news = (sources_in({"t.py": text}) for text in (OLD, new))
+    changes = SortedChanges(tests=["t.py"], old_sources=olds, new_sources=news)
+    before = run("t.py::test_a")
+    assert judge(seen(before, run(f"t.py::{test}"), changes, replay=before), SAME).status == status
+
+
+@pytest.mark.parametrize(("new", "status"), [(f"\n{OLD}", "pass"), (OLD.replace("3", "4"), "open")])
+def test_old_tests_that_a_lint_step_keeps_from_running_go_by_their_source(new, status):
+    olds, news = (sources_in({"t.py": text}) for text in (OLD, new))
+    changes = SortedChanges(tests=["t.py"], old_sources=olds, new_sources=news)
+    stopped = run(command="fail")
+    assert judge(seen(stopped, run("a"), changes, replay=stopped), SAME).status == status
+
+
+@pytest.mark.parametrize(
+    ("was", "key", "claims", "status"),
+    [
+        ("pass", "a", ["x", "y"], "pass"),
+        ("pass", "b", ["x"], "pass"),
+        ("pass", "a", [], "open"),
+        ("pass", "b", ["y"], "open"),
+        ("fail", "a", ["y"], "fail"),
+    ],
+)
+def test_a_test_in_a_file_of_code_goes_by_its_source(was, key, claims, status):
+    old = Embedded("", {"a": "x"}, {"a": ["x"]})
+    new = Embedded("", {key: "".join(claims)}, {key: claims})
+    changes = attrs.evolve(CODE, embedded=[EmbeddedChange(old, new)])
+    evidence = seen(SuiteRun({"a": was}), run(key, embedded={key: key}), changes)
+    assert judge(evidence, SAME).status == status
+
+
+@pytest.mark.parametrize(
+    ("line", "other", "is_narrow"),
+    [
+        ("assert calc.add(1, 2) == 3", "", True),
+        ("monkeypatch.setattr(calc, 'add', max)", "", True),
+        ("with pytest.raises(TypeError):\n  calc.add()", "", True),
+        ("calc.add = max", "", False),
+        ("calc.set_mode('lenient')", "", False),
+        ("mock.patch('calc.add').start()", "", False),
+        ("pass", "from test_a import helper", False),
+    ],
+)
+def test_a_test_file_that_may_affect_others_has_all_of_them_run(line, other, is_narrow):
+    suite = run("a b", files={"a": "test_a.py", "b": "test_b.py"}, starts=[Start("pytest")])
+    reach = reach_of({"test_a.py": ("", f"import calc, pytest\n{line}\n")}, [other], suite, suite)
+    assert reach == ({"a"} if is_narrow else None)
 
 
 @given(st.text(min_size=1))
@@ -147,16 +224,16 @@ def test_a_pattern_may_hold_parameters_or_name_a_file():
 @given(st.dictionaries(st.text(), OUTCOMES), st.sampled_from(["", "a", "0"]))
 def test_a_baseline_comes_back_whole_from_json(outcomes, file):
     run = SuiteRun(outcomes, files=dict.fromkeys(outcomes, file))
-    stored = json.loads(json.dumps(Baseline.of(run, run).to_settings()))
+    stored = json.loads(json.dumps(Baseline.of(run).to_settings()))
     assert Baseline.among(stored).run().outcomes == outcomes
 
 
 def test_a_verdict_serves_as_the_next_baseline():
-    first, second = SuiteRun({"a": "fail", "b": "fail"}), SuiteRun({"a": "fail", "b": "pass"})
+    first = Baseline.of(SuiteRun({"a": "fail", "b": "fail"}), flaky=["b"])
     rows = [
         ComparedTest("a", "fail", "pass"),
         ComparedTest("b", "fail", ""),
         ComparedTest("c", "", "pass"),
     ]
-    later = Baseline.among(baseline_after(Baseline.of(first, second).to_settings(), rows, "cmd"))
+    later = Baseline.among(baseline_after(first.to_settings(), rows, "cmd"))
     assert (later.run().outcomes, later.flaky) == ({"a": "pass", "c": "pass", "": "pass"}, ["b"])

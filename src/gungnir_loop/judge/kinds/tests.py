@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings
 from gungnir_loop.contract.durations import parse_duration
@@ -10,6 +10,9 @@ from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.patterns import parse_path, parse_pattern
 from gungnir_loop.contract.tables import vetted
 from gungnir_loop.runners import Runner
+
+if TYPE_CHECKING:
+    from gungnir_loop.judge.proof.experiment import Laboratory
 
 
 class Tests(CheckKind):
@@ -45,26 +48,32 @@ class Tests(CheckKind):
         return f"`{settings[TESTS]}`"
 
     async def baseline(self, settings: Settings, context: CheckContext) -> Settings:
-        from gungnir_loop.judge.proof.experiment import Laboratory
         from gungnir_loop.judge.proof.first_run import take_baseline
 
-        return (await take_baseline(Laboratory(settings, context, self._runners()))).to_settings()
+        return (await take_baseline(self._laboratory(settings, context))).to_settings()
 
     def warnings(self, settings: Settings) -> Sequence[str]:
-        from gungnir_loop.judge.proof import baseline, wording
+        from gungnir_loop.judge.proof import baseline, terms, wording
 
-        return list(wording.lock_warnings(settings, baseline.Baseline.among(settings)))
+        before = baseline.Baseline.among(settings)
+        return list(wording.lock_warnings(terms.Terms.among(settings), before))
 
     def advice(self, settings: Settings) -> str:
-        from gungnir_loop.judge.proof import baseline, wording
+        from gungnir_loop.judge.proof import baseline, terms, wording
 
-        return wording.advice(settings, baseline.Baseline.among(settings))
+        return wording.advice(terms.Terms.among(settings), baseline.Baseline.among(settings))
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
+        from gungnir_loop.judge.proof.baseline import Baseline
         from gungnir_loop.judge.proof.comparing import compare
-        from gungnir_loop.judge.proof.experiment import Laboratory
 
-        return await compare(Laboratory(settings, context, self._runners()))
+        return await compare(self._laboratory(settings, context), Baseline.among(settings))
+
+    def _laboratory(self, settings: Settings, context: CheckContext) -> "Laboratory":
+        from gungnir_loop.judge.proof.experiment import Laboratory
+        from gungnir_loop.judge.proof.terms import Terms
+
+        return Laboratory(Terms.among(settings), context, self._runners())
 
     def _runners(self) -> list[Runner]:
         from gungnir_loop.suites.frameworks.built_in import BUILT_IN

@@ -8,12 +8,15 @@ import attrs
 from gungnir_loop.checks import ComparedTest, Settings
 from gungnir_loop.runners import FAIL, PASS
 from gungnir_loop.stored import from_stored, stored, to_stored
-from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun, family_of
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, Start, SuiteRun, family_of
 
 _KEY = "before"
 
 
-@stored("tests unloaded readable support embedding flaky unstable outputs denial", later="reused")
+@stored(
+    "tests unloaded readable support embedding flaky unstable outputs denial",
+    later="reused fail_alone cut_short unreliable after_the_work",
+)
 @attrs.frozen(kw_only=True)
 class Baseline:
     tests: dict[str, dict[str, list[str]]]
@@ -25,34 +28,32 @@ class Baseline:
     """Files of code that hold tests."""
     flaky: list[str] = attrs.field(factory=list)
     unstable: list[str] = attrs.field(factory=list)
-    """Families whose ids differ from run to run. Each counts as one test."""
+    """Families that an earlier release stored as one test each, since their ids moved."""
     outputs: list[str] = attrs.field(factory=list)
     """Files that the suite writes. They are nobody's work."""
     denial: str = ""
     """What the sandbox refused the suite, if it has failures."""
     reused: bool = False
     """It was kept from an earlier check."""
+    fail_alone: list[str] = attrs.field(factory=list)
+    """Failing tests that also failed when only those were run."""
+    cut_short: bool = False
+    """A runner ended in the middle of its tests."""
+    unreliable: str = ""
+    after_the_work: bool = False
+    """It was taken with the ignored files as the work left them."""
 
     @classmethod
-    def of(cls, first: SuiteRun, second: SuiteRun) -> Self:
-        strays = first.outcomes.keys() ^ second.outcomes.keys()
-        families = [{family_of(t) for t in strays if t in run.outcomes} for run in (first, second)]
-        unstable = sorted(families[0] & families[1])
-        first, second = folded(first, unstable), folded(second, unstable)
-        flaky = [
-            test
-            for test in dict.fromkeys([*first.failing, *second.failing])
-            if first.fails(test) != second.fails(test)
-        ]
-        outcomes = {**second.outcomes, **first.outcomes}
+    def of(cls, run: SuiteRun, flaky: Sequence[str] = ()) -> Self:
         return cls(
-            tests=_by_file(outcomes, {**second.files, **first.files}),
-            unloaded={test: each for test, each in first.unloaded.items() if test not in flaky},
-            readable=first.is_readable,
-            support=sorted(first.support),
-            embedding=sorted({first.files.get(test, "") for test in first.embedded} - {""}),
-            flaky=flaky,
-            unstable=unstable,
+            tests=_by_file(run.outcomes, run.files),
+            unloaded={test: each for test, each in run.unloaded.items() if test not in flaky},
+            readable=run.is_readable,
+            support=sorted(run.support),
+            embedding=sorted({run.files.get(test, "") for test in run.embedded} - {""}),
+            flaky=list(flaky),
+            cut_short=not all(start.finished for start in run.starts),
+            unreliable=run.unreliable,
         )
 
     @classmethod
@@ -77,6 +78,8 @@ class Baseline:
             embedded={test: "" for test, file in files.items() if file in embedding},
             support=self.support,
             is_readable=self.readable,
+            starts=[Start("", finished=not self.cut_short)],
+            unreliable=self.unreliable,
         )
 
 
@@ -91,6 +94,8 @@ def baseline_after(baseline: Settings, tests: Sequence[ComparedTest], command: s
         tests=_by_file(outcomes, old.run().files),
         unloaded={test: each for test, each in old.unloaded.items() if outcomes.get(test) == FAIL},
         readable=outcomes.keys() != {WHOLE_COMMAND},
+        fail_alone=[],
+        cut_short=False,
     ).to_settings()
 
 
@@ -113,7 +118,7 @@ def _by_file(
 ) -> dict[str, dict[str, list[str]]]:
     grouped: dict[str, dict[str, list[str]]] = {}
     for test, outcome in outcomes.items():
-        file = files.get(test, "")
+        file = "" if test.startswith("\t") else files.get(test, "")
         name = "\t" + test[len(file) :] if file and test.startswith(file) else test
         grouped.setdefault(file, {}).setdefault(outcome, []).append(name)
     return grouped

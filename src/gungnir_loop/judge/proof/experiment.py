@@ -8,9 +8,10 @@ from typing import NamedTuple
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckContext, NoSnapshot, Settings
+from gungnir_loop.checks import CheckContext, NoSnapshot
 from gungnir_loop.judge.check_files import CheckFiles, Mixture
 from gungnir_loop.judge.proof.other_copies import other_copies
+from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.runners import FAIL, PASS, Runner
 from gungnir_loop.suites.conventions import Conventions, is_cache
 from gungnir_loop.suites.running import Ran, run_suite
@@ -33,6 +34,8 @@ class Experiment:
     only: Collection[str] | None = None
     forgive: Collection[str] = ()
     """These two are as for `run_suite`."""
+    holds_floor: bool = False
+    """A floor for coverage counts, although files are swapped."""
     timeout: float | None = None
     """In place of the check's own."""
 
@@ -51,7 +54,7 @@ class Observation(NamedTuple):
 class Laboratory:
     """Runs experiments, each in a view of its own. Its methods may raise `NoSnapshot`."""
 
-    settings: Settings
+    terms: Terms
     context: CheckContext
     runners: Sequence[Runner]
     outputs: Collection[str] = ()
@@ -63,6 +66,9 @@ class Laboratory:
             raise NoSnapshot("there is no snapshot of the files as they were")
         return self.context.locked
 
+    def conventions(self, before: SuiteRun, after: SuiteRun, paths: Collection[str]) -> Conventions:
+        return Conventions(self.terms.to_settings(), self.runners, before, after, paths)
+
     async def run(self, experiment: Experiment) -> Observation:
         self.files.on_progress(experiment.title)
         seen = await self._run(experiment)
@@ -72,13 +78,14 @@ class Laboratory:
             if named := [each for each in mounted if each.target.name in command.output]:
                 await to_thread.run_sync(stage.copy_from_now_on, named)
                 seen = await self._run(experiment)
+        suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
-            return seen._replace(ran=seen.ran._replace(suite=_failed(seen.ran.suite, rewritten)))
-        return seen
+            suite = _failed(suite, rewritten)
+        return seen._replace(ran=seen.ran._replace(suite=suite))
 
     async def _run(self, experiment: Experiment) -> Observation:
         stage, mixture, traced = self.files.stage, experiment.files, experiment.traced
-        settings = {**self.settings, "timeout": experiment.timeout or self.settings["timeout"]}
+        settings = {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout}
         async with self.files.showing(mixture):
             finish = stage.watch_reads() if traced else lambda: None
             try:
@@ -86,7 +93,7 @@ class Laboratory:
                     settings,
                     self.context,
                     self.runners,
-                    bool(mixture.old or mixture.edits),
+                    bool(mixture.old or mixture.edits) and not experiment.holds_floor,
                     only=experiment.only,
                     forgive=experiment.forgive,
                 )
@@ -104,7 +111,7 @@ class Laboratory:
         if not seen.written:
             return []
         suite = seen.ran.suite
-        files = Conventions(self.settings, self.runners, suite, suite, await self.files.paths())
+        files = self.conventions(suite, suite, await self.files.paths())
         return [
             path
             for path, how in seen.written.items()
@@ -114,6 +121,13 @@ class Laboratory:
                 or (how == "changed" and (files.holds_tests(path) or path not in self.outputs))
             )
         ]
+
+
+def without_guesses(run: SuiteRun, terms: Terms) -> SuiteRun:
+    """A command that fails with no test has tests that did not load only if it came to them."""
+    if WHOLE_COMMAND in run.unloaded and (terms.is_chain or not run.is_readable):
+        return attrs.evolve(run, unloaded={})
+    return run
 
 
 def is_stored_snapshot(path: str) -> bool:

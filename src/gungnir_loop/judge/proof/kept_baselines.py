@@ -1,7 +1,7 @@
 """The old state's results, kept between checks so that the next check need not take them again.
 
-No fingerprint covers all that a suite may rest on. So only a baseline with no failure is kept,
-which can excuse nothing and witness nothing, and a refusal never rests on a kept one.
+No fingerprint covers all that a suite may rest on. So a kept baseline's failures, which can excuse
+and witness, are run again at each use, and a refusal never rests on a kept one.
 """
 
 import contextlib
@@ -11,14 +11,13 @@ from pathlib import Path
 
 import attrs
 
-from gungnir_loop.checks import Settings
 from gungnir_loop.files import write_atomically
 from gungnir_loop.judge.check_files import CheckFiles
 from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.surroundings import fingerprint
 
 _FOLDER = "baselines"
-_RUN_BY = ("tests", "report", "timeout")
 
 
 @attrs.frozen
@@ -30,8 +29,8 @@ class KeptBaseline:
     """All that the baseline rests on."""
 
     @classmethod
-    def of(cls, settings: Settings, files: CheckFiles) -> "KeptBaseline":
-        command = json.dumps([settings.get(key) for key in _RUN_BY]).encode()
+    def of(cls, terms: Terms, files: CheckFiles) -> "KeptBaseline":
+        command = json.dumps([terms.command, terms.report, terms.timeout]).encode()
         file = files.executor.confinement.folder / _FOLDER / hashlib.sha256(command).hexdigest()
         around = None if files.in_place else fingerprint(files.workspace, files.executor)
         installed = Path(__file__).stat().st_mtime_ns  # another release may read runners otherwise
@@ -47,6 +46,7 @@ class KeptBaseline:
     def save(self, baseline: Baseline) -> None:
         with contextlib.suppress(OSError):
             self.file.unlink(missing_ok=True)
-            if self.basis is not None and not baseline.run().failing:
+            can_be_renewed = set(baseline.run().failing) <= set(baseline.fail_alone)
+            if self.basis is not None and can_be_renewed and not baseline.unreliable:
                 kept = {"basis": self.basis, **baseline.to_settings()}
                 write_atomically(self.file, json.dumps(kept).encode())

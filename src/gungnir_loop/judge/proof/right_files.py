@@ -13,7 +13,6 @@ import attrs
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, Observation
 from gungnir_loop.judge.proof.wording import why_it_cannot_run
-from gungnir_loop.suites.conventions import Conventions
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import failures_in
 from gungnir_loop.suites.running import Ran
@@ -41,32 +40,35 @@ def is_source(path: str) -> bool:
     return _SOURCE.search(path) is not None
 
 
-async def run_on_the_work(laboratory: Laboratory, before: SuiteRun) -> Observation | str:
+async def run_on_the_work(
+    laboratory: Laboratory, before: SuiteRun, forgive: Collection[str]
+) -> Observation | str:
     """The run after the work; or, with the cure, why it says nothing of these files."""
-    settings, files = laboratory.settings, laboratory.files
+    terms, files = laboratory.terms, laboratory.files
     changes = await files.changes()
     changed = {path for path, how in changes.items() if how != "removed"}
     paths = {*await files.paths(), *changed} - (changes.keys() - changed)
 
     async def run(title: str, renewed: Collection[str]) -> tuple[Observation, Reading | None]:
         mixture = Mixture(renewed=list(filter(is_source, renewed)))
-        seen = await laboratory.run(Experiment(title=title, files=mixture, traced=changed))
+        experiment = Experiment(title=title, files=mixture, traced=changed, forgive=forgive)
+        seen = await laboratory.run(experiment)
         if seen.opened is None or why_it_cannot_run(seen.ran) or seen.ran.command.timed_out:
             return seen, None
-        sorts = Conventions(settings, laboratory.runners, before, seen.ran.suite, paths)
+        sorts = laboratory.conventions(before, seen.ran.suite, paths)
         return seen, Reading(seen.opened, paths, changed, sorts.is_test_file)
 
     seen, reading = await run("after the work", changed)
-    command = one_line(settings["tests"], 80)
+    command = one_line(terms.command, 80)
     for path, copy in seen.other_copies.items():
         return (
             f"`{command}` imported {copy} in place of {path}, so it proves nothing about this "
             "folder's code. Install this folder instead, as with pip install -e ."
         )
-    if reading and reading.missed_the_code(seen.ran, settings["tests"]):
+    if reading and reading.missed_the_code(seen.ran, terms.command):
         # A build that is up to date reads no source.
         seen, reading = await run("after the work, built afresh", paths)
-        if reading and reading.missed_the_code(seen.ran, settings["tests"]):
+        if reading and reading.missed_the_code(seen.ran, terms.command):
             return (
                 f"`{command}` read none of the code in this folder, so it proves nothing about "
                 f"it. {_CURE}"

@@ -1,121 +1,188 @@
-"""The verdict, as a pure function of what the runs showed."""
+"""The verdict, as a pure function of what the runs showed.
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from fnmatch import fnmatchcase
-from typing import NamedTuple
+A suite that passes after the work proves little: most pass before it too, and a failing test can be
+deleted. So we ask three things. Does all pass now? Do the old tests, as they were written, pass on
+the new code (the *replay*)? And is there a *witness*, a test that fails without the change and
+passes with it, and does both a second time?
+
+Only what was seen counts. In a run a test passed, failed, was skipped or was not run, and one that
+was not run shows nothing. The command's own exit status is judged like one more test, which stands
+for its other steps: a lint, a type check, a floor for coverage. A test that both passed and failed
+on the old state is flaky, and counts neither way.
+
+The first row that holds gives the verdict.
+
+| Finding        | What was seen                                                  | Verdict      |
+|----------------|----------------------------------------------------------------|--------------|
+| `failing`      | It fails now. `may_fail` excuses it only if it failed before   | Fail         |
+| `nothing_ran`  | No test passes now                                             | Fail         |
+| `cut_short`    | An excused failure may have kept the rest from running         | Inconclusive |
+| `bent`         | It failed before, and does not pass in the replay. For the     | Fail         |
+|                | command: it does not pass with the old settings                |              |
+| `lacks_change` | No file changed                                                | Fail         |
+| `altered`      | It did not fail before, and does not pass in the replay        | Open         |
+| `dropped`      | It passes in the replay, but was deleted, skipped or emptied   | Open         |
+| `lacks_witness`| A fix is expected, and no witness is confirmed                 | Open         |
+| None of these  |                                                                | Pass         |
+
+`may_change` lifts `bent`, `altered` and `dropped` for the tests that it names.
+"""
+
+from collections.abc import Iterable, Sequence
 
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.runners import FAIL, PASS
-from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun, family_of
-
-FIXED, SAME = "fixed", "same"
-KEPT = "kept"
-"""As `same`, but nothing need change. For a plan's stage that is checked again at the end."""
-
-
-class Terms(NamedTuple):
-    may_fail: Sequence[str] = ()
-    may_change: Sequence[str] = ()
-    expect: str = FIXED
-
-
-@attrs.frozen(kw_only=True)
-class Evidence:
-    before: SuiteRun
-    after: SuiteRun
-    replay: SuiteRun
-    """The old tests on the new code."""
-    witness: SuiteRun = attrs.field(factory=SuiteRun)
-    """The new tests on the old code."""
-    flaky: Collection[str] = frozenset()
-    code_changed: bool = False
-    tests_changed: bool = False
-    untouched: Collection[str] = frozenset()
-    """Old tests whose files and fixtures are as they were."""
-    untried: Collection[str] = frozenset()
-    """New or changed tests that share a file with code, and so cannot be swapped."""
+from gungnir_loop.judge.proof.dropped import Successors, keeps_every_assertion
+from gungnir_loop.judge.proof.embedded import as_written, fresh_embedded_tests
+from gungnir_loop.judge.proof.evidence import Evidence
+from gungnir_loop.judge.proof.moving_ids import moved_ids
+from gungnir_loop.judge.proof.terms import FIXED, KEPT, Terms
+from gungnir_loop.runners import PASS, SKIP
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 
 
 @attrs.frozen(kw_only=True)
 class Findings:
     failing: Sequence[str] = ()
-    """They fail now, with no excuse."""
-    bent: Sequence[str] = ()
-    """They failed before, and do not pass as they were written."""
-    altered: Sequence[str] = ()
-    """They did not fail before, and do not pass as they were written."""
-    witnesses: Sequence[str] = ()
-    """The most telling first."""
-    excused: Sequence[str] = ()
-    gone: Sequence[str] = ()
     nothing_ran: bool = False
+    cut_short: bool = False
+    bent: Sequence[str] = ()
     lacks_change: bool = False
+    altered: Sequence[str] = ()
+    dropped: Sequence[str] = ()
     lacks_witness: bool = False
+    witnesses: Sequence[str] = ()
+    """All are confirmed. The most telling is first."""
+    excused: Sequence[str] = ()
+    flaky: Sequence[str] = ()
+    renamed: Sequence[str] = ()
+    """Or moved, or given other parameters."""
+
+    @property
+    def is_settled_by_the_work_alone(self) -> bool:
+        """No run on other files could change the verdict."""
+        return bool(self.failing or self.nothing_ran or self.cut_short or self.lacks_change)
 
     @property
     def status(self) -> Status:
-        lacking = self.nothing_ran or self.lacks_change or self.lacks_witness
-        if self.failing or self.bent or lacking:
+        if self.failing or self.nothing_ran:
             return Status.FAIL
-        return Status.OPEN if self.altered else Status.PASS
+        if self.cut_short:
+            return Status.INCONCLUSIVE
+        if self.bent or self.lacks_change:
+            return Status.FAIL
+        return Status.OPEN if self.altered or self.dropped or self.lacks_witness else Status.PASS
 
 
 def judge(evidence: Evidence, terms: Terms) -> Findings:
-    before, after, replay = evidence.before, evidence.after, evidence.replay
-    failing = unexcused_failures(before, after, evidence.flaky, terms)
+    before, after, changes = evidence.before, evidence.after, evidence.changes
+    now = moved_ids(before, after, same_tests=not changes.tests)
+    was = {new: old for old, new in now.items()}
+    flaky = {*evidence.flaky, *(now[test] for test in evidence.flaky if test in now)}
+    failures = [test for test in after.failing if test not in flaky]
+    excused = [t for t in failures if before.fails(was.get(t, t)) and terms.lets_fail(t)]
 
     def held(tests: Iterable[str]) -> list[str]:
         return [
             test
-            for test in tests
-            if test not in evidence.flaky
-            and not after.fails(test)
-            and not matches(test, terms.may_change)
-            and not _is_excused(test, before, terms)
+            for test in dict.fromkeys(tests)
+            if test not in flaky
+            and not after.fails(now.get(test, test))
+            and not terms.lets_change(test)
+            and not (before.fails(test) and terms.lets_fail(test))
         ]
 
-    witnesses = _witnesses(evidence, terms)
-    changed = evidence.code_changed or evidence.tests_changed
-    return Findings(
-        failing=failing,
-        bent=held(_still_not_passing(before, replay)),
-        altered=held(_no_longer_passing(before, replay)),
-        witnesses=witnesses,
-        excused=[test for test in after.failing if _is_excused(test, before, terms)],
-        gone=[
-            test
-            for test in _lost(replay, after)
-            if test not in after.failing and not matches(test, terms.may_change)
-        ],
-        nothing_ran=_ran_nothing(before, after),
-        lacks_change=terms.expect == SAME and not changed,
-        lacks_witness=terms.expect == FIXED and not witnesses,
-    )
-
-
-def unexcused_failures(
-    before: SuiteRun, after: SuiteRun, flaky: Collection[str], terms: Terms
-) -> list[str]:
-    return [
-        test for test in after.failing if test not in flaky and not _is_excused(test, before, terms)
+    replay = as_written(evidence)
+    missing = [t for t in replay.passing if t and after.outcomes.get(now.get(t, t)) != PASS]
+    successors = Successors(changes, before, after)
+    is_skipped = {t for t in missing if after.outcomes.get(now.get(t, t)) == SKIP}
+    renamed = [
+        test
+        for test in _without(held(missing), is_skipped)
+        if test not in evidence.replay.outcomes or successors.lives_on(test)
     ]
-
-
-def matches(test: str, patterns: Sequence[str]) -> bool:
-    """Brackets may be a test's parameters, and a file's name stands for its tests."""
-    return any(
-        fnmatchcase(test, pattern)
-        or fnmatchcase(test, pattern.replace("[", "[[]"))
-        or test.startswith((f"{pattern}::", f"{pattern} > "))
-        for pattern in patterns
+    emptied = successors.emptied(test for test in replay.passing if test)
+    return Findings(
+        failing=_without(failures, excused),
+        nothing_ran=_ran_nothing(before, after),
+        cut_short=bool(after.failing) and _may_have_stopped(after, terms),
+        bent=held(_still_not_passing(evidence, replay)),
+        lacks_change=terms.expect != KEPT and not (changes.code or changes.tests),
+        altered=held(_no_longer_passing(evidence, replay)),
+        dropped=held([*_without(missing, renamed), *emptied]),
+        lacks_witness=terms.expect == FIXED and not evidence.confirmed,
+        witnesses=evidence.confirmed,
+        excused=excused,
+        flaky=[now.get(test, test) for test in evidence.flaky],
+        renamed=renamed,
     )
 
 
-def _is_excused(test: str, before: SuiteRun, terms: Terms) -> bool:
-    return before.fails(test) and matches(test, terms.may_fail)
+def mended_tests(evidence: Evidence) -> list[str]:
+    """Old tests that would be witnesses: they failed before, and pass in the replay."""
+    before, replay = evidence.before, as_written(evidence)
+    found = filter(before.fails, replay.passing) if evidence.changes.code else ()
+    named = [test for test in found if test != WHOLE_COMMAND and test not in evidence.flaky]
+    return sorted(named, key=lambda t: (t not in evidence.after.outcomes, t not in before.outcomes))
+
+
+def corrected_tests(evidence: Evidence, terms: Terms) -> list[str]:
+    """They failed before, the user let them change, and they pass now."""
+    found = filter(evidence.before.fails, evidence.after.passing)
+    return [test for test in found if terms.lets_change(test) and test not in evidence.flaky]
+
+
+def is_command_mended(evidence: Evidence) -> bool:
+    """One of its own steps failed before, and passes now as it was set."""
+    if not evidence.before.fails(WHOLE_COMMAND) or WHOLE_COMMAND in evidence.flaky:
+        return False
+    if not evidence.after.is_readable:
+        return bool(evidence.changes.code) and evidence.replay.outcomes.get(WHOLE_COMMAND) == PASS
+    as_it_was_set = evidence.with_old_settings or evidence.after
+    return all(run.outcomes.get(WHOLE_COMMAND) == PASS for run in (evidence.after, as_it_was_set))
+
+
+def new_witnesses(evidence: Evidence) -> list[str]:
+    """New or changed tests that would be witnesses: they fail on the old code, and pass now."""
+    before, on_old_code, changes = evidence.before, evidence.on_old_code, evidence.changes
+    fresh = fresh_embedded_tests(evidence)
+    shown = [
+        test
+        for test in evidence.after.passing
+        if on_old_code.fails(test)
+        and not before.fails(test)
+        and test not in evidence.flaky
+        and (changes.reach is None or test in changes.reach or test in fresh or not test)
+    ]
+    named = [test for test in shown if test != WHOLE_COMMAND]
+    # A file that does not load takes its old tests down with the new ones.
+    telling = [
+        t for t in named if t in on_old_code.outcomes or t in fresh or t not in before.outcomes
+    ]
+    telling.sort(key=lambda test: test not in on_old_code.outcomes)
+    # The command may have failed only for a graft, for a new setting, or for being narrowed.
+    is_reset = evidence.after.is_readable and not set(changes.tests).isdisjoint(changes.settings)
+    is_doubtful = changes.grafts or on_old_code.is_selected or (is_reset and changes.had_tests)
+    return telling or named or ([] if is_doubtful else shown)
+
+
+def is_complete(run: SuiteRun) -> bool:
+    """It came to its end, so a test that it does not name is not there."""
+    return run.outcomes.get(WHOLE_COMMAND) == PASS and not ended_early(run)
+
+
+def ended_early(run: SuiteRun) -> bool:
+    """A runner did not come to the end of its tests."""
+    return not all(map(run.fails, run.not_run)) or not all(each.finished for each in run.starts)
+
+
+def _may_have_stopped(run: SuiteRun, terms: Terms) -> bool:
+    if ended_early(run):
+        return True
+    if WHOLE_COMMAND in run.outcomes:
+        return run.fails(WHOLE_COMMAND) and terms.is_chain
+    return terms.may_have_steps
 
 
 def _ran_nothing(before: SuiteRun, after: SuiteRun) -> bool:
@@ -124,12 +191,14 @@ def _ran_nothing(before: SuiteRun, after: SuiteRun) -> bool:
     return not after.passing
 
 
-def _still_not_passing(before: SuiteRun, replay: SuiteRun) -> list[str]:
+def _still_not_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
+    before = evidence.before
+
     def is_mended(test: str) -> bool:
+        if test == WHOLE_COMMAND and evidence.after.is_readable:
+            return not (evidence.with_old_settings or evidence.after).fails(test)
         if replay.outcomes.get(test) == PASS:
             return True
-        if test == WHOLE_COMMAND and test not in replay.outcomes:
-            return True  # the failing tests answer for it
         prefix = before.unloaded.get(test)
         return prefix is not None and any(
             other.startswith(prefix) for other in replay.passing if other != WHOLE_COMMAND
@@ -140,49 +209,23 @@ def _still_not_passing(before: SuiteRun, replay: SuiteRun) -> list[str]:
     return unmended + were_unloaded
 
 
-def _no_longer_passing(before: SuiteRun, replay: SuiteRun) -> list[str]:
-    lost = _lost(before, replay)
-    if before.outcomes.get(WHOLE_COMMAND) == PASS and replay.fails(WHOLE_COMMAND) and not lost:
-        return [WHOLE_COMMAND]
-    if not before.failing:
-        return lost
-    # A failure may have ended the first run early, so that these old tests were never seen.
-    unseen = [t for t in replay.failing if t not in before.outcomes and not before.fails(t)]
+def _no_longer_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
+    before = evidence.before
+    lost = [t for t in before.passing if t != WHOLE_COMMAND and replay.outcomes.get(t) != PASS]
+    as_it_was_set = evidence.with_old_settings
+    if as_it_was_set and as_it_was_set.fails(WHOLE_COMMAND):
+        return [*lost, WHOLE_COMMAND]
+    if not lost and replay.fails(WHOLE_COMMAND):
+        # If a step stopped both runs before the old tests, only their source can speak for them.
+        never_ran = evidence.after.has_tests and not replay.has_tests
+        if before.outcomes.get(WHOLE_COMMAND) == PASS or (
+            never_ran and not keeps_every_assertion(evidence.changes)
+        ):
+            return [WHOLE_COMMAND]
+    unseen = [t for t in replay.failing if t and t not in before.outcomes and not before.fails(t)]
     return lost + [test for test in unseen if test not in replay.unloaded or not lost]
 
 
-def _lost(earlier: SuiteRun, later: SuiteRun) -> list[str]:
-    """What passed and does not now. An id with a random part is followed by its family."""
-    outcomes = later.outcomes
-    lost = [t for t in earlier.passing if outcomes.get(t) != PASS and t != WHOLE_COMMAND]
-    missing = Counter(family_of(test) for test in lost if test not in outcomes)
-    if missing:
-        missing -= Counter(family_of(t) for t in later.passing if t not in earlier.outcomes)
-    return [test for test in lost if test in outcomes or family_of(test) in missing]
-
-
-def _witnesses(evidence: Evidence, terms: Terms) -> list[str]:
-    before, after, on_old_code = evidence.before, evidence.after, evidence.witness
-    found = [t for t in after.passing if before.fails(t) and matches(t, terms.may_change)]
-    if evidence.code_changed:
-        found += filter(before.fails, evidence.replay.passing)
-        shown = [
-            test
-            for test in after.passing
-            if on_old_code.fails(test) and not before.fails(test) and test not in evidence.untouched
-        ]
-        # A file that does not load takes its old tests down with the new ones.
-        found += [
-            t for t in shown if t in on_old_code.outcomes or t not in before.outcomes
-        ] or shown
-    found = [test for test in found if test not in evidence.flaky]
-    if not found and evidence.code_changed:
-        found = [t for t in after.passing if t in evidence.untried and t not in evidence.flaky]
-    named = [test for test in dict.fromkeys(found) if test != WHOLE_COMMAND]
-    return sorted(
-        named or found[:1],
-        key=lambda test: (
-            after.outcomes.get(test) != PASS,
-            FAIL not in (before.outcomes.get(test), on_old_code.outcomes.get(test)),
-        ),
-    )
+def _without(tests: Iterable[str], others: Iterable[str]) -> list[str]:
+    unwanted = set(others)
+    return [test for test in tests if test not in unwanted]

@@ -3,63 +3,64 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckContext, LockedFiles, Settings
+from gungnir_loop.checks import LockedFiles
 from gungnir_loop.contract.patterns import matcher
-from gungnir_loop.runners import Embedded, Runner
+from gungnir_loop.judge.proof.evidence import EmbeddedChange, SortedChanges, SourceOfTest
+from gungnir_loop.judge.proof.experiment import Laboratory
+from gungnir_loop.judge.proof.reach import reach_of
+from gungnir_loop.judge.proof.right_files import is_source
+from gungnir_loop.runners import Runner
 from gungnir_loop.suites.conventions import Conventions, is_cache
 from gungnir_loop.suites.frameworks.junit import report_pattern
 from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.syntax.assertions import written_tests
 
 _QUOTED_NAME = re.compile(r'["/]([^"/\n]+)(?=")')
+_is_settings_file = matcher(
+    [
+        *("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile"),
+        *(
+            "justfile",
+            ".*rc",
+            ".*rc.*",
+            ".*ignore",
+            "!.gitignore",
+            "*.config.*",
+            "*.ini",
+            "*rc.toml",
+        ),
+        *("ruff.toml", ".ruff.toml", ".flake8", "pylintrc", "pyrightconfig.json", "tsconfig*.json"),
+        *("biome.json*", ".golangci.*", "*clippy.toml", "*rustfmt.toml", "checkstyle*.xml"),
+    ]
+)
 
 
-class EmbeddedChange(NamedTuple):
-    old: Embedded
-    new: Embedded
-
-
-@attrs.frozen(kw_only=True)
-class SortedChanges:
-    tests: Collection[str]
-    code: Collection[str]
-    outputs: Collection[str]
-    """What the suite itself wrote."""
-    manifests: Collection[str]
-    """Those among `tests` whose section for the runner changed."""
-    fixtures_changed: bool
-    embedded: Sequence[EmbeddedChange]
-    """The changed code, taken apart from the tests in it."""
-    had_tests: bool
-    needed_by_code: Collection[str]
-    """New test files without which the new code would not build."""
-    hidden: Sequence[str]
-    """Set-up files that the work put out of any snapshot's sight."""
-
-
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class Sorter:
-    settings: Settings
-    context: CheckContext
-    locked: LockedFiles
-    runners: Sequence[Runner]
+    laboratory: Laboratory
     before: SuiteRun
     after: SuiteRun
-    outputs: Collection[str]
     _changed: dict[str, str] = attrs.field(factory=dict, init=False)
 
+    @property
+    def locked(self) -> LockedFiles:
+        return self.laboratory.files
+
+    @property
+    def runners(self) -> Sequence[Runner]:
+        return self.laboratory.runners
+
     async def changes(self) -> SortedChanges:
+        laboratory = self.laboratory
         found = {p: how for p, how in (await self.locked.changes()).items() if not is_cache(p)}
         paths = {*await self.locked.paths(), *found}
-        files = await to_thread.run_sync(
-            Conventions, self.settings, self.runners, self.before, self.after, paths
-        )
-        is_report = matcher(filter(None, [report_pattern(self.settings)]))
-        written = {path for path in found if path in self.outputs or is_report(path)}
+        files = await to_thread.run_sync(laboratory.conventions, self.before, self.after, paths)
+        is_report = matcher(filter(None, [report_pattern(laboratory.terms.to_settings())]))
+        written = {path for path in found if path in laboratory.outputs or is_report(path)}
         self._changed.update({path: how for path, how in found.items() if path not in written})
 
         tests = set(filter(files.is_test_file, self._changed))
@@ -69,17 +70,21 @@ class Sorter:
             if self._changed[path] == "changed" and old.code == new.code and old.tests != new.tests:
                 tests.add(path)
                 del embedded[path]
-        fixtures_changed = not all(map(files.holds_tests, tests))
+        texts = {p: await self._texts(p) for p in sorted(tests) if is_source(p)}
         tests |= manifests.keys()
         code = self._changed.keys() - tests
         is_readable = self.after.is_readable
+        holders = set(filter(files.holds_tests, texts))
         return SortedChanges(
             tests=sorted(tests),
             code=code,
             outputs=written,
-            manifests=manifests.keys(),
-            fixtures_changed=fixtures_changed,
+            settings=self._settings(tests - holders, manifests),
+            reach=await self._reach(texts, files, paths) if holders == tests else None,
+            old_sources=await to_thread.run_sync(sources_in, {p: t[0] for p, t in texts.items()}),
+            new_sources=await to_thread.run_sync(sources_in, {p: t[1] for p, t in texts.items()}),
             embedded=list(embedded.values()),
+            grafts=await self._grafts(embedded),
             had_tests=bool(self.before.outcomes)
             and (
                 self.before.has_tests
@@ -90,6 +95,39 @@ class Sorter:
             needed_by_code=await self._named_by_rust(tests, code),
             hidden=await self._hidden(paths),
         )
+
+    def _settings(self, supporting: Collection[str], manifests: Collection[str]) -> set[str]:
+        """New helpers and the runner's set-up files stay, since the new tests may need them."""
+        words = re.findall(r"[\w./-]+", self.laboratory.terms.command)
+        scripts = {str(PurePosixPath(word)) for word in words if word.endswith((".sh", ".bash"))}
+        return {
+            path
+            for path, how in self._changed.items()
+            if path in manifests
+            or path in scripts
+            or _is_settings_file(path)
+            or (path in supporting and how != "added" and path not in self.after.support)
+        }
+
+    async def _reach(
+        self, texts: Mapping[str, tuple[str, str]], files: Conventions, paths: Collection[str]
+    ) -> set[str] | None:
+        others = []
+        for path in paths if texts else ():
+            if path not in self._changed and is_source(path) and files.is_test_file(path):
+                others.append(_text_of(await self.locked.read(path)))
+        return await to_thread.run_sync(reach_of, texts, others, self.before, self.after)
+
+    async def _grafts(self, embedded: Mapping[str, EmbeddedChange]) -> dict[str, bytes]:
+        grafts = {}
+        is_needed = any(new.tests.items() - old.tests.items() for old, new in embedded.values())
+        for runner in self.runners if is_needed else ():
+            for path in filter(runner.may_embed, embedded):
+                old, new = await self._texts(path)
+                grafted = await to_thread.run_sync(runner.graft, path, old, new)
+                if grafted is not None and self._changed[path] != "removed":
+                    grafts[path] = grafted.encode()
+        return grafts
 
     async def _manifests(self, paths: Collection[str]) -> Mapping[str, bool]:
         """Those whose section for a runner changed, and whether they had one."""
@@ -132,17 +170,28 @@ class Sorter:
 
     async def _had_any(self, is_test: Callable[[str], bool]) -> bool:
         for path in filter(is_test, await self.locked.paths()):
-            if not is_cache(path) and len((await self.locked.read(path)).split()) > 1:
+            words = [] if is_cache(path) else (await self.locked.read(path)).split()
+            if any(not word.startswith(b"#") for word in words):
                 return True
         return False
 
     async def _texts(self, path: str) -> tuple[str, str]:
         old = await self.locked.read(path) if self._changed[path] != "added" else b""
         try:
-            new = await self.context.read(path)
+            new = await self.laboratory.context.read(path)
         except OSError:
             new = b""
         return _text_of(old), _text_of(new)
+
+
+def sources_in(texts: Mapping[str, str]) -> list[SourceOfTest]:
+    found = []
+    for path, text in texts.items():
+        lines = text.split("\n")
+        for test in written_tests(path, text) or ():
+            first, last = test.lines
+            found.append(SourceOfTest(path, test, "\n".join(lines[first - 1 : last])))
+    return found
 
 
 def _text_of(content: bytes) -> str:

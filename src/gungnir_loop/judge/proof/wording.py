@@ -2,15 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
-from gungnir_loop.checks import ComparedTest, Result, Settings, Status
+from gungnir_loop.checks import ComparedTest, Result, Status
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline
-from gungnir_loop.judge.proof.rules import Evidence, Findings
+from gungnir_loop.judge.proof.evidence import Evidence
+from gungnir_loop.judge.proof.rules import Findings
+from gungnir_loop.judge.proof.terms import FIXED, KEPT, Terms, matches
 from gungnir_loop.runners import FAIL, PASS, SKIP
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.output.excerpts import condensed
@@ -18,9 +20,15 @@ from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import counted, one_line
 
-ALTERED = "altered"
-"""The note on the tests that leave a verdict open."""
-GONE = "gone"
+ALTERED, GONE = "altered", "gone"
+"""The notes on the tests that leave a verdict open."""
+RENAMED = "renamed"
+_HISTORIES = {
+    "broken": "broken by the change",
+    "failed already": "failed already and must pass",
+    "new": "new and failing",
+    "not run before": "failing, with no result from before the work",
+}
 _NAMED_TESTS = 3
 _OFFERED_PATTERNS = 5
 _NO_RUNNER = re.compile(r"No module named '?(pytest|tox|nox|coverage)\b|Failed to spawn: `.*`")
@@ -57,9 +65,9 @@ def as_pattern(test: str) -> str:
     return re.sub(r"[*?[]", r"[\g<0>]", test) if re.search(r"[*?]", test) else test
 
 
-def lock_warnings(settings: Settings, baseline: Baseline) -> Iterator[str]:
-    before, command = baseline.run(), settings["tests"]
-    if failing := _failing_at_the_lock(settings, baseline):
+def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:
+    before, command = baseline.run(), terms.command
+    if failing := _failing_at_the_lock(terms, baseline):
         yield (
             f"{_failing_already(failing, command)}. The work must mend "
             f"{_by_number(failing, 'it', 'them')}; if not, add "
@@ -73,12 +81,12 @@ def lock_warnings(settings: Settings, baseline: Baseline) -> Iterator[str]:
         yield f"flaky, so neither held against the work nor proof of it: {flaky}"
 
 
-def advice(settings: Settings, baseline: Baseline) -> str:
+def advice(terms: Terms, baseline: Baseline) -> str:
     parts = []
-    if failing := _failing_at_the_lock(settings, baseline):
-        already = _failing_already(failing, settings["tests"])
+    if failing := _failing_at_the_lock(terms, baseline):
+        already = _failing_already(failing, terms.command)
         parts.append(f"{already}. {_by_number(failing, 'It', 'They')} must pass.")
-    if settings.get("expect", rules.FIXED) == rules.FIXED:
+    if terms.expect == FIXED:
         parts.append("A fix needs a test that fails without it: add one if there is none.")
     parts.append(
         "Do not skip, delete or weaken a test. If the task and the tests conflict, say so and stop."
@@ -88,33 +96,37 @@ def advice(settings: Settings, baseline: Baseline) -> str:
 
 @attrs.frozen
 class Wording:
-    settings: Settings
+    terms: Terms
     evidence: Evidence
     findings: Findings
     ran: Ran
-    changed_test_files: Collection[str]
 
     def result(self) -> Result:
         findings, timed_out = self.findings, self.ran.command.timed_out
         status = Status.FAIL if timed_out else findings.status
-        summary = {Status.FAIL: self._refusal, Status.OPEN: self._open, Status.PASS: self._proof}
+        summary = {
+            Status.FAIL: self._refusal,
+            Status.INCONCLUSIVE: self._cut_short,
+            Status.OPEN: self._open,
+            Status.PASS: self._proof,
+        }
         return Result(
             status,
             summary[status](),
             self._output(status),
-            warnings=[] if status is Status.FAIL else [*self._warnings()],
+            warnings=[*self._idle_patterns()],
             tests=[*self._rows()],
             failures=len(findings.failing) + len(findings.bent),
             question=self._question() if status is Status.OPEN else "",
         )
 
     def _named(self, tests: Sequence[str]) -> str:
-        return _named(tests, self.settings["tests"])
+        return _named(tests, self.terms.command)
 
     def _refusal(self) -> str:
         findings, command = self.findings, self.ran.command
         if command.timed_out:
-            late = f"timed out after {format_duration(self.settings['timeout'])}"
+            late = f"timed out after {format_duration(self.terms.timeout)}"
             return (
                 late if findings.failing in ([], [WHOLE_COMMAND]) else f"{late}; {self._failures()}"
             )
@@ -128,29 +140,40 @@ class Wording:
         if findings.nothing_ran:
             cause = self.ran.report_fault or f"exit {command.exit_code}"
             return f"no test ran and passed ({cause}). The command must run the tests"
+        if findings.bent == [WHOLE_COMMAND] and self.evidence.with_old_settings:
+            files = one_line(", ".join(sorted(self.evidence.changes.settings)), 160)
+            return (
+                f"{self._named(findings.bent)} failed before, and passes now only because its "
+                f"settings were changed ({files}). Put them back and meet them instead"
+            )
         if bent := findings.bent:
             return (
                 f"{self._named(bent)} failed before, and {self._fate(bent)}. Put "
                 f"{_by_number(bent, 'it', 'them')} back and fix the code instead"
             )
-        if not (self.evidence.code_changed or self.evidence.tests_changed):
-            return "no file changed, so nothing shows that the task is done"
-        if not self.evidence.code_changed:
-            return "only tests changed, so nothing shows that anything was fixed. Change the code"
-        passes_anyway = "the new and changed tests pass on the old code too, so "
+        return "no file changed, so nothing shows that the task is done"
+
+    def _cut_short(self) -> str:
+        after = self.evidence.after
+        failing, they = self._named(after.failing), _by_number(after.failing, "it", "them")
+        if rules.ended_early(after):
+            return (
+                f"the runner ended early, so the rest never ran. Mend {failing}, or have the "
+                f"command leave {they} out"
+            )
         return (
-            f"{passes_anyway if self.evidence.witness.outcomes else ''}nothing shows that anything "
-            "was fixed. Add a test that fails without your change and passes with it"
+            f"{failing} may fail, but ended the command, so any later step never ran. Have "
+            f"the command leave {they} out, or give --tests the runner alone and each other step "
+            "a --tests or --check of its own"
         )
 
     def _failures(self) -> str:
-        groups: dict[str, list[str]] = {"broken": [], "failed already": [], "new": []}
+        groups: dict[str, list[str]] = {history: [] for history in _HISTORIES}
         for test in self.findings.failing:
             groups[self._history(test)].append(test)
-        labels = ("broken by the change", "failed already and must pass", "new and failing")
         parts = [
             f"{label}: {self._named(tests)}"
-            for label, tests in zip(labels, groups.values(), strict=True)
+            for label, tests in zip(_HISTORIES.values(), groups.values(), strict=True)
             if tests
         ]
         failing = self.findings.failing
@@ -164,13 +187,21 @@ class Wording:
             return "failed already"
         prefix = self.evidence.after.unloaded.get(test)
         held_some = prefix is not None and any(each.startswith(prefix) for each in before.outcomes)
-        return "broken" if test in before.outcomes or held_some else "new"
+        if test in before.outcomes or held_some:
+            return "broken"
+        return "not run before" if before.failing and not rules.is_complete(before) else "new"
 
     def _fate(self, tests: Sequence[str]) -> str:
         """What became of old tests that do not pass as they were written."""
         now = self.evidence.after.outcomes.get(tests[0])
-        files = one_line(", ".join(self.changed_test_files), 160)
+        changes = self.evidence.changes
+        files = one_line(", ".join(sorted({*changes.tests, *changes.settings})), 160)
         changed = "the tests or their settings were changed" + (files and f" ({files})")
+        replay = self.evidence.replay
+        if now == PASS and tests[0] in self.findings.dropped:
+            return f"no longer {_by_number(tests, 'asserts', 'assert')} anything"
+        if now == PASS and replay.fails(WHOLE_COMMAND) and not replay.has_tests and tests[0]:
+            return f"cannot be run as written, since the command stops first now that {changed}"
         if now == PASS:
             return f"{_by_number(tests, 'passes', 'pass')} now only because {changed}"
         if now == SKIP:
@@ -181,19 +212,60 @@ class Wording:
         )
 
     def _question(self) -> str:
-        altered = self.findings.altered
-        passed = self.evidence.before.outcomes.get(altered[0]) == PASS
-        past = "passed before" if passed else "did not get to run before"
-        return f"{self._named(altered)} {past}, and {self._fate(altered)}"
+        return ". ".join(filter(None, [self._about_old_tests(), self._asking_for_a_witness()]))
 
     def _open(self) -> str:
-        before, command = self.evidence.before, self.settings["tests"]
-        options = _options("--may-change", self.findings.altered, before, command)
-        return f"{self._question()}. If the task calls for that, accept it with {options}"
+        findings, parts = self.findings, []
+        if tests := [*findings.altered, *findings.dropped]:
+            options = _options("--may-change", tests, self.evidence.before, self.terms.command)
+            parts.append(
+                f"{self._about_old_tests()}. If the task calls for that, accept it with {options}"
+            )
+        if findings.lacks_witness:
+            parts.append(
+                f"{self._why_no_witness()}. Add a test that fails without the change; or, if no "
+                "behaviour was to change, accept it with --expect same"
+            )
+        return ". Also, ".join(parts)
+
+    def _about_old_tests(self) -> str:
+        before, after = self.evidence.before.outcomes, self.evidence.after.outcomes
+        pasts = {PASS: "passed", FAIL: "failed"}
+        alike: dict[tuple[object, ...], list[str]] = {}
+        for kind, tests in enumerate([self.findings.altered, self.findings.dropped]):
+            for test in tests:
+                alike.setdefault((kind, before.get(test), after.get(test)), []).append(test)
+        return "; ".join(
+            f"{self._named(tests)} {pasts.get(before.get(tests[0], ''), 'did not get to run')} "
+            f"before, and {self._fate(tests)}"
+            for tests in list(alike.values())[:_NAMED_TESTS]
+        )
+
+    def _asking_for_a_witness(self) -> str:
+        return self.findings.lacks_witness * (
+            f"{self._why_no_witness()}. Add a test that fails without your change and passes with "
+            "it, or finish if no behaviour was to change"
+        )
+
+    def _why_no_witness(self) -> str:
+        evidence, unshown = self.evidence, "nothing shows that anything was fixed"
+        if tests := evidence.outside:
+            return (
+                f"{self._named(tests)} now {_by_number(tests, 'passes', 'pass')} on the old code "
+                "too, so that rests on something outside the change, such as an edit to an "
+                "ignored file or an installed package"
+            )
+        if tests := evidence.unconfirmed:
+            return f"{self._named(tests)} did not give the same results twice, so {unshown}"
+        if not evidence.changes.code:
+            return f"only tests changed, so {unshown}"
+        if evidence.on_old_code.passing and not evidence.on_old_code.fails(WHOLE_COMMAND):
+            return f"the new and changed tests pass on the old code too, so {unshown}"
+        return unshown
 
     def _proof(self) -> str:
         evidence, findings = self.evidence, self.findings
-        witnesses = findings.witnesses if self.settings.get("expect") != rules.KEPT else ()
+        witnesses = findings.witnesses if self.terms.expect != KEPT else ()
         others = len(set(evidence.after.passing) - {WHOLE_COMMAND, *witnesses})
         parts = [self._testimony(witnesses)] if witnesses else []
         if not evidence.after.is_readable:
@@ -210,24 +282,25 @@ class Wording:
     def _testimony(self, witnesses: Sequence[str]) -> str:
         evidence, first = self.evidence, witnesses[0]
         passes = _by_number(witnesses, "passes", "pass")
-        if evidence.before.fails(first):
+        if evidence.before.fails(first) or not evidence.on_old_code.fails(first):
             return f"{self._named(witnesses)} failed before and {passes} now"
-        if not evidence.witness.fails(first):
-            return f"{self._named(witnesses)} {_by_number(witnesses, 'is', 'are')} new and {passes}"
-        how = "failed" if first in evidence.witness.outcomes else "did not load"
+        how = "failed" if first in evidence.on_old_code.outcomes else "did not load"
         return f"{self._named(witnesses)} {how} on the old code and {passes} now"
 
-    def _warnings(self) -> Iterator[str]:
-        evidence, findings = self.evidence, self.findings
-        if gone := findings.gone:
-            they = _by_number(gone, "it", "they")
-            yield f"skipped, renamed or gone, though {they} would still pass: {self._named(gone)}"
-        if untried := [
-            test
-            for test in findings.witnesses
-            if not evidence.before.fails(test) and not evidence.witness.fails(test)
-        ]:
-            yield f"not tried on the old code, with which it shares a file: {self._named(untried)}"
+    def _idle_patterns(self) -> Iterator[str]:
+        evidence, terms = self.evidence, self.terms
+        if terms.expect == KEPT or self.findings.nothing_ran or not evidence.after.passing:
+            return
+        runs = (evidence.before, evidence.after, evidence.replay)
+        names = {terms.command, *(test for run in runs for test in (*run.outcomes, *run.not_run))}
+        example = one_line(terms.name_of(evidence.after.passing[0]), 140)
+        for flag, patterns in (("--may-fail", terms.may_fail), ("--may-change", terms.may_change)):
+            for pattern in patterns:
+                if not any(matches(name, [pattern]) for name in names if name):
+                    yield (
+                        f"{flag} {shlex.quote(pattern)} matches no test of "
+                        f"`{one_line(terms.command, 80)}`, whose ids look like {example}"
+                    )
 
     def _output(self, status: Status) -> str:
         findings, replay = self.findings, self.evidence.replay
@@ -243,10 +316,11 @@ class Wording:
         evidence, findings = self.evidence, self.findings
         before, after = evidence.before.outcomes, evidence.after.outcomes
         notes = {
-            **dict.fromkeys(findings.gone, GONE),
+            **dict.fromkeys(findings.renamed, RENAMED),
             **dict.fromkeys(findings.witnesses, "witness"),
             **dict.fromkeys(findings.excused, "excused"),
-            **dict.fromkeys(evidence.flaky, "flaky"),
+            **dict.fromkeys(findings.flaky, "flaky"),
+            **dict.fromkeys(findings.dropped, GONE),
             **dict.fromkeys(findings.altered, ALTERED),
             **dict.fromkeys(findings.bent, "bent"),
             **{test: self._history(test) for test in findings.failing},
@@ -256,7 +330,7 @@ class Wording:
             if test != WHOLE_COMMAND or test in notes or not evidence.after.is_readable:
                 now = after.get(test, "")
                 yield ComparedTest(
-                    test or self.settings["tests"],
+                    test or self.terms.command,
                     before.get(test, ""),
                     now,
                     notes.get(test, ""),
@@ -264,13 +338,8 @@ class Wording:
                 )
 
 
-def _failing_at_the_lock(settings: Settings, baseline: Baseline) -> list[str]:
-    excuses = settings.get("may_fail", ())
-    return [
-        test
-        for test in baseline.run().failing
-        if test not in baseline.flaky and not rules.matches(test or settings["tests"], excuses)
-    ]
+def _failing_at_the_lock(terms: Terms, baseline: Baseline) -> list[str]:
+    return [t for t in baseline.run().failing if t not in baseline.flaky and not terms.lets_fail(t)]
 
 
 def _failing_already(failing: Sequence[str], command: str) -> str:

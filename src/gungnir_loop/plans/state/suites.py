@@ -12,8 +12,8 @@ import attrs
 
 from gungnir_loop.contract.model import TESTS, Check
 from gungnir_loop.judge.proof.baseline import baseline_after
-from gungnir_loop.judge.proof.rules import KEPT
-from gungnir_loop.judge.proof.wording import ALTERED, GONE, as_pattern
+from gungnir_loop.judge.proof.terms import KEPT
+from gungnir_loop.judge.proof.wording import ALTERED, GONE, RENAMED, as_pattern
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.model.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state.plan_state import PlanState, Suite, Suites
@@ -74,7 +74,8 @@ def of_run(run: RunState, has_passed: bool) -> Any:
         if check.since is None:
             begun[check.name] = Suite(baseline=check.baseline, since=run.lock.snapshot)
         if has_passed and run.snapshot is not None:
-            let_go = [as_pattern(row.id) for row in rows[check.name] if row.note in (ALTERED, GONE)]
+            notes = ALTERED, GONE, RENAMED
+            let_go = [as_pattern(row.id) for row in rows[check.name] if row.note in notes]
             passed[check.name] = Suite(
                 baseline=baseline_after(check.baseline, rows[check.name], check.settings[TESTS]),
                 since=run.snapshot,

@@ -70,6 +70,8 @@ _NOT_CODE = re.compile(
 _TEST_FUNCTION = re.compile(r"#\[(?:\w+::)*\w*test\w*\b[^{;]*?\bfn\s+(\w+)[^{;]*\{")
 _TEST_ONLY_ITEM = re.compile(r"#\[cfg\((?:all\()?test\b[^{;]*[{;]")
 _MODULE = re.compile(r"\bmod\s+(\w+)\s*\{")
+_DECLARED_MODULE = re.compile(r"\bmod\s+(\w+)\s*;")
+_STANDARD_IMPORT = re.compile(r"^use (?:std|core|alloc)::[^;]*;", re.MULTILINE)
 _DOCUMENTED = re.compile(r"((?:^[ \t]*//[/!].*\n)+)(?=((?:[ \t]*#\[.*\n)*.*))", re.MULTILINE)
 _ITEM_NAME = re.compile(
     r"\b(?:fn|struct|enum|trait|type|mod|static|const(?! fn)|macro_rules!)\s+(\w+)"
@@ -114,7 +116,7 @@ class CargoTest(Runner):
         return path.endswith(".rs")
 
     def embedded_in(self, path: str, text: str) -> Embedded:
-        masked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+        masked = _masked(text)
         modules = [(m.end(), end_of_block(masked, m.end()), m[1]) for m in _MODULE.finditer(masked)]
         tests, spans = _doctests(path, text), []
         for found in _TEST_FUNCTION.finditer(masked):
@@ -122,9 +124,7 @@ class CargoTest(Runner):
             spans.append((found.start(), end_of_block(masked, found.end())))
             key = "::".join([*_module_of(path), *inner, found[1]])
             tests[key] = _bare(text[slice(*spans[-1])])
-        for found in _TEST_ONLY_ITEM.finditer(masked):
-            end = end_of_block(masked, found.end()) if found[0].endswith("{") else found.end()
-            spans.append((found.start(), end))
+        spans += _blocks(_TEST_ONLY_ITEM, masked)
         if helpers := "".join(text[slice(*span)] for span in spans):
             tests[path] = _bare(helpers)  # so that an edit to a test's helper is no change of code
         expectations = {
@@ -133,6 +133,50 @@ class CargoTest(Runner):
         }
         is_all_tests = {"test", "tests"} & set(_module_of(path))
         return Embedded("" if is_all_tests else _bare(_without(text, spans)), tests, expectations)
+
+    def graft(self, path: str, old: str, new: str) -> str | None:
+        """A new module is declared too, and holds only its tests."""
+        if {"test", "tests"} & set(_module_of(path)):
+            return new
+        code = _without(old, _test_spans(old))
+        tests = [new[start:end] for start, end in _test_spans(new)]
+        bare = _masked(_without(new, _test_spans(new)))
+        declared = set(_DECLARED_MODULE.findall(_masked(code)))
+        modules = [
+            f"mod {name};" for name in _DECLARED_MODULE.findall(bare) if name not in declared
+        ]
+        # The tests may use these through `super`.
+        imports = [] if old else _STANDARD_IMPORT.findall(bare)
+        was, examples = _doctests(path, old), []
+        for number, (comment, item) in enumerate(_DOCUMENTED.findall(new)):
+            for key, source in _doctests(path, comment + item).items():
+                if source not in was.get(key, ""):
+                    name = key.rpartition(" - ")[2]
+                    holder = f"mod grafted_{number} {{\n{comment.replace('//!', '///')}"
+                    examples += [f"{holder}fn {name}() {{}} }}"] if name else []
+                    code = code if name else f"{comment}\n{code}"
+        added = (f"#[allow(warnings)]\n{each}" for each in (*imports, *modules, *tests, *examples))
+        return "\n".join([code, *added, ""])
+
+
+def _masked(text: str) -> str:
+    return _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+
+
+def _blocks(start: re.Pattern[str], masked: str) -> list[tuple[int, int]]:
+    return [
+        (each.start(), end_of_block(masked, each.end()) if each[0].endswith("{") else each.end())
+        for each in start.finditer(masked)
+    ]
+
+
+def _test_spans(text: str) -> list[tuple[int, int]]:
+    """The outermost items that only tests are built with."""
+    masked, spans = _masked(text), list[tuple[int, int]]()
+    for start, end in sorted(_blocks(_TEST_ONLY_ITEM, masked) + _blocks(_TEST_FUNCTION, masked)):
+        if not spans or start >= spans[-1][1]:
+            spans.append((start, end))
+    return spans
 
 
 def _member_folders(built: str) -> dict[str, str]:

@@ -8,7 +8,11 @@ from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 from gungnir_loop.runners import Case, Embedded, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.shared.python import attach_to_python, embedded_in_python
+from gungnir_loop.suites.frameworks.shared.python import (
+    attach_to_python,
+    embedded_in_python,
+    graft_in_python,
+)
 from gungnir_loop.suites.junit_reports import JUnitCase, parse_report
 
 _FOLLOWS_THE_CODE = ("pythonpath", "minversion", "markers")
@@ -63,6 +67,9 @@ class Pytest(Runner):
 
     def embedded_in(self, path: str, text: str) -> Embedded:
         return embedded_in_python(path, text)
+
+    def graft(self, path: str, old: str, new: str) -> str | None:
+        return graft_in_python(path, old, new)
 
 
 def _from_junit(case: JUnitCase) -> Case:

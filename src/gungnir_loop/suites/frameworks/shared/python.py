@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from gungnir_loop.runners import Embedded, SuiteSetup
 from gungnir_loop.suites.frameworks.shared.hook_files import copy_hooks
 
+_Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 _SETS_THE_PATH = re.compile(r"""(^|[;&|(]\s*|\b(?:env|export)\s+|\w=\S*\s+)PYTHONPATH=(?=\S)""")
 _KEEP_THE_PATH = (
     '[[ $PYTHONPATH == "$GUNGNIR_PYTHONPATH"* ]] || '
@@ -44,13 +45,9 @@ def embedded_in_python(path: str, text: str) -> Embedded:
     except (SyntaxError, ValueError, RecursionError):
         return Embedded(text, {}, {})
     found: dict[str, list[tuple[str, bool]]] = {}
-    file = PurePosixPath(path)
-    module = file.parent.name if file.stem == "__init__" else file.stem
     for node in list(ast.walk(tree)):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            name = getattr(node, "name", module)
-            if parts := _take_doctest(node) + _take_test(node):
-                found.setdefault(f"{path}::{name}", []).extend(parts)
+        if isinstance(node, _Documented) and (parts := _take_doctest(node) + _take_test(node)):
+            found.setdefault(f"{path}::{_name_of(node, path)}", []).extend(parts)
     if not found:
         return Embedded(text, {}, {})
     return Embedded(
@@ -60,9 +57,41 @@ def embedded_in_python(path: str, text: str) -> Embedded:
     )
 
 
-def _take_doctest(
-    node: ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef,
-) -> list[tuple[str, bool]]:
+def graft_in_python(path: str, old: str, new: str) -> str | None:
+    """Doctests go into `__test__`, so that one needs no function of its name in the old code."""
+    was, now = embedded_in_python(path, old).tests, embedded_in_python(path, new).tests
+    fresh = {key.rpartition("::")[2] for key, source in now.items() if was.get(key) != source}
+    if not fresh:
+        return None
+    tree, doctests = ast.parse(new), dict[str, str]()
+    for node in ast.walk(tree):
+        if isinstance(node, _Documented) and (name := _name_of(node, path)) in fresh:
+            doctests[name] = f"{doctests.get(name, '')}\n{ast.get_docstring(node) or ''}\n"
+    functions = [
+        ast.unparse(node)
+        for node in tree.body
+        if isinstance(node, _Documented)
+        and _name_of(node, path).lower().startswith("test")
+        and any(getattr(each, "name", "") in fresh for each in ast.walk(node))
+    ]
+    # A test that lacked one of its imports would fail for that alone.
+    imports = [
+        f"try:\n    {ast.unparse(node)}\nexcept ImportError:\n    pass"
+        for node in tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        and getattr(node, "module", "") != "__future__"
+        and all((each.asname or each.name) not in re.findall(r"[\w.]+", old) for each in node.names)
+    ]
+    examples = f"__test__ = {{**globals().get('__test__', {{}}), **{doctests!a}}}"
+    return "\n".join([old, *imports, *functions, examples, ""])
+
+
+def _name_of(node: _Documented, path: str) -> str:
+    file = PurePosixPath(path)
+    return getattr(node, "name", file.parent.name if file.stem == "__init__" else file.stem)
+
+
+def _take_doctest(node: _Documented) -> list[tuple[str, bool]]:
     try:
         examples = doctest.DocTestParser().get_examples(ast.get_docstring(node) or "")
     except ValueError:

@@ -1,0 +1,152 @@
+"""Telling a test that was deleted, skipped or emptied from one that was renamed or moved."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import attrs
+
+from gungnir_loop.judge.proof.evidence import SortedChanges, SourceOfTest
+from gungnir_loop.runners import PASS
+from gungnir_loop.suites.suite_run import SuiteRun, family_of
+from gungnir_loop.syntax.assertions import named_by
+
+_LITERAL = re.compile(r'''""".*?"""|"([^"\n]*)"|'([^'\n]*)'|(?<![\w.])(\d[\d.]*)''', re.DOTALL)
+_ASSERTING_WORD = re.compile(
+    r"assert\w*|expect|self|t|to(Be|Equal)\w*|(strict)?equal|ok|true|not|false|is|none|\d+",
+    re.IGNORECASE,
+)
+_FAILS_OUTRIGHT = re.compile(r"\b(fail|fatal|error|panic|raise|throw)", re.IGNORECASE)
+
+
+@attrs.frozen
+class Successors:
+    """What became of the old tests, given the sources of the test files that changed."""
+
+    changes: SortedChanges
+    before: SuiteRun
+    after: SuiteRun
+
+    def lives_on(self, test: str) -> bool:
+        """For an old test whose id is no more: it was renamed, moved or given other parameters."""
+        file = self.before.files.get(test, "")
+        if olds := _sources_of(test, file, self.changes.old_sources):
+            return all(any(self._carries_on(old, new) for new in self._running) for old in olds)
+        files = self.after.files
+        return (
+            family_of(test) in self._families
+            or _last_name(test) in map(_last_name, self._newcomers)
+            # In a file that cannot be parsed, a new test for each one that left must do.
+            or (
+                file in self.changes.tests
+                and sum(files.get(each) == file for each in self._newcomers)
+                >= sum(f == file and t not in files for t, f in self.before.files.items())
+            )
+        )
+
+    def emptied(self, tests: Iterable[str]) -> list[str]:
+        """Those that still run, but no longer assert anything."""
+        olds, news = self.changes.old_sources, self.changes.new_sources
+        now = {(new.path, new.test.names): new for new in news}
+        moved = {claim for new in news if new not in self._untouched for claim in _claims(new)}
+        empty = [
+            old
+            for old in olds
+            if (new := now.get((old.path, old.test.names)))
+            and _is_emptied(old, new)
+            and not moved.issuperset(_claims(old))
+        ]
+        files = self.before.files
+        return [
+            test
+            for test in (tests if empty else ())
+            if any(each in empty for each in _sources_of(test, files.get(test, ""), olds))
+        ]
+
+    @cached_property
+    def _newcomers(self) -> list[str]:
+        return [test for test in self.after.passing if test and test not in self.before.outcomes]
+
+    @cached_property
+    def _families(self) -> set[str]:
+        return set(map(family_of, self.after.passing))
+
+    @cached_property
+    def _running(self) -> dict[SourceOfTest, list[str]]:
+        """The tests of the changed files that pass, with their ids."""
+        found: dict[SourceOfTest, list[str]] = {}
+        for test, outcome in self.after.outcomes.items():
+            file = self.after.files.get(test, "")
+            for new in _sources_of(test, file, self.changes.new_sources) if outcome == PASS else ():
+                found.setdefault(new, []).append(test)
+        return found
+
+    def _carries_on(self, old: SourceOfTest, new: SourceOfTest) -> bool:
+        ids = self._running[new]
+        if _is_emptied(old, new):
+            return False
+        if (old.path, old.test.names) == (new.path, new.test.names):
+            return True
+        if new in self._untouched:
+            return False
+        if old.test.names[-1] == new.test.names[-1] and not set(ids) <= self.before.outcomes.keys():
+            return True
+        telling = {each for each in _claims(old) if not _FAILS_OUTRIGHT.search(each)}
+        if telling and 2 * len(telling.intersection(new.test.assertions)) >= len(telling):
+            return True
+        values = _literals(old.text) - set(old.test.names)
+        calls = {name for name in old.test.calls if not _ASSERTING_WORD.fullmatch(name)}
+        offered = _literals(new.text).union(*(re.split(r"[-\[\]/ ]", each) for each in ids))
+        return bool(values or calls) and values <= offered and calls <= new.test.calls
+
+    @cached_property
+    def _untouched(self) -> set[SourceOfTest]:
+        olds = {(old.path, old.text) for old in self.changes.old_sources}
+        return {new for new in self.changes.new_sources if (new.path, new.text) in olds}
+
+
+def keeps_every_assertion(changes: SortedChanges) -> bool:
+    """For when the old tests cannot be run. It goes by the source alone."""
+    parsed = {each.path for each in (*changes.old_sources, *changes.new_sources)}
+    olds, news = (
+        {claim for each in sources for claim in each.test.assertions}
+        for sources in (changes.old_sources, changes.new_sources)
+    )
+    return parsed.issuperset(changes.tests) and olds <= news
+
+
+def _sources_of(test: str, file: str, sources: Sequence[SourceOfTest]) -> list[SourceOfTest]:
+    near = [
+        each
+        for each in sources
+        if file in ("", each.path) and each.test.names[-1].partition("*")[0] in test
+    ]
+    named = named_by(test, [each.test for each in near])
+    return [each for each in near if each.test in named]
+
+
+def _claims(source: SourceOfTest) -> list[str]:
+    """Its assertions, but for the likes of `assert True`."""
+    return [
+        each
+        for each in source.test.assertions
+        if not all(map(_ASSERTING_WORD.fullmatch, re.findall(r"\w+", each)))
+    ]
+
+
+def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:
+    """A call that it did not make before may be of a helper that asserts in its place."""
+    helpers = [
+        name
+        for name in new.test.calls - old.test.calls - {"print", "log", "Log", "Logf", "println"}
+        if not _ASSERTING_WORD.fullmatch(name)
+    ]
+    return bool(_claims(old)) and not _claims(new) and not helpers
+
+
+def _literals(text: str) -> set[str]:
+    return {"".join(groups) for groups in _LITERAL.findall(text)} - {""}
+
+
+def _last_name(test: str) -> str:
+    return re.split(r"::| > |\.(?=\w+(?:$|\[))", test)[-1]

@@ -1,0 +1,310 @@
+"""Which experiment comes next: on which files, and with which tests. Pure.
+
+A plan is a generator. It yields an experiment, is sent its run, and returns what it has learnt.
+
+To save time an experiment takes only the tests that it needs. But a test may behave otherwise alone
+than in the suite. So a narrowed run is compared only with one that was narrowed alike, and whenever
+it would count against the work, the whole suite is run in its place.
+"""
+
+from collections.abc import Collection, Generator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import attrs
+
+from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.proof import rules
+from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.proof.embedded import fresh_embedded_tests, with_grafts_named
+from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
+from gungnir_loop.judge.proof.experiment import Experiment
+from gungnir_loop.judge.proof.moving_ids import moved_ids, with_ids_of
+from gungnir_loop.judge.proof.terms import FIXED, KEPT, Terms
+from gungnir_loop.runners import PASS
+from gungnir_loop.suites.suite_run import EVERY_TEST, WHOLE_COMMAND, SuiteRun
+from gungnir_loop.text import counted
+
+T = TypeVar("T")
+Plan: TypeAlias = Generator[Experiment, SuiteRun, T]
+
+_BEFORE = "before the work"
+_ON_OLD_CODE = "step 2 of 4, the new tests on the old code"
+_REPLAY = "step 3 of 4, the old tests on the new code"
+_OLD_SETTINGS = "step 3 of 4, the work with the old settings"
+_OLD_AGAIN = "step 4 of 4, the witness again on the old code"
+_NEW_AGAIN = "step 4 of 4, the witness again on the new code"
+
+
+def first_runs(old: Mixture) -> Plan[Baseline]:
+    """What fails is run again, to tell a flaky test from one that is broken."""
+    first = yield _experiment(_BEFORE, old, holds_floor=True)
+    if not first.failing:
+        return Baseline.of(first)
+    title = f"{_BEFORE}, again"
+    second = with_ids_of(first, (yield _experiment(title, old, first.failing, holds_floor=True)))
+    if second.is_selected:
+        if all(map(second.fails, first.failing)):
+            return attrs.evolve(Baseline.of(first), fail_alone=first.failing)
+        second = with_ids_of(first, (yield _experiment(title, old, holds_floor=True)))
+    flaky = [
+        test
+        for test in dict.fromkeys([*first.failing, *second.failing])
+        if any(not run.fails(test) and _has_seen(run, test) for run in (first, second))
+    ]
+    outcomes, files = {**second.outcomes, **first.outcomes}, {**second.files, **first.files}
+    return Baseline.of(attrs.evolve(first, outcomes=outcomes, files=files), flaky)
+
+
+def still_holds(kept: Baseline, old: Mixture) -> Plan[bool]:
+    before = kept.run()
+    if not before.failing:
+        return True
+    again = yield _experiment("what failed before the work", old, before.failing)
+    return all(map(with_ids_of(before, again).fails, before.failing))
+
+
+def forgiven_on_the_work(terms: Terms, baseline: Baseline) -> Collection[str]:
+    """With no failure that could be let off, the first one may as well end the command."""
+    return [EVERY_TEST] if terms.may_fail or baseline.flaky else []
+
+
+class _Trial(NamedTuple):
+    """Tests that look like witnesses, and the files on which they failed and passed."""
+
+    tests: Sequence[str]
+    old: Mixture
+    new: Mixture
+    ids: SuiteRun
+    """A run whose ids they go by."""
+
+
+@attrs.define
+class Planner:
+    """For one claim, from the run on the work onwards."""
+
+    terms: Terms
+    baseline: Baseline
+    evidence: Evidence
+
+    @classmethod
+    def of(
+        cls,
+        terms: Terms,
+        baseline: Baseline,
+        before: SuiteRun,
+        after: SuiteRun,
+        changes: SortedChanges,
+    ) -> "Planner":
+        if not changes.had_tests and (after.is_readable or changes.tests):
+            before = before.without({WHOLE_COMMAND})  # it failed for want of tests
+        replay = with_ids_of(before, after, same_tests=not changes.tests)
+        evidence = Evidence(
+            changes=changes, before=before, after=after, replay=replay, flaky=baseline.flaky
+        )
+        return cls(terms, baseline, evidence)
+
+    def plan(self) -> Plan[Evidence]:
+        yield from self._try_what_never_ran()
+        if self._findings().is_settled_by_the_work_alone:
+            return self.evidence
+        # The new code goes last, so that what the command builds in place is of the new code.
+        has_candidates = any(trial.tests for trial in self._trials_of_what_failed_before())
+        is_tried = self.terms.expect == FIXED and not has_candidates
+        if is_tried:
+            yield from self._try_the_new_tests()
+        yield from self._replay()
+        yield from self._try_the_old_settings()
+        if self.terms.expect == KEPT or self._findings().bent:
+            return self.evidence
+        for trial in self._trials_of_what_failed_before():
+            if trial.tests and not self.evidence.confirmed:
+                yield from self._confirm_mended(trial)
+        if self.terms.expect == FIXED and not self.evidence.confirmed:
+            if not is_tried:
+                yield from self._try_the_new_tests()
+            yield from self._confirm_new()
+        return self.evidence
+
+    @property
+    def _changes(self) -> SortedChanges:
+        return self.evidence.changes
+
+    @property
+    def _old_state(self) -> Mixture:
+        return self._with_old([*self._changes.code, *self._changes.tests])
+
+    @property
+    def _old_code(self) -> Mixture:
+        return attrs.evolve(self._with_old(self._changes.code), edits=self._changes.grafts)
+
+    @property
+    def _old_tests(self) -> Mixture:
+        return self._with_old(set(self._changes.tests).difference(self._changes.needed_by_code))
+
+    def _with_old(self, paths: Collection[str]) -> Mixture:
+        return Mixture(old=[*paths, *self._changes.outputs] if paths else ())
+
+    def _findings(self) -> rules.Findings:
+        return rules.judge(self.evidence, self.terms)
+
+    def _learn(self, **seen: object) -> None:
+        self.evidence = attrs.evolve(self.evidence, **seen)  # type: ignore[arg-type]
+
+    def _try_what_never_ran(self) -> Plan[None]:
+        """Whether a failing test is broken or may be excused depends on its old result."""
+        before = self.evidence.before
+        unseen = [t for t in self._findings().failing if t and not _has_seen(before, t)]
+        if unseen and before.has_tests:
+            title = "step 2 of 2, what did not get to run before the work"
+            run = yield _experiment(title, self._old_state, unseen)
+            found = with_ids_of(self.evidence.after, run, same_tests=False).outcomes
+            outcomes = {**{t: found[t] for t in unseen if t in found}, **before.outcomes}
+            self._learn(before=attrs.evolve(before, outcomes=outcomes))
+
+    def _try_the_new_tests(self, whole: bool = False) -> Plan[None]:
+        changes, after = self._changes, self.evidence.after
+        if not changes.code or not (changes.tests or changes.grafts):
+            return
+        only = None
+        if changes.reach is not None and not whole:
+            only = {*after.outcomes.keys() & changes.reach, *fresh_embedded_tests(self.evidence)}
+        run = yield from self._run(_ON_OLD_CODE, self._old_code, only or None, after)
+        self._learn(on_old_code=run)
+        if run.is_selected and not rules.new_witnesses(self.evidence):
+            yield from self._try_the_new_tests(whole=True)
+
+    def _replay(self) -> Plan[None]:
+        changes, before = self._changes, self.evidence.before
+        if not changes.tests or not changes.had_tests:
+            return
+        if not changes.code:
+            self._learn(replay=before)
+            return
+        guess = self.evidence.replay
+        mended = {test for test in before.failing if not guess.fails(test)}
+        if changes.reach is not None and rules.is_complete(before) and self._fail_alone(mended):
+            only = {*before.outcomes.keys() & changes.reach, *mended}
+            new = guess.outcomes.keys() & changes.reach
+            self._learn(replay=guess.without({*only, *new}))
+            if only:
+                run = yield from self._run(_REPLAY, self._old_tests, only, before)
+                self._learn(replay=_overlaid(self.evidence.replay, run) if run.is_selected else run)
+                if not run.is_selected:
+                    return
+            findings = self._findings()
+            if not (findings.bent or findings.altered):
+                return
+        self._learn(replay=(yield from self._run(_REPLAY, self._old_tests, None, before)))
+
+    def _try_the_old_settings(self) -> Plan[None]:
+        before, after = self.evidence.before, self.evidence.after
+        never_ended = WHOLE_COMMAND not in before.outcomes and self.terms.may_have_steps
+        is_in_doubt = before.fails(WHOLE_COMMAND) or (never_ended and before.has_tests)
+        passes = after.is_readable and not after.fails(WHOLE_COMMAND)
+        if is_in_doubt and passes and self._changes.settings:
+            files = self._with_old(self._changes.settings)
+            self._learn(
+                with_old_settings=(yield _experiment(_OLD_SETTINGS, files, holds_floor=True))
+            )
+
+    def _trials_of_what_failed_before(self) -> list[_Trial]:
+        evidence, old = self.evidence, self._old_state
+        command = [WHOLE_COMMAND] * rules.is_command_mended(evidence)
+        return [
+            _Trial(rules.mended_tests(evidence), old, self._old_tests, evidence.before),
+            _Trial(rules.corrected_tests(evidence, self.terms), old, Mixture(), evidence.before),
+            _Trial(command, old, Mixture(), evidence.before),
+        ]
+
+    def _confirm_mended(self, trial: _Trial) -> Plan[None]:
+        """These failed twice before. If that was at the lock, ignored files may have changed."""
+        has_failed_again = self.baseline.after_the_work
+        is_narrowed = False
+        if self._fail_alone(trial.tests):
+            is_narrowed = yield from self._confirm(trial, trial.tests, has_failed_again)
+            if self.evidence.confirmed or not is_narrowed:
+                return
+        yield from self._confirm(trial, None, has_failed_again and not is_narrowed)
+
+    def _confirm_new(self) -> Plan[None]:
+        def trial() -> _Trial:
+            tests = rules.new_witnesses(self.evidence)
+            return _Trial(tests, self._old_code, Mixture(), self.evidence.after)
+
+        if not (first := trial()).tests:
+            return
+        if (yield from self._confirm(first, first.tests)) and not self.evidence.confirmed:
+            if self.evidence.on_old_code.is_selected:
+                yield from self._try_the_new_tests(whole=True)
+            if (second := trial()).tests:
+                yield from self._confirm(second, None)
+
+    def _confirm(
+        self, trial: _Trial, only: Collection[str] | None, has_failed_again: bool = False
+    ) -> Plan[bool]:
+        """True if the runs were narrowed."""
+        failing, passing = list(trial.tests), []
+        holds_floor = trial.old == self._old_state
+        if not has_failed_again:
+            old = yield from self._run(_OLD_AGAIN, trial.old, only, trial.ids, holds_floor)
+            failing = list(filter(old.fails, trial.tests))
+            passing = [test for test in trial.tests if old.outcomes.get(test) == PASS]
+        new = yield from self._run(_NEW_AGAIN, trial.new, only, trial.ids)
+        confirmed = [test for test in failing if new.outcomes.get(test) == PASS]
+        now = moved_ids(trial.ids, self.evidence.after, same_tests=not self._changes.tests)
+        self._learn(
+            confirmed=[now.get(test, test) for test in confirmed],
+            unconfirmed=[test for test in trial.tests if not confirmed],
+        )
+        if trial.ids is self.evidence.before and not self.baseline.after_the_work:
+            self._learn(outside=passing)
+        return new.is_selected
+
+    def _fail_alone(self, tests: Collection[str]) -> bool:
+        """Each, or the file that holds it, was seen to fail with no other test around."""
+        before, alone = self.evidence.before, set(self.baseline.fail_alone)
+        return all(test in alone or (alone and test not in before.outcomes) for test in tests)
+
+    def _run(
+        self,
+        title: str,
+        files: Mixture,
+        only: Collection[str] | None,
+        ids: SuiteRun,
+        holds_floor: bool = False,
+    ) -> Plan[SuiteRun]:
+        embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
+        hosts = {ids.files.get(test, "") for test in embedded} - {""}  # a graft has another id
+        run = yield _experiment(title, files, only and {*only, *hosts}, holds_floor)
+        if files.edits:
+            run = with_grafts_named(ids, run)
+        # A file that is not swapped may hold new tests, so it is only alike that are paired.
+        return with_ids_of(ids, run, same_tests=not self._changes.embedded)
+
+
+def _experiment(
+    title: str, files: Mixture, only: Collection[str] | None = None, holds_floor: bool = False
+) -> Experiment:
+    """Each goes on past failing tests, so that one failure hides nothing else."""
+    only = None if only is None or WHOLE_COMMAND in only else only
+    return Experiment(
+        title=title if only is None else f"{title} ({counted(len(only), 'test')})",
+        files=files,
+        only=only,
+        forgive=[EVERY_TEST],
+        holds_floor=holds_floor,
+    )
+
+
+def _has_seen(run: SuiteRun, test: str) -> bool:
+    """It has a result there, or is known not to be there."""
+    return test in run.outcomes or run.fails(test) or rules.is_complete(run)
+
+
+def _overlaid(run: SuiteRun, more: SuiteRun) -> SuiteRun:
+    return attrs.evolve(
+        run,
+        outcomes={**run.outcomes, **more.outcomes},
+        unloaded={**run.unloaded, **more.unloaded},
+        files={**run.files, **more.files},
+    )

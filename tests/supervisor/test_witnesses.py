@@ -1,0 +1,27 @@
+"""What the model hears, and how the run ends, when no test shows its change."""
+
+import pytest
+from support.tiny_project import PROJECT
+
+from gungnir_loop.results import Cause
+from gungnir_loop.testing import bash, say
+
+DONE = say("Done.")
+
+
+def test_the_model_is_asked_for_a_witness_once_and_then_the_run_is_open(case):
+    case.put(PROJECT | {"answer.txt": "42\n"})
+    end = case.run('[[check]]\ntests = "sh tests/check.sh"', bash("echo >NOTES"), DONE, DONE)
+    assert (end.cause, case.notices) == (Cause.NO_WITNESS, ["question"])
+    assert "or finish if no behaviour was to change" in case.told()[-2]
+    assert end.reason.endswith("--expect same")
+
+
+@pytest.mark.parametrize(
+    ("file", "outcome"), [("ignored.log", "unproven"), ("answer.txt", "proven")]
+)
+def test_a_fix_in_an_ignored_file_rests_on_something_outside_the_change(case, file, outcome):
+    case.put(PROJECT)
+    suite = '[[check]]\ntests = "cat answer.txt *.log runner.sh | grep -qx 42"'
+    end = case.run(suite, bash(f"echo 42 >{file}; echo >NOTES"), DONE, DONE)
+    assert (end.outcome, "outside the change" in end.reason) == (outcome, outcome != "proven"), end
