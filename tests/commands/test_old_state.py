@@ -76,7 +76,7 @@ def test_protected_paths_are_held_to_the_commit_that_since_names(project):
     assert "link was changed" in gungnir_loop.check(protect=["link"], **options).reason
 
 
-def test_a_run_is_checked_against_its_own_lock_and_its_record_is_left_alone(project):
+def test_a_run_is_checked_against_its_own_lock_and_its_record_is_only_added_to(project):
     with project.run(contract=Contract(protect=("a",))) as session:
         write(project.root, {"a": "run"})
     with Ledger(project.home) as ledger:
@@ -84,7 +84,8 @@ def test_a_run_is_checked_against_its_own_lock_and_its_record_is_left_alone(proj
         assert project.gungnir("check", session, "--no-sandbox").exit_code == 3
         write(project.root, {"a": "work "})
         assert project.gungnir("check", session, "--no-sandbox").exit_code == 0
-        assert list(ledger.read(session)) == events
+        *earlier, first, second = ledger.read(session)
+        assert (earlier, {first.type, second.type}) == (events, {"gungnir/rechecked"})
 
 
 def test_a_run_that_had_no_check_says_how_to_judge_its_work(project):

@@ -103,21 +103,28 @@ def test_a_task_page_shows_what_happens(host, model, page):
 
 
 def test_the_pull_request_job_works_on_a_shallow_clone_whose_base_has_moved_on(host):
+    (host.workspace / "gungnir.toml").write_text('[[check]]\ntests = "pytest -q"\n')
+    commit_all(host.workspace)
     origin = host.workspace.rename(host.root / "origin")
     git(origin, "branch", "-M", "main")
-    for branch, edit in (("fix", FIX), ("main", "echo 'def broken(:' >> importer.py")):
+    for branch, edit in (("fix", FIX), ("main", "echo 'Theirs' > theirs.txt")):
         git(origin, "checkout", "-qB", branch, "main")
         host.workspace.mkdir(exist_ok=True)
-        for step in (edit, "echo more >> notes.txt"):
+        for step in (edit, f"echo more >> {branch}.txt"):
             host.run(["bash", "-c", f"cd ../origin; {step}"]).check_returncode()
             commit_all(origin)
-    git(host.workspace, "init", "-q")
-    git(host.workspace, "remote", "add", "origin", origin.as_uri())
-    git(host.workspace, "fetch", "-q", "--depth=1", "origin", "+fix:refs/remotes/pull/1/head")
-    git(host.workspace, "checkout", "-q", "--detach", "refs/remotes/pull/1/head")
-    host.env["BASE"] = "main"
+    git(origin, "checkout", "-qb", "merge")
+    git(origin, "merge", "-q", "--no-edit", "fix")
+    git(host.workspace, "clone", "-q", "--depth=2", origin.as_uri(), ".")
+    host.env |= {
+        "GITHUB_BASE_REF": "main",
+        "GITHUB_REF": "refs/pull/1/merge",
+        "GITHUB_SHA": git(origin, "rev-parse", "HEAD").decode().strip(),
+        "GITHUB_WORKSPACE": str(host.workspace),
+        "GITHUB_STEP_SUMMARY": str(host.root / "summary"),
+    }
     play(host, "docs/ci.md")
-    assert "test_bom" in (host.root / "gungnir.xml").read_text()
+    assert all("test_bom" in (host.root / name).read_text() for name in ("gungnir.xml", "summary"))
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -229,4 +229,4 @@ def test_committed_work_is_judged_and_each_turn_needs_its_own_witness(agent):
     agent.about["cwd"] = str(agent.host.root)
     assert "proven: test_one.py::test_one failed before" in agent.stop()["systemMessage"]
     assert agent.stop({"code_.py": code(1, 1)})["decision"] == "block"
-    assert verdict(agent.stop()) == "unproven"
+    assert "To accept it: gungnir check agent-" in agent.stop()["systemMessage"]
