@@ -21,7 +21,9 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_A_SECRET = re.compile(
-    r"^GIT_CONFIG_KEY_|(?:^|_)PUBLIC_|_(?:PATH|FILE|DIR|SOCK|URL|URI|HOST|NAME|USER|BACKEND)$",
+    r"^GIT_CONFIG_KEY_|(?:^|_)(?:PUBLIC_|MAX_(?:\w+_)?TOKENS$)|_(?:PATH|FILE|DIR|SOCK|URL|URI|HOST"
+    r"|NAME|USER|BACKEND|DOMAIN|ENDPOINT|ISSUER|AUDIENCE|PROVIDER|MODEL|TYPE|MODE|METHOD|ALGORITHM"
+    r"|PREFIX|TTL|TIMEOUT|LIFETIME|EXPIRY|EXPIRES_IN|SECONDS|MINUTES|LENGTH|LIMIT)$",
     re.IGNORECASE,
 )
 _ASSIGNMENT = re.compile(
@@ -36,7 +38,11 @@ _CREDENTIALS_IN_VALUE = re.compile(
 _ENV_FILE = re.compile(r"(?!.*\.(?:example|sample|template|dist)$)(?:\.env(?:rc|\..+)?|.+\.env)")
 _ENV_FILE_DEPTH = 2
 _ORDINARY = re.compile(r".{0,7}|[a-z_. -]{0,15}|[A-Z][a-z]{0,14}")
-_NO_SECRET = re.compile(r"(?i)\W*|true|false|yes|no|on|off|none|null|\d{1,5}|\$\{?\w+\}?")
+_NO_SECRET = re.compile(
+    r"(?i)\W*|true|false|yes|no|on|off|none|null|\d{1,5}|\$\{?\w+\}?"
+    r"|test(?:ing)?|dev|dummy|fake|example|change-?me|secret|password|token|key|x+"  # stand-ins
+)
+_CUT = re.compile(r"(\.\.\.|…)")
 _SHORTEST_PIECE = 6
 
 
@@ -60,7 +66,7 @@ class Secrets:
 
     @classmethod
     def known(cls, root: Path, env: Mapping[str, str], commands: Iterable[str] = ()) -> Self:
-        """Blocks."""
+        """Blocks. `commands` may spell out more variables."""
         written = (each for path in _env_files(root) for each in _assignments(text_of(path)))
         return cls([*env.items(), *written, *assigned_in("\n".join(commands))])
 
@@ -76,24 +82,35 @@ class Secrets:
         return text
 
     def masked_data(self, data: Any) -> Any:
-        """Every text in what is fit for JSON."""
+        """Every text in what is fit for JSON. An answer may well hold an example of a URL."""
         if isinstance(data, Mapping):
-            return {key: self.masked_data(value) for key, value in data.items()}
+            return {
+                self.masked_data(key): self.masked(value)
+                if key == "answer" and isinstance(value, str)
+                else self.masked_data(value)
+                for key, value in data.items()
+            }
         if isinstance(data, list | tuple):
             return [*map(self.masked_data, data)]
-        return self.masked(data) if isinstance(data, str) else data
+        return self.masked_output(data) if isinstance(data, str) else data
 
     def masked_output(self, text: str) -> str:
-        """A command's output also loses any URL's password, and secrets that `...` cuts short."""
-        pieces = self.masked(text).split("...")
+        """A command's output also loses any URL's password, and secrets that are cut short."""
+        pieces = _CUT.split(self.masked(text))
         for mask in self.masks if len(pieces) > 1 else ():
             pieces = [_without_stumps(piece, mask) for piece in pieces]
-        return _URL_PASSWORD.sub(r"\1[secret]", "...".join(pieces))
+        return _URL_PASSWORD.sub(r"\1[secret]", "".join(pieces))
 
 
 def assigned_in(command: str) -> list[tuple[str, str]]:
     """The variables that a command spells out, as in `DB_PASS=… pytest`."""
     return re.findall(r"""(\w+)=["']?([^\s"']+)""", command)
+
+
+def spelt_out_in(texts: Iterable[str]) -> list[str]:
+    """The assignments that are plainly of variables. Code and prose have `key=lambda` too."""
+    found = (each for text in texts for each in assigned_in(text))
+    return [f"{name}={value}" for name, value in found if name.isupper()]
 
 
 def _shown(mask: Mask, found: re.Match[str]) -> str:
@@ -126,7 +143,9 @@ def _masks_for(name: str, value: str) -> Iterator[Mask]:
             continue
         lines = (line for line in secret.splitlines() if len(line) > 20 and "-----" not in line)
         for spelling in {secret, unquote(secret), json.dumps(secret)[1:-1], *lines}:
-            yield Mask(before * bool(_ORDINARY.fullmatch(spelling)), spelling, f"[secret:{name}]")
+            whole = r"\b" * spelling.isdigit()  # a longer number is another number
+            context = before if _ORDINARY.fullmatch(spelling) else whole
+            yield Mask(context, spelling, f"[secret:{name}]")
 
 
 def _assignments(text: str) -> Iterator[tuple[str, str]]:

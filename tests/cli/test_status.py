@@ -10,7 +10,7 @@ from support.recorded_runs import Folder
 from support.trees import commit_all
 
 import gungnir_loop
-from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
@@ -31,7 +31,7 @@ def ledger(host):
 
 
 def test_it_shows_each_runs_folder_and_its_cached_input(host, ledger):
-    assert "/work/session-first  task of session-first" in host.gungnir("status").stdout
+    assert "/work/session-first  task of session-first" in host.gungnir("status", "--all").stdout
     assert "1,000 tokens, 800 of them cached" in host.gungnir("status", "first").stdout
 
 
@@ -40,7 +40,7 @@ def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(hos
     with closing(sqlite3.connect(ledger.path)) as connection, connection:
         row = ("session-first", 3, 0, RunEvent.REPLY, damage)
         connection.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
-    runs = json.loads(host.gungnir("status", "--json").stdout)
+    runs = json.loads(host.gungnir("status", "--all", "--json").stdout)
     assert [run["outcome"] for run in runs] == ["unfinished", "damaged"]
     shown = host.gungnir("status", "first")
     assert (shown.returncode, shown.stdout[:8]) == (0, "damaged:")
@@ -49,7 +49,7 @@ def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(hos
 
 @pytest.mark.usefixtures("visible_path")
 def test_a_read_only_home_can_be_read(host, ledger):
-    ran = host.run(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *GUNGNIR, "status"])
+    ran = host.run(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *GUNGNIR, "status", "--all"])
     assert (ran.returncode, ran.stdout.count("killed")) == (0, 2), ran.stderr
 
 
@@ -76,3 +76,38 @@ def test_a_check_is_listed_and_reported_in_its_own_folder_but_never_undone(tmp_p
     assert "is a check" in folder.gungnir("undo", check).stderr
     assert "no run has worked" in folder.gungnir("undo").stderr
     assert (folder.root / "mine").read_text() == "new"
+
+
+def test_with_no_id_it_is_about_this_folder_and_its_newest_run(tmp_path):
+    folder, other = Folder(tmp_path), Folder(tmp_path / "other")
+    other.home = folder.home
+    with other.run() as elsewhere:
+        assert folder.gungnir("status").stdout.startswith("No runs in this folder")
+    with folder.run() as earlier:
+        pass
+    with folder.run(ends=False) as newest, holding_marker(marker_of(folder.home, newest)):
+        folder.record(newest, RunEvent.REPLY, input_tokens=1, output_tokens=1, answer="Which?")
+        assert folder.gungnir("status").stdout.startswith("running")
+
+    shown = folder.gungnir("status").stdout
+    assert shown.startswith("killed") and "Which?" in shown and elsewhere not in shown
+    assert shown.splitlines()[-1].startswith(earlier)
+    for options, runs in ((), [newest, earlier]), (["--all"], [newest, earlier, elsewhere]):
+        listed = json.loads(folder.gungnir("status", "--json", *options).stdout)
+        assert [each["session"] for each in listed] == runs
+
+
+def test_it_shows_no_secret_of_a_task_a_command_or_a_tests_id(tmp_path):
+    folder = Folder(tmp_path)
+    put(folder.root, {".env": "API_KEY=zq81-Made-Up-77"})
+    command = "DB_PASS=Typed-Out-55 DATABASE_URL=postgres://u:pw4@localhost/db pytest"
+    suite = Check(kind="tests", name="suite", description="", settings={"tests": command})
+    with folder.run(contract=Contract(checks=(suite,))) as run:
+        folder.record(run, RunEvent.MEASURED, check=0, baseline={"test_a[Typed-Out-55]": "pass"})
+        message = "Use zq81-Made-Up-77 or GH_PAT=Pasted-In-33 to sort by key=itemgetter"
+        folder.record(run, RunEvent.ASKED, message=message)
+
+    for arguments in ["--json"], [run], [run, "--json"]:
+        shown = folder.gungnir("status", *arguments).stdout
+        assert "Use [secret:API_KEY] or GH_PAT=[secret:GH_PAT] to sort by key=itemgetter" in shown
+        assert not any(each in shown for each in ("Made-Up", "Typed-Out", "pw4", "Pasted-In"))

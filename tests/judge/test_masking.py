@@ -20,7 +20,11 @@ def test_a_variable_named_like_a_secret_is_masked(name):
     [
         *((name, MADE_UP) for name in ("PWD", "OLDPWD", "PATH", "BYPASS", "KEYBOARD", "AUTHOR")),
         *((name, MADE_UP) for name in ("SSH_AUTH_SOCK", "KEY_FILE", "GIT_CONFIG_KEY_0")),
-        *(("MAX_TOKENS", value) for value in ("4096", "true", "")),
+        *(("MAX_TOKENS", value) for value in ("4096", "128000", "true", "")),
+        *(("TOKEN", value) for value in ("test", "1", "changeme", "token")),
+        ("AUTH_USER_MODEL", "accounts.User"),
+        ("TOKEN_TTL", "86400000"),
+        ("DB", "postgres://app:password@db"),
         ("REMOTE", "ssh://git@example.invalid:22/a"),
     ],
 )
@@ -69,3 +73,18 @@ def test_output_loses_a_secret_that_is_cut_short_and_any_urls_password():
     assert secrets.masked_output(text) == (
         "'[secret:A_KEY]...[secret:A_KEY]' ... amqp://me:[secret]@mq http://host:80/a@b"
     )
+
+
+def test_a_number_is_not_masked_within_a_longer_one():
+    secrets = Secrets([("DB_PASS", "12345678")])
+    assert secrets.masked("'12345678' 0123456789") == "'[secret:DB_PASS]' 0123456789"
+
+
+def test_data_loses_cut_secrets_and_any_urls_password_but_an_answer_keeps_its_example():
+    url = "amqp://me:other@mq"
+    data = {"labels": [f"curl {MADE_UP[:9]}…"], f"test_a[{url}]": 1, "answer": f"{url} {MADE_UP}"}
+    assert Secrets([("A_KEY", MADE_UP)]).masked_data(data) == {
+        "labels": ["curl [secret:A_KEY]…"],
+        "test_a[amqp://me:[secret]@mq]": 1,
+        "answer": f"{url} [secret:A_KEY]",
+    }

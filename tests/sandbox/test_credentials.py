@@ -6,7 +6,8 @@ import socket
 import sys
 
 import pytest
-from support.proving import put
+from support.plans import ONE_CLAIM, Project, stage
+from support.proving import put, run_json
 from support.quick_boot import LeanHost
 from support.trees import commit_all
 
@@ -57,7 +58,10 @@ def test_no_secret_reaches_the_model_or_anything_that_is_printed_or_stored(user,
     host.env |= {"HOME": str(user.home), "DATABASE_URL": f"postgres://app:{MADE_UP}@db/app"}
     host.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "a.b", "GIT_CONFIG_VALUE_0": "seen"}
     put(user.home, {STORES[0]: "private-words", STORES[1]: "opened-words"})
-    failing = 'import os\ndef test_it():\n    assert "X" in dict(os.environ)\n'
+    failing = (
+        "import os, pytest\n@pytest.mark.parametrize('url', [os.environ['OTHER_URL']])\n"
+        "def test_it(url):\n    assert 'X' in dict(os.environ)\n"
+    )
     put(host.workspace, {"test_it.py": failing})
     commit_all(host.workspace)
     key, opened = (str(user.home / name) for name in STORES[:2])
@@ -66,6 +70,7 @@ def test_no_secret_reaches_the_model_or_anything_that_is_printed_or_stored(user,
     model.script(bash(f"cat {key} {opened}; git config a.b; env"), *reads, search)
     model.script(say("Done."), say("Done."))
     tests = f"DB_PASS=Typed-Out-55 {sys.executable} -m pytest -vv -p no:cacheprovider"
+    tests = f"OTHER_URL=postgres://u:In-An-Id@localhost/db {tests}"
     junit, page = user.folder / "junit.xml", user.folder / "report.html"
 
     options = ("--tests", tests, "--readable", opened, "--junit", junit, "--json")
@@ -77,7 +82,45 @@ def test_no_secret_reaches_the_model_or_anything_that_is_printed_or_stored(user,
     assert "closed to this work" in told[2] and "closed to this work" in told[4]
     assert "[secret:DATABASE_URL]" in json.loads(ran.stdout)["checks"][0]["output"]
     shown = [ran.stdout, ran.stderr, junit.read_text(), page.read_text(), model.requests[-1].text]
-    for secret in MADE_UP, "private-words", "Typed-Out-55":
+    run = json.loads(ran.stdout)["session"]
+    shown += [host.gungnir("status", run, *more).stdout for more in ([], ["--json"])]
+    shown.append(host.gungnir("check", run).stderr)
+    for secret in MADE_UP, "private-words", "Typed-Out-55", "In-An-Id":
         assert re.findall(f".{{,80}}{secret}", "\n".join(shown)) == []
     ledger = b"".join(each.read_bytes() for each in (host.home / "gungnir").glob("ledger*"))
     assert b"test_it" in ledger and MADE_UP.encode() not in ledger
+
+
+@pytest.fixture
+def guarded(user, model):
+    """A host in its sandbox, a check that needs a variable and a store, and what opens them."""
+    host = LeanHost(user.folder, model)
+    del host.env["DSH_PERMISSION_MODE"]
+    host.env |= {"HOME": str(user.home), "MY_TOKEN": MADE_UP}
+    put(user.home, {STORES[1]: "opened-words"})
+    check = f"printenv MY_TOKEN && grep -q opened ~/{STORES[1]}"
+    return host, check, ("--env", "MY_TOKEN"), ("--readable", str(user.home / STORES[1]))
+
+
+def test_a_resume_takes_env_and_readable_and_keeps_them(guarded, model):
+    host, check, env, readable = guarded
+    model.script(*[say("Done.")] * 5)
+    first = run_json(host, "Go", "--check", check, *env)
+    assert first["outcome"] == "unproven"
+    second = run_json(host, "--resume", first["session"], *readable)
+    assert (second["outcome"], second["checks"][0]["output"].strip()) == (
+        "proven",
+        "[secret:MY_TOKEN]",
+    )
+
+
+def test_a_plan_takes_env_and_readable_in_its_stages_and_its_final_gate(guarded, model):
+    host, check, env, readable = guarded
+    project = Project(host).plan(ONE_CLAIM, stage("a", check=f'run = "{check}"'))
+    model.script(bash(f"cat ~/{STORES[1]}"), say("Done."))
+    project.do("run", *env, *readable)
+    assert "opened-words" in model.requests[1].news
+    project.do("verify", *env, exits=3)
+    project.do("verify", *readable, exits=3)
+    project.do("verify", *env, *readable)
+    assert not any(MADE_UP in project.read(name) for name in project.files())

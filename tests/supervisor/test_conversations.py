@@ -118,9 +118,10 @@ def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host,
         assert client.said(session)[-1].startswith("\n\n[Gungnir] proven: ")
 
         model.script(bash("sed -i '/^f1 /d' features.py"), DONE, DONE)
-        with pytest.raises(acp.RequestError, match="unproven"):
+        with pytest.raises(acp.RequestError, match="unproven") as failure:
             client.prompt(session, "tidy up")
         assert client.said(session)[-1].startswith("\n\n[Gungnir] unproven: ")
+        assert client.said(session)[-1].partition("[Gungnir] ")[2] in str(failure.value)
     assert len(model.requests) == 6
     assert model.requests[0].body["system"]
     assert model.requests[-1].body["system"] == model.requests[0].body["system"]
@@ -138,7 +139,7 @@ def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host,
 
 
 @pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")  # the SDK's own
-def test_the_sdk_gets_the_models_answer_and_the_verdict_among_its_events(host, model):
+def test_the_sdk_locks_by_prove_and_gets_the_answer_and_the_verdict_among_its_events(host, model):
     def verdicts(result):
         done = [event["data"] for event in result.events if event["type"] == "command/done"]
         return [(each["kind"], each["text"].partition(":")[0]) for each in done]
@@ -150,15 +151,30 @@ def test_the_sdk_gets_the_models_answer_and_the_verdict_among_its_events(host, m
         dsh_home=str(host.home),
         profile=host.profile("sdk"),
         patches=tuple(map(str, host.patches)),
-        env=host.env | {"GUNGNIR_CONTRACT": str(host.root / "contract.toml")},
+        env=host.env,
         initialize_timeout_seconds=120,
     ) as harness:
-        first = harness.run("fix it")
+        refused = harness.run("/prove nowhere.toml")
+        locked = harness.run(f"/prove {host.root}/contract.toml", session_id=refused.session_id)
+        assert not model.requests
+        first = harness.run("fix it", session_id=locked.session_id)
         second = harness.run("really", session_id=first.session_id)
         third = harness.run("is it fixed?", session_id=first.session_id)
+    assert [kind for kind, _ in verdicts(refused)] == ["error"]
+    assert verdicts(locked)[0][0] == "success" and verdicts(locked)[0][1].startswith("Locked")
     assert (first.finish_reason, verdicts(first)) == ("blocked", [("error", "unproven")])
     assert (second.final_response, verdicts(second)) == ("Fixed.", [("success", "proven")])
     assert (third.final_response, third.finish_reason, verdicts(third)) == ("Yes.", "completed", [])
+
+
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_the_same_contract_again_raises_a_limit_and_launders_nothing(case, is_mended):
+    contract = 'protect = ["kept"]\n[[check]]\nfile = "fixed"\n[limits]\nsteps = '
+    case.put({"kept": "strict\n"})
+    assert case.run(f"{contract}1", bash("echo bent > kept")).outcome == "unproven"
+    mend = "echo strict > kept; " * is_mended
+    end = case.run(f"{contract}9", bash(f"{mend}touch fixed"), *[DONE] * (2 - is_mended))
+    assert (end.outcome == "proven", case.state.terms.limits.steps) == (is_mended, 9)
 
 
 @pytest.mark.parametrize("seed", sampled(range(8), 1))

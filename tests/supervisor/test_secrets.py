@@ -33,3 +33,21 @@ def test_with_no_contract_nothing_is_masked(case):
     case.start(None, READINGS[0], say("Done."))
     case.ask("idle")
     assert MADE_UP in case.requests[1].news
+
+
+def test_a_file_that_holds_a_masked_value_is_edited_around_it(case):
+    settings = f'DB_PASS = "{MADE_UP}"\nTOKEN = "test"\nKEY = 1\n'
+    case.put({".env": f"{ENV_FILE}TOKEN=test\nKEY=1\n", "settings.py": settings})
+    change = {"old_string": 'TOKEN = "test"\nKEY = 1', "new_string": "KEY = 2"}
+    steps = call("read", file_path="settings.py"), call("edit", file_path="settings.py", **change)
+
+    assert case.run("", *steps, say("Done.")).outcome == "completed"
+
+    assert 'TOKEN = "test"' in case.requests[1].news and MADE_UP not in case.requests[-1].text
+    assert (case.workspace / "settings.py").read_text() == f'DB_PASS = "{MADE_UP}"\nKEY = 2\n'
+
+
+def test_a_secret_that_a_checks_command_spells_out_is_masked_in_tool_results_too(case):
+    contract = '[[check]]\nrun = "DB_PASS=Typed-Out-55 true key=lambda"'
+    case.run(contract, bash("cat ../contract.toml; touch done"), say("Done."))
+    assert "DB_PASS=[secret:DB_PASS] true key=lambda" in case.requests[1].news

@@ -11,7 +11,9 @@ import click
 from gungnir_loop.cli.timer import timer
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.feedback import evidence
+from gungnir_loop.judge.secrecy import with_masked_ids
 from gungnir_loop.ledger.history import short_id
+from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Attempt, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
@@ -119,7 +121,8 @@ def attempt_lines(run: str, attempt: Attempt) -> list[str]:
 
 def show_evidence(verdicts: Sequence[Verdict]) -> None:
     for verdict in verdicts:
-        if lines := evidence(verdict, 1500):
+        shown = with_masked_ids(verdict, Secrets.here()) if verdict.tests else verdict
+        if lines := evidence(shown, 1500):
             say(textwrap.indent(lines, "    | "))
 
 

@@ -2,8 +2,9 @@
 
 import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from gungnir_loop.checks import Status
 from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdict_lines
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
-from gungnir_loop.ledger.history import RecordedRun, find_run, read_run, standing
+from gungnir_loop.ledger.history import RecordedRun, find_run, runs_in, standing
 from gungnir_loop.ledger.run_state import RunEvent, Turn
+from gungnir_loop.ledger.shown import read_to_show
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.results import Verdict
 from gungnir_loop.routing.hysteresis import HOLD_RULE
@@ -29,26 +31,44 @@ _UNFINISHED = {
 }
 
 
-@click.command(short_help="List runs, or show one's evidence.")
+@click.command(short_help="List this folder's runs, or show one's evidence.")
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--last", type=click.IntRange(1), default=20, metavar="N", help="Runs to list (20).")
+@click.option("--all", "everywhere", is_flag=True, help="List the runs of every folder.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with all of a run's events.")
-def status(run_id: str | None, last: int, as_json: bool) -> None:
-    """List runs, or show the modes, verdicts and evidence of the one whose id begins with ID."""
+def status(run_id: str | None, last: int, everywhere: bool, as_json: bool) -> None:
+    """Show how this folder's newest run stands, and list the earlier ones.
+
+    With ID, show the modes, verdicts and evidence of the run whose id begins so.
+    """
     with Ledger(default_home()) as ledger:
-        sessions = (
-            ledger.streams(RunEvent.LOCKED)[:last] if run_id is None else [find_run(ledger, run_id)]
-        )
-        runs = [read_run(ledger, session) for session in sessions]
+        if run_id is not None:
+            sessions = [find_run(ledger, run_id)]
+        elif everywhere:
+            sessions = ledger.streams(RunEvent.LOCKED)[:last]
+        else:
+            sessions = [*islice(runs_in(ledger, Path(), checks_too=True), last)]
+        runs = [read_to_show(ledger, session) for session in sessions]
     if as_json:
         shown = [_summary(run) for run in runs]
         if run_id is not None:
             shown[0]["events"] = [event._asdict() for event in runs[0].events]
         click.echo(json.dumps(shown if run_id is None else shown[0]))
     elif run_id is not None:
-        click.echo("\n".join(_details(runs[0])))
-    else:
+        history = (line for event in runs[0].events for line in _history(event))
+        click.echo("\n".join([*_details(runs[0]), "", *history]))
+    elif everywhere:
         click.echo("\n".join(map(_row, runs)) or "No runs yet.")
+    else:
+        click.echo("\n".join(_of_this_folder(runs)))
+
+
+def _of_this_folder(runs: Sequence[RecordedRun]) -> Iterator[str]:
+    if not runs:
+        yield "No runs in this folder yet. gungnir status --all lists those of every folder."
+        return
+    yield from _details(runs[0])
+    yield from ["", "Earlier:", *map(_row, runs[1:])] if runs[1:] else ()
 
 
 def _outcome(run: RecordedRun) -> str:
@@ -122,9 +142,6 @@ def _details(run: RecordedRun) -> Iterator[str]:
         yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 10)} {one_line(turn.message, 100)}"
     if state.answer:
         yield "  answer     " + textwrap.indent(printable(state.answer), " " * 13).lstrip()
-    yield ""
-    for event in run.events:
-        yield from _history(event)
 
 
 def _history(event: Event) -> Iterator[str]:

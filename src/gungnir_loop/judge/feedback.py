@@ -1,9 +1,11 @@
 """What the model is told of a contract and its verdicts. It never poses as the user."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind, ComparedTest
 from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.masking import Secrets, assigned_in, spelt_out_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
 from gungnir_loop.suites.output.excerpts import telling_part as telling_part
@@ -22,7 +24,9 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
     if not parts or not contract.brief:
         return None
     advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
-    return "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
+    text = "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
+    typed = assigned_in("\n".join(spelt_out_in(check.subject for check in contract.checks)))
+    return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
 
 
 def _advice(kind: CheckKind | None, check: Check) -> str:

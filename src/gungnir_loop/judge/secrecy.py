@@ -28,7 +28,7 @@ def masked(result: Result, secrets: Secrets) -> Result:
 
 
 def with_masked_ids(verdict: Verdict, secrets: Secrets) -> Verdict:
-    tests = tuple(test._replace(id=secrets.masked(test.id)) for test in verdict.tests)
+    tests = tuple(test._replace(id=secrets.masked_output(test.id)) for test in verdict.tests)
     return attrs.evolve(verdict, tests=tests)
 
 

@@ -1,7 +1,7 @@
 """Finding recorded runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ AGENT_PREFIX = "agent-"
 """Of another agent's session, which its hooks record."""
 PART_OF_RUN = "gungnir/part-of-run"
 """The one event in the stream of a run's later session, which records into the run's own."""
+_LISTS_ALL = "gungnir status --all lists the runs"
 
 
 class RecordedRun(NamedTuple):
@@ -70,18 +71,24 @@ def find_run(ledger: Ledger, wanted: str) -> str:
     if session is None and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
         session = run_of(ledger, later)
     if session is None:
-        raise UsageError(f"{ledger.path} has no run {wanted!r}; gungnir status lists the runs")
+        raise UsageError(f"{ledger.path} has no run {wanted!r}; {_LISTS_ALL}")
     return session
 
 
-def newest_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> str:
-    """The newest run whose workspace is this folder, or holds it."""
+def runs_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> Iterator[str]:
+    """Those whose workspace is this folder, or holds it. The newest comes first."""
+    folder = folder.resolve()
     for session in ledger.streams(RunEvent.LOCKED):
         locked = next(ledger.read(session)).data
         is_wanted = checks_too or not locked.get("is_check")
-        if is_wanted and folder.resolve().is_relative_to(locked["workspace"]):
-            return session
-    raise UsageError(f"no run has worked in {folder.resolve()}; gungnir status lists the runs")
+        if is_wanted and folder.is_relative_to(locked["workspace"]):
+            yield session
+
+
+def newest_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> str:
+    if session := next(runs_in(ledger, folder, checks_too), None):
+        return session
+    raise UsageError(f"no run has worked in {folder.resolve()}; {_LISTS_ALL}")
 
 
 def named_by(wanted: str, sessions: Sequence[str]) -> str | None:

@@ -16,7 +16,6 @@ from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.judging import look_at_tree
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.run_state import Notice, RunEvent
-from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Cause, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
@@ -92,8 +91,7 @@ class Guards:
 
     async def watch(self, *screened: str) -> None:
         scoped = self.run.state.terms.scope is not None
-        root = Path(self.host.opening.session.workspace)
-        secrets = await to_thread.run_sync(Secrets.known, root, os.environ)
+        secrets = await to_thread.run_sync(self.run.read_secrets)
         masking = {
             "masks": [(mask.pattern, mask.shown) for mask in secrets.masks],
             "writers": [*_FILE_TOOLS, "bash"],
@@ -104,6 +102,7 @@ class Guards:
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
     def tell(self, kind: Notice, text: str, **details: object) -> None:
+        text = self.run.secrets.masked_output(text)  # the id of a test may hold one
         self.note(kind, text, **details)
         self.host.do(Do.INJECT, **notice(text))
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Reroute, Setup, Supervisor
 from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
@@ -64,9 +65,12 @@ class Prove:
             root = Path(session.workspace)
             path = root / Path(name).expanduser()  # noqa: ASYNC240
             given = GivenContract.from_contract_file(path, [*self._kinds.values()])
-            if run.state.contract is not None:
-                await run.take_back()
-            await run.lock(given, root, ahead=True)
+            if _goes_on_with(run.state, given.contract):
+                run.set_guards(given.contract, run.state.then)
+            else:
+                if run.state.contract is not None:
+                    await run.take_back()
+                await run.lock(given, root, ahead=True)
             if run.ledger_failure is not None:
                 raise LedgerError(run.ledger_failure)
         if run.state.contract is None:
@@ -111,3 +115,11 @@ class Prove:
             return run_of(self._ledger, session)
         except LedgerError:
             return session  # reading its stream reports that
+
+
+def _goes_on_with(state: RunState, contract: Contract) -> bool:
+    """The same demands again, as with a higher limit. A new lock would launder unproven work."""
+    locked = state.contract
+    if locked is None or not locked.verdict_names or state.is_settled or state.awaits_message:
+        return False
+    return contract.demands_the_same_as(locked) and contract.goal == locked.goal

@@ -1,9 +1,8 @@
 """One root session under a contract: its record, its clock, and the turns that count toward it."""
 
-import functools
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
-from gungnir_loop.masking import Secrets
+from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor import notices
@@ -37,8 +36,8 @@ from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderMutex, recover
 from gungnir_loop.workspace.scanning import Workspace
 
-_TOLD = ("answer", "failure", "labels", "reason", "subject")
-"""The fields of events that hold the words of a model or a provider."""
+_TOLD = ("answer", "failure", "labels", "reason", "subject", "text")
+"""The fields of events that hold words which no resume needs whole."""
 SILENT_STOP = Ending({"kind": "blocked"})
 
 
@@ -69,6 +68,7 @@ class SupervisedRun:
         self._at_work = ExitStack()
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
+        self._secrets: Secrets | None = None
 
     @property
     def state(self) -> RunState:
@@ -88,11 +88,17 @@ class SupervisedRun:
             self._workspace = open_workspace(state.terms, state.lock, root, self.home)
         return self._workspace
 
-    @functools.cached_property
-    def _secrets(self) -> Secrets:
-        if not self.state.workspace:
+    @property
+    def secrets(self) -> Secrets:
+        return self._secrets or self.read_secrets()
+
+    def read_secrets(self) -> Secrets:
+        """Blocks. A new contract or an edit between turns may have added some."""
+        if self.state.contract is None:
             return Secrets(os.environ.items())
-        return Secrets.known(Path(self.state.workspace), os.environ)
+        typed = spelt_out_in(check.subject for check in self.state.terms.checks)
+        self._secrets = Secrets.known(Path(self.state.workspace), os.environ, typed)
+        return self._secrets
 
     def enter(self, host: Host) -> None:
         if not self.turns:
@@ -117,7 +123,8 @@ class SupervisedRun:
 
     def record(self, event_type: RunEvent, **data: Any) -> None:
         """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
-        data |= {key: self._secrets.masked_data(data[key]) for key in _TOLD if data.get(key)}
+        if told := {key: data[key] for key in _TOLD if data.get(key)}:
+            data |= self.secrets.masked_data(told)
         data["elapsed"] = self.elapsed
         if self.ledger_failure is None:
             try:
@@ -133,7 +140,7 @@ class SupervisedRun:
 
     def warn(self, *texts: str) -> None:
         """Tell the user each of these once, and keep it for the result."""
-        for text in texts:
+        for text in (self.secrets.masked_output(each) for each in texts):
             if text not in self.state.warnings:
                 self.record(RunEvent.WARNING, text=text)
                 warn(text)
@@ -216,21 +223,21 @@ class SupervisedRun:
             contract = attrs.evolve(given.contract, limits=guarded.limits)
             await self.lock(attrs.evolve(given, contract=contract, then=then), root)
         elif guarded != locked or then != self.state.then:
-            limits = to_stored(guarded.limits) | {
-                "outage": guarded.limits.outage,
-                "attempts": guarded.limits.attempts,
-            }
-            self.record(
-                RunEvent.LIMITS,
-                limits=limits,
-                poll=guarded.poll,
-                allow_running=guarded.allow_running,
-                **guarded.grants._asdict(),
-                then=then,
-            )
+            self.set_guards(guarded, then)
         if not is_changed and given.file_is_overruled_by(self.state.terms):
             differs = "differs from this session's locked contract, which stays in force"
             self.warn(f"{given.file} {differs}")
+
+    def set_guards(self, guarded: Contract, then: Sequence[str]) -> None:
+        limits = guarded.limits
+        self.record(
+            RunEvent.LIMITS,
+            limits=to_stored(limits) | {"outage": limits.outage, "attempts": limits.attempts},
+            poll=guarded.poll,
+            allow_running=guarded.allow_running,
+            **guarded.grants._asdict(),
+            then=then,
+        )
 
     def limit_reached(self) -> End | None:
         limits, usage = self.state.terms.limits, self.state.usage
@@ -250,7 +257,7 @@ class SupervisedRun:
 
     def end(self, end: End, host: Host) -> End:
         """Record the ending. What comes back differs if it could not be recorded."""
-        end = end._replace(reason=self._secrets.masked(end.reason))
+        end = end._replace(reason=self.secrets.masked_output(end.reason))
         if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
         self._record_end(end)

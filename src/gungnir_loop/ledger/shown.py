@@ -1,0 +1,36 @@
+"""A recorded run without its secrets, for showing it.
+
+The ledger keeps the task, the checks' commands and the ids of tests whole: a resume needs them.
+"""
+
+import functools
+import os
+from pathlib import Path
+
+from gungnir_loop.ledger.history import RecordedRun, read_run
+from gungnir_loop.ledger.run_fold import fold
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.masking import Secrets, spelt_out_in
+
+_TYPED = ("task", "message", "command")
+_WORDED = (*_TYPED, "contract", "baseline", "verdicts", "text", "answer", "labels", "reason")
+
+
+def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
+    run = read_run(ledger, session)
+    if not run.events:
+        return run
+    typed = [str(event.data.get(key, "")) for event in run.events for key in _TYPED]
+    contracts = (event.data["contract"] for event in run.events if "contract" in event.data)
+    checks = (check for contract in contracts for check in contract["checks"])
+    typed += [str(check["settings"].get(check["kind"], "")) for check in checks]
+    secrets = Secrets.known(Path(run.state.workspace), os.environ, spelt_out_in(typed))
+    events = []
+    for event in run.events:
+        worded = {key: event.data[key] for key in _WORDED if key in event.data}
+        events.append(event._replace(data={**event.data, **secrets.masked_data(worded)}))
+    if events == run.events:
+        return run
+    state = functools.reduce(fold, events, RunState(session=session))
+    return run._replace(state=state, events=events)
