@@ -194,8 +194,10 @@ def test_a_large_untracked_file_is_there_in_every_state_and_is_nobody_s_work(fix
 
 
 def test_a_command_may_remove_a_large_ignored_folder(fixed):
-    fixed.change(LARGE)
-    assert fixed.check(f"rm -rf node_modules && {PY.command}").status == "pass"
+    fixed.change(LARGE | {f"{at}/{n}": "" for at in (".venv", ".tox") for n in range(450)})
+    removing = "rm -rf node_modules && rm -rf .venv && rm -rf .tox"
+    verdict = fixed.check(f"{removing} && {PY.command}")
+    assert verdict.status == "pass" and "1 other still passes" in verdict.summary
     assert (fixed.root / "node_modules/pkg/1.js").exists()
 
 
@@ -208,6 +210,21 @@ def test_a_suite_that_imports_another_checkout_proves_nothing(project, before_it
     assert verdict.status == "inconclusive"
     assert f"imported {first}/calc.py in place of src/calc.py" in verdict.summary
     assert project.check(f"PYTHONPATH=src {PY.command}", expect="same").status == "fail"
+
+
+@pytest.mark.parametrize(("ignored", "status"), [("", "pass"), ("app", "inconclusive")])
+def test_a_namesake_is_another_copy_only_if_it_is_no_file_of_the_project(project, ignored, status):
+    code = {"app/calc.py": PY.code("a + b")["calc.py"], "src/calc.py": "one = 1\n"}
+    project.commit(code | PY.tests(SUM) | {".gitignore": ignored})
+    project.change({"src/calc.py": "one = 2 - 1\n"})
+    assert project.check(f"PYTHONPATH=app {PY.command}", expect="same").status == status
+
+
+def test_one_conftest_is_no_copy_of_another(project):
+    project.commit({"conftest.py": "", "sub/conftest.py": "", "sub/test_a.py": "def test_a(): ..."})
+    project.change({"conftest.py": "collect_ignore = []\n"})
+    verdict = project.check(f"{sys.executable} -m pytest -q", expect="same")
+    assert "in place of" not in verdict.summary and verdict.status != "inconclusive"
 
 
 def test_code_that_merely_has_no_test_is_not_taken_for_the_wrong_files(project):

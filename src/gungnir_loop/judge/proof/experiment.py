@@ -18,7 +18,9 @@ from gungnir_loop.suites.running import Ran, run_suite
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import listed
 
-_MET_A_MOUNT = re.compile(r"resource busy|EBUSY|cross-device link|EXDEV", re.IGNORECASE)
+_MET_A_MOUNT = re.compile(
+    r"resource busy|EBUSY|cross-device link|EXDEV|failed to delete", re.IGNORECASE
+)
 _STORED_SNAPSHOT = re.compile(
     r"(^|/)(_*snapshots?_*|golden|expected)/|\.(snap|ambr|golden|expected|approved)(\.|$)"
 )
@@ -72,12 +74,14 @@ class Laboratory:
     async def run(self, experiment: Experiment) -> Observation:
         self.files.on_progress(experiment.title)
         seen = await self._run(experiment)
-        command, stage = seen.ran.command, self.files.stage
-        if command.exit_code and _MET_A_MOUNT.search(command.output):
+        stage = self.files.stage
+        # A command may stop at the first of several. Each round leaves fewer.
+        while (command := seen.ran.command).exit_code and _MET_A_MOUNT.search(command.output):
             mounted = [each for each in stage.mounts if each.kind == "overlay"]
-            if named := [each for each in mounted if each.target.name in command.output]:
-                await to_thread.run_sync(stage.copy_from_now_on, named)
-                seen = await self._run(experiment)
+            if not (named := [each for each in mounted if each.target.name in command.output]):
+                break
+            await to_thread.run_sync(stage.copy_from_now_on, named)
+            seen = await self._run(experiment)
         suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
             suite = _failed(suite, rewritten)

@@ -22,7 +22,11 @@ def other_copies(
     """
     found = {}
     for path in (each for each in changed if each.endswith(".py")):
-        files = [loaded[name] for name in _module_names(PurePosixPath(path)) if name in loaded]
+        files = [
+            loaded[name]
+            for name in _module_names(PurePosixPath(path))
+            if name in loaded and not _is_namesake(name, Path(loaded[name]), path, opened, root)
+        ]
         if not files or root / path in (Path(each).resolve() for each in files):
             continue
         copy, is_stale = Path(files[0]), opened is not None and path not in opened
@@ -33,6 +37,17 @@ def other_copies(
         if is_stale:
             found[path] = files[0]
     return found
+
+
+def _is_namesake(
+    name: str, file: Path, path: str, opened: Collection[str] | None, root: Path
+) -> bool:
+    """Another of the project's own files has this name. Of each conftest, Python lists the last."""
+    if file == root / path:
+        return False
+    if opened is None or not file.is_relative_to(root):
+        return name == "conftest"
+    return str(file.relative_to(root)) in opened and (path in opened or "." not in name)
 
 
 def _module_names(path: PurePosixPath) -> list[str]:
