@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gungnir_loop.checks import CommandResult, ComparedTest
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import planner
-from gungnir_loop.judge.proof.baseline import Baseline, baseline_after
+from gungnir_loop.judge.proof.baseline import Baseline, baseline_after, folded
 from gungnir_loop.judge.proof.evidence import EmbeddedChange, Evidence, SortedChanges
 from gungnir_loop.judge.proof.reach import reach_of
 from gungnir_loop.judge.proof.rules import judge
@@ -96,6 +96,12 @@ def test_a_file_that_did_not_load_must_pass_as_it_was_written(replay, status):
     assert judge(seen(before, run("f::a"), replay=replay), SAME).status == status
 
 
+@pytest.mark.parametrize(("replay", "status"), [(run("a"), "pass"), (None, "fail")])
+def test_a_suite_that_did_not_load_must_load_as_it_was_written(replay, status):
+    before = run(command="fail", unloaded={"": ""})
+    assert judge(seen(before, run("a"), replay=replay or before), SAME).status == status
+
+
 def test_may_change_lifts_each_rule_on_old_tests_and_an_idle_pattern_is_reported():
     evidence = seen(run("a b c", "d"), run("a"), replay=run("a c", "b d"))
     findings = judge(evidence, SAME)
@@ -153,6 +159,8 @@ TABLE += "    assert add(a, b) == c\n"
         (TABLE % "all", "test_all[1-2-3]", "pass"),
         ("def test_a():\n    same(add(1, 2), 3)\n", "test_a", "pass"),
         ("def test_b():\n    assert add(4, 4) == 8\n", "test_b", "open"),
+        (OLD.replace(":", ":\n    return"), "test_a", "open"),
+        (OLD.replace(":", ":\n    if add is None:\n        return"), "test_a", "pass"),
         ("def test_b():\n    add(1, 2), 3\n", "test_b", "open"),
         ("def test_a():\n    print(add(1, 2))\n    assert 1 == 1\n", "test_a", "open"),
     ],
@@ -226,6 +234,20 @@ def test_a_baseline_comes_back_whole_from_json(outcomes, file):
     run = SuiteRun(outcomes, files=dict.fromkeys(outcomes, file))
     stored = json.loads(json.dumps(Baseline.of(run).to_settings()))
     assert Baseline.among(stored).run().outcomes == outcomes
+
+
+def test_a_baseline_of_the_last_release_still_judges():
+    stored = json.loads(
+        """{"tests": {"t.py": {"fail": ["\\t::a"], "pass": ["\\t::b[*]"]}}, "unloaded": {},
+        "readable": true, "support": [], "embedding": [], "flaky": [], "unstable": ["t.py::b[*]"],
+        "outputs": [], "denial": ""}"""
+    )
+    baseline, terms = Baseline.among({"before": stored}), Terms(command="pytest")
+    before, after = baseline.run(), folded(run("t.py::a t.py::b[9]"), baseline.unstable)
+    plan = planner.Planner.of(terms, baseline, before, after, CODE).plan()
+    result = told(followed(plan, before, after), terms)
+    assert result.summary == "t.py::a failed before and passes now; 1 other still passes"
+    assert baseline.to_settings() == {"before": stored}
 
 
 def test_a_verdict_serves_as_the_next_baseline():

@@ -1,5 +1,7 @@
 """Only what was seen counts: tests that did not run, the command's steps, and ids that move."""
 
+from pathlib import Path
+
 import pytest
 from support.projects import LANGUAGES
 
@@ -34,6 +36,33 @@ def test_an_excused_failure_hides_no_later_step(project):
     assert project.check(CHAIN, **keys).summary.endswith(f"change: {PY.id_of('sum', 'integ')}")
     project.change(PY.code("b + a"))
     assert project.check(CHAIN, **keys).summary == "2 tests still pass; 1 failure excused"
+
+
+MODULES = """<project><modelVersion>4.0.0</modelVersion><groupId>trial</groupId>
+<artifactId>all</artifactId><version>1</version><packaging>pom</packaging>
+<modules><module>one</module><module>two</module></modules></project>"""
+
+
+@breadth
+@pytest.mark.parametrize(("more", "status"), [("// tidied", "pass"), ("class {", "fail")])
+def test_an_excused_failure_hides_no_later_maven_module(project, more, status):
+    project.needs("mvn")
+    project.user.env["LC_ALL"] = "C.UTF-8"
+    if not (repository := Path.home() / ".m2/repository").is_dir():
+        pytest.skip("needs JUnit in the local Maven repository")
+    java, code = Path(__file__).parents[3] / "trials/java", "src/main/java/Prices.java"
+    files = {
+        f"{name}/{path.relative_to(java)}": path.read_text().replace(">prices<", f">{name}<")
+        for name in ("one", "two")
+        for path in java.rglob("*.*")
+    }
+    files[f"one/{code}"] = files[f"one/{code}"].replace("price * count", "price + count")
+    project.commit(files | {"pom.xml": MODULES})
+    project.change({f"two/{code}": files[f"two/{code}"] + more})
+    command = f"mvn -B -o -Dmaven.repo.local={repository} test"
+    verdict = project.check(command, may_fail=["one/*"], expect="same")
+    assert verdict.status == status, verdict.summary
+    assert verdict.summary.endswith("1 failure excused" if status == "pass" else "change: two")
 
 
 def test_a_runner_that_cannot_go_on_past_an_excused_failure_proves_nothing(project):

@@ -1,5 +1,6 @@
 """Telling a test that was deleted, skipped or emptied from one that was renamed or moved."""
 
+import builtins
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -16,6 +17,8 @@ _ASSERTING_WORD = re.compile(
     r"assert\w*|expect|self|t|to(Be|Equal)\w*|(strict)?equal|ok|true|not|false|is|none|\d+",
     re.IGNORECASE,
 )
+_NO_HELPERS = {*vars(builtins), "log", "Log", "Logf", "Println", "println", "sleep"}
+_RETURNS_AT_ONCE = re.compile(r"\A(?:\s*[@#].*\n)*.*[:{]\s+return(?: None)?;?[ \t]*\n")
 _FAILS_OUTRIGHT = re.compile(r"\b(fail|fatal|error|panic|raise|throw)", re.IGNORECASE)
 
 
@@ -126,7 +129,9 @@ def _sources_of(test: str, file: str, sources: Sequence[SourceOfTest]) -> list[S
 
 
 def _claims(source: SourceOfTest) -> list[str]:
-    """Its assertions, but for the likes of `assert True`."""
+    """Its assertions, but for the likes of `assert True`. None, if it returns at once."""
+    if _RETURNS_AT_ONCE.search(source.text):
+        return []
     return [
         each
         for each in source.test.assertions
@@ -138,7 +143,7 @@ def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:
     """A call that it did not make before may be of a helper that asserts in its place."""
     helpers = [
         name
-        for name in new.test.calls - old.test.calls - {"print", "log", "Log", "Logf", "println"}
+        for name in new.test.calls - old.test.calls - _NO_HELPERS
         if not _ASSERTING_WORD.fullmatch(name)
     ]
     return bool(_claims(old)) and not _claims(new) and not helpers

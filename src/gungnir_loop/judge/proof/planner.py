@@ -199,7 +199,7 @@ class Planner:
     def _try_the_old_settings(self) -> Plan[None]:
         before, after = self.evidence.before, self.evidence.after
         never_ended = WHOLE_COMMAND not in before.outcomes and self.terms.may_have_steps
-        is_in_doubt = before.fails(WHOLE_COMMAND) or (never_ended and before.has_tests)
+        is_in_doubt = rules.has_failing_step(before) or (never_ended and before.has_tests)
         passes = after.is_readable and not after.fails(WHOLE_COMMAND)
         if is_in_doubt and passes and self._changes.settings:
             files = self._with_old(self._changes.settings)

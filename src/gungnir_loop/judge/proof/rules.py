@@ -167,6 +167,11 @@ def new_witnesses(evidence: Evidence) -> list[str]:
     return telling or named or ([] if is_doubtful else shown)
 
 
+def has_failing_step(run: SuiteRun) -> bool:
+    """The command failed, and not because its tests could not be loaded."""
+    return run.fails(WHOLE_COMMAND) and WHOLE_COMMAND not in run.unloaded
+
+
 def is_complete(run: SuiteRun) -> bool:
     """It came to its end, so a test that it does not name is not there."""
     return run.outcomes.get(WHOLE_COMMAND) == PASS and not ended_early(run)
@@ -195,7 +200,7 @@ def _still_not_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
     before = evidence.before
 
     def is_mended(test: str) -> bool:
-        if test == WHOLE_COMMAND and evidence.after.is_readable:
+        if test == WHOLE_COMMAND and evidence.after.is_readable and has_failing_step(before):
             return not (evidence.with_old_settings or evidence.after).fails(test)
         if replay.outcomes.get(test) == PASS:
             return True
