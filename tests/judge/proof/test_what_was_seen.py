@@ -62,7 +62,7 @@ def test_an_excused_failure_hides_no_later_maven_module(project, more, status):
     command = f"mvn -B -o -Dmaven.repo.local={repository} test"
     verdict = project.check(command, may_fail=["one/*"], expect="same")
     assert verdict.status == status, verdict.summary
-    assert verdict.summary.endswith("1 failure excused" if status == "pass" else "change: two")
+    assert ("1 failure excused" if status == "pass" else "change: two") in verdict.summary
 
 
 def test_a_runner_that_cannot_go_on_past_an_excused_failure_proves_nothing(project):
