@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 
 def text_of(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
+    return (node.text or b"").decode(errors="backslashreplace") if node else ""
 
 
 def field_text(node: Node, field: str) -> str:

@@ -1,12 +1,12 @@
 """Go."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tree_sitter import Node
 
-from gungnir_loop.syntax.language import Language
-from gungnir_loop.syntax.nodes import is_comment, parts_of, text_of
+from gungnir_loop.syntax.language import Insertion, Language
+from gungnir_loop.syntax.nodes import field_text, is_comment, parts_of, text_of, walk
 
 _TEST = re.compile(r"(Test|Fuzz|Example)(?![a-z]|Main$)")
 _ASSERTION = re.compile(
@@ -14,16 +14,54 @@ _ASSERTION = re.compile(
     r"|(?:s|suite)\.(?:Require|Assert|Equal|NotEqual|True|False|Nil|NotNil|NoError|Error|Len)"
 )
 _EXPECTED_OUTPUT = re.compile(r"//\s*(unordered )?output:", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"//(go:|export |line | *\+build )")
 
 
 class Go(Language):
     endings = (".go",)
     functions = ("function_declaration", "method_declaration", "func_literal")
+    blocks = ("source_file", "block", "statement_list")
+    listings = ("package_clause", "import_declaration")
+    cases = ("expression_case", "keyed_element")
+    failure = 'if true { panic("reached") };'
 
     def grammar(self, path: str) -> object:
         import tree_sitter_go
 
         return tree_sitter_go.language()
+
+    def mark(self, path: str, name: str, file: str) -> str:
+        return f"{name}.Do(func() {{ gungnirOS.Mkdir({file}, 0700) }});"
+
+    def for_marks(self, root: Node, names: Sequence[str]) -> Sequence[Insertion]:
+        imports = '; import gungnirOS "os"; import gungnirSync "sync"'
+        variables = f"\nvar {', '.join(names)} gungnirSync.Once\n"
+        return [(parts_of(root)[0].end_byte, imports), (root.end_byte, variables)]
+
+    def early_return(self, path: str, function: Node) -> str:
+        result = function.child_by_field_name("result")
+        types = [text_of(result)] if result else []
+        if result and result.type == "parameter_list":
+            unnamed = (each for each in parts_of(result) if not field_text(each, "name"))
+            types = [field_text(each, "type") for each in unnamed]
+        return f"if true {{ return {', '.join(f'*new({each})' for each in types)} }};"
+
+    def inert(self, root: Node) -> Callable[[Node], bool]:
+        """With cgo, a comment may be C."""
+        has_c = any(each.type == "import_spec" and text_of(each) == '"C"' for each in walk(root))
+        return lambda node: is_comment(node) and not (has_c or _DIRECTIVE.match(text_of(node)))
+
+    def statements(self, block: Node) -> Sequence[Node]:
+        return [] if block.type == "block" else parts_of(block)
+
+    def scope_of(self, node: Node) -> str:
+        receivers = parts_of(node.child_by_field_name("receiver"))
+        return "".join(field_text(each, "type").lstrip("*") for each in receivers)
+
+    def is_private(self, function: Node) -> bool:
+        name = self.name_of(function)
+        is_plain = function.type == "function_declaration" and name not in ("init", "main")
+        return is_plain and name[:1].islower()
 
     def tests(self, root: Node) -> Iterator[tuple[Sequence[str], Node]]:
         for node in root.children:

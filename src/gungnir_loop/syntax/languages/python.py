@@ -1,25 +1,84 @@
 """Python."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tree_sitter import Node
 
-from gungnir_loop.syntax.language import Language
-from gungnir_loop.syntax.nodes import ancestors, field_text, text_of, walk
+from gungnir_loop.syntax.language import Insertion, Language
+from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, parts_of, text_of, walk
 
 _ASSERTING_CALL = re.compile(r"(^|\.)(raises\w*|warns|deprecated_call|fail\w*|RaisesGroup)$")
+_DIRECTIVE = re.compile(r"#!|#.*coding[:=]")
+_ABOUT_THE_PACKAGE = re.compile(r"""__(version|author|copyright)__ *= *(["'])[^"']*\2""")
 
 
 class Python(Language):
     endings = (".py",)
     functions = ("function_definition",)
+    blocks = ("module", "block")
+    listings = ("import_statement", "import_from_statement", "future_import_statement")
     calls = ("call",)
+    cases = ("pair", "case_clause")
+    failure = 'raise BaseException("reached")'
 
     def grammar(self, path: str) -> object:
         import tree_sitter_python
 
         return tree_sitter_python.language()
+
+    def mark(self, path: str, name: str, file: str) -> str:
+        """Through modules that tests do not patch."""
+        seen = '__import__("sys").__dict__'
+        create = f'__import__("_io").FileIO({file}, "w").close()'
+        return f'"{name}" in {seen} or {seen}.update({name}={create})'
+
+    def early_return(self, path: str, function: Node) -> str:
+        return "return"
+
+    def before(self, statement: Node, code: str) -> Sequence[Insertion]:
+        if statement.type == "decorated_definition" or any(
+            each.type == "block" for each in statement.children
+        ):
+            module = [*ancestors(statement)][-1]
+            end = statement.start_byte - module.start_byte
+            indent = (module.text or b"")[end - statement.start_point[1] : end].decode()
+            return [(statement.start_byte, f"{code}\n{indent}")]
+        return [(statement.start_byte, f"{code}; ")]
+
+    def at_entry(self, function: Node, code: str) -> Sequence[Insertion]:
+        statements = parts_of(function.child_by_field_name("body"))
+        for statement in statements:
+            if not _is_docstring(statement):
+                return self.before(statement, code)
+        return [(last.end_byte, f"; {code}") for last in statements[-1:]]
+
+    def inert(self, root: Node) -> Callable[[Node], bool]:
+        reads_docstrings = b"__doc__" in (root.text or b"")
+
+        def is_inert(node: Node) -> bool:
+            if node.type == "expression_statement":
+                if _is_docstring(node):
+                    return not reads_docstrings
+                return not node.start_point[1] and bool(_ABOUT_THE_PACKAGE.fullmatch(text_of(node)))
+            if is_comment(node):
+                return node.start_point[0] > 1 or not _DIRECTIVE.match(text_of(node))
+            return node.type in ("line_continuation", ";")
+
+        return is_inert
+
+    def statements(self, block: Node) -> Sequence[Node]:
+        return [each for each in parts_of(block) if each.type != "case_clause"]
+
+    def is_listing(self, statement: Node) -> bool:
+        return super().is_listing(statement) or text_of(statement).startswith("__all__")
+
+    def is_private(self, function: Node) -> bool:
+        """A decorator may register it, and a base class may call it."""
+        return bool(re.fullmatch(r"_\w*[^_]", self.name_of(function))) and not any(
+            each.type == "decorated_definition" or each.child_by_field_name("superclasses")
+            for each in ancestors(function)
+        )
 
     def tests(self, root: Node) -> Iterator[tuple[Sequence[str], Node]]:
         for node in walk(root):
@@ -34,3 +93,10 @@ class Python(Language):
         return node.type == "assert_statement" or (
             node.type == "raise_statement" and "Assertion" in text_of(node)
         )
+
+
+def _is_docstring(statement: Node) -> bool:
+    if statement.type != "expression_statement" or statement.child_count != 1:
+        return False
+    string = statement.children[0]
+    return string.type == "string" and all(each.type != "interpolation" for each in string.children)

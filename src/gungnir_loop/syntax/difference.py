@@ -1,0 +1,133 @@
+"""What changed in one source file: which statements, which functions, and what besides."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import NamedTuple
+
+import attrs
+
+from gungnir_loop.syntax.language import Insertion
+from gungnir_loop.syntax.nodes import lines_of, text_of
+from gungnir_loop.syntax.outline import Function, Outline, Statement, outline_of
+from gungnir_loop.syntax.source import Source
+
+
+class Site(NamedTuple):
+    """A place in a function that runs if the change does."""
+
+    function: Function
+    statement: Statement | None = None
+    """None for the entry of a function that is new, or lost a statement."""
+
+    @property
+    def lines(self) -> tuple[int, int]:
+        return lines_of((self.statement or self.function).node)
+
+
+@attrs.frozen(slots=False, eq=False)
+class Difference:
+    old: Source
+    """Empty for a file that was added."""
+    new: Source
+
+    @cached_property
+    def _before(self) -> Outline:
+        return outline_of(self.old)
+
+    @cached_property
+    def _after(self) -> Outline:
+        return outline_of(self.new)
+
+    @property
+    def touches_code(self) -> bool:
+        return self._before.tokens != self._after.tokens
+
+    @property
+    def code(self) -> list[str]:
+        """The new file's tokens."""
+        return [text for _, text in self._after.tokens]
+
+    @cached_property
+    def new_functions(self) -> list[Function]:
+        known = {function.key for function in self._before.functions}
+        return [each for each in self._after.functions if each.name and each.key not in known]
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """In the order of the file."""
+        before, after = _by_function(self._before), _by_function(self._after)
+        entered = {function.key for function in self.new_functions}
+        sites = []
+        for key in before.keys() | after.keys():
+            old, new = ([each.shape for each in side[key]] for side in (before, after))
+            steps = SequenceMatcher(None, old, new).get_opcodes() if old != new else []
+            for tag, _, _, start, end in steps:
+                entered.update([key] * (tag in ("delete", "replace")))
+                changed = after[key][start:end] if tag != "equal" else ()
+                sites += [Site(each.function, each) for each in changed if each.function]
+        sites += [Site(each) for each in self._after.functions if each.key in entered]
+        return sorted(sites, key=lambda site: (site.statement or site.function).node.start_byte)
+
+    def acts_without_a_call(self, named_by_tests: Collection[str]) -> bool:
+        """Something changed that a test may see though none of the sites runs, such as a table.
+
+        Defining or importing a function does not count, nor a new name that no new test uses.
+        """
+        is_listing = self.new.language.is_listing
+        before, after = (
+            [each for each in side.statements if each.function is None]
+            for side in (self._before, self._after)
+        )
+        still_listed = words_in(text_of(each.node) for each in after if is_listing(each.node))
+        for gone in _lacking(before, after):
+            if not (is_listing(gone.node) and words_in([text_of(gone.node)]) <= still_listed):
+                return True
+        known = {word for each in self._before.statements for word in each.words}
+        defined = {name for function in self.new_functions for name in function.key}
+        for added in _lacking(after, before):
+            fresh = added.words - known
+            assigns = fresh and any(text == "=" for _, text in added.tokens)
+            if added.words & (defined - known) or self._defines_a_new_function(added):
+                continue
+            if not (is_listing(added.node) or assigns) or not fresh.isdisjoint(named_by_tests):
+                return True
+        return self.touches_code and not self.sites
+
+    def with_code(self, code: Mapping[Site, str], marks: Sequence[str] = ()) -> bytes:
+        """The new file, with a statement put in at each of those sites."""
+        language = self.new.language
+        insertions: list[Insertion] = [*language.for_marks(self.new.root, marks)] if marks else []
+        for site, text in code.items():
+            if site.statement is None:
+                insertions += language.at_entry(site.function.node, text)
+            else:
+                insertions += language.before(site.statement.node, text)
+        pieces, done = [], 0
+        for offset, text in sorted(insertions, key=lambda each: each[0]):
+            pieces += [self.new.content[done:offset], text.encode()]
+            done = offset
+        return b"".join([*pieces, self.new.content[done:]])
+
+    def _defines_a_new_function(self, statement: Statement) -> bool:
+        start, end = statement.node.byte_range
+        return any(start <= each.node.start_byte < end for each in self.new_functions)
+
+
+def words_in(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+def _by_function(outline: Outline) -> dict[tuple[str, ...], list[Statement]]:
+    found = defaultdict(list)
+    for statement in outline.statements:
+        if statement.function:
+            found[statement.function.key].append(statement)
+    return found
+
+
+def _lacking(some: Sequence[Statement], others: Sequence[Statement]) -> list[Statement]:
+    surplus = Counter(each.shape for each in some) - Counter(each.shape for each in others)
+    return [each for each in some if each.shape in surplus]

@@ -1,0 +1,146 @@
+"""What counts as a change of code, where it lies, and the edits that probe it."""
+
+import json
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from gungnir_loop.syntax.difference import Difference, Site
+from gungnir_loop.syntax.languages.built_in import BUILT_IN
+from gungnir_loop.syntax.literals import singled_out
+from gungnir_loop.syntax.other_files import configures_a_tool, is_document, only_describes
+from gungnir_loop.syntax.source import parse
+
+GO = "package a\n"
+
+
+def difference(path, old, new):
+    return Difference(*(parse(path, text.encode(), BUILT_IN) for text in (old, new)))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("a.py", "def f(a):\n  return g('x')", 'def f(\na,\n):\n    "Why."\n    return g("x") # é'),
+        ("a.py", "x = '''a\nb'''\n", "\ufeffx = '''a\r\nb'''\r\n"),
+        ("a.py", "__version__ = '1'", "__version__ = '2'"),
+        ("a.js", "f('a', [1, 2])", '/** Why. */\nf("a", [1, 2,]);'),
+        ("a.ts", "const f = (a) => a", "export type T = 1\nconst f = <U>(a: T): T => a"),
+        ("a.go", GO + "func f() { g(1) }", GO + "// f is.\nfunc f() {\n\tg(1)\n}\n"),
+        ("a.rs", "fn f() {}", "/// Why.\nfn f() {}\n#[cfg(test)]\nmod t { #[test] fn a() {} }"),
+    ],
+)
+def test_comments_layout_and_erased_types_are_no_code(path, old, new):
+    assert not difference(path, old, new).touches_code
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("a.py", "if a:\n  b()\nc()", "if a:\n  b()\n  c()"),
+        ("a.py", "x = 'a b'", "x = 'a  b'"),
+        ("a.py", "x = 'a\\nb'", "x = 'a\\nc'"),
+        ("a.py", "x = y[a]", "x = y[a,]"),
+        ("a.py", "(a) = y", "(a,) = y"),
+        ("a.py", "class A:\n  x: int", "class A:\n  x: str"),
+        ("a.py", "'Usage: a'\nrun(__doc__)", "'Usage: b'\nrun(__doc__)"),
+        ("a.py", "f'{a()}'", "f'{b()}'"),
+        ("a.py", "#!/bin/python2\nf()", "#!/bin/python3\nf()"),
+        ("a.py", "a()\nb()", "b()\na()"),
+        ("a.js", "x = [1,]", "x = [1,,]"),
+        ("a.js", "x = `a ${b}`", "x = `a  ${b}`"),
+        ("a.js", "function f() { return a }", "function f() { return\na }"),
+        ("a.js", "for (;a;) {}", "for (a;;) {}"),
+        ("a.jsx", "/** @jsx a */ x = <b/>", "/** @jsx h */ x = <b/>"),
+        ("a.ts", "enum A { x }", "enum A { y }"),
+        ("a.ts", "class A { @b x: B }", "class A { @b x: C }"),
+        ("a.go", "//go:build linux\n" + GO, "//go:build windows\n" + GO),
+        ("a.go", GO + '// int a;\nimport "C"', GO + '// long a;\nimport "C"'),
+        ("a.rs", "fn f() { g() }", "fn f() { g(); }"),
+        ("a.rs", "#[cfg(not(test))] fn f() { 1 }", "#[cfg(not(test))] fn f() { 2 }"),
+    ],
+)
+def test_whatever_may_change_behaviour_is_code(path, old, new):
+    assert difference(path, old, new).touches_code
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("schema.sql", "uv.lock", "requirements.txt", "go.mod", "config.yaml", "Dockerfile"),
+        *("prompt.md", "src/prompts/System.md", "data/authors.txt", "templates/notice.txt"),
+        *("docs/conf.py", ".github/scripts/release.sh", "src/logo.png", "Makefile", ".env"),
+    ],
+)
+def test_a_file_is_code_unless_it_is_known_not_to_be(path):
+    assert not is_document(path)
+    assert not configures_a_tool(path)
+
+
+def test_documents_and_the_settings_of_tools_are_known():
+    assert all(map(is_document, ["README.md", "a/README.md", "docs/a/b.rst", "LICENSE-MIT"]))
+    assert all(map(configures_a_tool, [".github/workflows/ci.yml", ".pre-commit-config.yaml"]))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_harmless"),
+    [
+        ("package.json", '{"version": "1"}', '\ufeff{"version": "2"}', True),
+        ("package.json", '{"devDependencies": {"a": "1"}}', '{"devDependencies": {}}', False),
+        ("package.json", '{"exports": {"a": 1, "b": 2}}', '{"exports": {"b": 2, "a": 1}}', False),
+        ("package.json", "{}", "[", False),
+        ("a/pyproject.toml", "[project]", "[project]\r\n[tool.ruff]\r\nfix = true", True),
+        ("pyproject.toml", "[project]", "[project]\ndependencies = ['a']", False),
+        ("Cargo.toml", "[dependencies.a]\nversion='1'", "[dependencies.a]\nversion='2'", False),
+    ],
+)
+def test_a_manifest_is_code_but_for_what_describes_the_package(path, old, new, is_harmless):
+    assert only_describes(path, old.encode(), new.encode()) is is_harmless
+
+
+OLD = "import a\nTABLE = [1]\ndef f(x, y=1):\n    a.b()\n    return x\n"
+
+
+@pytest.mark.parametrize(
+    ("new", "lines", "acts_without_a_call"),
+    [
+        (OLD.replace("    return", "    if x:\n        y()\n    return"), [(5, 6), (6, 6)], False),
+        (OLD.replace("    a.b()\n", ""), [(3, 4)], False),
+        (OLD + "import os\nLIMIT = 3\ndef g(): pass\n", [(8, 8), (8, 8)], False),
+        (OLD + "TESTED = 3\ndef g(): pass\n", [(7, 7), (7, 7)], True),
+        (OLD.replace("[1]", "[2]") + "def g(): pass\n", [(6, 6), (6, 6)], True),
+        (OLD.replace("y=1", "y=2"), [], True),
+    ],
+)
+def test_a_change_lies_in_functions_or_beside_them(new, lines, acts_without_a_call):
+    changed = difference("a.py", OLD, new)
+    assert [site.lines for site in changed.sites] == lines
+    assert changed.acts_without_a_call({"TESTED", "g"}) is acts_without_a_call
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.py", "if a == 'ab' or b in (12, 1): x = {'cd': 'no'}\nfor c in ('no',): f('no')"),
+        ("a.ts", "if (a === 'ab') f('no'); switch (b) { case 12: x = {'cd': 'no'} }"),
+        ("a.go", GO + 'func f() { switch a == "ab" { case 12: x = T{"cd": "no"} } }'),
+        ("a.rs", 'fn f() { match a == "ab" { 12 | "cd" => g("no") } }'),
+    ],
+)
+def test_values_in_a_comparison_a_case_or_a_key_are_singled_out(path, text):
+    source = parse(path, text.encode(), BUILT_IN)
+    assert sorted(value for value, _ in singled_out(source)) == ["12", "ab", "cd"]
+
+
+@pytest.mark.parametrize("module", ["dataclasses", "contextlib", "asyncio/locks"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_real_python_still_compiles_with_a_mark_at_every_site(module, ending):
+    text = (Path(sysconfig.get_path("stdlib")) / f"{module}.py").read_text("utf-8")
+    changed = difference("a.py", "", text.replace("\n", ending))
+    mark = changed.new.language.mark("a.py", "mark", json.dumps("a b/é"))
+    marked = changed.with_code(dict.fromkeys(changed.sites, mark))
+    assert marked.count(mark.encode()) == len(changed.sites) > 50
+    compile(marked, "a.py", "exec")
+    entries = {Site(function): "return" for function in changed.new_functions}
+    compile(changed.with_code(entries), "a.py", "exec")
