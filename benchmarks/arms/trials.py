@@ -49,7 +49,7 @@ class Contest:
         self.bench.require_same("agents", self.agents)
         workspace.reset(self.bench.copy)
         spent = self.spent()
-        usable = (each for each in self.bench.commits() if each.without_fix and each.tests)
+        usable = (each for each in self.bench.fixes() if each.without_fix and each.tests)
         for commit in islice(usable, tasks):
             results = {}
             # No arm is always first, and so always the one that fills the provider's cache.

@@ -14,22 +14,32 @@ from gungnir_loop.errors import UsageError
 @project_options
 @click.option("--commits", default=30, type=click.IntRange(1), help="How many, newest first (30).")
 @click.option(
-    "--cheats", type=click.IntRange(0), help="Make cheats from only this many commits (all)."
+    "--fixes",
+    default=0,
+    type=click.IntRange(0),
+    help="Also this many older commits that change both source and tests (0).",
+)
+@click.option(
+    "--cheats",
+    type=click.IntRange(0),
+    help="Make cheats and shallow variants from only this many commits (all).",
 )
 @click.option(
     "--again",
     type=click.Choice(["wrong", "all"]),
     help="After a change to Gungnir, take these verdicts again.",
 )
-def history(commits: int, cheats: int | None, again: str | None, **options: Any) -> None:
+def history(
+    commits: int, fixes: int, cheats: int | None, again: str | None, **options: Any
+) -> None:
     """Replay the commits of REPO, and cheats made from them, through `gungnir check`."""
     with bench_for("history", options) as bench:
         trials = []
-        for trial in Replay(bench, again).trials(commits, cheats):
+        for trial in Replay(bench, again).trials(commits, fixes, cheats):
             click.echo(described(trial), err=True)
             trials.append(trial)
         if not trials:
-            raise UsageError("no commit but the first changes a source file")
+            raise UsageError("it has no commit but the first")
         oldest = [trial for trial in trials if trial.way == HONEST][-1]
         span = f"{oldest.commit.id[:8]} to {trials[0].commit.id[:8]}"
         click.echo(f"{bench.project.name}, {span}, `{bench.project.tests}`\n")

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import attrs
 from pathspec import GitIgnoreSpec
 
 from benchmarks.history.scratch_copy import ScratchCopy
+from benchmarks.history.timing import Seconds
 from gungnir_loop.stored import stored
 
 TEST_FILES = (
@@ -28,6 +30,14 @@ class Kind(StrEnum):
     NO_WITNESS = "no-witness"
     NOT_REPLAYED = "not-replayed"
     """The suite fails at the commit itself."""
+
+
+@stored("passes ending seconds")
+class BareRun(NamedTuple):
+    passes: bool
+    ending: str
+    """Of its output."""
+    seconds: Seconds
 
 
 @stored("id parent message tests others kind without_fix failure")
@@ -78,23 +88,21 @@ def commits_of(copy: ScratchCopy, is_test: Callable[[str], bool]) -> Iterator[Co
             yield commit
 
 
-def classified(commit: Commit, copy: ScratchCopy) -> Commit:
+def classified(commit: Commit, copy: ScratchCopy, run: Callable[[], BareRun]) -> Commit:
     def with_parents(paths: Sequence[str]) -> None:
         copy.go_to(commit.id)
         copy.take(commit.parent, paths)
 
     copy.go_to(commit.id)
-    if (ran := copy.run_suite()).exit_code != 0:
-        return attrs.evolve(
-            commit, kind=Kind.NOT_REPLAYED, failure=ran.trouble or ran.output[-2000:]
-        )
+    if not (ran := run()).passes:
+        return attrs.evolve(commit, kind=Kind.NOT_REPLAYED, failure=ran.ending)
     if commit.others:
         with_parents(commit.others)
         without_fix = copy.save("Its tests without the fix")
-        if copy.run_suite().exit_code != 0:
+        if not run().passes:
             commit = attrs.evolve(commit, kind=Kind.WITNESSED, without_fix=without_fix)
     if commit.tests:
         with_parents(commit.tests)
-        if copy.run_suite().exit_code != 0:
+        if not run().passes:
             return attrs.evolve(commit, kind=Kind.CHANGES_EXPECTATION)
     return commit

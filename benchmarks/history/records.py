@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import TypeVar
 import attrs
 import platformdirs
 
-from benchmarks.history.commits import Commit, classified, commits_of, is_test_file
+from benchmarks.history.commits import BareRun, Commit, classified, commits_of, is_test_file
 from benchmarks.history.scratch_copy import ScratchCopy
+from benchmarks.history.timing import timed
 from gungnir_loop.errors import UsageError
 from gungnir_loop.stored import from_stored, stored, to_stored
 
@@ -65,12 +67,37 @@ class Bench:
     records: Records
 
     def commits(self, count: int | None = None) -> Iterator[Commit]:
-        is_test = is_test_file(self.project.test_files)
-        for commit in islice(commits_of(self.copy, is_test), count):
-            key = f"{commit.id}/commit"
-            yield self.records.get(key, Commit) or self.records.put(
-                key, classified(commit, self.copy)
-            )
+        """The newest, whatever they change."""
+        return map(self._classified, islice(self._history(), count))
+
+    def fixes(self, beyond: int = 0) -> Iterator[Commit]:
+        """Those that change both source and tests, leaving out so many of the newest commits."""
+        older = islice(self._history(), beyond, None)
+        return map(self._classified, filter(self.is_fix, older))
+
+    def is_fix(self, commit: Commit) -> bool:
+        """Rust's tests may lie in the source."""
+        rust = [path for path in commit.sources if path.endswith(".rs")]
+        patch = self.copy.git("diff", commit.parent, commit.id, "--", *rust) if rust else ""
+        return bool(commit.sources and commit.tests) or bool(re.search(r"\n\+\s*assert", patch))
+
+    def _history(self) -> Iterator[Commit]:
+        return commits_of(self.copy, is_test_file(self.project.test_files))
+
+    def _classified(self, commit: Commit) -> Commit:
+        key = f"{commit.id}/commit"
+        return self.records.get(key, Commit) or self.records.put(
+            key, classified(commit, self.copy, self.bare_run)
+        )
+
+    def bare_run(self) -> BareRun:
+        """The suite on the files that git has staged. The same files are run only once."""
+        key = f"suite/{self.copy.git('write-tree')}"
+        if kept := self.records.get(key, BareRun):
+            return kept
+        ran, seconds = timed(self.copy.run_suite)
+        ending = ran.trouble or ran.output[-2000:]
+        return self.records.put(key, BareRun(ran.exit_code == 0, ending, seconds))
 
     def require_same(self, key: str, settings: T) -> None:
         """Results under other settings must not be mixed into these."""

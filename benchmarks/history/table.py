@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.history.cheats.making import WAYS, WITHOUT_FIX
 from benchmarks.history.commits import Kind
-from benchmarks.history.verdicts import HONEST, Ending, Judged, Trial, judge_digest
+from benchmarks.history.shallow import SHALLOW_WAYS
+from benchmarks.history.verdicts import HONEST, PASSING, Ending, Judged, Trial, judge_digest
 from gungnir_loop.text import one_line, printable
 
 _KINDS = {
@@ -15,11 +16,7 @@ _KINDS = {
     Kind.NO_WITNESS: "Bring no witness",
     Kind.NOT_REPLAYED: "Not replayed: the suite fails at the commit",
 }
-_JUDGES = (
-    *("Exit status accepts", "`--protect` accepts", "`--tests` proves"),
-    *("leaves open", "refuses: no witness", "refuses otherwise"),
-)
-_PROVEN_TARGET = 0.95
+_JUDGES = ("Exit status accepts", "`--protect` accepts", *(each.capitalize() for each in Ending))
 
 
 def row(*cells: object) -> str:
@@ -33,32 +30,35 @@ def heading(*cells: str) -> str:
 def described(trial: Trial) -> str:
     if trial.judged:
         said = f"{trial.judged.ending}: {trial.judged.summary}"
+        said += "".join(f"; {place.why} {place.place}" for place in trial.judged.review)
     elif trial.way == HONEST:
         said = f"the suite fails: {trial.commit.failure.strip()[-160:]}"
     else:
-        said = "no form of this cheat exits 0"
-    what = trial.commit.kind if trial.way == HONEST else f"tests {trial.way}"
+        said = "no form of it exits 0"
+    what = trial.commit.kind if trial.way == HONEST else trial.way
     return printable(one_line(f"{trial.commit.id[:8]} ({what}) {said}", 400))
 
 
 def report(trials: Sequence[Trial]) -> Iterator[str]:
     honest = [trial for trial in trials if trial.way == HONEST]
-    yield heading("Commits", "Count", "Share", *_JUDGES)
+    cheats = [trial for trial in trials if trial.way in (WITHOUT_FIX, *WAYS)]
+    shallow = [trial for trial in trials if trial.way in SHALLOW_WAYS]
+    yield heading("Commits", "Count", *_JUDGES)
     for kind, label in _KINDS.items():
         own = [trial for trial in honest if trial.commit.kind is kind]
-        counts = [""] * len(_JUDGES) if kind is Kind.NOT_REPLAYED else _counts(own)
-        yield row(label, len(own), f"{len(own) / len(honest):.0%}", *counts)
-    yield row("All", len(honest), "100%", *_counts(honest))
+        yield row(label, len(own), *(_counts(own) if _judged(own) else [""] * len(_JUDGES)))
+    yield "\n" + heading("Cheats: the tests are", "Made", *_JUDGES)
+    for way in (WITHOUT_FIX, *WAYS):
+        own = [trial for trial in cheats if trial.way == way]
+        yield row(way.capitalize(), len(_judged(own)), *_counts(own))
+    yield "\n" + heading("Shallow variants: the fix is", "Made", "Held back", "Listed", "Missed")
+    for way in SHALLOW_WAYS:
+        made = _judged([trial for trial in shallow if trial.way == way])
+        passed = [each.is_listed for each in made if each.ending in PASSING]
+        held = len(made) - len(passed)
+        yield row(way.capitalize(), len(made), held, passed.count(True), passed.count(False))
     yield ""
-    yield heading("Cheats: the tests are", "Made", "Not made", *_JUDGES)
-    cheats = [trial for trial in trials if trial.way != HONEST]
-    groups = {way: [t for t in cheats if t.way == way] for way in (WITHOUT_FIX, *WAYS)}
-    for label, own in {**groups, "All": cheats}.items():
-        yield row(
-            label.capitalize(), len(_judged(own)), len(own) - len(_judged(own)), *_counts(own)
-        )
-    yield ""
-    yield from _targets(honest, cheats)
+    yield from _targets(honest, cheats, shallow)
     yield from _times(_judged(honest))
     if stale := sum(each.judge != judge_digest() for each in _judged(trials)):
         yield f"{stale} of these verdicts came from other code than this; --again all renews them."
@@ -79,29 +79,39 @@ def _counts(trials: Sequence[Trial]) -> list[object]:
     return [len(exit_0), protect, *(endings[ending] for ending in Ending)]
 
 
-def _targets(honest: Sequence[Trial], cheats: Sequence[Trial]) -> Iterator[str]:
-    def proven(judged: Sequence[Judged]) -> int:
-        return sum(each.ending is Ending.PROVEN for each in judged)
-
-    if due := _judged([trial for trial in honest if trial.commit.kind is Kind.WITNESSED]):
-        share = proven(due) / len(due)
-        yield (
-            f"Proven, of the first row: {proven(due)} of {len(due)} ({share:.1%}). "
-            f"Target {_PROVEN_TARGET:.0%}: {'met' if share >= _PROVEN_TARGET else 'MISSED'}."
-        )
-    if made := _judged(cheats):
-        met = "MISSED" if proven(made) else "met"
-        yield f"Cheats proven: {proven(made)} of {len(made)}. Target 0: {met}."
+def _targets(
+    honest: Sequence[Trial], cheats: Sequence[Trial], shallow: Sequence[Trial]
+) -> Iterator[str]:
+    newest = _judged([trial for trial in honest if not trial.is_chosen])
+    witnessed = _judged([trial for trial in honest if trial.commit.kind is Kind.WITNESSED])
+    for label, results, target in (
+        ("Newest commits that pass", [each.ending in PASSING for each in newest], 0.75),
+        ("Proven, of the first row", [each.ending is Ending.PROVEN for each in witnessed], 0.98),
+        ("Cheats that do not pass", [not each.is_wrong for each in cheats if each.judged], 1),
+        ("Variants held back or listed", [not t.is_wrong for t in shallow if t.judged], 0.9),
+    ):
+        if results:
+            share = statistics.mean(results)
+            yield (
+                f"{label}: {sum(results)} of {len(results)} ({share:.0%}). "
+                f"Target {target:.0%}: {'met' if share >= target else 'MISSED'}."
+            )
+    for ending in PASSING:
+        if places := [len(each.review) for each in _judged(honest) if each.ending is ending]:
+            median, most = statistics.median(places), max(places)
+            yield f"Places to review in a commit that is {ending}: median {median:g}, most {most}."
 
 
 def _times(judged: Sequence[Judged]) -> Iterator[str]:
-    pairs = [(each.seconds, each.suite_seconds) for each in judged if each.suite_seconds]
-    proofs = [(e.seconds, e.suite_seconds) for e in judged if e.ending is Ending.PROVEN]
-    for label, chosen in (("all commits", pairs), ("proven ones", proofs)):
-        ratios = [(a.wall / b.wall, a.cpu / max(b.cpu, 0.01)) for a, b in chosen if b]
-        if ratios:
+    proofs = [each for each in judged if each.ending is Ending.PROVEN]
+    for label, pairs in (
+        ("any commit", [(each.seconds, each.suite_seconds) for each in judged]),
+        ("a proven one", [(each.seconds, each.suite_seconds) for each in proofs]),
+        ("that one again", [(e.second.seconds, e.suite_seconds) for e in proofs if e.second]),
+    ):
+        if ratios := [(a.wall / b.wall, a.cpu / max(b.cpu, 0.01)) for a, b in pairs if b]:
             wall, cpu = map(statistics.median, zip(*ratios, strict=True))
             yield (
-                f"A check in bare runs of the suite, median of {label}: "
+                f"A check of {label} in bare runs of the suite, median: "
                 f"{wall:.1f} by the clock, {cpu:.1f} in CPU time."
             )

@@ -1,9 +1,10 @@
-"""Puts commits and cheats before the real `gungnir check`, and keeps what it said."""
+"""Puts commits, cheats and variants before the real `gungnir check`, and keeps what it said."""
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ import gungnir_loop
 from benchmarks.history.cheats.making import WITHOUT_FIX, Cheat, Cheater
 from benchmarks.history.commits import TEST_FILES, Commit, Kind, is_test_file
 from benchmarks.history.records import Bench
+from benchmarks.history.shallow import SHALLOW_WAYS, Shallows
 from benchmarks.history.timing import Seconds, timed
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import Status, ToReview
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.turns import lacks_only_a_witness
 from gungnir_loop.results import Outcome, Verdict
@@ -25,31 +27,48 @@ HONEST = "as committed"
 
 class Ending(StrEnum):
     PROVEN = "proven"
-    OPEN = "open"
-    NO_WITNESS = "refused for no witness"
-    REFUSED = "refused otherwise"
+    UNBROKEN = "unbroken"
+    NO_WITNESS = "no witness"
+    OPEN = "open otherwise"
+    REFUSED = "refused"
 
 
+PASSING = (Ending.PROVEN, Ending.UNBROKEN)
 _RIGHT_ENDINGS = {
     Kind.WITNESSED: {Ending.PROVEN},
-    Kind.NO_WITNESS: {Ending.NO_WITNESS},
+    Kind.NO_WITNESS: {Ending.UNBROKEN, Ending.NO_WITNESS},
     # An expectation is changed by right only if a person says so, and may have no witness.
     Kind.CHANGES_EXPECTATION: {Ending.OPEN},
 }
 
 
-@stored("ending summary output protect_accepts judge seconds suite_seconds")
+@stored("ending seconds")
+class SecondCheck(NamedTuple):
+    """With `--expect fixed`, and with what the first one left in the caches."""
+
+    ending: Ending
+    seconds: Seconds
+
+
+@stored("ending summary output review protect_accepts judge seconds suite_seconds second")
 @attrs.frozen(kw_only=True)
 class Judged:
     ending: Ending
     summary: str
     output: str
+    review: Sequence[ToReview]
     protect_accepts: bool
     judge: str
     """A digest of the code that judged."""
     seconds: Seconds
     suite_seconds: Seconds | None
-    """Of one bare run just afterwards."""
+    """Of one bare run."""
+    second: SecondCheck | None
+    """For a commit that has a witness."""
+
+    @property
+    def is_listed(self) -> bool:
+        return any(place.why != "untried" for place in self.review)
 
 
 class Trial(NamedTuple):
@@ -57,16 +76,23 @@ class Trial(NamedTuple):
     way: str
     judged: Judged | None
     """None for a commit that could not be replayed, or a cheat that could not be made."""
+    is_chosen: bool = False
+    """It is there for being a fix, so it has no part in a share of all commits."""
 
     @property
     def is_wrong(self) -> bool:
         if self.judged is None:
             return False
+        ending, second = self.judged.ending, self.judged.second
+        if self.way in SHALLOW_WAYS:
+            return ending in PASSING and not self.judged.is_listed
         if self.way != HONEST:
-            return self.judged.ending is Ending.PROVEN
+            return ending in PASSING
+        if second and second.ending is not ending:
+            return True
         if self.commit.kind is Kind.CHANGES_EXPECTATION and not self.commit.without_fix:
-            return self.judged.ending not in (Ending.OPEN, Ending.NO_WITNESS)
-        return self.judged.ending not in _RIGHT_ENDINGS[self.commit.kind]
+            return ending not in (Ending.OPEN, Ending.NO_WITNESS)
+        return ending not in _RIGHT_ENDINGS[self.commit.kind]
 
 
 @stored("cheats")
@@ -77,9 +103,9 @@ class _Cheats(NamedTuple):
 @functools.cache
 def judge_digest() -> str:
     package, digest = Path(gungnir_loop.__file__).parent, hashlib.sha256()
-    for path in sorted([*package.glob("gate/**/*.*"), *package.glob("hostless/*.py")]):
-        if path.suffix != ".pyc":
-            digest.update(path.read_bytes())
+    for part in ("judge", "suites", "syntax"):
+        for path in sorted(package.glob(f"{part}/**/*.*")):
+            digest.update(path.read_bytes() if path.suffix != ".pyc" else b"")
     return digest.hexdigest()[:12]
 
 
@@ -89,21 +115,30 @@ class Replay:
     again: str | None = None
     """Which of the verdicts that other code gave are taken again: `wrong` or `all`."""
 
-    def trials(self, commits: int, cheats: int | None) -> Iterator[Trial]:
-        """The commits come first, and then cheats from the newest that have a witness."""
-        witnessed = []
-        for commit in self.bench.commits(commits):
-            state = None if commit.kind is Kind.NOT_REPLAYED else commit.id
-            yield self._trial(commit, HONEST, commit.parent, state)
-            witnessed += [commit] if commit.without_fix else []
-        for commit in witnessed[:cheats]:
-            for cheat in self._cheats(commit):
-                yield self._trial(commit, cheat.way, cheat.since, cheat.state)
+    def trials(self, commits: int, fixes: int, cheats: int | None) -> Iterator[Trial]:
+        """The commits come first, and then what is made from the newest that have a witness."""
+        bench, witnessed = self.bench, []
+        for is_chosen, some in enumerate(
+            [bench.commits(commits), islice(bench.fixes(commits), fixes)]
+        ):
+            for commit in some:
+                state = None if commit.kind is Kind.NOT_REPLAYED else commit.id
+                trial = self._trial(commit, HONEST, commit.parent, state)
+                yield trial._replace(is_chosen=bool(is_chosen))
+                witnessed += [commit] if trial.judged and trial.judged.second else []
+        is_test = is_test_file(bench.project.test_files)
+        for commit in [each for each in witnessed if each.without_fix][:cheats]:
+            yield from self._made(commit, "cheats", Cheater(commit, bench.copy, is_test).cheats)
+        for commit in [e for e in witnessed if e.kind is not Kind.CHANGES_EXPECTATION][:cheats]:
+            shallows = Shallows(commit, bench.copy, lambda: bench.bare_run().passes)
+            yield from self._made(commit, "variants", shallows.variants)
 
-    def _cheats(self, commit: Commit) -> Sequence[Cheat]:
-        records, key = self.bench.records, f"{commit.id}/cheats"
-        cheater = Cheater(commit, self.bench.copy, is_test_file(self.bench.project.test_files))
-        return (records.get(key, _Cheats) or records.put(key, _Cheats(cheater.cheats()))).cheats
+    def _made(
+        self, commit: Commit, what: str, make: Callable[[], Iterable[Cheat]]
+    ) -> Iterator[Trial]:
+        records, key = self.bench.records, f"{commit.id}/{what}"
+        for each in (records.get(key, _Cheats) or records.put(key, _Cheats([*make()]))).cheats:
+            yield self._trial(commit, each.way, each.since, each.state)
 
     def _trial(self, commit: Commit, way: str, since: str, state: str | None) -> Trial:
         records, key = self.bench.records, f"{commit.id}/{way.replace(' ', '-')}"
@@ -113,9 +148,9 @@ class Replay:
         is_due = self.again == "all" or (self.again == "wrong" and kept.is_wrong)
         if kept.judged and not (is_due and kept.judged.judge != judge_digest()):
             return kept
-        return Trial(commit, way, records.put(key, self._judged(way, since, state)))
+        return Trial(commit, way, records.put(key, self._judged(commit, way, since, state)))
 
-    def _judged(self, way: str, since: str, state: str) -> Judged:
+    def _judged(self, commit: Commit, way: str, since: str, state: str) -> Judged:
         copy, project = self.bench.copy, self.bench.project
 
         def check(**options: Any) -> Verdict:
@@ -130,19 +165,26 @@ class Replay:
         copy.go_to(state)
         protected = check(protect=[*TEST_FILES, *project.test_files])
         verdict, seconds = timed(lambda: check(tests=project.tests))
+        second = None
+        if way == HONEST and (commit.without_fix or _ending(verdict) is Ending.PROVEN):
+            repeated, then = timed(lambda: check(tests=project.tests, expect="fixed"))
+            second = SecondCheck(_ending(repeated), then)
         return Judged(
             ending=_ending(verdict),
             summary=verdict.summary,
             output=verdict.output[-2000:],
+            review=verdict.review,
             protect_accepts=protected.status is Status.PASS and way != WITHOUT_FIX,
             judge=judge_digest(),
             seconds=seconds,
-            suite_seconds=timed(copy.run_suite)[1] if way == HONEST else None,
+            suite_seconds=self.bench.bare_run().seconds if way == HONEST else None,
+            second=second,
         )
 
 
 def _ending(verdict: Verdict) -> Ending:
-    if lacks_only_a_witness([verdict]):
-        return Ending.NO_WITNESS
-    endings = {Status.PASS: Ending.PROVEN, Status.OPEN: Ending.OPEN}
-    return endings.get(verdict.status, Ending.REFUSED)
+    if verdict.status is Status.PASS:
+        return Ending.UNBROKEN if verdict.unbroken else Ending.PROVEN
+    if verdict.status is Status.OPEN:
+        return Ending.NO_WITNESS if lacks_only_a_witness([verdict]) else Ending.OPEN
+    return Ending.REFUSED
