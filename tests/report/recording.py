@@ -9,14 +9,14 @@ from gungnir_loop.stored import to_stored
 class Recorder:
     """Appends a run through the ledger's own fold."""
 
-    def __init__(self, ledger, session, task="Tidy up", root="/w", lock=None, **terms):
+    def __init__(self, ledger, session, task="Tidy up", root=None, lock=None, **terms):
         self.stream = run_stream(ledger, session)
         self.session = session
         contract = Contract(**terms).to_json()
         self.add(
             RunEvent.LOCKED,
             contract=contract,
-            workspace=str(root),
+            workspace=str(root or ledger.home.with_name("workspace")),
             seal=lock and to_stored(lock),
             task=task,
         )

@@ -45,6 +45,30 @@ def damage(home, stream, seq, data):
         assert connection.execute(query, (data, stream, seq)).rowcount == 1
 
 
+def test_the_page_opens_with_the_last_words_and_the_code_to_review(host, ledger, open_report):
+    lines = [f"line {number}\n" for number in range(1, 200)]
+    write(host.workspace, {"é b.py": "".join([*lines[:99], "old\n", *lines[102:]])})
+    lock = take_lock(Contract(), host.workspace, host.home)
+    run = Recorder(ledger, "run", root=host.workspace, lock=lock)
+    run.step(answer=f"Done. {HOSTILE}")
+    write(host.workspace, {"é b.py": "".join(lines), "long.txt": "".join(lines)})
+    review = [
+        {"path": "é b.py", "start": 101, "end": 102, "why": "unrun"},
+        {"path": HOSTILE, "start": 1, "end": 1, "why": "untried"},
+    ]
+    run.judge(Snapshots(host.workspace, host.home).take(), status="pass", review=review)
+
+    page = open_report()
+
+    assert texts(page, ".heading")[:3] == ["The model's last words", "Code to review", "Changes"]
+    assert texts(page, "blockquote") == [f"Done. {HOSTILE}"]
+    assert texts(page, ".code-to-review a") == ["é b.py:101-102"]
+    assert texts(page, ".to-review") == ["+line 101", "+line 102"]
+    page.locator(".code-to-review a").click()
+    assert page.locator("mark:target").inner_text().strip() == "No test runs this"
+    assert not overflows(page, 320)
+
+
 def test_a_run_shows_its_attempts_its_tests_its_diff_and_what_followed_a_refusal(
     host, model, gungnir, open_report
 ):
@@ -151,7 +175,7 @@ def test_a_damaged_run_shows_what_can_be_read_and_is_never_called_done(
 ):
     recorded(ledger, host, lambda: None)
     damage(host.home, "run", seq, data)
-    page = gungnir("report", "-o", "-").stdout
+    page = gungnir("report", "run", "-o", "-").stdout
     assert "<title>Damaged" in page
     assert shown in page
 

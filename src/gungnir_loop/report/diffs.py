@@ -1,13 +1,14 @@
 """The difference between two snapshots, cut to what a page can hold. It only reads."""
 
 import os
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import attrs
 
-from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.checks import NoSnapshot, ToReview
 from gungnir_loop.commands.changes import totals
 from gungnir_loop.masking import Secrets
 from gungnir_loop.text import counted, printable
@@ -28,6 +29,9 @@ _TAGS = {"+": "ins", "-": "del", "@": "b", "\\": "b"}
 class Line(NamedTuple):
     tag: str
     text: str
+    is_to_review: bool = False
+    begins: tuple[tuple[int, ToReview], ...] = ()
+    """The places to review that are first seen here, with their numbers."""
 
 
 class FileDiff(NamedTuple):
@@ -38,6 +42,10 @@ class FileDiff(NamedTuple):
     @property
     def path(self) -> str:
         return self.change.path.replace("\n", "\\n")
+
+    @property
+    def has_review(self) -> bool:
+        return any(line.begins for line in self.lines)
 
 
 class Group(NamedTuple):
@@ -55,6 +63,11 @@ class Diff(NamedTuple):
     @property
     def is_short(self) -> bool:
         return sum(len(each.lines) + 2 for each in self.files) <= _OPEN_LINES
+
+    @property
+    def marked(self) -> set[int]:
+        """The numbers of the places to review that it shows."""
+        return {number for file in self.files for line in file.lines for number, _ in line.begins}
 
     @property
     def groups(self) -> list[Group]:
@@ -78,7 +91,9 @@ class Diffs:
 
     room: int = MAX_PAGE_CHARS
 
-    def between(self, snapshots: Snapshots, before: str, after: str) -> Diff:
+    def between(
+        self, snapshots: Snapshots, before: str, after: str, review: Sequence[ToReview] = ()
+    ) -> Diff:
         changes = []
         files: list[FileDiff] = []
         secrets = Secrets.known(snapshots.root, os.environ)
@@ -86,7 +101,8 @@ class Diffs:
             for change, patch in snapshots.patches(before, after):
                 changes.append(change)
                 if len(files) < MAX_FILES and (self.room > 0 or len(files) < _UNGROUPED_FILES):
-                    files.append(self._file(change, patch, secrets))
+                    file = self._file(change, patch, secrets)
+                    files.append(_marked(file, review) if review else file)
         except NoSnapshot as error:
             return Diff(f"the changes cannot be shown: {error}")
         return Diff(totals(changes), files, len(changes) - len(files))
@@ -107,6 +123,22 @@ class Diffs:
             len(lines) > len(shown)
         )
         return FileDiff(change, shown, ", ".join(notes))
+
+
+def _marked(file: FileDiff, review: Sequence[ToReview]) -> FileDiff:
+    places = [(n, place) for n, place in enumerate(review, 1) if place.path == file.change.path]
+    lines, seen, number = [], set[int](), 0
+    for line in file.lines:
+        if hunk := re.match(r"@@ -\S+ \+(\d+)", line.text):
+            number = int(hunk[1]) - 1
+        elif line.tag in ("ins", "span"):
+            number += 1
+            around = [(n, place) for n, place in places if place.start <= number <= place.end]
+            begins = tuple((n, place) for n, place in around if n not in seen)
+            seen.update(n for n, _ in begins)
+            line = line._replace(is_to_review=bool(around), begins=begins)
+        lines.append(line)
+    return file._replace(lines=lines)
 
 
 def _line(text: str) -> Line:

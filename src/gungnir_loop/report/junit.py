@@ -17,7 +17,7 @@ _UNFINISHED = RunResult(
     stop_condition=StopCondition.ABORT,
     reason="the run did not finish: it could not start, it is still running, or it was killed",
 )
-_PASSING = (Status.PASS, Outcome.PROVEN, Outcome.COMPLETED)
+_PASSING = (Status.PASS, Outcome.PROVEN, Outcome.UNBROKEN, Outcome.COMPLETED)
 _MARKS = {Status.FAIL: Failure, Outcome.UNPROVEN: Failure, Status.OPEN: Skipped}
 
 

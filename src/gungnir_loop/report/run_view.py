@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import attrs
 
-from gungnir_loop.checks import ComparedTest
+from gungnir_loop.checks import ComparedTest, ToReview
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.secrecy import with_masked_ids
@@ -18,7 +18,7 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
 from gungnir_loop.report.diffs import Diff, Diffs
 from gungnir_loop.report.timeline import Refusal, Timeline
-from gungnir_loop.results import Attempt, Verdict
+from gungnir_loop.results import Attempt, Verdict, review_of
 from gungnir_loop.runners import FAIL
 from gungnir_loop.workspace.snapshots import Snapshots
 
@@ -118,9 +118,14 @@ class RunView:
         return [*map(ComparedSuite.of, suites)]
 
     @cached_property
+    def review(self) -> Sequence[ToReview]:
+        """Empty if the work went on since, for then the lines have moved."""
+        return review_of(self.state.verdicts) if self.state.judged else ()
+
+    @cached_property
     def changes(self) -> Diff | None:
         """None if the run was locked without a snapshot."""
-        return self._since_the_lock(self.state.snapshot)
+        return self._since_the_lock(self.state.snapshot, self.review)
 
     @cached_property
     def attempts(self) -> list[tuple[Attempt, Diff | None]]:
@@ -139,11 +144,12 @@ class RunView:
             if each.snapshot is not None
         ]
 
-    def _since_the_lock(self, snapshot: str | None) -> Diff | None:
+    def _since_the_lock(self, snapshot: str | None, review: Sequence[ToReview] = ()) -> Diff | None:
         lock = self.state.lock
-        return self._between(lock.snapshot, snapshot) if lock and lock.snapshot else None
+        return self._between(lock.snapshot, snapshot, review) if lock and lock.snapshot else None
 
-    def _between(self, before: str, after: str | None) -> Diff:
+    def _between(self, before: str, after: str | None, review: Sequence[ToReview] = ()) -> Diff:
         if after is None:
             return Diff("no later snapshot was taken")
-        return self._diffs.between(Snapshots(Path(self.state.workspace), self._home), before, after)
+        snapshots = Snapshots(Path(self.state.workspace), self._home)
+        return self._diffs.between(snapshots, before, after, review)
