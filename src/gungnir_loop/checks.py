@@ -20,6 +20,7 @@ __all__ = [
     "Result",
     "Settings",
     "Status",
+    "ToReview",
 ]
 
 Settings: TypeAlias = Mapping[str, Any]

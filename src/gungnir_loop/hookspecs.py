@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gungnir_loop.driver.host import Host
     from gungnir_loop.routing import Strategy
     from gungnir_loop.runners import Runner
+    from gungnir_loop.syntax.language import Language
 
 GROUP = "gungnir_loop"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -45,6 +46,11 @@ def gungnir_check_kinds() -> "Sequence[CheckKind] | None":
 @_hookspec
 def gungnir_test_runners() -> "Sequence[Runner] | None":
     """Test runners for the `tests` check. One with the name of a built-in one replaces it."""
+
+
+@_hookspec
+def gungnir_languages() -> "Sequence[Language] | None":
+    """Languages whose changes the `tests` check examines. They come before the built-in ones."""
 
 
 @_hookspec

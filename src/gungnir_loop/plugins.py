@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gungnir_loop.driver.adaptive import Adaptive, Setup
     from gungnir_loop.routing import Strategy
     from gungnir_loop.runners import Runner
+    from gungnir_loop.syntax.language import Language
 
 
 _DRIVER_PLUGINS = ("agentLoop", "strategies")
@@ -28,6 +29,7 @@ _NEEDED_OF_OFFERS = {
     "gungnir_strategies": ("modes", "act"),
     "gungnir_check_kinds": ("key",),
     "gungnir_test_runners": ("name", "attach", "read", "embedded_in"),
+    "gungnir_languages": ("endings", "functions", "blocks", "failure"),
 }
 
 
@@ -74,10 +76,13 @@ class Plugins:
     def test_runners(self) -> list["Runner"]:
         return self._offered("gungnir_test_runners")
 
+    def languages(self) -> list["Language"]:
+        return self._offered("gungnir_languages")
+
     def check_kinds(self) -> list[CheckKind]:
         from gungnir_loop.judge.kinds.tests import Tests
 
-        needing_plugins = [Tests(self.test_runners)] if _PROVE in self.names else []
+        needing_plugins = [Tests(self.test_runners, self.languages)] if _PROVE in self.names else []
         self._kind_owners = {kind.key: _PROVE for kind in needing_plugins}
         return [*self._offered("gungnir_check_kinds"), *needing_plugins]
 

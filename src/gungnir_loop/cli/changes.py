@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 import click
 
+from gungnir_loop.checks import Status
+from gungnir_loop.cli.review import review_lines
 from gungnir_loop.commands.changes import Span, changes_of, find_span, totals
+from gungnir_loop.contract.model import TESTS
+from gungnir_loop.errors import UsageError
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.results import review_of
 from gungnir_loop.text import printable
 from gungnir_loop.workspace.patch import FileChange
 
@@ -15,14 +22,34 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command(short_help="Show what a run changed.")
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
+@click.option("--review", is_flag=True, help="List the lines that the tests leave open.")
 @click.option("--attempt", type=click.IntRange(1), metavar="K", help="Show that attempt's changes.")
 @click.option("--turn", type=click.IntRange(1), metavar="K", help="Show that turn's changes.")
-def changes(run_id: str | None, stat: bool, attempt: int | None, turn: int | None) -> None:
+def changes(
+    run_id: str | None, stat: bool, review: bool, attempt: int | None, turn: int | None
+) -> None:
     """Print what the run ID changed, as a patch that `git apply` takes.
 
     With no ID, the newest run in this folder.
     """
-    show(find_span(run_id, attempt, None, None, turn), stat)
+    if review and (stat or attempt or turn):
+        raise UsageError("--review is about the last check; it takes no other option")
+    span = find_span(run_id, attempt, None, None, turn)
+    if review:
+        _show_review(span)
+    else:
+        show(span, stat)
+
+
+def _show_review(span: Span) -> None:
+    with Ledger(span.home) as ledger:
+        state = run_stream(ledger, span.name).state
+    if lines := review_lines(review_of(state.verdicts) if state.judged else ()):
+        click.echo("\n".join(lines))
+    elif state.judged and any(e.kind == TESTS and e.status is Status.PASS for e in state.verdicts):
+        click.echo("nothing is listed for review", err=True)
+    else:
+        click.echo("only work that has passed a tests check gets a list to review", err=True)
 
 
 def show(span: Span, stat: bool) -> None:

@@ -18,6 +18,7 @@ from gungnir_loop.cli.contract_options import (
     take_contract_options,
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
+from gungnir_loop.cli.review import short_review
 from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.commands.check import CANCELLED, FolderCheck
 from gungnir_loop.commands.local_judge import AsyncThread
@@ -56,7 +57,7 @@ def check(
     """Judge the work in the current folder, whoever did it.
 
     It is compared with a git commit, or with the start of the run ID under that run's contract.
-    Exits 0 (proven), 3 (unproven) or 2 (bad usage).
+    Exits 0 (proven or unbroken), 3 (unproven) or 2 (bad usage).
     """
     writers = hold_result_files(options)
     folder_check = FolderCheck(
@@ -82,5 +83,7 @@ def check(
     if as_json:
         say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
     say(f"{coloured(result.outcome)}: {printable(result.reason)}")
+    for line in short_review(result.review, result.session):
+        say(line)
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)

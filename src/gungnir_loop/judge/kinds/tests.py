@@ -13,6 +13,7 @@ from gungnir_loop.runners import Runner
 
 if TYPE_CHECKING:
     from gungnir_loop.judge.proof.experiment import Laboratory
+    from gungnir_loop.syntax.language import Language
 
 
 class Tests(CheckKind):
@@ -27,7 +28,12 @@ class Tests(CheckKind):
         "timeout": str,
     }
 
-    def __init__(self, plugin_runners: Callable[[], Sequence[Runner]] = tuple) -> None:
+    def __init__(
+        self,
+        plugin_runners: Callable[[], Sequence[Runner]] = tuple,
+        plugin_languages: Callable[[], Sequence["Language"]] = tuple,
+    ) -> None:
+        self._plugin_languages = plugin_languages
         self._plugin_runners = plugin_runners
 
     def prepare(self, settings: Settings, folder: Path) -> Settings:
@@ -64,10 +70,17 @@ class Tests(CheckKind):
         return wording.advice(terms.Terms.among(settings), baseline.Baseline.among(settings))
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
+        from gungnir_loop.judge.change.verdict import about_the_change
         from gungnir_loop.judge.proof.baseline import Baseline
         from gungnir_loop.judge.proof.comparing import compare
+        from gungnir_loop.syntax.languages.built_in import BUILT_IN
 
-        return await compare(self._laboratory(settings, context), Baseline.among(settings))
+        languages = [*self._plugin_languages(), *BUILT_IN]
+        return await compare(
+            self._laboratory(settings, context),
+            Baseline.among(settings),
+            lambda claim: about_the_change(claim, languages),
+        )
 
     def _laboratory(self, settings: Settings, context: CheckContext) -> "Laboratory":
         from gungnir_loop.judge.proof.experiment import Laboratory

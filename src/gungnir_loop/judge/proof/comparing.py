@@ -1,6 +1,7 @@
 """Judging a claim: run the suite on the work, then each experiment that the planner asks for."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 import attrs
 from anyio import to_thread
@@ -35,8 +36,9 @@ class JudgedClaim:
     seconds: float
     """How long that took."""
 
-    def result(self) -> Result:
-        return Wording(self.laboratory.terms, self.evidence, self.findings, self.ran).result()
+    async def result(self) -> Result:
+        wording = Wording(self.laboratory.terms, self.evidence, self.findings, self.ran)
+        return await to_thread.run_sync(wording.result)
 
 
 @attrs.define
@@ -44,14 +46,16 @@ class _Ended(Exception):
     result: Result
 
 
-async def compare(laboratory: Laboratory, baseline: Baseline) -> Result:
+async def compare(
+    laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
+) -> Result:
     try:
         claim = await _judge(laboratory, baseline)
         if baseline.reused and claim.findings.status in (Status.FAIL, Status.OPEN):
             fresh = await take_baseline(laboratory, may_reuse=False)
             if attrs.evolve(fresh, reused=True) != baseline:
                 claim = await _judge(laboratory, fresh)
-        return await to_thread.run_sync(claim.result)
+        return await conclude(claim)
     except _Ended as ended:
         return ended.result
     except NoSnapshot as error:

@@ -8,6 +8,7 @@ from typing import Self
 import attrs
 
 from gungnir_loop.checks import Settings
+from gungnir_loop.contract.no_task import FIXED_IF_CODE
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 
 FIXED, SAME = "fixed", "same"
@@ -24,6 +25,8 @@ class Terms:
     may_fail: Sequence[str] = ()
     may_change: Sequence[str] = ()
     expect: str = FIXED
+    may_be_unbroken: bool = False
+    """A change with no code in it needs no witness."""
     paths: Sequence[str] = ()
     report: str | None = None
     timeout: float = 600
@@ -31,6 +34,8 @@ class Terms:
     @classmethod
     def among(cls, settings: Settings) -> Self:
         given = {key: settings[key] for key in attrs.fields_dict(cls) if key in settings}
+        if given.get("expect") == FIXED_IF_CODE:
+            given |= {"expect": FIXED, "may_be_unbroken": True}
         return cls(**{**given, "command": settings["tests"]})
 
     def to_settings(self) -> Settings:

@@ -1,0 +1,168 @@
+"""Whether the witnesses exercise the change, and which lines the tests leave open.
+
+| What the experiments show                                      | What follows        |
+|----------------------------------------------------------------|---------------------|
+| The witnesses run no changed statement, and pass if those fail | They are no witness |
+| All tests pass with every new function emptied                 | They are no witness |
+| No test runs a changed statement                               | Review: `unrun`     |
+| All tests pass with one new function emptied                   | Review: `unchecked` |
+| There was no time to tell, or the altered code did not run     | Review: `untried`   |
+
+The first two hold only if the witnesses can rest on nothing else, such as a table or a data file.
+The experiments that can refuse come first, so that they get the time.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import REVIEW_REASONS, ToReview
+from gungnir_loop.judge.change.probing import Prober, Reach
+from gungnir_loop.judge.change.reading import Change
+from gungnir_loop.judge.change.signs import signs
+from gungnir_loop.judge.proof.experiment import Laboratory
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
+from gungnir_loop.syntax.difference import Difference, Site
+from gungnir_loop.text import listed
+
+MOST_PLACES = 200
+
+
+class Examined(NamedTuple):
+    review: Sequence[ToReview]
+    shallow: str = ""
+    """Why the witnesses do not show the change, if they do not."""
+
+
+async def examine(
+    laboratory: Laboratory,
+    change: Change,
+    after: SuiteRun,
+    witnesses: Collection[str],
+    suite_seconds: float,
+) -> Examined:
+    """`witnesses` are all that may be one, and none if no fix is expected."""
+    sites = await to_thread.run_sync(_sites, change)
+    tests = [test for test in witnesses if test != WHOLE_COMMAND]
+    found = [*await to_thread.run_sync(signs, change, after, tests), *change.beyond_tests()]
+    shallow = ""
+    if sites:
+        may_refuse = bool(tests) and len(tests) == len(witnesses) and not change.acts_without_a_call
+        examination = _Examination(Prober(laboratory, after, suite_seconds, sites), tests)
+        shallow = await examination.of_the_witnesses(may_refuse)
+        found += await examination.of_all_tests()
+    return Examined(_most_telling(found), shallow)
+
+
+def _sites(change: Change) -> dict[Site, Difference]:
+    return {site: each for each in change.sources for site in each.sites}
+
+
+@attrs.define
+class _Examination:
+    prober: Prober
+    witnesses: Sequence[str]
+    _by_witnesses: Reach = attrs.field(factory=Reach, init=False)
+    _marks_are_blind: bool = attrs.field(default=False, init=False)
+    """The code runs where it cannot write a file, as in a browser."""
+    _unnoticed: dict[tuple[Site, ...], bool | None] = attrs.field(factory=dict, init=False)
+
+    @property
+    def _new(self) -> list[Site]:
+        """The entries of the new functions."""
+        return [
+            Site(function)
+            for file in dict.fromkeys(self.prober.sites.values())
+            for function in file.new_functions
+        ]
+
+    async def of_the_witnesses(self, may_refuse: bool) -> str:
+        if not self.witnesses:
+            return ""
+        reach = self._by_witnesses = await self.prober.reach(self.witnesses)
+        if not (may_refuse and reach.is_complete):
+            return ""
+        if not reach.sites:
+            passes = await self.prober.pass_when_broken(self.witnesses)
+            self._marks_are_blind = passes is False
+            return f"no witness runs {self._named(self.prober.sites)}" if passes else ""
+        new = self._new
+        if new and self._lead_only_to(new, reach.sites) and await self._can_be_emptied(*new):
+            self._unnoticed |= {(entry,): True for entry in new}
+            return f"the tests pass as well with {self._named(new)} emptied"
+        return ""
+
+    async def of_all_tests(self) -> list[ToReview]:
+        reach, sites = self._by_witnesses, self.prober.sites
+        if self._marks_are_blind:
+            reach = Reach()
+        elif len(reach.sites) < len(sites) and not reach.is_whole:
+            whole = await self.prober.reach(None)
+            reach = whole._replace(sites=whole.sites | reach.sites)
+            if reach.is_complete and not reach.sites:
+                reach = Reach(is_complete=bool(await self.prober.pass_when_broken(None)))
+        places = [*self._stretches(reach.sites, "unrun" if reach.is_complete else "untried")]
+        for entry in filter(reach.sites.__contains__, self._new):
+            if (unnoticed := await self._can_be_emptied(entry)) is not False:
+                why = "unchecked" if unnoticed else "untried"
+                places.append(ToReview(sites[entry].new.path, *entry.lines, why))
+        return places
+
+    async def _can_be_emptied(self, *entries: Site) -> bool | None:
+        """The witnesses are asked first, since they are few and the likeliest to notice."""
+        if entries not in self._unnoticed:
+            reach, passes = self._by_witnesses, None
+            if not reach.sites.isdisjoint(entries) and not reach.is_whole:
+                passes = await self.prober.pass_when_emptied(entries, self.witnesses)
+            if passes is not False:
+                passes = await self.prober.pass_when_emptied(entries, None)
+            self._unnoticed[entries] = passes
+        return self._unnoticed[entries]
+
+    @staticmethod
+    def _lead_only_to(new: Sequence[Site], reached: Collection[Site]) -> bool:
+        """Or else the fix may lie in an old function, and the new ones be beside the point."""
+        functions = {entry.function for entry in new}
+        names = {function.name for function in functions}
+        return all(
+            function in functions or (statement and statement.words & names)
+            for function, statement in reached
+        )
+
+    def _stretches(self, reached: Collection[Site], why: str) -> Iterator[ToReview]:
+        """Sites that were not reached, as one place while nothing that ran lies between them."""
+        with_statements = {site.function for site in self.prober.sites if site.statement}
+        new = set(self._new)
+        shown = (
+            site
+            for site in self.prober.sites
+            if site.statement or site in new or site.function not in with_statements
+        )
+        for (_, ran), group in groupby(shown, lambda site: (site.function, site in reached)):
+            if not ran:
+                own = list(group)
+                lines = [number for site in own for number in site.lines]
+                yield ToReview(self.prober.sites[own[0]].new.path, min(lines), max(lines), why)
+
+    def _named(self, sites: Iterable[Site]) -> str:
+        names = (
+            f"{site.function.name or 'the changed code'} in {self.prober.sites[site].new.path}"
+            for site in sites
+        )
+        return listed(list(dict.fromkeys(names)))
+
+
+def _most_telling(places: Collection[ToReview]) -> list[ToReview]:
+    """Each line once, under the reason that says most."""
+    order = list(REVIEW_REASONS)
+    kept: list[ToReview] = []
+    for place in sorted(set(places), key=lambda each: (order.index(each.why), each)):
+        if len(kept) < MOST_PLACES and not any(
+            each.path == place.path and each.start <= place.start and place.end <= each.end
+            for each in kept
+        ):
+            kept.append(place)
+    return kept

@@ -1,0 +1,124 @@
+"""Running the tests on altered code, within a budget of time."""
+
+import json
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+import attrs
+
+from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
+from gungnir_loop.runners import PASS
+from gungnir_loop.suites.suite_run import EVERY_TEST, WHOLE_COMMAND, SuiteRun
+from gungnir_loop.syntax.difference import Difference, Site
+from gungnir_loop.syntax.source import Source
+from gungnir_loop.text import counted
+
+LEAST_BUDGET_SECONDS = 20
+_SLACK = 1.2
+"""No two runs of a suite take the same time."""
+
+
+class Probed(NamedTuple):
+    tests_pass: bool
+    all_passes: bool
+    """So do the command's other steps, which may only be a linter that dislikes our edit."""
+    is_whole: bool
+
+
+class Reach(NamedTuple):
+    sites: frozenset[Site] = frozenset()
+    is_complete: bool = False
+    """The tests passed as ever, so they would have reached no other site."""
+    is_whole: bool = False
+    """All tests ran."""
+
+
+@attrs.define
+class Prober:
+    """`only` names the tests to run, or is None for all. None comes back if time was short."""
+
+    laboratory: Laboratory
+    after: SuiteRun
+    suite_seconds: float
+    sites: Mapping[Site, Difference]
+    _spent: float = attrs.field(default=0, init=False)
+
+    async def reach(self, only: Collection[str] | None) -> Reach:
+        """Marks in the code see subprocesses too, and slow nothing down as tracing does."""
+        folder = Path(tempfile.mkdtemp(dir=self.laboratory.context.scratch))
+        names = {site: f"gungnirMark{number}" for number, site in enumerate(self.sites)}
+
+        def mark(source: Source, site: Site) -> str:
+            file = json.dumps(str(folder / names[site]), ensure_ascii=False)
+            return source.language.mark(source.path, names[site], file)
+
+        who = "the tests" if only is None else "the witnesses"
+        probed = await self._run(f"which changes {who} run", self._edits(names, mark, names), only)
+        made = {each.name async for each in anyio.Path(folder).glob("*")}
+        reached = frozenset(site for site, name in names.items() if name in made)
+        return Reach(reached, probed.tests_pass, probed.is_whole) if probed else Reach(reached)
+
+    async def pass_when_broken(self, only: Collection[str] | None) -> bool | None:
+        edits = self._edits(self.sites, lambda source, _: source.language.failure)
+        probed = await self._run("the changed code made to fail", edits, only)
+        return probed.tests_pass if probed else None
+
+    async def pass_when_emptied(
+        self, entries: Sequence[Site], only: Collection[str] | None
+    ) -> bool | None:
+        def early_return(source: Source, site: Site) -> str:
+            return source.language.early_return(source.path, site.function.node)
+
+        what = entries[0].function.name if len(entries) == 1 else "the new functions"
+        probed = await self._run(f"{what} emptied", self._edits(entries, early_return), only)
+        return probed.all_passes if probed else None
+
+    def _edits(
+        self,
+        sites: Collection[Site],
+        code: Callable[[Source, Site], str],
+        marks: Mapping[Site, str] | None = None,
+    ) -> dict[str, bytes]:
+        by_file: dict[Difference, dict[Site, str]] = defaultdict(dict)
+        for site in sites:
+            by_file[self.sites[site]][site] = code(self.sites[site].new, site)
+        return {
+            file.new.path: file.with_code(own, [marks[site] for site in own] if marks else ())
+            for file, own in by_file.items()
+        }
+
+    async def _run(
+        self, title: str, edits: Mapping[str, bytes], only: Collection[str] | None
+    ) -> Probed | None:
+        """Code that hangs or does not build has not passed."""
+        left = max(LEAST_BUDGET_SECONDS, _SLACK * self.suite_seconds) - self._spent
+        if self.laboratory.files.in_place or left < (self.suite_seconds if only is None else 1):
+            return None
+        hang, began = 3 * self.suite_seconds + 5, time.monotonic()
+        experiment = Experiment(
+            title=title if only is None else f"{title} ({counted(len(only), 'test')})",
+            files=Mixture(edits=edits),
+            only=only,
+            forgive=[EVERY_TEST] if self.after.failing else (),
+            timeout=min(left, hang),
+        )
+        ran = (await self.laboratory.run(experiment)).ran
+        self._spent += time.monotonic() - began
+        if ran.command.trouble or (ran.command.timed_out and left < hang):
+            return None
+        suite = ran.suite
+        failing = set(suite.failing).difference(self.after.failing)
+        beside = {WHOLE_COMMAND} if self.after.has_tests else set()
+        if only is None:
+            passed = len({*suite.passing} - beside) >= len({*self.after.passing} - beside)
+            passed = passed and failing <= beside
+        else:
+            passed = all(suite.outcomes.get(test) == PASS for test in only)
+        passed = passed and not ran.command.timed_out
+        return Probed(passed, passed and not failing, only is None or not suite.is_selected)

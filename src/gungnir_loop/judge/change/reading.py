@@ -1,0 +1,123 @@
+"""The changed files, sorted by what they can do to the program."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+import attrs
+from anyio import to_thread
+
+from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, ToReview
+from gungnir_loop.suites.conventions import is_cache
+from gungnir_loop.syntax.difference import Difference, words_in
+from gungnir_loop.syntax.language import Language
+from gungnir_loop.syntax.other_files import configures_a_tool, is_document, only_describes
+from gungnir_loop.syntax.source import language_of, parse
+
+MOST_PARSED_BYTES = 4_000_000
+"""Of all changed files together. The rest count as code that was not tried."""
+
+
+class Versions(NamedTuple):
+    """None where the file is absent, or cannot be read."""
+
+    old: bytes | None
+    new: bytes | None
+
+    def changed_lines(self) -> tuple[int, int]:
+        """From the first to the last, in the new version."""
+        old, new = ((each or b"").splitlines() for each in self)
+        head = _alike(old, new)
+        tail = _alike(old[head:][::-1], new[head:][::-1])
+        start = max(1, min(head + 1, len(new)))
+        return start, max(start, len(new) - tail)
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Change:
+    languages: Sequence[Language]
+    tests: Mapping[str, Versions]
+    sources: Sequence[Difference]
+    """Also those in which no code changed."""
+    unread: Mapping[str, Versions]
+    """Other files that may change behaviour: data, settings, or source that we cannot parse."""
+    of_tools: Mapping[str, Versions]
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.unread) or any(each.touches_code for each in self.sources)
+
+    @cached_property
+    def acts_without_a_call(self) -> bool:
+        """A witness may rest on a part of it that is in no function."""
+        named = words_in(
+            line.decode(errors="replace")
+            for old, new in self.tests.values()
+            for line in {*(new or b"").splitlines()}.difference((old or b"").splitlines())
+        )
+        return bool(self.unread) or any(each.acts_without_a_call(named) for each in self.sources)
+
+    def beyond_tests(self) -> list[ToReview]:
+        """The files of which no experiment can say whether a test covers them."""
+        return [
+            ToReview(path, *versions.changed_lines(), "untried")
+            for path, versions in {**self.unread, **self.of_tools}.items()
+            if versions.new is not None
+        ]
+
+
+async def read_change(
+    files: LockedFiles,
+    context: CheckContext,
+    languages: Sequence[Language],
+    tests: Collection[str],
+    outputs: Collection[str],
+) -> Change:
+    """`tests` are the test files, without the manifests. `outputs` are what the suite writes."""
+    changes = {
+        path: how
+        for path, how in sorted((await files.changes()).items())
+        if path not in outputs and not (is_cache(path) and how == "added")
+    }
+    found, room = {}, MOST_PARSED_BYTES
+    for path, how in changes.items():
+        if is_document(path) or (path in tests and not language_of(path, languages)):
+            continue
+        try:
+            old = await files.read(path) if how != "added" and room > 0 else None
+            new = await context.read(path) if how != "removed" and room > 0 else None
+        except (OSError, NoSnapshot):
+            old = new = None
+        found[path] = Versions(old, new if room > 0 or how == "removed" else b"")
+        room -= len(new or b"")
+    return await to_thread.run_sync(_sorted, found, tests, languages)
+
+
+def _sorted(
+    found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
+) -> Change:
+    sources, unread, of_tools = [], {}, {}
+    for path, (old, new) in found.items():
+        if path in tests:
+            continue
+        # With the same content it is the mode that changed, and an empty file acts by being there.
+        was, now = (parse(path, each or b"", languages) if new else None for each in (old, new))
+        difference = Difference(was, now) if was and now and old != new else None
+        if difference and (old is not None or difference.touches_code):
+            sources.append(difference)
+        elif configures_a_tool(path):
+            of_tools[path] = found[path]
+        elif not (old and new and only_describes(path, old, new)):
+            unread[path] = found[path]
+    return Change(
+        languages=languages,
+        tests={path: versions for path, versions in found.items() if path in tests},
+        sources=sources,
+        unread=unread,
+        of_tools=of_tools,
+    )
+
+
+def _alike(one: Sequence[bytes], other: Sequence[bytes]) -> int:
+    return sum(takewhile(bool, map(bytes.__eq__, one, other)))

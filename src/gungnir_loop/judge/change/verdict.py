@@ -1,0 +1,52 @@
+"""The last stage of a `tests` check. It takes up only what passes, or lacks just a witness."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from gungnir_loop.checks import Result, Status
+from gungnir_loop.judge.change.examining import examine
+from gungnir_loop.judge.change.reading import read_change
+from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.terms import FIXED, KEPT
+from gungnir_loop.syntax.language import Language
+
+
+async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) -> Result:
+    laboratory, evidence, findings = claim.laboratory, claim.evidence, claim.findings
+    terms, changes, result = laboratory.terms, evidence.changes, await claim.result()
+    excused = attrs.evolve(claim, findings=attrs.evolve(findings, lacks_witness=False))
+    # A test that turned green without a confirmed cause shows that more changed than we see.
+    may_be_unbroken = (
+        terms.may_be_unbroken
+        and result.status is Status.OPEN
+        and excused.findings.status is Status.PASS
+        and not (evidence.outside or evidence.unconfirmed)
+    )
+    if terms.expect == KEPT or not (result.status is Status.PASS or may_be_unbroken):
+        return result
+    tests = set(changes.tests).difference(changes.settings)
+    change = await read_change(
+        laboratory.files, laboratory.context, languages, tests, changes.outputs
+    )
+    if may_be_unbroken:
+        if change.has_code:
+            return result
+        result = await excused.result()
+        summary = f"no code changed; {result.summary}"
+        return attrs.evolve(result, summary=summary, unbroken=True, review=change.beyond_tests())
+    witnesses = findings.witnesses if terms.expect == FIXED else ()
+    review, shallow = await examine(laboratory, change, evidence.after, witnesses, claim.seconds)
+    result = attrs.evolve(result, review=review)
+    return _without_a_witness(result, shallow) if shallow else result
+
+
+def _without_a_witness(result: Result, why: str) -> Result:
+    cure = "Add a test that runs the changed code and asserts what it does"
+    return attrs.evolve(
+        result,
+        status=Status.OPEN,
+        summary=f"{why}, so nothing shows that it works. {cure}; or accept it with --expect same",
+        question=f"A test fails without your change, but {why}. {cure}, and finish any stub",
+        tests=[row._replace(note="") if row.note == "witness" else row for row in result.tests],
+    )
