@@ -86,11 +86,11 @@ class Difference:
             if not (is_listing(gone.node) and words_in([text_of(gone.node)]) <= still_listed):
                 return True
         known = {word for each in self._before.statements for word in each.words}
-        defined = {name for function in self.new_functions for name in function.key}
+        defined = {name for function in self.new_functions for name in function.key} - known
         for added in _lacking(after, before):
             fresh = added.words - known
             assigns = fresh and any(text == "=" for _, text in added.tokens)
-            if added.words & (defined - known) or self._defines_a_new_function(added):
+            if added.words & defined or self._defines_a_new_function(added):
                 continue
             if not (is_listing(added.node) or assigns) or not fresh.isdisjoint(named_by_tests):
                 return True

@@ -50,7 +50,8 @@ async def examine(
     found = [*await to_thread.run_sync(signs, change, after, tests), *change.beyond_tests()]
     shallow = ""
     if sites:
-        may_refuse = bool(tests) and len(tests) == len(witnesses) and not change.acts_without_a_call
+        are_tests = bool(tests) and len(tests) == len(witnesses)
+        may_refuse = are_tests and not await to_thread.run_sync(change.acts_without_a_call)
         examination = _Examination(Prober(laboratory, after, suite_seconds, sites), tests)
         shallow = await examination.of_the_witnesses(may_refuse)
         found += await examination.of_all_tests()

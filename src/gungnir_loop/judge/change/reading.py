@@ -1,7 +1,6 @@
 """The changed files, sorted by what they can do to the program."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -34,7 +33,7 @@ class Versions(NamedTuple):
         return start, max(start, len(new) - tail)
 
 
-@attrs.frozen(slots=False, kw_only=True)
+@attrs.frozen(kw_only=True)
 class Change:
     languages: Sequence[Language]
     tests: Mapping[str, Versions]
@@ -48,7 +47,6 @@ class Change:
     def has_code(self) -> bool:
         return bool(self.unread) or any(each.touches_code for each in self.sources)
 
-    @cached_property
     def acts_without_a_call(self) -> bool:
         """A witness may rest on a part of it that is in no function."""
         named = words_in(
@@ -78,7 +76,7 @@ async def read_change(
     changes = {
         path: how
         for path, how in sorted((await files.changes()).items())
-        if path not in outputs and not (is_cache(path) and how == "added")
+        if path not in outputs and (not is_cache(path) or _is_vendored(path, how))
     }
     found, room = {}, MOST_PARSED_BYTES
     for path, how in changes.items():
@@ -92,6 +90,10 @@ async def read_change(
         found[path] = Versions(old, new if room > 0 or how == "removed" else b"")
         room -= len(new or b"")
     return await to_thread.run_sync(_sorted, found, tests, languages)
+
+
+def _is_vendored(path: str, how: str) -> bool:
+    return how != "added" and "node_modules/" in path and "node_modules/." not in path
 
 
 def _sorted(
