@@ -101,13 +101,13 @@ def test_it_shows_no_secret_of_a_task_a_command_or_a_tests_id(tmp_path):
     folder = Folder(tmp_path)
     put(folder.root, {".env": "API_KEY=zq81-Made-Up-77"})
     command = "DB_PASS=Typed-Out-55 DATABASE_URL=postgres://u:pw4@localhost/db pytest"
-    suite = Check(kind="tests", name="suite", description="", settings={"tests": command})
+    suite = Check(kind="tests", name="suite", description=command, settings={"tests": command})
     with folder.run(contract=Contract(checks=(suite,))) as run:
         folder.record(run, RunEvent.MEASURED, check=0, baseline={"test_a[Typed-Out-55]": "pass"})
         message = "Use zq81-Made-Up-77 or GH_PAT=Pasted-In-33 to sort by key=itemgetter"
         folder.record(run, RunEvent.ASKED, message=message)
 
-    for arguments in ["--json"], [run], [run, "--json"]:
-        shown = folder.gungnir("status", *arguments).stdout
+    for command in "status --json", f"status {run}", f"status {run} --json", "report -o -":
+        shown = folder.gungnir(*command.split()).stdout
         assert "Use [secret:API_KEY] or GH_PAT=[secret:GH_PAT] to sort by key=itemgetter" in shown
         assert not any(each in shown for each in ("Made-Up", "Typed-Out", "pw4", "Pasted-In"))

@@ -8,6 +8,7 @@ from report.reading import HOSTILE, overflows, strip, texts
 from report.recording import Recorder
 
 from gungnir_loop.contract.model import Check, Limits
+from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 
@@ -156,7 +157,9 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
     assert not overflows(page, 320)
 
 
-def test_a_killed_run_is_unfinished_and_its_old_pass_is_not_shown_as_final(ledger, open_report):
+def test_a_killed_run_is_told_from_a_live_one_and_its_old_pass_is_not_shown_as_final(
+    ledger, open_report
+):
     run = Recorder(ledger, "killed", checks=check_named("test"), limits=Limits(refusals=0))
     run.step()
     assert texts(open_report(), ".note") == ["The checks have not run: test"]
@@ -166,9 +169,11 @@ def test_a_killed_run_is_unfinished_and_its_old_pass_is_not_shown_as_final(ledge
 
     page = open_report()
 
-    assert texts(page, "h1") == ["…Unfinished"]
+    assert texts(page, "h1") == ["■Killed"]
     assert "its final state is unchecked" in page.locator(".note").inner_text()
     assert "no reply" in page.locator("#step-2").inner_text()
+    with holding_marker(marker_of(ledger.home, "killed")):
+        assert texts(open_report(), "h1") == ["…Running"]
 
 
 def test_with_no_id_it_takes_the_newest_run_and_writes_nothing_in_the_workspace(

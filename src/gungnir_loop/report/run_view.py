@@ -12,8 +12,9 @@ from gungnir_loop.checks import ComparedTest, ToReview
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.secrecy import with_masked_ids
-from gungnir_loop.ledger.history import read_run, short_id
+from gungnir_loop.ledger.history import short_id, standing
 from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.shown import read_to_show
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
 from gungnir_loop.report.diffs import Diff, Diffs
@@ -71,7 +72,7 @@ class RunView:
 
     @classmethod
     def read(cls, ledger: Ledger, session: str, diffs: Diffs | None = None) -> Self:
-        _, state, events, damage = read_run(ledger, session)  # once, for the run may be going on
+        _, state, events, damage = read_to_show(ledger, session)  # once: the run may go on
         timeline = Timeline(events)
         return cls(
             session, state, timeline, damage or timeline.damage, ledger.home, diffs or Diffs()
@@ -81,11 +82,12 @@ class RunView:
     def short_id(self) -> str:
         return short_id(self.session)
 
-    @property
+    @cached_property
     def outcome(self) -> str:
         if self.damage:
             return "damaged"
-        return self.state.end.outcome if self.state.end else "unfinished"
+        end = self.state.end
+        return end.outcome if end else standing(self.session, self.state, self._home)
 
     @property
     def meters(self) -> list[Meter]:
