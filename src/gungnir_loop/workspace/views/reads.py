@@ -32,7 +32,8 @@ class Reads:
         if self._descriptor < 0:
             return None
         with os.fdopen(self._descriptor, "rb", buffering=0) as stream:
-            events = stream.readall() or b""
+            # Not `readall`: the kernel refuses a read that has no room for a whole event.
+            events = b"".join(iter(lambda: stream.read(1 << 16), None))
         opened, at = set(), 0
         while at < len(events):
             watch, mask, _, length = _HEADER.unpack_from(events, at)
