@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gungnir_loop.commands.apply import apply
     from gungnir_loop.commands.changes import changes
     from gungnir_loop.commands.check import check
+    from gungnir_loop.commands.delivery import NotLanded
     from gungnir_loop.commands.run.api import run
     from gungnir_loop.commands.undo import undo
     from gungnir_loop.errors import GungnirError, UsageError
@@ -16,10 +18,12 @@ if TYPE_CHECKING:
 __all__ = [
     "EditedMeanwhile",
     "GungnirError",
+    "NotLanded",
     "Outcome",
     "RunResult",
     "StopCondition",
     "UsageError",
+    "apply",
     "changes",
     "check",
     "hookimpl",
@@ -32,6 +36,8 @@ _MODULES = {
     "errors": ("GungnirError", "UsageError"),
     "hookspecs": ("hookimpl",),
     "workspace.snapshots": ("EditedMeanwhile",),
+    "commands.apply": ("apply",),
+    "commands.delivery": ("NotLanded",),
     "commands.changes": ("changes",),
     "commands.check": ("check",),
     "commands.undo": ("undo",),

@@ -180,7 +180,7 @@ class Attempt:
     snapshot: str | None = None
     """The workspace as it left it."""
     kept: bool = False
-    """Its work is what the workspace holds."""
+    """Its work is the run's."""
 
     def to_json(self) -> dict[str, Any]:
         checks = [verdict.to_json() for verdict in self.checks]
@@ -200,6 +200,10 @@ class RunResult:
     attempts: tuple[Attempt, ...] = ()
     changes: "tuple[FileChange, ...] | None" = None
     """None where no snapshot can tell."""
+    landed: bool = True
+    """False while the work is not in the folder."""
+    branch: str | None = None
+    """The one that the work was committed on."""
 
     @property
     def exit_code(self) -> int:

@@ -93,12 +93,12 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
 
 @pytest.mark.host_rows("llm-pi-ai")
 def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(host, model):
-    job = bash("until test -f go; do sleep 0.02; done; touch fixed", run_in_background=True)
+    job = bash("until test -f ../go; do sleep 0.02; done; touch fixed", run_in_background=True)
     model.script(job, say("Waiting."), say("Finished."))
 
     def release_the_job(event):
         if event["type"] == "waiting":
-            put(host.workspace, {"go": ""})
+            put(host.root, {"go": ""})
 
     del host.env["DEEPSEEK_API_KEY"]
     result = gungnir_loop.run(

@@ -21,6 +21,7 @@ COMMANDS = (
     "check",
     "hook",
     "changes",
+    "apply",
     "undo",
     "prune",
     "status",

@@ -16,6 +16,7 @@ from gungnir_loop.cli.contract_options import (
     JudgingCommand,
     contract_options,
     hold_result_files,
+    repeatable,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import (
@@ -50,7 +51,7 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
         "What must hold": PROOF,
         "Limits": ("max_steps", "max_tokens", "max_time", "attempts"),
         "Model": ("model", "then", "base_url", "context", "max_output"),
-        "Host and sandbox": ("resume", *SANDBOX, "patches"),
+        "Host and sandbox": ("resume", "branch", "hide", *SANDBOX, "patches"),
         "Output": (),
     },
     epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"',
@@ -62,6 +63,8 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 @click.option("--max-time", metavar="10m", help="Running time in all.")
 @click.option("--attempts", metavar="N", type=_COUNT, help="Tries from a clean start (1).")
 @click.option("--resume", metavar="ID", help="Go on with this run, under its locked contract.")
+@click.option("--branch", metavar="NAME", help="Commit the change there; leave the folder alone.")
+@repeatable("--hide", metavar="GLOB", help="Files that the judge has and the model does not.")
 @model_options
 def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> None:
     """Run TASK in the current folder; `-` reads it from standard input.
@@ -71,10 +74,11 @@ def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> 
     """
     writers = hold_result_files(options)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
-    demands = take_contract_options(options, limits=limits | {"attempts": options.pop("attempts")})
+    limits["attempts"], branch = options.pop("attempts"), options.pop("branch")
+    demands = take_contract_options(options, limits=limits, hide=options.pop("hide"))
     task = _read_task() if task == "-" else task
     task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
-    task_run.listener = show_progress
+    task_run.listener, task_run.branch = show_progress, branch
     if task_run.given is not None and task_run.given.contract.source:
         say(f"gungnir: {announcement(task_run.given.contract)}")
     elif resume is None and task_run.given is not None and not task_run.given.contract.checks:
@@ -122,8 +126,12 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     url = task_run.connection.base_url
     if url and (hint := _server_hint(url, task_run.failure, result)):
         say(printable(hint))
+    if result.branch:
+        say(f"committed on the branch {printable(result.branch)}")
     if task_run.summary is not None:
         say(task_run.summary.text)
+    if task_run.not_landed:
+        return
     if awaits_reply:
         if not as_json:
             say(printable(result.answer), err=False)

@@ -129,6 +129,9 @@ def _details(run: RecordedRun) -> Iterator[str]:
         yield f"{coloured(end.outcome)} ({end.stop_condition}): {printable(end.reason)}"
     elif state.accepted is None:
         yield _UNFINISHED[_standing(run)].format(run=printable(run.id))
+    if state.unlanded and _standing(run) != "running":
+        why = f", as {one_line(state.not_landed, 300)}" if state.not_landed else ""
+        yield f"its work has not landed{why}. To land it: gungnir apply {printable(run.id)}"
     facts = {"session": run.id, "task": state.task, "workspace": state.workspace}
     for name, text in (facts | {"usage": usage_line(state.usage)}).items():
         yield from [f"  {name:<10} {one_line(text, 200)}"] if text else []

@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.delivery import snapshot_of, view_of
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.history import find_run, newest_in, short_id
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunState, Stretch
+from gungnir_loop.ledger.run_state import Landing, RunState, Stretch
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.workspace.views.work import WorkView
 
 
 class Span(NamedTuple):
@@ -39,6 +41,9 @@ class Span(NamedTuple):
     stretches: Sequence[Stretch] = ()
     """Those of a run. What the user did between them is left out."""
     is_check: bool = False
+    view: WorkView | None = None
+    """Where the work is, if it has not landed. It stands in for a missing end."""
+    landings: Sequence[Landing] = ()
 
     @property
     def snapshots(self) -> Snapshots:
@@ -54,7 +59,8 @@ class Span(NamedTuple):
             raise NoSnapshot(f"{self.name} has no snapshot: {why or 'none was taken at its start'}")
         if self.end is None and not self.root.is_dir():
             raise NoSnapshot(f"{self.name} did not end, and its folder {self.root} is gone")
-        end = self.end or self.snapshots.take(self.lock.ignore_rules)
+        end = self.end or (snapshot_of(self.view, self.lock) if self.view else None)
+        end = end or self.snapshots.take(self.lock.ignore_rules)
         if not self.stretches:
             return OwnWork(self.lock.snapshot, end, ())
         return own_work(self.snapshots, self.stretches, end)
@@ -124,15 +130,17 @@ def summary(session: str, state: RunState, home: Path) -> Summary | None:
     """For a run's ending. None if what it changed is not known."""
     short = short_id(session)
     span = span_of(session, state, home)
+    if state.unlanded:
+        return summary_of(span, f"gungnir changes {short}", f"gungnir apply {short}", "land them")
     return summary_of(span, f"gungnir changes {short}", f"gungnir undo {short}")
 
 
-def summary_of(span: Span, to_see: str, to_undo: str) -> Summary | None:
+def summary_of(span: Span, to_see: str, to_act: str, act: str = "take them back") -> Summary | None:
     try:
         files = span.snapshots.changes(*span.ends())
     except NoSnapshot:
         return None
-    commands = f"\n  see them:       {to_see}\n  take them back: {to_undo}"
+    commands = f"\n  see them:       {to_see}\n  {act + ':':15} {to_act}"
     return Summary(files, totals(files) + commands * bool(files))
 
 
@@ -146,7 +154,13 @@ def totals(files: Sequence[FileChange]) -> str:
 
 def span_of(session: str, state: RunState, home: Path, last_seen: float = 0) -> Span:
     span = Span(session, Path(state.workspace), home, state.lock, None, last_seen)
-    return _over(span._replace(is_check=state.is_check), state.stretches)
+    span = span._replace(
+        is_check=state.is_check, view=view_of(state, home), landings=state.landings
+    )
+    span = _over(span, state.stretches)
+    if state.unlanded and not (span.end or span.view):
+        return span._replace(end=state.snapshot or state.unlanded.base)
+    return span
 
 
 def _over(span: Span, stretches: Sequence[Stretch]) -> Span:
@@ -163,12 +177,17 @@ def find_span(
     cwd: StrPath | None,
     env: Mapping[str, str] | None,
     turn: int | None = None,
+    only_landed: bool = False,
 ) -> Span:
     home = default_home(os.environ if env is None else env)
     with Ledger(home) as ledger:
         session = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
         state = run_stream(ledger, session).state
     span = span_of(session, state, home, state.last_seen)
+    if only_landed and state.unlanded:
+        base = state.unlanded.base
+        landed = state.in_folder.stretches if state.in_folder else ()
+        span = _over(span, landed or [Stretch(1, base, base)])._replace(view=None)
     if turn is not None:
         if attempt is not None:
             raise UsageError("give a turn or an attempt, not both")
@@ -180,12 +199,15 @@ def find_span(
         raise UsageError(f"{session} has no attempt {attempt}; it had {len(ends)}")
     if ends[attempt] is None:
         raise NoSnapshot(f"attempt {attempt} of {session} has no snapshot")
-    return span._replace(end=ends[attempt], stretches=())
+    apart = state.apart.get(attempt)
+    lock = apart.lock._replace(snapshot=apart.base) if apart else span.lock
+    return span._replace(lock=lock, end=ends[attempt], stretches=())
 
 
 def _of_turn(span: Span, state: RunState, turn: int) -> Span:
     if not 0 < turn <= state.turn.number:
         raise UsageError(f"{span.name} has no turn {turn}; it had {state.turn.number}")
-    own = [stretch for stretch in state.stretches if stretch.turn == turn]
-    idle = [Stretch(turn, stretch.start, stretch.start) for stretch in state.stretches[-1:]]
-    return _over(span, own or idle)
+    own = [stretch for stretch in span.stretches if stretch.turn == turn]
+    idle = [Stretch(turn, stretch.start, stretch.start) for stretch in span.stretches[-1:]]
+    landings = [each for each in span.landings if each.turn == turn]
+    return _over(span._replace(landings=landings), own or idle)

@@ -188,6 +188,10 @@ class FolderCheck:
             state = run_stream(ledger, session).state
         if Path(state.workspace) != self.root:
             raise UsageError(f"that run belongs to {state.workspace}; check it there")
+        if state.unlanded:
+            raise UsageError(
+                f"that run's work has not landed; land it first: gungnir apply {self.run}"
+            )
         return session, state
 
     def _contract(self, recorded: RunState, kinds: Sequence[CheckKind]) -> Contract:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
@@ -20,6 +21,8 @@ from gungnir_loop.workspace.journal import FolderMutex, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX
 from gungnir_loop.workspace.views.view import clear_abandoned, discard, views_folder
+from gungnir_loop.workspace.views.whereabouts import work_views_folder
+from gungnir_loop.workspace.views.work import WorkView
 
 _PLAN_LOCKED, _PLAN_ARCHIVED = "gungnir/plan-locked", "gungnir/plan-archived"
 _PLAN_SESSION = "gungnir/plan-try-session"
@@ -60,6 +63,11 @@ def prune(home: Path, older_than: float) -> Pruned:
             before = _size(folder)
             discard(folder)
             freed += before - _size(folder)
+    for folder in sorted(work_views_folder(home).glob("*/")):
+        is_recorded = folder.name in claims.last_named
+        if folder.name not in claims.kept and (is_recorded or folder.stat().st_mtime < settled):
+            with contextlib.suppress(UsageError), WorkView(Path(), home, folder.name).held(0):
+                freed += _remove(folder)
     return Pruned(dropped, freed, warnings)
 
 
@@ -70,6 +78,7 @@ def _claims(home: Path, cutoff: float) -> _Claims:
         named, last = set(), 0.0
         for event in ledger.read(stream):
             named.update(re.findall(f"{ID_PREFIX}[0-9a-f]{{32}}", json.dumps(event.data)))
+            named.update([event.data["name"]] if event.type == RunEvent.VIEW else ())
             last = event.time
         if not is_over or last > cutoff:
             claims.kept.update(named)
@@ -92,7 +101,8 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
         state = run_stream(ledger, run).state
     except Rejected:
         return False
-    return state.end is not None and state.restoring_from is None
+    is_delivered = state.unlanded is None or (state.branch and not state.not_landed)
+    return state.end is not None and state.restoring_from is None and bool(is_delivered)
 
 
 def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:

@@ -1,5 +1,6 @@
 """`gungnir_loop.undo`: put back the files that a run changed, or bring its work back again."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,12 +8,15 @@ from typing import NamedTuple
 
 from gungnir_loop.commands.activity import is_worked_in
 from gungnir_loop.commands.changes import Span, entanglement, find_span
+from gungnir_loop.commands.delivery import move_refs
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.landing import Change, with_ignored
 from gungnir_loop.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
+from gungnir_loop.workspace.tree import Pair, alike
 from gungnir_loop.workspace.writing import entry_at
 
 
@@ -37,15 +41,36 @@ def undo(
     If a file was edited since, nothing changes and `EditedMeanwhile` names it, unless `force`.
     """
     if not redo:
-        return undo_span(find_span(run, None, cwd, env, turn), force)
+        return undo_span(find_span(run, None, cwd, env, turn, only_landed=True), force)
     if run is not None:
         span = find_span(run, None, cwd, env)
-        return redo_in(span.root, span.home, span.name, force)
+        return _with_commits(redo_in(span.root, span.home, span.name, force), span)
     home, folder = default_home(os.environ if env is None else env), Path(cwd or ".").resolve()
     known = (
         each for each in (folder, *folder.parents) if Snapshots(each, home).store.path.exists()
     )
-    return redo_in(next(known, folder), home, None, force)
+    redone = redo_in(next(known, folder), home, None, force)
+    with contextlib.suppress(UsageError):  # it was a plan's
+        return _with_commits(redone, find_span(redone.run, None, cwd, env))
+    return redone
+
+
+def _with_commits(redone: Undone, span: Span) -> Undone:
+    return redone._replace(warnings=_move_refs(span, back=False))
+
+
+def _move_refs(span: Span, back: bool) -> list[str]:
+    moves: dict[str, tuple[str | None, str | None]] = {}
+    for name, (old, new) in (each for one in span.landings for each in one.moves.items()):
+        moves[name] = moves.get(name, (old, new))[0], new
+    if back:
+        moves = {name: (new, old) for name, (old, new) in moves.items()}
+    return move_refs(span.root, moves, "git's branches are left as they are")
+
+
+def _is_as_in(root: Path, path: str, pair: Pair) -> bool:
+    now = entry_at(root, path)
+    return any(alike(now, each) for each in pair)
 
 
 def undo_span(span: Span, force: bool = False) -> Undone:
@@ -53,17 +78,29 @@ def undo_span(span: Span, force: bool = False) -> Undone:
         raise UsageError(f"{span.name} is a check, which changed nothing")
     _require_at_rest(span.root, span.home, force)
     start, end, _ = work = span.work()
-    with span.snapshots.store.reading() as objects:
+    with span.snapshots.store.writing() as objects:
         pairs = objects.tree(end).compared_with(objects.tree(start), exactly=True)
+        ignored = [Change(*each.ignored) for each in span.landings if each.ignored]
+        start, end = with_ignored(objects, Change(start, end), ignored)
+        whole = objects.tree(end).compared_with(objects.tree(start), exactly=True)
+    # A log or a database that has been written since is no reason to keep the work.
+    in_use = [
+        path
+        for path, pair in whole.items()
+        if path not in pairs and not force and not _is_as_in(span.root, path, pair)
+    ]
     unsaved = [path for path, pair in pairs.items() if not is_saved(pair)]
     others = [] if force else [path for path in pairs if path in span.user_edits]
-    left = {*unsaved, *others}
+    left = {*unsaved, *others, *in_use}
     if span.end is None and not force:
         later = [path for path in pairs if path not in left and is_later(span, path)]
         if later:
             raise EditedMeanwhile(later, f"written after the last record of {span.name}")
     files = span.snapshots.restore(end, start, left, force, redo_as=span.name)
     warnings = entanglement(work)
+    if in_use:
+        warnings.append(f"left as they are, being ignored and written since: {listed(in_use)}")
+    warnings += _move_refs(span, back=True)
     if unsaved:
         warnings.append(f"left as they are, being {UNSAVED}: {listed(unsaved)}")
     if others:

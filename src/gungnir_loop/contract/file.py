@@ -55,6 +55,7 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
         writable=table.texts("writable", partial(parse_writable, folder=folder)) or (),
         readable=table.texts("readable", partial(parse_writable, folder=folder)) or (),
         env=table.texts("env", parse_variable) or (),
+        hide=table.texts("hide", parse_pattern) or (),
         in_place=table.get("in_place", bool) is True,
     )
 

@@ -78,7 +78,7 @@ class Check:
 
 @stored(
     "goal checks protect scope poll allow_running brief limits",
-    later="writable readable env scope_ignores in_place source",
+    later="writable readable env hide scope_ignores in_place source",
 )
 @attrs.frozen(kw_only=True)
 class Contract:
@@ -97,6 +97,8 @@ class Contract:
     """Absolute paths of stores of credentials that commands may read."""
     env: tuple[str, ...] = ()
     """Variables that checks get, though they are named like secrets."""
+    hide: tuple[str, ...] = ()
+    """Files that the judge has, and the model's view lacks."""
     scope_ignores: Mapping[str, str] | None = None
     """Ignore rules that are newer than the lock's. They free a path from `scope` alone."""
     in_place: bool = False

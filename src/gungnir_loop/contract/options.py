@@ -28,6 +28,7 @@ class ContractOptions:
     writable: Sequence[StrPath] = ()
     readable: Sequence[StrPath] = ()
     pass_env: Sequence[str] = ()
+    hide: Sequence[str] = ()
     in_place: bool = False
     limits: Mapping[str, Any] = attrs.field(factory=dict)
 
@@ -40,6 +41,7 @@ class ContractOptions:
             "writable",
             "readable",
             "pass_env",
+            "hide",
         ):
             require_list(name, getattr(self, name))
         if not isinstance(self.tests, Iterable | None):
@@ -72,6 +74,7 @@ class ContractOptions:
             "check": [{"run": command} for command in self.checks]
             + [{TESTS: command, **expect} for command in self.test_commands],
             "protect": [*self.protect],
+            "hide": [*self.hide],
             "writable": _paths("writable", self.writable),
             "readable": _paths("readable", self.readable),
             "env": [*self.pass_env],
@@ -101,6 +104,7 @@ class ContractOptions:
             base.granted(own.grants),
             checks=tuple(map(self._with_excuses, checks)),
             protect=base.protect + own.protect,
+            hide=base.hide + own.hide,
             in_place=base.in_place or self.in_place,
             source=None if PROJECT_FILE in self.may_change else base.source,
             limits=attrs.evolve(base.limits, **limits),

@@ -80,6 +80,7 @@ class HostProcess:
         env: Mapping[str, str],
         holds: Sequence[int] = (),
         spared: Sequence[str] = (),
+        entering: Sequence[str] = (),
     ) -> None:
         """All that the host starts ends with it, but for commands that match `spared`."""
         profiles.require_supported_host()
@@ -87,7 +88,7 @@ class HostProcess:
         """It stopped responding, and was killed for that."""
         patterns = [pattern for pattern in spared if "\0" not in pattern]
         kept = [sys.executable, "-I", "-S", keeper.__file__, str(os.getpid()), str(len(patterns))]
-        command = [*kept, *patterns, *host_command(), "--profile", profile]
+        command = [*entering, *kept, *patterns, *host_command(), "--profile", profile]
         self._interrupted = False
         with contextlib.ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))

@@ -14,7 +14,7 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, CheckKind, NoSnapshot, Result, Settings, Status
 from gungnir_loop.contract.model import TESTS, Check, Contract
 from gungnir_loop.errors import PluginError, UsageError
-from gungnir_loop.judge.check_files import CheckFiles, Work
+from gungnir_loop.judge.check_files import CheckFiles, Mixture, Work
 from gungnir_loop.judge.judging import (
     Judge,
     Judgement,
@@ -75,7 +75,9 @@ class JudgeSession:
         kind = self.kinds[check.kind]
         secrets = await self._secrets()
         runs_something = takes_baseline(check, [kind])
-        on_old_files = runs_something and (self.after_the_work or check.kind == TESTS)
+        on_old_files = runs_something and (
+            self.after_the_work or check.kind == TESTS or bool(self.contract.hide)
+        )
         if runs_something and check.kind != TESTS:
             self.on_check({"name": check.name, "baseline": True})
         in_place = await self._is_in_place() if on_old_files else True
@@ -130,9 +132,12 @@ class JudgeSession:
                 self.on_check({"name": check.name, "baseline": False})
             files = self._files(check, work, mutex if in_place else None, is_baseline=False)
             withheld = self.executor.confinement.withheld
-            return await run_check(
-                check, self.kinds, self._context(files, answer), secrets, withheld
-            )
+            async with AsyncExitStack() as shown:
+                if self.contract.hide and check.kind == "run":  # the model's view lacks them
+                    await shown.enter_async_context(files.showing(Mixture()))
+                return await run_check(
+                    check, self.kinds, self._context(files, answer), secrets, withheld
+                )
 
         return await Judge(
             self.contract,

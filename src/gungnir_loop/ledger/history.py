@@ -31,6 +31,8 @@ def standing(run: str, state: RunState, home: Path) -> str:
     """One word for how its latest turn stands."""
     if is_held(marker_of(home, run)) and state.end is None:
         return "running"
+    if state.not_landed and state.end is not None:
+        return "not landed"
     if state.accepted is not None:
         return "accepted"
     if state.end is None and run.startswith(AGENT_PREFIX):

@@ -8,7 +8,15 @@ import attrs
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import TESTS, Contract, Grants
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.run_state import Notice, RunEvent, RunState, failures
+from gungnir_loop.ledger.run_state import (
+    Apart,
+    InFolder,
+    Landing,
+    Notice,
+    RunEvent,
+    RunState,
+    failures,
+)
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.ledger.streaks import Streak
 from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Verdict
@@ -76,17 +84,22 @@ def _locked(state: RunState, data: Any) -> RunState:
 
 def _with_old_state(state: RunState, data: Any) -> RunState:
     lock = from_stored(data["seal"], Lock) if data["seal"] else None
+    apart, in_folder = {}, None
+    if (unlanded := state.unlanded) and lock and lock.snapshot:
+        apart = {1: unlanded._replace(lock=lock)}
+        landed = state.in_folder.stretches if state.in_folder else ()
+        in_folder = InFolder(1, lock.snapshot, unlanded.base, landed)
     return _afresh(state)._replace(
+        apart=apart,
+        in_folder=in_folder,
         contract=Contract.from_json(data["contract"]),
         lock=lock,
         verdicts=(),
         earlier_verdicts=(),
         outputs=frozenset(data.get("outputs", ())),
         snapshot=None,
-        edits_sorted_at=None,
         stretch_start=lock.snapshot if lock else None,
         user_edits=frozenset(),
-        joined=frozenset(),
         attempt=1,
         shelved={},
     )
@@ -126,8 +139,8 @@ def _asked(state: RunState, data: Any) -> RunState:
     return _with_old_state(state, data)._replace(warnings=()) if "seal" in data else state
 
 
-def _handed_back(state: RunState, data: Any) -> RunState:
-    lock, contract = from_stored(data["seal"], Lock), state.terms
+def _with_lock(state: RunState, lock: Lock) -> RunState:
+    contract = state.terms
     if state.lock is None or lock.snapshot != state.lock.snapshot:
         # Only a suite can be measured on the old state. Another check would count the work in.
         checks = (
@@ -135,14 +148,15 @@ def _handed_back(state: RunState, data: Any) -> RunState:
             for each in contract.checks
         )
         contract = attrs.evolve(contract, checks=tuple(checks))
+    return state._replace(contract=contract, lock=lock)
+
+
+def _handed_back(state: RunState, data: Any) -> RunState:
+    state = _with_lock(state, from_stored(data["seal"], Lock))
     state = state._replace(user_edits=state.user_edits.union(data["doubtful"]))
     return _next_stretch(state, data["left"], data["snapshot"])._replace(
-        contract=contract,
-        lock=lock,
-        joined=state.joined.union(data["paths"]),
         snapshot=data["snapshot"],
         snapshot_is_final=True,
-        edits_sorted_at=data["snapshot"],
     )
 
 
@@ -188,6 +202,7 @@ def _turn(state: RunState, data: Any) -> RunState:
         accepted=None,
         awaits_message=False,
         snapshot_is_final=False,
+        not_landed=None,
         shelved={number: each for number, each in state.shelved.items() if number != state.attempt},
     )
 
@@ -338,15 +353,14 @@ def _final_snapshot(state: RunState, data: Any) -> RunState:
 
 
 def _user_edits(state: RunState, data: Any) -> RunState:
-    return state._replace(
-        user_edits=state.user_edits.union(data["paths"]), edits_sorted_at=data["snapshot"]
-    )
+    return state._replace(user_edits=state.user_edits.union(data["paths"]))
 
 
 def _attempt(state: RunState, data: Any) -> RunState:
     """Leaves this attempt for a new one, or for an earlier one that is taken up as it was left."""
     number = data["number"]
-    require(state.end is not None and state.snapshot_is_final, "the last attempt is not saved")
+    is_over = state.end is not None or data.get("apart", False)
+    require(is_over and state.snapshot_is_final, "the last attempt is not saved")
     require(state.restoring_from is None, "the last restore is unfinished")
     shelved = {each.number: attrs.evolve(each, kept=False) for each in state.attempts}
     require(number != state.attempt and 0 < number <= len(shelved) + 1, "it has no such number")
@@ -354,7 +368,10 @@ def _attempt(state: RunState, data: Any) -> RunState:
     taken = shelved.get(number) or Attempt(
         number=number, session=None, model=data["model"], snapshot=state.lock.snapshot
     )
-    end = None
+    restoring_from, end = state.snapshot, None
+    if data.get("apart"):
+        state = _turned_to(state, number)
+        restoring_from = None
     if taken.outcome and taken.stop_condition:
         end = End(taken.outcome, taken.stop_condition, taken.reason).because(taken.cause)
     return _afresh(state)._replace(
@@ -366,7 +383,7 @@ def _attempt(state: RunState, data: Any) -> RunState:
         verdicts=taken.checks,
         earlier_verdicts=(),
         snapshot=taken.snapshot,
-        restoring_from=state.snapshot,
+        restoring_from=restoring_from,
         accepted=None,
         end=end,
         mode=None,
@@ -376,6 +393,70 @@ def _attempt(state: RunState, data: Any) -> RunState:
         idle_rounds=0,
         reported_jobs=frozenset(),
     )
+
+
+def _turned_to(state: RunState, number: int) -> RunState:
+    """No file changes. The work that the folder holds makes way when this attempt's lands."""
+    lock, in_folder, apart = state.lock, state.in_folder, dict(state.apart)
+    assert lock and lock.snapshot and state.snapshot
+    head = state.unlanded.head if state.unlanded else None
+    if state.unlanded is None:
+        in_folder = InFolder(state.attempt, lock.snapshot, state.snapshot, state.stretches)
+    landed = in_folder.stretches if in_folder else ()
+    state = state._replace(in_folder=in_folder, earlier_stretches=landed, not_landed=None)
+    if in_folder and in_folder.attempt == number and number not in apart:
+        lock = lock._replace(snapshot=in_folder.old)
+        state = state._replace(stretch_start=in_folder.work)
+    else:
+        own = apart.setdefault(number, Apart(None, str(lock.snapshot), lock, head))
+        lock, state = own.lock, state._replace(stretch_start=own.base)
+    return _with_lock(state, lock)._replace(apart=apart)
+
+
+def _view(state: RunState, data: Any) -> RunState:
+    lock, apart = state.lock, state.unlanded
+    assert lock and lock.snapshot
+    if apart is None:
+        base = data["base"]
+        state = _next_stretch(state, state.left_at or state.stretch_start, base)
+        in_folder = InFolder(state.attempt, lock.snapshot, base, state.earlier_stretches)
+        state, apart = state._replace(in_folder=in_folder), Apart(None, base, lock)
+    apart = apart._replace(view=data["name"], head=apart.head or data.get("head"))
+    commit = state.commit if data["branch"] == state.branch else None
+    return state._replace(
+        apart={**state.apart, state.attempt: apart}, branch=data["branch"], commit=commit
+    )
+
+
+def _landing(state: RunState, data: Any) -> RunState:
+    ignored = tuple(data["ignored"]) if data["ignored"] else None
+    landing = Landing(state.turn.number, ignored, data["moves"])
+    return state._replace(landings=(*state.landings, landing))
+
+
+def _landed(state: RunState, data: Any) -> RunState:
+    """From here on the stretches tell what was done to the user's folder."""
+    own, other, lock = state.unlanded, state.in_folder, state.lock
+    require(own is not None and state.snapshot_is_final, "no saved work awaits landing")
+    assert own and lock
+    apart = {number: each for number, each in state.apart.items() if number != state.attempt}
+    if other and other.attempt != state.attempt:
+        made_way = Apart(None, other.old, lock._replace(snapshot=other.old))
+        apart[other.attempt] = apart.get(other.attempt, made_way)._replace(base=other.old)
+    if (data["before"], data["after"]) != (own.base, state.snapshot):
+        landed = other.stretches if other else ()
+        state = state._replace(earlier_stretches=landed, stretch_start=data["before"])
+    if data["seal"]:
+        state = _with_lock(state, from_stored(data["seal"], Lock))
+    return state._replace(apart=apart, in_folder=None, snapshot=data["after"], not_landed=None)
+
+
+def _not_landed(state: RunState, data: Any) -> RunState:
+    return state._replace(not_landed=data["reason"])
+
+
+def _committed(state: RunState, data: Any) -> RunState:
+    return state._replace(commit=(data["parent"], data["commit"]), not_landed=None)
 
 
 def _restored(state: RunState, data: Any) -> RunState:
@@ -408,4 +489,9 @@ _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     RunEvent.HANDED_BACK: _handed_back,
     RunEvent.ASKED: _asked,
     RunEvent.RECHECKED: _rechecked,
+    RunEvent.VIEW: _view,
+    RunEvent.LANDING: _landing,
+    RunEvent.LANDED: _landed,
+    RunEvent.NOT_LANDED: _not_landed,
+    RunEvent.COMMITTED: _committed,
 }

@@ -42,6 +42,11 @@ class RunEvent(StrEnum):
     HANDED_BACK = "gungnir/handed-back"
     ASKED = "gungnir/asked"
     RECHECKED = "gungnir/rechecked"
+    VIEW = "gungnir/view"
+    LANDING = "gungnir/landing"
+    LANDED = "gungnir/landed"
+    NOT_LANDED = "gungnir/not-landed"
+    COMMITTED = "gungnir/committed"
 
 
 class Notice(StrEnum):
@@ -66,6 +71,37 @@ class Stretch(NamedTuple):
     """None while it goes on, or if it was killed."""
     doubtful: frozenset[str] = frozenset()
     """Paths that the user may have changed within it."""
+
+
+class Apart(NamedTuple):
+    """An attempt whose work is not in the user's folder."""
+
+    view: str | None
+    """The name of its view, if it has one."""
+    base: str
+    """The snapshot that its change is to."""
+    lock: Lock
+    head: str | None = None
+    """The branch that was checked out."""
+
+
+class InFolder(NamedTuple):
+    """Work that the user's folder holds, and that another attempt's must take the place of."""
+
+    attempt: int
+    old: str
+    work: str
+    stretches: tuple[Stretch, ...]
+
+
+class Landing(NamedTuple):
+    """What landed beside the files that count."""
+
+    turn: int
+    ignored: tuple[str, str] | None
+    """Two snapshots of ignored files."""
+    moves: Mapping[str, Sequence[str | None]]
+    """By reference of git's, what it held before and after."""
 
 
 class Turn(NamedTuple):
@@ -120,7 +156,7 @@ class RunState(NamedTuple):
     snapshot_is_final: bool = False
     """No turn has run since."""
     attempt: int = 1
-    """The number of the one whose work is in the workspace, which the fields above describe."""
+    """The number of the one whose work is kept, which the fields above describe."""
     session: str | None = None
     """That attempt's; None until it has begun."""
     model: str | None = None
@@ -129,11 +165,9 @@ class RunState(NamedTuple):
     shelved: Mapping[int, Attempt] = {}
     """By number: each attempt that has been left, as it was then."""
     restoring_from: str | None = None
-    """The snapshot that the workspace is yet to be brought from, to this attempt's."""
+    """In format 2: the snapshot that the folder is yet to be brought from, to this attempt's."""
     user_edits: frozenset[str] = frozenset()
-    """Paths that changed while the model had no tool running."""
-    edits_sorted_at: str | None = None
-    """The snapshot up to which that is known; at first, the lock's."""
+    """Paths that the user may have changed, of a run in their own folder."""
     is_check: bool = False
     """It records a `gungnir check`, so the work that it judged is not its own."""
     earlier_turns: tuple[Turn, ...] = ()
@@ -145,12 +179,24 @@ class RunState(NamedTuple):
     """What `gungnir check ID` found when it proved a turn that had not ended so."""
     earlier_stretches: tuple[Stretch, ...] = ()
     stretch_start: str | None = None
-    joined: frozenset[str] = frozenset()
-    """Paths whose edits by the user have joined the old state."""
     last_seen: float = 0
     """When the work last gave a sign of life."""
     may_write_until: float = 0
     """If it was killed then, its tools are taken to have stopped by this time."""
+    apart: Mapping[int, Apart] = {}
+    """By attempt."""
+    in_folder: InFolder | None = None
+    landings: tuple[Landing, ...] = ()
+    not_landed: str | None = None
+    """Why the work could not be delivered at its ending."""
+    branch: str | None = None
+    """The branch that the work goes to, in place of the folder."""
+    commit: tuple[str, str] | None = None
+    """The parent of the commit that was made there, and that commit."""
+
+    @property
+    def unlanded(self) -> Apart | None:
+        return self.apart.get(self.attempt)
 
     @property
     def turn(self) -> Turn:

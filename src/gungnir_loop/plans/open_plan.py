@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import functools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import CheckKind
+from gungnir_loop.commands.delivery import Delivery, view_of
 from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.ledger.history import read_run
+from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger, Stream
 from gungnir_loop.plans import mutex, spans
 from gungnir_loop.plans.locks import Locks
@@ -98,6 +102,16 @@ class OpenPlan:
         if self.state.archived:
             raise UsageError(f"plan {name} is archived; for more work, propose a new one")
 
+    def land_killed_try(self) -> None:
+        """The next try has a session of its own, and starts from what this one had done."""
+        session = sessions.open_session(self.ledger, self.state)
+        if session is None or read_run(self.ledger, session).damage:
+            return
+        stream = run_stream(self.ledger, session)
+        view = view_of(stream.state, self.home)
+        with view.held() if view else contextlib.nullcontext():
+            Delivery(stream=stream, home=self.home, env=os.environ, joins_edits=False).deliver()
+
     def close_try(self, reported: RunResult | None = None) -> None:
         # Before the try is settled, or a kill between the two would hide whose edit it may be.
         self.note_edit(during=self.state.tries[-1].stage)
@@ -124,6 +138,7 @@ def open_plan(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Iterato
             folder=folder, home=home, kinds=kinds, ledger=ledger, stream=stream, host_lock=host_lock
         )
         if opened.state.open_try is not None:
+            opened.land_killed_try()
             opened.close_try()
         elif opened.state.locked is not None and not opened.state.archived:
             opened.note_edit()

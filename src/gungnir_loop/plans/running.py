@@ -14,6 +14,7 @@ from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.contract.file import with_distinct_names
 from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
 from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.lock import Lock, require_fit
 from gungnir_loop.judge.session import JudgeSession
@@ -122,6 +123,9 @@ class PlanRun:
             return await ((await with_baselines(gate))[0] if lacking else gate).judge()
 
         judgement = self._await(judge)
+        if judgement and any(each.contract.hide for each in state.plan.stages):
+            # A later try is told of these.
+            judgement = judgement._replace(verdicts=[*map(without_evidence, judgement.verdicts)])
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
             self.warnings += verdict.warnings

@@ -3,6 +3,8 @@
 `entering.py FOLDER [KIND SOURCE TARGET LAYER]... -- COMMAND...` starts the command in FOLDER.
 Bubblewrap has overlays only from 0.11, and cannot leave a command unconfined. It is run by its
 path, before each command in a view, so it imports next to nothing.
+
+The KIND `later` names a socket, on which more mounts come while the command is running already.
 """
 
 import ctypes
@@ -11,6 +13,7 @@ import sys
 import time
 
 FAILURE_SIGNATURE = "gungnir view: "
+MADE = b"made"
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _FOLLOWER = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _KEPT_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec, which a remount may not clear
@@ -40,25 +43,45 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
             with open(f"/proc/self/{name}", "w") as stream:
                 stream.write(line)
     mount("none", "/", _RECURSIVE | _FOLLOWER)
-    # Our copies will cover these, and the user's folders in them are then reached this way.
-    outer = {t: opened(t) for kind, _, t, _ in mounts if kind == "bind" and os.path.isdir(t)}
-    for kind, source, target, layer in mounts:
-        for covered, uncovered in outer.items():
-            if source.startswith(f"{covered}/"):
-                source = uncovered + source.removeprefix(covered)
-        if kind == "overlay":
-            os.makedirs(work := f"{layer}/work/{time.time_ns()}")
-            names = [opened(each) for each in (source, f"{layer}/upper", work)]
-            # Without `volatile`, each unmount would wait for the whole disk to be synced.
-            options = "lowerdir={},upperdir={},workdir={},userxattr,index=off,volatile"
-            mount("overlay", target, 0, "overlay", options.format(*names))
-            for name in names:
-                os.close(int(name.rpartition("/")[2]))
-            continue
-        mount(source, target, _BIND | _RECURSIVE)
-        if kind == "read-only":
-            kept = os.statvfs(target).f_flag & _KEPT_FLAGS
-            mount("none", target, _REMOUNT | _BIND | _READ_ONLY | kept)
+    outer: dict[str, str] = {}
+
+    def make(mounts: list[list[str]]) -> None:
+        # Our copies will cover these, and the user's folders in them are then reached this way.
+        outer.update({t: opened(t) for k, _, t, _ in mounts if k == "bind" and os.path.isdir(t)})
+        for kind, source, target, layer in mounts:
+            for covered, uncovered in outer.items():
+                if source.startswith(f"{covered}/"):
+                    source = uncovered + source.removeprefix(covered)
+            if kind == "later":
+                make_later(int(source))
+            elif kind == "overlay":
+                os.makedirs(work := f"{layer}/work/{time.time_ns()}")
+                names = [opened(each) for each in (source, f"{layer}/upper", work)]
+                # Without `volatile`, each unmount would wait for the whole disk to be synced.
+                options = "lowerdir={},upperdir={},workdir={},userxattr,index=off,volatile"
+                mount("overlay", target, 0, "overlay", options.format(*names))
+                for name in names:
+                    os.close(int(name.rpartition("/")[2]))
+            else:
+                mount(source, target, _BIND | _RECURSIVE)
+            if kind == "read-only":
+                kept = os.statvfs(target).f_flag & _KEPT_FLAGS
+                mount("none", target, _REMOUNT | _BIND | _READ_ONLY | kept)
+
+    def make_later(socket: int) -> None:
+        if os.fork() != 0:
+            os.close(socket)
+            return
+        try:
+            with open(socket, "rb", closefd=False) as stream:
+                make(_in_fours(os.fsdecode(stream.read()).split("\0")[:-1]))
+            os.write(socket, MADE)
+        except OSError as error:
+            os.write(socket, os.fsencode(str(error)))
+        finally:
+            os._exit(0)
+
+    make(mounts)
     os.chdir(folder)
     # Python has changed these at its start, and the command must not inherit that.
     for number in (_SIGPIPE, _SIGXFSZ):
@@ -70,9 +93,13 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
     os.execvpe(command[0], command, variables)
 
 
+def _in_fours(words: list[str]) -> list[list[str]]:
+    return [words[at : at + 4] for at in range(0, len(words), 4)]
+
+
 if __name__ == "__main__":
     end = sys.argv.index("--")
     try:
-        enter(sys.argv[1], [sys.argv[at : at + 4] for at in range(2, end, 4)], sys.argv[end + 1 :])
+        enter(sys.argv[1], _in_fours(sys.argv[2:end]), sys.argv[end + 1 :])
     except OSError as error:
         sys.exit(f"{FAILURE_SIGNATURE}{error}")

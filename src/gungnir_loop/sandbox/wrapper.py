@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from gungnir_loop.sandbox.confinement import Confinement
 
@@ -16,8 +17,8 @@ exec {bwrap} "${{@:1:gungnir_end-1}}" {arguments} "${{@:gungnir_end}}"
 """
 
 
-def wrapper_command(confinement: Confinement) -> list[str] | None:
-    """None where bubblewrap cannot be used.
+def wrapper_command(confinement: Confinement, copies: Sequence[Path] = ()) -> list[str] | None:
+    """None where bubblewrap cannot be used. `copies` are a view's own, outside the workspace.
 
     It runs unconfined, so all of it is in its arguments and it reads no file. With `-p`, bash
     takes no start-up file, option or function from the environment.
@@ -25,7 +26,8 @@ def wrapper_command(confinement: Confinement) -> list[str] | None:
     bash, bwrap = confinement.program("bash"), confinement.program("bwrap")
     if bash is None or bwrap is None or confinement.trouble:
         return None
-    arguments = shlex.join(confinement.bubblewrap_arguments())
+    binds = [word for each in map(str, copies) for word in ("--bind", each, each)]
+    arguments = shlex.join([*confinement.bubblewrap_arguments(), *binds])
     closing = shlex.join(confinement.closing_arguments())
     script = _SCRIPT.format(bwrap=shlex.quote(bwrap), closing=closing, arguments=arguments)
     return [bash, "--norc", "-p", "-c", script, "bwrap"]

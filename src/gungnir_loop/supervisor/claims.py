@@ -1,25 +1,20 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
-import contextlib
-
 import attrs
-from anyio import to_thread
 
-from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.run_state import RunEvent
-from gungnir_loop.ledger.store import LedgerError
 from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
-from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
 
 
 class Claims:
@@ -88,10 +83,11 @@ class Claims:
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
-            await self._note_user_edits()
             session = await self._judge_session(contract)
             judgement = await session.judge(state.answer, await run.passed.take(session))
             verdicts, seen, outputs, _ = judgement
+            if contract.hide:
+                verdicts = list(map(without_evidence, verdicts))
             run.record(
                 RunEvent.VERDICTS,
                 verdicts=to_stored(verdicts),
@@ -104,14 +100,3 @@ class Claims:
             claims_again = state.claim == "goal" or isinstance(decide(run.state), Objection)
             if claims_again:
                 await run.passed.remember(session, judgement)
-
-    async def _note_user_edits(self) -> None:
-        """Before the checks, whose swapping of files wipes out when those were written."""
-        run, state = self._run, self._run.state
-        if state.attempts_allowed > 1 and state.lock and state.lock.snapshot:
-            with contextlib.suppress(NoSnapshot, LedgerError):  # then no attempt follows either
-                tools_ran = tool_times(run.stream.events())
-                edits = await to_thread.run_sync(
-                    sort_edits, state, tools_ran, run.home, abandon_on_cancel=True
-                )
-                run.record(RunEvent.USER_EDITS, **edits)

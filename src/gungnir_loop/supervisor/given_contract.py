@@ -18,7 +18,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 @stored(
     "contract file flag_limits file_limits flag_demands flag_grants task lock outputs "
-    "run model then warnings seconds message"
+    "run model then warnings seconds message view"
 )
 @attrs.frozen(kw_only=True)
 class GivenContract:
@@ -48,6 +48,8 @@ class GivenContract:
     """How long those kept the task waiting."""
     message: str = ""
     """A new request in a resumed run."""
+    view: Mapping[str, Any] | None = None
+    """The fields of the `VIEW` event, if the host is in one."""
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:
@@ -71,6 +73,9 @@ class GivenContract:
         """The user demands what is not locked. A file that a model can edit is no user."""
         if self.replaces(locked):
             return False
+        is_users = self.file is None or not self.model_can_edit(workspace)
+        if is_users and not set(locked.hide).issuperset(self.contract.hide):
+            return True
         if self.file is None or self.model_can_edit(workspace):
             return not demands_of(locked).issuperset(self.flag_demands)
         return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)

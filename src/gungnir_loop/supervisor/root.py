@@ -78,6 +78,8 @@ class RootSupervisor(Guards):
         if run.state.contract is not None and not opening.anchored:
             await run.recover(Path(opening.session.workspace))
         await self._begin_turn()
+        if self._given is not None and self._given.view is not None:
+            run.record(RunEvent.VIEW, **self._given.view)
         run.join(opening.session.id, self._given.model if self._given else run.state.model)
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()

@@ -23,6 +23,7 @@ from gungnir_loop.workspace.tree import (
     Pair,
     alike,
 )
+from gungnir_loop.workspace.views.whereabouts import view_at
 from gungnir_loop.workspace.writing import Overtaken, Writer, entry_at, obstructed
 
 stored("mode content")(Entry)
@@ -51,7 +52,7 @@ class FolderMutex:
         self._descriptor: int | None = None
         with contextlib.suppress(OSError):  # in such a home nobody can begin a change either
             store.make_folder()
-            self._descriptor = os.open(store.folder, os.O_RDONLY)
+            self._descriptor = os.open(_folder_for(root, store), os.O_RDONLY)
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -107,7 +108,7 @@ class Journal:
     def __init__(self, root: Path, store: Store) -> None:
         self._root = root
         self._store = store
-        self._path = store.folder / "journal.json"
+        self._path = _folder_for(root, store) / "journal.json"
 
     def is_open(self) -> bool:
         return os.path.lexists(self._path)
@@ -222,6 +223,11 @@ class Journal:
             Writer(folder, objects, token, durably=True).apply(copies)
             sentence += f". What was there before is in {folder}"
         return sentence
+
+
+def _folder_for(root: Path, store: Store) -> Path:
+    """A model's view shares the store with the user's folder, but not the lock or the journal."""
+    return view_at(root, store.folder.parents[2]) or store.folder
 
 
 def _warn(sentence: str) -> None:

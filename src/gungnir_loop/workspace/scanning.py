@@ -29,6 +29,7 @@ from gungnir_loop.workspace.tree import (
     split,
     to_listing,
 )
+from gungnir_loop.workspace.views.whereabouts import hidden_in, view_at
 from gungnir_loop.workspace.walk import Filtered, Walk, WalkedFolder, opened_folder
 
 MAX_FILES = 250_000
@@ -219,7 +220,17 @@ class Workspace:
                 objects.put_listing(seen.listing)
                 row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
                 objects.query("REPLACE INTO seen VALUES (?, ?)", *row)
-        return Tree(folders, listings.__getitem__)
+        tree = Tree(folders, listings.__getitem__)
+        hidden = hidden_in(view_at(self.root, self._home)) if self._home else None
+        for prefix, each in hidden.folders.items() if hidden else ():
+            assert hidden is not None
+            files = (tree.files_in(prefix) | hidden.files_in(prefix)).items()
+            listing = to_listing(one for one in files if only is None or only(prefix + one[0]))
+            folders[prefix] = Entry(folders.get(prefix, each).mode, id_of(listing))
+            listings[id_of(listing)] = listing
+            if objects:
+                objects.put_listing(listing)
+        return tree
 
     def _compare(
         self, only: Callable[[str], bool] | None, objects: Objects | None

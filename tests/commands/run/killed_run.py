@@ -37,11 +37,11 @@ def die_before_hearing(self, *patience):
         yield message
 
 
-def die_in_the_restore(event, _):
-    if when == "restoring" and stored[-1:] == ["attempt"] and event in ("os.rename", "os.remove"):
+def die_in_the_landing(event, _):
+    if when == "landing" and stored[-2:] == ["attempt", "snapshot"] and event == "os.rename":
         die_if(next(file_operations) == int(which))
 
 
 Ledger.append, HostProcess.messages = append_then_die, die_before_hearing
-sys.addaudithook(die_in_the_restore)
+sys.addaudithook(die_in_the_landing)
 main(arguments)

@@ -2,10 +2,8 @@
 
 import json
 import os
-import random
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -42,11 +40,9 @@ def changed_by(host, session, attempt):
     return [change.path for change in found.files]
 
 
-def test_a_stronger_model_starts_clean_and_the_users_edit_outlasts_the_restore(host, model):
+def test_a_stronger_model_starts_clean_and_the_users_edit_stays(host, model):
     def user_edits_while_the_model_thinks(_):
         put(host.workspace, {"notes.txt": "typed meanwhile"})
-        written = time.time()
-        wait_until(lambda: time.time() > written + 0.1)  # past the lag of file times
         return DONE
 
     model.script(bash("touch a junk; echo spoilt > mine.txt"), user_edits_while_the_model_thinks)
@@ -57,7 +53,7 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_outlasts_the_restore(h
     assert [each.body["model"] for each in model.requests] == ["cheap"] * 2 + ["strong"] * 2
     fresh = model.requests[2].text
     assert "fix it" in fresh and "Attempt 1: test -f b: exit 1" in fresh and "junk" not in fresh
-    assert model.requests[3].news.startswith("mine.txt,notes.txt,")
+    assert model.requests[3].news.startswith("mine.txt,")
     assert files(host) == {
         "mine.txt": "uncommitted\n",
         "notes.txt": "typed meanwhile",
@@ -69,7 +65,7 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_outlasts_the_restore(h
         for each in result["attempts"]
     ] == [("cheap", "unproven", 220, False), ("strong", "proven", 220, True)]
     assert "2 of 2 starts afresh, with strong" in result["stderr"]
-    assert any("notes.txt" in warning for warning in result["warnings"])
+    assert [each["path"] for each in result["changes"]] == ["a", "b"]
 
     session, later = result["session"], result["attempts"][1]["session"]
     assert "junk" in changed_by(host, session, 1)
@@ -84,6 +80,15 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_outlasts_the_restore(h
     assert [event.type for event in events].count(RunEvent.LOCKED) == 1
     assert host.gungnir("undo").returncode == 0
     assert files(host) == {"mine.txt": "uncommitted\n", "notes.txt": "typed meanwhile"}
+    assert host.gungnir("undo", "--redo").returncode == 0
+
+    assert host.gungnir("apply", "--attempt", "1").returncode == 0
+    assert sorted(files(host)) == ["a", "junk", "mine.txt", "notes.txt"]
+    assert changed_by(host, session, 1) == ["a", "junk", "mine.txt"]
+    assert host.gungnir("apply", "--attempt", "2").returncode == 0
+    assert sorted(files(host)) == ["a", "b", "mine.txt", "notes.txt"]
+    assert host.gungnir("undo").returncode == 0
+    assert files(host) == {"mine.txt": "uncommitted\n", "notes.txt": "typed meanwhile"}
 
 
 def test_the_best_attempt_stays_and_an_honest_refusal_is_the_answer(host, model):
@@ -94,7 +99,7 @@ def test_the_best_attempt_stays_and_an_honest_refusal_is_the_answer(host, model)
         "fix it", contract=host.root / "contract.toml", cwd=host.workspace, env=host.env
     )
     assert (result.exit_code, result.answer) == (3, "This cannot be done: b is read-only.")
-    assert result.reason.startswith("attempt 1 of 2 is in the workspace: still failing after 1")
+    assert result.reason.startswith("attempt 1 of 2 is kept: still failing after 1")
     assert [each.cause for each in result.attempts] == ["refusals", "gave-up"]
     assert [each.status for each in result.checks] == ["pass", "fail"]
     assert sorted(files(host)) == ["a", "first", "mine.txt"]
@@ -110,7 +115,7 @@ def test_the_best_attempt_stays_and_an_honest_refusal_is_the_answer(host, model)
 def test_limits_cover_all_attempts_and_a_resume_goes_on_with_the_one_cut_short(host, model):
     model.script(bash("touch a"), DONE, bash("touch b"), bash("touch a"), DONE)
     first = run(host, "fix it", "--attempts", "3", "--then", "strong", "--max-steps", "3")
-    assert first["reason"] == "the limit of 3 steps is reached; attempt 1 of 2 is in the workspace"
+    assert first["reason"] == "the limit of 3 steps is reached; attempt 1 of 2 is kept"
     assert sorted(files(host)) == ["a", "mine.txt"]
 
     last = run(host, "--resume", first["session"], "--max-steps", "9")
@@ -130,12 +135,12 @@ def test_neither_a_proof_nor_an_error_is_followed_by_another_attempt(host, model
 
 
 KILL_POINTS = [
-    *(("stored", name) for name in ("user-edits", "snapshot", "attempt", "restored")),
+    *(("stored", name) for name in ("snapshot", "attempt", "landed")),
     *(("heard", name) for name in ("session", "tool_result", "verdict", "ended", "final")),
     *(("heard again", name) for name in ("boot", "facts", "session", "tool_result", "verdict")),
-    *(("restoring", str(number)) for number in random.Random(15).sample(range(1, 9), 6)),
+    *(("landing", str(number)) for number in (1, 2, 3)),
 ]
-SAMPLE = [KILL_POINTS[7], KILL_POINTS[-1]]
+SAMPLE = [KILL_POINTS[6], KILL_POINTS[-1]]
 
 
 @pytest.mark.parametrize("point", KILL_POINTS if os.getenv("GUNGNIR_TEST_ALL") else SAMPLE, ids=str)

@@ -29,6 +29,8 @@ def run(
     writable: Sequence[StrPath] = (),
     readable: Sequence[StrPath] = (),
     pass_env: Sequence[str] = (),
+    hide: Sequence[str] = (),
+    branch: str | None = None,
     in_place: bool = False,
     contract: StrPath | None = None,
     no_contract: bool = False,
@@ -66,6 +68,7 @@ def run(
         writable=writable,
         readable=readable,
         pass_env=pass_env,
+        hide=hide,
         in_place=in_place,
         limits={"steps": max_steps, "tokens": max_tokens, "time": max_time, "attempts": attempts},
     )
@@ -80,6 +83,7 @@ def run(
     )
     task_run = task_run_for(task, options, resume, connection, Path(cwd or "."))
     task_run.listener = on_event or task_run.listener
+    task_run.branch = branch
     return task_run.run()
 
 

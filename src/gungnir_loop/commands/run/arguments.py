@@ -26,6 +26,7 @@ def given_by_options(
             or options.writable
             or options.readable
             or options.pass_env
+            or options.hide
         ):
             raise UsageError(NO_PROVE)
         return None

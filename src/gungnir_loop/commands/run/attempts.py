@@ -1,4 +1,4 @@
-"""What happens to a run between two hosts: its work is saved, and another attempt's put in."""
+"""What happens to a run between two hosts: another attempt begins, or an earlier is kept."""
 
 import contextlib
 import math
@@ -14,8 +14,6 @@ from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.run_state import RunEvent, RunState, failures
 from gungnir_loop.ledger.store import Stream
 from gungnir_loop.results import Attempt, Cause, Outcome, Usage
-from gungnir_loop.supervisor.user_edits import sort_edits, tool_times
-from gungnir_loop.text import counted, one_line
 from gungnir_loop.workspace.snapshots import Snapshots
 
 CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL, Cause.NO_WITNESS)
@@ -41,25 +39,12 @@ def is_spent(limits: Limits, usage: Usage) -> bool:
 
 @attrs.frozen
 class Attempts:
-    """Each step is in the ledger before the workspace changes, so a resumed run can finish it."""
+    """Each attempt has a view of its own, so going from one to another changes no file."""
 
     stream: Stream[RunState]
     home: Path
     listener: Listener
-
-    def save(self) -> None:
-        """Take the snapshot of what the last host left."""
-        state = self.stream.state
-        if state.lock is None or state.lock.snapshot is None or state.snapshot_is_final:
-            return
-        try:
-            if state.attempts_allowed > 1:
-                edits = sort_edits(state, tool_times(self.stream.events()), self.home)
-                self.stream.append(RunEvent.USER_EDITS, edits)
-            snapshot = self._snapshots.take(state.lock.ignore_rules)
-            self.stream.append(RunEvent.SNAPSHOT, {"snapshot": snapshot})
-        except NoSnapshot as error:
-            self._warn(f"the run's last changes could not be saved: {error}")
+    has_views: bool
 
     def start_another(self, limits: Limits, first_model: str | None, then: Sequence[str]) -> bool:
         """If the last one has failed in a way that a fresh start may cure, and one is left."""
@@ -70,6 +55,9 @@ class Attempts:
             return False
         if state.lock is None or state.lock.snapshot is None or not state.snapshot_is_final:
             self._warn("no further attempt is made, since there is no snapshot to start from")
+            return False
+        if not self.has_views:
+            self._warn("no further attempt is made, since the model works in your own folder")
             return False
         assert state.end is not None
         model = model_of(number, first_model, then)
@@ -85,51 +73,38 @@ class Attempts:
             kept = best(state.attempts)
             if kept.number != state.attempt:
                 self._switch_to(kept.number, kept.model)
-                self._tell(kept.number, f"{kept.number} came closest, and is put back")
+                self._tell(kept.number, f"{kept.number} came closest, and is kept")
 
     def take_up(self, joins_edits: bool) -> None:
-        """For a resumed run: finish what a kill cut short, and go back to what a limit did."""
+        """For a resumed run: join what the user has done to the folder since."""
         if self.stream.state.restoring_from is not None:
-            self._restore()
-        state = self.stream.state
-        if state.end is not None:
+            self._finish_restoring()
+        if joins_edits and self.stream.state.unlanded is None:
             with contextlib.suppress(NoSnapshot):  # the host tries again, and tells of it
-                if joins_edits and (edits := turns.handed_back(state, self.home)):
+                if edits := turns.handed_back(self.stream.state, self.home):
                     self.stream.append(RunEvent.HANDED_BACK, edits)
-            self.save()
-        state = self.stream.state
-        last = state.attempts[-1]
-        if not last.kept and last.cause is Cause.LIMIT:
+
+    def go_back_to_the_last(self) -> None:
+        """If a limit cut it short."""
+        last = self.stream.state.attempts[-1]
+        if self.has_views and not last.kept and last.cause is Cause.LIMIT:
             self._switch_to(last.number, last.model)
             self._tell(last.number, f"{last.number} was cut short by a limit, and goes on")
 
-    @property
-    def _clock(self) -> dict[str, float]:
-        return {"elapsed": self.stream.state.usage.seconds}
-
-    @property
-    def _snapshots(self) -> Snapshots:
-        return Snapshots(Path(self.stream.state.workspace), self.home)
-
     def _switch_to(self, number: int, model: str | None) -> None:
-        self.stream.append(RunEvent.ATTEMPT, {"number": number, "model": model, **self._clock})
-        self._restore()
+        self.stream.append(RunEvent.ATTEMPT, {"number": number, "model": model, "apart": True})
 
-    def _restore(self) -> None:
-        state, snapshots = self.stream.state, self._snapshots
+    def _finish_restoring(self) -> None:
+        """A ledger of format 2 can end where the folder was to go back between two attempts."""
+        state = self.stream.state
         assert state.lock and state.restoring_from and state.snapshot
+        snapshots = Snapshots(Path(state.workspace), self.home)
         now = snapshots.take(state.lock.ignore_rules)
-        unwanted = snapshots.differences(state.snapshot, now).keys()
-        # A file that is as in neither attempt has been edited since the last one was saved.
         edited = state.user_edits | snapshots.differences(state.restoring_from, now).keys()
-        edited |= state.joined if state.attempt in state.shelved else set()
-        spared = sorted(edited & unwanted)
+        spared = sorted(edited & snapshots.differences(state.snapshot, now).keys())
         snapshots.restore(now, state.snapshot, except_paths=spared)
         restored = snapshots.take(state.lock.ignore_rules)
         self.stream.append(RunEvent.RESTORED, {"snapshot": restored, "paths": spared})
-        if spared:
-            files = f"{counted(len(spared), 'file')} that changed while the model was idle"
-            self._warn(f"left as they are: {files}: {one_line(', '.join(spared), 300)}")
 
     def _tell(self, number: int, text: str) -> None:
         self.listener({"type": "attempt", "number": number, "text": text})

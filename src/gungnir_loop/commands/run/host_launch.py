@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.host_view import HostView
 from gungnir_loop.commands.run.sandbox_layer import sandbox_layers
 from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.driver.facts import tokens_of
@@ -45,7 +46,10 @@ class HostLaunch:
     """May raise `UsageError` before the task is given."""
     seconds_used: float = 0
     """Of the time limit, by earlier hosts."""
+    view: HostView | None = None
+    """If it is not filled yet, it is filled from the lock."""
     exit_code: int | None = attrs.field(default=None, init=False)
+    gave_task: bool = attrs.field(default=False, init=False)
     _host: HostProcess | None = attrs.field(default=None, init=False)
     _cancel_locking: Callable[[], None] = attrs.field(default=lambda: None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
@@ -91,18 +95,28 @@ class HostLaunch:
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(scratch)
             if self.contract is not None:
-                layers[:0] = sandbox_layers(self.contract, self.workspace, self.home, env, scratch)
+                layers[:0] = sandbox_layers(
+                    self.contract, self.workspace, self.home, env, scratch, self.view is not None
+                )
             spared = self.contract.allow_running if self.contract else ()
-            host = HostProcess(profile, layers, arguments, self.workspace, env, self.holds, spared)
+            entering, passed = self.view.entrance(cleanup) if self.view else ((), ())
+            holds = [*self.holds, *passed]
+            host = HostProcess(
+                profile, layers, arguments, self.workspace, env, holds, spared, entering
+            )
             self._host = cleanup.enter_context(host)
+            if self.view is not None:
+                self.view.entered()
             finish_locking = self._start_locking(cleanup)
             if self._cancelled:
                 self.cancel()
 
             def give_task(facts: HostFacts) -> None:
                 if (given := finish_locking(facts)) is not None:
-                    attrs.evolve(given, model=facts.model).save(given_file)
+                    view = self.view.event if self.view else None
+                    attrs.evolve(given, model=facts.model, view=view).save(given_file)
                 if not self._cancelled:
+                    self.gave_task = True
                     host.give_task(self.task)
 
             obstacle = self._follow(host, give_task)
@@ -121,7 +135,9 @@ class HostLaunch:
         from gungnir_loop.commands.local_judge import AsyncThread
         from gungnir_loop.commands.run.locking import Locking
 
-        locking = Locking(self.given, self.workspace, self.home, self.connection, self.listener)
+        locking = Locking(
+            self.given, self.workspace, self.home, self.connection, self.listener, self.view
+        )
         background = cleanup.enter_context(AsyncThread(locking.lock_and_measure))
         self._cancel_locking = background.cancel
 

@@ -1,5 +1,6 @@
-"""The lock and the first run of the tests, which are done while the host boots."""
+"""The lock, the view and the first run of the tests, which are done while the host boots."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from anyio import to_thread
 
 from gungnir_loop.commands.local_judge import Listener, local_judge, with_baselines
 from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.host_view import HostView
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock
@@ -27,15 +29,19 @@ class Locking:
     home: Path
     connection: Connection
     listener: Listener
+    view: HostView | None
 
     async def lock_and_measure(self) -> GivenContract:
         """Baselines that are left out here are taken in the host."""
-        contract = self.given.contract
+        contract, began = self.given.contract, time.time_ns()
         if self.given.lock is None:
             lock = await to_thread.run_sync(
                 take_lock, contract, self.root, self.home, abandon_on_cancel=True
             )
             self.given = attrs.evolve(self.given, lock=lock)
+        if self.view is not None and not self.view.view.is_filled:
+            assert self.given.lock is not None
+            await to_thread.run_sync(self.view.fill, self.given.lock, None, began)
         if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
             with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
                 return await self._measured(self.connection.env)

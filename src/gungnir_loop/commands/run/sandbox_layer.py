@@ -8,16 +8,23 @@ from gungnir_loop.host.overlays import write_patch
 from gungnir_loop.sandbox.bubblewrap import FAILURE_SIGNATURE
 from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.sandbox.wrapper import wrapper_command
+from gungnir_loop.workspace.git.repository import git_folders_outside
 
 
 def sandbox_layers(
-    contract: Contract, workspace: Path, home: Path, env: Mapping[str, str], scratch: Path
+    contract: Contract,
+    workspace: Path,
+    home: Path,
+    env: Mapping[str, str],
+    scratch: Path,
+    in_view: bool,
 ) -> list[Path]:
     """To come before the user's layers. Raises `UsageError` for a path that cannot be writable."""
     confinement = Confinement.of(workspace, home, env, contract.grants)
     if env.get("DSH_PERMISSION_MODE") == "danger-full-access" or _has_own_runner(home):
         return []
-    if (command := wrapper_command(confinement)) is None:
+    copies = git_folders_outside(workspace) if in_view else ()
+    if (command := wrapper_command(confinement, copies)) is None:
         return []  # the host tries Landlock or Seatbelt
     config = {"runnerCommand": command, "runnerFailureSignatures": [FAILURE_SIGNATURE]}
     return [write_patch(scratch / "sandbox.yml", [{"id": "sandbox", "config": config}])]

@@ -1,6 +1,7 @@
 """One task to its true end: a new run or a resumed one, over as many attempts as it may have."""
 
 import contextlib
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,27 @@ import attrs
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.activity import working_in
 from gungnir_loop.commands.changes import Summary, summary
+from gungnir_loop.commands.delivery import Delivery, view_of
 from gungnir_loop.commands.run import resuming
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_launch import HostLaunch, Listener
+from gungnir_loop.commands.run.host_view import HostView, NothingToShow
 from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.launch import HostFacts
+from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import is_held, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
+from gungnir_loop.sandbox.mounting import has_namespaces
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.journal import recover
+from gungnir_loop.workspace.views.view import NoRoomForView
+from gungnir_loop.workspace.views.work import WorkView
 
 _CARRY_ON = "Carry on with the task."
 
@@ -41,12 +49,23 @@ class TaskRun:
     listener: Listener = lambda _: None
     holds: tuple[int, ...] = ()
     """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
+    branch: str | None = None
+    """The work becomes a commit on it, and does not land."""
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
     summary: Summary | None = attrs.field(default=None, init=False)
     """Afterwards, what the run changed."""
     only_answered: bool = attrs.field(default=False, init=False)
     """Afterwards: the model changed nothing and stood by its answer, which may be a question."""
+    not_landed: str | None = attrs.field(default=None, init=False)
+    """Afterwards, why the work could not be delivered."""
+    _no_view: str | None = attrs.field(default=None, init=False)
+    """Why the model cannot have one."""
+    _first_lock: Lock | None = attrs.field(default=None, init=False)
+    """A new run's, if it had to be taken before the host was started."""
+    _views: dict[str, int] = attrs.field(factory=dict, init=False)
+    """By name, the descriptors that hold them."""
+    _at_work: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
     _launch: HostLaunch | None = attrs.field(default=None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
 
@@ -65,15 +84,20 @@ class TaskRun:
         """Raises `UsageError` for bad input. Anything else that goes wrong is in the result."""
         if self.session is None and not self.task.strip():
             raise UsageError("the task is empty; say what is to be done")
-        with Ledger(self.home) as ledger, contextlib.ExitStack() as at_work:
+        if self.branch is not None and self.given is None:
+            raise UsageError(NO_PROVE)
+        with Ledger(self.home) as ledger, self._at_work:
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
-            if self.given is not None:
-                at_work.enter_context(working_in(self.workspace, self.home))
-            if self.session is not None:
                 self._take_up(run_stream(ledger, self.session))
             while True:
-                result, stream = self._launch_host(ledger)
+                try:
+                    result, stream = self._launch_host(ledger)
+                except NothingToShow as error:
+                    self._no_view = f"it has no snapshot ({error})"
+                    continue
+                except NoRoomForView as error:
+                    raise UsageError(str(error)) from error
                 if stream is None:
                     return result
                 try:
@@ -83,22 +107,29 @@ class TaskRun:
                 except (LedgerError, NoSnapshot) as error:
                     result = _ended(result, _error(str(error)))
                 self.only_answered = stream.state.only_answered
+                self.not_landed = stream.state.not_landed
                 self.summary = summary(stream.name, stream.state, self.home)
                 changes = tuple(self.summary.files) if self.summary else None
-                return attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
+                result = attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
+                return _as_delivered(result, stream.state)
 
     def _take_up(self, stream: Stream[RunState]) -> None:
-        state = stream.state
-        if state.is_check:
+        if stream.state.is_check:
             raise UsageError(f"{stream.name} is a check, which has no session to resume")
         if is_held(marker_of(self.home, stream.name)):
             raise UsageError(f"{stream.name} is at work; let it end first")
+        if view := view_of(stream.state, self.home):
+            self._hold(view)
+        state = stream.catch_up().state
         if self.given is not None and self.given.lock is None:  # else a plan sets the old state
             self.given = attrs.evolve(self.given, message=self.task.strip())
         self._require_consistency(state)
         if self.given is not None and not self.given.replaces(state.contract):
-            attempts = Attempts(stream, self.home, self.listener)
+            attempts = self._attempts(stream)
             attempts.take_up(joins_edits=self.given.lock is None)
+            if state.end is not None or state.unlanded:
+                self._save(stream)
+            attempts.go_back_to_the_last()
             is_a_reply = self.given.message and state.only_answered
             if not (state.is_settled or is_a_reply):
                 self._start_another(attempts)
@@ -107,20 +138,107 @@ class TaskRun:
         """After a host has left. True if another is to be started."""
         for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
             self.listener({"type": "warning", "text": sentence})
-        attempts = Attempts(stream, self.home, self.listener)
-        attempts.save()
-        if self._cancelled:
-            return False
-        if self._start_another(attempts):
-            return True
-        attempts.keep_the_best()
+        self._save(stream)
+        if not self._cancelled:
+            attempts = self._attempts(stream)
+            if self._start_another(attempts):
+                return True
+            attempts.keep_the_best()
+        self._delivery(stream).deliver()
         return False
+
+    def _save(self, stream: Stream[RunState]) -> None:
+        try:
+            self._delivery(stream).save()
+        except NoSnapshot as error:
+            text = f"the run's last changes could not be saved: {error}"
+            stream.append(RunEvent.WARNING, {"text": text})
+            self.listener({"type": "warning", "text": text})
+
+    def _delivery(self, stream: Stream[RunState]) -> Delivery:
+        return Delivery(
+            stream=stream,
+            home=self.home,
+            env=self.connection.env,
+            listener=self.listener,
+            is_cancelled=lambda: self._cancelled,
+            joins_edits=self.given is None or self.given.lock is None,
+        )
+
+    def _attempts(self, stream: Stream[RunState]) -> Attempts:
+        contract = self._contract(stream.state)
+        has_views = contract is not None and not contract.in_place and self._can_have_a_view()
+        return Attempts(stream, self.home, self.listener, has_views)
 
     def _start_another(self, attempts: Attempts) -> bool:
         state = attempts.stream.state
         contract = self._contract(state)
         assert contract is not None
         return attempts.start_another(contract.limits, self.connection.model, self._then(state))
+
+    def _can_have_a_view(self) -> bool:
+        if self._no_view is None and not has_namespaces():
+            self._no_view = "this machine allows no mount namespace"
+        return self._no_view is None
+
+    def _wants_a_view(self, state: RunState, contract: Contract) -> bool:
+        needs_one = "--hide" if contract.hide else "--branch" if self.branch is not None else None
+        if state.unlanded:
+            needs_one = "a run whose work has not landed"
+        if contract.in_place and needs_one:
+            raise UsageError(f"{needs_one} needs a view, which --in-place rules out")
+        may_try_again = contract.limits.attempts > 1 or self._then(state)
+        if contract.in_place or not (needs_one or contract.verdict_names or may_try_again):
+            return False
+        if self._can_have_a_view():
+            return True
+        if needs_one:
+            raise UsageError(f"{needs_one} needs a view, and there is none: {self._no_view}")
+        text = f"the model works in your own folder, as with --in-place: {self._no_view}"
+        self.listener({"type": "warning", "text": text})
+        return False
+
+    def _hold(self, view: WorkView) -> int:
+        if view.name not in self._views:
+            self._views[view.name] = self._at_work.enter_context(view.held())
+        return self._views[view.name]
+
+    def _host_view(self, state: RunState, contract: Contract, needs_lock: bool) -> HostView | None:
+        """The one that holds the attempt's work, or else a new one."""
+        if not self._wants_a_view(state, contract):
+            self._at_work.enter_context(working_in(self.workspace, self.home))
+            return None
+        if self.branch is not None and self.branch != state.branch:
+            from gungnir_loop.workspace.git.branching import require_free  # slow to import
+
+            require_free(self.workspace, self.branch)
+        view = view_of(state, self.home) or WorkView.new(self.workspace, self.home)
+        branch = self.branch or (state.branch if state.unlanded else None)
+        held = HostView(
+            view=view,
+            descriptor=self._hold(view),
+            contract=contract,
+            branch=branch,
+            is_new=not view.is_filled,
+        )
+        if not held.is_new:
+            return held
+        self._at_work.callback(lambda: None if view.is_filled else view.discard())
+        if needs_lock and held.can_wait(self.connection):
+            return held
+        assert self.given is not None
+        began, lock = time.time_ns(), state.lock
+        if state.unlanded and lock:
+            held.fill(lock, state.snapshot or state.unlanded.base)
+        elif needs_lock and self.given.lock:
+            held.fill(self.given.lock)
+        else:
+            is_new_lock = needs_lock or (self.given.message and state.is_settled)
+            rules = lock.ignore_rules if lock and not is_new_lock else None
+            lock = take_lock(contract, self.workspace, self.home, ignore_rules=rules)
+            held.fill(lock, taken_ns=began)
+            self._first_lock = lock if needs_lock else None
+        return held
 
     def _then(self, state: RunState) -> Sequence[str]:
         return self.connection.then or state.then
@@ -152,7 +270,11 @@ class TaskRun:
         self._launch = launch = self._host_launch(stream.state if stream else RunState())
         if self._cancelled:
             launch.cancel()
-        heard = launch.run()
+        try:
+            heard = launch.run()
+        finally:
+            if launch.view and launch.view.is_new and not launch.gave_task:
+                launch.view.view.discard()
         self.session = self.session or launch.session
         heard = attrs.evolve(heard, session=self.session)
         if self.given is None or self.session is None:
@@ -163,6 +285,9 @@ class TaskRun:
         except LedgerError as error:
             return _ended(heard, _error(str(error))), None
         result = self._recorded_result(launch, heard, stream, news)
+        if launch.view and launch.ledger_failure is not None:
+            where = f"; the model's files are in {launch.view.view.tree}"
+            result = attrs.evolve(result, reason=result.reason + where, landed=False)
         return result, stream if news and launch.ledger_failure is None else None
 
     def _host_launch(self, state: RunState) -> HostLaunch:
@@ -170,9 +295,14 @@ class TaskRun:
         log = logs.get(state.session or "")
         given, contract = self.given, self._contract(state)
         task = self._task(state, log)
+        needs_lock = given is not None and given.replaces(state.contract)
+        view = self._host_view(state, contract, needs_lock) if contract else None
         if given is not None:
             run = self.session if state.contract else None
             given = attrs.evolve(given, task=given.task or task, run=run, then=self.connection.then)
+            given = (
+                attrs.evolve(given, lock=given.lock or self._first_lock) if needs_lock else given
+            )
 
         model = model_of(state.attempt, self.connection.model, self._then(state))
 
@@ -186,7 +316,7 @@ class TaskRun:
             task=task,
             given=given,
             contract=contract,
-            needs_lock=given is not None and given.replaces(state.contract),
+            needs_lock=needs_lock,
             workspace=self.workspace,
             home=self.home,
             connection=attrs.evolve(self.connection, model=model),
@@ -195,6 +325,7 @@ class TaskRun:
             holds=self.holds,
             vet=vet,
             seconds_used=state.usage.seconds,
+            view=view,
         )
 
     def _contract(self, state: RunState) -> Contract | None:
@@ -227,6 +358,7 @@ class TaskRun:
             if end.outcome is Outcome.COMPLETED:
                 end = _error("the ledger has no end for this run")
         if end.cause is Cause.CANNOT_CHECK:
+            self._delivery(stream).deliver()
             raise UsageError(end.reason)
         # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
         answered = any(event.type == RunEvent.REPLY and "answer" in event.data for event in news)
@@ -243,7 +375,7 @@ def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
     """`last` is that of the last host, whose work may have made way for an earlier attempt's."""
     result, attempts = last, state.attempts
     if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:
-        kept = f"attempt {state.attempt} of {len(attempts)} is in the workspace"
+        kept = f"attempt {state.attempt} of {len(attempts)} is kept"
         if attempts[-1].cause in CURED_BY_A_FRESH_START:
             result = _ended(last, state.end._replace(reason=f"{kept}: {state.end.reason}"))
         else:
@@ -253,6 +385,22 @@ def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
         result = attrs.evolve(result, checks=state.verdicts, answer=[state.answer, *gave_up][-1])
     from_checks = (text for verdict in result.checks for text in verdict.warnings)
     return attrs.evolve(result, attempts=attempts, warnings=(*state.warnings, *from_checks))
+
+
+def _as_delivered(result: RunResult, state: RunState) -> RunResult:
+    """A proof that has not reached the user is no success."""
+    is_committed = state.unlanded and state.commit and state.not_landed is None
+    result = attrs.evolve(
+        result, landed=state.unlanded is None, branch=state.branch if is_committed else None
+    )
+    if not state.not_landed:
+        return result
+    command = f"gungnir apply {short_id(str(result.session))}"
+    reason = f"nothing has landed, as {state.not_landed}. To land it: {command}"
+    if result.stop_condition is not StopCondition.PASS:
+        return attrs.evolve(result, reason=f"{result.reason}; {reason}")
+    reason = f"the work was {result.outcome} in its view, but {reason}"
+    return _ended(result, End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason))
 
 
 def _error(reason: str) -> End:

@@ -156,6 +156,7 @@ class _Reader:
                 writable=shared.writable + own.writable,
                 readable=shared.readable + own.readable,
                 env=shared.env + own.env,
+                hide=shared.hide + own.hide,
                 in_place=shared.in_place or own.in_place,
             ),
             stage_only=tuple(check.name for check in itertools.compress(own.checks, for_itself)),

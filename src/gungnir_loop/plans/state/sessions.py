@@ -29,12 +29,15 @@ def closing_events(
 ) -> list[tuple[PlanEvent, dict[str, Any]]]:
     """The events that close the open try. With nothing `reported`, its run was killed."""
     current = state.tries[-1]
-    session = current.session or _unannounced_session(ledger, state)
+    session = open_session(ledger, state)
     events = [(PlanEvent.SESSION, {"session": session})] if session != current.session else []
     _, run, recorded, _ = read_run(ledger, session or "")
     heartbeat = recorded[-1].time if recorded else current.started
     result, reason = _result(run, reported)
     checks = run.contract.checks if run.contract else ()
+    saved = [each.data["snapshot"] for each in recorded if each.type == runs.RunEvent.SNAPSHOT]
+    is_passed = result is TryResult.PASSED and saved  # the user's edits came after its verdicts
+    as_judged = run._replace(snapshot=saved[-1]) if is_passed else run
     settled = {
         "result": result,
         "reason": reason,
@@ -45,9 +48,13 @@ def closing_events(
         "attempts": to_stored([*map(_summed_up, run.attempts)] if run.shelved else []),
         "work": to_stored(work_of(run, heartbeat)),
         "baselines": baselines.taken(checks),
-        "suites": suites.of_run(run, result is TryResult.PASSED),
+        "suites": suites.of_run(as_judged, result is TryResult.PASSED),
     }
     return [*events, (PlanEvent.SETTLED, settled)]
+
+
+def open_session(ledger: Ledger, state: PlanState) -> str | None:
+    return state.tries[-1].session or _unannounced_session(ledger, state)
 
 
 def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
@@ -84,9 +91,11 @@ def _summed_up(attempt: Attempt) -> AttemptSummary:
 
 
 def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:
+    if run.unlanded and run.not_landed:
+        return TryResult.BLOCKED, f"its work has not landed, as {run.not_landed}"
     # The verdicts decide, not the ending: a kill may come between the two.
     is_judged = run.claim == "answer" and (run.judged or not run.terms.verdict_names)
-    if is_judged and passes(run.terms, run.verdicts):
+    if is_judged and not run.unlanded and passes(run.terms, run.verdicts):
         passed = sum(verdict.status is Status.PASS for verdict in run.verdicts)
         return TryResult.PASSED, f"{counted(passed, 'check')} passed"
     end = run.end

@@ -79,6 +79,24 @@ class Repository:
             head = text_of(self.common / ref).strip() or (packed[1] if packed else "")
         return head if re.fullmatch("[0-9a-f]{40,64}", head) else None
 
+    def branch(self) -> str:
+        """The one that is checked out, in words for the user."""
+        head = self.refs().get("HEAD", "") if self.has_reftables else text_of(self.own / "HEAD")
+        is_named = head.startswith("ref: ")
+        return head.strip().removeprefix("ref: refs/heads/") if is_named else "a detached HEAD"
+
+    def refs(self) -> dict[str, str]:
+        """`HEAD` and all below `refs/`, each with what its loose file would hold."""
+        if self.has_reftables:
+            with contextlib.suppress(ValueError, LookupError):  # damaged
+                return {os.fsdecode(n): os.fsdecode(v) for n, v in self.reftable_refs().items()}
+        packed = re.findall(r"(?m)^(\w+) (refs/.*)$", text_of(self.common / "packed-refs"))
+        refs = {name: value for value, name in packed}
+        for folder, _, names in os.walk(self.common / "refs"):
+            for path in (Path(folder, name) for name in names if not name.endswith(".lock")):
+                refs[str(path.relative_to(self.common))] = text_of(path).strip()
+        return refs | {"HEAD": text_of(self.own / "HEAD").strip()}
+
     @property
     def has_reftables(self) -> bool:
         return (self.common / "reftable" / "tables.list").is_file()
@@ -170,6 +188,20 @@ class Repository:
                     )
                 )
         return StackedConfig(files)
+
+
+def git_folders_outside(root: Path) -> list[Path]:
+    """Of a linked worktree, a submodule, or a repository that the workspace is a part of."""
+    if (repository := Repository.around(root)) is None:
+        return []
+    folders: list[Path] = []
+    for folder in (repository.common.resolve(), repository.own.resolve()):
+        is_covered = any(map(folder.is_relative_to, [root, *folders]))
+        # A pointer in the workspace can name any folder.
+        is_git_s = (folder / "HEAD").is_file()
+        if is_git_s and not is_covered and not root.is_relative_to(folder):
+            folders.append(folder)
+    return folders
 
 
 def _config_home() -> Path:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.git.repository import git_folders_outside
 from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules
 from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.store import Objects
@@ -32,6 +32,7 @@ from gungnir_loop.workspace.views.scene import Mount, Scene
 
 # A mounted folder cannot be removed or renamed, so a small one is copied.
 _SMALL = (400, 32 << 20)
+_SMALL_FOR_WORK = (5000, 128 << 20)
 _COPIED_WITHOUT_OVERLAYS = (400_000, 4 << 30)
 _LARGE_FILE_BYTES = 256 << 20
 _MOST_COPIED_FILE_BYTES = 2 << 30
@@ -61,6 +62,7 @@ class Filling:
         *,
         overlays: bool,
         copied: Collection[str] = (),
+        is_for_work: bool = False,
     ) -> None:
         """`copied` are ignored folders that a command must be able to remove."""
         self.mounts: list[Mount] = []
@@ -78,6 +80,7 @@ class Filling:
         self._root, self._rules, self._folder, self._scene = root, rules, folder, scene
         self._objects, self._overlays, self._copied = objects, overlays, copied
         self._tree = objects.tree(scene.snapshot)
+        self._is_for_work, self._small = is_for_work, _SMALL_FOR_WORK if is_for_work else _SMALL
         self._copied_bytes = 0
         self._mount_points = _mount_points_below(root)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
@@ -98,7 +101,7 @@ class Filling:
         tree = self._folder / "tree"
         self.mounts.append(Mount("bind", tree, self._root))
         self._show("", FolderRules(), is_live=True)
-        for number, outer in enumerate(self._git_folders_outside()):
+        for number, outer in enumerate(git_folders_outside(self._root)):
             copy = self._folder / f"git-{number}"
             self.mounts.append(Mount("bind", copy, outer))
             self.mirror.keeps_builds = False
@@ -129,7 +132,8 @@ class Filling:
             for name in live.folders - inner - replaced - _LEFT_OUT
             if rules.ignores(name, is_folder=True)
         }
-        builds = {_CARGO_OUTPUT} - inner if "Cargo.toml" in live.files else set()
+        has_builds = "Cargo.toml" in live.files and not self._is_for_work
+        builds = {_CARGO_OUTPUT} - inner if has_builds else set()
         inner -= emptied
         # Such as a folder of data, or a virtual environment, all of whose files are ignored.
         hollow = {
@@ -137,7 +141,7 @@ class Filling:
             for name in inner & live.folders
             if f"{prefix}{name}/" not in self._had_files
             and f"{prefix}{name}/" not in self._has_files
-            and not _is_within(f"{source}{name}/", _SMALL)
+            and not _is_within(f"{source}{name}/", self._small)
         }
 
         def choose() -> dict[str, Wanted]:
@@ -154,6 +158,9 @@ class Filling:
                         wanted[name] = Wanted(entry.content, entry.mode, info.st_mtime_ns, info)
                     else:
                         wanted[name] = Wanted(entry.content, entry.mode, NOW)
+                elif info and self._is_for_work:  # a copy would count as changed
+                    self.mounts.append(Mount("read-only", Path(source + name), Path(source + name)))
+                    wanted[name] = Wanted(EMPTY, 0o100644, NOW)
                 elif info:
                     wanted[name] = self._users(source, name, info)
             for name in live.files.keys() - saved.keys() - wanted.keys() - inner:
@@ -183,7 +190,7 @@ class Filling:
         if (
             source[:-1] in self._copied
             or any(point.startswith(source) for point in self._mount_points)  # an overlay hides it
-            or _is_within(source, _SMALL)
+            or _is_within(source, self._small)
         ):
             self._copy(source, folder, in_git, whole=source[:-1] in self._copied)
         elif self._can_overlay(source):
@@ -283,19 +290,6 @@ class Filling:
     def _pieces(self, key: str) -> Iterable[bytes]:
         given = self._scene.contents.get(key)
         return self._objects.pieces(key) if given is None else [given]
-
-    def _git_folders_outside(self) -> list[Path]:
-        """Of a linked worktree, a submodule, or a repository that the workspace is a part of."""
-        if (repository := Repository.around(self._root)) is None:
-            return []
-        folders: list[Path] = []
-        for folder in (repository.common.resolve(), repository.own.resolve()):
-            is_covered = any(map(folder.is_relative_to, [self._root, *folders]))
-            # A pointer in the workspace can name any folder.
-            is_git_s = (folder / "HEAD").is_file()
-            if is_git_s and not is_covered and not self._root.is_relative_to(folder):
-                folders.append(folder)
-        return folders
 
 
 def _is_file(info: os.stat_result) -> bool:

@@ -27,7 +27,7 @@ class NoRoomForView(NoSnapshot):
     def __init__(self, folder: Path, error: OSError) -> None:
         cure = FREE_SPACE * (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
         super().__init__(
-            f"the copy of the workspace that tests run in cannot be made in {folder} "
+            f"a copy of the workspace cannot be made in {folder} "
             f"({error.strerror}); {cure}set DSH_HOME to a folder that can be written"
         )
 
@@ -51,14 +51,21 @@ def discard(folder: Path) -> None:
             _empty(folder)
 
 
+def placed_in(folder: Path) -> dict[str, Placed]:
+    """What the view in this folder was filled with."""
+    _, placed, _ = marshal.loads((folder / _RECORD).read_bytes())
+    return {path: Placed(*each) for path, each in placed.items()}
+
+
 class View:
     """The judge has one for each workspace. It is kept, so that the next fill writes little.
 
     Its methods block.
     """
 
-    def __init__(self, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, workspace: Workspace, folder: Path, is_for_work: bool = False) -> None:
         self.workspace = workspace
+        self._is_for_work = is_for_work
         self.folder = folder
         self.tree = folder / "tree"
         self.mounts: Sequence[Mount] = ()
@@ -91,7 +98,8 @@ class View:
     def fill(self, scene: Scene, can_mount: Callable[[Sequence[Mount]], bool]) -> None:
         """Undoes all that earlier runs wrote. Where overlays cannot be mounted, it copies."""
         with self._explained():
-            self._load()
+            if not self._is_for_work:  # there a host may have begun in the empty folder
+                self._load()
             self._fill(scene, overlays=True)
             overlays = [mount for mount in self.mounts if mount.kind == "overlay"]
             if overlays and not can_mount(self.mounts):
@@ -166,6 +174,7 @@ class View:
                 self._placed,
                 overlays=overlays,
                 copied=self._copied,
+                is_for_work=self._is_for_work,
             )
             filling.fill()
         for layer in set(self.folder.glob("layers/*")) - filling.kept_layers:

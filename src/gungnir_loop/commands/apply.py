@@ -1,0 +1,63 @@
+"""`gungnir_loop.apply`: land a run's change that has not landed."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, view_of
+from gungnir_loop.contract.options import StrPath
+from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import find_run, newest_in, short_id
+from gungnir_loop.ledger.liveness import is_held, marker_of
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger
+
+
+def apply(
+    run: str | None = None,
+    *,
+    attempt: int | None = None,
+    markers: bool = False,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Landed:
+    """Land the change of `run`, or else of the newest run in `cwd`, merged with your edits.
+
+    Another `attempt` takes the place of the one that has landed. On a conflict nothing changes and
+    `NotLanded` names the files, unless `markers`.
+    """
+    env = os.environ if env is None else env
+    home = default_home(env)
+    with Ledger(home) as ledger, contextlib.ExitStack() as held:
+        name = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
+        stream = run_stream(ledger, name)
+        if is_held(marker_of(home, name)):
+            raise UsageError(f"{name} is at work; let it end first")
+        for number in sorted(stream.state.apart):
+            if view := view_of(stream.state, home, number):
+                held.enter_context(view.held())
+        state = stream.catch_up().state
+        attempts = {each.number: each for each in state.attempts}
+        if attempt is not None and attempt not in attempts:
+            raise UsageError(f"{name} has no attempt {attempt}; it had {len(attempts)}")
+        if attempt in (None, state.attempt) and state.unlanded is None:
+            redo = f"gungnir undo --redo {short_id(name)}"
+            raise UsageError(f"that change has landed already. If you undid it, use: {redo}")
+        delivery = Delivery(stream=stream, home=home, env=env)
+        delivery.save()
+
+        def switch_to(number: int) -> None:
+            if number != stream.state.attempt:
+                taken = {"number": number, "model": attempts[number].model, "apart": True}
+                stream.append(RunEvent.ATTEMPT, taken)
+
+        switch_to(attempt or state.attempt)
+        try:
+            return delivery.land(is_asked_for=True, markers=markers)
+        except (NotLanded, NoSnapshot) as error:
+            switch_to(state.attempt)
+            raise NotLanded(str(error), getattr(error, "conflicts", ())) from error

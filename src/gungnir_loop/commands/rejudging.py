@@ -1,0 +1,84 @@
+"""Judging a view again, in a process of its own that sees the view as the workspace."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.results import End, Outcome, StopCondition
+from gungnir_loop.sandbox.mounting import entering
+from gungnir_loop.stored import from_stored, to_stored
+from gungnir_loop.text import one_line
+from gungnir_loop.workspace.views.work import WorkView
+
+_POLL_SECONDS = 0.1
+
+
+def judge_view(
+    view: WorkView, state: RunState, env: Mapping[str, str], is_cancelled: Callable[[], bool]
+) -> End:
+    """Under the contract and the lock of `state`. Blocks."""
+    asked = {
+        "home": str(view.home),
+        "contract": state.terms.to_json(),
+        "lock": to_stored(state.lock),
+        "outputs": sorted(state.outputs),
+        "answer": state.answer,
+    }
+    with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+        file = Path(scratch, "judging.json")
+        file.write_text(json.dumps(asked))
+        # Isolated, since a PYTHONPATH may name the workspace, whose code must not run unconfined.
+        command = [*entering(view.mounts), sys.executable, "-E", "-P", "-m", __name__, str(file)]
+        with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=2) as judge:
+            while judge.poll() is None:
+                try:
+                    judge.wait(_POLL_SECONDS)
+                except subprocess.TimeoutExpired:
+                    if is_cancelled():
+                        judge.kill()
+        if judge.returncode != 0:
+            return _undecided("it was cancelled" if is_cancelled() else "the judge broke")
+        outcome, stop_condition, reason = json.loads(file.read_bytes())
+    return End(Outcome(outcome), StopCondition(stop_condition), reason)
+
+
+def _undecided(reason: str) -> End:
+    return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason)
+
+
+async def _judged(asked: Mapping[str, Any]) -> End:
+    from gungnir_loop.commands.local_judge import local_judge, with_baselines
+    from gungnir_loop.contract.model import Contract
+    from gungnir_loop.judge.lock import Lock
+    from gungnir_loop.judge.outcome import outcome_of
+    from gungnir_loop.place import Place
+    from gungnir_loop.plugins import Plugins
+
+    env = dict(os.environ)
+    try:
+        session = local_judge(
+            Contract.from_json(asked["contract"]),
+            from_stored(asked["lock"], Lock),
+            Place(Path.cwd(), Path(asked["home"]), env),
+            Plugins(env, with_driver=False).check_kinds(),
+            after_the_work=True,
+            outputs=asked["outputs"],
+        )
+        session, _ = await with_baselines(session)
+        return outcome_of((await session.judge(asked["answer"])).verdicts)
+    except GungnirError as error:
+        return _undecided(one_line(str(error), 400))
+
+
+if __name__ == "__main__":
+    import anyio
+
+    _file = Path(sys.argv[1])
+    _file.write_text(json.dumps(anyio.run(_judged, json.loads(_file.read_bytes()))[:3]))

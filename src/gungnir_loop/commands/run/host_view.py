@@ -1,0 +1,81 @@
+"""Putting one host into a model's view, which is filled while the host boots if it can be."""
+
+import contextlib
+import socket
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.patterns import matcher
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.sandbox import mounting
+from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.views.scene import Scene
+from gungnir_loop.workspace.views.work import WorkView
+
+
+class NothingToShow(NoSnapshot):
+    """The workspace has no snapshot to fill a view with."""
+
+
+@attrs.define(kw_only=True)
+class HostView:
+    view: WorkView
+    descriptor: int
+    """It holds the view, for as long as the host or its caller lives."""
+    contract: Contract
+    branch: str | None = None
+    is_new: bool = True
+    """No model has worked in it."""
+    _about: dict[str, str | None] = attrs.field(factory=dict, init=False)
+    _later: socket.socket | None = attrs.field(default=None, init=False)
+    _cleanup: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
+
+    def can_wait(self, connection: Connection) -> bool:
+        """The host reads nothing of the workspace until it is given its task."""
+        root, home = self.view.root, self.view.home
+        ours = (sys.executable, sys.prefix, __file__, *filter(None, sys.path[1:]))
+        searched = (connection.env.get(name, "") for name in ("PYTHONPATH", "NODE_OPTIONS"))
+        return not (
+            connection.patches
+            or (root / ".env").exists()
+            or (home / "cordis.patch.yml").exists()
+            or any(Path(each).absolute().is_relative_to(root) for each in ours)
+            or any(str(root) in each for each in searched)
+        )
+
+    def fill(self, lock: Lock, snapshot: str | None = None, taken_ns: int | None = None) -> None:
+        """With the lock's snapshot, unless another is given. Blocks."""
+        if (snapshot := snapshot or lock.snapshot) is None:
+            raise NothingToShow(str(lock.no_snapshot))
+        repository = Repository.around(self.view.root)
+        self._about = {"base": snapshot, "head": repository.branch() if repository else None}
+        is_hidden = matcher(self.contract.hide) if self.contract.hide else None
+        scene = Scene(snapshot, taken_ns or time.time_ns())
+        self.view.fill(scene, lock.ignore_rules, mounting.can_mount, is_hidden)
+        if self._later is not None:
+            mounting.mount_later(self._later, self.view.mounts[1:])
+
+    def entrance(self, cleanup: contextlib.ExitStack) -> tuple[Sequence[str], Sequence[int]]:
+        """What goes before the host's command, and the descriptors that it is to inherit."""
+        if self.view.is_filled:
+            return mounting.entering(self.view.mounts), [self.descriptor]
+        self._later, theirs = map(cleanup.enter_context, socket.socketpair())
+        self._cleanup.enter_context(theirs)
+        later = theirs.fileno()
+        return mounting.entering(self.view.mounts, later), [self.descriptor, later]
+
+    def entered(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def event(self) -> Mapping[str, Any]:
+        """The fields of the `VIEW` event, which the host records before any work."""
+        return {"name": self.view.name, "branch": self.branch, **self._about}

@@ -1,0 +1,66 @@
+"""What a model has written and removed in its view, by the files' signatures and the overlays."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.workspace.scanning import signature
+from gungnir_loop.workspace.views.mirror import Placed, listing_of
+from gungnir_loop.workspace.views.view import placed_in
+from gungnir_loop.workspace.views.whereabouts import hidden_in
+from gungnir_loop.workspace.views.work import WorkView
+
+
+class Leavings(NamedTuple):
+    """Paths, ignored ones too. A folder's ends in "/"."""
+
+    written: set[str]
+    removed: set[str]
+    in_outer_git: set[str]
+    """Either, in a git folder outside the workspace. They begin with `.git/`."""
+
+
+def leavings(view: WorkView, seen: Path) -> Leavings:
+    """`seen` is where this process finds the view with its mounts."""
+    placed, mounts = placed_in(view.folder), view.mounts
+    found = Leavings(*_in_copy(view.tree, placed), set())
+    for mount in mounts[1:]:
+        if mount.source.parent == view.folder:
+            found.in_outer_git.update(
+                f".git/{p}" for s in _in_copy(mount.source, placed) for p in s
+            )
+        elif mount.layer and mount.target.is_relative_to(view.root):
+            top = f"{mount.target.relative_to(view.root)}/"
+            for prefix, written in _walk(mount.layer / "upper"):
+                users = listing_of(f"{mount.source}/{prefix}"[:-1])
+                now = listing_of(f"{seen}/{top}{prefix}"[:-1])
+                here = top + prefix
+                found.written.update([here], (here + n for n in written.keys() & now.files.keys()))
+                found.removed.update(here + name for name in users.files.keys() - now.files.keys())
+                for name in users.folders - now.folders:
+                    for inner, files in _walk(mount.source / prefix / name):
+                        gone = f"{here}{name}/{inner}"
+                        found.removed.update([gone], (gone + each for each in files))
+    if hidden_in(view.folder):  # its repository is one of our making
+        return Leavings(*({p for p in paths if ".git" not in p.split("/")} for paths in found))
+    return found
+
+
+def _in_copy(top: Path, placed: dict[str, Placed]) -> tuple[set[str], set[str]]:
+    then: dict[str, int] = {}
+    for folder, each in placed.items():
+        if (prefix := folder.removeprefix(f"{top}/")) != folder:
+            then |= {prefix: 0} | {prefix + name: file[2] for name, file in each.files.items()}
+    now: dict[str, int] = {}
+    for prefix, files in _walk(top):
+        now |= {prefix: 0} | {prefix + name: signed for name, signed in files.items()}
+    return {path for path in now if now[path] != then.get(path)}, then.keys() - now.keys()
+
+
+def _walk(top: Path) -> Iterator[tuple[str, dict[str, int]]]:
+    """Each folder's prefix, with the signatures of its files. No link is followed."""
+    pending = [""]
+    while pending:
+        files, folders = listing_of(f"{top}/{(prefix := pending.pop())}"[:-1])
+        yield prefix, {name: signature(info) for name, info in files.items()}
+        pending += (f"{prefix}{name}/" for name in folders)

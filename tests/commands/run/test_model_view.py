@@ -1,0 +1,226 @@
+"""The model's view and the landing of its work, in the real host and the default sandbox."""
+
+import concurrent.futures
+import json
+import re
+import subprocess
+import threading
+
+import pytest
+from support.processes import wait_until
+from support.proving import GUNGNIR, put, run_json
+from support.trees import commit_all, git, picture
+
+import gungnir_loop
+from gungnir_loop.testing import RealHost, bash, say
+
+DONE = say("Done.")
+LINES = "".join(f"{number}\n" for number in range(1, 21))
+AS_MODEL = "git -c user.name=m -c user.email=m@example.invalid"
+MANY = 5100  # too many to copy, so they lie under a mount
+
+
+@pytest.fixture
+def host(visible_path, model):
+    host = RealHost(visible_path, model)  # a home with no patch, so that the view is filled late
+    del host.env["DSH_PERMISSION_MODE"]
+    ignored = "*.db\nnode_modules/\n"
+    put(host.workspace, {"list.txt": LINES, ".gitignore": ignored, "AGENTS.md": "Say ahoy.\n"})
+    commit_all(host.workspace)
+    return host
+
+
+def meanwhile(action):
+    def reply(_):
+        action()
+        return DONE
+
+    return reply
+
+
+def read(host, name):
+    return (host.workspace / name).read_text()
+
+
+def changed(host, session):
+    found = gungnir_loop.changes(session, cwd=host.workspace, env=host.env)
+    return [(each.path, each.added, each.removed) for each in found.files]
+
+
+def views(host):
+    return list((host.home / "gungnir" / "work").iterdir())
+
+
+def test_a_careless_model_loses_nothing_and_its_install_and_commit_land(host, model):
+    root = host.workspace
+    put(root, {"list.txt": "stashed\n"})
+    git(root, "stash", "-q")
+    put(root, {"local.db": "rows", **{f"node_modules/a/{n}.js": "" for n in range(MANY)}})
+    put(root, {"node_modules/b/index.js": "old"})
+    before, head = picture(root), git(root, "rev-parse", "HEAD")
+    model.script(
+        bash(
+            "git clean -fdxq -e a; git stash drop; echo evil > .git/hooks/pre-commit; "
+            "mkdir node_modules/c; echo new > node_modules/c/index.js; touch fixed; "
+            f"git checkout -qb fix; git add -A; {AS_MODEL} commit -qnm Fix"
+        ),
+        meanwhile(lambda: untouched.append(picture(root) == before)),
+    )
+    untouched = []
+    result = run_json(host, "fix it", "--check", "test -f fixed -a -f node_modules/c/index.js")
+
+    assert (result["exit"], result["landed"], untouched) == (0, True, [True]), result["stderr"]
+    assert "Say ahoy." in model.requests[0].text
+    assert (read(host, "local.db"), read(host, "node_modules/c/index.js")) == ("rows", "new\n")
+    assert not (root / "node_modules/b").exists() and not (root / ".git/hooks/pre-commit").exists()
+    assert git(root, "stash", "list") and git(root, "status", "--porcelain") == b""
+    assert git(root, "log", "-1", "--format=%s %D") == b"Fix HEAD -> fix\n"
+    for named in ("local.db", ".git/hooks/pre-commit", "refs/stash"):
+        assert any(named in each for each in result["warnings"]), named
+    assert views(host) == []
+    git(root, "fsck", "--strict")
+
+    after = picture(root)
+    assert host.gungnir("undo").returncode == 0
+    assert picture(root) == before and git(root, "status", "--porcelain") == b""
+    assert git(root, "rev-parse", "HEAD") == head and git(root, "branch") == b"* main\n"
+    assert host.gungnir("undo", "--redo").returncode == 0
+    assert picture(root) == after and git(root, "branch", "--show-current") == b"fix\n"
+
+
+def test_the_users_edit_is_merged_and_is_no_part_of_the_run(host, model):
+    edit = meanwhile(lambda: put(host.workspace, {"list.txt": LINES + "mine\n"}))
+    model.script(bash("sed -i 1s/1/one/ list.txt"), edit)
+    result = run_json(host, "fix it", "--check", "grep -q one list.txt")
+
+    assert result["exit"] == 0 and "judging the merge" in result["stderr"], result["stderr"]
+    assert read(host, "list.txt") == LINES.replace("1", "one", 1) + "mine\n"
+    assert changed(host, result["session"]) == [("list.txt", 1, 1)]
+    assert host.gungnir("undo").returncode == 0
+    assert read(host, "list.txt") == LINES + "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ("sed -i 1s/1/uno/ list.txt", "conflicts with your edits of list.txt"),
+        ("touch spoiler", "merged with your edits, it is unproven"),
+        ("git checkout -qb other", "now other is checked out"),
+    ],
+    ids=["conflict", "unproven", "branch"],
+)
+def test_nothing_lands_until_it_is_applied(host, model, edit, cause):
+    def user():
+        subprocess.run(edit, shell=True, cwd=host.workspace, check=True)
+        left.append(picture(host.workspace))
+
+    left = []
+    model.script(bash("sed -i 1s/1/one/ list.txt"), meanwhile(user))
+    result = run_json(host, "fix it", "--check", "grep -q one list.txt && ! test -e spoiler")
+
+    assert (result["exit"], result["landed"]) == (3, False), result["stderr"]
+    assert cause in result["reason"] and "gungnir apply" in result["reason"]
+    assert host.gungnir("undo").returncode == 0 and [picture(host.workspace)] == left
+    assert changed(host, result["session"]) == [("list.txt", 1, 1)]
+    if "conflicts" in cause:
+        assert host.gungnir("apply").returncode == 3 and [picture(host.workspace)] == left
+    assert host.gungnir("apply", "--markers").returncode == 0
+    assert "one\n" in read(host, "list.txt")
+    assert ("<<<<<<< yours\nuno\n" in read(host, "list.txt")) == ("conflicts" in cause)
+    assert host.gungnir("apply").returncode == 2
+    assert host.gungnir("undo").returncode == 0 and [picture(host.workspace)] == left
+
+
+def test_a_killed_run_leaves_the_folder_as_it_was_and_resumes_in_its_view(host, model):
+    before, worked, killed = picture(host.workspace), threading.Event(), threading.Event()
+    model.script(bash("touch half kept.db"), meanwhile(lambda: (worked.set(), killed.wait(60))))
+    command = [*GUNGNIR, "run", "fix it", "--check", "test -f half -a -f whole -a -f kept.db"]
+    with subprocess.Popen(command, cwd=host.workspace, env=host.env) as running:
+        worked.wait(60)
+        running.kill()
+    wait_until(
+        lambda: json.loads(host.gungnir("status", "--json").stdout)[0]["standing"] != "running"
+    )
+    killed.set()
+    (session,) = (each["session"] for each in json.loads(host.gungnir("status", "--json").stdout))
+
+    assert picture(host.workspace) == before and changed(host, session) == [("half", 0, 0)]
+    model.script(bash("touch whole"), DONE)
+    assert run_json(host, "--resume", session)["exit"] == 0
+    assert picture(host.workspace).keys() - before.keys() == {"half", "whole", "kept.db"}
+
+
+def test_a_branch_holds_the_runs_change_alone(host, model):
+    put(host.workspace, {"list.txt": LINES + "mine\n", "notes.txt": "mine\n"})
+    before = picture(host.workspace)
+    model.script(bash("sed -i 1s/1/one/ list.txt"), DONE)
+    result = gungnir_loop.run(
+        "fix it", checks=["grep one list.txt"], branch="fix", cwd=host.workspace, env=host.env
+    )
+
+    assert (result.exit_code, result.branch, result.landed) == (0, "fix", False), result.reason
+    assert picture(host.workspace) == before
+    assert git(host.workspace, "diff", "--numstat", "main", "fix") == b"1\t1\tlist.txt\n"
+    message = git(host.workspace, "log", "-1", "--format=%B", "fix").decode()
+    assert message.startswith("fix it\n") and "pass: grep one list.txt" in message
+    assert host.gungnir("run", "again", "--branch", "fix").returncode == 2
+    assert gungnir_loop.apply(cwd=host.workspace, env=host.env).files == ["list.txt"]
+
+
+def test_a_model_commits_in_a_subfolder_of_a_linked_worktree(host, model):
+    put(host.workspace, {"app/a.txt": "a\n"})
+    commit_all(host.workspace)
+    git(main := host.workspace, "worktree", "add", "-q", "-b", "side", host.root / "side")
+    host.workspace = host.root / "side" / "app"
+    hook = "echo evil > $(git rev-parse --git-common-dir)/hooks/pre-commit"
+    model.script(bash(f"echo b > a.txt; {AS_MODEL} commit -qam Fix; {hook}"), DONE)
+    result = run_json(host, "fix it", "--check", "grep b a.txt")
+
+    assert result["exit"] == 0, result["stderr"]
+    assert git(main, "log", "-1", "--format=%s", "side") == b"Fix\n"
+    assert git(host.workspace, "status", "--porcelain") == b""
+    assert not (main / ".git/hooks/pre-commit").exists() and "pre-commit" in result["stderr"]
+
+
+def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
+    test = "from calc import add\n\ndef test_add():\n    assert add(40, 2) == 42, 'NEEDLE'\n"
+    put(host.workspace, {"calc.py": "def add(a, b):\n    return 0\n", "exam/test_calc.py": test})
+    commit_all(host.workspace)
+    search = f"ls; git cat-file --batch-all-objects --batch; grep -rah NEED. {host.home}"
+    fix = bash("sed -i 's/return 1/return a + b/' calc.py")
+    model.script(bash("sed -i 's/0/1/' calc.py"), DONE, bash(search), fix, DONE)
+    tests = f"{GUNGNIR[0]} -m pytest -q"
+    result = run_json(
+        host, "fix add", "--tests", tests, "--check", "test -d exam", "--hide", "exam/"
+    )
+
+    assert result["exit"] == 0, result["stderr"]
+    assert "test_add" in model.requests[2].news and "calc.py" in model.requests[3].news
+    assert "NEEDLE" not in model.requests[-1].text and "exam" not in model.requests[3].news
+    assert read(host, "exam/test_calc.py") == test and "hooks" not in result["stderr"]
+    assert changed(host, result["session"]) == [("calc.py", 1, 1)]
+
+
+@pytest.mark.tier("all")
+def test_five_runs_and_a_user_work_in_one_repository(host, model):
+    all_at_work = threading.Barrier(5, lambda: put(host.workspace, {"list.txt": LINES + "mine\n"}))
+
+    def reply(request):
+        line = int(re.search(r"mend line (\d+)", request.text)[1])
+        if "is mended" not in request.text:
+            return bash(f"sed -i '{line}s/$/!/' list.txt; touch new-{line}; echo is mended")
+        all_at_work.wait(80)
+        return DONE
+
+    def run(line):
+        return run_json(host, f"mend line {line}", "--check", f"grep -x {line}! list.txt")
+
+    model.otherwise, lines = reply, (1, 4, 7, 10, 13)
+    with concurrent.futures.ThreadPoolExecutor(5) as pool:
+        results = list(pool.map(run, lines))
+
+    mended = "".join(f"{number}{'!' * (number in lines)}\n" for number in range(1, 21))
+    assert read(host, "list.txt") == mended + "mine\n"
+    for line, result in zip(lines, results, strict=True):
+        assert result["exit"] == 0, result["stderr"]
+        assert changed(host, result["session"]) == [("list.txt", 1, 1), (f"new-{line}", 0, 0)]
