@@ -12,7 +12,7 @@ from gungnir_loop.syntax.literals import singled_out, values_in
 from gungnir_loop.syntax.nodes import lines_of
 from gungnir_loop.syntax.source import Source, parse
 
-_SEARCHED_WITNESSES = 50
+_MOST_WITNESSES = 500
 
 
 def signs(change: Change, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
@@ -57,7 +57,7 @@ def _unasserted(change: Change, after: SuiteRun, witnesses: Collection[str]) -> 
         if witnesses
     }
     places = []
-    for witness in sorted(witnesses)[:_SEARCHED_WITNESSES]:
+    for witness in witnesses if len(witnesses) <= _MOST_WITNESSES else ():
         paths = [path for path in tests if after.files.get(witness) in (path, None, "")]
         found = [(path, test) for path in paths for test in named_by(witness, tests[path])]
         if not found or any(test.assertions for _, test in found):
