@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -10,9 +11,13 @@ from gungnir_loop.cli.review import review_lines
 from gungnir_loop.commands.changes import Span, changes_of, find_span, totals
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import find_run, newest_in
 from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.results import review_of
+from gungnir_loop.results import Verdict, review_of
+from gungnir_loop.stored import from_stored
 from gungnir_loop.text import printable
 from gungnir_loop.workspace.patch import FileChange
 
@@ -34,19 +39,22 @@ def changes(
     """
     if review and (stat or attempt or turn):
         raise UsageError("--review is about the last check; it takes no other option")
-    span = find_span(run_id, attempt, None, None, turn)
     if review:
-        _show_review(span)
+        _show_review(run_id)
     else:
-        show(span, stat)
+        show(find_span(run_id, attempt, None, None, turn), stat)
 
 
-def _show_review(span: Span) -> None:
-    with Ledger(span.home) as ledger:
-        state = run_stream(ledger, span.name).state
-    if lines := review_lines(review_of(state.verdicts) if state.judged else ()):
+def _show_review(run: str | None) -> None:
+    with Ledger(default_home()) as ledger:
+        name = find_run(ledger, run) if run else newest_in(ledger, Path(), checks_too=True)
+        stream = run_stream(ledger, name)
+        verdicts = stream.state.verdicts if stream.state.judged else ()
+        if (last := [*stream.events()][-1]).type == RunEvent.RECHECKED:
+            verdicts = from_stored(last.data["verdicts"], tuple[Verdict, ...])
+    if lines := review_lines(review_of(verdicts)):
         click.echo("\n".join(lines))
-    elif state.judged and any(e.kind == TESTS and e.status is Status.PASS for e in state.verdicts):
+    elif any(each.kind == TESTS and each.status is Status.PASS for each in verdicts):
         click.echo("nothing is listed for review", err=True)
     else:
         click.echo("only work that has passed a tests check gets a list to review", err=True)

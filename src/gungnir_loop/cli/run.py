@@ -27,6 +27,7 @@ from gungnir_loop.cli.progress import (
     stop_timer,
     usage_line,
 )
+from gungnir_loop.cli.review import short_review
 from gungnir_loop.cli.running import cancelling_on_signals, model_options
 from gungnir_loop.commands.run.api import task_run_for
 from gungnir_loop.commands.run.connection import Connection
@@ -123,6 +124,8 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say("\n".join(attempt_lines(str(result.session), attempt)))
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
+    for line in short_review(result.review, result.session):
+        say(line)
     url = task_run.connection.base_url
     if url and (hint := _server_hint(url, task_run.failure, result)):
         say(printable(hint))

@@ -13,6 +13,7 @@ from gungnir_loop.commands.check_record import command_of, record_check, record_
 from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Contract
+from gungnir_loop.contract.no_task import with_no_task
 from gungnir_loop.contract.options import ContractOptions, StrPath
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.contract.project_file import (
@@ -214,7 +215,7 @@ class FolderCheck:
             )
         if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
             raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
-        return contract
+        return contract if self.run else with_no_task(contract)
 
     def _project_contract(self, kinds: Sequence[CheckKind]) -> Contract | None:
         """The old state's, so that the work cannot set its own rules."""

@@ -236,4 +236,6 @@ def _verdict(check: Check, result: Result, secrets: Secrets) -> Verdict:
         tests=tuple(result.tests),
         failures=result.failures,
         question=result.question,
+        review=tuple(result.review),
+        unbroken=result.unbroken,
     )

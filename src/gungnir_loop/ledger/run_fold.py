@@ -23,6 +23,7 @@ from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Ve
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
 from gungnir_loop.stored import from_stored
 
+_ALL_PASSED = (Outcome.PROVEN, Outcome.UNBROKEN)
 _QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
 _TOOL_SECONDS_AFTER_A_KILL = 10
 _NO_SIGN_OF_LIFE = (RunEvent.RECHECKED, RunEvent.WARNING, RunEvent.LIMITS)
@@ -161,9 +162,9 @@ def _handed_back(state: RunState, data: Any) -> RunState:
 
 
 def _rechecked(state: RunState, data: Any) -> RunState:
-    is_proven = Outcome(data["outcome"]) is Outcome.PROVEN
-    was_proven = state.end is not None and state.end.outcome is Outcome.PROVEN
-    return state._replace(accepted=data["reason"]) if is_proven and not was_proven else state
+    passes = Outcome(data["outcome"]) in _ALL_PASSED
+    had_passed = state.end is not None and state.end.outcome in _ALL_PASSED
+    return state._replace(accepted=data["reason"]) if passes and not had_passed else state
 
 
 def _with_outputs(state: RunState, data: Any) -> RunState:
@@ -325,7 +326,7 @@ def _verdicts(state: RunState, data: Any) -> RunState:
 def _ended(state: RunState, data: Any) -> RunState:
     end = End(Outcome(data["outcome"]), StopCondition(data["stop_condition"]), data["reason"])
     needed = state.terms.verdict_names
-    if end.outcome is Outcome.PROVEN:
+    if end.outcome in _ALL_PASSED:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
         fresh = state.claim == "answer" and state.judged
         require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")

@@ -85,7 +85,7 @@ def documented(expression, *examples):
         ([SUM], ("a + b", SUM), "pass", "calc.py::calc.add failed before and passes now"),
         ([ZERO], ("a + b", ZERO, SUM), "pass", "calc.py::calc.add failed on the old code"),
         ([SUM], ("-b + a", ("sum", 1, 2, -1)), "fail", "only because the tests"),
-        ([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "open", "only tests changed"),
+        ([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "pass", "no code changed"),
         ([ZERO], ("a + b", ZERO, ("two", 2, 0, 2)), "open", "pass on the old code too"),
     ],
 )

@@ -1,0 +1,1 @@
+from support.sandbox import user, visible_path  # noqa: F401

@@ -1,0 +1,23 @@
+"""The same rules in the real host, with the scripted model."""
+
+import shlex
+import sys
+
+from support.proving import put
+
+from gungnir_loop.testing import bash, say
+
+COMMAND = f"{shlex.quote(sys.executable)} -B -m unittest"
+TESTS = "import unittest, app\nclass T(unittest.TestCase):\n    def test_old(self): assert app\n"
+
+
+def test_a_stub_is_questioned_once_and_then_open(host, model):
+    put(host.workspace, {"app.py": "", "test_app.py": TESTS})
+    stub = "echo 'def half(n): pass' > app.py"
+    test = "echo '    def test_half(self): assert app.half{}' >> test_app.py"
+    model.script(bash(f"{stub}; {test.format('')}"), say("Done."), say("It is done."))
+    ran = host.gungnir("run", "Add half", "--tests", COMMAND)
+    assert ran.returncode == 3
+    assert "no witness runs half in app.py" in model.requests[2].news
+    assert "app.py:1  unrun" in ran.stderr and "--expect same" in ran.stderr
+    assert len(model.requests) == 3
