@@ -5,7 +5,10 @@ from markdown_it import MarkdownIt
 from support.proving import put
 from support.trees import commit_all, git
 
-from gungnir_loop import UsageError
+from gungnir_loop import Outcome, RunResult, StopCondition, UsageError
+from gungnir_loop.checks import ToReview
+from gungnir_loop.report.markdown import to_markdown
+from gungnir_loop.results import Verdict
 from gungnir_loop.workspace.git.pull_request import merge_base
 
 pytestmark = pytest.mark.tier("quick")
@@ -95,6 +98,18 @@ def test_in_the_markdown_all_of_the_works_text_is_code(host):
     prose = [each.content for each in tokens if each.content and each.type != "code_block"]
     assert {*prose} - {"Warnings"} == {"Gungnir: unproven", "Checks", "Evidence"}
     assert ("\n    /merge" in page, "abcdefgh" in page) == (True, False)
+
+
+def test_the_markdown_lists_the_code_to_review():
+    review = (ToReview("@team.py", 3, 5, "unrun"),)
+    checks = (Verdict(name="pytest", kind="tests", status="pass", review=review),)
+    page = to_markdown(
+        RunResult(
+            outcome=Outcome.UNBROKEN, stop_condition=StopCondition.PASS, reason="", checks=checks
+        )
+    )
+    assert page.startswith("### Gungnir: unbroken\n")
+    assert "#### Code to review\n\n    @team.py:3-5  no test runs this\n" in page
 
 
 def test_no_earlier_verdict_outlives_a_fault_and_a_jobs_summary_is_added_to(host):

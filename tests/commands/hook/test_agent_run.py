@@ -199,7 +199,15 @@ def test_a_file_that_the_user_names_may_pass_a_secret_which_stays_masked(agent):
     agent.file = "own.toml"
     agent.prompt("Use abcdefgh12345678")
     reason = agent.stop({"answer.txt": "1"})["reason"]
+    assert "is [" in agent.stop({"own.toml": WEAK})["reason"]
+    assert agent.status()["checks"][-1]["status"] == "open"
     assert ("is [" in reason, "abcdefgh" in reason + json.dumps(agent.status())) == (True, False)
+
+
+def test_files_that_cannot_be_hidden_are_not_taken_for_hidden(agent):
+    agent.put({"own.toml": f'hide = ["answer.txt"]\n{ANSWER}'})
+    agent.file = "own.toml"
+    assert "cannot keep files" in agent.prompt()["systemMessage"]
 
 
 def test_cursor_is_judged_once_and_has_its_model_relay_an_unproven_end_once(agent):
@@ -224,9 +232,13 @@ def test_committed_work_is_judged_and_each_turn_needs_its_own_witness(agent):
     agent.put({"code_.py": code(0, 0), "test_one.py": test("one")})
     commit_all(agent.host.workspace)
     agent.prompt()
-    agent.put({"code_.py": code(1, 0)})
+    agent.put({"code_.py": code(1, 5)})
     commit_all(agent.host.workspace)
     agent.about["cwd"] = str(agent.host.root)
-    assert "proven: test_one.py::test_one failed before" in agent.stop()["systemMessage"]
+    shown = agent.stop()["systemMessage"]
+    assert "proven: test_one.py::test_one failed before" in shown
+    assert "To review: code_.py:6 (no test runs this)" in shown
+    agent.prompt("Describe it")
+    assert verdict(agent.stop({"README.md": "Counts."})) == "unbroken"
     assert agent.stop({"code_.py": code(1, 1)})["decision"] == "block"
     assert "To accept it: gungnir check agent-" in agent.stop()["systemMessage"]

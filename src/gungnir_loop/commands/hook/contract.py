@@ -7,6 +7,7 @@ import attrs
 
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
+from gungnir_loop.contract.no_task import with_no_task
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.contract.project_file import project_contract, source_of, written_in
 from gungnir_loop.errors import UsageError
@@ -28,4 +29,6 @@ def hook_contract(root: Path, file: str | None, env: Mapping[str, str]) -> Contr
         raise UsageError(f"{file or name} has no check")
     if any(check.kind == "answer" for check in contract.checks):
         raise UsageError(f"{file}: a hook cannot hold a conversation to an answer check")
-    return contract
+    if contract.hide:
+        raise UsageError(f"{file}: hide: a hook cannot keep files from another agent")
+    return with_no_task(contract)
