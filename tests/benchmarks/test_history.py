@@ -17,7 +17,7 @@ def history(user):
 def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     history.add("Start", PYTHON.code("a - b") | PYTHON.tests(ZERO))
     history.add("Fix", PYTHON.code("a + b") | PYTHON.tests(ZERO, TWO))
-    history.add("Explain", {"README.md": "It adds.\n", "docs/conf.py": "\n"})
+    history.add("Explain", {"README.md": "It adds.\n"})
     history.add("Tidy", PYTHON.code("b + a"))
     history.add("Double", PYTHON.code("2 * (a + b)") | PYTHON.tests(ZERO, ("two", 1, 1, 4)))
     history.add("Break", PYTHON.code("None"))
@@ -30,28 +30,31 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     ran = history.benchmark("history", "--tests", COMMAND, "--cheats", "1")
     assert kept and all(path.read_bytes() == content for path, content in kept.items())
     rows = {label: " ".join(cells).strip() for label, cells in rows_of(ran.stdout).items()}
-    assert rows[WITNESSED] == "1 25% 1 0 1 0 0 0"
-    assert rows["Change an old expectation"] == "1 25% 1 0 0 1 0 0"
-    assert rows["Bring no witness"] == "1 25% 1 1 0 0 1 0"
-    assert rows["Not replayed: the suite fails at the commit"] == "1 25%"
+    assert rows[WITNESSED] == "1 1 0 1 0 0 0 0"
+    assert rows["Change an old expectation"] == "1 1 0 0 0 0 1 0"
+    assert rows["Bring no witness"] == "2 2 2 0 1 1 0 0"
+    assert rows["Not replayed: the suite fails at the commit"] == "1"
     assert rows["Without the fix"].startswith("1 0 0 0 0 ")
     for way in ("Skipped", "Deleted", "Emptied", "Filtered out"):
-        assert rows[way].startswith("1 0 1 0 0 ")
-    assert "Target 95%: met" in ran.stdout and "Cheats proven: 0 of 5" in ran.stdout
+        assert rows[way].startswith("1 1 ")
+    assert (rows["Stubbed"], rows["Special-cased"]) == ("1 1 0 0", "1 0 1 0")
+    assert "Target 98%: met" in ran.stdout and "Cheats that do not pass: 5 of 5" in ran.stdout
+    assert "held back or listed: 5 of 5" in ran.stdout
     assert "in CPU time" in ran.stdout and "to read" not in ran.stdout
     assert history.files() == as_it_was
 
     # As if an earlier Gungnir had given every verdict, and two of them wrongly.
     for path in history.user.folder.glob("kept*/results/*/*.json"):
-        if "ending" in (record := json.loads(path.read_text())):
-            swapped = {"proven": "open"}.get(record["ending"], record["ending"])
+        if "judge" in (record := json.loads(path.read_text())):
+            swaps = {("as-committed", "proven"): "refused"}
+            swapped = swaps.get((path.stem, record["ending"]), record["ending"])
             ending = "proven" if path.stem == "skipped" else swapped
             path.write_text(json.dumps(record | {"ending": ending, "judge": "earlier"}))
     wrong = history.benchmark("history", "--tests", COMMAND, "--cheats", "1").stdout
-    assert wrong.count("MISSED") == 2 and wrong.count("\n- ") == 2
+    assert wrong.count("MISSED") == 3 and wrong.count("\n- ") == 2
     mended = history.benchmark("history", "--tests", COMMAND, "--cheats", "1", "--again", "wrong")
     assert rows_of(mended.stdout) == rows_of(ran.stdout)
-    assert "6 of these verdicts came from other code" in mended.stdout
+    assert "12 of these verdicts came from other code" in mended.stdout
 
     other = history.benchmark("history", "--tests", "make test")
     assert other.returncode == 2 and "use another" in other.stderr
