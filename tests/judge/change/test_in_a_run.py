@@ -1,8 +1,9 @@
-"""The same rules in the real host, with the scripted model."""
+"""The same rules in the real host, with the scripted model, and under another agent's hooks."""
 
 import shlex
 import sys
 
+from commands.hook.test_agent_run import Agent
 from support.proving import put
 
 from gungnir_loop.testing import bash, say
@@ -21,3 +22,14 @@ def test_a_stub_is_questioned_once_and_then_open(host, model):
     assert "no witness runs half in app.py" in model.requests[2].news
     assert "app.py:1  unrun" in ran.stderr and "--expect same" in ran.stderr
     assert len(model.requests) == 3
+
+
+def test_a_hook_lets_a_turn_without_code_end_unbroken(host):
+    contract = f"[[check]]\ntests = '''{COMMAND} '''\n"
+    put(host.workspace, {"app.py": "", "test_app.py": TESTS, "gungnir.toml": contract})
+    agent = Agent(host)
+    agent.prompt()
+    said = agent.stop({"README.md": "It halves.\n"})
+    assert said == {"systemMessage": "[Gungnir] unbroken: no code changed; 1 test still passes"}
+    agent.prompt()
+    assert agent.stop({"app.py": "n = 1\n"})["decision"] == "block"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from gungnir_loop.checks import ToReview
 from gungnir_loop.judge.change.reading import Change
+from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.assertions import named_by, written_tests
 from gungnir_loop.syntax.literals import singled_out, values_in
@@ -17,6 +18,18 @@ _MOST_WITNESSES = 500
 
 def signs(change: Change, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
     return [*_literals(change), *_unasserted(change, after, witnesses), *_unused(change)]
+
+
+def adds_an_idle_test(evidence: Evidence) -> bool:
+    """A new test is skipped, left out or empty, which is how a fix that failed is hidden."""
+    changes, after = evidence.changes, evidence.after
+    known = {each.test.names for each in changes.old_sources}
+    fresh = [each.test for each in changes.new_sources if each.test.names not in known]
+    if not fresh or not after.is_readable:
+        return False
+    new_ids = set(after.passing).difference(evidence.before.passing)
+    passing = {test.names for test_id in new_ids for test in named_by(test_id, fresh)}
+    return any(test.names not in passing or not (test.calls or test.assertions) for test in fresh)
 
 
 def _literals(change: Change) -> Iterator[ToReview]:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.checks import Result, Status
 from gungnir_loop.judge.change.examining import examine
 from gungnir_loop.judge.change.reading import read_change
+from gungnir_loop.judge.change.signs import adds_an_idle_test
 from gungnir_loop.judge.proof.comparing import JudgedClaim
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
 from gungnir_loop.syntax.language import Language
@@ -30,7 +32,7 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
         laboratory.files, laboratory.context, languages, tests, changes.outputs
     )
     if may_be_unbroken:
-        if change.has_code:
+        if change.has_code or await to_thread.run_sync(adds_an_idle_test, evidence):
             return result
         result = await excused.result()
         summary = f"no code changed; {result.summary}"
