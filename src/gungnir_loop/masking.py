@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -72,8 +73,8 @@ class Secrets:
 
     @classmethod
     def here(cls) -> Self:
-        """For the command line, whose workspace is the current folder."""
-        return cls.known(Path.cwd(), os.environ)
+        """For the command line: the workspace is the current folder, and its own words count."""
+        return cls.known(Path.cwd(), os.environ, sys.argv[1:])
 
     def masked(self, text: str) -> str:
         for mask in self.masks:

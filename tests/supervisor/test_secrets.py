@@ -51,3 +51,9 @@ def test_a_secret_that_a_checks_command_spells_out_is_masked_in_tool_results_too
     contract = '[[check]]\nrun = "DB_PASS=Typed-Out-55 true key=lambda"'
     case.run(contract, bash("cat ../contract.toml; touch done"), say("Done."))
     assert "DB_PASS=[secret:DB_PASS] true key=lambda" in case.requests[1].news
+
+
+def test_the_brief_holds_no_secret_of_a_dot_env_file(case):
+    case.put({".env": ENV_FILE})
+    assert case.run(f"goal = 'Log in with {MADE_UP}'", say("Done.")).outcome == "completed"
+    assert "Log in with [secret:DB_PASS]" in case.requests[0].text

@@ -1,5 +1,6 @@
 """The supervisor of a root session's turn: it decides when an answer is final, and what follows."""
 
+from functools import cached_property
 from pathlib import Path
 
 import attrs
@@ -50,14 +51,15 @@ class RootSupervisor(Guards):
     def refusals(self) -> int:
         return self.run.state.refusals
 
-    @property
+    @cached_property
     def brief(self) -> str | None:
+        """It is first asked for once the baselines are taken, and then at every step."""
         state = self.run.state
         brief = feedback.brief(state.terms, self.run.kinds)
         earlier = [attempt for attempt in state.attempts if attempt.number < state.attempt]
-        if not earlier:
-            return brief
-        return f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
+        if earlier:
+            brief = f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
+        return brief and self.run.secrets.masked_output(brief)
 
     def router_inputs(self) -> RouterInputs:
         state = self.run.state
