@@ -36,6 +36,13 @@ def merge(objects: Objects, users: Mapping[str, Pair], change: Mapping[str, Pair
     conflicts = {*merged.conflicts, *unsaved}
     files = {path: after for path, (_, after) in change.items() if path not in theirs}
     files |= {path: entry for path, entry in merged.files.items() if path not in unsaved}
+    for path in users.keys() & change.keys():
+        # libgit2 would follow a rename with a file that has become a link, and git does not.
+        before, sides = change[path][0], (users[path][1], change[path][1])
+        kinds = {stat.S_IFMT(each.mode) for each in (before, *sides) if each}
+        if before and None in sides and len(kinds) > 1:
+            conflicts.add(path)
+            files.pop(path, None)
     # No file can stand where a folder does.
     present = {path: after for path, (_, after) in users.items()} | files
     standing = {path for path, entry in present.items() if entry}
