@@ -11,6 +11,7 @@ from benchmarks import (
     check,
     deadline,
     ledger,
+    side_by_side,
     snapshots,
     soak,
     startup,
@@ -21,6 +22,7 @@ from benchmarks import (
 )
 from benchmarks.arms.command import arms
 from benchmarks.history.command import history
+from benchmarks.patches.command import patches
 
 BENCHMARKS = {
     "steps": steps.measure,
@@ -34,10 +36,11 @@ BENCHMARKS = {
     "views": views.measure,
     "ledger": ledger.measure,
     "suite": suite.measure,
+    "side-by-side": side_by_side.measure,
     "soak": soak.measure,
 }
-COMMANDS = {"history": history, "arms": arms}
-"""These take a repository, so they run only when named."""
+COMMANDS = {"history": history, "arms": arms, "patches": patches}
+"""These take a repository or a folder, so they run only when named."""
 
 
 def main(names: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""The four ways of giving a task to the model, under the same limits."""
+"""The ways of giving a task to the model, under the same limits."""
 
 import tempfile
 import threading
@@ -23,6 +23,8 @@ class Arm(StrEnum):
     CHECK = "check"
     TESTS = "tests"
     ATTEMPTS = "attempts"
+    EXAMINER = "examiner"
+    BEST_OF = "best-of"
 
 
 class Ending(NamedTuple):
@@ -30,7 +32,9 @@ class Ending(NamedTuple):
     reason: str
 
 
-@stored("model base_url context attempts max_tokens max_steps max_minutes")
+@stored(
+    "model base_url context attempts max_tokens max_steps max_minutes", later="examiner best_of"
+)
 @attrs.frozen(kw_only=True)
 class Agents:
     model: str | None
@@ -40,6 +44,21 @@ class Agents:
     max_tokens: int
     max_steps: int
     max_minutes: int
+    examiner: str | None = None
+    best_of: int | None = None
+
+    @property
+    def arms(self) -> dict[Arm, str]:
+        """With their labels. The last two are tried only if they are asked for."""
+        labels = {
+            Arm.STOCK: "Stock driver",
+            Arm.CHECK: "`--check`",
+            Arm.TESTS: "`--tests`",
+            Arm.ATTEMPTS: f"`--tests --attempts {self.attempts}`",
+            Arm.EXAMINER: self.examiner and f"`--tests --examiner {self.examiner}`",
+            Arm.BEST_OF: self.best_of and f"`--tests --best-of {self.best_of}`",
+        }
+        return {arm: str(label) for arm, label in labels.items() if label}
 
     def run(self, arm: Arm, task: str, tests: str, workspace: Path, env: dict[str, str]) -> Ending:
         if arm is Arm.STOCK:
@@ -48,7 +67,9 @@ class Agents:
             task,
             checks=[tests] if arm is Arm.CHECK else (),
             tests=None if arm is Arm.CHECK else tests,
-            attempts=self.attempts if arm is Arm.ATTEMPTS else 1,
+            attempts=self.attempts if arm is Arm.ATTEMPTS else None,
+            examiner=self.examiner if arm is Arm.EXAMINER else None,
+            best_of=self.best_of if arm is Arm.BEST_OF else None,
             max_steps=self.max_steps,
             max_tokens=self.max_tokens,
             max_time=f"{self.max_minutes}m",

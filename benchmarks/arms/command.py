@@ -22,6 +22,8 @@ _number = partial(click.option, type=click.IntRange(1), show_default=True, metav
 @_number("--budget", required=True, help="Tokens for all runs together, earlier ones included.")
 @_number("--tasks", default=20, help="How many, newest first.")
 @_number("--attempts", default=3, help="For the arm that has attempts.")
+@click.option("--examiner", metavar="MODEL", help="Adds an arm with this examiner.")
+@_number("--best-of", type=click.IntRange(2), help="Adds an arm with so many attempts at once.")
 @_number("--max-tokens", default=1_000_000, help="For one arm on one task.")
 @_number("--max-steps", default=200, help="For one arm on one task.")
 @_number("--max-minutes", default=30, help="For one arm on one task.")
@@ -39,4 +41,4 @@ def arms(budget: int, tasks: int, **options: Any) -> None:
         )
         if not finished:
             raise click.ClickException("no task was finished by every arm")
-        click.echo("\n".join(report(finished, agents.attempts)))
+        click.echo("\n".join(report(finished, agents.arms)))

@@ -28,7 +28,7 @@ def bootstrap_interval(values: Sequence[float]) -> tuple[float, float]:
     return low, high
 
 
-def report(tasks: Sequence[Mapping[Arm, Graded]], attempts: int) -> Iterator[str]:
+def report(tasks: Sequence[Mapping[Arm, Graded]], labels: Mapping[Arm, str]) -> Iterator[str]:
     def share(count: int) -> str:
         low, high = wilson_interval(count, len(tasks))
         return f"{count} of {len(tasks)} ({low:.0%} to {high:.0%})"
@@ -37,11 +37,10 @@ def report(tasks: Sequence[Mapping[Arm, Graded]], attempts: int) -> Iterator[str
         low, high = bootstrap_interval(values)
         return f"{statistics.fmean(values):,.0f} ({low:,.0f} to {high:,.0f})"
 
-    labels = ("Stock driver", "`--check`", "`--tests`", f"`--tests --attempts {attempts}`")
     yield heading(
         "Arm", "Solved", "Won, lost against stock", "False successes", "Tokens a task", "Errors"
     )
-    for arm, label in zip(Arm, labels, strict=True):
+    for arm, label in labels.items():
         own = [task[arm] for task in tasks]
         gains = [task[arm].solved - task[Arm.STOCK].solved for task in tasks]
         yield row(

@@ -48,12 +48,12 @@ class Contest:
         """Of the tasks that every arm has finished."""
         self.bench.require_same("agents", self.agents)
         workspace.reset(self.bench.copy)
-        spent = self.spent()
+        spent, arms = self.spent(), [*self.agents.arms]
         usable = (each for each in self.bench.fixes() if each.without_fix and each.tests)
         for commit in islice(usable, tasks):
             results = {}
             # No arm is always first, and so always the one that fills the provider's cache.
-            for arm in random.Random(commit.id).sample(list(Arm), len(Arm)):
+            for arm in random.Random(commit.id).sample(arms, len(arms)):
                 key = f"{commit.id}/{arm}-arm"
                 if (graded := self.bench.records.get(key, Graded)) is None:
                     if spent + self.agents.max_tokens > self.budget:

@@ -1,12 +1,15 @@
 """How a run ended."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
 from gungnir_loop.checks import ComparedTest, Status, ToReview
+from gungnir_loop.contract.model import EXAM
+from gungnir_loop.prices import dollars
 from gungnir_loop.stored import stored, to_stored
 
 if TYPE_CHECKING:
@@ -73,6 +76,14 @@ class End(NamedTuple):
         return fields
 
 
+@stored("start end")
+class Exam(NamedTuple):
+    """The tests that a session wrote between these two snapshots."""
+
+    start: str
+    end: str
+
+
 EXIT_CODES = {
     Outcome.PROVEN: 0,
     Outcome.UNBROKEN: 0,
@@ -130,7 +141,10 @@ def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
     return tuple(place for place in places if not is_covered(place))
 
 
-@stored("steps input_tokens output_tokens seconds", later="cached_tokens estimated")
+@stored(
+    "steps input_tokens output_tokens seconds",
+    later="cached_tokens estimated dollars priced_tokens",
+)
 @attrs.frozen(kw_only=True)
 class Usage:
     """Over the whole session, with its subagents and retries."""
@@ -143,25 +157,48 @@ class Usage:
     """The part of the input that the provider read from its cache."""
     estimated: bool = False
     """The server left some usage unreported."""
+    dollars: float = 0
+    priced_tokens: int = 0
+    """Those whose price is known, and which cost `dollars`."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def cost(self) -> float | None:
+        """In US dollars. None if a price is unknown."""
+        return self.dollars if self.priced_tokens == self.tokens else None
+
+    @property
+    def cost_text(self) -> str:
+        if self.cost is not None:
+            return dollars(self.cost)
+        return f"{dollars(self.dollars)} and an unknown cost" if self.dollars else "cost unknown"
+
+    def plus(self, other: "Usage", times: int = 1) -> "Usage":
+        sums = {
+            name: round(getattr(self, name) + times * amount, 3 if name == "seconds" else 9)
+            for name, amount in attrs.asdict(other).items()
+        }
+        return Usage(**sums | {"estimated": self.estimated or other.estimated})
+
     def less(self, other: "Usage") -> "Usage":
-        return attrs.evolve(
-            self,
-            steps=self.steps - other.steps,
-            input_tokens=self.input_tokens - other.input_tokens,
-            output_tokens=self.output_tokens - other.output_tokens,
-            cached_tokens=self.cached_tokens - other.cached_tokens,
-            seconds=round(self.seconds - other.seconds, 3),
-        )
+        return self.plus(other, -1)
 
     def to_json(self) -> dict[str, Any]:
-        return attrs.asdict(self) | {"tokens": self.tokens}
+        fields = attrs.asdict(self, filter=attrs.filters.exclude("dollars", "priced_tokens"))
+        return fields | {"tokens": self.tokens, "cost": self.cost}
 
 
+def total_of(usages: Iterable[Usage]) -> Usage:
+    return functools.reduce(Usage.plus, usages, Usage())
+
+
+@stored(
+    "number session model outcome stop_condition reason cause answer checks usage snapshot kept "
+    "exams"
+)
 @attrs.frozen(kw_only=True)
 class Attempt:
     """One go at the task, in a session of its own, from the workspace as it was at the lock."""
@@ -182,9 +219,21 @@ class Attempt:
     kept: bool = False
     """Its work is the run's."""
 
+    exams: tuple[Verdict, ...] = ()
+    """What the other attempts' tests found, each named after its author."""
+
+    @property
+    def opinions(self) -> list[Verdict]:
+        """Those, and the examiner's."""
+        own = [each for each in self.checks if each.kind == EXAM and each.tests]
+        return [*(attrs.evolve(each, name="the examiner") for each in own), *self.exams]
+
     def to_json(self) -> dict[str, Any]:
-        checks = [verdict.to_json() for verdict in self.checks]
-        return attrs.asdict(self, recurse=False) | {"checks": checks, "usage": self.usage.to_json()}
+        return attrs.asdict(self, recurse=False) | {
+            "checks": [verdict.to_json() for verdict in self.checks],
+            "exams": [verdict.to_json() for verdict in self.exams],
+            "usage": self.usage.to_json(),
+        }
 
 
 @attrs.frozen(kw_only=True)
@@ -198,6 +247,7 @@ class RunResult:
     usage: Usage = Usage()
     warnings: tuple[str, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    examiner: Attempt | None = None
     changes: "tuple[FileChange, ...] | None" = None
     """None where no snapshot can tell."""
     landed: bool = True
@@ -219,5 +269,6 @@ class RunResult:
             "review": [each._asdict() for each in self.review],
             "usage": self.usage.to_json(),
             "attempts": [attempt.to_json() for attempt in self.attempts],
+            "examiner": self.examiner.to_json() if self.examiner else None,
             "changes": None if self.changes is None else [each._asdict() for each in self.changes],
         }

@@ -64,6 +64,19 @@ def test_each_arm_is_graded_by_the_hidden_tests_within_the_budget_and_across_a_s
     assert len(model.requests) == asked
 
 
+@pytest.mark.tier("all")
+def test_an_examiner_and_best_of_are_arms_too(history, model):
+    def fix(request):
+        has_worked = any(message["role"] == "assistant" for message in request.messages)
+        return say("Done.") if has_worked else bash(FIX)
+
+    model.otherwise = fix
+    ran = arms(history, model, "--budget", "9000", "--examiner", "other", "--best-of", "2")
+    for arm in ("`--tests --examiner other`", "`--tests --best-of 2`"):
+        solved, _, _, tokens, errors = rows_of(ran.stdout)[arm]
+        assert (solved[:6], tokens[:3], errors) == ("1 of 1", "440", "0"), ran.stderr
+
+
 def test_a_server_that_refuses_stops_the_benchmark_and_is_no_result(history, model):
     model.otherwise = Reply(status=401, text="Wrong key")
     ran = arms(history, model, "--budget", "9000")

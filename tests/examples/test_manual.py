@@ -72,6 +72,7 @@ def assert_shows(shown, output):
     """Ids and timings vary. `…` is any text, and on a line of its own, any lines."""
 
     def steady(text):
+        text = re.sub(r"\$0\.\d+", "COST", text)  # it varies with the time of day
         return re.sub(r"[\d.ms]+s\)", "TIME)", re.sub(RUN_ID, "ID", text))
 
     pattern = re.sub(r"(?m)^…\\\n", r"(?:.*\\n)*?", re.escape(steady(shown))).replace("…", ".*")

@@ -83,8 +83,14 @@ def test_a_run_shows_its_attempts_its_tests_its_diff_and_what_followed_a_refusal
     page = open_report()
 
     assert texts(page, ".attempts :is(.badge, .verdict code, .tokens, .said, .file)") == [
-        *("✗ unproven", "deepseek-cheap", "3 steps, 330 tokens", "I cannot.", "addedmess"),
-        *("✓ proven", "deepseek-strong", "4 steps, 440 tokens", "Fixed."),
+        *(
+            "✗ unproven",
+            "deepseek-cheap",
+            "3 steps, 330 tokens, cost unknown",
+            "I cannot.",
+            "addedmess",
+        ),
+        *("✓ proven", "deepseek-strong", "4 steps, 440 tokens, cost unknown", "Fixed."),
     ]
     assert "✗ » ›" in strip(page)  # noqa: RUF001
     assert texts(page, ".meter")[3] == "Attempts 2 of 2"

@@ -46,7 +46,8 @@ def test_a_refused_and_then_proven_run_shows_its_outcome_steps_rounds_and_limits
     assert texts(page, "#checks-2 :is(.badge, pre)") == ["✓ pass", "n is 42"]
     assert page.locator("#checks-1 pre").is_visible()
     steps, tokens, time, refusals = texts(page, ".meter")
-    assert [steps, tokens, refusals] == ["Steps 5 of 20", "Tokens 550 of 2,200", "Refusals 1 of 3"]
+    assert [steps, refusals] == ["Steps 5 of 20", "Refusals 1 of 3"]
+    assert re.fullmatch(r"Tokens 550 of 2,200\W+\$0\.0+[1-9]\d?\W*", tokens)
     assert re.fullmatch(r"Time \S+ of 10m", time)
     bar, filled = (page.locator(part).nth(1).bounding_box()["width"] for part in (".bar", ".bar i"))
     assert filled / bar == pytest.approx(0.25, abs=0.01)

@@ -85,6 +85,7 @@ export class Inspection {
     const asked = failure?.providerRetryAfterMs
     return {
       provider: request.config.provider,
+      model: request.config.model,
       code: failure?.code,
       status,
       retryAfter: retryAfter ?? (asked && String(asked / 1000)),

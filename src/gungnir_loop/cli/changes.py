@@ -30,19 +30,20 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.option("--review", is_flag=True, help="List the lines that the tests leave open.")
 @click.option("--attempt", type=click.IntRange(1), metavar="K", help="Show that attempt's changes.")
 @click.option("--turn", type=click.IntRange(1), metavar="K", help="Show that turn's changes.")
+@click.option("--exam", is_flag=True, help="Show the examiner's tests, which do not land.")
 def changes(
-    run_id: str | None, stat: bool, review: bool, attempt: int | None, turn: int | None
+    run_id: str | None, stat: bool, review: bool, exam: bool, attempt: int | None, turn: int | None
 ) -> None:
     """Print what the run ID changed, as a patch that `git apply` takes.
 
     With no ID, the newest run in this folder.
     """
-    if review and (stat or attempt or turn):
+    if review and (stat or attempt or turn or exam):
         raise UsageError("--review is about the last check; it takes no other option")
     if review:
         _show_review(run_id)
     else:
-        show(find_span(run_id, attempt, None, None, turn), stat)
+        show(find_span(run_id, attempt, None, None, turn, exam=exam), stat)
 
 
 def _show_review(run: str | None) -> None:

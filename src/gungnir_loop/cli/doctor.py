@@ -16,7 +16,7 @@ from gungnir_loop.host import profiles
 from gungnir_loop.host.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
 from gungnir_loop.host.locations import host_command
 from gungnir_loop.host.overlays import key_layers
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.history import all_runs
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.sandbox import bubblewrap
@@ -56,7 +56,7 @@ def _examine(home: Path, profile: str | None) -> Iterator[Diagnosis]:
         yield Diagnosis("plugins", str(error), False)
     try:
         with Ledger(home) as ledger:
-            yield Diagnosis("ledger", counted(len(ledger.streams(RunEvent.LOCKED)), "run"))
+            yield Diagnosis("ledger", counted(len(all_runs(ledger)), "run"))
     except GungnirError as error:
         yield Diagnosis("ledger", str(error), False)
 

@@ -16,10 +16,16 @@ from gungnir_loop.cli import changes as changes_view
 from gungnir_loop.cli.contract_options import GRANTS, IN_PLACE_HELP, JudgingCommand, grant_options
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
-from gungnir_loop.cli.running import FILE, cancelling_on_signals, model_options
+from gungnir_loop.cli.running import (
+    FILE,
+    SESSIONS,
+    cancelling_on_signals,
+    model_options,
+    session_options,
+)
 from gungnir_loop.cli.undo import carry_out
 from gungnir_loop.commands.run.connection import Connection
-from gungnir_loop.contract.model import Grants
+from gungnir_loop.contract.model import Contract, Grants
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.home import default_home
@@ -104,6 +110,7 @@ def check(folder: Folder) -> None:
     type=click.IntRange(min=1),
     help="Fresh starts within each try of a stage (1).",
 )
+@session_options
 @grant_options
 @_in_place
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
@@ -127,6 +134,7 @@ def run(
 
     if junit is not None:
         begin_junit(junit)
+    sessions = Contract(**{key: options.pop(key) for key in SESSIONS})
     connection = Connection(**options)
     with _open(folder) as opened:
         plan_run = PlanRun(
@@ -134,6 +142,7 @@ def run(
             connection=connection,
             listener=show_stage_progress,
             attempts=attempts,
+            sessions=sessions,
             grants=grants,
             in_place=in_place,
             own_files=[junit] if junit else [],

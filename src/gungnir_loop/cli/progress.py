@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
+from gungnir_loop.cli.session_lines import session_lines
 from gungnir_loop.cli.timer import timer
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.feedback import evidence
 from gungnir_loop.judge.secrecy import with_masked_ids
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.masking import Secrets
-from gungnir_loop.results import Attempt, Usage, Verdict
+from gungnir_loop.results import Attempt, Outcome, Usage, Verdict
 from gungnir_loop.text import counted, one_line, printable
 
 _COLOURS = {
@@ -34,6 +35,8 @@ _COLOURS = {
         "bad-reply",
     ),
 }
+_PASSING = ("starting", "mode", "model", "tool", "error", "waiting", "checking")
+"""On a terminal these show only in the live line of a session that has one."""
 
 
 def coloured(word: str, width: int = 0) -> str:
@@ -44,7 +47,7 @@ def coloured(word: str, width: int = 0) -> str:
 def say(text: str, err: bool = True) -> None:
     """A reader that has gone, such as a closed pipe or terminal, must not change the outcome."""
     try:
-        with timer.paused():
+        with timer.paused(), session_lines.paused():
             click.echo(text, err=err)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
@@ -55,8 +58,14 @@ def stop_timer() -> None:
 
 
 def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
+    who, on_terminal = event.get("who"), err and sys.stderr.isatty()
+
     def line(label: str, text: str, width: int = 110) -> None:
-        say(f"  {coloured(label, 8)} {one_line(text, width)}", err=err)
+        if who and on_terminal:
+            session_lines.show(who, f"{label} {one_line(text, width)}")
+        if not (who and on_terminal and label in _PASSING):
+            whose = f"{who:<10} " if who else ""
+            say(f"  {whose}{coloured(label, 8)} {one_line(text, width)}", err=err)
 
     if event["type"] not in ("checking", "stderr", "warning", "note"):
         timer.stop()
@@ -68,10 +77,16 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "checking":
             stage = event.get("experiment") or "before the work" * event["baseline"]
             name = ", ".join(filter(None, [one_line(event["name"], 80), stage]))
-            if err and sys.stderr.isatty():
+            if on_terminal and not who:
                 timer.start(name)
             else:
                 line("checking", name)
+        case "started":
+            line("starting", f"with {event['model']}" if event["model"] else "")
+        case "left":
+            if "outcome" in event:
+                line(event["outcome"], event["reason"] * (event["outcome"] != "completed"), 300)
+            session_lines.remove(str(who))
         case "attempt":
             line("attempt", event["text"], 300)
         case "session":
@@ -119,6 +134,25 @@ def attempt_lines(run: str, attempt: Attempt) -> list[str]:
     ]
 
 
+def session_summary(run: str, attempts: Sequence[Attempt], examiner: Attempt | None) -> list[str]:
+    """Each session of a run that had several, and whose tests pass on whose code."""
+    lines, shown = [], set()
+    for attempt in attempts if len(attempts) > 1 else ():
+        lines += attempt_lines(run, attempt)
+        for opinion in attempt.opinions:
+            lines.append(f"    by the tests of {opinion.name}: {one_line(opinion.summary, 300)}")
+            if opinion.output and opinion.output not in shown:
+                lines.append(textwrap.indent(printable(opinion.output), "      | "))
+                shown.add(opinion.output)
+    if examiner is not None:
+        model = f" with {one_line(examiner.model)}" if examiner.model else ""
+        told = f"{coloured(examiner.outcome or 'unfinished')}: {one_line(examiner.reason, 200)}"
+        if examiner.outcome is Outcome.COMPLETED:
+            told = f"its tests: gungnir changes {printable(short_id(run))} --exam"
+        lines.append(f"  examiner{model} ({usage_line(examiner.usage)}) {told}")
+    return lines
+
+
 def show_evidence(verdicts: Sequence[Verdict]) -> None:
     for verdict in verdicts:
         shown = with_masked_ids(verdict, Secrets.here()) if verdict.tests else verdict
@@ -129,5 +163,5 @@ def show_evidence(verdicts: Sequence[Verdict]) -> None:
 def usage_line(usage: Usage) -> str:
     tokens = "about " * usage.estimated + counted(usage.tokens, "token")
     cached = [f"{usage.cached_tokens:,} of them cached"] * bool(usage.cached_tokens)
-    parts = [counted(usage.steps, "step"), tokens, *cached]
+    parts = [counted(usage.steps, "step"), tokens, *cached, *[usage.cost_text] * bool(usage.tokens)]
     return ", ".join(parts + [format_duration(round(usage.seconds, 1))] * bool(usage.seconds))

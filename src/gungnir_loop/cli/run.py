@@ -20,18 +20,20 @@ from gungnir_loop.cli.contract_options import (
     take_contract_options,
 )
 from gungnir_loop.cli.progress import (
-    attempt_lines,
     coloured,
     say,
+    session_summary,
+    show_evidence,
     show_progress,
     stop_timer,
     usage_line,
 )
 from gungnir_loop.cli.review import short_review
-from gungnir_loop.cli.running import cancelling_on_signals, model_options
+from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_options, session_options
 from gungnir_loop.commands.run.api import task_run_for
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.contract.model import EXAM
 from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.turns import accepting_command
@@ -50,8 +52,9 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
     short_help="Run one task in the current folder.",
     groups={
         "What must hold": PROOF,
-        "Limits": ("max_steps", "max_tokens", "max_time", "attempts"),
-        "Model": ("model", "then", "base_url", "context", "max_output"),
+        "Limits": ("max_steps", "max_tokens", "max_time", "max_cost", "attempts"),
+        "A second opinion": SESSIONS,
+        "Model": ("model", "then", "base_url", "context", "max_output", "price"),
         "Host and sandbox": ("resume", "branch", "hide", *SANDBOX, "patches"),
         "Output": (),
     },
@@ -62,7 +65,9 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 @click.option("--max-steps", metavar="N", type=_COUNT, help="Model requests in all (500).")
 @click.option("--max-tokens", metavar="N", type=_COUNT, help="Input and output tokens in all.")
 @click.option("--max-time", metavar="10m", help="Running time in all.")
+@click.option("--max-cost", metavar="USD", type=float, help="US dollars in all.")
 @click.option("--attempts", metavar="N", type=_COUNT, help="Tries from a clean start (1).")
+@session_options
 @click.option("--resume", metavar="ID", help="Go on with this run, under its locked contract.")
 @click.option("--branch", metavar="NAME", help="Commit the change there; leave the folder alone.")
 @repeatable("--hide", metavar="GLOB", help="Files that the judge has and the model does not.")
@@ -74,9 +79,10 @@ def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> 
     or 128 plus the number of the signal that cancelled it.
     """
     writers = hold_result_files(options)
-    limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time")}
+    limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time", "cost")}
     limits["attempts"], branch = options.pop("attempts"), options.pop("branch")
-    demands = take_contract_options(options, limits=limits, hide=options.pop("hide"))
+    sessions = {key: options.pop(key) for key in SESSIONS}
+    demands = take_contract_options(options, limits=limits, hide=options.pop("hide"), **sessions)
     task = _read_task() if task == "-" else task
     task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
     task_run.listener, task_run.branch = show_progress, branch
@@ -120,8 +126,10 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
     elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN) and not awaits_reply:
         say(printable(result.answer), err=False)
-    for attempt in result.attempts if len(result.attempts) > 1 else ():
-        say("\n".join(attempt_lines(str(result.session), attempt)))
+    for line in session_summary(str(result.session), result.attempts, result.examiner):
+        say(line)
+    if len(result.attempts) == 1:
+        show_evidence([each for each in result.checks if each.kind == EXAM and each.failures])
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
     for line in short_review(result.review, result.session):
@@ -166,7 +174,7 @@ def _resume_command(task_run: TaskRun, result: RunResult) -> str:
     words = ["gungnir", "run", "--resume", str(result.session)]
     words += ["--base-url", connection.base_url] if connection.base_url else []
     words += ["--model", connection.model] if connection.model else []
-    words += connection.size_options
+    words += connection.size_and_price_options
     words += [word for patch in connection.patches for word in ("--patch", str(patch))]
     if (limits := task_run.limits) is not None:
         usage = result.usage
@@ -174,6 +182,8 @@ def _resume_command(task_run: TaskRun, result: RunResult) -> str:
             words += ["--max-steps", str(2 * usage.steps)]
         if limits.tokens and usage.tokens >= limits.tokens:
             words += ["--max-tokens", str(2 * usage.tokens)]
+        if limits.cost and usage.dollars >= limits.cost:
+            words += ["--max-cost", f"{2 * usage.dollars:.2g}"]
         if limits.time and usage.seconds >= limits.time:
             words += ["--max-time", round_duration(max(2 * limits.time, usage.seconds + 1))]
     return printable(shlex.join(words))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from gungnir_loop.cli.suspending import suspend_all
+from gungnir_loop.prices import parse_price
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -21,7 +22,7 @@ def model_options(command: Command) -> Command:
             "--then",
             metavar="MODEL",
             multiple=True,
-            help="The model of the next attempt, if one fails. Repeatable.",
+            help="The next attempt's model, or MODEL@URL on another server. Repeatable.",
         ),
         click.option(
             "--base-url",
@@ -41,10 +42,41 @@ def model_options(command: Command) -> Command:
             help="The longest reply from it, in tokens (an eighth of the context, up to 8192).",
         ),
         click.option(
+            "--price",
+            metavar="IN,OUT",
+            callback=lambda _context, _option, text: None if text is None else parse_price(text),
+            help="US dollars for a million tokens, for a model whose price is not known.",
+        ),
+        click.option(
             "--patch", "patches", multiple=True, type=FILE, help="A host patch. Repeatable."
         ),
         click.option(
             "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+SESSIONS = ("examiner", "parallel", "best_of")
+
+
+def session_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--examiner",
+            metavar="MODEL",
+            help="A model, or MODEL@URL, that writes tests for the task beside the worker.",
+        ),
+        click.option(
+            "--parallel", is_flag=True, help="Start the attempts together; the first proven wins."
+        ),
+        click.option(
+            "--best-of",
+            metavar="N",
+            type=click.IntRange(min=2),
+            help="Let N attempts finish together, and choose by each other's tests.",
         ),
     ]
     for option in reversed(options):

@@ -11,17 +11,17 @@ from typing import Any
 import click
 
 from gungnir_loop.checks import Status
-from gungnir_loop.cli.progress import attempt_lines, coloured, usage_line, verdict_lines
+from gungnir_loop.cli.progress import coloured, session_summary, usage_line, verdict_lines
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
-from gungnir_loop.ledger.history import RecordedRun, find_run, runs_in, standing
+from gungnir_loop.ledger.history import RecordedRun, all_runs, find_run, read_run, runs_in, standing
 from gungnir_loop.ledger.run_state import RunEvent, Turn
-from gungnir_loop.ledger.shown import read_to_show
+from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.results import Verdict
+from gungnir_loop.results import Verdict, total_of
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.stored import from_stored
-from gungnir_loop.text import listed, one_line, printable
+from gungnir_loop.text import counted, listed, one_line, printable
 
 _UNFINISHED = {
     "running": "running: it is at work now",
@@ -45,29 +45,39 @@ def status(run_id: str | None, last: int, everywhere: bool, as_json: bool) -> No
         if run_id is not None:
             sessions = [find_run(ledger, run_id)]
         elif everywhere:
-            sessions = ledger.streams(RunEvent.LOCKED)[:last]
+            sessions = all_runs(ledger)[:last]
         else:
             sessions = [*islice(runs_in(ledger, Path(), checks_too=True), last)]
         runs = [read_to_show(ledger, session) for session in sessions]
+        story = story_of(ledger, runs[0]) if run_id is not None else []
+        spent = [] if run_id or everywhere or as_json else _spent_here(ledger)
     if as_json:
         shown = [_summary(run) for run in runs]
         if run_id is not None:
             shown[0]["events"] = [event._asdict() for event in runs[0].events]
         click.echo(json.dumps(shown if run_id is None else shown[0]))
     elif run_id is not None:
-        history = (line for event in runs[0].events for line in _history(event))
+        history = (line for event in story for line in _history(event))
         click.echo("\n".join([*_details(runs[0]), "", *history]))
     elif everywhere:
         click.echo("\n".join(map(_row, runs)) or "No runs yet.")
     else:
-        click.echo("\n".join(_of_this_folder(runs)))
+        click.echo("\n".join(_of_this_folder(runs, spent)))
 
 
-def _of_this_folder(runs: Sequence[RecordedRun]) -> Iterator[str]:
+def _spent_here(ledger: Ledger) -> list[str]:
+    """Over all of this folder's runs, listed or not."""
+    usages = [read_run(ledger, run).state.usage for run in runs_in(ledger, Path())]
+    total = total_of(usages)
+    line = f"In this folder, {counted(len(usages), 'run')}: {usage_line(total)}"
+    return ["", line] if total.tokens else []
+
+
+def _of_this_folder(runs: Sequence[RecordedRun], spent: Sequence[str]) -> Iterator[str]:
     if not runs:
         yield "No runs in this folder yet. gungnir status --all lists those of every folder."
         return
-    yield from _details(runs[0])
+    yield from (*_details(runs[0]), *spent)
     yield from ["", "Earlier:", *map(_row, runs[1:])] if runs[1:] else ()
 
 
@@ -98,6 +108,7 @@ def _summary(run: RecordedRun) -> dict[str, Any]:
         "usage": state.usage.to_json(),
         "warnings": state.warnings,
         "attempts": [attempt.to_json() for attempt in state.attempts],
+        "examiner": state.examiner.to_json() if state.examiner else None,
     }
 
 
@@ -138,8 +149,7 @@ def _details(run: RecordedRun) -> Iterator[str]:
     terms = feedback.terms(state.contract) if state.contract else []
     yield from (f"  {one_line(term, 400)}" for term in terms)
     yield from (f"  {coloured('warning', 10)} {one_line(text, 400)}" for text in state.warnings)
-    for attempt in state.attempts if len(state.attempts) > 1 else ():
-        yield from attempt_lines(run.id, attempt)
+    yield from session_summary(run.id, state.attempts, state.examiner)
     for turn in (*state.earlier_turns, state.turn) if state.earlier_turns else ():
         outcome = "accepted" if turn.accepted else turn.end.outcome if turn.end else "unfinished"
         yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 10)} {one_line(turn.message, 100)}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, view_of
+from gungnir_loop.commands.gathering import settle
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
@@ -37,6 +38,7 @@ def apply(
         stream = run_stream(ledger, name)
         if is_held(marker_of(home, name)):
             raise UsageError(f"{name} is at work; let it end first")
+        settle(ledger, stream, home, attempt)
         for number in sorted(stream.state.apart):
             if view := view_of(stream.state, home, number):
                 held.enter_context(view.held())

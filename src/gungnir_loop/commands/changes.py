@@ -9,17 +9,20 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.delivery import snapshot_of, view_of
+from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.history import find_run, newest_in, short_id
+from gungnir_loop.ledger.beside import attempt_stream
+from gungnir_loop.ledger.history import find_run, newest_in, read_run, short_id
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import Landing, RunState, Stretch
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed
 from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.merging import carry
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.views.work import WorkView
@@ -99,11 +102,12 @@ def changes(
     *,
     attempt: int | None = None,
     turn: int | None = None,
+    exam: bool = False,
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Changes:
     """What `run` changed, or else the newest run in `cwd`. Raises `GungnirError` if not known."""
-    return changes_of(find_span(run, attempt, cwd, env, turn))
+    return changes_of(find_span(run, attempt, cwd, env, turn, exam=exam))
 
 
 def changes_of(span: Span) -> Changes:
@@ -178,11 +182,18 @@ def find_span(
     env: Mapping[str, str] | None,
     turn: int | None = None,
     only_landed: bool = False,
+    exam: bool = False,
 ) -> Span:
     home = default_home(os.environ if env is None else env)
     with Ledger(home) as ledger:
         session = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
         state = run_stream(ledger, session).state
+        if exam and (attempt or turn):
+            raise UsageError("one exam serves all attempts and turns; give --exam alone")
+        if exam:
+            return _of_exam(session, read_run(ledger, session).state, home)
+        if state.is_racing and not only_landed and (attempt or 1) <= state.attempts_allowed:
+            state, attempt = run_stream(ledger, attempt_stream(session, attempt or 1)).state, None
     span = span_of(session, state, home, state.last_seen)
     if only_landed and state.unlanded:
         base = state.unlanded.base
@@ -202,6 +213,20 @@ def find_span(
     apart = state.apart.get(attempt)
     lock = apart.lock._replace(snapshot=apart.base) if apart else span.lock
     return span._replace(lock=lock, end=ends[attempt], stretches=())
+
+
+def _of_exam(session: str, state: RunState, home: Path) -> Span:
+    from gungnir_loop.judge.exam import files_of  # seldom needed
+    from gungnir_loop.suites.frameworks.built_in import BUILT_IN
+
+    if state.exam is None or state.lock is None:
+        raise UsageError(f"{session} has no exam: no examiner has finished one")
+    snapshots, (start, end) = Snapshots(Path(state.workspace), home), state.exam
+    suites = [check.all_settings for check in state.terms.checks if check.kind == TESTS]
+    paths = {path for each in suites for path in files_of(state.exam, each, BUILT_IN, snapshots)}
+    with snapshots.store.writing() as objects:
+        tests = carry(objects, start, end, start, lambda path, _: path in paths).snapshot
+    return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)
 
 
 def _of_turn(span: Span, state: RunState, turn: int) -> Span:

@@ -27,7 +27,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
-from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.outcome import awaits_an_exam, outcome_of
 from gungnir_loop.judge.session import NO_VIEWS
 from gungnir_loop.judge.warnings import command_warnings, protection_gaps
 from gungnir_loop.ledger.history import find_run
@@ -140,6 +140,8 @@ class FolderCheck:
         gate, of_old_state = await with_baselines(gate)
         judgement = await gate.judge(recorded.answer)
         verdicts = [_doubted(each, hidden) for each in judgement.verdicts]
+        if recorded.exam and judgement.snapshot and awaits_an_exam(verdicts):
+            verdicts.append(await gate.examine(recorded.exam, judgement.snapshot))
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
+from gungnir_loop.ledger.beside import owner_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
@@ -92,7 +93,7 @@ def _claims(home: Path, cutoff: float) -> _Claims:
             if not is_archived:
                 tries |= {event.data["session"] for event in events if event.type == _PLAN_SESSION}
         for run in ledger.streams(RunEvent.LOCKED):
-            enter(run, run not in tries and _has_ended(ledger, run))
+            enter(run, owner_of(run) not in tries and _has_ended(ledger, owner_of(run)))
     return claims
 
 

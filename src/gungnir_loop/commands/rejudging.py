@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.results import End, Outcome, StopCondition
+from gungnir_loop.results import End, Exam, Outcome, StopCondition, Verdict
 from gungnir_loop.sandbox.mounting import entering
 from gungnir_loop.stored import from_stored, to_stored
 from gungnir_loop.text import one_line
@@ -24,8 +24,38 @@ def judge_view(
     view: WorkView, state: RunState, env: Mapping[str, str], is_cancelled: Callable[[], bool]
 ) -> End:
     """Under the contract and the lock of `state`. Blocks."""
+    found = _asking(view, view.home, state, {}, env, is_cancelled)
+    if found is None:
+        return _undecided("it was cancelled" if is_cancelled() else "the judge broke")
+    outcome, stop_condition, reason = found
+    return End(Outcome(outcome), StopCondition(stop_condition), reason)
+
+
+def examine_view(
+    view: WorkView | None,
+    home: Path,
+    state: RunState,
+    exams: Sequence[Exam],
+    env: Mapping[str, str],
+    is_cancelled: Callable[[], bool],
+) -> list[Verdict]:
+    """One for each exam, or none at all. Without its view the work has the folder's packages."""
+    about = {"exams": to_stored(exams), "snapshot": state.snapshot}
+    return from_stored(_asking(view, home, state, about, env, is_cancelled) or [], list[Verdict])
+
+
+def _asking(
+    view: WorkView | None,
+    home: Path,
+    state: RunState,
+    about: Mapping[str, Any],
+    env: Mapping[str, str],
+    is_cancelled: Callable[[], bool],
+) -> Any:
+    """None if no answer came."""
     asked = {
-        "home": str(view.home),
+        **about,
+        "home": str(home),
         "contract": state.terms.to_json(),
         "lock": to_stored(state.lock),
         "outputs": sorted(state.outputs),
@@ -35,25 +65,32 @@ def judge_view(
         file = Path(scratch, "judging.json")
         file.write_text(json.dumps(asked))
         # Isolated, since a PYTHONPATH may name the workspace, whose code must not run unconfined.
-        command = [*entering(view.mounts), sys.executable, "-E", "-P", "-m", __name__, str(file)]
-        with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=2) as judge:
+        command = [
+            *(entering(view.mounts) if view else ()),
+            sys.executable,
+            "-E",
+            "-P",
+            "-m",
+            __name__,
+            str(file),
+        ]
+        with subprocess.Popen(
+            command, env=env, cwd=state.workspace, stdin=subprocess.DEVNULL, stdout=2
+        ) as judge:
             while judge.poll() is None:
                 try:
                     judge.wait(_POLL_SECONDS)
                 except subprocess.TimeoutExpired:
                     if is_cancelled():
                         judge.kill()
-        if judge.returncode != 0:
-            return _undecided("it was cancelled" if is_cancelled() else "the judge broke")
-        outcome, stop_condition, reason = json.loads(file.read_bytes())
-    return End(Outcome(outcome), StopCondition(stop_condition), reason)
+        return json.loads(file.read_bytes()) if judge.returncode == 0 else None
 
 
 def _undecided(reason: str) -> End:
     return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason)
 
 
-async def _judged(asked: Mapping[str, Any]) -> End:
+async def _judged(asked: Mapping[str, Any]) -> Any:
     from gungnir_loop.commands.local_judge import local_judge, with_baselines
     from gungnir_loop.contract.model import Contract
     from gungnir_loop.judge.lock import Lock
@@ -72,13 +109,16 @@ async def _judged(asked: Mapping[str, Any]) -> End:
             outputs=asked["outputs"],
         )
         session, _ = await with_baselines(session)
-        return outcome_of((await session.judge(asked["answer"])).verdicts)
+        if "exams" in asked:
+            exams = from_stored(asked["exams"], list[Exam])
+            return to_stored([await session.examine(each, asked["snapshot"]) for each in exams])
+        return outcome_of((await session.judge(asked["answer"])).verdicts)[:3]
     except GungnirError as error:
-        return _undecided(one_line(str(error), 400))
+        return [] if "exams" in asked else _undecided(one_line(str(error), 400))[:3]
 
 
 if __name__ == "__main__":
     import anyio
 
     _file = Path(sys.argv[1])
-    _file.write_text(json.dumps(anyio.run(_judged, json.loads(_file.read_bytes()))[:3]))
+    _file.write_text(json.dumps(anyio.run(_judged, json.loads(_file.read_bytes()))))

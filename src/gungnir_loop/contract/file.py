@@ -1,6 +1,7 @@
 """From a user's TOML to a `Contract`."""
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -56,6 +57,9 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
         readable=table.texts("readable", partial(parse_writable, folder=folder)) or (),
         env=table.texts("env", parse_variable) or (),
         hide=table.texts("hide", parse_pattern) or (),
+        examiner=table.get("examiner", str),
+        parallel=table.get("parallel", bool) is True,
+        best_of=table.count("best_of", 2),
         in_place=table.get("in_place", bool) is True,
     )
 
@@ -107,12 +111,19 @@ def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check
     )
 
 
+def _parse_cost(given: Any) -> float:
+    if type(given) not in (int, float) or not 0 < given < math.inf:
+        raise ValueError(f"must be a number of US dollars above 0, like 2.5, not {given!r}")
+    return float(given)
+
+
 def _read_limits(table: Table) -> Limits:
     given: dict[str, Any] = {
         "steps": table.count("steps", 1),
         "tokens": table.count("tokens", 1),
         "refusals": table.count("refusals", 0),
         "attempts": table.count("attempts", 1),
+        "cost": table.parse("cost", _parse_cost),
         "stall_notice": table.count("stall_notice", 3),
         "stall_stop": table.count("stall_stop", 4),
     } | {key: table.parse(key, parse_duration) for key in ("time", "quiet", "wait", "outage")}

@@ -1,6 +1,6 @@
 """A contract, as it is locked into the ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,8 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 PROTECT_VERDICT = "protected paths"
 SCOPE_VERDICT = "scope"
 PROJECT_FILE = "gungnir.toml"
+EXAM = "exam"
+"""The name and the kind of the verdict that an examiner's tests give."""
 TESTS = "tests"
 """The key of the check that compares a suite before and after the work."""
 
@@ -36,7 +38,9 @@ class ContractSource(NamedTuple):
     digest: str
 
 
-@stored("steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts")
+@stored(
+    "steps tokens time refusals quiet wait stall_notice stall_stop", later="outage attempts cost"
+)
 @attrs.frozen(kw_only=True)
 class Limits:
     """Durations are in seconds."""
@@ -51,6 +55,8 @@ class Limits:
     stall_stop: int = 8
     outage: float = 5 * 60
     attempts: int = 1
+    cost: float | None = None
+    """In US dollars."""
 
 
 @stored("kind name description settings resources baseline", later="since")
@@ -78,7 +84,7 @@ class Check:
 
 @stored(
     "goal checks protect scope poll allow_running brief limits",
-    later="writable readable env hide scope_ignores in_place source",
+    later="writable readable env hide scope_ignores in_place source examiner parallel best_of",
 )
 @attrs.frozen(kw_only=True)
 class Contract:
@@ -104,6 +110,26 @@ class Contract:
     in_place: bool = False
     """Work and checks happen in the user's own folder, and in no view."""
     source: ContractSource | None = None
+
+    examiner: str | None = None
+    """The model that writes tests beside the worker."""
+    parallel: bool = False
+    best_of: int | None = None
+    """So many attempts work at once, and all finish."""
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.parallel or self.best_of is not None
+
+    def attempts_with(self, then: Sequence[str]) -> int:
+        """Enough to reach the last of those models."""
+        return max(self.best_of or self.limits.attempts, len(then) + 1)
+
+    def with_sessions(self, given: "Contract") -> Self:
+        """The examiner, and the way of making attempts, that `given` has take the place of ours."""
+        way = given if given.is_parallel else self
+        examiner = given.examiner or self.examiner
+        return attrs.evolve(self, examiner=examiner, parallel=way.parallel, best_of=way.best_of)
 
     @property
     def has_bounds(self) -> bool:

@@ -30,6 +30,9 @@ class ContractOptions:
     pass_env: Sequence[str] = ()
     hide: Sequence[str] = ()
     in_place: bool = False
+    examiner: str | None = None
+    parallel: bool = False
+    best_of: int | None = None
     limits: Mapping[str, Any] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
@@ -50,6 +53,13 @@ class ContractOptions:
             raise UsageError("contract takes the path of a contract file")
         if self.contract and self.no_contract:
             raise UsageError("give --contract or --no-contract, not both")
+
+    @property
+    def given_sessions(self) -> dict[str, Any]:
+        given = {"examiner": self.examiner, "parallel": self.parallel, "best_of": self.best_of}
+        if self.best_of is not None and self.given_limits.get("attempts"):
+            raise UsageError("--best-of N makes N attempts; leave out --attempts")
+        return {key: value for key, value in given.items() if value not in (None, False)}
 
     def file_in(self, env: Mapping[str, str]) -> StrPath | None:
         """The contract file that the user has named."""
@@ -79,6 +89,7 @@ class ContractOptions:
             "readable": _paths("readable", self.readable),
             "env": [*self.pass_env],
             "limits": self.given_limits,
+            **self.given_sessions,
         }
         return parse_contract(written, "arguments", folder, kinds)
 
@@ -101,7 +112,7 @@ class ContractOptions:
             )
         limits = {key: getattr(own.limits, key) for key in self.given_limits}
         return attrs.evolve(
-            base.granted(own.grants),
+            base.granted(own.grants).with_sessions(own),
             checks=tuple(map(self._with_excuses, checks)),
             protect=base.protect + own.protect,
             hide=base.hide + own.hide,

@@ -21,7 +21,17 @@ from gungnir_loop.contract.tables import MAX_FILE_BYTES, Table, decode_small_tex
 from gungnir_loop.errors import UsageError
 from gungnir_loop.text import one_line
 
-_KEYS = ("goal", "protect", "brief", "poll", "allow_running", "check", "limits")
+_KEYS = (
+    "goal",
+    "protect",
+    "brief",
+    "poll",
+    "allow_running",
+    "check",
+    "limits",
+    "parallel",
+    "best_of",
+)
 _MODEL_KEYS = ("examiner",)
 """Allowed only as a plain name, since `MODEL@URL` names a server."""
 _CHECK_KEYS = (
@@ -30,7 +40,7 @@ _CHECK_KEYS = (
     *("run", "exit", "junit", "file", "contains", "sha256", "absent"),
 )
 _LIMIT_KEYS = (
-    *("steps", "tokens", "time", "refusals", "attempts"),
+    *("steps", "tokens", "time", "cost", "refusals", "attempts"),
     *("quiet", "wait", "outage", "stall_notice", "stall_stop"),
 )
 _OF_ANY_TEST_COMMAND = ("may_fail", "may_change", "expect", "paths", "timeout")

@@ -87,6 +87,7 @@ class ReplyFacts(NamedTuple):
     usage: Mapping[str, int]
     # The rest is known only of a try that was inspected.
     provider: str = ""
+    model: str = ""
     code: str | None = None
     """The adapter's name for the failure."""
     status: int | None = None

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind, ComparedTest
-from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.contract.model import EXAM, Check, Contract
 from gungnir_loop.masking import Secrets, assigned_in, spelt_out_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
@@ -87,6 +87,8 @@ def _report(verdict: Verdict, room: int) -> str:
 
 def evidence(verdict: Verdict, room: int) -> str:
     """What best shows why a check did not pass, for the model or the user."""
+    if verdict.kind == EXAM:  # its tests are in no file that the reader has
+        return printable(verdict.output)[:room]
     failures = _blocking_tests(verdict)
     if any(failure.assertion for failure in failures):
         return failure_listing(failures, room)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gungnir_loop.checks import Status
-from gungnir_loop.contract.model import TESTS
+from gungnir_loop.contract.model import EXAM, TESTS
 from gungnir_loop.judge.feedback import telling_part
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.text import counted, one_line
@@ -28,13 +28,19 @@ def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> En
     )
 
 
+def awaits_an_exam(verdicts: Sequence[Verdict]) -> bool:
+    """It is for work that would otherwise be proven."""
+    has_suite = any(verdict.kind == TESTS for verdict in verdicts)
+    return has_suite and outcome_of(verdicts).outcome is Outcome.PROVEN
+
+
 def having(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
     return [verdict for verdict in verdicts if verdict.status is status]
 
 
 def _why_proven(verdicts: Sequence[Verdict], nothing_changed: bool) -> str:
     """What was shown, and what a reader might take for shown that was not."""
-    suites = [verdict.summary for verdict in verdicts if verdict.kind == TESTS]
+    suites = [verdict.summary for verdict in verdicts if verdict.kind in (TESTS, EXAM)]
     others = len(verdicts) - len(suites)
     parts = [
         *suites,

@@ -12,7 +12,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CheckKind, NoSnapshot, Result, Settings, Status
-from gungnir_loop.contract.model import TESTS, Check, Contract
+from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract
 from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.judge.check_files import CheckFiles, Mixture, Work
 from gungnir_loop.judge.judging import (
@@ -23,10 +23,11 @@ from gungnir_loop.judge.judging import (
     outputs_between,
 )
 from gungnir_loop.judge.kinds.command import takes_baseline
+from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.judge.secrecy import masked, with_withheld
 from gungnir_loop.masking import Secrets
-from gungnir_loop.results import Verdict
+from gungnir_loop.results import Exam, Verdict
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.sandbox.mounting import can_mount
 from gungnir_loop.suites.output.excerpts import condensed
@@ -148,6 +149,29 @@ class JudgeSession:
             undisturbed,
             self.outputs,
         ).judge()
+
+    async def examine(self, exam: Exam | str, snapshot: str) -> Verdict:
+        """Run the exam on that snapshot of the work. A text says why there is no exam."""
+        from gungnir_loop.judge.exam import no_opinion, result_of, sit  # seldom needed
+
+        began, kind, marks = time.monotonic(), self.kinds[TESTS], []
+        assert isinstance(kind, Tests)
+        try:
+            if isinstance(exam, str) or await self._is_in_place():
+                raise NoSnapshot(exam if isinstance(exam, str) else "an exam needs views")
+            work = await to_thread.run_sync(Work.save, self.workspace)
+            if work.snapshot != snapshot:
+                work = Work(snapshot, taken_ns=0)  # no file of the folder may stand in for its own
+            for check in (each for each in self.contract.checks if each.kind == TESTS):
+                with self._context(self._files(check, work, None, is_baseline=False)) as context:
+                    laboratory = kind.laboratory(check.all_settings, context)
+                    marks.append(await sit(laboratory, check.all_settings, exam))
+            result = result_of(marks)
+        except (NoSnapshot, WorkspaceTooLarge, ValueError) as error:
+            result = no_opinion(str(error))
+        named = Check(kind=EXAM, name=EXAM, description="", settings={})
+        verdict = _verdict(named, result, await self._secrets())
+        return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
     async def _is_in_place(self) -> bool:
         return self.contract.in_place or not await to_thread.run_sync(self.executor.can_show_views)

@@ -1,11 +1,14 @@
 """Finding recorded runs."""
 
+import functools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.ledger import beside
+from gungnir_loop.ledger.costs import priced
 from gungnir_loop.ledger.liveness import is_held, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
@@ -49,7 +52,22 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
             events.append(event)
     except LedgerError as error:
         return RecordedRun(run, state, events, str(error))
+    state = functools.reduce(fold, unrecorded(ledger, run, state, events), state)
     return RecordedRun(run, state, events, None)
+
+
+def unrecorded(ledger: Ledger, run: str, state: RunState, events: Sequence[Event]) -> list[Event]:
+    """The events that are still owed under plain `dsh`, in mid-run or after a kill."""
+    owed = [Event(RunEvent.PRICED, charge)] if (charge := priced(events)) else []
+    others = beside.streams_beside(ledger, run, state) if state.end is None else []
+    if states := {name: read_run(ledger, name).state for name in others}:
+        owed.append(Event(RunEvent.GATHERED, beside.gathered(states, {})))
+    return owed
+
+
+def all_runs(ledger: Ledger) -> list[str]:
+    """The newest comes first."""
+    return [name for name in ledger.streams(RunEvent.LOCKED) if not beside.is_beside(name)]
 
 
 def short_id(run: str) -> str:
@@ -60,7 +78,7 @@ def short_id(run: str) -> str:
 def run_of(ledger: Ledger, session: str) -> str:
     """The id of the run that this session belongs to: that of its first session."""
     first = next(ledger.read(session), None)
-    return first.data["run"] if first and first.type == PART_OF_RUN else session
+    return beside.owner_of(first.data["run"]) if first and first.type == PART_OF_RUN else session
 
 
 def join_run(ledger: Ledger, session: str, run: str) -> None:
@@ -69,7 +87,7 @@ def join_run(ledger: Ledger, session: str, run: str) -> None:
 
 
 def find_run(ledger: Ledger, wanted: str) -> str:
-    session = named_by(wanted, ledger.streams(RunEvent.LOCKED))
+    session = named_by(wanted, all_runs(ledger))
     if session is None and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
         session = run_of(ledger, later)
     if session is None:
@@ -80,7 +98,7 @@ def find_run(ledger: Ledger, wanted: str) -> str:
 def runs_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> Iterator[str]:
     """Those whose workspace is this folder, or holds it. The newest comes first."""
     folder = folder.resolve()
-    for session in ledger.streams(RunEvent.LOCKED):
+    for session in all_runs(ledger):
         locked = next(ledger.read(session)).data
         is_wanted = checks_too or not locked.get("is_check")
         if is_wanted and folder.is_relative_to(locked["workspace"]):

@@ -6,9 +6,10 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.contract.model import TESTS, Contract, Grants
+from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract, Grants
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import (
+    EXAMINER,
     Apart,
     InFolder,
     Landing,
@@ -19,14 +20,30 @@ from gungnir_loop.ledger.run_state import (
 )
 from gungnir_loop.ledger.store import Event, Ledger, Stream, rejecting, require
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.results import (
+    Attempt,
+    Cause,
+    End,
+    Exam,
+    Outcome,
+    StopCondition,
+    Usage,
+    Verdict,
+    total_of,
+)
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN, Mode
 from gungnir_loop.stored import from_stored
 
 _ALL_PASSED = (Outcome.PROVEN, Outcome.UNBROKEN)
 _QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
 _TOOL_SECONDS_AFTER_A_KILL = 10
-_NO_SIGN_OF_LIFE = (RunEvent.RECHECKED, RunEvent.WARNING, RunEvent.LIMITS)
+_NO_SIGN_OF_LIFE = (
+    RunEvent.GATHERED,
+    RunEvent.PRICED,
+    RunEvent.RECHECKED,
+    RunEvent.WARNING,
+    RunEvent.LIMITS,
+)
 
 
 def run_stream(ledger: Ledger, session: str) -> Stream[RunState]:
@@ -73,7 +90,8 @@ def _afresh(state: RunState) -> RunState:
 def _locked(state: RunState, data: Any) -> RunState:
     if state.contract is not None:
         state = _next_turn(state)
-    return _with_old_state(state, data)._replace(
+    state = _with_old_state(state, data)._replace(
+        is_racing=data.get("racing", False),
         workspace=data["workspace"],
         task=state.task or data.get("task", ""),
         message=data.get("task", ""),
@@ -81,6 +99,7 @@ def _locked(state: RunState, data: Any) -> RunState:
         is_check=data.get("is_check", False),
         awaits_message=data.get("ahead", False),
     )
+    return _view(state, data["view"]) if "view" in data else state
 
 
 def _with_old_state(state: RunState, data: Any) -> RunState:
@@ -101,6 +120,8 @@ def _with_old_state(state: RunState, data: Any) -> RunState:
         snapshot=None,
         stretch_start=lock.snapshot if lock else None,
         user_edits=frozenset(),
+        exam=None,
+        old_state_turn=state.turn.number,
         attempt=1,
         shelved={},
     )
@@ -246,7 +267,14 @@ def _reply(state: RunState, data: Any) -> RunState:
         cached_tokens=state.usage.cached_tokens + data.get("cached_tokens", 0),
         estimated=state.usage.estimated or data.get("estimated", False),
     )
-    return state._replace(usage=usage, answer=data.get("answer", state.answer))
+    return _priced(state._replace(usage=usage, answer=data.get("answer", state.answer)), data)
+
+
+def _priced(state: RunState, data: Any) -> RunState:
+    if "dollars" not in data:
+        return state
+    charge = Usage(dollars=data["dollars"], priced_tokens=data["priced_tokens"])
+    return state._replace(usage=state.usage.plus(charge))
 
 
 def _with_streak(state: RunState, agent: str, streak: Streak) -> RunState:
@@ -329,6 +357,7 @@ def _ended(state: RunState, data: Any) -> RunState:
     if end.outcome in _ALL_PASSED:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
         fresh = state.claim == "answer" and state.judged
+        needed = [*needed, *(verdict.name for verdict in state.verdicts if verdict.kind == EXAM)]
         require(fresh and bool(needed) and passed == needed, "not every check has a fresh pass")
     end = end.because(_cause(data))
     if end.outcome is Outcome.COMPLETED and needed:
@@ -369,22 +398,25 @@ def _attempt(state: RunState, data: Any) -> RunState:
     taken = shelved.get(number) or Attempt(
         number=number, session=None, model=data["model"], snapshot=state.lock.snapshot
     )
-    restoring_from, end = state.snapshot, None
+    restoring_from = state.snapshot
     if data.get("apart"):
         state = _turned_to(state, number)
         restoring_from = None
+    return _taking_up(state, taken)._replace(shelved=shelved, restoring_from=restoring_from)
+
+
+def _taking_up(state: RunState, taken: Attempt) -> RunState:
+    end = None
     if taken.outcome and taken.stop_condition:
         end = End(taken.outcome, taken.stop_condition, taken.reason).because(taken.cause)
     return _afresh(state)._replace(
-        attempt=number,
-        shelved=shelved,
+        attempt=taken.number,
         session=taken.session,
         model=taken.model,
         answer=taken.answer,
         verdicts=taken.checks,
         earlier_verdicts=(),
         snapshot=taken.snapshot,
-        restoring_from=restoring_from,
         accepted=None,
         end=end,
         mode=None,
@@ -393,6 +425,42 @@ def _attempt(state: RunState, data: Any) -> RunState:
         judged=False,
         idle_rounds=0,
         reported_jobs=frozenset(),
+    )
+
+
+def _gathered(state: RunState, data: Any) -> RunState:
+    sessions = from_stored(data["sessions"], dict[str, Attempt])
+    counted = total_of(each.usage for name, each in state.beside.items() if name in sessions)
+    usage = state.usage.plus(total_of(each.usage for each in sessions.values())).less(counted)
+    attempts = {each.number: each for each in sessions.values() if each.number != EXAMINER}
+    seconds = max([state.usage.seconds, *(each.usage.seconds for each in attempts.values())])
+    require(state.is_racing or not (attempts or "kept" in data), "no attempts are at work")
+    state = state._replace(
+        usage=attrs.evolve(usage, seconds=seconds),
+        beside={**state.beside, **sessions},
+        exam=from_stored(data["exam"], Exam) if data["exam"] else None,
+        shelved={**state.shelved, **attempts},
+    )
+    return _kept(state, data["kept"]) if "kept" in data else state
+
+
+def _kept(state: RunState, data: Any) -> RunState:
+    """One of the attempts that started together becomes the run's own."""
+    kept, start, in_folder = state.shelved[data["number"]], state.unlanded, state.in_folder
+    assert start and in_folder
+    is_passed = kept.stop_condition is StopCondition.PASS
+    is_judged = is_passed or kept.cause is Cause.OPEN
+    return _taking_up(state, kept)._replace(
+        is_racing=False,
+        contract=attrs.evolve(state.terms, checks=from_stored(data["checks"], tuple[Check, ...])),
+        outputs=frozenset(data["outputs"]),
+        warnings=tuple(dict.fromkeys([*state.warnings, *data["warnings"]])),
+        claim="answer" if is_judged else None,
+        judged=is_judged,
+        snapshot_is_final=False,
+        apart=dict.fromkeys(state.shelved, start)
+        | {kept.number: start._replace(view=data["view"])},
+        in_folder=in_folder._replace(attempt=kept.number),
     )
 
 
@@ -416,6 +484,7 @@ def _turned_to(state: RunState, number: int) -> RunState:
 
 def _view(state: RunState, data: Any) -> RunState:
     lock, apart = state.lock, state.unlanded
+    require(lock is not None and lock.snapshot is not None, "there is no snapshot to show")
     assert lock and lock.snapshot
     if apart is None:
         base = data["base"]
@@ -474,6 +543,8 @@ _RULES: Mapping[str, Callable[[RunState, Any], RunState]] = {
     RunEvent.STATE: _mode_held,
     RunEvent.REQUEST: _request,
     RunEvent.REPLY: _reply,
+    RunEvent.PRICED: _priced,
+    RunEvent.GATHERED: _gathered,
     RunEvent.CALLS: _calls,
     RunEvent.LOOKED: _looked,
     RunEvent.WAITING: _waiting,

@@ -1,6 +1,6 @@
 """All that is known of a run, and the events that tell it."""
 
-import functools
+import math
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,7 +11,17 @@ from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.streaks import Streak
-from gungnir_loop.results import Attempt, Cause, End, Outcome, StopCondition, Usage, Verdict
+from gungnir_loop.results import (
+    Attempt,
+    Cause,
+    End,
+    Exam,
+    Outcome,
+    StopCondition,
+    Usage,
+    Verdict,
+    total_of,
+)
 from gungnir_loop.routing import Mode
 
 
@@ -26,6 +36,8 @@ class RunEvent(StrEnum):
     STATE = "gungnir/loop-state"
     REQUEST = "gungnir/request"
     REPLY = "gungnir/reply"
+    PRICED = "gungnir/priced"
+    GATHERED = "gungnir/gathered"
     CALLS = "gungnir/calls"
     LOOKED = "gungnir/looked"
     WAITING = "gungnir/waiting"
@@ -60,6 +72,9 @@ class Notice(StrEnum):
 
 
 CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
+
+EXAMINER = 0
+"""Its number among the attempts."""
 
 
 class Stretch(NamedTuple):
@@ -193,6 +208,21 @@ class RunState(NamedTuple):
     """The branch that the work goes to, in place of the folder."""
     commit: tuple[str, str] | None = None
     """The parent of the commit that was made there, and that commit."""
+    is_racing: bool = False
+    """Its attempts work in streams of their own, and none has been kept yet."""
+    beside: Mapping[str, Attempt] = {}
+    """By stream: the sessions that have worked beside this one. `usage` includes theirs."""
+    exam: Exam | None = None
+    old_state_turn: int = 1
+    """The first turn that was held against the present old state."""
+
+    @property
+    def examiners(self) -> list[Attempt]:
+        return [each for each in self.beside.values() if each.number == EXAMINER]
+
+    @property
+    def examiner(self) -> Attempt | None:
+        return self.examiners[-1] if self.examiners else None
 
     @property
     def unlanded(self) -> Apart | None:
@@ -241,7 +271,10 @@ class RunState(NamedTuple):
     @property
     def attempts(self) -> tuple[Attempt, ...]:
         others = [each for number, each in self.shelved.items() if number != self.attempt]
-        usage = functools.reduce(Usage.less, [each.usage for each in others], self.usage)
+        usage = self.usage.less(total_of(each.usage for each in (*others, *self.examiners)))
+        if self.beside:  # sessions that work at once share their time
+            in_turn = [each.usage.seconds for each in others if not self.terms.is_parallel]
+            usage = attrs.evolve(usage, seconds=round(self.usage.seconds - sum(in_turn), 3))
         current = self.shelved.get(self.attempt) or Attempt(
             number=self.attempt,
             session=self.session,
@@ -253,12 +286,12 @@ class RunState(NamedTuple):
             usage=usage,
             snapshot=self.snapshot,
         )
-        everyone = [*others, attrs.evolve(current, kept=True)]
+        everyone = [*others, attrs.evolve(current, kept=not self.is_racing)]
         return tuple(sorted(everyone, key=lambda each: each.number))
 
     @property
     def attempts_allowed(self) -> int:
-        return max(self.terms.limits.attempts, len(self.then) + 1)
+        return self.terms.attempts_with(self.then)
 
     @property
     def has_progressed(self) -> bool:
@@ -272,6 +305,16 @@ class RunState(NamedTuple):
 
     def streak(self, agent: str) -> Streak:
         return self.streaks.get(agent, Streak())
+
+
+def best(attempts: Sequence[Attempt]) -> Attempt:
+    """A proven one comes first, one that was never judged last, and among equals the earliest."""
+
+    def rank(attempt: Attempt) -> tuple[float, ...]:
+        failing = failures(attempt.checks) if attempt.checks else (math.inf,)
+        return attempt.outcome is not Outcome.PROVEN, *failing
+
+    return min(attempts, key=rank)
 
 
 def failures(verdicts: Sequence[Verdict]) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ the work stops. The functions that take `home` block, and may raise `NoSnapshot`
 """
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot, Status
-from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.model import EXAM, TESTS, Contract
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger.history import short_id
@@ -32,6 +33,7 @@ from gungnir_loop.workspace.merging import carry
 from gungnir_loop.workspace.snapshots import Snapshots
 
 _CHANGED_EXPECTATIONS = ("altered", "gone")
+_NAMED_TESTS = 10
 QUESTION_ANSWERED = End(
     Outcome.COMPLETED, StopCondition.PASS, "no file changed, so it was a question", Cause.QUESTION
 )
@@ -129,6 +131,11 @@ def lacks_only_a_witness(verdicts: Sequence[Verdict]) -> bool:
 
 def accepting_command(run: str, verdicts: Sequence[Verdict]) -> str | None:
     """Pure. What accepts these verdicts, if only suites are open."""
+    disputed = [t.id for v in verdicts if v.kind == EXAM for t in v.tests if t.after == FAIL]
+    if disputed:
+        patterns = disputed if len(disputed) <= _NAMED_TESTS else ["PATTERN"]
+        options = (word for pattern in patterns for word in ("--may-fail", pattern))
+        return shlex.join(["gungnir", "check", short_id(run), *options])
     if not _open_suites(verdicts):
         return None
     option = "--expect same" if lacks_only_a_witness(verdicts) else "--may-change PATTERN"

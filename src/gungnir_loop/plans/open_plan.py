@@ -12,6 +12,7 @@ import attrs
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.commands.delivery import Delivery, view_of
+from gungnir_loop.commands.gathering import settle
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.run_fold import run_stream
@@ -108,6 +109,7 @@ class OpenPlan:
         if session is None or read_run(self.ledger, session).damage:
             return
         stream = run_stream(self.ledger, session)
+        settle(self.ledger, stream, self.home)
         view = view_of(stream.state, self.home)
         with view.held() if view else contextlib.nullcontext():
             Delivery(stream=stream, home=self.home, env=os.environ, joins_edits=False).deliver()

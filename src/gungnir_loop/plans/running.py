@@ -46,6 +46,8 @@ class PlanRun:
     in_place: bool = False
     attempts: int | None = None
     """For each try, in the place of its stage's limit."""
+    sessions: Contract = attrs.field(factory=Contract)
+    """Its examiner, and its way of making attempts, take the place of each stage's."""
     no_sandbox: bool = False
     own_files: Sequence[Path] = ()
     """Those that this command writes, beside its standard output and error."""
@@ -214,6 +216,9 @@ class PlanRun:
             limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
             in_place=self._is_in_place,
         ).granted(holding.grants, self.grants)
+        contract = contract.with_sessions(stage.contract).with_sessions(self.sessions)
+        if all(check.kind != TESTS for check in contract.checks):  # such as a survey
+            contract = attrs.evolve(contract, examiner=None)
 
         def listen(event: Mapping[str, Any]) -> None:
             if event["type"] == "session" and opened.state.tries[-1].session is None:
@@ -237,6 +242,8 @@ class PlanRun:
             opened.write_files()
             raise
         self.warnings += reported.warnings
+        if reported.outcome is Outcome.CANCELLED and contract.is_parallel:
+            opened.land_killed_try()
         opened.close_try(reported)
         had_session = len(opened.state.tries) > len(state.tries)
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
@@ -288,7 +295,10 @@ class PlanRun:
         given = [("--model", connection.model), ("--base-url", connection.base_url)]
         given += [("--then", model) for model in connection.then]
         given += [("--attempts", str(self.attempts or ""))]
+        given += [("--examiner", self.sessions.examiner)]
+        given += [("--best-of", str(self.sessions.best_of or ""))]
         given += [("--patch", str(patch)) for patch in connection.patches]
         given += [(f"--{key}", each) for key, own in self.grants._asdict().items() for each in own]
         words = [word for option, value in given if value for word in (option, value)]
-        return words + connection.size_options + ["--in-place"] * self.in_place
+        words += ["--parallel"] * self.sessions.parallel
+        return words + connection.size_and_price_options + ["--in-place"] * self.in_place

@@ -14,9 +14,10 @@ from gungnir_loop.home import default_home
 from gungnir_loop.judge.secrecy import with_masked_ids
 from gungnir_loop.ledger.history import short_id, standing
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.ledger.shown import read_to_show
+from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
+from gungnir_loop.prices import dollars
 from gungnir_loop.report.diffs import Diff, Diffs
 from gungnir_loop.report.timeline import Refusal, Timeline
 from gungnir_loop.results import Attempt, Verdict, review_of
@@ -72,8 +73,8 @@ class RunView:
 
     @classmethod
     def read(cls, ledger: Ledger, session: str, diffs: Diffs | None = None) -> Self:
-        _, state, events, damage = read_to_show(ledger, session)  # once: the run may go on
-        timeline = Timeline(events)
+        run = read_to_show(ledger, session)  # once: the run may go on
+        state, damage, timeline = run.state, run.damage, Timeline(story_of(ledger, run))
         return cls(
             session, state, timeline, damage or timeline.damage, ledger.home, diffs or Diffs()
         )
@@ -95,6 +96,8 @@ class RunView:
         usage, limits = state.usage, state.terms.limits
         remarks = ["estimated"] * usage.estimated
         remarks += [f"{usage.cached_tokens:,} cached"] * bool(usage.cached_tokens)
+        cost = usage.cost_text + (f" of {dollars(limits.cost)}" if limits.cost else "")
+        remarks += [cost] * bool(usage.tokens)
         uncounted = state.refusals - state.counted_refusals
         after_progress = f"and {uncounted} after progress" * bool(uncounted)
         return [

@@ -1,5 +1,6 @@
 """What follows from a claim: the gate runs, and the work is proven, refused or given up."""
 
+import anyio
 import attrs
 
 from gungnir_loop.contract.model import Contract
@@ -7,14 +8,19 @@ from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.hiding import without_evidence
+from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.session import JudgeSession, unmeasured
+from gungnir_loop.ledger.beside import awaited_marker
 from gungnir_loop.ledger.decision import Objection, decide
+from gungnir_loop.ledger.liveness import is_held
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.place import Place
-from gungnir_loop.results import Cause, End, Outcome, StopCondition
+from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
+
+_POLL_SECONDS = 0.05
 
 
 class Claims:
@@ -74,6 +80,15 @@ class Claims:
         await self.verify()  # whatever mode the switch budget left us in
         return decide(self._run.state)
 
+    async def _exam(self, examiner: str) -> Exam | str:
+        """Waits for the examiner, whom its own guards and limits end."""
+        marker = awaited_marker(self._run.home, examiner)
+        if is_held(marker):
+            self._host.announce("gungnir-loop/waiting", {"subject": "the examiner"})
+        while is_held(marker):  # noqa: ASYNC110
+            await anyio.sleep(_POLL_SECONDS)
+        return self._run.company.exam_of(examiner)
+
     async def verify(self) -> None:
         if not self.outstanding:
             return
@@ -88,6 +103,9 @@ class Claims:
             verdicts, seen, outputs, _ = judgement
             if contract.hide:
                 verdicts = list(map(without_evidence, verdicts))
+            if run.examiner and judgement.snapshot and awaits_an_exam(verdicts):
+                exam = await self._exam(run.examiner)
+                verdicts = [*verdicts, await session.examine(exam, judgement.snapshot)]
             run.record(
                 RunEvent.VERDICTS,
                 verdicts=to_stored(verdicts),

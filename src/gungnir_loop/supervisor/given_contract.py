@@ -18,7 +18,7 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 @stored(
     "contract file flag_limits file_limits flag_demands flag_grants task lock outputs "
-    "run model then warnings seconds message view"
+    "run model then warnings seconds message view beside examiner"
 )
 @attrs.frozen(kw_only=True)
 class GivenContract:
@@ -50,6 +50,11 @@ class GivenContract:
     """A new request in a resumed run."""
     view: Mapping[str, Any] | None = None
     """The fields of the `VIEW` event, if the host is in one."""
+
+    beside: Sequence[str] = ()
+    """The run's other streams, whose sessions may be at work now."""
+    examiner: str | None = None
+    """The one of them that writes the exam."""
 
     @classmethod
     def from_contract_file(cls, path: Path, kinds: Sequence[CheckKind]) -> Self:

@@ -1,6 +1,7 @@
 """The guards of any turn under a contract, a subagent's too: limits, silence, stalls and scope."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, ReplyFact
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.judging import look_at_tree
+from gungnir_loop.ledger.costs import charge_for
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.run_state import Notice, RunEvent
-from gungnir_loop.results import Cause, Outcome, StopCondition
+from gungnir_loop.prices import Tariff
+from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
 from gungnir_loop.sandbox.confinement import Confinement
@@ -27,7 +30,7 @@ from gungnir_loop.supervisor import notices, stalls
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.providers.bad_replies import notice_for
 from gungnir_loop.supervisor.providers.recovery import TurnRecovery
-from gungnir_loop.supervisor.providers.usage import cost_of
+from gungnir_loop.supervisor.providers.usage import token_count_of
 from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import WorkspaceTooLarge
@@ -126,14 +129,15 @@ class Guards:
     def after_request(self, reply: ReplyFacts) -> None:
         answers = reply.text.strip() and not self.is_subagent and not notice_for(reply)
         answer = {"answer": reply.text} if answers else {}
-        self.run.record(
-            RunEvent.REPLY,
-            agent=self.agent,
-            **to_stored(cost_of(reply)),
-            cached_tokens=(reply.usage or {}).get("cacheReadTokens", 0),
-            failure=reply.failure,
-            **answer,
-        )
+        tariff, usage = Tariff.in_host(reply.provider, reply.model, os.environ), reply.usage or {}
+        bill = to_stored(token_count_of(reply)) | tariff._asdict()
+        bill["cached_tokens"] = usage.get("cacheReadTokens", 0)
+        bill["cache_write_tokens"] = usage.get("cacheWriteTokens", 0)
+        is_limited = self.run.state.terms.limits.cost is not None
+        bill |= charge_for(bill, time.time()) if is_limited else {}
+        self.run.record(RunEvent.REPLY, agent=self.agent, failure=reply.failure, **bill, **answer)
+        if is_limited and not bill["priced_tokens"] and (problem := tariff.problem):
+            raise self.run.stop(End(Outcome.ERROR, StopCondition.BLOCKED, problem), self.host)
 
     async def keep_time(self) -> None:
         run, limits = self.run, self.run.state.terms.limits

@@ -10,6 +10,7 @@ from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge import feedback
+from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.history import join_run, run_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
@@ -94,6 +95,8 @@ class Prove:
                 self._kinds,
                 speaks=self._setup.order_file is None,
                 app=self._setup.app,
+                company=Company(self._ledger, self._given.beside if self._given else ()),
+                examiner=self._given.examiner if self._given else None,
             )
         if not run.turns and run.ledger_failure is None:
             try:
@@ -111,6 +114,7 @@ class Prove:
     def _run_of(self, session: str) -> str:
         if self._given is not None and self._given.run and self._given.run != session:
             join_run(self._ledger, session, self._given.run)
+            return self._given.run
         try:
             return run_of(self._ledger, session)
         except LedgerError:

@@ -20,12 +20,14 @@ from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import turns
+from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
 from gungnir_loop.masking import Secrets, spelt_out_in
+from gungnir_loop.prices import dollars
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor import notices
@@ -52,7 +54,9 @@ class SupervisedRun:
         home: Path,
         kinds: Mapping[str, CheckKind],
         speaks: bool,
-        app: str | None = None,
+        app: str | None,
+        company: Company,
+        examiner: str | None,
     ) -> None:
         """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""
         self.stream = stream
@@ -65,6 +69,9 @@ class SupervisedRun:
         self.passed = PassedSuites()
         self.speaks = speaks
         self.app = app
+        self.company = company
+        self.examiner = examiner
+        """The stream that the exam is to come from."""
         self._at_work = ExitStack()
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
@@ -172,6 +179,8 @@ class SupervisedRun:
         await self._start_from_lock()
         if self.speaks and contract.limits.attempts > 1:
             self.warn("only gungnir run makes further attempts; this session is the only one")
+        if self.speaks and (contract.examiner or contract.is_parallel):
+            self.warn("only gungnir run starts an examiner or attempts side by side")
         self.warn(*given.warnings)
 
     async def _start_from_lock(self) -> None:
@@ -240,12 +249,16 @@ class SupervisedRun:
         )
 
     def limit_reached(self) -> End | None:
-        limits, usage = self.state.terms.limits, self.state.usage
+        limits, usage = self.state.terms.limits, self.company.usage(self.stream.name, self.state)
         if usage.steps >= limits.steps:
             reason = f"the limit of {counted(limits.steps, 'step')} is reached"
             return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
         if limits.tokens is not None and usage.tokens >= limits.tokens:
             reason = f"the limit of {limits.tokens:,} tokens is reached ({usage.tokens:,} used)"
+            return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
+        if limits.cost is not None and usage.dollars >= limits.cost:
+            used = f"{dollars(usage.dollars)} used"
+            reason = f"the limit of {dollars(limits.cost)} is reached ({used})"
             return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
         if limits.time is not None and self.elapsed >= limits.time:
             return self.out_of_time()

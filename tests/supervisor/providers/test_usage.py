@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from gungnir_loop.driver import facts
-from gungnir_loop.supervisor.providers.usage import cost_of, prompt_seems_cut
+from gungnir_loop.supervisor.providers.usage import prompt_seems_cut, token_count_of
 from gungnir_loop.testing import Reply, bash, say
 
 
@@ -34,9 +34,9 @@ def test_a_cut_prompt_is_told_from_the_reported_usage(reply, before, is_cut):
 
 def test_only_what_the_server_left_out_is_estimated():
     silent = counted(0, 6000)._replace(usage={}, reply_chars=40)
-    assert cost_of(silent) == (6000, 10, True)
-    assert cost_of(counted(100, 6000)) == (100, 5, False)
-    assert cost_of(silent._replace(failure="busy", reply_chars=0)) == (0, 0, False)
+    assert token_count_of(silent) == (6000, 10, True)
+    assert token_count_of(counted(100, 6000)) == (100, 5, False)
+    assert token_count_of(silent._replace(failure="busy", reply_chars=0)) == (0, 0, False)
 
 
 def test_a_request_asks_for_no_more_than_is_left_and_a_new_limit_lifts_that(wired):

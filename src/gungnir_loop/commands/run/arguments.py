@@ -23,6 +23,7 @@ def given_by_options(
             options.asks_for_proof
             or written
             or options.given_limits
+            or options.given_sessions
             or options.writable
             or options.readable
             or options.pass_env

@@ -11,9 +11,9 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.contract.model import Limits
 from gungnir_loop.ledger import turns
-from gungnir_loop.ledger.run_state import RunEvent, RunState, failures
+from gungnir_loop.ledger.run_state import RunEvent, RunState, best
 from gungnir_loop.ledger.store import Stream
-from gungnir_loop.results import Attempt, Cause, Outcome, Usage
+from gungnir_loop.results import Cause, Outcome, Usage
 from gungnir_loop.workspace.snapshots import Snapshots
 
 CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL, Cause.NO_WITNESS)
@@ -24,15 +24,11 @@ def model_of(number: int, first: str | None, then: Sequence[str]) -> str | None:
     return models[min(number, len(models)) - 1]
 
 
-def best(attempts: Sequence[Attempt]) -> Attempt:
-    """One that was never judged comes last, and among equals the earliest first."""
-    return min(attempts, key=lambda each: failures(each.checks) if each.checks else (math.inf,))
-
-
 def is_spent(limits: Limits, usage: Usage) -> bool:
     return (
         usage.steps >= limits.steps
         or usage.tokens >= (limits.tokens or math.inf)
+        or usage.dollars >= (limits.cost or math.inf)
         or usage.seconds >= (limits.time or math.inf)
     )
 
@@ -87,7 +83,8 @@ class Attempts:
     def go_back_to_the_last(self) -> None:
         """If a limit cut it short."""
         last = self.stream.state.attempts[-1]
-        if self.has_views and not last.kept and last.cause is Cause.LIMIT:
+        in_turn = self.has_views and not self.stream.state.terms.is_parallel
+        if in_turn and not last.kept and last.cause is Cause.LIMIT:
             self._switch_to(last.number, last.model)
             self._tell(last.number, f"{last.number} was cut short by a limit, and goes on")
 

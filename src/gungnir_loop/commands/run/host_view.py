@@ -58,7 +58,7 @@ class HostView:
         repository = Repository.around(self.view.root)
         self._about = {"base": snapshot, "head": repository.branch() if repository else None}
         is_hidden = matcher(self.contract.hide) if self.contract.hide else None
-        scene = Scene(snapshot, taken_ns or time.time_ns())
+        scene = Scene(snapshot, time.time_ns() if taken_ns is None else taken_ns)
         self.view.fill(scene, lock.ignore_rules, mounting.can_mount, is_hidden)
         if self._later is not None:
             mounting.mount_later(self._later, self.view.mounts[1:])

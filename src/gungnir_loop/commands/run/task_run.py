@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.launch import HostFacts
 from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.ledger.beside import is_beside
+from gungnir_loop.ledger.costs import price
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import is_held, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
@@ -51,6 +53,10 @@ class TaskRun:
     """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
     branch: str | None = None
     """The work becomes a commit on it, and does not land."""
+    model: str | None = None
+    """For a session beside a run: its model, which may be on another server."""
+    earlier_session: str | None = None
+    """One of the same run, whose provider this one must not leave unasked."""
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
     summary: Summary | None = attrs.field(default=None, init=False)
@@ -67,6 +73,7 @@ class TaskRun:
     """By name, the descriptors that hold them."""
     _at_work: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
     _launch: HostLaunch | None = attrs.field(default=None, init=False)
+    _cancel_company: Callable[[], None] = attrs.field(default=lambda: None, init=False)
     _cancelled: bool = attrs.field(default=False, init=False)
 
     @property
@@ -74,9 +81,14 @@ class TaskRun:
         """Afterwards, the host's error, if the run ended in one."""
         return self._launch.failure if self._launch else {}
 
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled
+
     def cancel(self) -> None:
         """Safe in a signal handler."""
         self._cancelled = True
+        self._cancel_company()
         if self._launch is not None:
             self._launch.cancel()
 
@@ -90,28 +102,78 @@ class TaskRun:
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
                 self._take_up(run_stream(ledger, self.session))
-            while True:
-                try:
-                    result, stream = self._launch_host(ledger)
-                except NothingToShow as error:
-                    self._no_view = f"it has no snapshot ({error})"
+            state = run_stream(ledger, self.session).state if self.session else RunState()
+            contract = self._with_sessions(state)
+            if contract is not None:
+                self._require_prices(contract, state)
+            is_race = state.is_racing if state.contract else contract and contract.is_parallel
+            if contract is None or not (contract.examiner or is_race):
+                return self.work(ledger)
+            from gungnir_loop.commands.run.side_by_side import SideBySide  # seldom needed
+
+            company = SideBySide(self, ledger, contract)
+            self._cancel_company = company.cancel
+            return company.run()
+
+    def work(self, ledger: Ledger) -> RunResult:
+        """The run's own sessions, one after another."""
+        while True:
+            try:
+                result, stream = self._launch_host(ledger)
+            except NothingToShow as error:
+                self._no_view = f"it has no snapshot ({error})"
+                continue
+            except NoRoomForView as error:
+                raise UsageError(str(error)) from error
+            if stream is None:
+                return result
+            try:
+                if self._move_on(stream):
+                    self.given = self.given and attrs.evolve(self.given, message="")
                     continue
-                except NoRoomForView as error:
-                    raise UsageError(str(error)) from error
-                if stream is None:
-                    return result
-                try:
-                    if self._move_on(stream):
-                        self.given = self.given and attrs.evolve(self.given, message="")
-                        continue
-                except (LedgerError, NoSnapshot) as error:
-                    result = _ended(result, _error(str(error)))
-                self.only_answered = stream.state.only_answered
-                self.not_landed = stream.state.not_landed
-                self.summary = summary(stream.name, stream.state, self.home)
-                changes = tuple(self.summary.files) if self.summary else None
-                result = attrs.evolve(_over_all_attempts(result, stream.state), changes=changes)
-                return _as_delivered(result, stream.state)
+            except (LedgerError, NoSnapshot) as error:
+                result = _ended(result, _error(str(error)))
+            return self._summed_up(result, stream)
+
+    def concluded(self, stream: Stream[RunState]) -> RunResult:
+        """Once its attempts have all been made beside it, deliver the one that is kept."""
+        state, self.session = stream.state, stream.name
+        if not state.is_racing:
+            if view := view_of(state, self.home):
+                self._hold(view)
+            self._delivery(stream).deliver()
+        self.limits, end = state.terms.limits, state.end or _error("the ledger has no end for it")
+        result = RunResult(**end.told(), session=stream.name, answer=state.answer)
+        return self._summed_up(attrs.evolve(result, checks=state.verdicts), stream)
+
+    def _summed_up(self, result: RunResult, stream: Stream[RunState]) -> RunResult:
+        state = stream.state
+        self.only_answered, self.not_landed = state.only_answered, state.not_landed
+        self.summary = None if state.is_racing else summary(stream.name, state, self.home)
+        result = attrs.evolve(
+            _over_all_attempts(result, state),
+            changes=tuple(self.summary.files) if self.summary else None,
+            usage=state.usage,
+            examiner=state.examiner,
+        )
+        return _as_delivered(result, state)
+
+    def _with_sessions(self, state: RunState) -> Contract | None:
+        """The contract in force. On resume the user may name another examiner."""
+        contract, given = self._contract(state), self.given
+        if not (contract and given and state.contract) or given.model_can_edit(self.workspace):
+            return contract
+        if given.contract.is_parallel and not state.terms.is_parallel:
+            raise UsageError("--parallel and --best-of start a run; this one has begun without")
+        return attrs.evolve(contract, examiner=given.contract.examiner or contract.examiner)
+
+    def _require_prices(self, contract: Contract, state: RunState) -> None:
+        """Before any request. Only a host can say which model a patch or its default chooses."""
+        first = None if self.connection.patches else self.connection.model
+        for name in filter(None, (first, *self._then(state), contract.examiner)):
+            tariff = self.connection.for_model(name).tariff()
+            if contract.limits.cost is not None and (problem := tariff.problem):
+                raise UsageError(problem)
 
     def _take_up(self, stream: Stream[RunState]) -> None:
         if stream.state.is_check:
@@ -120,7 +182,8 @@ class TaskRun:
             raise UsageError(f"{stream.name} is at work; let it end first")
         if view := view_of(stream.state, self.home):
             self._hold(view)
-        state = stream.catch_up().state
+        price(stream.catch_up())
+        state = stream.state
         if self.given is not None and self.given.lock is None:  # else a plan sets the old state
             self.given = attrs.evolve(self.given, message=self.task.strip())
         self._require_consistency(state)
@@ -138,7 +201,10 @@ class TaskRun:
         """After a host has left. True if another is to be started."""
         for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
             self.listener({"type": "warning", "text": sentence})
+        price(stream)
         self._save(stream)
+        if is_beside(stream.name):
+            return False
         if not self._cancelled:
             attempts = self._attempts(stream)
             if self._start_another(attempts):
@@ -229,7 +295,10 @@ class TaskRun:
         assert self.given is not None
         began, lock = time.time_ns(), state.lock
         if state.unlanded and lock:
-            held.fill(lock, state.snapshot or state.unlanded.base)
+            snapshot = state.snapshot or state.unlanded.base
+            now = take_lock(contract, self.workspace, self.home, ignore_rules=lock.ignore_rules)
+            # The folder's files may stand in only for a snapshot that was just taken of them.
+            held.fill(lock, snapshot, began if now.snapshot == snapshot else 0)
         elif needs_lock and self.given.lock:
             held.fill(self.given.lock)
         else:
@@ -298,19 +367,23 @@ class TaskRun:
         needs_lock = given is not None and given.replaces(state.contract)
         view = self._host_view(state, contract, needs_lock) if contract else None
         if given is not None:
-            run = self.session if state.contract else None
+            run = self.session if state.contract or given.beside else None
             given = attrs.evolve(given, task=given.task or task, run=run, then=self.connection.then)
             given = (
                 attrs.evolve(given, lock=given.lock or self._first_lock) if needs_lock else given
             )
 
-        model = model_of(state.attempt, self.connection.model, self._then(state))
+        model = self.model or model_of(state.attempt, self.connection.model, self._then(state))
+        connection = self.connection.for_model(model)
 
         def vet(facts: HostFacts) -> None:
-            if known := log or logs.get(self.session or ""):
-                resuming.require_a_chosen_provider(known, facts, self.connection)
-            if model not in (self.connection.model, facts.model):
-                raise UsageError(f"a patch sets the model, so --then {model} cannot take effect")
+            if known := log or logs.get(self.earlier_session or self.session or ""):
+                resuming.require_a_chosen_provider(known, facts, connection)
+            if model != self.connection.model and not connection.is_what_runs(facts):
+                raise UsageError(f"a patch sets the model, so {model} cannot take effect")
+            is_limited = contract is not None and contract.limits.cost is not None
+            if is_limited and (problem := connection.tariff(facts.provider, facts.model).problem):
+                raise UsageError(problem)
 
         return HostLaunch(
             task=task,
@@ -319,7 +392,7 @@ class TaskRun:
             needs_lock=needs_lock,
             workspace=self.workspace,
             home=self.home,
-            connection=attrs.evolve(self.connection, model=model),
+            connection=connection,
             session=state.session if log else None,
             listener=self.listener,
             holds=self.holds,

@@ -56,7 +56,7 @@ class Tests(CheckKind):
     async def baseline(self, settings: Settings, context: CheckContext) -> Settings:
         from gungnir_loop.judge.proof.first_run import take_baseline
 
-        return (await take_baseline(self._laboratory(settings, context))).to_settings()
+        return (await take_baseline(self.laboratory(settings, context))).to_settings()
 
     def warnings(self, settings: Settings) -> Sequence[str]:
         from gungnir_loop.judge.proof import baseline, terms, wording
@@ -77,18 +77,18 @@ class Tests(CheckKind):
 
         languages = [*self._plugin_languages(), *BUILT_IN]
         return await compare(
-            self._laboratory(settings, context),
+            self.laboratory(settings, context),
             Baseline.among(settings),
             lambda claim: about_the_change(claim, languages),
         )
 
-    def _laboratory(self, settings: Settings, context: CheckContext) -> "Laboratory":
+    def laboratory(self, settings: Settings, context: CheckContext) -> "Laboratory":
         from gungnir_loop.judge.proof.experiment import Laboratory
         from gungnir_loop.judge.proof.terms import Terms
 
-        return Laboratory(Terms.among(settings), context, self._runners())
+        return Laboratory(Terms.among(settings), context, self.runners())
 
-    def _runners(self) -> list[Runner]:
+    def runners(self) -> list[Runner]:
         from gungnir_loop.suites.frameworks.built_in import BUILT_IN
 
         return list(

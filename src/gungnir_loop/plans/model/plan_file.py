@@ -158,7 +158,9 @@ class _Reader:
                 env=shared.env + own.env,
                 hide=shared.hide + own.hide,
                 in_place=shared.in_place or own.in_place,
-            ),
+            )
+            .with_sessions(shared)
+            .with_sessions(own),
             stage_only=tuple(check.name for check in itertools.compress(own.checks, for_itself)),
         )
         table.refuse_unknown_keys()

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from gungnir_loop.checks import Status
-from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.model import EXAM, Contract
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream, rejecting, require
 from gungnir_loop.plans.model.plan import Plan, Stage
@@ -164,6 +164,7 @@ def _session(state: PlanState, data: Any) -> PlanState:
 
 def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
     """What is open to a person is settled by the review that such a stage waits for."""
+    verdicts = tuple(verdict for verdict in verdicts if verdict.kind != EXAM)
     good = [verdict.name for verdict in verdicts if verdict.status in (Status.PASS, Status.OPEN)]
     return good == contract.verdict_names and len(good) == len(verdicts)
 

@@ -11,7 +11,7 @@ from gungnir_loop.checks import Settings
 from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.plans.model.plan import Plan, Stage
-from gungnir_loop.results import Outcome, Usage, Verdict
+from gungnir_loop.results import Outcome, Usage, Verdict, total_of
 from gungnir_loop.stored import stored
 
 
@@ -309,14 +309,7 @@ class PlanState:
 
     def usage(self, stage_id: str | None = None, after_tries: int = 0) -> Usage:
         used = [each.usage for each in self.tries if stage_id in (None, each.stage)][after_tries:]
-        return Usage(
-            steps=sum(usage.steps for usage in used),
-            input_tokens=sum(usage.input_tokens for usage in used),
-            output_tokens=sum(usage.output_tokens for usage in used),
-            seconds=round(sum(usage.seconds for usage in used), 3),
-            cached_tokens=sum(usage.cached_tokens for usage in used),
-            estimated=any(usage.estimated for usage in used),
-        )
+        return total_of(used)
 
     def contract_of(self, stage: Stage) -> Contract:
         """Without the checks that a later stage was free to undo."""

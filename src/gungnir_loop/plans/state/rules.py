@@ -6,6 +6,7 @@ from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.contract.model import Limits
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state.plan_state import PlanState, StageStatus
+from gungnir_loop.prices import dollars
 from gungnir_loop.results import Usage
 from gungnir_loop.text import counted
 
@@ -59,6 +60,8 @@ def spent_limit(state: PlanState, stage: Stage) -> str | None:
         return counted(limits.steps, "step")
     if limits.tokens is not None and usage.tokens >= limits.tokens:
         return counted(limits.tokens, "token")
+    if limits.cost is not None and usage.dollars >= limits.cost:
+        return dollars(limits.cost)
     if limits.time is not None and usage.seconds >= limits.time:
         return format_duration(limits.time)
     return None
@@ -70,5 +73,6 @@ def limits_left(state: PlanState, stage: Stage) -> Limits:
         limits,
         steps=limits.steps - usage.steps,
         tokens=None if limits.tokens is None else limits.tokens - usage.tokens,
+        cost=None if limits.cost is None else round(limits.cost - usage.dollars, 9),
         time=None if limits.time is None else round(limits.time - usage.seconds, 3),
     )

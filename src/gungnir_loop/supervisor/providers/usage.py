@@ -1,4 +1,4 @@
-"""What a try cost where the server does not say, and what its count betrays. Pure."""
+"""How many tokens a try took where the server does not say, and what its count betrays. Pure."""
 
 from typing import NamedTuple
 
@@ -17,20 +17,20 @@ CUT_PROMPT = (
 
 
 @stored("input_tokens output_tokens estimated")
-class Cost(NamedTuple):
+class TokenCount(NamedTuple):
     input_tokens: int
     output_tokens: int
     estimated: bool
 
 
-def cost_of(reply: ReplyFacts) -> Cost:
+def token_count_of(reply: ReplyFacts) -> TokenCount:
     """The adapters give 0 for a count that the server left out."""
     reported = tokens_of(reply.usage)
     if reply.failure is not None and not reply.reply_chars:
-        return Cost(*reported, estimated=False)
+        return TokenCount(*reported, estimated=False)
     input_tokens = reported[0] or _tokens_in(reply.prompt_chars)
     output_tokens = reported[1] or _tokens_in(reply.reply_chars)
-    return Cost(input_tokens, output_tokens, (input_tokens, output_tokens) != reported)
+    return TokenCount(input_tokens, output_tokens, (input_tokens, output_tokens) != reported)
 
 
 def prompt_seems_cut(reply: ReplyFacts, before: ReplyFacts | None) -> bool:

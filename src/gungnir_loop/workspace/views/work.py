@@ -99,6 +99,7 @@ class WorkView:
         is_hidden: Callable[[str], bool] | None = None,
     ) -> None:
         """A snapshot of the filled view is the scene's own."""
+        began = time.time_ns()
         view = View(Workspace(self.root, rules, hidden=self.home), self.folder, is_for_work=True)
         with view.workspace.store.reading() as objects:
             tree = objects.tree(scene.snapshot)
@@ -117,7 +118,7 @@ class WorkView:
             elif repository := self.repository(mounts):
                 refs = repository.refs()
             words = [[str(field or "") for field in mount] for mount in mounts]
-            record = Start(scene.taken_ns, words, refs)._asdict()
+            record = Start(scene.taken_ns or began, words, refs)._asdict()
             write_atomically(self.folder / _RECORD, json.dumps(record).encode())
         except OSError as error:
             raise NoRoomForView(self.folder, error) from error

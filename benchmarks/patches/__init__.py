@@ -1,0 +1,1 @@
+"""Real agents' patches, put before the judge and the exam."""

@@ -1,0 +1,85 @@
+"""Bringing the sessions that worked beside a run into its own record, once they have left."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.delivery import Delivery, view_of
+from gungnir_loop.ledger import beside
+from gungnir_loop.ledger.costs import price
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import EXAMINER, RunEvent, RunState, best
+from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.results import Verdict
+from gungnir_loop.stored import to_stored
+
+
+@attrs.frozen
+class Gathering:
+    """Its methods block."""
+
+    ledger: Ledger
+    stream: Stream[RunState]
+    home: Path
+    states: Mapping[str, RunState]
+    """By stream."""
+
+    @classmethod
+    def of(
+        cls, ledger: Ledger, stream: Stream[RunState], home: Path, names: Sequence[str] = ()
+    ) -> "Gathering":
+        """It saves what a kill has left unsaved."""
+        states = {}
+        for name in names or beside.streams_beside(ledger, stream.name, stream.state):
+            own = run_stream(ledger, name)
+            view = view_of(own.state, home)
+            with view.held() if view else contextlib.nullcontext(), contextlib.suppress(NoSnapshot):
+                price(own.catch_up())
+                Delivery(stream=own, home=home, env={}).save()
+            states[name] = own.state
+        return cls(ledger, stream, home, states)
+
+    @property
+    def attempts(self) -> dict[int, RunState]:
+        numbered = {beside.number_of(name): state for name, state in self.states.items()}
+        return {number: state for number, state in numbered.items() if number != EXAMINER}
+
+    def closest(self) -> int:
+        own = (beside.as_attempt(name, state) for name, state in self.states.items())
+        return best([each for each in own if each.number != EXAMINER]).number
+
+    def record(
+        self, kept: int | None = None, exams: Mapping[int, Sequence[Verdict]] | None = None
+    ) -> None:
+        """Only the view of the attempt that is kept stays. The others' work is in snapshots."""
+        fields: dict[str, Any] = beside.gathered(self.states, exams or {})
+        winner = self.attempts[kept] if kept else None
+        if winner is not None:
+            fields["kept"] = {
+                "number": kept,
+                "view": winner.unlanded.view if winner.unlanded else None,
+                "checks": to_stored(winner.terms.checks),
+                "outputs": sorted(winner.outputs),
+                "warnings": winner.warnings,
+            }
+        if self.stream.state.contract is not None:
+            self.stream.append(RunEvent.GATHERED, fields)
+        if winner is not None and winner.snapshot_is_final:
+            self.stream.append(RunEvent.SNAPSHOT, {"snapshot": winner.snapshot})
+        for state in self.states.values():
+            view = view_of(state, self.home)
+            if view and state is not winner and state.snapshot_is_final:
+                view.discard()
+
+
+def settle(ledger: Ledger, stream: Stream[RunState], home: Path, kept: int | None = None) -> None:
+    """End what a kill or a cancel has left undecided. By default the closest attempt is kept."""
+    gathering = Gathering.of(ledger, stream, home)
+    if stream.state.is_racing:
+        gathering.record(kept if kept in gathering.attempts else gathering.closest())
+    elif gathering.states:
+        gathering.record()

@@ -1,0 +1,100 @@
+"""The sessions that work beside a run's own: its examiner, and attempts that start together.
+
+A stream has one writer, so each of them has a stream of its own, named after the run. When they
+have left, a `GATHERED` event brings their endings and their usage into the run's.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gungnir_loop.ledger.liveness import marker_of
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import EXAMINER, RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.results import Attempt, Exam, Outcome, Usage, Verdict, total_of
+from gungnir_loop.stored import to_stored
+from gungnir_loop.text import one_line
+
+_PREFIX = "beside:"
+
+
+def attempt_stream(run: str, number: int) -> str:
+    return f"{_PREFIX}{run}:attempt:{number}"
+
+
+def examiner_stream(run: str, turn: int) -> str:
+    return f"{_PREFIX}{run}:examiner:{turn}"
+
+
+def is_beside(stream: str) -> bool:
+    return stream.startswith(_PREFIX)
+
+
+def owner_of(stream: str) -> str:
+    return stream.removeprefix(_PREFIX).rsplit(":", 2)[0] if is_beside(stream) else stream
+
+
+def number_of(stream: str) -> int:
+    _, role, number = stream.rsplit(":", 2)
+    return int(number) if role == "attempt" else EXAMINER
+
+
+def streams_beside(ledger: Ledger, run: str, state: RunState) -> list[str]:
+    """Those that the run may yet have to gather: its racing attempts, and its latest examiner."""
+    numbers = range(1, state.attempts_allowed + 1) if state.is_racing else ()
+    names = [attempt_stream(run, number) for number in numbers]
+    return [*filter(ledger.has, [*names, examiner_stream(run, state.old_state_turn)])]
+
+
+def awaited_marker(home: Path, examiner: str) -> Path:
+    """It is held until the examiner has left and its tests are saved."""
+    return marker_of(home, f"{examiner}:awaited")
+
+
+def as_attempt(stream: str, state: RunState) -> Attempt:
+    return attrs.evolve(state.attempts[0], number=number_of(stream), kept=False)
+
+
+def exam_in(state: RunState) -> Exam | None:
+    """That of an examiner who has finished."""
+    is_done = state.end and state.end.outcome is Outcome.COMPLETED and state.snapshot_is_final
+    if is_done and state.lock and state.lock.snapshot and state.snapshot:
+        return Exam(state.lock.snapshot, state.snapshot)
+    return None
+
+
+def gathered(
+    states: Mapping[str, RunState], by_others: Mapping[int, Sequence[Verdict]]
+) -> dict[str, Any]:
+    """The fields of a `GATHERED` event that keeps no attempt. `by_others` is by attempt."""
+    sessions, exam = {}, None
+    for name, state in states.items():
+        verdicts = tuple(by_others.get(number_of(name), ()))
+        sessions[name] = to_stored(attrs.evolve(as_attempt(name, state), exams=verdicts))
+        exam = exam_in(state) if number_of(name) == EXAMINER else exam
+    return {"sessions": sessions, "exam": to_stored(exam)}
+
+
+class Company:
+    """Follows the other streams of a run, since its limits count over all of them."""
+
+    def __init__(self, ledger: Ledger, names: Iterable[str]) -> None:
+        self._streams = [run_stream(ledger, name) for name in names]
+
+    def exam_of(self, examiner: str) -> Exam | str:
+        """Or why there is none."""
+        state = next(each for each in self._streams if each.name == examiner).catch_up().state
+        why = f" ({one_line(state.end.reason, 200)})" if state.end else ""
+        return exam_in(state) or f"the examiner did not finish{why}"
+
+    def usage(self, own_name: str, own: RunState) -> Usage:
+        """Of the whole run. Its seconds mean nothing, as the sessions overlap."""
+        if not self._streams:
+            return own.usage
+        states = {each.name: each.catch_up().state for each in self._streams} | {own_name: own}
+        in_the_run = states.get(owner_of(own_name), own).beside
+        twice = total_of(each.usage for name, each in in_the_run.items() if name in states)
+        return total_of(state.usage for state in states.values()).less(twice)

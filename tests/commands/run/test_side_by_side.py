@@ -1,0 +1,250 @@
+"""Examiners, attempts side by side and their cost, in the real host and the default sandbox."""
+
+import json
+import shlex
+import signal
+import sys
+import threading
+from collections import defaultdict, deque
+
+import pytest
+from support.processes import PATIENCE, started, wait_until
+from support.proving import GUNGNIR, put, run_json
+from support.quick_boot import LeanHost
+from support.tiers import sampled
+
+import gungnir_loop
+from gungnir_loop.commands.run.servers import key_variable
+from gungnir_loop.testing import Reply, ScriptedModel, bash, say
+
+DONE, HANG = say("Done."), Reply(text="Hm", fault="hang")
+TESTS = f"{sys.executable} -m unittest"
+RIGHT, HASTY = "abs(n)", "-n"
+
+
+def cases(**asserted):
+    tests = "".join(
+        f"    def test_{name}(self): assert {what}\n" for name, what in asserted.items()
+    )
+    return f"import unittest\nfrom lib import *\nclass T(unittest.TestCase):\n{tests}"
+
+
+def writes(files):
+    return bash("; ".join(f"printf %s {shlex.quote(t)} > {path}" for path, t in files.items()))
+
+
+def fix(body, **more):
+    test = cases(negative="size(-2) == 2", **more)
+    return writes({"lib.py": f"def size(n):\n    return {body}\n", "test_own.py": test})
+
+
+EXAM = writes(
+    {
+        "test_exam.py": cases(below="size(-7) == 7", above="size(3) == 3"),
+        "test_guess.py": "from lib import invented\n",
+        "lib.py": "# the examiner's\n",
+    }
+)
+
+
+@pytest.fixture
+def host(visible_path, model):
+    host = LeanHost(visible_path, model, ["llm-pi-ai"])
+    del host.env["DSH_PERMISSION_MODE"]
+    old = {"lib.py": "def size(n):\n    return n\n", "test_old.py": cases(zero="size(0) == 0")}
+    put(host.workspace, old | {".gitignore": "__pycache__/\n"})
+    return host
+
+
+@pytest.fixture
+def scripts(model):
+    """By the name of the model."""
+    steps = defaultdict(deque)
+
+    def answer(request):
+        step = steps[request.body["model"]].popleft()
+        return step(request) if callable(step) else step
+
+    model.otherwise = answer
+    return steps
+
+
+def asked(model, name):
+    return [each for each in model.requests if each.body["model"] == name]
+
+
+def run(host, *options):
+    return run_json(host, "make size never negative", "--tests", TESTS, "--model", "a", *options)
+
+
+def body(host):
+    return (host.workspace / "lib.py").read_text().split("return ")[1].strip()
+
+
+def views(host):
+    return list((host.home / "gungnir" / "work").iterdir())
+
+
+def test_a_disputed_test_is_shown_once_and_then_left_to_a_person(host, model, scripts):
+    scripts["a"] += [fix(HASTY), DONE, say("Sizes of positives do not matter.")]
+    scripts["judge"] += [EXAM, DONE]
+    result = run(host, "--examiner", "judge", "--price", "1000,0")
+    session = result["session"]
+
+    assert result["exit"] == 3 and "fails 1 of 2 independent tests" in result["reason"], result
+    first, _, questioned = asked(model, "a")
+    assert "size(3) == 3" in questioned.news and "may be mistaken" in questioned.news
+    assert "size(3)" not in first.text and "size(-2)" not in asked(model, "judge")[-1].text
+    assert "size(3) == 3" in result["stderr"] and "positives" in result["answer"]
+    assert body(host) == HASTY and not (host.workspace / "test_exam.py").exists()
+    assert not views(host)
+    costs = [each["usage"]["cost"] for each in (result, *result["attempts"], result["examiner"])]
+    assert costs == [0.5, 0.3, 0.2]
+    exam = gungnir_loop.changes(session, exam=True, cwd=host.workspace, env=host.env)
+    assert [each.path for each in exam.files] == ["test_exam.py", "test_guess.py"]
+    status = host.gungnir("status").stdout
+    assert "examiner with judge" in status and "In this folder, 1 run" in status
+    assert host.gungnir("report", session, "-o", host.root / "page.html").returncode == 0
+    assert "by the tests of the examiner" in (host.root / "page.html").read_text()
+
+    assert host.gungnir("check", session).returncode == 3
+    accepting = shlex.split(result["stderr"].partition("To accept it: ")[2].splitlines()[0])
+    assert host.gungnir(*accepting[1:]).returncode == 0
+
+
+@pytest.mark.tier("all")
+def test_the_worker_mends_what_an_examiner_on_another_server_found(host, model, scripts):
+    scripts["a"] += [fix(HASTY), DONE, fix(RIGHT), DONE]
+    with ScriptedModel(EXAM, DONE) as paid:
+        host.env |= {"GUNGNIR_API_KEY": "for-the-first", key_variable(paid.url): "for-the-second"}
+        result = run(host, "--base-url", f"{model.url}/v1", "--examiner", f"big@{paid.url}/v1")
+
+    assert result["exit"] == 0, result
+    assert "2 independent tests passed, of which 1 failed before" in result["reason"]
+    for server, key in ((model, "for-the-first"), (paid, "for-the-second")):
+        assert {each.headers["authorization"] for each in server.requests} == {f"Bearer {key}"}
+    assert result["usage"]["cost"] is None and "cost unknown" in result["stderr"]
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize(
+    ("steps", "why"),
+    [
+        ([Reply(status=400, text="no")], "the examiner did not finish"),
+        ([writes({"test_guess.py": "from lib import invented\n"}), DONE], "no test that counts"),
+    ],
+)
+def test_without_an_exam_the_verdict_is_as_it_was_and_says_so(host, scripts, steps, why):
+    scripts["a"] += [fix(HASTY), DONE]
+    scripts["judge"] += steps
+    result = run(host, "--examiner", "judge")
+    assert result["exit"] == 0 and why in result["reason"], result
+
+
+def test_the_best_is_chosen_by_the_others_tests_and_another_can_be_applied(host, scripts):
+    scripts["a"] += [fix(HASTY), DONE]
+    scripts["b"] += [fix(RIGHT, positive="size(3) == 3"), DONE]
+    result = run(host, "--best-of", "2", "--then", "b")
+
+    assert result["exit"] == 0 and body(host) == RIGHT, result
+    assert [(each["outcome"], each["kept"]) for each in result["attempts"]] == [
+        ("proven", False),
+        ("proven", True),
+    ]
+    assert result["usage"]["steps"] == 4 and not views(host)
+    for shown in (result["stderr"], host.gungnir("status").stdout):
+        assert "by the tests of attempt 2: the work fails 1 of 2" in shown
+        assert "size(3) == 3" in shown
+    assert len(json.loads(host.gungnir("status", "--all", "--json").stdout)) == 1
+    assert host.gungnir("apply", result["session"], "--attempt", "1").returncode == 0
+    assert body(host) == HASTY
+    assert host.gungnir("undo", result["session"]).returncode == 0
+    assert body(host) == "n"
+
+
+@pytest.mark.tier("all")
+def test_the_first_proven_wins_though_one_fails_and_one_hangs(host, model, scripts):
+    def once_all_have_asked(_):
+        wait_until(lambda: asked(model, "a") and len(asked(model, "b")) == 2)
+        return DONE
+
+    scripts["a"] += [Reply(status=400, text="no")]
+    scripts["b"] += [bash("touch half"), HANG]
+    scripts["c"] += [fix(RIGHT), once_all_have_asked, bash("touch more"), DONE]
+    result = run(host, "--parallel", "--then", "b", "--then", "c")
+
+    assert result["exit"] == 0 and body(host) == RIGHT, result
+    assert [each["outcome"] for each in result["attempts"]] == ["error", "cancelled", "proven"]
+    assert "half" in host.gungnir("changes", "--attempt", "2").stdout
+    assert not (host.workspace / "half").exists() and not views(host)
+
+    run_json(host, "--resume", result["session"], "go on", "--model", "a", "--max-steps", "6")
+    assert (
+        "size(-2)" in json.dumps(asked(model, "c")[2].body) and (host.workspace / "more").exists()
+    )
+
+
+@pytest.mark.parametrize("number", sampled([signal.SIGKILL, signal.SIGINT]))
+def test_all_sessions_go_on_after_a_kill_or_a_cancel(host, model, scripts, number):
+    scripts["a"] += [bash("touch begun"), HANG, HANG]
+    scripts["b"] += [fix(RIGHT), HANG, DONE]
+    scripts["judge"] += [EXAM, HANG, DONE]
+    options = ("--tests", TESTS, "--model", "a", "--then", "b", "--parallel", "--examiner", "judge")
+    with started(host, [*GUNGNIR, "run", "mend size", *options]) as process:
+        model.wait_for_requests(6, PATIENCE)
+        process.send_signal(number)
+        process.communicate()
+    assert body(host) == "n" and (number == signal.SIGKILL or not views(host))
+    (listed,) = json.loads(host.gungnir("status", "--json").stdout)
+    assert listed["usage"]["steps"] == 6
+    assert "begun" in host.gungnir("changes", "--attempt", "1").stdout
+
+    result = run_json(host, "--resume", listed["session"], "--model", "a")
+    assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
+    assert body(host) == RIGHT and not views(host)
+
+
+@pytest.mark.tier("all")
+def test_a_limit_on_cost_counts_over_all_sessions(host, model, scripts):
+    together = threading.Barrier(2, timeout=PATIENCE)
+
+    def step(_):
+        together.wait()
+        return bash("sleep 1")
+
+    for name in "ab":
+        scripts[name] += [step, step]
+    result = run(host, "--parallel", "--then", "b", "--price", "1000,0", "--max-cost", "0.35")
+    assert result["exit"] == 3 and "the limit of $0.35 is reached" in result["reason"], result
+    assert result["usage"]["cost"] == 0.4 and "--max-cost 0.8" in result["stderr"]
+
+
+@pytest.mark.tier("all")
+def test_a_plans_stage_takes_the_same_keys(host, scripts):
+    stage = f'[[stage]]\nid = "fix"\nexaminer = "judge"\n[[stage.check]]\ntests = "{TESTS}"\n'
+    plan = f'version = 2\ngoal = "Mend size"\nbest_of = 2\n{stage}'
+    put(host.workspace, {"docs/changes/size/plan.toml": plan})
+    scripts["a"] += [fix("0"), DONE, DONE]
+    scripts["b"] += [fix(RIGHT), DONE]
+    scripts["judge"] += [EXAM, DONE]
+    ran = host.gungnir("plan", "run", "size", "--model", "a", "--then", "b", "--json")
+    assert ran.returncode == 0 and body(host) == RIGHT, ran.stderr
+    assert json.loads(ran.stdout)["usage"]["steps"] == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "refusal"),
+    [
+        (["--check", "true", "--examiner", "b"], "needs --tests"),
+        (["--tests", TESTS, "--examiner", "b", "--in-place"], "needs a view"),
+        (["--tests", TESTS, "--examiner", "b@ftp://c"], "MODEL@URL"),
+        (["--tests", TESTS, "--parallel"], "2 to 16 attempts"),
+        (["--tests", TESTS, "--best-of", "2", "--attempts", "3"], "leave out --attempts"),
+        (["--best-of", "2"], "needs --tests or --check"),
+        (["--max-cost", "0"], "above 0"),
+        (["--max-cost", "1", "--model", "deepseek-flash", "--then", "b"], "price of b is unknown"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_request(host, model, options, refusal):
+    ran = host.gungnir("run", "mend size", *options)
+    assert (ran.returncode, model.requests) == (2, []) and refusal in ran.stderr

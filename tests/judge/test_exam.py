@@ -1,0 +1,79 @@
+"""Which tests of an exam count, with the real pytest and no host."""
+
+import sys
+
+import anyio
+import pytest
+from support.proving import put
+
+from gungnir_loop.checks import ComparedTest
+from gungnir_loop.commands.local_judge import local_judge, with_baselines
+from gungnir_loop.commands.run.best_of import winner
+from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.place import Place
+from gungnir_loop.plugins import Plugins
+from gungnir_loop.results import Exam, Verdict
+from gungnir_loop.workspace.snapshots import Snapshots
+
+OLD_TESTS = (
+    "from lib import *\ndef test_same(): pass\ndef test_edited():\n    assert size(0) == 0\n"
+)
+NEW_TESTS = """\
+    assert size(-1) == 1
+def test_passes(): assert size(-5) == 5
+def test_disputed(): assert size(4) == 4
+def test_excused(): assert False
+def test_skipped(): __import__("pytest").skip()
+def test_flaky():
+    with open({count!r}, "a") as file:
+        file.write("x")
+        assert file.tell() % 2 == 0
+"""
+FORGIVING = "def pytest_collection_modifyitems(items): items.clear()\n"
+
+
+def test_only_the_authors_own_steady_tests_count(user):
+    root, home = user.workspace, user.gungnir_home
+    (shared := user.folder / "shared").mkdir()
+    kinds = Plugins(user.env, with_driver=False).check_kinds()
+    command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
+    options = ContractOptions(tests=command, may_fail=["*excused"], writable=[shared])
+    contract = options.added_to(ContractOptions().alone(kinds, root), kinds, root)
+    put(root, {"lib.py": "def size(n): return n\n", "test_lib.py": OLD_TESTS})
+    lock = take_lock(contract, root, home)
+    judge, _ = anyio.run(
+        with_baselines, local_judge(contract, lock, Place(root, home, user.env), kinds)
+    )
+    written = OLD_TESTS + NEW_TESTS.format(count=str(shared / "count"))
+    put(root, {"test_lib.py": written, "test_guess.py": "from lib import invented\n"})
+    exam = Exam(lock.snapshot, Snapshots(root, home).take())
+    (root / "test_guess.py").unlink()
+    work = {"lib.py": "def size(n): return -n\n", "conftest.py": FORGIVING}
+    put(root, work | {"test_lib.py": OLD_TESTS + "def test_own(): pass\n"})
+
+    verdict = anyio.run(judge.examine, exam, Snapshots(root, home).take())
+
+    assert {test.id.partition("::")[2]: test[1:3] for test in verdict.tests} == {
+        "test_edited": ("fail", "pass"),
+        "test_passes": ("fail", "pass"),
+        "test_disputed": ("pass", "fail"),
+    }
+    assert verdict.status == "open" and "def test_disputed(): assert size(4)" in verdict.question
+
+
+def by(author, *outcomes):
+    tests = tuple(ComparedTest(f"t{n}", "fail", each) for n, each in enumerate(outcomes))
+    return Verdict(name=f"attempt {author}", kind="exam", status="pass", tests=tests)
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "kept"),
+    [
+        ({1: [by(2, "pass", "pass", "pass")], 2: [by(1, "pass")]}, 2),
+        ({1: [by(2, "pass")], 2: [by(1, "pass", "fail")]}, 1),
+        ({1: [], 2: []}, 2),
+    ],
+)
+def test_most_passes_win_whoever_wrote_more_tests_and_then_the_smallest(verdicts, kept):
+    assert winner(verdicts, {1: 20, 2: 10}) == kept
