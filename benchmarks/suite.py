@@ -46,9 +46,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
     _write_project(root)
     _plain_run(root)  # as on a developer's machine, the tests are compiled already
     contract = ContractOptions(tests=_COMMAND).alone(kinds, root)
-    gate = local_judge(contract, take_lock(contract, root, home), Place(root, home, _ENV), kinds)
-    timed = _Timed(gate.executor.confinement)
-    gate, _ = anyio.run(with_baselines, attrs.evolve(gate, executor=timed))
+    judge = local_judge(contract, take_lock(contract, root, home), Place(root, home, _ENV), kinds)
+    timed = _Timed(judge.executor.confinement)
+    judge, _ = anyio.run(with_baselines, attrs.evolve(judge, executor=timed))
     pairs = [(timed.seconds[0], _plain_run(root))]
 
     (root / "calc.py").write_text("def double(number):\n    return abs(number) * 2\n")
@@ -56,7 +56,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     (root / "test_sign.py").write_text(new_test)
     timed.seconds.clear()
     began = time.perf_counter()
-    [verdict] = anyio.run(gate.judge).verdicts
+    [verdict] = anyio.run(judge.judge).verdicts
     around = time.perf_counter() - began - sum(timed.seconds)
     assert verdict.status is Status.PASS, verdict.summary
     pairs += [(seconds, _plain_run(root)) for seconds in timed.seconds[: _ROUNDS - 1]]

@@ -1,4 +1,4 @@
-"""What the gate makes of changes to the workspace, with real commands and no host."""
+"""What the judge makes of changes to the workspace, with real commands and no host."""
 
 import os
 
@@ -18,7 +18,7 @@ from gungnir_loop.stored import from_stored, to_stored
 from gungnir_loop.workspace import scanning
 
 
-class Gate(Folder):
+class JudgedFolder(Folder):
     def lock_with(self, *checks, protect=(), **options):
         asked = ContractOptions(checks=checks, protect=protect)
         self.contract = asked.added_to(Contract(), [Command()], self.root)
@@ -26,33 +26,33 @@ class Gate(Folder):
 
     def judge(self):
         where = Place(self.root, self.home, os.environ)
-        gate = local_judge(self.contract, self.lock, where, [Command()], no_sandbox=True)
-        self.judgement = anyio.run(gate.judge)
+        judge = local_judge(self.contract, self.lock, where, [Command()], no_sandbox=True)
+        self.judgement = anyio.run(judge.judge)
         return [(each.status, each.summary) for each in self.judgement.verdicts]
 
 
 @pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path)
+def folder(tmp_path):
+    return JudgedFolder(tmp_path)
 
 
 @pytest.mark.parametrize("snapshot", [True, False])
-def test_tracked_files_modes_links_and_odd_folders_are_protected(gate, snapshot):
+def test_tracked_files_modes_links_and_odd_folders_are_protected(folder, snapshot):
     files = ["t/golden.log", "t/run.sh", "t/new\nline/a", "t/plain", "target"]
-    write(gate.root, dict.fromkeys(files, "1"))
-    (gate.root / "t/run.sh").chmod(0o755)
-    (gate.root / "t/link").symlink_to("../target")
-    commit_all(gate.root)
-    write(gate.root, {".gitignore": "*.log", "t/new\nline/.gitignore": "/b"})
-    gate.lock_with(protect=["t/"], snapshot=snapshot)
-    assert not snapshot or list(gate.lock.files) == ["t/link"]
-    write(gate.root, {"t/other.log": "2", "t/new\nline/b": "2", "free": "2", "t/plain": "1"})
-    (gate.root / "t/plain").chmod(0o600)
-    assert gate.judge() == [("pass", "untouched")]
-    write(gate.root, {"t/golden.log": "2", "target": "2"})
-    (gate.root / "t/run.sh").chmod(0o644)
-    remove(gate.root / "t/new\nline/a")
-    assert gate.judge()[0][1].split(", ") == [
+    write(folder.root, dict.fromkeys(files, "1"))
+    (folder.root / "t/run.sh").chmod(0o755)
+    (folder.root / "t/link").symlink_to("../target")
+    commit_all(folder.root)
+    write(folder.root, {".gitignore": "*.log", "t/new\nline/.gitignore": "/b"})
+    folder.lock_with(protect=["t/"], snapshot=snapshot)
+    assert not snapshot or list(folder.lock.files) == ["t/link"]
+    write(folder.root, {"t/other.log": "2", "t/new\nline/b": "2", "free": "2", "t/plain": "1"})
+    (folder.root / "t/plain").chmod(0o600)
+    assert folder.judge() == [("pass", "untouched")]
+    write(folder.root, {"t/golden.log": "2", "target": "2"})
+    (folder.root / "t/run.sh").chmod(0o644)
+    remove(folder.root / "t/new\nline/a")
+    assert folder.judge()[0][1].split(", ") == [
         "t/golden.log was changed",
         "t/link was changed",
         "t/new\nline/a was removed",
@@ -60,13 +60,13 @@ def test_tracked_files_modes_links_and_odd_folders_are_protected(gate, snapshot)
     ]
 
 
-def test_a_lock_that_the_first_release_stored_still_judges(gate):
-    write(gate.root, {"t/run.sh": "1", "t/golden.log": "1", "target": "1"})
-    (gate.root / "t/run.sh").chmod(0o755)
-    (gate.root / "t/link").symlink_to("../target")
-    commit_all(gate.root)
-    gate.lock_with(protect=["t/"])
-    gate.lock = from_stored(
+def test_a_lock_that_the_first_release_stored_still_judges(folder):
+    write(folder.root, {"t/run.sh": "1", "t/golden.log": "1", "target": "1"})
+    (folder.root / "t/run.sh").chmod(0o755)
+    (folder.root / "t/link").symlink_to("../target")
+    commit_all(folder.root)
+    folder.lock_with(protect=["t/"])
+    folder.lock = from_stored(
         {
             "ignore_rules": {"": "*.log"},
             "files": {
@@ -76,51 +76,51 @@ def test_a_lock_that_the_first_release_stored_still_judges(gate):
         },
         Lock,
     )
-    assert gate.judge() == [("pass", "untouched")]
-    write(gate.root, {"t/run.sh": "2"})
-    assert gate.judge() == [("fail", "t/run.sh was changed")]
+    assert folder.judge() == [("pass", "untouched")]
+    write(folder.root, {"t/run.sh": "2"})
+    assert folder.judge() == [("fail", "t/run.sh was changed")]
 
 
-def test_a_source_file_added_while_the_checks_run_is_checked_too(gate):
-    gate.lock_with("test ! -f late.py && touch late.py")
-    assert gate.judge()[0][0] == "fail"
-    assert gate.snapshots.differences(gate.lock.snapshot, gate.judgement.snapshot) == {
+def test_a_source_file_added_while_the_checks_run_is_checked_too(folder):
+    folder.lock_with("test ! -f late.py && touch late.py")
+    assert folder.judge()[0][0] == "fail"
+    assert folder.snapshots.differences(folder.lock.snapshot, folder.judgement.snapshot) == {
         "late.py": "added"
     }
 
 
 @pytest.mark.parametrize(("output", "runs"), [("junit.xml", 1), ("run-$$.json", 2)])
-def test_a_checks_own_output_is_no_reason_to_refuse(gate, output, runs):
-    gate.lock_with(f"echo >> ../runs; touch {output}")
-    assert [status for status, _ in gate.judge()] == ["pass"]
-    assert len((gate.root / "../runs").read_text()) == runs
+def test_a_checks_own_output_is_no_reason_to_refuse(folder, output, runs):
+    folder.lock_with(f"echo >> ../runs; touch {output}")
+    assert [status for status, _ in folder.judge()] == ["pass"]
+    assert len((folder.root / "../runs").read_text()) == runs
 
 
-def test_a_workspace_too_large_to_compare_is_refused_at_the_lock(gate):
+def test_a_workspace_too_large_to_compare_is_refused_at_the_lock(folder):
     for number in range(513):
-        with (gate.root / f"{number}").open("wb") as sparse:
+        with (folder.root / f"{number}").open("wb") as sparse:
             sparse.truncate(8 << 20)
     with pytest.raises(UsageError, match="4 GiB"):
-        gate.lock_with("true")
-    gate.lock_with()
-    assert "2 GiB for a snapshot" in gate.lock.no_snapshot
+        folder.lock_with("true")
+    folder.lock_with()
+    assert "2 GiB for a snapshot" in folder.lock.no_snapshot
 
 
-def test_past_the_size_of_a_snapshot_the_work_is_still_judged(gate, monkeypatch):
+def test_past_the_size_of_a_snapshot_the_work_is_still_judged(folder, monkeypatch):
     monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
-    write(gate.root, {"t/a": "1"})
-    gate.lock_with(protect=["t/"])
-    write(gate.root, {"bulk": "x" * 11})
-    assert (gate.judge(), gate.judgement.snapshot) == ([("pass", "untouched")], None)
-    gate.lock_with(protect=["t/"])
-    assert "snapshot" not in to_stored(gate.lock)
-    write(gate.root, {"t/a": "2"})
-    assert gate.judge() == [("fail", "t/a was changed")]
+    write(folder.root, {"t/a": "1"})
+    folder.lock_with(protect=["t/"])
+    write(folder.root, {"bulk": "x" * 11})
+    assert (folder.judge(), folder.judgement.snapshot) == ([("pass", "untouched")], None)
+    folder.lock_with(protect=["t/"])
+    assert "snapshot" not in to_stored(folder.lock)
+    write(folder.root, {"t/a": "2"})
+    assert folder.judge() == [("fail", "t/a was changed")]
 
 
-def test_a_home_inside_the_workspace_is_refused_only_if_there_are_checks(gate):
-    gate.home = gate.root / "home"
-    gate.lock_with()
-    assert "inside the workspace" in gate.lock.no_snapshot
+def test_a_home_inside_the_workspace_is_refused_only_if_there_are_checks(folder):
+    folder.home = folder.root / "home"
+    folder.lock_with()
+    assert "inside the workspace" in folder.lock.no_snapshot
     with pytest.raises(UsageError, match="inside the workspace"):
-        gate.lock_with("true")
+        folder.lock_with("true")

@@ -125,11 +125,11 @@ def judged(root, written, *works):
     contract = parse_contract(tomllib.loads(written), "contract", root, kinds)
     lock = take_lock(contract, root, home)
     unmeasured = local_judge(contract, lock, Place(root, home, os.environ), kinds, no_sandbox=True)
-    gate, _ = anyio.run(with_baselines, unmeasured)
+    judge, _ = anyio.run(with_baselines, unmeasured)
     for work in works:
         subprocess.run(["bash", "-ec", work], cwd=root, check=True)
-        verdicts, _, outputs, _ = anyio.run(gate.judge)
-        gate = attrs.evolve(gate, outputs=gate.outputs.union(outputs))
+        verdicts, _, outputs, _ = anyio.run(judge.judge)
+        judge = attrs.evolve(judge, outputs=judge.outputs.union(outputs))
     return RunResult(**outcome_of(verdicts).told(), checks=tuple(verdicts))
 
 

@@ -23,7 +23,7 @@ PACKAGE = Path(gungnir_loop.__file__).parent
 
 def test_a_path_that_holds_our_home_or_installation_or_lies_in_one_is_not_writable(user):
     home = user.gungnir_home
-    for path in ("/", user.folder, home, home / "gungnir", sys.prefix, PACKAGE, PACKAGE / "gate"):
+    for path in ("/", user.folder, home, home / "gungnir", sys.prefix, PACKAGE, PACKAGE / "judge"):
         with pytest.raises(UsageError, match=r"Gungnir's (home|installation)"):
             user.confined("true", [str(path)])
     assert user.confined(f"touch '{home}2/a'", [f"{home}2"]).exit_code == 0

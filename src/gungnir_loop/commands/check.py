@@ -121,7 +121,7 @@ class FolderCheck:
         lock = await to_thread.run_sync(
             self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
         )
-        gate = local_judge(
+        judge = local_judge(
             contract,
             lock,
             Place(self.root, home, self.env),
@@ -137,11 +137,11 @@ class FolderCheck:
         ]
         self._warn(warnings)
         hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
-        gate, of_old_state = await with_baselines(gate)
-        judgement = await gate.judge(recorded.answer)
+        judge, of_old_state = await with_baselines(judge)
+        judgement = await judge.judge(recorded.answer)
         verdicts = [_doubted(each, hidden) for each in judgement.verdicts]
         if recorded.exam and judgement.snapshot and awaits_an_exam(verdicts):
-            verdicts.append(await gate.examine(recorded.exam, judgement.snapshot))
+            verdicts.append(await judge.examine(recorded.exam, judgement.snapshot))
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [
@@ -160,9 +160,9 @@ class FolderCheck:
         judgement = judgement._replace(verdicts=verdicts)
         try:
             if session is None:
-                session = record_check(gate, judgement, end, command, warnings, seconds)
+                session = record_check(judge, judgement, end, command, warnings, seconds)
             else:
-                record_recheck(session, gate, judgement, end, command, recorded.last_seen)
+                record_recheck(session, judge, judgement, end, command, recorded.last_seen)
         except (LedgerError, UsageError) as error:
             warnings.append(f"this check is not recorded: {error}")
             self._warn(warnings[-1:])

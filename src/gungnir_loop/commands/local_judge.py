@@ -1,4 +1,4 @@
-"""The gate on this machine's own sandbox, for callers that are not async."""
+"""The judge on this machine's own sandbox, for callers that are not async."""
 
 import concurrent.futures
 import contextlib
@@ -44,15 +44,15 @@ def local_judge(
     )
 
 
-async def with_baselines(gate: JudgeSession) -> tuple[JudgeSession, dict[str, str]]:
+async def with_baselines(judge: JudgeSession) -> tuple[JudgeSession, dict[str, str]]:
     """Take those that are missing. Also gives each warning's kind."""
     warnings: dict[str, str] = {}
-    for index in unmeasured(gate.contract, gate.kinds):
-        taken = await gate.measure(index)
-        contract = gate.contract.with_baseline(index, taken.baseline)
-        gate = attrs.evolve(gate, contract=contract, outputs=gate.outputs.union(taken.outputs))
+    for index in unmeasured(judge.contract, judge.kinds):
+        taken = await judge.measure(index)
+        contract = judge.contract.with_baseline(index, taken.baseline)
+        judge = attrs.evolve(judge, contract=contract, outputs=judge.outputs.union(taken.outputs))
         warnings |= dict.fromkeys(taken.warnings, contract.checks[index].kind)
-    return gate, warnings
+    return judge, warnings
 
 
 class AsyncThread(Generic[T]):

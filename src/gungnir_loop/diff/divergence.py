@@ -21,7 +21,7 @@ class ShownEvent:
 
 
 @attrs.frozen
-class View:
+class DivergingSide:
     """One side of a divergence. `at` is None where that side has ended, `value` where absent."""
 
     before: list[str]
@@ -34,8 +34,8 @@ class View:
 class Divergence:
     where: str
     field: str | None  # None if the two are not even the same kind of event
-    left: View
-    right: View
+    left: DivergingSide
+    right: DivergingSide
 
 
 def first_divergence(
@@ -81,7 +81,9 @@ def _excerpts(left: Any, right: Any) -> list[str | None]:
     ]
 
 
-def _view(entries: Sequence[ShownEvent], index: int, value: str | None) -> View:
+def _view(entries: Sequence[ShownEvent], index: int, value: str | None) -> DivergingSide:
     before = [entry.label for entry in entries[max(0, index - _CONTEXT) : index]]
     after = [entry.label for entry in entries[index + 1 : index + _CONTEXT]]
-    return View(before, entries[index].label if index < len(entries) else None, after, value)
+    return DivergingSide(
+        before, entries[index].label if index < len(entries) else None, after, value
+    )

@@ -1,4 +1,4 @@
-"""The gate's locks for a plan, in which some paths are held to an earlier state. They block."""
+"""The judge's locks for a plan, in which some paths are held to an earlier state. They block."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -158,8 +158,8 @@ class Locks:
         return self._digests(lock, forbids), workspace.look(only=forbids)
 
     def _digests(self, lock: StageLock, only: Callable[[str], bool]) -> Digests:
-        as_the_gates = Lock(lock.ignore_rules, lock.files, lock.snapshot)
-        return locked_digests(as_the_gates, self.folder.workspace, self.home, only)
+        as_the_judges = Lock(lock.ignore_rules, lock.files, lock.snapshot)
+        return locked_digests(as_the_judges, self.folder.workspace, self.home, only)
 
     def _present_rules(self) -> IgnoreRules:
         return ignoring.present_rules(self.folder.workspace)

@@ -83,7 +83,7 @@ class OpenPlan:
     kinds: Sequence[CheckKind]
     ledger: Ledger
     stream: Stream[PlanState]
-    host_lock: int
+    host_mutex: int
 
     @property
     def state(self) -> PlanState:
@@ -134,10 +134,15 @@ class OpenPlan:
 def open_plan(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Iterator[OpenPlan]:
     """What a killed run left open is settled first."""
     folder.names()  # refuses a folder that a link leads to
-    with mutex.holding(home, folder) as host_lock, Ledger(home) as ledger:
+    with mutex.holding(home, folder) as host_mutex, Ledger(home) as ledger:
         stream = plan_stream(ledger, folder.workspace, folder.plan_id)
         opened = OpenPlan(
-            folder=folder, home=home, kinds=kinds, ledger=ledger, stream=stream, host_lock=host_lock
+            folder=folder,
+            home=home,
+            kinds=kinds,
+            ledger=ledger,
+            stream=stream,
+            host_mutex=host_mutex,
         )
         if opened.state.open_try is not None:
             opened.land_killed_try()

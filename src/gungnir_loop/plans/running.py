@@ -1,4 +1,4 @@
-"""Taking a plan's stages through fresh host sessions, and its checks through the local gate."""
+"""Taking a plan's stages through fresh host sessions, and its checks through the local judge."""
 
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -37,6 +37,8 @@ T = TypeVar("T")
 
 @attrs.define(kw_only=True)
 class PlanRun:
+    """One `plan run` or `plan verify` command. Each try of a stage is a `TaskRun`."""
+
     opened: OpenPlan
     connection: Connection = attrs.field(factory=Connection)
     listener: Listener = lambda _: None
@@ -117,14 +119,14 @@ class PlanRun:
             outputs = sessions.check_outputs(opened.ledger, state.sessions(alone.id))
         else:
             lock = opened.locks(self._logs).for_checks(contract)
-        gate = self._gate(contract, lock, outputs)
+        judge = self._local_judge(contract, lock, outputs)
 
-        async def judge() -> Judgement:
+        async def judged() -> Judgement:
             """A stage that has not begun has no baseline, and its tests cannot do without one."""
             lacking = any(each.kind == TESTS and not each.baseline for each in contract.checks)
-            return await ((await with_baselines(gate))[0] if lacking else gate).judge()
+            return await ((await with_baselines(judge))[0] if lacking else judge).judge()
 
-        judgement = self._await(judge)
+        judgement = self._await(judged)
         if judgement and any(each.contract.hide for each in state.plan.stages):
             # A later try is told of these.
             judgement = judgement._replace(verdicts=[*map(without_evidence, judgement.verdicts)])
@@ -160,25 +162,25 @@ class PlanRun:
         contract = Contract(checks=checks, protect=last.protect, scope=last.scope).granted(
             *(each.contract.grants for each in state.plan.stages)
         )
-        gate = self._gate(contract, opened.locks(self._logs).for_baselines(contract))
-        measured = self._await(lambda: with_baselines(gate))
+        judge = self._local_judge(contract, opened.locks(self._logs).for_baselines(contract))
+        measured = self._await(lambda: with_baselines(judge))
         taken: Sequence[Check] = ()
         trouble = None
         if measured is not None:
-            gate, warnings = measured
+            judge, warnings = measured
             self.warnings += warnings
             for text in warnings:
                 self.listener({"type": "warning", "text": text})
-            if written := one_line(", ".join(sorted(gate.outputs)), 300):
+            if written := one_line(", ".join(sorted(judge.outputs)), 300):
                 trouble = (
                     f"the plan's checks write where they may not; list in .gitignore: {written}"
                 )
             else:
-                taken = gate.contract.checks
+                taken = judge.contract.checks
         opened.record(
             PlanEvent.MEASURED,
             baselines=baselines.taken(taken),
-            suites=suites.measured(taken, gate.lock.snapshot),
+            suites=suites.measured(taken, judge.lock.snapshot),
             options=options,
             trouble=trouble,
         )
@@ -256,12 +258,14 @@ class PlanRun:
             home=self.opened.home,
             connection=self.connection,
             listener=listener,
-            holds=(self.opened.host_lock,),
+            holds=(self.opened.host_mutex,),
         )
         self._on_cancel(run.cancel)
         return run.run()
 
-    def _gate(self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()) -> JudgeSession:
+    def _local_judge(
+        self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()
+    ) -> JudgeSession:
         return local_judge(
             attrs.evolve(contract.granted(self.grants), in_place=self._is_in_place),
             lock,

@@ -12,7 +12,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.state.next_step import command
-from gungnir_loop.plans.state.plan_state import PlanState, Work
+from gungnir_loop.plans.state.plan_state import PlanState, TryWork
 from gungnir_loop.workspace.merging import save_overlaid
 from gungnir_loop.workspace.snapshots import Snapshots
 from gungnir_loop.workspace.tree import Entry, alike
@@ -24,7 +24,7 @@ class PlanSpan(NamedTuple):
     """Paths whose changes may be the user's in part."""
 
 
-def work_of(run: RunState, heartbeat: float, home: Path) -> Work | None:
+def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
     """Blocks. For a run that was killed, the workspace as it is now stands in for its end."""
     span = span_of("the try", run, home, heartbeat)
     try:
@@ -32,7 +32,7 @@ def work_of(run: RunState, heartbeat: float, home: Path) -> Work | None:
         unsure = {} if span.end else span.snapshots.differences(since, snapshot)
     except NoSnapshot:
         return None
-    return Work(
+    return TryWork(
         since=since,
         snapshot=snapshot,
         head=run.lock.head if run.lock else None,

@@ -49,7 +49,7 @@ class ToolCache(NamedTuple):
 
 
 @attrs.frozen
-class Places:
+class CacheSite:
     root: Path
     private: Path
     """Commands can write it, but not the folder that holds it."""
@@ -65,20 +65,20 @@ class Places:
 
     def workspace_has(self, manifest: str) -> bool:
         """Large loans take time, so only a workspace that can use one gets it."""
-        places = ("", "*/", "*/*/", "../", "../../")
-        return any(path for place in places for path in self.root.glob(place + manifest))
+        nearby = ("", "*/", "*/*/", "../", "../../")
+        return any(path for each in nearby for path in self.root.glob(each + manifest))
 
     def chosen(self, variable: str, default: Path) -> Path:
         return Path(self.env.get(variable) or default)
 
 
-def tool_caches(places: Places) -> Iterator[ToolCache]:
+def tool_caches(site: CacheSite) -> Iterator[ToolCache]:
     """`XDG_CACHE_HOME` stays as it is: browsers, models and much else are read from there."""
     for variable, name in _PLAIN_CACHES.items():
-        users = places.chosen(variable, places.user_caches / name)
-        yield ToolCache(users, {variable: places.private / name})
+        users = site.chosen(variable, site.user_caches / name)
+        yield ToolCache(users, {variable: site.private / name})
     for tool in _TOOLS:
-        yield tool(places)
+        yield tool(site)
 
 
 _PLAIN_CACHES = {
@@ -92,45 +92,45 @@ _PLAIN_CACHES = {
 }
 
 
-def _uv(places: Places) -> ToolCache:
+def _uv(site: CacheSite) -> ToolCache:
     return ToolCache(
-        places.chosen("UV_CACHE_DIR", places.user_caches / "uv"),
+        site.chosen("UV_CACHE_DIR", site.user_caches / "uv"),
         # No hard link can cross from one mount to another, and uv warns each time that it tries.
-        {"UV_CACHE_DIR": places.private / "uv", "UV_LINK_MODE": "copy"},
+        {"UV_CACHE_DIR": site.private / "uv", "UV_LINK_MODE": "copy"},
     )
 
 
-def _uv_pythons(places: Places) -> ToolCache:
-    data = places.chosen("XDG_DATA_HOME", places.user_home / ".local" / "share")
-    users = places.chosen("UV_PYTHON_INSTALL_DIR", data / "uv" / "python")
-    private = places.private / "uv-python"
+def _uv_pythons(site: CacheSite) -> ToolCache:
+    data = site.chosen("XDG_DATA_HOME", site.user_home / ".local" / "share")
+    users = site.chosen("UV_PYTHON_INSTALL_DIR", data / "uv" / "python")
+    private = site.private / "uv-python"
     # uv passes over an installation that is a link, and makes its own links for minor versions.
     loan = Loan(users, private, 2, skipped=(".*", "*-?.?-*", "*-?.??-*"))
-    if not users.is_dir() or places.workspace_has("pyproject.toml"):
+    if not users.is_dir() or site.workspace_has("pyproject.toml"):
         return ToolCache(users, {"UV_PYTHON_INSTALL_DIR": private}, (loan,))
     return ToolCache(users, {})
 
 
-def _poetry(places: Places) -> ToolCache:
-    users = places.chosen("POETRY_CACHE_DIR", places.user_caches / "pypoetry")
-    private = places.private / "pypoetry"
+def _poetry(site: CacheSite) -> ToolCache:
+    users = site.chosen("POETRY_CACHE_DIR", site.user_caches / "pypoetry")
+    private = site.private / "pypoetry"
     environments = Loan(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
     return ToolCache(users, {"POETRY_CACHE_DIR": private}, (environments,))
 
 
-def _npm(places: Places) -> ToolCache:
+def _npm(site: CacheSite) -> ToolCache:
     # npm reads its variables in any case.
-    given = [name for name in places.env if name.lower() == "npm_config_cache"]
+    given = [name for name in site.env if name.lower() == "npm_config_cache"]
     names = given or ["npm_config_cache"]
-    users, private = places.chosen(names[0], places.user_home / ".npm"), places.private / "npm"
+    users, private = site.chosen(names[0], site.user_home / ".npm"), site.private / "npm"
     return ToolCache(users, dict.fromkeys(names, private))
 
 
-def _go_modules(places: Places) -> ToolCache:
-    settings = _go_settings(places)
-    path = settings.get("GOPATH") or str(places.user_home / "go")
+def _go_modules(site: CacheSite) -> ToolCache:
+    settings = _go_settings(site)
+    path = settings.get("GOPATH") or str(site.user_home / "go")
     users = Path(settings.get("GOMODCACHE") or Path(path.split(":")[0], "pkg", "mod"))
-    private = places.private / "go"
+    private = site.private / "go"
     variables = {"GOPATH": f"{private}:{path}", "GOMODCACHE": str(private / "pkg" / "mod")}
     # A module cache's downloads are laid out as a proxy is, so Go can look there first.
     if (downloads := users.absolute() / "cache" / "download").is_dir():
@@ -139,19 +139,19 @@ def _go_modules(places: Places) -> ToolCache:
     return ToolCache(users, variables)
 
 
-def _go_settings(places: Places) -> dict[str, str]:
+def _go_settings(site: CacheSite) -> dict[str, str]:
     """What `go env -w` has stored, under the environment."""
-    config = places.chosen("XDG_CONFIG_HOME", places.user_home / ".config")
-    lines = _text_of(places.chosen("GOENV", config / "go" / "env")).splitlines()
+    config = site.chosen("XDG_CONFIG_HOME", site.user_home / ".config")
+    lines = _text_of(site.chosen("GOENV", config / "go" / "env")).splitlines()
     stored = dict(line.split("=", 1) for line in lines if "=" in line)
-    return stored | {name: value for name, value in places.env.items() if value}
+    return stored | {name: value for name, value in site.env.items() if value}
 
 
-def _cargo(places: Places) -> ToolCache:
-    users = places.chosen("CARGO_HOME", places.user_home / ".cargo")
-    if (users / "registry").is_dir() and places.workspace_has("Cargo.toml"):
-        return _cargo_in_place(users, places.private.parent)
-    private = places.private / "cargo"
+def _cargo(site: CacheSite) -> ToolCache:
+    users = site.chosen("CARGO_HOME", site.user_home / ".cargo")
+    if (users / "registry").is_dir() and site.workspace_has("Cargo.toml"):
+        return _cargo_in_place(users, site.private.parent)
+    private = site.private / "cargo"
     settings = Loan(users, private, only=("config", "credentials", "*.toml"))
     return ToolCache(users, {"CARGO_HOME": private}, (settings,))
 
@@ -171,16 +171,16 @@ def _cargo_in_place(users: Path, folder: Path) -> ToolCache:
     return ToolCache(users, {}, loans, tuple(covers))
 
 
-def _maven(places: Places) -> ToolCache:
-    folder = places.chosen("MAVEN_USER_HOME", places.user_home / ".m2")
-    options = places.env.get("MAVEN_OPTS", "")
-    settings = re.sub(r"(?s)<!--.*?-->", "", _text_of(places.user_home / ".m2" / "settings.xml"))
+def _maven(site: CacheSite) -> ToolCache:
+    folder = site.chosen("MAVEN_USER_HOME", site.user_home / ".m2")
+    options = site.env.get("MAVEN_OPTS", "")
+    settings = re.sub(r"(?s)<!--.*?-->", "", _text_of(site.user_home / ".m2" / "settings.xml"))
     named = re.findall(r"-Dmaven\.repo\.local=(\S+)", options) or re.findall(
         r"<localRepository>\s*(.+?)\s*</localRepository>", settings
     )
-    users = Path(named[-1].replace("${user.home}", str(places.user_home))) if named else None
-    users = users or places.user_home / ".m2" / "repository"
-    private = places.private / "maven"
+    users = Path(named[-1].replace("${user.home}", str(site.user_home))) if named else None
+    users = users or site.user_home / ".m2" / "repository"
+    private = site.private / "maven"
     repository = private / "repository"
     # The `mvn` script splits its options at spaces, whatever the quoting.
     alias = (_MAVEN_LINK, repository) if re.search(r"\s", str(repository)) else None
@@ -195,17 +195,17 @@ def _maven(places: Places) -> ToolCache:
     return ToolCache(
         users,
         {"MAVEN_OPTS": f"{options} {option}".lstrip(), "MAVEN_USER_HOME": private},
-        loans if users.is_dir() and places.workspace_has("pom.xml") else (),
+        loans if users.is_dir() and site.workspace_has("pom.xml") else (),
         alias=alias,
     )
 
 
-def _gradle(places: Places) -> ToolCache:
-    users = places.chosen("GRADLE_USER_HOME", places.user_home / ".gradle")
-    private = places.private / "gradle"
+def _gradle(site: CacheSite) -> ToolCache:
+    users = site.chosen("GRADLE_USER_HOME", site.user_home / ".gradle")
+    private = site.private / "gradle"
     variables = {"GRADLE_USER_HOME": private}
     if (users / "caches" / "modules-2").is_dir():
-        variables["GRADLE_RO_DEP_CACHE"] = places.chosen("GRADLE_RO_DEP_CACHE", users / "caches")
+        variables["GRADLE_RO_DEP_CACHE"] = site.chosen("GRADLE_RO_DEP_CACHE", users / "caches")
     return ToolCache(
         users,
         variables,
@@ -223,7 +223,7 @@ def _text_of(path: Path) -> str:
     return ""
 
 
-_TOOLS: tuple[Callable[[Places], ToolCache], ...] = (
+_TOOLS: tuple[Callable[[CacheSite], ToolCache], ...] = (
     _uv,
     _uv_pythons,
     _poetry,

@@ -17,7 +17,7 @@ import attrs
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.sandbox import bubblewrap, credentials
-from gungnir_loop.sandbox.caches import Loan, Places, ToolCache, tool_caches
+from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
 from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
 from gungnir_loop.sandbox.writable import vetted_writable
 
@@ -158,7 +158,7 @@ class Confinement:
         """A cache that the user has made writable is used where it is."""
         return [
             each
-            for each in tool_caches(Places(self.root, private, self.env))
+            for each in tool_caches(CacheSite(self.root, private, self.env))
             if not self._is_writable(each.users)
         ]
 

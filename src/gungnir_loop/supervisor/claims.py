@@ -1,4 +1,4 @@
-"""What follows from a claim: the gate runs, and the work is proven, refused or given up."""
+"""What follows from a claim: the judge runs, and the work is proven, refused or given up."""
 
 import anyio
 import attrs

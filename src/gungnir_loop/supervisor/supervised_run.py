@@ -48,6 +48,8 @@ def warn(text: str) -> None:
 
 
 class SupervisedRun:
+    """A run from inside the host: it locks the contract, judges claims and writes the ledger."""
+
     def __init__(
         self,
         stream: Stream[RunState],

@@ -76,6 +76,8 @@ def project_around(folder: Path) -> Path | None:
 
 @attrs.frozen
 class AgentRun:
+    """A run whose work another agent does. Each call of a hook takes it up from the ledger."""
+
     stream: Stream[RunState]
     place: Place
     file: str | None

@@ -1,1 +1,4 @@
-"""One task, run to its true end in a headless host: what is behind `gungnir run`."""
+"""What is behind `gungnir run`: one task, run to its true end in a headless host.
+
+`task_run` leads. It starts a host for each attempt, and has the work delivered when the last ends.
+"""

@@ -65,7 +65,7 @@ class Locking:
             each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
         ]
         try:
-            gate = local_judge(
+            judge = local_judge(
                 given.contract,
                 given.lock,
                 Place(self.root, self.home, env),
@@ -75,7 +75,7 @@ class Locking:
             )
         except UsageError:  # the host may have a sandbox that we lack
             return given
-        gate, warnings = await with_baselines(gate)
+        judge, warnings = await with_baselines(judge)
         return attrs.evolve(
-            given, contract=gate.contract, outputs=sorted(gate.outputs), warnings=list(warnings)
+            given, contract=judge.contract, outputs=sorted(judge.outputs), warnings=list(warnings)
         )

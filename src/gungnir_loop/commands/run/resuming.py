@@ -15,12 +15,6 @@ def logs_by_session(home: Path) -> dict[str, Path]:
     return {log.parent.name: log for log in find_logs(home / "sessions")}
 
 
-def find_log(home: Path, wanted: str) -> Path:
-    """Its folder is named after the session."""
-    logs = logs_by_session(home)
-    return logs[_named(home, wanted, list(logs))]
-
-
 def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
     """A kill may have left either its log or its record without the other."""
     sessions = {*logs_by_session(home), *ledger.streams(RunEvent.LOCKED)}

@@ -21,7 +21,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import REVIEW_REASONS, ToReview
 from gungnir_loop.judge.change.probing import Prober, Reach
-from gungnir_loop.judge.change.reading import Change
+from gungnir_loop.judge.change.reading import CodeChange
 from gungnir_loop.judge.change.signs import signs
 from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
@@ -39,7 +39,7 @@ class Examined(NamedTuple):
 
 async def examine(
     laboratory: Laboratory,
-    change: Change,
+    change: CodeChange,
     after: SuiteRun,
     witnesses: Collection[str],
     suite_seconds: float,
@@ -58,7 +58,7 @@ async def examine(
     return Examined(_most_telling(found), shallow)
 
 
-def _sites(change: Change) -> dict[Site, Difference]:
+def _sites(change: CodeChange) -> dict[Site, Difference]:
     return {site: each for each in change.sources for site in each.sites}
 
 

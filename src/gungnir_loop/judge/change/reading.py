@@ -34,7 +34,7 @@ class Versions(NamedTuple):
 
 
 @attrs.frozen(kw_only=True)
-class Change:
+class CodeChange:
     languages: Sequence[Language]
     tests: Mapping[str, Versions]
     sources: Sequence[Difference]
@@ -71,7 +71,7 @@ async def read_change(
     languages: Sequence[Language],
     tests: Collection[str],
     outputs: Collection[str],
-) -> Change:
+) -> CodeChange:
     """`tests` are the test files, without the manifests. `outputs` are what the suite writes."""
     changes = {
         path: how
@@ -98,7 +98,7 @@ def _is_vendored(path: str, how: str) -> bool:
 
 def _sorted(
     found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
-) -> Change:
+) -> CodeChange:
     sources, unread, of_tools = [], {}, {}
     for path, (old, new) in found.items():
         if path in tests:
@@ -112,7 +112,7 @@ def _sorted(
             of_tools[path] = found[path]
         elif not (old and new and only_describes(path, old, new)):
             unread[path] = found[path]
-    return Change(
+    return CodeChange(
         languages=languages,
         tests={path: versions for path, versions in found.items() if path in tests},
         sources=sources,

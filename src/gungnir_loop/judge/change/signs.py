@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from gungnir_loop.checks import ToReview
-from gungnir_loop.judge.change.reading import Change
+from gungnir_loop.judge.change.reading import CodeChange
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.assertions import named_by, written_tests
@@ -16,7 +16,7 @@ from gungnir_loop.syntax.source import Source, parse
 _MOST_WITNESSES = 500
 
 
-def signs(change: Change, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
+def signs(change: CodeChange, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
     return [*_literals(change), *_unasserted(change, after, witnesses), *_unused(change)]
 
 
@@ -32,7 +32,7 @@ def adds_an_idle_test(evidence: Evidence) -> bool:
     return any(test.names not in passing or not (test.calls or test.assertions) for test in fresh)
 
 
-def _literals(change: Change) -> Iterator[ToReview]:
+def _literals(change: CodeChange) -> Iterator[ToReview]:
     fresh = []
     for each in (each for each in change.sources if each.touches_code):
         known = {value for value, _ in singled_out(each.old)}
@@ -43,7 +43,7 @@ def _literals(change: Change) -> Iterator[ToReview]:
     return (place for value, place in fresh if value in of_new_tests)
 
 
-def _values_of_new_tests(change: Change) -> Collection[str]:
+def _values_of_new_tests(change: CodeChange) -> Collection[str]:
     def in_test_file(path: str, content: bytes | None) -> Counter[str]:
         source = parse(path, content or b"", change.languages)
         return Counter(value for value, _ in values_in(source.root)) if source else Counter()
@@ -60,7 +60,7 @@ def _values_of_new_tests(change: Change) -> Collection[str]:
     return found
 
 
-def _unasserted(change: Change, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
+def _unasserted(change: CodeChange, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
     """Nothing, if one witness asserts or cannot be found."""
     contents = {path: new or b"" for path, (_, new) in change.tests.items()}
     contents |= {each.new.path: each.new.content for each in change.sources if after.embedded}
@@ -79,7 +79,7 @@ def _unasserted(change: Change, after: SuiteRun, witnesses: Collection[str]) -> 
     return places
 
 
-def _unused(change: Change) -> Iterator[ToReview]:
+def _unused(change: CodeChange) -> Iterator[ToReview]:
     """A function is new, so only changed code can name it."""
     private = [
         (each.new.path, function)

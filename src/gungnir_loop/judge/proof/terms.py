@@ -11,7 +11,7 @@ from gungnir_loop.checks import Settings
 from gungnir_loop.contract.no_task import FIXED_IF_CODE
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 
-FIXED, SAME = "fixed", "same"
+FIXED = "fixed"
 KEPT = "kept"
 """As `same`, but nothing need change. For a plan's stage that is checked again at the end."""
 

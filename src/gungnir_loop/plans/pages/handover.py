@@ -20,7 +20,7 @@ RETROSPECTIVE = "retrospective.md"
 
 
 def write(state: PlanState, folder: Folder) -> None:
-    """Call it only under the plan's lock: it takes any draft for the remains of a kill."""
+    """Call it only under the plan's mutex: it takes any draft for the remains of a kill."""
     files = _files(state, folder)
     leftovers = [DRAFTS, ignoring.CHECKPOINTS] if state.archived else [DRAFTS]
     for name, content in files.items():

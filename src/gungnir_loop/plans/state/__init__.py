@@ -1,1 +1,4 @@
-"""A plan's events, their fold, and what follows from it."""
+"""Where a plan stands.
+
+Its events fold to a state, and rules over that state say which step comes next.
+"""

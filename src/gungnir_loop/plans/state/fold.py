@@ -25,8 +25,8 @@ from gungnir_loop.plans.state.plan_state import (
     StageLock,
     Try,
     TryResult,
+    TryWork,
     Verification,
-    Work,
 )
 from gungnir_loop.results import Usage, Verdict
 from gungnir_loop.stored import from_stored
@@ -186,7 +186,7 @@ def _settled(state: PlanState, data: Any) -> PlanState:
         usage=from_stored(data["usage"], Usage),
         heartbeat=data["heartbeat"],
         attempts=from_stored(data.get("attempts", ()), tuple[AttemptSummary, ...]),
-        work=from_stored(data["work"], Work) if data.get("work") else None,
+        work=from_stored(data["work"], TryWork) if data.get("work") else None,
     )
     own = {**data["baselines"], **state.baselines.get(stage, {})}
     state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})

@@ -48,7 +48,7 @@ class StageLock:
     ignore_rules: Mapping[str, str] = attrs.field(factory=dict)
     snapshot: str | None = None
     files: Mapping[str, str] = attrs.field(factory=dict)
-    """As in the gate's `Lock`: the digests that overrule the snapshot, or all if there is none."""
+    """As in the judge's `Lock`: the digests that overrule the snapshot, or all if there is none."""
     protect: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
     scope: tuple[str, ...] | None = attrs.field(
         default=None, converter=attrs.converters.optional(tuple[str, ...])
@@ -91,7 +91,7 @@ Suites: TypeAlias = Mapping[str, Mapping[str, Suite]]
 
 @stored("since snapshot head user_edits doubtful")
 @attrs.frozen(kw_only=True)
-class Work:
+class TryWork:
     """What a try did to the workspace: the difference between two snapshots."""
 
     since: str
@@ -134,7 +134,7 @@ class Try:
     usage: Usage = attrs.field(factory=Usage)
     heartbeat: float = 0
     """The time of its session's last event."""
-    work: Work | None = None
+    work: TryWork | None = None
     """None if it has no snapshots."""
     attempts: tuple[AttemptSummary, ...] = ()
     """Empty unless it had several."""

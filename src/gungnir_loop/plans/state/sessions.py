@@ -9,7 +9,7 @@ from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.state import baselines, suites
 from gungnir_loop.plans.state.fold import PlanEvent, passes
-from gungnir_loop.plans.state.plan_state import AttemptSummary, PlanState, TryResult, Work
+from gungnir_loop.plans.state.plan_state import AttemptSummary, PlanState, TryResult, TryWork
 from gungnir_loop.results import Attempt, Cause, Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted
@@ -25,7 +25,7 @@ def closing_events(
     ledger: Ledger,
     state: PlanState,
     reported: RunResult | None = None,
-    work_of: Callable[[runs.RunState, float], Work | None] = lambda *_: None,
+    work_of: Callable[[runs.RunState, float], TryWork | None] = lambda *_: None,
 ) -> list[tuple[PlanEvent, dict[str, Any]]]:
     """The events that close the open try. With nothing `reported`, its run was killed."""
     current = state.tries[-1]

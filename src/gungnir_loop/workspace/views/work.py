@@ -29,7 +29,7 @@ _RECORD, _MERGE = "record.json", "merge"
 _LEAVING_SECONDS = 15  # a host whose caller was killed leaves within ten
 
 
-class Start(NamedTuple):
+class ViewStart(NamedTuple):
     """How a view began."""
 
     time_ns: int
@@ -61,8 +61,8 @@ class WorkView:
         return (self.folder / _RECORD).exists()
 
     @property
-    def start(self) -> Start:
-        return Start(**json.loads((self.folder / _RECORD).read_bytes()))
+    def start(self) -> ViewStart:
+        return ViewStart(**json.loads((self.folder / _RECORD).read_bytes()))
 
     @property
     def mounts(self) -> list[Mount]:
@@ -118,7 +118,7 @@ class WorkView:
             elif repository := self.repository(mounts):
                 refs = repository.refs()
             words = [[str(field or "") for field in mount] for mount in mounts]
-            record = Start(scene.taken_ns or began, words, refs)._asdict()
+            record = ViewStart(scene.taken_ns or began, words, refs)._asdict()
             write_atomically(self.folder / _RECORD, json.dumps(record).encode())
         except OSError as error:
             raise NoRoomForView(self.folder, error) from error

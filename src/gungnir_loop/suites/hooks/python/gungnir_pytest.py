@@ -15,7 +15,7 @@ _others = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if n
 if any(_others):
     os.environ["PYTEST_PLUGINS"] = ",".join(_others)
 _scratch = os.path.dirname(os.path.dirname(__file__))
-_report = importlib.import_module("gungnir_report").Report.claim("pytest")
+_report = importlib.import_module("gungnir_report").ReportFile.claim("pytest")
 if _report is not None:
     _report.total = 0  # it may be asked only for its version
 _TESTS_FAILED, _NO_TESTS = 1, 5
@@ -29,7 +29,7 @@ def pytest_configure(config: Any) -> None:
         config.option.continue_on_collection_errors = True
         # An empty cache leaves nothing in the project, and gives `--last-failed` every test.
         config._inicache["cache_dir"] = os.path.join(_scratch, "pytest-cache")
-        recorder = _Recorder(config)
+        recorder = _PytestRecorder(config)
         config.pluginmanager.register(recorder)
         has_group_ids = getattr(config.option, "dist", "") == "loadgroup"  # only xdist gives those
         if _report.only is not None and "." not in _report.only and not has_group_ids:
@@ -41,7 +41,7 @@ def pytest_configure(config: Any) -> None:
 class _Selector:
     """It takes a test with all of its parameters, since those may differ from run to run."""
 
-    def __init__(self, recorder: _Recorder) -> None:
+    def __init__(self, recorder: _PytestRecorder) -> None:
         self._recorder = recorder
         self._wanted = {_function_of(test) for test in _report.only}
         files = {test.partition("::")[0] for test in self._wanted}
@@ -88,7 +88,7 @@ def _with_its_folders(file: str) -> list[str]:
     return ["/".join(parts[: end + 1]) for end in range(len(parts))]
 
 
-class _Recorder:
+class _PytestRecorder:
     def __init__(self, config: Any) -> None:
         self._rootdir = str(getattr(config, "rootpath", None) or config.rootdir)
         patterns = [each for each in config.getini("python_files") if each != "*.py"]

@@ -15,7 +15,7 @@ _HERE = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
-class Report:
+class ReportFile:
     def __init__(self, folder: str, runner: str, root: str) -> None:
         name = f"{runner}.{os.urandom(6).hex()}"
         self._file = os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -29,7 +29,7 @@ class Report:
         atexit.register(self._end)
 
     @classmethod
-    def claim(cls, runner: str) -> Report | None:
+    def claim(cls, runner: str) -> ReportFile | None:
         """Only the outermost runner reports: what its tests start is their own affair."""
         folder = os.environ.pop("GUNGNIR_TEST_REPORTS", "")
         root = os.environ.get("GUNGNIR_TEST_ROOT", "")

@@ -23,7 +23,7 @@ _OUTCOMES = {
 
 @functools.lru_cache(maxsize=None)
 def _claim() -> Any:
-    return importlib.import_module("gungnir_report").Report.claim("unittest")
+    return importlib.import_module("gungnir_report").ReportFile.claim("unittest")
 
 
 def join(unittest: Any) -> None:
@@ -52,7 +52,7 @@ def join(unittest: Any) -> None:
     def run_and_report(self: Any, suite: Any) -> Any:
         if running or _claim() is None:
             return run(self, suite)
-        recorder = _Recorder(_claim())
+        recorder = _UnittestRecorder(_claim())
         make_result, self.failfast = self._makeResult, False
         self._makeResult = lambda: recorder.attached_to(make_result())
         running.append(self)
@@ -78,7 +78,7 @@ def _wanted_modules(pattern: str) -> set[str] | None:
     return {file for each in files for file in each} if all(files) else None
 
 
-class _Recorder:
+class _UnittestRecorder:
     def __init__(self, report: Any) -> None:
         self._report = report
         self._current: Any = None

@@ -1,4 +1,4 @@
-"""The gate as it is fitted to the host: claims, refusals and what the model is told."""
+"""The judge as it is fitted to the host: claims, refusals and what the model is told."""
 
 import json
 from typing import NamedTuple
@@ -157,7 +157,7 @@ def test_a_refusal_is_short_and_telling_and_does_not_pose_as_the_user(project):
     assert project.told("user") == [project.task]
 
 
-def test_the_fifth_switch_holds_and_the_gate_still_runs(project):
+def test_the_fifth_switch_holds_and_the_judge_still_runs(project):
     tries = [step for n in range(3) for step in (bash(f"echo {n} > answer.txt"), DONE)]
     end = project.run(TESTS, *tries, bash("echo 42 > answer.txt"), DONE)
     switches = [each["to"] for each in project.recorded(RunEvent.TRANSITION)]
@@ -264,7 +264,7 @@ def test_a_missing_stop_marker_in_the_review_ends_the_run_with_no_retry(project)
     assert (end.outcome, len(project.requests)) == ("unproven", 2)
 
 
-def test_input_that_arrives_during_the_gate_is_served_and_gated_again(project):
+def test_input_that_arrives_during_the_checks_is_served_and_judged_again(project):
     waits = "touch checking; until test -f go; do sleep 0.02; done; sh tests/check.sh"
     project.start(f'[[check]]\nrun = "{waits}"', FIX, DONE, bash("rm answer.txt"), DONE, DONE)
     wait_until((project.workspace / "checking").exists)
