@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def in_line(name: str) -> str:
+    """A name for use in a sentence. A newline in it would begin a line that passes for ours."""
+    return name.replace("\r", "\\r").replace("\n", "\\n")
+
+
 def one_line(text: str, width: int = 100) -> str:
     line = printable(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 1] + "…"
@@ -22,4 +27,4 @@ def counted(number: int, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+    return in_line(", ".join(names[:most])) + (f" and {more} more" if more > 0 else "")

@@ -70,7 +70,7 @@ def test_with_no_usable_sandbox_the_cure_is_named_and_no_bwrap_of_the_workspace_
     for folder, cause in ((user.workspace / "bin", "not on PATH"), (user.home, "No permissions")):
         (folder / "bwrap").chmod(0o755)
         user.env["PATH"] = str(folder)
-        with pytest.raises(UsageError, match=f"{cause}.*apt-get install bubblewrap.*--no-sandbox"):
+        with pytest.raises(UsageError, match=f"{cause}.*(Install|Allow) .*--no-sandbox"):
             user.confined("true")
     assert not (user.folder / "ran").exists()
 

@@ -18,6 +18,11 @@ from gungnir_loop.sandbox.executor import Executor
 _TOOL_SETTINGS = ("XDG_", "GO", "CARGO_", "UV_", "POETRY_", "MAVEN_", "GRADLE_", "DSH_", "NPM_")
 
 
+def pytest_terminal_summary(terminalreporter):
+    if advice := bubblewrap.advice(os.environ):
+        terminalreporter.write_line(f"The tests of the sandbox did not run: {advice}.", yellow=True)
+
+
 @pytest.fixture
 def visible_path():
     """Like `tmp_path`. The test is skipped where there is no sandbox."""

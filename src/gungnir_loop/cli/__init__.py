@@ -29,6 +29,7 @@ COMMANDS = (
     "plan",
     "install",
     "uninstall",
+    "dsh",
     "doctor",
     "diff",
 )

@@ -18,7 +18,7 @@ from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import Verdict, review_of
 from gungnir_loop.stored import from_stored
-from gungnir_loop.text import printable
+from gungnir_loop.text import in_line, printable
 from gungnir_loop.workspace.patch import FileChange
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -79,7 +79,7 @@ def show(span: Span, stat: bool) -> None:
 
 def _row(change: FileChange) -> str:
     lines = "binary" if change.binary else f"+{change.added} -{change.removed}"
-    path = printable(change.path).replace("\n", "\\n")
+    path = printable(in_line(change.path))
     return f"{change.how:<8}{lines if change.saved else 'not saved':>11}  {path}"
 
 

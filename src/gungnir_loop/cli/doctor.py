@@ -113,7 +113,8 @@ def _caches(home: Path) -> Diagnosis:
         return Diagnosis(
             "caches",
             f"without bubblewrap ({trouble}), --writable has no effect, the model's commands get "
-            f"no private caches, and gungnir check needs --no-sandbox. {bubblewrap.CURE}",
+            "no private caches and can read your credentials, and gungnir check needs "
+            f"--no-sandbox. {bubblewrap.cure(trouble)}",
             sound=sys.platform != "linux",
         )
     return Diagnosis("caches", f"private to each workspace, in {caches_folder(home)}")

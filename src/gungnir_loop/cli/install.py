@@ -23,6 +23,4 @@ def install(profile: str, template: str | None) -> None:
     click.echo(f"Installed {folder}")
     if profiles.template_of(home, profile) == "web" and (added := profiles.complete_web(folder)):
         click.echo(f"Added what the host's web page lacks: {', '.join(added)}")
-    click.echo(
-        f"Start it with: DSH_HOME={shlex.quote(str(home))} dsh --profile {shlex.quote(profile)}"
-    )
+    click.echo(f"Start it with: gungnir dsh --profile {shlex.quote(profile)}")

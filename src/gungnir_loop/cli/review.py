@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from gungnir_loop.checks import ToReview
 from gungnir_loop.ledger.history import short_id
-from gungnir_loop.text import printable
+from gungnir_loop.text import in_line, printable
 
 _SHOWN_PLACES = 10
 
 
 def review_lines(review: Sequence[ToReview]) -> list[str]:
-    places = [printable(each.place).replace("\n", "\\n") for each in review]
+    places = [printable(in_line(each.place)) for each in review]
     width = min(max(map(len, places), default=0), 50)
     return [
-        f"{place:<{width}}  {printable(each.why)}: {printable(each.reason)}"
+        f"{place:<{width}}  {printable(each.why)}: {printable(in_line(each.reason))}"
         for place, each in zip(places, review, strict=True)
     ]
 

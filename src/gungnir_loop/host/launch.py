@@ -18,14 +18,12 @@ from typing import Any, NamedTuple, Self
 from gungnir_loop.host import keeper, profiles
 from gungnir_loop.host.locations import BUNDLES, host_command
 from gungnir_loop.host.overlays import write_patch
+from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.text import one_line
 
 DEEPSEEK = "deepseek-official"
 _BOOT_SECONDS = 120
 _LONGEST_LOOK = 2  # a longer gap between two looks is ours: a Ctrl-Z, or work of our own
-_SANDBOX_CURE = (
-    "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces; or, "
-    "to run the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
-)
 _PERMISSION_MODES = ("read-only", "workspace-write", "danger-full-access")
 _NODE_NOISE = re.compile(
     rb"\s+at .*:\d+|\s+at .*\(<anonymous>\)|Node\.js v|file:///snapshot/|\s+throw |\s+\^$"
@@ -60,7 +58,11 @@ class HostFacts(NamedTuple):
     def sandbox_problem(self) -> str | None:
         if self.sandbox_trouble is None:
             return None
-        return f"the sandbox ({self.sandbox_mode}) cannot be used on this machine. {_SANDBOX_CURE}"
+        why = bubblewrap.advice(os.environ, [Path.cwd()]) or one_line(self.sandbox_trouble, 200)
+        return (
+            f"the sandbox ({self.sandbox_mode}) cannot be used on this machine: {why}; or, to run "
+            "the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
+        )
 
     @property
     def key_problem(self) -> str | None:

@@ -10,7 +10,7 @@ from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.sandbox.environment import is_hidden
 from gungnir_loop.sandbox.programs import missing_program
-from gungnir_loop.text import one_line
+from gungnir_loop.text import in_line, one_line
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.tree import LINK
 
@@ -47,4 +47,7 @@ def protection_gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]
             )
     for path in filter(matcher(contract.protect), lock.files):
         if lock.files[path].startswith(LINK) and (root / path).is_dir():
-            yield f"{path} is a link to a folder, whose files are protected only by their own paths"
+            yield (
+                f"{in_line(path)} is a link to a folder, whose files are protected only by their "
+                "own paths"
+            )

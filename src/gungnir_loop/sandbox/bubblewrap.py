@@ -4,16 +4,35 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from gungnir_loop.text import one_line
 
 READ_ONLY = (
     *("--ro-bind", "/", "/", "--dev", "/dev"),
     *("--unshare-pid", "--proc", "/proc", "--die-with-parent"),
 )
-CURE = "On Linux install bubblewrap (apt-get install bubblewrap) and allow it user namespaces"
 FAILURE_SIGNATURE = "bwrap: "
 _PROBE_SECONDS = 30
+_MISSING = "bwrap is not on PATH"
+_INSTALLERS = {
+    "debian": "apt-get install bubblewrap",
+    "ubuntu": "apt-get install bubblewrap",
+    "fedora": "dnf install bubblewrap",
+    "rhel": "dnf install bubblewrap",
+    "suse": "zypper install bubblewrap",
+    "arch": "pacman -S bubblewrap",
+    "alpine": "apk add bubblewrap",
+    "gentoo": "emerge sys-apps/bubblewrap",
+    "void": "xbps-install bubblewrap",
+}
+_SWITCHES = (  # a kernel setting, the value that forbids user namespaces, and one that allows them
+    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+    ("kernel.unprivileged_userns_clone", "0", "1"),
+    ("user.max_user_namespaces", "0", "15000"),
+)
 
 
 def workspace_write(root: Path) -> list[str]:
@@ -37,7 +56,7 @@ def find_program(name: str, env: Mapping[str, str], untrusted: Sequence[Path] = 
 def trouble_with(program: str | None) -> str | None:
     """Why it cannot confine a command on this machine."""
     if program is None:
-        return "bwrap is not on PATH"
+        return _MISSING
     try:
         tried = subprocess.run(
             [program, *READ_ONLY, "--", "/bin/sh", "-c", ":"],
@@ -50,3 +69,38 @@ def trouble_with(program: str | None) -> str | None:
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     return (tried.stderr.strip() or f"{program} failed") if tried.returncode else None
+
+
+def cure(trouble: str | None) -> str:
+    """What makes it work on this machine, as a sentence with no full stop."""
+    if sys.platform != "linux":
+        return "Only Linux has bubblewrap"
+    if trouble != _MISSING:
+        return allowing_namespaces(Path("/proc/sys"))
+    import platform
+
+    try:
+        return installing(platform.freedesktop_os_release())
+    except OSError:
+        return installing({})
+
+
+def installing(os_release: Mapping[str, str]) -> str:
+    kin = [os_release.get("ID", ""), *os_release.get("ID_LIKE", "").split()]
+    for command in filter(None, map(_INSTALLERS.get, kin)):
+        return f"Install it with `{'sudo ' * bool(os.geteuid())}{command}`"
+    return "Install your distribution's package bubblewrap"
+
+
+def allowing_namespaces(settings: Path) -> str:
+    for name, forbidding, allowing in _SWITCHES:
+        file = settings.joinpath(*name.split("."))
+        if os.access(file, os.R_OK) and file.read_text().strip() == forbidding:
+            return f"Allow bubblewrap user namespaces with `sudo sysctl -w {name}={allowing}`"
+    return "Allow bubblewrap user namespaces, which a container's settings often forbid"
+
+
+def advice(env: Mapping[str, str], untrusted: Sequence[Path] = ()) -> str | None:
+    """Why it cannot be used, and the cure. None if it can."""
+    trouble = trouble_with(find_program("bwrap", env, untrusted))
+    return trouble and f"bubblewrap cannot be used ({one_line(trouble, 200)}). {cure(trouble)}"

@@ -43,8 +43,8 @@ class Executor:
         if mode != UNCONFINED and confinement.trouble:
             raise UsageError(
                 f"commands cannot be confined on this machine "
-                f"({one_line(confinement.trouble, 200)}). {bubblewrap.CURE}; or, to run them "
-                "unconfined, give --no-sandbox to gungnir check or set "
+                f"({one_line(confinement.trouble, 200)}). {bubblewrap.cure(confinement.trouble)}; "
+                "or, to run them unconfined, give --no-sandbox to gungnir check or set "
                 "DSH_PERMISSION_MODE=danger-full-access"
             )
         if mode != UNCONFINED:

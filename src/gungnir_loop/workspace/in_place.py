@@ -13,6 +13,7 @@ import anyio
 from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.text import in_line
 from gungnir_loop.workspace.journal import FolderMutex, Journal
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
@@ -106,7 +107,7 @@ class InPlaceStage:
         target = _without(target, [f"{path}/" for path, entry in wanted.items() if entry])
         edits = {p: (present[p], wanted[p]) for p in wanted if not alike(present[p], wanted[p])}
         if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:
-            raise NoSnapshot(f"{hidden[0]} is in no snapshot, so it cannot be swapped")
+            raise NoSnapshot(f"{in_line(hidden[0])} is in no snapshot, so it cannot be swapped")
         for path in edits.keys() - self._swapped:
             is_recent = present[path] and (root / path).lstat().st_ctime_ns > self._began_ns
             if is_recent and not self._is_generated(path):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.files import write_atomically
 from gungnir_loop.stored import from_stored, stored, to_stored
-from gungnir_loop.text import counted, listed, printable
+from gungnir_loop.text import counted, in_line, listed, printable
 from gungnir_loop.workspace import kept_aside
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.store import Objects, Store
@@ -187,7 +187,8 @@ class Journal:
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
         shutil.copyfile(self._root / path, copy, follow_symlinks=False)
-        _warn(f"{path} seems to be the checks' output; what was last written to it is in {copy}")
+        told = f"{path} seems to be the checks' output; what was last written to it is in {copy}"
+        _warn(in_line(told))
 
     def recover(self) -> list[str]:
         if not self.is_open():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.text import listed
+from gungnir_loop.text import in_line, listed
 from gungnir_loop.workspace import patch
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import Journal, holding
@@ -54,7 +54,7 @@ class Snapshots:
             if entry is None:
                 raise FileNotFoundError(f"{path} is not in the snapshot")
             if not entry.has_content:
-                raise NoSnapshot(f"{path} was {UNSAVED}")
+                raise NoSnapshot(f"{in_line(path)} was {UNSAVED}")
             return objects.get(entry.content)
 
     def differences(self, before: str, after: str) -> dict[str, str]:

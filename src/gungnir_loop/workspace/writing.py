@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from gungnir_loop.text import in_line
 from gungnir_loop.workspace.kept_aside import kept_path
 from gungnir_loop.workspace.scanning import content_id
 from gungnir_loop.workspace.store import Objects
@@ -103,7 +104,7 @@ class Writer:
         for path, (before, _) in edits.items():
             is_watched = not path.endswith("/") and path not in regardless
             if is_watched and not alike(entry_at(self._root, path), before):
-                raise Overtaken(f"{path} was edited just now")
+                raise Overtaken(f"{in_line(path)} was edited just now")
         for path in sorted(edits.keys() - wanted.keys(), reverse=True):
             self._remove(path)
         for path, entry in wanted.items():

@@ -20,6 +20,7 @@ from gungnir_loop.host.launch import HostFacts, HostProcess
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.ledger.run_state import CANCELLED
 from gungnir_loop.results import End, Outcome, RunResult, StopCondition, Usage
+from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.supervisor.given_contract import GivenContract
 
 _KEPT_COMPLAINTS = 12
@@ -190,6 +191,10 @@ class HostLaunch:
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
         self.vet(facts)
+        is_confined = facts.sandbox_mode == "workspace-write" and not facts.sandbox_problem
+        if is_confined and (advice := bubblewrap.advice(self.connection.env, [self.workspace])):
+            text = f"commands can read your credentials, such as ~/.ssh, since {advice}"
+            self.listener({"type": "warning", "text": text})
         return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 
     def _host_end(self) -> End:

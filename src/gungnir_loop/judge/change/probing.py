@@ -59,7 +59,7 @@ class Prober:
             return source.language.mark(source.path, names[site], file)
 
         who = "the tests" if only is None else "the witnesses"
-        probed = await self._run(f"which changes {who} run", self._edits(names, mark, names), only)
+        probed = await self._run(f"the lines that {who} run", self._edits(names, mark, names), only)
         made = {each.name async for each in anyio.Path(folder).glob("*")}
         reached = frozenset(site for site, name in names.items() if name in made)
         return Reach(reached, probed.tests_pass, probed.is_whole) if probed else Reach(reached)
@@ -101,6 +101,7 @@ class Prober:
         if self.laboratory.files.in_place or left < (self.suite_seconds if only is None else 1):
             return None
         hang, began = 3 * self.suite_seconds + 5, time.monotonic()
+        title = f"examining the change, {title}"
         experiment = Experiment(
             title=title if only is None else f"{title} ({counted(len(only), 'test')})",
             files=Mixture(edits=edits),

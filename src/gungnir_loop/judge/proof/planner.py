@@ -155,7 +155,7 @@ class Planner:
         before = self.evidence.before
         unseen = [t for t in self._findings().failing if t and not _has_seen(before, t)]
         if unseen and before.has_tests:
-            title = "step 2 of 2, what did not get to run before the work"
+            title = "step 2 of 4, what did not get to run before the work"
             run = yield _experiment(title, self._old_state, unseen)
             found = with_ids_of(self.evidence.after, run, same_tests=False).outcomes
             outcomes = {**{t: found[t] for t in unseen if t in found}, **before.outcomes}

@@ -17,7 +17,7 @@ from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import failures_in
 from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
-from gungnir_loop.text import one_line
+from gungnir_loop.text import in_line, one_line
 
 _SOURCE = re.compile(
     r"\.(pyx?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|groovy|clj|cs|fs|rb|php|pl|pm|lua|exs?"
@@ -30,6 +30,7 @@ _BUILD_SCRIPT = re.compile(
 )
 _DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|kubectl|bazel|bazelisk|ssh)\b")
 _SHELL = (".sh", ".bash")
+_ON_THE_WORK = "step 1 of 4, after the work"
 _CURE = (
     "If it imports another copy, install this one (as with pip install -e .). "
     "If it hands its work to Docker or another daemon, add --in-place"
@@ -58,16 +59,16 @@ async def run_on_the_work(
         sorts = laboratory.conventions(before, seen.ran.suite, paths)
         return seen, Reading(seen.opened, paths, changed, sorts.is_test_file)
 
-    seen, reading = await run("after the work", changed)
+    seen, reading = await run(_ON_THE_WORK, changed)
     command = one_line(terms.command, 80)
     for path, copy in seen.other_copies.items():
-        return (
+        return in_line(
             f"`{command}` imported {copy} in place of {path}, so it proves nothing about this "
             "folder's code. Install this folder instead, as with pip install -e ."
         )
     if reading and reading.missed_the_code(seen.ran, terms.command):
         # A build that is up to date reads no source.
-        seen, reading = await run("after the work, built afresh", paths)
+        seen, reading = await run(f"{_ON_THE_WORK}, built afresh", paths)
         if reading and reading.missed_the_code(seen.ran, terms.command):
             return (
                 f"`{command}` read none of the code in this folder, so it proves nothing about "

@@ -62,7 +62,10 @@ def about_hidden_files(paths: Sequence[str]) -> str:
 
 
 def as_pattern(test: str) -> str:
-    return re.sub(r"[*?[]", r"[\g<0>]", test) if re.search(r"[*?]", test) else test
+    """One that matches this test, and can be typed on one line."""
+    if not re.search(r"[*?\r\n]", test):
+        return test
+    return re.sub(r"[\r\n]", "?", re.sub(r"[*?[]", r"[\g<0>]", test))
 
 
 def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:

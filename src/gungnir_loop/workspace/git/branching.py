@@ -8,6 +8,7 @@ import pygit2
 from pygit2.enums import FileMode
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.text import in_line
 from gungnir_loop.workspace.git.commits import GIT_ERRORS
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.tree import Entry
@@ -85,7 +86,9 @@ def _as_stored(
     """With the line ends that `git add` would give it."""
     text, ends, through = (repository.get_attr(path, name) for name in ("text", "eol", "filter"))
     if isinstance(through, str) and users.has_filter(through):
-        raise ValueError(f"{path} goes through git's filter {through}, which Gungnir never runs")
+        raise ValueError(
+            f"{in_line(path)} goes through git's filter {through}, which Gungnir never runs"
+        )
     converts = (users.setting("core", "autocrlf") or "").lower() in ("true", "input")
     is_guessed = text == "auto" or (text is None and bool(ends or converts))
     if text is True or (is_guessed and b"\0" not in content and b"\r\n" not in was):

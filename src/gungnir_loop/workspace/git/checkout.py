@@ -14,6 +14,7 @@ from dulwich.refs import DictRefsContainer, Ref
 from dulwich.repo import Repo
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.text import in_line
 from gungnir_loop.workspace.git.attributes import Attributes
 from gungnir_loop.workspace.git.repository import Indexed, Repository, bytes_of
 from gungnir_loop.workspace.store import Objects
@@ -166,7 +167,7 @@ class Checkout:
         content = bytes_of(self._repository.common / "lfs/objects" / key[:2] / key[2:4] / key)
         if not key.startswith(id_of(content)):
             raise UsageError(
-                f"{path} has changed, and Git LFS does not have its old content here; "
+                f"{in_line(path)} has changed, and Git LFS does not have its old content here; "
                 "get it with git lfs fetch"
             )
         return content

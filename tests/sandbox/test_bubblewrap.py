@@ -1,0 +1,53 @@
+"""A newcomer with no usable bubblewrap is told the cure for their own system."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support.proving import GUNGNIR, put
+
+from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.testing import say
+
+
+@pytest.mark.parametrize(
+    ("os_release", "cure"),
+    [
+        ({"ID": "debian"}, "apt-get install bubblewrap`"),
+        ({"ID": "linuxmint", "ID_LIKE": "ubuntu debian"}, "apt-get install bubblewrap`"),
+        ({"ID": "rocky", "ID_LIKE": "rhel centos fedora"}, "dnf install bubblewrap`"),
+        ({"ID": "opensuse-leap", "ID_LIKE": "suse opensuse"}, "zypper install bubblewrap`"),
+        ({"ID": "manjaro", "ID_LIKE": "arch"}, "pacman -S bubblewrap`"),
+        ({"ID": "nixos"}, "your distribution's package bubblewrap"),
+    ],
+)
+def test_the_command_that_installs_it_is_that_of_the_distribution(os_release, cure):
+    assert bubblewrap.installing(os_release).endswith(cure)
+
+
+def test_only_a_setting_that_forbids_namespaces_is_named(tmp_path):
+    put(tmp_path, {"kernel/apparmor_restrict_unprivileged_userns": "0\n"})
+    assert "container" in bubblewrap.allowing_namespaces(tmp_path)
+    put(tmp_path, {"kernel/apparmor_restrict_unprivileged_userns": "1\n"})
+    assert "restrict_unprivileged_userns=0`" in bubblewrap.allowing_namespaces(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*GUNGNIR, "check", "--check", "true"],
+        [*GUNGNIR, "run", "Do it", "--check", "true"],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "forbids"],
+    ],
+    ids=["check", "run", "tests"],
+)
+def test_where_it_is_missing_the_cure_is_printed(host, model, command):
+    model.otherwise = say("Done.")  # where the host has Landlock, the run goes on
+    programs = host.root / "programs"
+    programs.mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if program.name != "bwrap":
+            (programs / program.name).symlink_to(program)
+    host.env |= {"PATH": str(programs), "DSH_PERMISSION_MODE": "workspace-write"}
+    ran = host.run(command)
+    assert bubblewrap.cure(bubblewrap.trouble_with(None)) in ran.stdout + ran.stderr
