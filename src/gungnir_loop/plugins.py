@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -39,14 +39,20 @@ class Plugins:
     Without `with_driver`, nothing of the loop is loaded, and of `prove` only its kinds of check.
     """
 
-    def __init__(self, environ: Mapping[str, str] = os.environ, with_driver: bool = True) -> None:
+    def __init__(
+        self,
+        environ: Mapping[str, str] = os.environ,
+        with_driver: bool = True,
+        entry_points: Iterable[importlib_metadata.EntryPoint] | None = None,
+    ) -> None:
         disabled = environ.get("GUNGNIR_DISABLE", "").replace(",", " ").split()
         disabled += () if with_driver else _DRIVER_PLUGINS
         self._kind_owners: dict[str, str] = {}
         self._manager = pluggy.PluginManager(hookspecs.GROUP)
         self._manager.add_hookspecs(hookspecs)
         loaded: dict[str, object] = {}
-        entry_points = importlib_metadata.entry_points(group=hookspecs.GROUP)
+        if entry_points is None:
+            entry_points = importlib_metadata.entry_points(group=hookspecs.GROUP)
         for entry_point in sorted(entry_points, key=lambda each: each.name):
             if (name := entry_point.name) == _PROVE and name not in disabled and not with_driver:
                 loaded[name] = importlib.import_module(_KINDS_OF_PROVE)

@@ -2,7 +2,6 @@
 
 from types import SimpleNamespace
 
-import importlib_metadata
 import pytest
 
 from gungnir_loop import hookimpl, plugins
@@ -10,10 +9,9 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.errors import PluginError
 
 
-def load(monkeypatch, **classes):
+def load(**classes):
     entry_points = [SimpleNamespace(name=name, load=cls) for name, cls in classes.items()]
-    monkeypatch.setattr(importlib_metadata, "entry_points", lambda group: entry_points)
-    return plugins.Plugins({})
+    return plugins.Plugins({}, entry_points=entry_points)
 
 
 def offering(answer, **marks):
@@ -29,19 +27,17 @@ def offering(answer, **marks):
     return Plugin
 
 
-def test_with_no_marks_the_first_name_serves_and_lists_come_in_the_order_of_names(monkeypatch):
-    loaded = load(monkeypatch, a=offering("a"), b=offering("b"))
+def test_with_no_marks_the_first_name_serves_and_lists_come_in_the_order_of_names():
+    loaded = load(a=offering("a"), b=offering("b"))
     assert (loaded.driver(), [each.act for each in loaded.strategies()]) == ("a", ["a", "b"])
 
 
-def test_tryfirst_and_trylast_overrule_the_names(monkeypatch):
-    loaded = load(
-        monkeypatch, a=offering("a", trylast=True), b=offering("b", tryfirst=True), c=offering("c")
-    )
+def test_tryfirst_and_trylast_overrule_the_names():
+    loaded = load(a=offering("a", trylast=True), b=offering("b", tryfirst=True), c=offering("c"))
     assert (loaded.driver(), [each.act for each in loaded.strategies()]) == ("b", ["b", "c", "a"])
 
 
-def test_a_wrapper_can_change_the_answer_and_is_named_if_it_fails(monkeypatch):
+def test_a_wrapper_can_change_the_answer_and_is_named_if_it_fails():
     class Wrapper:
         @hookimpl(wrapper=True)
         def gungnir_driver(self):
@@ -52,7 +48,7 @@ def test_a_wrapper_can_change_the_answer_and_is_named_if_it_fails(monkeypatch):
             yield
             raise KeyError("slip")
 
-    loaded = load(monkeypatch, inner=offering("inner"), outer=Wrapper)
+    loaded = load(inner=offering("inner"), outer=Wrapper)
     assert loaded.driver() == "around inner"
     with pytest.raises(PluginError, match="'outer' failed in gungnir_strategies"):
         loaded.strategies()
@@ -65,11 +61,11 @@ def test_a_wrapper_can_change_the_answer_and_is_named_if_it_fails(monkeypatch):
         (type("Mine", (CheckKind,), {"key": "tests"})(), "both define the check kind 'tests'"),
     ],
 )
-def test_a_kind_is_a_check_kind_with_a_key_of_its_own(monkeypatch, kind, complaint):
+def test_a_kind_is_a_check_kind_with_a_key_of_its_own(kind, complaint):
     class Plugin:
         @hookimpl
         def gungnir_check_kinds(self):
             return [kind]
 
     with pytest.raises(PluginError, match=complaint):
-        load(monkeypatch, mine=Plugin, prove=object).check_kinds()
+        load(mine=Plugin, prove=object).check_kinds()

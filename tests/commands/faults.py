@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from pathlib import Path
 
@@ -21,9 +22,9 @@ import gungnir_loop
 from gungnir_loop.commands.prune import prune
 from gungnir_loop.commands.undo import undo
 from gungnir_loop.workspace.journal import Journal, recover
-from gungnir_loop.workspace.writing import Writer
 
-Writer._outwait_caches = lambda *_: None  # it only sleeps
+# With the clock ahead of the files, no write has to wait for the next second.
+time.time = lambda real=time.time: real() + 2
 anyio.run(anyio.sleep, 0)  # so that no kill is spent on importing its backend
 KILLS_PER_SCENE = 4
 
@@ -147,6 +148,7 @@ def kill(operation, place, points):
             while in_child(work, kill_at) is not None:  # the count varies a little
                 scene.reset()
                 kill_at -= 1
+                assert kill_at > 0, "the work passes no point"
             killed += 1
             if Journal(folder.root, folder.snapshots.store).is_open():
                 in_child(scene.recover, rng.randint(1, total // 2))

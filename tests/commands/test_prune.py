@@ -2,18 +2,21 @@ import contextlib
 import os
 import time
 
+from support.processes import wait_until
 from support.trees import picture, write
 
 import gungnir_loop
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.sandbox.confinement import caches_folder
-from gungnir_loop.workspace import scanning
 from gungnir_loop.workspace.journal import FolderMutex
+from gungnir_loop.workspace.scanning import SCAN_LIMITS
 
 
-def test_old_snapshots_are_freed_and_their_runs_stay_listed(folder, monkeypatch):
-    monkeypatch.setattr(scanning, "_UNSETTLED_NS", 0)  # what is remembered must be stored again
+def test_old_snapshots_are_freed_and_their_runs_stay_listed(folder):
     write(folder.root, {"data": os.urandom(5_000_000)})
+    # Once it has settled its digest is remembered, and yet it must be stored again.
+    settled = (folder.root / "data").stat().st_ctime_ns + SCAN_LIMITS.unsettled_ns
+    wait_until(lambda: time.time_ns() > settled)
     first = picture(folder.root)
     with folder.run() as session:
         write(folder.root, {"a": "run"})

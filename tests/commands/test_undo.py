@@ -7,7 +7,17 @@ import time
 import pytest
 from support.processes import wait_until
 from support.recorded_runs import Folder
-from support.trees import EVERYTHING, commit_all, git, picture, remove, scramble, write
+from support.trees import (
+    EVERYTHING,
+    commit_all,
+    git,
+    overfill,
+    picture,
+    remove,
+    scramble,
+    write,
+    write_sparse,
+)
 
 import gungnir_loop
 from gungnir_loop.commands.activity import working_in
@@ -16,7 +26,8 @@ from gungnir_loop.judge.lock import snapshot_warnings
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.workspace import scanning, store
+from gungnir_loop.workspace import store
+from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES
 
 
 @pytest.mark.parametrize("seed", range(1000 if EVERYTHING else 10))
@@ -183,23 +194,21 @@ def test_with_no_id_it_is_this_folders_run_and_its_patch_fits_the_repository(fol
     assert (folder.root / "a").read_text() == "old\n"
 
 
-def test_a_file_past_the_limit_is_named_and_left_while_the_rest_is_undone(folder, monkeypatch):
-    monkeypatch.setattr(scanning, "_LARGE_BYTES", 100)
-    monkeypatch.setattr(scanning, "MAX_SAVED_FILE_BYTES", 1000)
-    monkeypatch.setattr(scanning, "PIECE_BYTES", 64)
-    write(folder.root, {"huge": b"x" * 1001, "large": (large := os.urandom(1000))})
+def test_a_file_past_the_limit_is_named_and_left_while_the_rest_is_undone(folder):
+    too_many = MAX_SAVED_FILE_BYTES + 1
+    write_sparse(folder.root, {"huge": too_many})
+    write(folder.root, {"large": (large := os.urandom(9 << 20))})
     with folder.run():
         assert snapshot_warnings(folder.lock)[0].endswith("in no snapshot: huge")
-        write(folder.root, {"huge": b"y" * 1002, "large": b"", "new huge": b"z" * 1001})
+        write_sparse(folder.root, {"huge": too_many + 1, "large": 0, "new huge": too_many})
     assert "the patch lacks these" in folder.gungnir("changes").stderr
     assert "in no snapshot: huge, new huge" in folder.gungnir("undo").stderr
     assert (folder.root / "large").read_bytes() == large
     assert (folder.root / "new huge").exists()
 
 
-def test_a_run_with_no_snapshot_says_why(folder, monkeypatch):
-    monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
-    write(folder.root, {"a": "x" * 11})
+def test_a_run_with_no_snapshot_says_why(folder):
+    overfill(folder.root)
     with folder.run():
         assert "cannot be undone" in snapshot_warnings(folder.lock)[0]
     for command in ("changes", "undo"):

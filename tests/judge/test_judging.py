@@ -5,7 +5,7 @@ import os
 import anyio
 import pytest
 from support.recorded_runs import Folder
-from support.trees import commit_all, remove, write
+from support.trees import commit_all, overfill, remove, write, write_sparse
 
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.contract.model import Contract
@@ -15,7 +15,6 @@ from gungnir_loop.judge.kinds.command import Command
 from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.place import Place
 from gungnir_loop.stored import from_stored, to_stored
-from gungnir_loop.workspace import scanning
 
 
 class JudgedFolder(Folder):
@@ -97,20 +96,17 @@ def test_a_checks_own_output_is_no_reason_to_refuse(folder, output, runs):
 
 
 def test_a_workspace_too_large_to_compare_is_refused_at_the_lock(folder):
-    for number in range(513):
-        with (folder.root / f"{number}").open("wb") as sparse:
-            sparse.truncate(8 << 20)
+    write_sparse(folder.root, {f"{number}": 8 << 20 for number in range(513)})
     with pytest.raises(UsageError, match="4 GiB"):
         folder.lock_with("true")
     folder.lock_with()
     assert "2 GiB for a snapshot" in folder.lock.no_snapshot
 
 
-def test_past_the_size_of_a_snapshot_the_work_is_still_judged(folder, monkeypatch):
-    monkeypatch.setattr(scanning, "MAX_SAVED_BYTES", 10)
+def test_past_the_size_of_a_snapshot_the_work_is_still_judged(folder):
     write(folder.root, {"t/a": "1"})
     folder.lock_with(protect=["t/"])
-    write(folder.root, {"bulk": "x" * 11})
+    overfill(folder.root)
     assert (folder.judge(), folder.judgement.snapshot) == ([("pass", "untouched")], None)
     folder.lock_with(protect=["t/"])
     assert "snapshot" not in to_stored(folder.lock)

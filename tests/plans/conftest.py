@@ -2,8 +2,6 @@ import pytest
 from support.plans import Project
 from support.tries_without_host import HostlessTries
 
-from gungnir_loop.plans.running import PlanRun
-
 
 @pytest.fixture
 def project(host):
@@ -11,8 +9,8 @@ def project(host):
 
 
 @pytest.fixture
-def tries(monkeypatch):
+def tries(host):
     """With it, `plan run` boots no host."""
     tries = HostlessTries()
-    monkeypatch.setattr(PlanRun, "_session", lambda *given: tries.session(*given))
+    host.run_task = tries.run_task
     return tries

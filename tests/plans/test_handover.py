@@ -2,13 +2,12 @@
 
 import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from support.plans import research, stage
-
-from gungnir_loop.plans.model.folder import Folder
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -94,12 +93,13 @@ def test_without_any_one_file_the_plan_is_not_ready_to_hand_over(waiting, name):
 
 
 def test_an_attestation_that_does_not_read_back_is_an_error(waiting, monkeypatch):
-    write = Folder.write
+    def replace_and_lose_the_end(source, target, replace=os.replace, **folders):
+        replace(source, target, **folders)
+        if target == "attestation.json":
+            os.truncate(waiting.folder / target, 9)
 
-    def lose_the_end(self, name, content):
-        write(self, name, content[:-9] if name == "attestation.json" else content)
-
-    monkeypatch.setattr(Folder, "write", lose_the_end)
+    (waiting.folder / "attestation.json").unlink()
+    monkeypatch.setattr(os, "replace", replace_and_lose_the_end)
     assert "attestation.json did not read back" in waiting.do("run", exits=1).stderr
 
 

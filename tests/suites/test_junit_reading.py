@@ -1,6 +1,6 @@
 """Reading JUnit XML as runners really write it."""
 
-import threading
+import sys
 
 import anyio
 import pytest
@@ -89,9 +89,7 @@ def test_a_load_error_is_told_from_a_failing_test(names, message, is_load_error)
 
 
 @pytest.mark.parametrize("where", ["out [1]", "./out [1]/", "**/*.xml", "out*/**"])
-def test_a_folder_or_a_glob_gives_what_this_run_wrote_and_off_the_event_loop(
-    tmp_path, where, monkeypatch
-):
+def test_a_folder_or_a_glob_gives_what_this_run_wrote_and_off_the_event_loop(tmp_path, where):
     folder, context = tmp_path / "out [1]" / "deep", context_in(tmp_path)
     folder.mkdir(parents=True)
     (folder / "stale.xml").write_bytes(report('<testcase name="stale"/>'))
@@ -101,13 +99,15 @@ def test_a_folder_or_a_glob_gives_what_this_run_wrote_and_off_the_event_loop(
 
     for name in "ab":
         (folder / f"{name}.xml").write_bytes(report(f'<testcase name="{name}"/>'))
-    threads, parse = set(), junit_reports.parse_report
-    monkeypatch.setattr(
-        junit_reports, "parse_report", lambda xml: threads.add(threading.get_ident()) or parse(xml)
-    )
-    cases = anyio.run(junit_reports.read_reports, where, stale, context)
+    on_the_loop, earlier = set(), sys.getprofile()
+    sys.setprofile(lambda frame, *_: on_the_loop.add(frame.f_code.co_name))
+    try:
+        cases = anyio.run(junit_reports.read_reports, where, stale, context)
+    finally:
+        sys.setprofile(earlier)
     assert [each.name for each in cases] == ["a", "b"]
-    assert threading.get_ident() not in threads
+    assert "read_reports" in on_the_loop
+    assert junit_reports.parse_report.__name__ not in on_the_loop
 
     (folder / "b.xml").write_text("<testsuite>")
     with pytest.raises(ValueError, match=r"b\.xml is no JUnit report"):

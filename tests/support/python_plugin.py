@@ -23,13 +23,18 @@ def python_with(folder, **plugins):
     lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
     (packages / "outer.pth").write_text("".join(lines), encoding="utf-8")
     for name, source in plugins.items():
-        text = source.read_text("utf-8") if isinstance(source, Path) else textwrap.dedent(source)
-        (packages / f"{name}.py").write_text(text, encoding="utf-8")
-        info = packages / f"{name}-1.0.dist-info"
-        info.mkdir(exist_ok=True)
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[{GROUP}]\n{name} = {name}\n")
+        put_plugin(packages, name, source)
     return str(folder / "bin" / "python")
+
+
+def put_plugin(packages, name, source):
+    """As an installer would leave it in that folder."""
+    text = source.read_text("utf-8") if isinstance(source, Path) else textwrap.dedent(source)
+    (packages / f"{name}.py").write_text(text, encoding="utf-8")
+    info = packages / f"{name}-1.0.dist-info"
+    info.mkdir(exist_ok=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(f"[{GROUP}]\n{name} = {name}\n")
 
 
 def use_python(host, python, template="headless"):

@@ -45,7 +45,8 @@ class LeanHost(RealHost):
 def invoke(host, *arguments):
     """`gungnir ARGUMENTS`, without the start of an interpreter. Gives click's result."""
     with contextlib.chdir(host.workspace), mock.patch.dict(os.environ, host.env, clear=True):
-        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        words, run_task = list(map(str, arguments)), getattr(host, "run_task", None)
+        return CliRunner().invoke(main, words, catch_exceptions=False, obj=run_task)
 
 
 def in_this_process(host, *arguments):

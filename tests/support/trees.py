@@ -6,6 +6,8 @@ import stat
 import subprocess
 from pathlib import Path
 
+from gungnir_loop.workspace.scanning import MAX_SAVED_BYTES, MAX_SAVED_FILE_BYTES
+
 EVERYTHING = bool(os.environ.get("GUNGNIR_TEST_ALL"))
 NAMES = [
     *["a", "b", "c.py", "two words", " edge ", "é", "-x", "line\nbreak", "tab\t", 'q"uote'],
@@ -108,3 +110,16 @@ def _make(path, rng):
         binary = b"\0" + rng.randbytes(rng.choice([1, 52, 700]))
         path.write_bytes({"text": text, "binary": binary, "empty": b""}[kind])
         path.chmod(rng.choice([0o644, 0o644, 0o755, 0o600]))
+
+
+def write_sparse(root, sizes):
+    """Files of zeros that take no room, so that a test can pass a real limit."""
+    for name, size in sizes.items():
+        with (root / name).open("wb") as stream:
+            stream.truncate(size)
+
+
+def overfill(root):
+    """With just more than a snapshot can hold."""
+    count = MAX_SAVED_BYTES // MAX_SAVED_FILE_BYTES + 1
+    write_sparse(root, {f"bulk{number}": MAX_SAVED_FILE_BYTES for number in range(count)})

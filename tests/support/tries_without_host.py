@@ -1,4 +1,4 @@
-"""Tries with the real gate and ledger and no host: the work is a shell command, claimed once."""
+"""Tries with the real judge and ledger and no host: the work is a shell command, claimed once."""
 
 import subprocess
 import uuid
@@ -10,7 +10,9 @@ from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.judge.session import unmeasured
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.place import Place
+from gungnir_loop.plans.open_plan import check_kinds
 from gungnir_loop.results import RunResult
 from gungnir_loop.stored import to_stored
 
@@ -21,32 +23,34 @@ class HostlessTries:
         """A command for each try to come. The tries after those change nothing."""
         self.tasks = []
 
-    def session(self, plan_run, task, given, listener):
-        """In the place of `PlanRun._session`."""
-        opened, name = plan_run.opened, f"session-{uuid.uuid4()}"
-        root, run = opened.folder.workspace, run_stream(opened.ledger, name)
+    def run_task(self, task_run):
+        with Ledger(task_run.home) as ledger:
+            return self._try(task_run, run_stream(ledger, f"session-{uuid.uuid4()}"))
+
+    def _try(self, task_run, run):
+        root, given, env = task_run.workspace, task_run.given, task_run.connection.env
+        where = Place(root, task_run.home, env), check_kinds(env)
 
         def record(event_type, **data):
             run.append(event_type, data)
 
-        def gate():
-            state, env = run.state, plan_run.connection.env
-            where = (Place(root, opened.home, env), opened.kinds)
+        def judge():
+            state = run.state
             return local_judge(state.terms, state.lock, *where, outputs=state.outputs)
 
-        self.tasks.append(task)
+        self.tasks.append(task_run.task)
         terms = {"contract": given.contract.to_json(), "seal": to_stored(given.lock)}
         record(
             RunEvent.LOCKED, **terms, workspace=str(root), task=given.task, outputs=given.outputs
         )
-        listener({"type": "session", "sessionId": name})
-        for index in unmeasured(gate().contract, gate().kinds):
-            taken = anyio.run(gate().measure, index)
+        task_run.listener({"type": "session", "sessionId": run.name})
+        for index in unmeasured(judge().contract, judge().kinds):
+            taken = anyio.run(judge().measure, index)
             record(RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs)
         if self.work:
             subprocess.run(["bash", "-ec", self.work.pop(0)], cwd=root, check=True)
         record(RunEvent.CLAIM, kind="answer")
-        judged = anyio.run(gate().judge)
+        judged = anyio.run(judge().judge)
         found = {"verdicts": to_stored(judged.verdicts), "outputs": judged.outputs}
         record(RunEvent.VERDICTS, **found, state=judged.state, snapshot=judged.snapshot)
         result = outcome_of(judged.verdicts)

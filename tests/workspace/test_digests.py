@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.proving import put
 
-from gungnir_loop.workspace import scanning as module
 from gungnir_loop.workspace.digests import differences
-from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.scanning import ScanLimits, Workspace, WorkspaceTooLarge
 
 
 def untracked(root):
@@ -53,12 +52,10 @@ def test_random_ignore_files_are_read_as_git_reads_them(tmp_path_factory, outer,
     assert sorted(Workspace(root).look()) == untracked(root)
 
 
-def test_a_remembered_digest_does_not_hide_a_rewrite_with_the_old_size_and_time(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr(module, "_UNSETTLED_NS", 0)
+def test_a_remembered_digest_does_not_hide_a_rewrite_with_the_old_size_and_time(tmp_path):
     put(tmp_path, {"a": "one", "b": "same"})
-    workspace, times = Workspace(tmp_path), (tmp_path / "a").stat()
+    workspace = Workspace(tmp_path, limits=ScanLimits(unsettled_ns=0))
+    times = (tmp_path / "a").stat()
     before = workspace.look()
     while (tmp_path / "a").stat().st_ctime_ns == times.st_ctime_ns:
         put(tmp_path, {"a": "two", "b": "same"})
@@ -81,13 +78,10 @@ def test_pipes_link_loops_and_odd_names_neither_hang_nor_lead_outside(tmp_path):
             workspace.read(path)
 
 
-@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_HASHED_BYTES"])
-def test_a_workspace_past_a_limit_is_refused_unless_the_bulk_is_ignored(
-    tmp_path, monkeypatch, limit
-):
-    monkeypatch.setattr(module, limit, 10)
+@pytest.mark.parametrize("limits", [ScanLimits(files=10), ScanLimits(hashed_bytes=10)])
+def test_a_workspace_past_a_limit_is_refused_unless_the_bulk_is_ignored(tmp_path, limits):
     put(tmp_path, {f"data/{number}": "x" for number in range(20)})
     with pytest.raises(WorkspaceTooLarge, match="gitignore"):
-        Workspace(tmp_path).look()
+        Workspace(tmp_path, limits=limits).look()
     put(tmp_path, {".gitignore": "data/"})
-    assert list(Workspace(tmp_path).look()) == [".gitignore"]
+    assert list(Workspace(tmp_path, limits=limits).look()) == [".gitignore"]

@@ -21,7 +21,6 @@ from gungnir_loop.workspace.in_place import sharing
 from gungnir_loop.workspace.journal import FolderMutex, recover
 from gungnir_loop.workspace.kept_aside import FOLDER, NOTE
 from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.writing import Writer
 
 
 @pytest.fixture
@@ -163,11 +162,13 @@ def test_each_file_keeps_its_inode_so_a_program_that_holds_one_open_loses_nothin
 def test_an_edit_at_the_last_moment_is_not_overwritten(folder, monkeypatch, moment):
     snapshot, calls = worked_on(folder, {"a": "old"}, {"a": "work"}), itertools.count(1)
 
-    def edit(*_):
-        if next(calls) == moment:
+    def edit_then_lstat(path, lstat=Path.lstat):
+        """The file's time is asked for once its replacement is ready."""
+        if path == folder.root / "a" and next(calls) == moment:
             write(folder.root, {"a": "edited"})
+        return lstat(path)
 
-    monkeypatch.setattr(Writer, "_outwait_caches", edit)
+    monkeypatch.setattr(Path, "lstat", edit_then_lstat)
     with pytest.raises(NoSnapshot, match="edited"):
         while_swapped(folder, snapshot, lambda: None)
     assert picture(folder.root, folders=False) == {"a": ("0o0", b"edited")}

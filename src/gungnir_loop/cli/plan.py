@@ -25,6 +25,7 @@ from gungnir_loop.cli.running import (
 )
 from gungnir_loop.cli.undo import carry_out
 from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.contract.model import Contract, Grants
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import GungnirError, UsageError
@@ -146,6 +147,7 @@ def run(
             grants=grants,
             in_place=in_place,
             own_files=[junit] if junit else [],
+            run_task=click.get_current_context().obj or TaskRun.run,  # a caller may bring its own
         )
         with _attending(plan_run) as signals:
             try:

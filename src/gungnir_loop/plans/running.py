@@ -53,6 +53,8 @@ class PlanRun:
     no_sandbox: bool = False
     own_files: Sequence[Path] = ()
     """Those that this command writes, beside its standard output and error."""
+    run_task: Callable[[TaskRun], RunResult] = TaskRun.run
+    """Does the work of one try."""
     warnings: list[str] = attrs.field(factory=list, init=False)
     """Those of this command's tries and checks, which may repeat."""
     cancelled: bool = attrs.field(default=False, init=False)
@@ -261,7 +263,7 @@ class PlanRun:
             holds=(self.opened.host_mutex,),
         )
         self._on_cancel(run.cancel)
-        return run.run()
+        return self.run_task(run)
 
     def _local_judge(
         self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()

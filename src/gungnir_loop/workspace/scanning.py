@@ -32,19 +32,25 @@ from gungnir_loop.workspace.tree import (
 from gungnir_loop.workspace.views.whereabouts import hidden_in, view_at
 from gungnir_loop.workspace.walk import Filtered, Walk, WalkedFolder, opened_folder
 
-MAX_FILES = 250_000
-MAX_HASHED_BYTES = 4 << 30
 MAX_READ_BYTES = 64 << 20
 MAX_SAVED_FILE_BYTES = 128 << 20
 MAX_SAVED_BYTES = 2 << 30
 _LARGE_BYTES = 8 << 20
-# A file this young can change again without a new timestamp, so its digest is not remembered.
-_UNSETTLED_NS = 2_000_000_000
 _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
 # No program can set ctime back, so restoring a file's mtime hides nothing.
 TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+class ScanLimits(NamedTuple):
+    files: int = 250_000
+    hashed_bytes: int = 4 << 30
+    unsettled_ns: int = 2_000_000_000
+    """A file this young can change with no new timestamp, so its digest is not remembered."""
+
+
+SCAN_LIMITS = ScanLimits()
 
 
 class WorkspaceTooLarge(UsageError):
@@ -93,6 +99,7 @@ class Workspace:
         hidden: Path | None = None,
         *,
         also_tracked: Callable[[str], bool] = lambda _: False,
+        limits: ScanLimits = SCAN_LIMITS,
     ) -> None:
         """`hidden` is the home, where snapshots are kept."""
         self.root = root.resolve()
@@ -101,6 +108,7 @@ class Workspace:
         self._cure = _CURE if self._adopting else _CURE_ONCE_LOCKED
         self._needs_content = needs_content
         self._also_tracked = also_tracked
+        self._limits = limits
         self._home = hidden.resolve() if hidden else None
         self._seen: dict[str, _Seen] | None = None
 
@@ -194,8 +202,8 @@ class Workspace:
         for folder in Walk(
             self.root, self.ignore_rules, self._adopting, self._home, filtered, self._also_tracked
         ):
-            if (entries := entries + folder.entries) > MAX_FILES:
-                raise self._too_large(f"{MAX_FILES:,} files")
+            if (entries := entries + folder.entries) > self._limits.files:
+                raise self._too_large(f"{self._limits.files:,} files")
             yield folder
         self._adopting = False
 
@@ -237,7 +245,7 @@ class Workspace:
     ) -> tuple[list[tuple[str, int, _Seen]], list[_Unread]]:
         """The folders that are as remembered, and those that must be read."""
         unchanged, unread, size = [], [], 0
-        settled_before = time.time_ns() - _UNSETTLED_NS
+        settled_before = time.time_ns() - self._limits.unsettled_ns
         for prefix, descriptor, names, filtered, _ in self._walk():
             if only is not None:
                 names = [name for name in names if only(prefix + name)]
@@ -267,8 +275,8 @@ class Workspace:
             )
         if objects and size > MAX_SAVED_BYTES:
             raise self._too_large(f"{MAX_SAVED_BYTES >> 30} GiB for a snapshot")
-        if size > MAX_HASHED_BYTES:
-            raise self._too_large(f"{MAX_HASHED_BYTES >> 30} GiB to compare")
+        if size > self._limits.hashed_bytes:
+            raise self._too_large(f"{self._limits.hashed_bytes >> 30} GiB to compare")
         return unchanged, unread
 
     def _reads_large(self, path: str, size: int, objects: Objects | None) -> bool:

@@ -2,12 +2,11 @@
 
 import pytest
 from support.projects import LANGUAGES
+from support.python_plugin import put_plugin
 
 from gungnir_loop import UsageError, check
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.judge.kinds.tests import Tests
-from gungnir_loop.plugins import Plugins
-from gungnir_loop.runners import Case, Runner
 
 PY = LANGUAGES["unittest"]
 ZERO, SUM = ("zero", 1, 0, 1), ("sum", 1, 2, 3)
@@ -102,6 +101,10 @@ def test_paths_name_test_files_and_a_negation_names_code(project):
     assert project.check(contract=contract).status == "pass"
 
 
+TAP_PLUGIN = """
+from gungnir_loop import hookimpl
+from gungnir_loop.runners import Case, Runner
+
 class Tap(Runner):
     name = "tap"
     test_files = ("*.t",)
@@ -113,9 +116,16 @@ class Tap(Runner):
         for line in report.splitlines():
             yield Case(line.partition(" - ")[2], "pass" if line.startswith("ok") else "fail")
 
+@hookimpl
+def gungnir_test_runners():
+    return [Tap()]
+"""
 
-def test_a_plugin_adds_a_runner(project, monkeypatch):
-    monkeypatch.setattr(Plugins, "test_runners", lambda _: [Tap()])
+
+def test_a_plugin_adds_a_runner(project, tmp_path_factory, monkeypatch):
+    packages = tmp_path_factory.mktemp("packages")
+    put_plugin(packages, "tap_runner", TAP_PLUGIN)
+    monkeypatch.syspath_prepend(packages)
     project.commit(BUG | {"add.t": "echo ok - loads\n"})
     project.change(
         FIX
