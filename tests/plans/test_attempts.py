@@ -41,3 +41,17 @@ def test_attempts_come_from_the_stages_limits_or_else_the_command(project, model
 
     assert len({each.session for each in model.requests}) == 3
     assert project.json("status")["next_command"] == "gungnir plan run move --attempts 1"
+
+
+@pytest.mark.tier("all")
+def test_a_stages_hidden_files_are_in_no_attempt_and_no_later_try(project, model):
+    hidden = stage("a", 'hide = ["exam/"]', check='run = "cat exam/key && cmp exam/key answer"')
+    project.plan("limits = {refusals = 0, attempts = 2}", hidden).put("exam/key", "NEEDLE\n")
+    look = "ls; cat exam/key; echo"
+    model.script(bash(f"{look} 1 > answer"), say("Done."), bash(f"{look} 2 > answer"), say("Done."))
+    model.script(bash(f"{look} needle | tr a-z A-Z > answer"), say("Done."))
+
+    project.do("run")
+    assert project.statuses() == {"a": "done"} and len(model.requests) == 6
+    assert not any("NEEDLE" in each.text for each in model.requests)
+    assert (project.root / "exam/key").read_text() == (project.root / "answer").read_text()

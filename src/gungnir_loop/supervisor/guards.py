@@ -183,10 +183,11 @@ class Guards:
         if target is None:
             return None
         root, contract = self.run.workspace.root, self.run.state.terms
-        path = Path(os.path.realpath(Path(call.cwd, target.replace("\0", ""))))  # noqa: ASYNC240
+        named = Path(call.cwd, target.replace("\0", ""))
         if call.name in _READING_TOOLS or call.arguments.get("command") == "view":
-            is_closed = not path.is_relative_to(root) and self._hides(path, call.name == "grep")
-            return f"{target} {notices.CLOSED}" if is_closed else None
+            why = self._why_closed(named, searched=call.name == "grep")
+            return f"{target} {why}" if why else None
+        path = Path(os.path.realpath(named))  # noqa: ASYNC240
         if not path.is_relative_to(root):
             return None  # outside the workspace the sandbox decides
         if Bounds(contract).is_out_of_scope(path.relative_to(root).as_posix()):
@@ -194,20 +195,39 @@ class Guards:
             return f"{target} is outside the scope of this work, which may change: {allowed}"
         return None
 
-    def _hides(self, path: Path, searched: bool) -> bool:
+    def _why_closed(self, named: Path, searched: bool) -> str | None:
         """The host's own tools read from outside the sandbox."""
-        run = self.run
-        confinement = Confinement.of(
-            run.workspace.root, run.home, os.environ, run.state.terms.grants
-        )
-        is_confined = os.environ.get("DSH_PERMISSION_MODE") != UNCONFINED
-        return is_confined and confinement.hides(path, searched)
+        if os.environ.get("DSH_PERMISSION_MODE") == UNCONFINED:
+            return None
+        run, root = self.run, self.run.workspace.root
+        for reading in {named, Path(os.path.normpath(named))}:  # a tool may drop `..` unasked
+            if _leads_into_a_process(reading):
+                return notices.OF_A_PROCESS
+            if not (path := Path(os.path.realpath(reading))).is_relative_to(root):
+                confinement = Confinement.of(root, run.home, os.environ, run.state.terms.grants)
+                if confinement.hides(path, searched):
+                    return notices.CLOSED
+        return None
 
     async def _screen_or_stop(self, call: PendingCall) -> str | None:
         try:
             return await self.screen(call)
         except Stopped:  # `SupervisedRun.stop` has interrupted the turn already
             return "the run has ended"
+
+
+def _leads_into_a_process(path: Path) -> bool:
+    """Through `/proc/PID/root` lies the user's own folder, though `realpath` gives the view."""
+    pending, seen = [path], set()
+    while pending:
+        whole = pending.pop()
+        for link in filter(os.path.islink, (whole, *whole.parents)):
+            if (folder := Path(os.path.realpath(link.parent))).is_relative_to("/proc"):
+                return True
+            if folder / link.name not in seen:
+                seen.add(folder / link.name)
+                pending.append(folder / link.readlink())
+    return False
 
 
 def any_work(tools: Iterable[str]) -> bool:

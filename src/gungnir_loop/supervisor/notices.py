@@ -13,6 +13,7 @@ MASK_WRITTEN = (
     "[secret:…] stands for a value that is hidden from you, and is not what the file holds. "
     "Nothing was run. Leave that value as it is and edit around it, or use its variable"
 )
+OF_A_PROCESS = "leads into another process, which is closed to this work. Go on without it"
 CLOSED = "holds the user's credentials, which are closed to this work. Go on without it"
 MAX_CHARS_ON_ATTEMPTS = 950
 
