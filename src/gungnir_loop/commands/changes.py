@@ -195,6 +195,9 @@ def find_span(
         if state.is_racing and not only_landed and (attempt or 1) <= state.attempts_allowed:
             state, attempt = run_stream(ledger, attempt_stream(session, attempt or 1)).state, None
     span = span_of(session, state, home, state.last_seen)
+    if only_landed and state.unlanded and state.half_landed and not state.not_landed:
+        command = f"gungnir apply {short_id(session)}"
+        raise UsageError(f"the landing of {session} was interrupted; finish it first: {command}")
     if only_landed and state.unlanded:
         base = state.unlanded.base
         landed = state.in_folder.stretches if state.in_folder else ()

@@ -164,7 +164,12 @@ class Delivery:
         if now.snapshot is None:
             raise NoSnapshot(str(now.no_snapshot))
         with snapshots.store.writing() as objects:
-            users, conflicts = now.snapshot, list[str]()
+            before = now.snapshot
+            if state.half_landed:  # what it wrote is no edit of the user's
+                back = Change(*reversed(state.half_landed))
+                without, overlaps = landing.merged(objects, back, before, lock.ignore_rules)
+                before = before if overlaps else without
+            users, conflicts = before, list[str]()
             if (other := state.in_folder) and other.attempt != state.attempt:
                 back = Change(other.work, other.old)
                 users, conflicts = landing.merged(objects, back, users, lock.ignore_rules)
@@ -179,7 +184,7 @@ class Delivery:
         files = {path: digest for path, digest in lock.files.items() if path not in old.paths}
         files |= {path: digest for path, digest in now.files.items() if path in old.paths}
         seal = to_stored(lock._replace(snapshot=old.snapshot, files=files))
-        landed = {"before": now.snapshot, "after": after, "seal": seal}
+        landed = {"before": before, "after": after, "seal": seal}
         ignored, since_ns = landing.Ignored(), view.start.time_ns if view else 0
         if view is not None:
             with looking_into(view.mounts) as seen:
@@ -190,8 +195,7 @@ class Delivery:
                 if is_merged and not is_asked_for and after != users:
                     self._require_proof(view, seen, landed)
         moves, of_git = self._take_commits(view, with_commits=not conflicts)
-        if ignored.change or moves:
-            self._record(RunEvent.LANDING, ignored=ignored.change, moves=moves)
+        self._record(RunEvent.LANDING, files=(before, after), ignored=ignored.change, moves=moves)
         written = landing.land(snapshots, Change(now.snapshot, after), ignored.change, since_ns)
         of_git += move_refs(self._root, moves, "the model's commits do not land")
         self._record(RunEvent.LANDED, **landed | ({} if self.joins_edits else {"seal": None}))

@@ -501,7 +501,8 @@ def _view(state: RunState, data: Any) -> RunState:
 def _landing(state: RunState, data: Any) -> RunState:
     ignored = tuple(data["ignored"]) if data["ignored"] else None
     landing = Landing(state.turn.number, ignored, data["moves"])
-    return state._replace(landings=(*state.landings, landing))
+    files = tuple(data["files"]) if "files" in data else None
+    return state._replace(landings=(*state.landings, landing), half_landed=files, not_landed=None)
 
 
 def _landed(state: RunState, data: Any) -> RunState:
@@ -518,7 +519,9 @@ def _landed(state: RunState, data: Any) -> RunState:
         state = state._replace(earlier_stretches=landed, stretch_start=data["before"])
     if data["seal"]:
         state = _with_lock(state, from_stored(data["seal"], Lock))
-    return state._replace(apart=apart, in_folder=None, snapshot=data["after"], not_landed=None)
+    return state._replace(
+        apart=apart, in_folder=None, snapshot=data["after"], half_landed=None, not_landed=None
+    )
 
 
 def _not_landed(state: RunState, data: Any) -> RunState:

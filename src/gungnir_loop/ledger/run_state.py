@@ -202,6 +202,8 @@ class RunState(NamedTuple):
     """By attempt."""
     in_folder: InFolder | None = None
     landings: tuple[Landing, ...] = ()
+    half_landed: tuple[str, str] | None = None
+    """The folder's snapshots before and after a landing that has begun, and has not ended."""
     not_landed: str | None = None
     """Why the work could not be delivered at its ending."""
     branch: str | None = None

@@ -91,6 +91,20 @@ class RunView:
         return end.outcome if end else standing(self.session, self.state, self._home)
 
     @property
+    def landing(self) -> str:
+        """Where the change is, if the model worked in a view."""
+        state, to_land = self.state, f"To land it: gungnir apply {self.short_id}"
+        if state.unlanded is None:
+            return "The change has landed in the folder." * bool(state.landings)
+        if state.not_landed:
+            return f"The change has not landed, as {state.not_landed}. {to_land}"
+        if state.half_landed:
+            return f"Its landing was interrupted. To finish it: gungnir apply {self.short_id}"
+        if state.commit and state.end:
+            return f"The change is on the branch {state.branch}, and not in the folder."
+        return "Nothing has landed in the folder." + f" {to_land}" * (self.outcome == "killed")
+
+    @property
     def meters(self) -> list[Meter]:
         state = self.state
         usage, limits = state.usage, state.terms.limits

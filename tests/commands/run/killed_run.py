@@ -23,6 +23,7 @@ def die_if(condition):
 
 
 def append_then_die(self, stream, seq, event):
+    die_if((when, which) == ("storing", event.type.removeprefix("gungnir/")))
     append(self, stream, seq, event)
     stored.append(event.type.removeprefix("gungnir/"))
     die_if((when, which) == ("stored", stored[-1]))
@@ -38,7 +39,7 @@ def die_before_hearing(self, *patience):
 
 
 def die_in_the_landing(event, _):
-    if when == "landing" and stored[-2:] == ["attempt", "snapshot"] and event == "os.rename":
+    if when == "landing" and stored[-1:] == ["landing"] and event == "os.rename":
         die_if(next(file_operations) == int(which))
 
 

@@ -53,8 +53,9 @@ def take_commits(
                 raise GitMoved(f"they would drop commits of yours from {name}")
         if _commit_at(start) != _commit_at(end) or "HEAD" in moves:
             now = users.refs()
+            between = {**end, "HEAD": start["HEAD"]}  # a kill came before `HEAD` was moved
             if (now["HEAD"], _commit_at(now)) not in [
-                (one["HEAD"], _commit_at(one)) for one in (start, end)
+                (one["HEAD"], _commit_at(one)) for one in (start, between, end)
             ]:
                 raise GitMoved("HEAD has moved since the run began")
         _staged_after(repository, users.refs(), moves)
