@@ -15,7 +15,8 @@ from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
-from gungnir_loop.workspace.tree import Entry, how_changed, id_of
+from gungnir_loop.workspace.tree import Entry, how_changed, id_of, split
+from gungnir_loop.workspace.views.reads import Reads
 from gungnir_loop.workspace.views.scene import Scene
 from gungnir_loop.workspace.views.stage import Stage
 
@@ -103,6 +104,12 @@ class CheckFiles:
                 yield
             finally:
                 self._showing = None
+
+    def watch_reads(self, paths: Collection[str]) -> Callable[[], frozenset[str] | None]:
+        """What comes back tells which of these, at least, the check's commands have opened."""
+        if self._showing is not None:
+            return self.stage.watch_reads()
+        return Reads(self.workspace.root, {split(path)[0] for path in paths}).finish
 
     @property
     def _snapshots(self) -> Snapshots:

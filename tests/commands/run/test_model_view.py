@@ -2,17 +2,21 @@
 
 import concurrent.futures
 import json
+import os
 import re
 import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from support.processes import wait_until
 from support.proving import GUNGNIR, put, run_json
+from support.quick_boot import invoke
 from support.trees import commit_all, git, picture
 
 import gungnir_loop
-from gungnir_loop.testing import RealHost, bash, say
+from gungnir_loop.testing import RealHost, bash, call, say
 
 DONE = say("Done.")
 LINES = "".join(f"{number}\n" for number in range(1, 21))
@@ -45,6 +49,12 @@ def read(host, name):
 def changed(host, session):
     found = gungnir_loop.changes(session, cwd=host.workspace, env=host.env)
     return [(each.path, each.added, each.removed) for each in found.files]
+
+
+def page(host):
+    file = host.root / "report.html"
+    assert invoke(host, "report", "-o", str(file)).exit_code == 0
+    return file.read_text()
 
 
 def views(host):
@@ -122,12 +132,13 @@ def test_nothing_lands_until_it_is_applied(host, model, edit, cause):
     assert cause in result["reason"] and "gungnir apply" in result["reason"]
     assert host.gungnir("undo").returncode == 0 and [picture(host.workspace)] == left
     assert changed(host, result["session"]) == [("list.txt", 1, 1)]
+    assert cause in page(host) and "has not landed" in page(host)
     if "conflicts" in cause:
         assert host.gungnir("apply").returncode == 3 and [picture(host.workspace)] == left
     assert host.gungnir("apply", "--markers").returncode == 0
     assert "one\n" in read(host, "list.txt")
     assert ("<<<<<<< yours\nuno\n" in read(host, "list.txt")) == ("conflicts" in cause)
-    assert host.gungnir("apply").returncode == 2
+    assert host.gungnir("apply").returncode == 2 and "has landed in the folder" in page(host)
     assert host.gungnir("undo").returncode == 0 and [picture(host.workspace)] == left
 
 
@@ -148,6 +159,72 @@ def test_a_killed_run_leaves_the_folder_as_it_was_and_resumes_in_its_view(host, 
     model.script(bash("touch whole"), DONE)
     assert run_json(host, "--resume", session)["exit"] == 0
     assert picture(host.workspace).keys() - before.keys() == {"half", "whole", "kept.db"}
+
+
+def test_a_kill_among_gits_references_is_finished_by_apply_and_can_be_undone(host, model):
+    root, commit = host.workspace, f"git add -A; {AS_MODEL} commit -qm"
+    before, head = picture(root), git(root, "rev-parse", "HEAD")
+    model.script(bash(f"touch a; {commit} A; git checkout -qb fix; touch b; {commit} B"), DONE)
+    killer = [sys.executable, Path(__file__).with_name("killed_run.py"), "storing", "landed"]
+    assert host.run([*killer, "run", "fix it", "--check", "test -f b"]).returncode == -9
+    git(root, "symbolic-ref", "HEAD", "refs/heads/main")  # as if it came before the last move
+    put(root, {"notes.txt": "mine\n"})
+    here = {"cwd": root, "env": host.env}
+
+    with pytest.raises(gungnir_loop.UsageError, match="finish it first: gungnir apply"):
+        gungnir_loop.undo(**here)
+    assert gungnir_loop.apply(**here).warnings == []
+    assert git(root, "log", "-2", "--format=%s %D") == b"B HEAD -> fix\nA main\n"
+    assert git(root, "status", "--porcelain") == b"?? notes.txt\n"
+    assert changed(host, None) == [("a", 0, 0), ("b", 0, 0)]
+    assert gungnir_loop.undo(**here).files == ["a", "b"]
+    assert picture(root).keys() - before.keys() == {"notes.txt"}
+    assert git(root, "rev-parse", "HEAD") == head and git(root, "branch") == b"* main\n"
+
+
+@pytest.mark.tier("all")
+def test_a_second_attempt_takes_back_nothing_of_another_run(host, model):
+    def other_run():
+        results.append(run_json(host, "the other task", "--check", "test -f other"))
+
+    results = []
+    put(host.root, {"contract.toml": '[[check]]\nrun = "test -f a"\n[limits]\nrefusals = 0'})
+    model.script(bash("touch other"), DONE, when="the other task")
+    model.script(bash("touch junk"), meanwhile(other_run), bash("touch a"), DONE, when="my task")
+    mine = run_json(host, "my task", "--contract", host.root / "contract.toml", "--attempts", "2")
+
+    assert (mine["exit"], results[0]["exit"], len(mine["attempts"])) == (0, 0, 2), mine["stderr"]
+    assert git(host.workspace, "status", "--porcelain") == b"?? a\n?? other\n"
+    assert changed(host, mine["session"]) == [("a", 0, 0)]
+    assert changed(host, results[0]["session"]) == [("other", 0, 0)]
+
+
+def test_a_check_that_hands_its_work_to_docker_proves_nothing(host, model):
+    """This `docker` is a script that does nothing, and so passes whatever the view holds."""
+    put(host.root, {"bin/docker": "#!/bin/sh\n"})
+    (host.root / "bin/docker").chmod(0o755)
+    host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
+    put(host.workspace, {"ci.sh": "docker compose run app test\n"})
+    wrong = [
+        'cat app.py && docker run --rm -v "$PWD":/src image',
+        "docker run --mount type=bind,src=./app.py,dst=/app.py image; exit 1",
+        "sh ci.sh",
+        "docker exec app test",
+    ]
+    right = [
+        "test -f app.py",
+        "docker compose up -d db && cat app.py",
+        "docker compose config",
+        "docker run -v data:/data -v ./list.txt:/list.txt image pytest -v ./app.py",
+    ]
+    model.script(bash("echo 1 > app.py; echo >> ci.sh"), DONE)
+    result = run_json(host, "fix it", *(w for each in wrong + right for w in ("--check", each)))
+
+    statuses = [each["status"] for each in result["checks"]]
+    assert statuses == ["inconclusive"] * 4 + ["pass"] * 4, result["stderr"]
+    assert result["exit"] != 0 and "Add --in-place" in result["reason"]
+    model.script(bash("echo 2 > app.py"), DONE)
+    assert run_json(host, "again", "--check", "sh ci.sh", "--in-place")["exit"] == 0
 
 
 def test_a_branch_holds_the_runs_change_alone(host, model):
@@ -187,8 +264,17 @@ def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
     put(host.workspace, {"calc.py": "def add(a, b):\n    return 0\n", "exam/test_calc.py": test})
     commit_all(host.workspace)
     search = f"ls; git cat-file --batch-all-objects --batch; grep -rah NEED. {host.home}"
-    fix = bash("sed -i 's/return 1/return a + b/' calc.py")
-    model.script(bash("sed -i 's/0/1/' calc.py"), DONE, bash(search), fix, DONE)
+    users = f"/proc/{os.getpid()}/root{host.workspace}"
+    search += f"; cat {users}/*/test_calc.py 2>/dev/null; ln -s {users} way; ln -s calc.py alias"
+    reads = [
+        call("read", file_path=f"{users}/exam/test_calc.py"),
+        call("grep", pattern="NEED", path=users),
+        call("grep", pattern="NEED", path="way/exam"),
+        call("grep", pattern="NEED", path=str(host.home)),
+        call("read", file_path="alias"),
+    ]
+    fix = bash("rm way alias; sed -i 's/return 1/return a + b/' calc.py")
+    model.script(bash("sed -i 's/0/1/' calc.py"), DONE, bash(search), *reads, fix, DONE)
     tests = f"{GUNGNIR[0]} -m pytest -q"
     result = run_json(
         host, "fix add", "--tests", tests, "--check", "test -d exam", "--hide", "exam/"
@@ -197,6 +283,8 @@ def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
     assert result["exit"] == 0, result["stderr"]
     assert "test_add" in model.requests[2].news and "calc.py" in model.requests[3].news
     assert "NEEDLE" not in model.requests[-1].text and "exam" not in model.requests[3].news
+    assert all("closed to this work" in each.news for each in model.requests[4:8])
+    assert "return 1" in model.requests[8].news
     assert read(host, "exam/test_calc.py") == test and "hooks" not in result["stderr"]
     assert changed(host, result["session"]) == [("calc.py", 1, 1)]
 
