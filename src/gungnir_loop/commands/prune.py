@@ -102,6 +102,8 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
         state = run_stream(ledger, run).state
     except Rejected:
         return False
+    if state.contract is None:  # it was killed after its examiner began, and before it did
+        return True
     is_delivered = state.unlanded is None or (state.branch and not state.not_landed)
     return state.end is not None and state.restoring_from is None and bool(is_delivered)
 

@@ -62,8 +62,8 @@ def files_of(
     return [path for path, how in changes.items() if how != "removed" and is_test(path)]
 
 
-async def sit(laboratory: Laboratory, settings: Settings, exam: Exam) -> Marks:
-    """`settings` are the check's, with its baseline."""
+async def sit(laboratory: Laboratory, settings: Settings, exam: Exam, hides: bool) -> Marks:
+    """`settings` are the check's. If the run `hides` files, a failure's text might quote one."""
     runners, files = laboratory.runners, laboratory.files
     snapshots, baseline = Snapshots(files.workspace.root, files.home), Baseline.among(settings)
 
@@ -98,12 +98,14 @@ async def sit(laboratory: Laboratory, settings: Settings, exam: Exam) -> Marks:
             again = (await run("the exam again", own_tests, repeated)).outcomes
             tests = [t for t in tests if t not in repeated or again.get(t) == after.outcomes[t]]
     rows = [_compared(test, before, after) for test in tests]
+    rows = [row._replace(message="") if hides else row for row in rows]
     shown = []
     for row in [row for row in rows if row.after == FAIL][:_SHOWN_TESTS]:
         path = after.files.get(row.id, "")
         paths = [path] if path in written else [*written]
         sources = [(await _old_text(laboratory, each), written[each]) for each in paths]
-        shown.append(f"{row.id}\n{_source(row.id, sources)}\nIt fails: {row.message}")
+        parts = (row.id, _source(row.id, sources), row.message and f"It fails: {row.message}")
+        shown.append("\n".join(filter(None, parts)))
     return Marks(rows, shown)
 
 

@@ -155,6 +155,7 @@ class JudgeSession:
         from gungnir_loop.judge.exam import no_opinion, result_of, sit  # seldom needed
 
         began, kind, marks = time.monotonic(), self.kinds[TESTS], []
+        hides = bool(self.contract.hide)
         assert isinstance(kind, Tests)
         try:
             if isinstance(exam, str) or await self._is_in_place():
@@ -165,7 +166,7 @@ class JudgeSession:
             for check in (each for each in self.contract.checks if each.kind == TESTS):
                 with self._context(self._files(check, work, None, is_baseline=False)) as context:
                     laboratory = kind.laboratory(check.all_settings, context)
-                    marks.append(await sit(laboratory, check.all_settings, exam))
+                    marks.append(await sit(laboratory, check.all_settings, exam, hides))
             result = result_of(marks)
         except (NoSnapshot, WorkspaceTooLarge, ValueError) as error:
             result = no_opinion(str(error))

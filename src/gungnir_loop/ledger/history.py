@@ -59,7 +59,8 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
 def unrecorded(ledger: Ledger, run: str, state: RunState, events: Sequence[Event]) -> list[Event]:
     """The events that are still owed under plain `dsh`, in mid-run or after a kill."""
     owed = [Event(RunEvent.PRICED, charge)] if (charge := priced(events)) else []
-    others = beside.streams_beside(ledger, run, state) if state.end is None else []
+    is_unfinished = state.contract is not None and state.end is None
+    others = beside.streams_beside(ledger, run, state) if is_unfinished else []
     if states := {name: read_run(ledger, name).state for name in others}:
         owed.append(Event(RunEvent.GATHERED, beside.gathered(states, {})))
     return owed

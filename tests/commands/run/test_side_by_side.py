@@ -1,6 +1,9 @@
 """Examiners, attempts side by side and their cost, in the real host and the default sandbox."""
 
+import contextlib
 import json
+import os
+import re
 import shlex
 import signal
 import sys
@@ -12,6 +15,7 @@ from support.processes import PATIENCE, started, wait_until
 from support.proving import GUNGNIR, put, run_json
 from support.quick_boot import LeanHost
 from support.tiers import sampled
+from support.trees import commit_all, git
 
 import gungnir_loop
 from gungnir_loop.commands.run.servers import key_variable
@@ -202,6 +206,45 @@ def test_all_sessions_go_on_after_a_kill_or_a_cancel(host, model, scripts, numbe
     result = run_json(host, "--resume", listed["session"], "--model", "a")
     assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
     assert body(host) == RIGHT and not views(host)
+
+
+@pytest.mark.tier("all")
+def test_a_new_turn_gets_a_new_exam(host, model, scripts):
+    twice = {"lib.py": "def size(n):\n    return abs(n)\ndef twice(n):\n    return 2 * n\n"}
+    scripts["a"] += [
+        fix(RIGHT),
+        DONE,
+        writes(twice | {"test_2.py": cases(a="twice(1) == 2")}),
+        DONE,
+    ]
+    scripts["judge"] += [EXAM, DONE, writes({"test_exam.py": cases(b="twice(4) == 8")}), DONE]
+    session = run(host, "--examiner", "judge")["session"]
+    result = run_json(host, "--resume", session, "add twice", "--model", "a")
+    assert "1 independent test passed" in result["reason"] and result["usage"]["steps"] == 8, result
+    assert "add twice" in asked(model, "judge")[2].text
+
+
+@pytest.mark.tier("all")
+def test_a_terminal_has_a_live_line_for_each_session_and_the_winner_can_go_to_a_branch(
+    host, scripts
+):
+    commit_all(host.workspace)
+    host.env |= {"TERM": "xterm", "COLUMNS": "120"}
+    both_seen = threading.Event()
+    scripts["a"] += [bash("echo first"), HANG]
+    scripts["b"] += [fix(RIGHT), lambda _: both_seen.wait(PATIENCE) and DONE]
+    options = ("--tests", TESTS, "--model", "a", "--then", "b", "--parallel", "--branch", "won")
+    ours, theirs = os.openpty()
+    with started(host, [*GUNGNIR, "run", "mend size", *options], theirs) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while more := terminal.read(4096):
+                shown += more
+                if re.search(rb"attempt 1 +\d+s  tool bash echo.*\s+attempt 2 +\d+s  tool", shown):
+                    both_seen.set()
+        assert process.wait() == 0 and both_seen.is_set(), shown
+    assert body(host) == "n" and RIGHT in str(git(host.workspace, "show", "won:lib.py"))
 
 
 @pytest.mark.tier("all")

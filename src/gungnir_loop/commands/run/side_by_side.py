@@ -20,11 +20,12 @@ from gungnir_loop.commands.run import best_of, examiner
 from gungnir_loop.commands.run.attempts import model_of
 from gungnir_loop.commands.run.locking import Locking
 from gungnir_loop.contract.model import TESTS, Contract
-from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.errors import UsageError
 from gungnir_loop.host import profiles
 from gungnir_loop.judge.lock import Lock, snapshot_warnings, take_lock
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import beside
+from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.liveness import holding_marker, marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import CANCELLED, RunEvent, RunState
@@ -55,7 +56,8 @@ class SideBySide:
     _at_work: dict[Future[End], "TaskRun"] = attrs.field(factory=dict, init=False)
     _cancels: list[Callable[[], None]] = attrs.field(factory=list, init=False)
     _telling: threading.Lock = attrs.field(factory=threading.Lock, init=False)
-    _refusals: list[UsageError] = attrs.field(factory=list, init=False)
+    _refusals: dict[str, UsageError] = attrs.field(factory=dict, init=False)
+    """By stream: why a session was not given its task."""
 
     def cancel(self) -> None:
         """Safe in a signal handler."""
@@ -176,9 +178,6 @@ class SideBySide:
             raise
         gathering = Gathering.of(self.ledger, stream, lead.home, self._streams)
         kept, exams = self._chosen(gathering, proven)
-        if self._refusals and not any(each.usage.steps for each in gathering.attempts.values()):
-            gathering.record()
-            raise self._refusals[0]
         if lead.is_cancelled:
             gathering.record()
             stream.append(RunEvent.ENDED, CANCELLED._asdict())
@@ -205,6 +204,9 @@ class SideBySide:
                     proven.append(numbers[ended])
                     if not self.contract.best_of:
                         break
+        refusals = [self._refusals.get(side.name) for side in sides.values()]
+        if refusals and all(refusals) and refusals[0]:  # such as a server that was not named again
+            raise refusals[0]
         return proven
 
     def _chosen(
@@ -301,7 +303,7 @@ class SideBySide:
             connection=attrs.evolve(self.lead.connection, then=()),
             model=model,
             session=side.name,
-            earlier_session=run_stream(self.ledger, self._name).state.session,
+            earlier_session=read_run(self.ledger, self._name).state.attempts[0].session,
             listener=self._listener_for(who),
             branch=None,
         )
@@ -316,9 +318,9 @@ class SideBySide:
         try:
             result = session.run()
             end = End(result.outcome, result.stop_condition, result.reason)
-        except (GungnirError, OSError) as error:
-            self._refusals += [error] if isinstance(error, UsageError) else []
-            end = End(Outcome.ERROR, StopCondition.ABORT, str(error))
+        except Exception as error:
+            self._refusals |= {name: error} if isinstance(error, UsageError) else {}
+            end = End(Outcome.ERROR, StopCondition.ABORT, str(error) or repr(error))
         with Ledger(session.home) as ledger:
             stream = run_stream(ledger, name)
             recorded = stream.state.end

@@ -377,7 +377,8 @@ class TaskRun:
         connection = self.connection.for_model(model)
 
         def vet(facts: HostFacts) -> None:
-            if known := log or logs.get(self.earlier_session or self.session or ""):
+            first = self.earlier_session or state.attempts[0].session
+            if known := log or logs.get(first or ""):
                 resuming.require_a_chosen_provider(known, facts, connection)
             if model != self.connection.model and not connection.is_what_runs(facts):
                 raise UsageError(f"a patch sets the model, so {model} cannot take effect")
