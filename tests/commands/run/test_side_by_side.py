@@ -238,7 +238,7 @@ def test_a_terminal_has_a_live_line_for_each_session_and_the_winner_can_go_to_a_
     with started(host, [*GUNGNIR, "run", "mend size", *options], theirs) as process:
         os.close(theirs)
         shown = b""
-        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        with contextlib.suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
             while more := terminal.read(4096):
                 shown += more
                 if re.search(rb"attempt 1 +\d+s  tool bash echo.*\s+attempt 2 +\d+s  tool", shown):
