@@ -43,3 +43,11 @@ def test_it_writes_nothing_when_it_cannot_do_its_job(host, files, options, cause
     ran = host.gungnir("init", *options)
     assert (ran.returncode, cause in ran.stderr) == (2, True), ran.stderr
     assert {path.name: path.read_text() for path in host.workspace.iterdir()} == files
+
+
+def test_the_change_that_only_adds_the_file_is_unbroken(host):
+    put(host.workspace, {"test_one.py": "def test_one():\n    assert 1\n"})
+    commit_all(host.workspace)
+    assert host.gungnir("init", "--tests", f"{sys.executable} -m pytest -q").returncode == 0
+    checked = host.gungnir("check")
+    assert (checked.returncode, "unbroken: " in checked.stderr) == (0, True), checked.stderr

@@ -12,6 +12,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, NoSnapshot
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.text import in_line
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
@@ -159,7 +160,7 @@ class CheckFiles:
             instead = objects.tree(self._old).entries(mixture.old) if mixture.old else {}
             present = objects.tree(work.snapshot).entries(edits)
         if unsaved := [path for path, entry in instead.items() if entry and not entry.has_content]:
-            raise NoSnapshot(f"{unsaved[0]} has changed, and was {UNSAVED}")
+            raise NoSnapshot(f"{in_line(unsaved[0])} has changed, and was {UNSAVED}")
         for path, content in edits.items():
             now = present[path]
             mode = now.mode if now and stat.S_ISREG(now.mode) else 0o100644

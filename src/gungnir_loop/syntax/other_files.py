@@ -22,7 +22,7 @@ _OF_A_TOOL = re.compile(
     r"|\.(editorconfig|mailmap|git-blame-ignore-revs|flake8|pylintrc|coveragerc|prettierrc)"
     r"|\.?(travis|gitlab-ci|appveyor|pre-commit-config|readthedocs|codecov|golangci|eslintrc|mkdocs"
     r"|prettierrc|renovate|ruff|mypy|clippy|rustfmt|yamlfmt|yamllint|markdownlint|biome|zizmor)"
-    r"\.(ya?ml|json[5c]?|toml|ini)|tox\.ini|docs?/requirements[\w-]*\.txt"
+    r"\.(ya?ml|json[5c]?|toml|ini)|tox\.ini|gungnir\.toml|docs?/requirements[\w-]*\.txt"
 )
 _ABOUT = "version description keywords authors maintainers license readme repository homepage"
 _DESCRIBING_KEYS: Mapping[str, tuple[Callable[[str], Any], Mapping[str, str]]] = {

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pygit2
 from pygit2.enums import FileMode, ObjectType
 
-from gungnir_loop.text import listed
+from gungnir_loop.text import in_line, listed
 from gungnir_loop.workspace.git.repository import Repository
 
 Moves: TypeAlias = Mapping[str, tuple[str | None, str | None]]
@@ -94,7 +94,7 @@ def _staged_after(
     for path in {path for path, _ in old.items() ^ new.items()}:
         staged = (index[path].id, index[path].mode) if path in index else None
         if staged not in (old.get(path), new.get(path)):
-            raise GitMoved(f"you have staged another version of {path}")
+            raise GitMoved(f"you have staged another version of {in_line(path)}")
         if staged and path not in new:
             index.remove(path)
     for path, entry in new.items() - old.items():
