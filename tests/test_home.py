@@ -22,13 +22,13 @@ def gungnir(visible_path):
     commit_all(workspace)
     write(workspace, {"a": "2"})
 
-    def run(disk, *arguments):
+    def run(disk, *arguments, before_it=()):
         env = os.environ | {"DSH_HOME": str(home), "DSH_TELEMETRY_DISABLED": "1"}
         before = [*NAMESPACE, "sh", "-c", ON_A_DISK, disk] if disk else []
         home.mkdir() if disk else home.touch()
         if disk and subprocess.run([*before, "true"], env=env, capture_output=True).returncode:
             pytest.skip("needs to mount a tmpfs")
-        command = [*before, *GUNGNIR, *arguments]
+        command = [*before, *before_it, *GUNGNIR, *arguments]
         ran = subprocess.run(command, cwd=workspace, env=env, capture_output=True, text=True)
         return ran.returncode, ran.stderr.replace(str(home), "HOME").splitlines()
 
@@ -64,3 +64,13 @@ def test_a_run_that_fills_the_disk_is_no_verdict(gungnir):
 def test_a_small_disk_that_has_room_will_do(gungnir):
     code, lines = gungnir("size=4m", *CHECK, "head -c 1M /dev/zero > output")
     assert code == 0, lines
+
+
+@pytest.mark.parametrize("is_full", [True, False])
+def test_prune_makes_room_on_a_full_disk_and_else_spares_a_recent_view(gungnir, is_full):
+    (gungnir.workspace / "data").write_bytes(os.urandom(2 << 20))
+    fill = 'cat /dev/zero > "$DSH_HOME/filler" 2> /dev/null; ' * is_full
+    listing = 'ls "$DSH_HOME"/gungnir/views/*/tree >&2'
+    steps = f'"$@" {" ".join(CHECK)} true 2> /dev/null; {fill}"$@" prune && {{ {listing}; true; }}'
+    code, lines = gungnir("size=12m", before_it=["sh", "-c", steps, "-"])
+    assert code == 0 and ("data" in lines) != is_full, lines

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
+from gungnir_loop.home import is_full
 from gungnir_loop.ledger.beside import owner_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
@@ -47,7 +48,11 @@ def prune(home: Path, older_than: float) -> Pruned:
     """Of runs that ended, and plans that were archived, more than so many seconds ago."""
     now = time.time()
     cutoff, settled = now - older_than, now - max(older_than, _GRACE_SECONDS)
-    claims, dropped, freed, warnings = _claims(home, cutoff), 0, 0, []
+    if home.is_dir() and is_full(home):  # the ledger needs room to be opened
+        freed = _free_caches(home, now, now - _GRACE_SECONDS)
+    else:
+        freed = _free_caches(home, cutoff, settled)
+    claims, dropped, warnings = _claims(home, cutoff), 0, []
     for folder in sorted(stores_folder(home).glob("*/")):
         before = _size(folder)
         try:
@@ -55,21 +60,27 @@ def prune(home: Path, older_than: float) -> Pruned:
         except NoSnapshot as error:
             warnings.append(str(error))
         freed += max(0, before - _size(folder))
-    for folder in sorted(caches_folder(home).glob("*/")):
-        if _last_used(folder) < settled:
-            freed += _remove(folder)
-    clear_abandoned(home)
-    for folder in sorted(views_folder(home).glob("*/")):
-        if folder.stat().st_mtime < cutoff:
-            before = _size(folder)
-            discard(folder)
-            freed += before - _size(folder)
     for folder in sorted(work_views_folder(home).glob("*/")):
         is_recorded = folder.name in claims.last_named
         if folder.name not in claims.kept and (is_recorded or folder.stat().st_mtime < settled):
             with contextlib.suppress(UsageError), WorkView(Path(), home, folder.name).held(0):
                 freed += _remove(folder)
     return Pruned(dropped, freed, warnings)
+
+
+def _free_caches(home: Path, views_before: float, tools_before: float) -> int:
+    """The judge's idle views and the tools' caches, which can be made again. Gives the bytes."""
+    freed = 0
+    for folder in sorted(caches_folder(home).glob("*/")):
+        if _last_used(folder) < tools_before:
+            freed += _remove(folder)
+    clear_abandoned(home)
+    for folder in sorted(views_folder(home).glob("*/")):
+        if folder.stat().st_mtime < views_before:
+            before = _size(folder)
+            discard(folder)
+            freed += before - _size(folder)
+    return freed
 
 
 def _claims(home: Path, cutoff: float) -> _Claims:
