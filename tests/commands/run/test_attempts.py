@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -132,6 +134,47 @@ def test_neither_a_proof_nor_an_error_is_followed_by_another_attempt(host, model
     result = run(host, "fix it", "--attempts", "3")
     assert (result["outcome"], len(result["attempts"])) == (outcome, 1)
     assert len(model.requests) == len(steps)
+
+
+@pytest.mark.parametrize("more", [{"attempts": 2}, {"then": ["strong"]}], ids=str)
+def test_further_attempts_in_place_are_refused_at_once(host, model, more):
+    here = {"cwd": host.workspace, "env": host.env}
+    with pytest.raises(gungnir_loop.UsageError, match="--in-place rules out"):
+        gungnir_loop.run("fix it", checks=["true"], in_place=True, **more, **here)
+    assert not model.requests
+
+
+# Bubblewrap makes its mount namespace with `clone`, so this stops our own script alone.
+NO_UNSHARE = """#include <errno.h>
+long syscall(long, ...);
+#include <sys/syscall.h>
+int unshare(int flags) { return flags & 0x20000 ? errno = EPERM, -1 : syscall(SYS_unshare, flags); }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_where_only_bubblewrap_has_namespaces_the_model_works_in_the_folder(host, model):
+    library = host.root / "no-unshare.so"
+    build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(build, input=NO_UNSHARE.encode(), check=True)
+    host.env.pop("DSH_PERMISSION_MODE", None)
+    host.env["LD_PRELOAD"], seen = str(library), []
+    put(host.workspace, {"calc.py": "N = 1\n", "test_old.py": "def test_old(): pass\n"})
+    test = "echo 'import calc\ndef test_n(): assert calc.N == 2' > test_new.py"
+
+    def look(_):
+        seen.append((host.workspace / "calc.py").read_text())
+        return DONE
+
+    model.script(bash(f"echo 'N = 2' > calc.py; {test}; touch ../outside"), look)
+    tests = ("--tests", f"{sys.executable} -m pytest -q")
+    result = run_json(host, "fix it", *tests, "--attempts", "2", apart=True)
+
+    assert (result["outcome"], seen) == ("proven", ["N = 2\n"]), result["stderr"]
+    assert "no mount namespace. So it makes one attempt only" in result["stderr"]
+    assert "swapped" not in result["stderr"] and not (host.root / "outside").exists()
+    refused = host.gungnir_apart("run", "again", *tests, "--hide", "test_old.py")
+    assert refused.returncode == 2 and "--hide needs a view" in refused.stderr
 
 
 KILL_POINTS = [

@@ -254,6 +254,11 @@ class TaskRun:
         if contract.in_place and needs_one:
             raise UsageError(f"{needs_one} needs a view, which --in-place rules out")
         may_try_again = contract.limits.attempts > 1 or self._then(state)
+        if contract.in_place and may_try_again:
+            raise UsageError(
+                "each further attempt needs a view, which --in-place rules out; "
+                "give --attempts 1, and no --then"
+            )
         if contract.in_place or not (needs_one or contract.verdict_names or may_try_again):
             return False
         if self._can_have_a_view():
@@ -261,6 +266,7 @@ class TaskRun:
         if needs_one:
             raise UsageError(f"{needs_one} needs a view, and there is none: {self._no_view}")
         text = f"the model works in your own folder, as with --in-place: {self._no_view}"
+        text += ". So it makes one attempt only" * bool(may_try_again)
         self.listener({"type": "warning", "text": text})
         return False
 
