@@ -1,10 +1,17 @@
 import json
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import gungnir_loop
 from gungnir_loop.cli import main
+from gungnir_loop.host.locations import BUNDLES, PATCHES
 from gungnir_loop.testing import RealHost, Reply, ScriptedModel, bash, call, say, write
 
 
@@ -12,6 +19,24 @@ from gungnir_loop.testing import RealHost, Reply, ScriptedModel, bash, call, say
 def diff():
     def run(*arguments):
         return CliRunner().invoke(main, ["diff", *map(str, arguments)], catch_exceptions=False)
+
+    return run
+
+
+@pytest.fixture
+def faulty_diff(tmp_path):
+    """`gungnir diff` from a copy of the package, whose driver has one more line."""
+
+    def run(line, *arguments):
+        package = tmp_path / "packages" / "gungnir_loop"
+        shutil.copytree(Path(gungnir_loop.__file__).parent, package)
+        for folder in (BUNDLES, PATCHES):
+            shutil.copytree(folder, package / folder.name, dirs_exist_ok=True)
+        with (package / "bundles/gungnir-loop/agents/agent.js").open("a") as source:
+            source.write(f"\n{line}\n")
+        command = [sys.executable, "-P", "-m", "gungnir_loop", "diff", *map(str, arguments)]
+        env = {**os.environ, "PYTHONPATH": str(package.parent)}
+        return subprocess.run(command, env=env, capture_output=True, text=True)
 
     return run
 

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +18,6 @@ from gungnir_loop.diff.comparison import judge
 from gungnir_loop.diff.render import render_verdicts
 from gungnir_loop.diff.scenario import load_scenarios
 from gungnir_loop.diff.stage import record
-from gungnir_loop.host import profiles
 
 pytestmark = pytest.mark.tier("default")
 
@@ -75,17 +73,14 @@ def test_the_scenario_in_the_manual_runs_and_its_kept_logs_can_be_compared(tmp_p
     assert diff(kept / "builtin", kept / "gungnir").exit_code == 0
 
 
-def test_a_fault_planted_in_the_driver_is_found_by_the_scenario_that_is_about_it(
-    tmp_path, monkeypatch, diff
-):
-    bundles = shutil.copytree(profiles.BUNDLES, tmp_path / "bundles")
-    with (bundles / "gungnir-loop" / "agents" / "agent.js").open("a", encoding="utf-8") as source:
-        source.write("\nAgent.prototype.steer = Agent.prototype.followup\n")
-    monkeypatch.setattr(profiles, "BUNDLES", bundles)
+def test_a_fault_planted_in_the_driver_is_found_by_the_scenario_that_is_about_it(faulty_diff):
+    fault = "Agent.prototype.steer = Agent.prototype.followup"
 
-    result = diff("--scenarios", "--only", "plain-answer", "--only", "steer-during-str*", "--json")
+    result = faulty_diff(
+        fault, "--scenarios", "--only", "plain-answer", "--only", "steer-during-str*", "--json"
+    )
 
-    assert result.exit_code == 1
+    assert result.returncode == 1
     honest, faulty = json.loads(result.stdout)["scenarios"]
     assert (honest["outcome"], faulty["outcome"]) == ("same", "different")
     assert faulty["aspects"]["logs"]["divergence"]["field"] == "data.target"

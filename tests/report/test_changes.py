@@ -143,9 +143,7 @@ def test_odd_files_and_markup_in_names_lines_tests_and_warnings_stay_text(
     assert not overflows(page, 320)
 
 
-def test_2000_files_are_folded_by_folder_and_past_the_pages_room_are_counted(
-    host, ledger, gungnir, open_report, monkeypatch
-):
+def test_2000_files_are_folded_by_folder(host, ledger, gungnir, open_report):
     files = {f"src/part{n % 20}/deep{n % 100}/file{n}": f"line {n}\n" for n in range(1999)}
     recorded(ledger, host, lambda: write(host.workspace, files | {"big": "line\n" * 100_000}))
 
@@ -157,8 +155,12 @@ def test_2000_files_are_folded_by_folder_and_past_the_pages_room_are_counted(
     assert (page.locator(".folder").count(), page.locator(".file").count()) == (21, 2000)
     assert page.locator(".changes").bounding_box()["height"] < 800
     assert texts(page, ".file .detail") == ["99,501 lines not shown"]
-    monkeypatch.setattr(diffs, "MAX_FILES", 30)
-    assert "And 1,970 more files" in gungnir("report", "-o", "-").stdout
+
+
+def test_files_past_the_pages_room_are_counted(host, ledger, gungnir):
+    files = {f"f{number}": "" for number in range(diffs.MAX_FILES + 30)}
+    recorded(ledger, host, lambda: write(host.workspace, files))
+    assert "And 30 more files" in gungnir("report", "-o", "-").stdout
 
 
 def test_a_run_whose_snapshots_are_gone_says_so(host, ledger, gungnir):
