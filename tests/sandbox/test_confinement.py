@@ -88,7 +88,7 @@ def test_the_wrapper_keeps_text_as_text_and_opens_nothing_in_read_only_mode(user
     put(user.workspace, {"startup": f"touch {user.folder}/ran"})
     put(user.home, {".ssh/key": "made up"})
     wrapper = wrapper_command(
-        Confinement.of(user.workspace, user.gungnir_home, user.env, Grants([opened]))
+        Confinement.of(Place(user.workspace, user.gungnir_home, user.env), Grants([opened]))
     )
     env = user.env | {"BASH_ENV": str(user.workspace / "startup")}
     command = ["--", "sh", "-c", 'touch "$2/a"', "--bind", "--", opened]

@@ -26,7 +26,7 @@ def test_a_run_can_be_narrowed_and_made_to_go_on(folder, runner):
     assert (start.runner, len(start.tests), start.finished) == (runner, 3, True)
     assert start.total == (None if runner == "go" else 3)
     assert whole.exit_code not in (0, 7)
-    assert not (whole.is_selected or whole.went_on or whole.unreliable or whole.not_run)
+    assert not (whole.is_selected or whole.unreliable or whole.not_run)
 
     narrowed = folder.run(command, only=[other])
     assert narrowed.outcomes == {other: "pass", "": "pass"}
@@ -35,9 +35,9 @@ def test_a_run_can_be_narrowed_and_made_to_go_on(folder, runner):
     assert (nothing.outcomes, nothing.unreliable) == ({"": "pass"}, "")
 
     forgiven = folder.run(f"{command} && exit 7", forgive=[failing])
-    assert (forgiven.failing, forgiven.exit_code, forgiven.went_on) == ([failing, ""], 7, True)
+    assert (forgiven.failing, forgiven.exit_code) == ([failing, ""], 7)
     unforgiven = folder.run(command, forgive=[other])
-    assert (unforgiven.failing, unforgiven.exit_code, unforgiven.went_on) == ([failing], 1, False)
+    assert (unforgiven.failing, unforgiven.exit_code) == ([failing], 1)
 
 
 @pytest.mark.parametrize("runner", ["pytest", "unittest"])

@@ -122,7 +122,7 @@ def test_a_build_goes_on_to_its_next_module_which_must_compile(folder, command):
     assert excused.startswith("one/PricesTest.addsUp")
 
     run = folder.run(command, forgive=[excused])
-    assert (run.exit_code, run.went_on, run.failing) == (0, True, [excused])
+    assert (run.exit_code, run.failing) == (0, [excused])
     assert excused.replace("one/", "two/") in run.passing
 
     folder.put({f"two/{code}": "class Prices { int }"})

@@ -131,6 +131,8 @@ class Turn(NamedTuple):
 
 
 class RunState(NamedTuple):
+    """What a run's events in the ledger fold to, whichever process recorded them."""
+
     contract: Contract | None = None
     workspace: str = ""
     lock: Lock | None = None

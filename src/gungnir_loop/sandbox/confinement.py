@@ -16,6 +16,7 @@ import attrs
 
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
+from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap, credentials
 from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
 from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
@@ -35,15 +36,15 @@ class Confinement:
     """The variables that checks get, though they are named like secrets."""
 
     @classmethod
-    def of(cls, root: Path, home: Path, env: Mapping[str, str], grants: Grants) -> "Confinement":
+    def of(cls, place: Place, grants: Grants) -> "Confinement":
         """Raises `UsageError` if a path must not be writable."""
-        root, home = root.resolve(), home.resolve()
+        root, home = place.root, place.home
         if caches_folder(home).is_relative_to(root) and root.is_relative_to(home):
             raise UsageError(
                 f"the workspace {root} holds Gungnir's records; work in another folder"
             )
         writable = vetted_writable(grants.writable, root, home)
-        return cls(root, home, env, writable, [*map(Path, grants.readable)], grants.env)
+        return cls(root, home, place.env, writable, [*map(Path, grants.readable)], grants.env)
 
     @property
     def variables(self) -> dict[str, str]:

@@ -38,7 +38,7 @@ class Executor:
     @classmethod
     def local(cls, place: Place, grants: Grants = NO_GRANTS, no_sandbox: bool = False) -> Self:
         """Confined, unless the user has lifted that. Raises `UsageError` if it cannot be."""
-        confinement = Confinement.of(place.root, place.home, place.env, grants)
+        confinement = Confinement.of(place, grants)
         mode = UNCONFINED if no_sandbox else place.env.get("DSH_PERMISSION_MODE")
         if mode != UNCONFINED and confinement.trouble:
             raise UsageError(
@@ -62,7 +62,7 @@ class Executor:
         trouble: str | None,
     ) -> Self:
         """`sandbox` is what the host would put before a command of this session."""
-        confinement = Confinement.of(place.root, place.home, place.env, grants)
+        confinement = Confinement.of(place, grants)
         is_ours = not sandbox or sandbox[0] == "bwrap" or is_wrapper(sandbox)
         return cls(confinement, mode, () if is_ours else sandbox, variables, trouble)
 

@@ -109,7 +109,6 @@ def gather(
         starts=[reading.start for reading in readings],
         not_run={_steady(case.id) for case in noted("collected")} - cases.keys(),
         is_selected=is_selected,
-        went_on=went_on,
         unreliable=doubt and doubt + cure,
         loaded={case.id: case.file for case in noted("loaded")},
     )

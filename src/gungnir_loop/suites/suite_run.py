@@ -51,8 +51,6 @@ class SuiteRun:
     """Tests that a runner collected and never started. They have no outcome."""
     is_selected: bool = attrs.field(default=False, kw_only=True)
     """A runner took up `only`, so a test that was not asked for may be absent."""
-    went_on: bool = attrs.field(default=False, kw_only=True)
-    """Tests failed, all were forgiven and none stopped the command: `exit_code` is of the rest."""
     unreliable: str = attrs.field(default="", kw_only=True)
     """Why we may have misread a runner. Nothing can be proven from such a run. Code that ends
     the runner with status 0 before its first test shows so too."""

@@ -18,6 +18,7 @@ from gungnir_loop.judge.judging import look_at_tree
 from gungnir_loop.ledger.costs import charge_for
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.place import Place
 from gungnir_loop.prices import Tariff
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
@@ -204,7 +205,8 @@ class Guards:
             if _leads_into_a_process(reading):
                 return notices.OF_A_PROCESS
             if not (path := Path(os.path.realpath(reading))).is_relative_to(root):
-                confinement = Confinement.of(root, run.home, os.environ, run.state.terms.grants)
+                place = Place(root, run.home, os.environ)
+                confinement = Confinement.of(place, run.state.terms.grants)
                 if confinement.hides(path, searched):
                     return notices.CLOSED
         return None

@@ -71,9 +71,6 @@ class Snapshots:
         """`prefix` goes before each path."""
         return ((change, make()) for change, make in self._compared(before, after, prefix))
 
-    def patch(self, before: str, after: str, prefix: str = "") -> bytes:
-        return b"".join(text for _, text in self.patches(before, after, prefix))
-
     def restore(
         self,
         source: str,

@@ -19,6 +19,7 @@ from gungnir_loop.host import profiles
 from gungnir_loop.host.launch import HostFacts, HostProcess
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.ledger.run_state import CANCELLED
+from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.supervisor.given_contract import GivenContract
@@ -96,9 +97,8 @@ class HostLaunch:
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(scratch)
             if self.contract is not None:
-                layers[:0] = sandbox_layers(
-                    self.contract, self.workspace, self.home, env, scratch, self.view is not None
-                )
+                place = Place(self.workspace, self.home, env)
+                layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)
             spared = self.contract.allow_running if self.contract else ()
             entering, passed = self.view.entrance(cleanup) if self.view else ((), ())
             holds = [*self.holds, *passed]
