@@ -1,15 +1,12 @@
 """Made-up scenarios, in the real host with the scripted model."""
 
 import json
-import shutil
 
 import pytest
 
-from gungnir_loop.diff.fuzz import search
 from gungnir_loop.diff.fuzz.generate import generate
 from gungnir_loop.diff.fuzz.shrink import smaller
 from gungnir_loop.diff.scenario import build_scenario, load_scenarios
-from gungnir_loop.host import profiles
 
 
 def test_a_seed_gives_the_same_valid_scenarios_and_each_reduction_is_valid_and_smaller():
@@ -31,26 +28,23 @@ def test_a_few_dozen_made_up_scenarios_are_the_same(tmp_path, diff):
 
 @pytest.mark.timeout(600)
 @pytest.mark.tier("all")
-def test_a_planted_fault_is_found_and_shrunk_to_a_file_that_is_a_scenario(
-    tmp_path, monkeypatch, diff
-):
-    bundles = shutil.copytree(profiles.BUNDLES, tmp_path / "bundles")
-    with (bundles / "gungnir-loop" / "agents" / "agent.js").open("a", encoding="utf-8") as source:
-        source.write("\nAgent.prototype.inject = () => {}\n")
-    monkeypatch.setattr(profiles, "BUNDLES", bundles)
-    scripts = [["create", {"steer": "Honest"}], ["create", "observe", {"inject": "Lost"}]]
+def test_a_planted_fault_is_found_and_shrunk_to_a_file_that_is_a_scenario(tmp_path, faulty_diff):
+    seed = next(n for n in range(5000) if _is_short_and_injects(generate(n, 0)))
+    fault = "Agent.prototype.inject = () => {}"
 
-    def plain(seed, number):
-        return generate(seed, number) | {"model": [], "when": [], "do": scripts[number]}
+    result = faulty_diff(fault, "--fuzz", 1, "--seed", seed, "--keep", tmp_path / "found")
 
-    monkeypatch.setattr(search, "generate", plain)
-
-    result = diff("--fuzz", 2, "--keep", tmp_path / "found")
-
-    assert result.exit_code == 1
-    assert "1 same, 1 different, 0 discarded" in result.stdout
+    assert result.returncode == 1
+    assert "0 same, 1 different, 0 discarded" in result.stdout
     [found] = load_scenarios(tmp_path / "found")
-    assert list(found.runs[0].do) == ["create", {"inject": "Lost"}]
+    assert [list(each) if isinstance(each, dict) else each for each in found.runs[0].do] == [
+        "create",
+        ["inject"],
+    ]
+
+
+def _is_short_and_injects(entry):
+    return len(json.dumps(entry)) < 320 and '"inject"' in json.dumps(entry["do"])
 
 
 def test_fuzzing_takes_no_scenario_files(diff):
