@@ -19,7 +19,7 @@ from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.tree import Entry, how_changed, id_of, split
 from gungnir_loop.workspace.views.reads import Reads
 from gungnir_loop.workspace.views.scene import Scene
-from gungnir_loop.workspace.views.stage import Stage
+from gungnir_loop.workspace.views.stage import SceneStage
 
 # In the user's own folder, bytecode would outlive a swap, and an old manifest would be installed.
 _SPARING_THE_FOLDER = "export PYTHONDONTWRITEBYTECODE=1; "
@@ -58,7 +58,7 @@ class CheckFiles:
     workspace: Workspace
     home: Path
     executor: Executor
-    stage: Stage
+    stage: SceneStage
     in_place: bool
     old: str | None
     """The snapshot of the old state."""

@@ -35,7 +35,7 @@ from gungnir_loop.workspace.in_place import InPlaceStage, sharing
 from gungnir_loop.workspace.journal import FolderMutex
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
-from gungnir_loop.workspace.views.stage import Stage, ViewStage
+from gungnir_loop.workspace.views.stage import SceneStage, ViewStage
 from gungnir_loop.workspace.views.view import NoRoomForView, View
 
 _NEVER_ON_OLD_FILES = ("run", "file", "answer", "human")
@@ -181,7 +181,7 @@ class JudgeSession:
         self, check: Check, work: Work | None, mutex: FolderMutex | None, is_baseline: bool
     ) -> CheckFiles:
         """With the folder's mutex, old files are swapped in. Otherwise a view shows them."""
-        stage: Stage = ViewStage(View.of_judge(self.workspace, self.home), can_mount)
+        stage: SceneStage = ViewStage(View.of_judge(self.workspace, self.home), can_mount)
         if mutex is not None:
             stage = InPlaceStage(self.workspace, self.home, mutex, generated_under(self.contract))
 

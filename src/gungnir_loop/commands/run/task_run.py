@@ -40,6 +40,8 @@ _CARRY_ON = "Carry on with the task."
 
 @attrs.define(kw_only=True)
 class TaskRun:
+    """A run from outside the host: it starts the host, follows it and delivers the work."""
+
     task: str
     """May be empty on resume."""
     given: GivenContract | None
@@ -50,7 +52,7 @@ class TaskRun:
     """The run's id, which is that of its first session. Given, the run to resume."""
     listener: Listener = lambda _: None
     holds: tuple[int, ...] = ()
-    """Descriptors that the host keeps open, so that a lock on one lasts until it has left."""
+    """Descriptors that the host keeps open, so that a mutex on one lasts until it has left."""
     branch: str | None = None
     """The work becomes a commit on it, and does not land."""
     model: str | None = None

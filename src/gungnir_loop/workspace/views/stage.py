@@ -18,7 +18,7 @@ from gungnir_loop.workspace.views.view import View
 POLL_SECONDS = 0.05
 
 
-class Stage(Protocol):
+class SceneStage(Protocol):
     """All but `showing` is about the scene that is being shown, and blocks."""
 
     def showing(self, scene: Scene) -> AbstractAsyncContextManager[None]: ...
