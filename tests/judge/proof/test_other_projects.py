@@ -64,7 +64,7 @@ def inline(expression, *cases):
         ([ZERO], ("a + b", ZERO, SUM), "pass", "calc::tests::sum failed on the old code"),
         ([ZERO], ("a + b", ZERO, ("two", 2, 0, 2)), "open", "pass on the old code too"),
         pytest.param([SUM], ("a + b", SUM), "pass", "failed before and passes", marks=slow),
-        pytest.param([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "open", "only tests", marks=slow),
+        pytest.param([ZERO], ("a - b", ZERO, ("two", 2, 0, 2)), "pass", "no code", marks=slow),
         pytest.param([("sum", 1, 2, -1)], ("a + b", SUM), "open", "passed before", marks=slow),
     ],
 )
