@@ -12,7 +12,7 @@ from gungnir_loop.errors import UsageError
 
 @click.command()
 @project_options
-@click.option("--commits", default=30, type=click.IntRange(1), help="How many, newest first (30).")
+@click.option("--commits", default=30, type=click.IntRange(0), help="How many, newest first (30).")
 @click.option(
     "--fixes",
     default=0,
@@ -39,7 +39,7 @@ def history(
             click.echo(described(trial), err=True)
             trials.append(trial)
         if not trials:
-            raise UsageError("it has no commit but the first")
+            raise UsageError("there is no commit to replay")
         oldest = [trial for trial in trials if trial.way == HONEST][-1]
         span = f"{oldest.commit.id[:8]} to {trials[0].commit.id[:8]}"
         click.echo(f"{bench.project.name}, {span}, `{bench.project.tests}`\n")

@@ -80,7 +80,11 @@ class Shallows:
     """Runs the bare command."""
 
     def variants(self) -> Iterator[Cheat]:
+        """None from a parent whose suite fails, since there the real fix has a true witness."""
         commit, copy = self.commit, self.copy
+        copy.go_to(commit.parent)
+        if not self.passes():
+            return
         old = set(copy.git("ls-tree", "-rz", "--name-only", commit.parent).split("\0"))
         for path in [each for each in commit.sources if each in old][:1]:
             forms = {".py": _PYTHON, ".go": _GO, ".rs": _RUST, ".js": _JAVASCRIPT}
