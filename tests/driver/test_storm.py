@@ -89,8 +89,6 @@ def breaches(log, report):
     allowed = {"completed"}
     allowed |= {"aborted"} if struck & {"cancel", "interrupt"} else set()
     allowed |= {"error"} if "fail" in struck else set()
-    if ["driver/shell 1", "fail"] in report["struck"]:
-        allowed = {"completed", "blocked"}  # a check that cannot run leaves the work unproven
     outcomes = fates(log, report)
     claims = {
         "no input is lost or doubled": all(len(fate) == 1 for fate in outcomes),

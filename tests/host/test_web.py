@@ -100,7 +100,7 @@ def test_the_web_api_takes_a_prompt_and_widens_the_pool_of_a_live_agent(host, mo
 def test_without_npm_install_says_what_the_page_lacks(host):
     host.env["PATH"] = str(host.root)
     ran = host.gungnir("install", "--from", "web")
-    assert ran.returncode == 1
+    assert ran.returncode == 0
     assert "npm package @deepseek-ai/dsh-host-directory-picker@" in ran.stderr
 
 

@@ -4,8 +4,10 @@ import shlex
 
 import click
 
+from gungnir_loop.errors import GungnirError
 from gungnir_loop.home import default_home
 from gungnir_loop.host import profiles
+from gungnir_loop.text import printable
 
 
 @click.command()
@@ -21,6 +23,11 @@ def install(profile: str, template: str | None) -> None:
     home = default_home()
     folder = profiles.install(home, profile, template)
     click.echo(f"Installed {folder}")
-    if profiles.template_of(home, profile) == "web" and (added := profiles.complete_web(folder)):
-        click.echo(f"Added what the host's web page lacks: {', '.join(added)}")
+    try:
+        if profiles.template_of(home, profile) == "web" and (
+            added := profiles.complete_web(folder)
+        ):
+            click.echo(f"Added what the host's web page lacks: {', '.join(added)}")
+    except GungnirError as error:  # the profile still serves the HTTP API
+        click.echo(f"gungnir: {printable(str(error))}", err=True)
     click.echo(f"Start it with: gungnir dsh --profile {shlex.quote(profile)}")

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.files import write_atomically
+from gungnir_loop.home import require_writable
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import holding
@@ -49,6 +50,7 @@ class WorkView:
     @classmethod
     def new(cls, root: Path, home: Path) -> Self:
         view = cls(root, home, uuid.uuid4().hex)
+        require_writable(view.folder.parent)
         try:
             for folder in (view.folder.parent.parent, view.folder.parent, view.folder, view.tree):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
