@@ -73,6 +73,7 @@ RULES = {
     ),
     "an unknown type": ([], ("gungnir/other", {}), CLAIM),
     "a missing field": ([], (RunEvent.REQUEST, {}), REQUEST),
+    "a view with no snapshot to show": ([], (RunEvent.VIEW, {}), REQUEST),
 }
 
 

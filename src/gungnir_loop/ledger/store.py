@@ -55,7 +55,7 @@ def rejecting(event: Event) -> Iterator[None]:
     """Around a fold: a broken rule or a malformed payload becomes `Rejected`."""
     try:
         yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         why = error if type(error) is ValueError else repr(error)
         raise Rejected(f"the event {event.type} is rejected: {why}") from error
 
