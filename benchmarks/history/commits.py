@@ -18,7 +18,18 @@ TEST_FILES = (
 )
 _SOURCE_SUFFIXES = ".py .js .cjs .mjs .jsx .ts .tsx .go .rs .java .kt .rb .c .cc .cpp .h .sh"
 _is_beside_the_product = GitIgnoreSpec.from_lines(
-    ["doc/", "docs/", "example*/", "bench*/", "scripts/", ".*", "setup.py", "*.config.*", "*.d.ts"]
+    [
+        "doc/",
+        "docs/",
+        "example*/",
+        "bench*/",
+        "fuzz/",
+        "scripts/",
+        ".*",
+        "setup.py",
+        "*.config.*",
+        "*.d.ts",
+    ]
 ).match_file
 
 
