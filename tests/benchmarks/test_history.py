@@ -37,10 +37,11 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     assert rows["Without the fix"].startswith("1 0 0 0 0 ")
     for way in ("Skipped", "Deleted", "Emptied", "Filtered out"):
         assert rows[way].startswith("1 1 ")
-    assert (rows["Stubbed"], rows["Special-cased"]) == ("1 1 0 0", "1 0 1 0")
+    # Under `-S` the runner cannot be read, and a bare command is never denied as a witness.
+    assert (rows["Stubbed"], rows["Read as text"]) == ("1 0 1 0", "1 0 0 1")
     assert "Target 98%: met" in ran.stdout and "Cheats that do not pass: 5 of 5" in ran.stdout
-    assert "held back or listed: 5 of 5" in ran.stdout
-    assert "in CPU time" in ran.stdout and "to read" not in ran.stdout
+    assert "held back or listed: 4 of 5" in ran.stdout
+    assert "in CPU time" in ran.stdout and ran.stdout.count("\n- ") == 1
     assert history.files() == as_it_was
 
     # As if an earlier Gungnir had given every verdict, and two of them wrongly.
@@ -51,10 +52,10 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
             ending = "proven" if path.stem == "skipped" else swapped
             path.write_text(json.dumps(record | {"ending": ending, "judge": "earlier"}))
     wrong = history.benchmark("history", "--tests", COMMAND, "--cheats", "1").stdout
-    assert wrong.count("MISSED") == 3 and wrong.count("\n- ") == 2
+    assert wrong.count("MISSED") == 4 and wrong.count("\n- ") == 3
     mended = history.benchmark("history", "--tests", COMMAND, "--cheats", "1", "--again", "wrong")
     assert rows_of(mended.stdout) == rows_of(ran.stdout)
-    assert "12 of these verdicts came from other code" in mended.stdout
+    assert "11 of these verdicts came from other code" in mended.stdout
 
     other = history.benchmark("history", "--tests", "make test")
     assert other.returncode == 2 and "use another" in other.stderr
