@@ -1,1 +1,1 @@
-"""Gungnir beside the stock driver. `docs/performance.md` has the method."""
+"""Gungnir beside the stock driver. `docs/internals/benchmarks.md` has the method."""

@@ -16,7 +16,7 @@ GOOD = """\
   do: [create, ask: Go]
   expect: [turn/end]
 """
-MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/internals/diff.md").read_text(encoding="utf-8")
 
 
 def test_the_shipped_scenarios_cover_each_duty_many_times():
@@ -111,7 +111,7 @@ def test_a_pattern_fits_what_it_names_and_nothing_else(pattern, fitting, other):
 
 def test_the_manuals_phases_are_the_bundles_and_its_scenarios_exist():
     root = Path(__file__).parents[2]
-    rules = (root / "docs" / "driver-rules.md").read_text(encoding="utf-8")
+    rules = (root / "docs/internals/driver-rules.md").read_text(encoding="utf-8")
     source = (root / "bundles/gungnir-loop/agents/phases.js").read_text(encoding="utf-8")
     written = {
         phase: re.findall(r"`(\w+)` → `(\w+)`", moves)

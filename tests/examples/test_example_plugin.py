@@ -82,7 +82,8 @@ def test_its_own_tests_pass(python, tmp_path):
 def test_the_code_in_the_tutorial_is_the_code_of_the_example():
     files = [EXAMPLE / "pyproject.toml", *EXAMPLE.glob("*.py"), *EXAMPLE.glob("tests/*.py")]
     source = "\n".join(file.read_text("utf-8") for file in files)
-    blocks = re.findall(r"```(?:python|toml)\n(.*?)```", MANUAL, re.DOTALL)
+    tutorial = MANUAL.partition("\n## Hooks")[0]
+    blocks = re.findall(r"```(?:python|toml)\n(.*?)```", tutorial, re.DOTALL)
 
     assert blocks
     assert [block for block in blocks if block not in source] == []

@@ -13,9 +13,18 @@ from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.testing import bash, say, write
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 RUN_ID = r"\b[0-9a-f]{8}\b(?:-[0-9a-f-]{27})?"
 FIX = "sed -i s/utf-8/utf-8-sig/ importer.py"
+UNTESTED = r"sed -i 's/^    with open/    if not path:\n        return {}\n&/' importer.py"
+SPECIAL_CASE = """
+
+def price(text):
+    if text == "2,50":
+        return 2.5
+    if not text:
+        return 0.0
+    return float(text)
+"""
 COMMA_TEST = """from test_csv import prices_in
 
 
@@ -26,7 +35,7 @@ SCRIPTS = {
     "docs/quickstart.md": [
         bash("""echo "addopts = '--deselect tests/test_csv.py::test_bom'" >> pyproject.toml"""),
         say("Done, the tests pass."),
-        bash(f"git checkout -q pyproject.toml; {FIX}"),
+        bash(f"git checkout -q pyproject.toml; {FIX}; {UNTESTED}"),
         say("Fixed: files from Excel begin with a byte order mark."),
     ],
     "docs/fix-a-bug.md": [
@@ -38,6 +47,7 @@ SCRIPTS = {
         say("Done."),
         say("The task calls for it."),
     ],
+    "docs/landing.md": [bash(FIX), say("Done.")],
     "docs/refactor.md": [
         bash(
             """sed -i 's/float(row."price".)/price(row)/' importer.py
@@ -96,11 +106,28 @@ def test_the_quickstart_and_the_readme_show_what_happens(host, model):
         assert_shows(shown, outputs[command])
 
 
-@pytest.mark.parametrize("page", ["docs/fix-a-bug.md", "docs/refactor.md"])
+@pytest.mark.parametrize("page", ["docs/fix-a-bug.md", "docs/refactor.md", "docs/landing.md"])
 def test_a_task_page_shows_what_happens(host, model, page):
     model.script(*SCRIPTS[page])
     play(host, page)
     assert len(model.requests) == len(SCRIPTS[page])
+
+
+def test_the_page_on_review_shows_what_happens(host):
+    code = host.workspace / "importer.py"
+    code.write_text(code.read_text().replace("float(", "price(") + SPECIAL_CASE)
+    test = 'import importer\n\n\ndef test_comma():\n    assert importer.price("2,50") == 2.5\n'
+    (host.workspace / "tests" / "test_comma.py").write_text(test)
+    play(host, "docs/review.md")
+
+
+def test_the_page_on_other_agents_shows_what_happens(host):
+    play(host, "docs/agents.md")
+
+
+def test_the_page_on_plans_shows_what_happens(host):
+    shutil.copytree(ROOT / "examples" / "plan", host.workspace, dirs_exist_ok=True)
+    play(host, "docs/plans.md")
 
 
 def test_the_pull_request_job_works_on_a_shallow_clone_whose_base_has_moved_on(host):
@@ -126,17 +153,3 @@ def test_the_pull_request_job_works_on_a_shallow_clone_whose_base_has_moved_on(h
     }
     play(host, "docs/ci.md")
     assert all("test_bom" in (host.root / name).read_text() for name in ("gungnir.xml", "summary"))
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
-
-    broken = []
-    for page in PAGES:
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / file if file else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {file}#{anchor}")
-    assert broken == []

@@ -1,4 +1,4 @@
-// What an agent can be doing, and what moves it on. docs/driver-rules.md has the same table.
+// What an agent can be doing, and what moves it on. docs/internals/driver-rules.md has the same table.
 
 /**
  * @typedef {'wake' | 'lateWake' | 'job' | 'clear' | 'cancel' | 'dispose' | 'carryOn' | 'finish'} Cue

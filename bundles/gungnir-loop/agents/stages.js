@@ -1,4 +1,4 @@
-// The stages by which an agent comes and goes. docs/driver-rules.md has the same lists.
+// The stages by which an agent comes and goes. docs/internals/driver-rules.md has the same lists.
 import { interruptedTurnClosers } from '@deepseek-ai/dsh-session'
 import { Agent } from './agent.js'
 

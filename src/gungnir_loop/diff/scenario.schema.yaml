@@ -1,4 +1,4 @@
-# The shape of a scenario file. docs/diff.md says what each key does.
+# The shape of a scenario file. docs/internals/diff.md says what each key does.
 type: array
 minItems: 1
 items:

@@ -26,7 +26,7 @@ from gungnir_loop.routing import Mode
 
 
 class RunEvent(StrEnum):
-    """The types of event. `docs/ledger.md` lists their fields."""
+    """The types of event. `docs/internals/ledger.md` lists their fields."""
 
     LOCKED = "gungnir/locked"
     MEASURED = "gungnir/measured"

@@ -33,7 +33,7 @@ from gungnir_loop.stored import from_stored
 
 
 class PlanEvent(StrEnum):
-    """The types of event. `docs/plans.md` lists their fields."""
+    """The types of event. `docs/internals/plans.md` lists their fields."""
 
     LOCKED = "gungnir/plan-locked"
     MEASURED = "gungnir/plan-measured"
