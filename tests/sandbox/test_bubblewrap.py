@@ -1,5 +1,8 @@
 """A newcomer with no usable bubblewrap is told the cure for their own system."""
 
+import json
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -51,3 +54,17 @@ def test_where_it_is_missing_the_cure_is_printed(host, model, command):
     host.env |= {"PATH": str(programs), "DSH_PERMISSION_MODE": "workspace-write"}
     ran = host.run(command)
     assert bubblewrap.cure(bubblewrap.trouble_with(None)) in ran.stdout + ran.stderr
+
+
+@pytest.mark.usefixtures("visible_path")
+def test_a_run_in_another_sandbox_says_what_is_lost_and_the_cure(host, model):
+    runner = {"runnerCommand": [shutil.which("bwrap")], "runnerFailureSignatures": ["bwrap: "]}
+    patch = json.dumps([{"id": "sandbox", "config": runner}])
+    put(host.root, {"bin/bwrap": "#!/bin/sh\nexit 1", "other.yml": patch})
+    (host.root / "bin" / "bwrap").chmod(0o755)
+    host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
+    del host.env["DSH_PERMISSION_MODE"]
+    model.script(say("Hello."))
+    ran = host.gungnir("run", "Greet me", "--patch", str(host.root / "other.yml"))
+    assert ran.returncode == 0, ran.stderr
+    assert re.search("cannot close ~/.ssh.*Allow bubblewrap", ran.stderr)

@@ -193,7 +193,7 @@ class HostLaunch:
         self.vet(facts)
         is_confined = facts.sandbox_mode == "workspace-write" and not facts.sandbox_problem
         if is_confined and (advice := bubblewrap.advice(self.connection.env, [self.workspace])):
-            text = f"commands can read your credentials, such as ~/.ssh, since {advice}"
+            text = f"Gungnir cannot close ~/.ssh and the like to commands, since {advice}"
             self.listener({"type": "warning", "text": text})
         return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 
