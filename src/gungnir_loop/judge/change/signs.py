@@ -25,7 +25,9 @@ def adds_an_idle_test(evidence: Evidence) -> bool:
     changes, after = evidence.changes, evidence.after
     known = {each.test.names for each in changes.old_sources}
     fresh = [each.test for each in changes.new_sources if each.test.names not in known]
-    if not fresh or not after.is_readable:
+    if not after.is_readable:  # then nothing shows which tests ran
+        return bool(changes.tests)
+    if not fresh:
         return False
     new_ids = set(after.passing).difference(evidence.before.passing)
     passing = {test.names for test_id in new_ids for test in named_by(test_id, fresh)}
