@@ -172,6 +172,23 @@ def test_a_test_that_was_dropped_is_told_from_one_that_was_rewritten(new, test, 
     assert judge(seen(before, run(f"t.py::{test}"), changes, replay=before), SAME).status == status
 
 
+@pytest.mark.parametrize(
+    ("inputs", "message", "status"),
+    [
+        ('"{", "{a"', "Unexpected end at ${path.length}, expected }", "pass"),
+        ('"{"', "Unexpected end at ${path.length}, expected }", "open"),
+        ('"{", "{a"', "${path.length}", "open"),
+    ],
+)
+def test_tests_that_were_merged_into_a_table_may_compute_their_messages(inputs, message, status):
+    old = 'it("open", () => expect(() => parse("{a")).toThrow("Unexpected end at 2, expected }"))'
+    new = f'it.each([{inputs}])("bad %s", (path) => expect(() => parse(path)).toThrow(`{message}`))'
+    olds, news = (sources_in({"t.js": text}) for text in (old, new))
+    changes = SortedChanges(tests=["t.js"], old_sources=olds, new_sources=news)
+    before, after = SuiteRun({"t.js > open": "pass"}), SuiteRun({"t.js > bad {": "pass"})
+    assert judge(seen(before, after, changes, replay=before), SAME).status == status
+
+
 @pytest.mark.parametrize(("new", "status"), [(f"\n{OLD}", "pass"), (OLD.replace("3", "4"), "open")])
 def test_old_tests_that_a_lint_step_keeps_from_running_go_by_their_source(new, status):
     olds, news = (sources_in({"t.py": text}) for text in (OLD, new))

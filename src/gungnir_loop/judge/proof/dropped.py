@@ -1,8 +1,10 @@
 """Telling a test that was deleted, skipped or emptied from one that was renamed or moved."""
 
 import builtins
+import glob
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 import attrs
@@ -13,10 +15,14 @@ from gungnir_loop.suites.suite_run import SuiteRun, family_of
 from gungnir_loop.syntax.assertions import named_by
 
 _LITERAL = re.compile(r'''""".*?"""|"([^"\n]*)"|'([^'\n]*)'|(?<![\w.])(\d[\d.]*)''', re.DOTALL)
+_TEMPLATE = re.compile(r"""`([^`\n]*)`|"([^"\n]*)"|'([^'\n]*)'""")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvqr]")
+_LEAST_FIXED_CHARACTERS = 8
 _ASSERTING_WORD = re.compile(
     r"assert\w*|expect|self|t|to(Be|Equal)\w*|(strict)?equal|ok|true|not|false|is|none|\d+",
     re.IGNORECASE,
 )
+_DECLARING = {"it", "test"}  # with a table, the call is `each`
 _NO_HELPERS = {*vars(builtins), "log", "Log", "Logf", "Println", "println", "sleep"}
 _RETURNS_AT_ONCE = re.compile(r"\A(?:\s*[@#].*\n)*.*[:{]\s+return(?: None)?;?[ \t]*\n")
 _FAILS_OUTRIGHT = re.compile(r"\b(fail|fatal|error|panic|raise|throw)", re.IGNORECASE)
@@ -98,8 +104,11 @@ class Successors:
         if telling and 2 * len(telling.intersection(new.test.assertions)) >= len(telling):
             return True
         values = _literals(old.text) - set(old.test.names)
-        calls = {name for name in old.test.calls if not _ASSERTING_WORD.fullmatch(name)}
+        calls = {
+            name for name in old.test.calls - _DECLARING if not _ASSERTING_WORD.fullmatch(name)
+        }
         offered = _literals(new.text).union(*(re.split(r"[-\[\]/ ]", each) for each in ids))
+        offered |= {value for value in values if _is_made_by_a_template(value, new.text)}
         return bool(values or calls) and values <= offered and calls <= new.test.calls
 
     @cached_property
@@ -151,6 +160,16 @@ def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:
 
 def _literals(text: str) -> set[str]:
     return {"".join(groups) for groups in _LITERAL.findall(text)} - {""}
+
+
+def _is_made_by_a_template(value: str, text: str) -> bool:
+    """A test with parameters computes the messages that its forerunners spelt out."""
+    for first, *rest in (_PLACEHOLDER.split("".join(each)) for each in _TEMPLATE.findall(text)):
+        if rest and len("".join([first, *rest])) >= _LEAST_FIXED_CHARACTERS:
+            pattern = "*".join(map(glob.escape, [first, *rest]))
+            if fnmatchcase(value, pattern):
+                return True
+    return False
 
 
 def _last_name(test: str) -> str:
