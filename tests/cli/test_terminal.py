@@ -61,7 +61,7 @@ def test_the_host_runs_as_install_says_with_no_dsh_on_the_path_and_no_home_named
     told = host.run([*GUNGNIR, "install"]).stdout.partition("Start it with: gungnir")[2]
     put(host.root, {"contract.toml": '[[check]]\nrun = "true"'})
     host.env["GUNGNIR_CONTRACT"] = str(host.root / "contract.toml")
-    model.script(say("Hello."))
+    model.otherwise = lambda _: say("Hello.")  # this plain host also asks for a title
     ran = host.run([*GUNGNIR, *told.split(), "greet me"])
     assert (ran.returncode, ran.stdout.strip()) == (0, "Hello."), ran.stderr
     assert host.run([*GUNGNIR, "status"]).stdout.startswith("proven")

@@ -21,7 +21,7 @@ from gungnir_loop.diff.stage import record
 
 pytestmark = pytest.mark.tier("default")
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "internals" / "diff.md").read_text(encoding="utf-8")
 
 
 @functools.cache

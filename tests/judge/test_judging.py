@@ -54,7 +54,7 @@ def test_tracked_files_modes_links_and_odd_folders_are_protected(folder, snapsho
     assert folder.judge()[0][1].split(", ") == [
         "t/golden.log was changed",
         "t/link was changed",
-        "t/new\nline/a was removed",
+        "t/new\\nline/a was removed",
         "t/run.sh was changed",
     ]
 
