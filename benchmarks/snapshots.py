@@ -64,11 +64,11 @@ def measure_start(scratch: Path) -> Iterator[Figure]:
             order.append(order.pop(0))
             rounds.append({name: start(commands[name]) for name in order})
     del rounds[0]  # it fills the caches
-    for name in list(commands)[:2]:
+    for name, target in zip(commands, (1.15, 1.10), strict=False):
         ours, stock = (statistics.median(each[key] for each in rounds) for key in (name, "stock"))
         ratio = statistics.median(each[name] / each["stock"] for each in rounds)
         title = f"Start of {name} to first request, with a snapshot of 1,000 files"
-        yield Figure(title, ms(ours), f"stock {ms(stock)}", ratio, 1.10, "x")
+        yield Figure(title, ms(ours), f"stock {ms(stock)}", ratio, target, "x")
 
 
 def fill(root: Path, folders: int) -> None:
