@@ -120,7 +120,7 @@ class Guards:
         return self.run.stop(unproven(stop_condition, reason, cause), self.host)
 
     def before_step(self) -> None:
-        if end := self.run.limit_reached():
+        if end := self.run.reason_to_stop(self.host):
             raise self.run.stop(end, self.host)
 
     def before_request(self) -> None:

@@ -74,6 +74,8 @@ class SupervisedRun:
         self.company = company
         self.examiner = examiner
         """The stream that the exam is to come from."""
+        self._stopped: dict[Host, End] = {}
+        """Turns that were told to stop. Each runs on until the host has closed it."""
         self._at_work = ExitStack()
         self._clock_zero = 0.0
         self._workspace: Workspace | None = None
@@ -117,6 +119,7 @@ class SupervisedRun:
 
     def leave(self, host: Host) -> None:
         self.turns.remove(host)
+        self._stopped.pop(host, None)
         if not self.turns:
             self._at_work.close()
         self.stirred = clock.now()
@@ -250,7 +253,9 @@ class SupervisedRun:
             then=then,
         )
 
-    def limit_reached(self) -> End | None:
+    def reason_to_stop(self, host: Host) -> End | None:
+        if host in self._stopped:
+            return self._stopped[host]
         limits, usage = self.state.terms.limits, self.company.usage(self.stream.name, self.state)
         if usage.steps >= limits.steps:
             reason = f"the limit of {counted(limits.steps, 'step')} is reached"
@@ -271,7 +276,9 @@ class SupervisedRun:
         return unproven(StopCondition.ABORT, f"the time limit of {limit} is reached", Cause.LIMIT)
 
     def end(self, end: End, host: Host) -> End:
-        """Record the ending. What comes back differs if it could not be recorded."""
+        """Record the ending. Another comes back if it came too late, or could not be recorded."""
+        if host in self._stopped:
+            return self._stopped[host]
         end = end._replace(reason=self.secrets.masked_output(end.reason))
         if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
@@ -309,7 +316,8 @@ class SupervisedRun:
     def stop(self, end: End, host: Host) -> Stopped:
         """End the run and every turn in it. The caller raises what comes back."""
         end = self.end(end, host)
-        for turn in self.turns:
+        for turn in [each for each in self.turns if each not in self._stopped]:
+            self._stopped[turn] = end
             is_root = turn.opening.session.id == turn.opening.session.root
             turn.interrupt(self.told(end) if is_root else failure_ending(end))
         return Stopped(self.told(end))
