@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
@@ -53,6 +53,9 @@ class Mask(NamedTuple):
     before: str
     """A pattern that Python and JavaScript read alike."""
     value: str
+    name: str
+    """Of the variable."""
+
     shown: str
 
     @property
@@ -68,13 +71,22 @@ class Secrets:
     @classmethod
     def known(cls, root: Path, env: Mapping[str, str], commands: Iterable[str] = ()) -> Self:
         """Blocks. `commands` may spell out more variables."""
-        written = (each for path in _env_files(root) for each in _assignments(text_of(path)))
-        return cls([*env.items(), *written, *assigned_in("\n".join(commands))])
+        return cls([*env.items(), *in_env_files(root), *assigned_in("\n".join(commands))])
 
     @classmethod
     def here(cls) -> Self:
         """For the command line: the workspace is the current folder, and its own words count."""
         return cls.known(Path.cwd(), os.environ, sys.argv[1:])
+
+    def within(self, text: str, shown: Callable[[str, str], str]) -> Self:
+        """Only those that it holds. `shown` is given a name and a value, and makes the mask."""
+        found = type(self)(())
+        found.masks = [
+            mask._replace(shown=shown(mask.name, mask.value))
+            for mask in self.masks
+            if mask.value in text and re.search(mask.pattern, text)
+        ]
+        return found
 
     def masked(self, text: str) -> str:
         for mask in self.masks:
@@ -100,12 +112,16 @@ class Secrets:
         pieces = _CUT.split(self.masked(text))
         for mask in self.masks if len(pieces) > 1 else ():
             pieces = [_without_stumps(piece, mask) for piece in pieces]
-        return _URL_PASSWORD.sub(r"\1[secret]", "".join(pieces))
+        return with_url_passwords("".join(pieces), lambda _: "[secret]")
+
+
+def with_url_passwords(text: str, shown: Callable[[str], str]) -> str:
+    return _URL_PASSWORD.sub(lambda found: found[1] + shown(found[2]), text)
 
 
 def assigned_in(command: str) -> list[tuple[str, str]]:
     """The variables that a command spells out, as in `DB_PASS=… pytest`."""
-    return re.findall(r"""(\w+)=["']?([^\s"']+)""", command)
+    return re.findall(r"""\b(\w+)=["']?([^\s"']+)""", command)
 
 
 def spelt_out_in(texts: Iterable[str]) -> list[str]:
@@ -146,15 +162,16 @@ def _masks_for(name: str, value: str) -> Iterator[Mask]:
         for spelling in {secret, unquote(secret), json.dumps(secret)[1:-1], *lines}:
             whole = r"\b" * spelling.isdigit()  # a longer number is another number
             context = before if _ORDINARY.fullmatch(spelling) else whole
-            yield Mask(context, spelling, f"[secret:{name}]")
+            yield Mask(context, spelling, name, f"[secret:{name}]")
 
 
 def _assignments(text: str) -> Iterator[tuple[str, str]]:
     return ((name, "".join(values)) for name, *values in _ASSIGNMENT.findall(text))
 
 
-def _env_files(root: Path) -> Iterator[Path]:
+def in_env_files(root: Path | str) -> Iterator[tuple[str, str]]:
     for folder, folders, names in os.walk(root):
         is_deep = len(Path(folder).relative_to(root).parts) >= _ENV_FILE_DEPTH
         folders[:] = [f for f in folders if not (is_deep or f[0] == "." or f == "node_modules")]
-        yield from (Path(folder, name) for name in names if _ENV_FILE.fullmatch(name))
+        for name in filter(_ENV_FILE.fullmatch, names):
+            yield from _assignments(text_of(Path(folder, name)))

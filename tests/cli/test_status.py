@@ -111,3 +111,6 @@ def test_it_shows_no_secret_of_a_task_a_command_or_a_tests_id(tmp_path):
         shown = folder.gungnir(*command.split()).stdout
         assert "Use [secret:API_KEY] or GH_PAT=[secret:GH_PAT] to sort by key=itemgetter" in shown
         assert not any(each in shown for each in ("Made-Up", "Typed-Out", "pw4", "Pasted-In"))
+    stored = b"".join(file.read_bytes() for file in (folder.home / "gungnir").glob("ledger*"))
+    assert b"itemgetter" in stored
+    assert not any(each in stored for each in (b"Made-Up", b"Typed-Out", b"pw4", b"Pasted-In"))

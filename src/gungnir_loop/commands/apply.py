@@ -33,7 +33,7 @@ def apply(
     """
     env = os.environ if env is None else env
     home = default_home(env)
-    with Ledger(home) as ledger, contextlib.ExitStack() as held:
+    with Ledger(home, env) as ledger, contextlib.ExitStack() as held:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
         stream = run_stream(ledger, name)
         if is_held(marker_of(home, name)):

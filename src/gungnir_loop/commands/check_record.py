@@ -35,7 +35,7 @@ def record_check(
     seconds: float,
 ) -> str:
     """As a run of no steps. Gives its id, and may raise `LedgerError`."""
-    with Ledger(session.home) as ledger:
+    with Ledger(session.home, session.executor.confinement.env) as ledger:
         stream = run_stream(ledger, f"{CHECK_PREFIX}{uuid.uuid4()}")
         locked = {"contract": session.contract.to_json(), "seal": to_stored(session.lock)}
         about = {"workspace": str(session.workspace.root), "task": command, "is_check": True}
@@ -55,7 +55,7 @@ def record_recheck(
     run: str, session: JudgeSession, judgement: Judgement, end: End, command: str, since: float
 ) -> None:
     """A proof accepts the run's latest turn, provided that it has not worked `since` that time."""
-    with Ledger(session.home) as ledger:
+    with Ledger(session.home, session.executor.confinement.env) as ledger:
         stream = run_stream(ledger, run)
         if is_held(marker_of(session.home, run)) or stream.state.last_seen > since:
             raise UsageError("the run is at work")

@@ -6,11 +6,15 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.home import explained
+
+if TYPE_CHECKING:
+    from gungnir_loop.ledger.vault import Vault
 
 FORMAT_VERSION = 3
 """Each format only adds types of event and fields, so an earlier one is read as it is."""
@@ -63,8 +67,9 @@ def rejecting(event: Event) -> Iterator[None]:
 class Ledger:
     """Touches the disk only when used, and makes its file only at the first append."""
 
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, env: Mapping[str, str] = os.environ) -> None:
+        """The secrets in `env` are kept out of it."""
+        self.home, self._env = home, env
         self.path = home / "gungnir" / "ledger.sqlite"
         self._connection: sqlite3.Connection | None = None
         self._version = FORMAT_VERSION
@@ -81,8 +86,20 @@ class Ledger:
         query = "SELECT type, data, time FROM events WHERE stream = ? AND seq >= ? ORDER BY seq"
         for event_type, data, when in self._select(query, stream, start):
             with self._explained():
-                event = Event(event_type, json.loads(data), when)
-            yield event
+                fields = json.loads(data)
+                fields = self._vault.with_secrets(fields) if "[secret#" in data else fields
+            yield Event(event_type, fields, when)
+
+    def without_secrets(self, event: Event, workspace: str) -> Event:
+        """As it is to be stored. `read` puts them back."""
+        with self._explained():
+            return event._replace(data=self._vault.without_secrets(event.data, workspace))
+
+    @cached_property
+    def _vault(self) -> "Vault":
+        from gungnir_loop.ledger.vault import Vault  # a host with no contract never needs it
+
+        return Vault(self.path.with_name("secrets"), self._env)
 
     def has(self, stream: str) -> bool:
         return bool([*self._select("SELECT 1 FROM events WHERE stream = ? AND seq = 0", stream)])
@@ -176,8 +193,15 @@ class Stream(Generic[State]):
     """One stream and its fold. An event that the fold rejects is never stored."""
 
     def __init__(
-        self, ledger: Ledger, name: str, fold: Callable[[State, Event], State], initial: State
+        self,
+        ledger: Ledger,
+        name: str,
+        fold: Callable[[State, Event], State],
+        initial: State,
+        workspace: str = "",
     ) -> None:
+        """No secret of the workspace's `.env` files is stored. An event may name the workspace."""
+        self._workspace = workspace
         self.name = name
         self.state = initial
         self.length = 0
@@ -187,6 +211,7 @@ class Stream(Generic[State]):
     def catch_up(self) -> Self:
         for event in self._ledger.read(self.name, self.length):
             self.state = self._fold(self.state, event)
+            self._workspace = event.data.get("workspace", self._workspace)
             self.length += 1
         return self
 
@@ -196,6 +221,8 @@ class Stream(Generic[State]):
     def append(self, event_type: str, data: Mapping[str, Any]) -> None:
         event = Event(event_type, data, time.time())
         state = self._fold(self.state, event)
-        self._ledger.append(self.name, self.length, event)
+        self._workspace = data.get("workspace", self._workspace)
+        stored = self._ledger.without_secrets(event, self._workspace)
+        self._ledger.append(self.name, self.length, stored)
         self.state = state
         self.length += 1

@@ -26,7 +26,10 @@ _NAMED_BY = (
     *(AGENT, "GNUPGHOME", "GH_CONFIG_DIR", "KUBECONFIG", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG"),
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
 )
-_IN_OUR_HOME = (".credentials.yaml", ".env", "sessions", "gungnir/snapshots", "gungnir/views")
+_IN_OUR_HOME = (
+    *(".credentials.yaml", ".env", "sessions"),
+    *("gungnir/secrets", "gungnir/snapshots", "gungnir/views"),
+)
 _OPEN_IN_OUR_HOME = ("skills", "attachments")
 
 

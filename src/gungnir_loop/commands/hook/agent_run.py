@@ -47,7 +47,7 @@ _CONTRACT_EDITED = "the contract's file changed during a turn, so the earlier on
 def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, str]) -> HookReply:
     home = default_home(env)
     name = AGENT_PREFIX + hashlib.sha256(ascii((agent, event.session)).encode()).hexdigest()[:32]
-    with Ledger(home) as ledger:
+    with Ledger(home, env) as ledger:
         stream = _from_the_last_old_state(ledger, name)
         here = project_around(event.folder.resolve())
         root = Path(stream.state.workspace or here or event.folder.resolve())

@@ -321,7 +321,7 @@ class SideBySide:
         except Exception as error:
             self._refusals |= {name: error} if isinstance(error, UsageError) else {}
             end = End(Outcome.ERROR, StopCondition.ABORT, str(error) or repr(error))
-        with Ledger(session.home) as ledger:
+        with Ledger(session.home, session.connection.env) as ledger:
             stream = run_stream(ledger, name)
             recorded = stream.state.end
             is_told = recorded is not None and recorded.outcome in (end.outcome, Outcome.PROVEN)

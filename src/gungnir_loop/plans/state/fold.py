@@ -54,7 +54,8 @@ def stream_name(workspace: Path, plan_id: str) -> str:
 
 
 def plan_stream(ledger: Ledger, workspace: Path, plan_id: str) -> Stream[PlanState]:
-    return Stream(ledger, stream_name(workspace, plan_id), fold, PlanState()).catch_up()
+    name = stream_name(workspace, plan_id)
+    return Stream(ledger, name, fold, PlanState(), str(workspace)).catch_up()
 
 
 def load(ledger: Ledger, workspace: Path, plan_id: str) -> PlanState | None:

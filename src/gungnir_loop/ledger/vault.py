@@ -1,0 +1,99 @@
+"""Keeps secrets out of the ledger, which can never be scrubbed and may be shared.
+
+A resume needs the task, the commands and the ids of tests as they were. So a secret in one of them
+goes to a file of its own, and the ledger holds a reference. If that file is deleted, the ledger
+still opens, with masks in those places.
+"""
+
+import contextlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gungnir_loop.masking import (
+    Secrets,
+    assigned_in,
+    in_env_files,
+    spelt_out_in,
+    with_url_passwords,
+)
+
+_REFERENCE = re.compile(r"\[secret#([0-9a-f]{32})\]")
+_BEGIN_A_TURN = {"contract", "message"}
+
+
+class Vault:
+    def __init__(self, path: Path, env: Mapping[str, str]) -> None:
+        self._path, self._env = path, env
+        self._values: dict[str, str] = {}
+        self._keys: dict[tuple[str, str], str] = {}
+        """By the name of the variable, and the value."""
+        self._read_bytes = 0
+        self._known: dict[str, Secrets] = {}
+        """By workspace."""
+
+    def without_secrets(self, data: Mapping[str, Any], workspace: str) -> Any:
+        texts = "\n".join(_texts_in(data))
+        spelt_out = assigned_in("\n".join(spelt_out_in([texts])))
+        typed = [(name, value) for name, value in spelt_out if "[secret" not in value]
+        if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
+            self._catch_up()  # what was typed once may come again in the id of a test
+            self._known[workspace] = Secrets(
+                [*self._env.items(), *in_env_files(workspace), *typed, *self._keys]
+            )
+        secrets = self._known[workspace].within(texts, self._reference)
+        if not secrets.masks and "://" not in texts:
+            return data
+
+        def with_references(text: str) -> str:
+            return with_url_passwords(secrets.masked(text), partial(self._reference, ""))
+
+        return _with_texts(data, with_references)
+
+    def with_secrets(self, data: Mapping[str, Any]) -> Any:
+        def whole(text: str) -> str:
+            """A URL's password may hold another secret."""
+            return _REFERENCE.sub(lambda found: whole(self._values.get(found[1], "[secret]")), text)
+
+        self._catch_up()
+        return _with_texts(data, whole)
+
+    def _reference(self, name: str, value: str) -> str:
+        if (name, value) not in self._keys:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            key = uuid.uuid4().hex
+            with open(self._path, "ab", opener=partial(os.open, mode=0o600)) as file:
+                # It begins a line, in case a full disk has left half of one.
+                file.write(f"\n{json.dumps([key, name, value])}\n".encode())
+            self._keys[name, value] = key
+        return f"[secret#{self._keys[name, value]}]"
+
+    def _catch_up(self) -> None:
+        size = self._path.stat().st_size if self._path.exists() else 0
+        if size != self._read_bytes:
+            self._keys, self._read_bytes = {}, size
+            for line in self._path.read_bytes().splitlines() if size else ():
+                with contextlib.suppress(ValueError):
+                    key, name, value = json.loads(line)
+                    self._values[key], self._keys[name, value] = value, key
+
+
+def _texts_in(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, Mapping | list | tuple):
+        for each in data.items() if isinstance(data, Mapping) else data:
+            yield from _texts_in(each)
+
+
+def _with_texts(data: Any, changed: Callable[[str], str]) -> Any:
+    if isinstance(data, Mapping):
+        return {_with_texts(k, changed): _with_texts(v, changed) for k, v in data.items()}
+    if isinstance(data, list | tuple):
+        return [_with_texts(each, changed) for each in data]
+    return changed(data) if isinstance(data, str) else data
