@@ -1,17 +1,11 @@
 // Takes out of a tool's result the secrets that Python has named.
 
-/** @typedef {{masks: [string, string][], writers: string[], refusal: string}} Masking */
-
 export class Masks {
   #masks
-  #writers
-  #refusal
 
-  /** @param {Masking} masking Each mask is a pattern whose first group stays, and what follows it. */
-  constructor({ masks, writers, refusal }) {
+  /** @param {[string, string][]} masks Each is a pattern whose first group stays, and what follows it. */
+  constructor(masks) {
     this.#masks = masks.map(([pattern, shown]) => ({ pattern: new RegExp(pattern, 'g'), shown }))
-    this.#writers = writers
-    this.#refusal = refusal
   }
 
   /** @param {HostObject} result */
@@ -23,11 +17,9 @@ export class Masks {
     return { ...result, content, meta: this.#masked(result.meta) }
   }
 
-  /** A call that would write a mask where its secret stood is refused. @param {HostObject} call */
-  refusalOf({ name, arguments: given }) {
-    if (!this.#writers.includes(name)) return undefined
-    const text = JSON.stringify(given) ?? ''
-    return this.#masks.some(({ shown }) => text.includes(shown)) ? this.#refusal : undefined
+  /** @param {unknown} value */
+  areIn(value) {
+    return this.#masks.some(({ shown }) => JSON.stringify(value)?.includes(shown))
   }
 
   /** @param {unknown} value @returns {any} */

@@ -99,11 +99,11 @@ export const OPERATIONS = {
   currentMode: async ({ loop, agent }) =>
     loop.ctx.get('gungnirAdaptive')?.currentLoopMode(agent.id),
 
-  watch(turn, { screened, noise, masking }) {
+  watch(turn, { screened, noise, masks }) {
     turn.watch ??= new Watch(turn)
     turn.watch.screened = screened
     turn.watch.noise = noise && new RegExp(noise, 'g')
-    turn.watch.masks = masking && new Masks(masking)
+    turn.watch.masks = masks && new Masks(masks)
   },
   finishedCalls: (turn) => ({ calls: watch(turn).takeCalls(), concluded: turn.concluded }),
   background: (turn) => watch(turn).background(),

@@ -141,13 +141,14 @@ export class Watch {
   async #screen(/** @type {HostObject} */ call, /** @type {() => unknown} */ next) {
     const { agent, loop, signal } = this.#turn
     if (call.agent !== agent) return next()
-    const refusal = this.masks?.refusalOf(call)
-    if (refusal) return { kind: 'deny', reason: refusal }
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
-    if (!this.screened.includes(call.name) && !this.screened.includes('*')) return next()
+    const holdsMask = this.masks?.areIn(call.arguments) ?? false
+    const isScreened = this.screened.includes(call.name) || this.screened.includes('*')
+    if (!isScreened && !holdsMask) return next()
     const cwd = agent.ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd
     const after = this.#calls.map(([name]) => name)
-    const summary = { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after }
+    const given = abridgedArguments(call.arguments)
+    const summary = { name: call.name, arguments: given, cwd, after, holdsMask }
     try {
       const reason = await unlessAborted(loop.link.screen(this.#turn, summary), signal)
       if (reason !== null) return { kind: 'deny', reason }

@@ -131,6 +131,8 @@ class PendingCall(NamedTuple):
     cwd: str
     after: Sequence[str] = ()
     """The names of the calls of this step that have ended."""
+    holds_mask: bool = False
+    """Its arguments hold the mask of a secret. Such a call is always screened."""
 
 
 class Background(NamedTuple):

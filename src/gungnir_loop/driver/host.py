@@ -75,7 +75,7 @@ class Do(StrEnum):
     LEAD_CALL = "leadCall"  # starts the next call as the first of a pool
     JOIN_CALL = "joinCall"  # starts it beside those that run
     AWAIT_CALL = "awaitCall"  # until one ends; results are logged in the model's order
-    WATCH = "watch"  # screened: the tools whose calls go to `Host.screen` first; noise; masking
+    WATCH = "watch"  # screened: the tools whose calls go to `Host.screen` first; noise; masks
     AWAIT_BACKGROUND = "awaitBackground"  # ms; until something changes after BACKGROUND
     PAUSE = "pause"  # ms; it does not count as silence
     INJECT = "inject"  # text, summary

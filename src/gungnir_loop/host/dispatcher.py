@@ -16,7 +16,7 @@ from gungnir_loop.driver.adaptive import Setup
 from gungnir_loop.driver.facts import Json, Opening, PendingCall, Session
 from gungnir_loop.driver.host import TEST, Do, Ending, shown
 from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
-from gungnir_loop.host.channel import Channel
+from gungnir_loop.host.channel import Channel, from_wire
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.host.profiles import template_of
 from gungnir_loop.host.remote_host import RemoteHost
@@ -54,7 +54,7 @@ class Dispatcher:
             case "closed" if self._ready:
                 self._closed(**arguments)
             case "screen" if arguments["key"] in self._turns:
-                call = PendingCall(**arguments["call"])
+                call = PendingCall(**from_wire(arguments["call"]))
                 self._spawn(arguments["key"], partial(self._screen, ask, arguments["key"], call))
             case "prove":
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))

@@ -96,13 +96,9 @@ class Guards:
     async def watch(self, *screened: str) -> None:
         scoped = self.run.state.terms.scope is not None
         secrets = await to_thread.run_sync(self.run.read_secrets)
-        masking = {
-            "masks": [(mask.pattern, mask.shown) for mask in secrets.masks],
-            "writers": [*_FILE_TOOLS, "bash"],
-            "refusal": notices.MASK_WRITTEN,
-        }
+        masks = [(mask.pattern, mask.shown) for mask in secrets.masks]
         tools = [*screened, *_READING_TOOLS, _EDITOR, *(_FILE_TOOLS if scoped else ())]
-        self.host.do(Do.WATCH, screened=tools, noise=NOISE, masking=masking)
+        self.host.do(Do.WATCH, screened=tools, noise=NOISE, masks=masks)
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
     def tell(self, kind: Notice, text: str, **details: object) -> None:
@@ -180,6 +176,8 @@ class Guards:
             self.tell(Notice.STALL, notices.stall(cycle))
 
     async def screen(self, call: PendingCall) -> str | None:
+        if call.holds_mask and call.name in (*_FILE_TOOLS, "bash"):
+            return notices.MASK_WRITTEN  # it would take the place of the secret
         target = call.arguments.get((_FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
         if target is None:
             return None
