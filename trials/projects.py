@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-_SAMPLES = Path(__file__).with_name("java")
+JAVA_SAMPLE = Path(__file__).with_name("java")
 
 
 class Bug(NamedTuple):
@@ -39,7 +39,7 @@ def _from_debian(package: str, folder: str) -> str:
     return f"({unpack}) && cp -r ../unpacked/usr/share/{folder}/. ."
 
 
-_JAVA = f"cp -r '{_SAMPLES}'/. ."
+_JAVA = f"cp -r '{JAVA_SAMPLE}'/. ."
 _JAVA_BUG = Bug("src/main/java/Prices.java", "price * count", "price + count", "addsUp")
 _CACHE_BUG = Bug(
     "src/cachetools/__init__.py", "move_to_end(key, last=False)", "move_to_end(key)", "test_evict"
