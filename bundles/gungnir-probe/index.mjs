@@ -12,6 +12,8 @@ export const name = 'gungnir-probe'
 
 /** @param {Context} ctx */
 export function apply(ctx) {
+  // That cache is the host's own, and no command is to inherit it.
+  if (process.env.DSH_GUNGNIR_COMPILED) delete process.env.NODE_COMPILE_CACHE
   const caller = new Socket({ fd: Number(process.env.DSH_GUNGNIR_CALLER_FD) }).unref()
   const report = (/** @type {object} */ message) =>
     void caller.write(`${JSON.stringify(message)}\n`)

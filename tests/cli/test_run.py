@@ -307,7 +307,7 @@ def test_a_missing_key_and_an_unusable_sandbox_are_reported_before_any_request(h
     assert "Export DEEPSEEK_API_KEY" in result["reason"]
     if "sandbox" not in result["reason"]:
         pytest.skip("this kernel has Landlock, on which the host falls back without bubblewrap")
-    assert "Allow bubblewrap user namespaces" in result["reason"]
+    assert "Allow user namespaces" in result["reason"]
 
 
 def test_a_patch_that_brings_back_the_stock_driver_is_no_quiet_run(host, model):

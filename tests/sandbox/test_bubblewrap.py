@@ -45,7 +45,6 @@ def test_only_a_setting_that_forbids_namespaces_is_named(tmp_path):
     ids=["check", "run", "tests"],
 )
 def test_where_it_is_missing_the_cure_is_printed(host, model, command):
-    model.otherwise = say("Done.")  # where the host has Landlock, the run goes on
     programs = host.root / "programs"
     programs.mkdir()
     for program in Path("/usr/bin").iterdir():
@@ -67,4 +66,8 @@ def test_a_run_in_another_sandbox_says_what_is_lost_and_the_cure(host, model):
     model.script(say("Hello."))
     ran = host.gungnir("run", "Greet me", "--patch", str(host.root / "other.yml"))
     assert ran.returncode == 0, ran.stderr
-    assert re.search("cannot close ~/.ssh.*Allow bubblewrap", ran.stderr)
+    assert re.search("cannot close ~/.ssh.*Allow user namespaces", ran.stderr)
+
+    ran = host.gungnir("run", "Do it", "--check", "true", "--patch", str(host.root / "other.yml"))
+    assert (ran.returncode, len(model.requests)) == (1, 1)
+    assert re.search("cannot close ~/.ssh.*add --in-place", ran.stderr)

@@ -33,6 +33,7 @@ from gungnir_loop.workspace.views.work import WorkView
 
 _TRIES = 3
 _POLL_SECONDS = 0.05
+_GIT_LOCK_SECONDS = 2  # an editor's `git status` holds it for a moment
 
 
 class NotLanded(GungnirError):
@@ -234,7 +235,13 @@ class Delivery:
             return {}, ["the model's commits do not land, since there are conflicts"]
         from gungnir_loop.workspace.git.commits import take_commits  # slow to import
 
-        return take_commits(users, copy, start.refs)
+        moves, told = take_commits(users, copy, start.refs)
+        deadline = time.monotonic() + _GIT_LOCK_SECONDS
+        while moves and (lock := users.own / "index.lock").exists():
+            if time.monotonic() > deadline:
+                raise NotLanded(f"git is at work in your folder, or has left {lock} behind")
+            time.sleep(_POLL_SECONDS)
+        return moves, told
 
     def _commit(self, branch: str) -> None:
         """The run's change alone, on the commit that was checked out at its start."""

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.workspace.ignore import is_ignored
 
@@ -47,6 +45,8 @@ def parse_pattern(pattern: str) -> str:
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec  # slow to import, and most runs name no pattern
+
     return GitIgnoreSpec.from_lines(patterns).match_file
 
 

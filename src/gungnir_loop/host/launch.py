@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from gungnir_loop.errors import GungnirError
 from gungnir_loop.host import keeper, profiles
 from gungnir_loop.host.locations import BUNDLES, host_command
 from gungnir_loop.host.overlays import write_patch
@@ -85,7 +86,6 @@ class HostProcess:
         entering: Sequence[str] = (),
     ) -> None:
         """All that the host starts ends with it, but for commands that match `spared`."""
-        profiles.require_supported_host()
         self.was_frozen = False
         """It stopped responding, and was killed for that."""
         patterns = [pattern for pattern in spared if "\0" not in pattern]
@@ -114,6 +114,11 @@ class HostProcess:
                     )
                 )
             cleanup.callback(self._stop)
+            try:
+                profiles.require_supported_host()  # while it loads, and before it reads the home
+            except GungnirError:
+                self._process.send_signal(keeper.KILL_THE_HOST)
+                raise
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:

@@ -102,6 +102,15 @@ def install_run_profile(home: Path) -> str:
     return name
 
 
+def is_as_installed(home: Path, name: str) -> bool:
+    """The user has added no patch and no plugin to it."""
+    folder = profile_folder(home, name)
+    manifest = _read_json(folder / "package.json")
+    packages = {*manifest["dsh"]["profile"]["bundles"], *manifest["dependencies"]}
+    is_plain = packages <= {_BASE, *TEMPLATES.values(), *_PACKAGES}
+    return is_plain and (folder / _USER_LAYER).read_bytes() == _EMPTY_LAYER
+
+
 def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
     """Undo `install`. True if the profile is gone, False if the user's own parts keep it."""
     folder = _own_folder(home, name)

@@ -1,7 +1,7 @@
 """Whether a `run` check in a model's view handed its work to Docker.
 
-Docker's daemon sees the user's folder, which lacks the model's change. A stand-in before the
-client on PATH notes each call, so those of a script or a Makefile count too.
+Docker's daemon, like Podman, sees the user's folder, which lacks the model's change. A stand-in
+before the client on PATH notes each call, so those of a script or a Makefile count too.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.views.whereabouts import view_at
 
-_CLIENTS = ("docker", "docker-compose", "nerdctl")
+_CLIENTS = ("docker", "docker-compose", "nerdctl", "podman", "podman-compose")
 _CALLS = "calls"
 _SOURCE = re.compile(r"\0(?:(?:-v|--volume)[=\0]?|--mount[=\0](?:[^\0]*,)?(?:source|src)=)([^\0]*)")
 _MOST_TOUCHED = 100
@@ -52,8 +52,8 @@ async def run_on_the_work(command: str, timeout: float, context: CheckContext) -
         if not (changed and opened.isdisjoint(telling) and any(map(_may_have_mounts, calls))):
             return ran
     return CommandResult(
-        trouble=f"`{one_line(command, 80)}` hands its work to Docker, which sees your folder and "
-        "not the model's view, so it says nothing of the change. Add --in-place"
+        trouble=f"`{one_line(command, 80)}` hands its work to a container, which sees your folder "
+        "and not the model's view, so it says nothing of the change. Add --in-place"
     )
 
 
@@ -98,7 +98,7 @@ def _mounted(call: Sequence[str]) -> Iterator[str]:
 def _may_have_mounts(call: Sequence[str]) -> bool:
     """Those of a container that exists, or of a Compose file, are not among the arguments."""
     words = {*call[1:]}
-    if words & {"compose", "docker-compose"}:
+    if words & {"compose", "docker-compose", "podman-compose"}:
         return bool(words & {"run", "up", "exec", "start", "restart"})
     verb = next((word for word in call if word in ("run", "exec", "start", "restart")), "run")
     return verb != "run" or "--volumes-from" in words

@@ -76,7 +76,7 @@ def cure(trouble: str | None) -> str:
     if sys.platform != "linux":
         return "Only Linux has bubblewrap"
     if trouble != _MISSING:
-        return allowing_namespaces(Path("/proc/sys"))
+        return allowing_namespaces()
     import platform
 
     try:
@@ -92,12 +92,14 @@ def installing(os_release: Mapping[str, str]) -> str:
     return "Install your distribution's package bubblewrap"
 
 
-def allowing_namespaces(settings: Path) -> str:
+def allowing_namespaces(settings: Path = Path("/proc/sys")) -> str:
+    if sys.platform != "linux":
+        return "Only Linux has user namespaces"
     for name, forbidding, allowing in _SWITCHES:
         file = settings.joinpath(*name.split("."))
         if os.access(file, os.R_OK) and file.read_text().strip() == forbidding:
-            return f"Allow bubblewrap user namespaces with `sudo sysctl -w {name}={allowing}`"
-    return "Allow bubblewrap user namespaces, which a container's settings often forbid"
+            return f"Allow user namespaces with `sudo sysctl -w {name}={allowing}`"
+    return "Allow user namespaces, which a container's settings often forbid"
 
 
 def advice(env: Mapping[str, str], untrusted: Sequence[Path] = ()) -> str | None:

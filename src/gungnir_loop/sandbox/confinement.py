@@ -19,8 +19,10 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import bubblewrap, credentials
 from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
+from gungnir_loop.sandbox.entering import GIT_LOOKS_HIGHER
 from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
 from gungnir_loop.sandbox.writable import vetted_writable
+from gungnir_loop.workspace.git.repository import Repository
 
 _LENDING_SECONDS = 60
 
@@ -99,7 +101,8 @@ class Confinement:
 
     def bubblewrap_arguments(self) -> list[str]:
         """To follow the host's own. Makes the folders, and lends them the user's downloads."""
-        arguments = _mounts("--bind", self.make_writable_folders())
+        arguments = self._for_a_repository_above()
+        arguments += _mounts("--bind", self.make_writable_folders())
         for outer in filter(self.root.is_relative_to, self.writable):
             arguments += _mounts("--bind", [*_between(outer, self.root), self.root])
         if self.root in self.home.parents:
@@ -123,6 +126,15 @@ class Confinement:
         for name, value in (git_setting_names(self.env) | self._variables(tools)).items():
             arguments += ["--setenv", name, value]
         return arguments + sealing
+
+    def _for_a_repository_above(self) -> list[str]:
+        """Git looks no higher than a file system's edge, and takes hidden files for removed."""
+        repository = Repository.around(self.root)
+        if repository is None or repository.top == self.root:
+            return []
+        shown = [*_mounts("--ro-bind", [repository.top]), *_mounts("--bind", [self.root])]
+        is_hidden = Path("/tmp") in repository.top.parents
+        return [*shown * is_hidden, "--setenv", GIT_LOOKS_HIGHER, "1"]
 
     def closing_arguments(self) -> list[str]:
         """Only those that close the stores of credentials."""

@@ -14,6 +14,7 @@ import time
 
 FAILURE_SIGNATURE = "gungnir view: "
 MADE = b"made"
+GIT_LOOKS_HIGHER = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _FOLLOWER = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _KEPT_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec, which a remount may not clear
@@ -81,6 +82,7 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
         finally:
             os._exit(0)
 
+    device = os.stat(folder).st_dev
     make(mounts)
     os.chdir(folder)
     # Python has changed these at its start, and the command must not inherit that.
@@ -89,6 +91,8 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
     with open("/proc/self/environ", "rb") as first:
         pairs = [each.partition(b"=") for each in first.read().split(b"\0")]
     variables = {name: value for name, equals, value in pairs if name and equals}
+    if os.stat(".").st_dev != device:  # or git would not find a repository above the view
+        variables.setdefault(GIT_LOOKS_HIGHER.encode(), b"1")
     libc.prctl(_SET_PARENT_DEATH_SIGNAL, _SIGKILL)
     os.execvpe(command[0], command, variables)
 

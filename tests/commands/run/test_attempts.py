@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.processes import is_gone, wait_until
 from support.proving import put, recorded, run_json
+from support.trees import commit_all
 
 import gungnir_loop
 from gungnir_loop.commands.activity import is_worked_in
@@ -153,7 +154,7 @@ int unshare(int flags) { return flags & 0x20000 ? errno = EPERM, -1 : syscall(SY
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_where_only_bubblewrap_has_namespaces_the_model_works_in_the_folder(host, model):
+def test_where_only_bubblewrap_has_namespaces_the_model_gets_the_folder_only_if_asked(host, model):
     library = host.root / "no-unshare.so"
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(build, input=NO_UNSHARE.encode(), check=True)
@@ -168,11 +169,22 @@ def test_where_only_bubblewrap_has_namespaces_the_model_works_in_the_folder(host
 
     model.script(bash(f"echo 'N = 2' > calc.py; {test}; touch ../outside"), look)
     tests = ("--tests", f"{sys.executable} -m pytest -q")
-    result = run_json(host, "fix it", *tests, "--attempts", "2", apart=True)
+    refused = host.gungnir_apart("run", "fix it", *tests)
+    assert (refused.returncode, model.requests) == (2, [])
+    assert "Allow user namespaces" in refused.stderr and "add --in-place" in refused.stderr
 
+    result = run_json(host, "fix it", *tests, "--in-place", apart=True)
     assert (result["outcome"], seen) == ("proven", ["N = 2\n"]), result["stderr"]
+    assert not (host.root / "outside").exists()
+    commit_all(host.workspace)
+    put(host.workspace, {"calc.py": "N = 1 + 1\n"})
+    checked = host.gungnir_apart("check", *tests, "--expect", "same")
+    assert checked.returncode == 0 and "swapped" not in checked.stderr, checked.stderr
+
+    host.env["DSH_PERMISSION_MODE"] = "danger-full-access"
+    model.script(DONE)
+    result = run_json(host, "look", "--check", "true", "--attempts", "2", apart=True)
     assert "no mount namespace. So it makes one attempt only" in result["stderr"]
-    assert "swapped" not in result["stderr"] and not (host.root / "outside").exists()
     refused = host.gungnir_apart("run", "again", *tests, "--hide", "test_old.py")
     assert refused.returncode == 2 and "--hide needs a view" in refused.stderr
 

@@ -201,15 +201,16 @@ def test_a_second_attempt_takes_back_nothing_of_another_run(host, model):
 
 def test_a_check_that_hands_its_work_to_docker_proves_nothing(host, model):
     """This `docker` is a script that does nothing, and so passes whatever the view holds."""
-    put(host.root, {"bin/docker": "#!/bin/sh\n"})
-    (host.root / "bin/docker").chmod(0o755)
+    for client in "bin/docker", "bin/podman":
+        put(host.root, {client: "#!/bin/sh\n"})
+        (host.root / client).chmod(0o755)
     host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
     put(host.workspace, {"ci.sh": "docker compose run app test\n"})
     wrong = [
         'cat app.py && docker run --rm -v "$PWD":/src image',
         "docker run --mount type=bind,src=./app.py,dst=/app.py image; exit 1",
         "sh ci.sh",
-        "docker exec app test",
+        "podman exec app test",
     ]
     right = [
         "test -f app.py",
@@ -244,11 +245,37 @@ def test_a_branch_holds_the_runs_change_alone(host, model):
     assert gungnir_loop.apply(cwd=host.workspace, env=host.env).files == ["list.txt"]
 
 
-def test_a_model_commits_in_a_subfolder_of_a_linked_worktree(host, model):
+def test_commits_wait_with_their_files_while_git_is_at_work(host, model):
+    lock = host.workspace / ".git/index.lock"
+    model.script(bash(f"echo 21 >> list.txt; {AS_MODEL} commit -qam Fix"), meanwhile(lock.touch))
+    result = run_json(host, "fix it", "--check", "grep 21 list.txt")
+
+    assert (result["exit"], read(host, "list.txt")) == (3, LINES), result["stderr"]
+    assert "index.lock" in result["reason"]
+    lock.unlink()
+    assert host.gungnir("apply").returncode == 0
+    assert git(host.workspace, "log", "-1", "--format=%s") == b"Fix\n"
+    assert git(host.workspace, "status", "--porcelain") == b""
+
+
+def test_the_quick_boot_changes_nothing_that_the_model_sees(host, model):
+    host.env.pop("NODE_COMPILE_CACHE")
+    for _ in range(2):
+        model.script(bash("echo cache=$NODE_COMPILE_CACHE."), DONE)
+        result = run_json(host, "look", "--check", 'test -z "$NODE_COMPILE_CACHE"')
+        assert result["exit"] == 0 and "cache=." in model.requests[-1].news, result["stderr"]
+        (host.home / "cordis.patch.yml").write_text("[]")  # now every row is loaded
+    quick, whole = (model.requests[number].body for number in (0, 2))
+    assert quick["tools"] == whole["tools"] and quick["system"] == whole["system"]
+    assert any((host.home / "gungnir/compiled").rglob("*/*"))
+
+
+def test_a_model_commits_in_a_subfolder_of_a_linked_worktree(host, model, tmp_path):
     put(host.workspace, {"app/a.txt": "a\n"})
     commit_all(host.workspace)
-    git(main := host.workspace, "worktree", "add", "-q", "-b", "side", host.root / "side")
-    host.workspace = host.root / "side" / "app"
+    side = tmp_path / "side"  # in /tmp, where the sandbox hides all but the workspace
+    git(main := host.workspace, "worktree", "add", "-q", "-b", "side", side)
+    host.workspace = side / "app"
     hook = "echo evil > $(git rev-parse --git-common-dir)/hooks/pre-commit"
     model.script(bash(f"echo b > a.txt; {AS_MODEL} commit -qam Fix; {hook}"), DONE)
     result = run_json(host, "fix it", "--check", "grep b a.txt")
@@ -262,8 +289,9 @@ def test_a_model_commits_in_a_subfolder_of_a_linked_worktree(host, model):
 def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
     test = "from calc import add\n\ndef test_add():\n    assert add(40, 2) == 42, 'NEEDLE'\n"
     put(host.workspace, {"calc.py": "def add(a, b):\n    return 0\n", "exam/test_calc.py": test})
+    put(host.workspace, {".gitignore": "build/\n", "build/lib/copy.txt": test})
     commit_all(host.workspace)
-    search = f"ls; git cat-file --batch-all-objects --batch; grep -rah NEED. {host.home}"
+    search = f"ls; git cat-file --batch-all-objects --batch; grep -rah NEED. . {host.home}"
     users = f"/proc/{os.getpid()}/root{host.workspace}"
     search += f"; cat {users}/*/test_calc.py 2>/dev/null; ln -s {users} way; ln -s calc.py alias"
     reads = [
@@ -285,7 +313,8 @@ def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
     assert "NEEDLE" not in model.requests[-1].text and "exam" not in model.requests[3].news
     assert all("closed to this work" in each.news for each in model.requests[4:8])
     assert "return 1" in model.requests[8].news
-    assert read(host, "exam/test_calc.py") == test and "hooks" not in result["stderr"]
+    assert read(host, "exam/test_calc.py") == read(host, "build/lib/copy.txt") == test
+    assert "hooks" not in result["stderr"]
     assert changed(host, result["session"]) == [("calc.py", 1, 1)]
 
 

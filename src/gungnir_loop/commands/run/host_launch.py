@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from gungnir_loop.commands.run import quick_boot
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_view import HostView
-from gungnir_loop.commands.run.sandbox_layer import sandbox_layers
+from gungnir_loop.commands.run.sandbox_layer import has_own_runner, sandbox_layers
 from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.host import profiles
@@ -99,6 +100,10 @@ class HostLaunch:
             if self.contract is not None:
                 place = Place(self.workspace, self.home, env)
                 layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)
+                layers[:0] = quick_boot.without_idle_rows(
+                    self.connection, self.home, profile, scratch
+                )
+                env |= quick_boot.keeping_compiled_code(env, self.home)
             spared = self.contract.allow_running if self.contract else ()
             entering, passed = self.view.entrance(cleanup) if self.view else ((), ())
             holds = [*self.holds, *passed]
@@ -194,6 +199,8 @@ class HostLaunch:
         is_confined = facts.sandbox_mode == "workspace-write" and not facts.sandbox_problem
         if is_confined and (advice := bubblewrap.advice(self.connection.env, [self.workspace])):
             text = f"Gungnir cannot close ~/.ssh and the like to commands, since {advice}"
+            if self.view and not has_own_runner(self.home):
+                return f"{text}. To go on with the host's sandbox alone, add --in-place"
             self.listener({"type": "warning", "text": text})
         return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 

@@ -14,7 +14,7 @@ from gungnir_loop.workspace.git.repository import git_folders_outside
 def sandbox_layers(contract: Contract, place: Place, scratch: Path, in_view: bool) -> list[Path]:
     """To come before the user's layers. Raises `UsageError` for a path that cannot be writable."""
     confinement = Confinement.of(place, contract.grants)
-    if place.env.get("DSH_PERMISSION_MODE") == "danger-full-access" or _has_own_runner(place.home):
+    if place.env.get("DSH_PERMISSION_MODE") == "danger-full-access" or has_own_runner(place.home):
         return []
     copies = git_folders_outside(place.root) if in_view else ()
     if (command := wrapper_command(confinement, copies)) is None:
@@ -23,7 +23,7 @@ def sandbox_layers(contract: Contract, place: Place, scratch: Path, in_view: boo
     return [write_patch(scratch / "sandbox.yml", [{"id": "sandbox", "config": config}])]
 
 
-def _has_own_runner(home: Path) -> bool:
+def has_own_runner(home: Path) -> bool:
     """Ours would replace it, and the user's may be the stricter."""
     patch = home / "cordis.patch.yml"
     return patch.is_file() and b"runnerCommand" in patch.read_bytes()

@@ -29,6 +29,8 @@ from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
+from gungnir_loop.sandbox.bubblewrap import allowing_namespaces
+from gungnir_loop.sandbox.executor import UNCONFINED
 from gungnir_loop.sandbox.mounting import has_namespaces
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.journal import recover
@@ -100,7 +102,7 @@ class TaskRun:
             raise UsageError("the task is empty; say what is to be done")
         if self.branch is not None and self.given is None:
             raise UsageError(NO_PROVE)
-        with Ledger(self.home) as ledger, self._at_work:
+        with Ledger(self.home, self.connection.env) as ledger, self._at_work:
             if self.session is not None:
                 self.session = resuming.find_run_to_resume(ledger, self.home, self.session)
                 self._take_up(run_stream(ledger, self.session))
@@ -267,6 +269,12 @@ class TaskRun:
             return True
         if needs_one:
             raise UsageError(f"{needs_one} needs a view, and there is none: {self._no_view}")
+        if self.connection.env.get("DSH_PERMISSION_MODE") != UNCONFINED:
+            allow = "" if has_namespaces() else f" {allowing_namespaces()}."
+            raise UsageError(
+                f"the model cannot have a view of its own, since {self._no_view}.{allow} "
+                "To let it work in your own folder instead, add --in-place"
+            )
         text = f"the model works in your own folder, as with --in-place: {self._no_view}"
         text += ". So it makes one attempt only" * bool(may_try_again)
         self.listener({"type": "warning", "text": text})

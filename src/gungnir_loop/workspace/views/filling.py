@@ -40,6 +40,7 @@ _MOST_MOUNTS = 2000
 # Builds begin by removing these, and not every tool says why it could not.
 _OUTPUT_FOLDERS, _COPIED_OUTPUT = {"target", "build", "dist", "out"}, (20_000, 512 << 20)
 _LEFT_OUT = {BYTECODE, ".pytest_cache"}
+_WITH_COPIES_OF_SOURCE = _OUTPUT_FOLDERS | {"coverage", "htmlcov", ".nyc_output", ".mypy_cache"}
 _CARGO_OUTPUT, _CARGO_PROFILES = "target", {"debug", "release"}
 _GIT_STATE = {"refs", "reftable", "modules", "worktrees"}
 _BORROWED = "borrowed"
@@ -81,6 +82,7 @@ class Filling:
         self._objects, self._overlays, self._copied = objects, overlays, copied
         self._tree = objects.tree(scene.snapshot)
         self._is_for_work, self._small = is_for_work, _SMALL_FOR_WORK if is_for_work else _SMALL
+        self._left_out = _LEFT_OUT if scene.with_output else _LEFT_OUT | _WITH_COPIES_OF_SOURCE
         self._copied_bytes = 0
         self._mount_points = _mount_points_below(root)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
@@ -129,7 +131,7 @@ class Filling:
         }
         ignored = {
             name
-            for name in live.folders - inner - replaced - _LEFT_OUT
+            for name in live.folders - inner - replaced - self._left_out
             if rules.ignores(name, is_folder=True)
         }
         has_builds = "Cargo.toml" in live.files and not self._is_for_work

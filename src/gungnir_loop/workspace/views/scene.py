@@ -18,6 +18,8 @@ class Scene(NamedTuple):
     """By id, the content of those that the store does not have."""
     renewed: Collection[str] = ()
     """Files that get a new time, so that every build tool reads them again."""
+    with_output: bool = True
+    """It has the ignored folders in which builds and coverage tools leave copies of the source."""
 
 
 class Mount(NamedTuple):

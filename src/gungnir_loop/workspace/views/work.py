@@ -108,7 +108,7 @@ class WorkView:
             hidden = {p: entry for p, entry in tree.files() if is_hidden(p)} if is_hidden else {}
         if is_hidden and not hidden:
             raise UsageError("--hide matches no file, or only files that git ignores")
-        view.fill(scene._replace(instead=dict.fromkeys(hidden)), can_mount)
+        view.fill(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden), can_mount)
         mounts, refs = list(view.mounts), None
         try:
             for prefix in view.shown:

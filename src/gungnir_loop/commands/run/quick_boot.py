@@ -1,0 +1,34 @@
+"""What makes the host of a run boot sooner, and changes nothing that the model sees."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.host import profiles
+from gungnir_loop.host.overlays import write_patch
+
+# By default these send only what a user hands in with `/feedback`, which a run does not have.
+_TELEMETRY_ROWS = ("otel", "session-telemetry-otel")
+_OTHER_PROVIDERS_ROW = "llm-pi-ai"
+
+
+def without_idle_rows(
+    connection: Connection, home: Path, profile: str, scratch: Path
+) -> list[Path]:
+    """No layer, if any setting of the user's could give those rows a use."""
+    if (
+        connection.patches
+        or "DSH_TELEMETRY_MODE" in connection.env
+        or any((home / name).exists() for name in ("cordis.patch.yml", ".env"))
+        or not profiles.is_as_installed(home, profile)
+    ):
+        return []
+    rows = [*_TELEMETRY_ROWS, *[_OTHER_PROVIDERS_ROW] * (connection.base_url is None)]
+    return [write_patch(scratch / "idle.yml", [{"id": row, "disabled": True} for row in rows])]
+
+
+def keeping_compiled_code(env: Mapping[str, str], home: Path) -> dict[str, str]:
+    """Variables for Node's cache. The probe takes them away again before any command runs."""
+    if "NODE_COMPILE_CACHE" in env:
+        return {}
+    return {"NODE_COMPILE_CACHE": str(home / "gungnir" / "compiled"), "DSH_GUNGNIR_COMPILED": "1"}
