@@ -9,7 +9,12 @@ import pytest
 from gungnir_loop.syntax.difference import Difference, Site
 from gungnir_loop.syntax.languages.built_in import BUILT_IN
 from gungnir_loop.syntax.literals import singled_out
-from gungnir_loop.syntax.other_files import configures_a_tool, is_document, only_describes
+from gungnir_loop.syntax.other_files import (
+    configures_a_tool,
+    is_document,
+    only_describes,
+    only_packages,
+)
 from gungnir_loop.syntax.source import parse
 
 GO = "package a\n"
@@ -68,7 +73,7 @@ def test_whatever_may_change_behaviour_is_code(path, old, new):
 @pytest.mark.parametrize(
     "path",
     [
-        *("schema.sql", "uv.lock", "requirements.txt", "go.mod", "config.yaml", "Dockerfile"),
+        *("schema.sql", "data/state.lock", "requirements.md", "config.yaml", "Dockerfile"),
         *("prompt.md", "src/prompts/System.md", "data/authors.txt", "templates/notice.txt"),
         *("docs/conf.py", ".github/scripts/release.sh", "src/logo.png", "Makefile", ".env"),
     ],
@@ -76,6 +81,7 @@ def test_whatever_may_change_behaviour_is_code(path, old, new):
 def test_a_file_is_code_unless_it_is_known_not_to_be(path):
     assert not is_document(path)
     assert not configures_a_tool(path)
+    assert not only_packages(path, b"a", b"b")
 
 
 def test_documents_and_the_settings_of_tools_are_known():
@@ -97,6 +103,25 @@ def test_documents_and_the_settings_of_tools_are_known():
 )
 def test_a_manifest_is_code_but_for_what_describes_the_package(path, old, new, is_harmless):
     assert only_describes(path, old.encode(), new.encode()) is is_harmless
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_no_code"),
+    [
+        *((path, "a", "b", True) for path in ("uv.lock", "a/go.mod", "requirements-dev.txt")),
+        ("package.json", '{"dependencies": {"a": "1"}}', '{"version": "2"}', True),
+        ("package.json", '{"scripts": {}}', '{"scripts": {"postinstall": "a"}}', False),
+        ("package.json", '{"main": "a"}', '{"main": "b", "dependencies": {}}', False),
+        ("pyproject.toml", "[project]", "[project]\ndependencies = ['a']\n[tool.uv]", True),
+        ("pyproject.toml", "[project]", "[project.scripts]\na = 'a:main'", False),
+        ("Cargo.toml", "[dependencies.a]\nversion='1'", "[dependencies.a]\nversion='2'", True),
+        ("Cargo.toml", "[features]", "[features]\ndefault = ['a']", False),
+    ],
+)
+def test_dependencies_are_no_code_but_what_a_manifest_runs_or_exports_is(
+    path, old, new, is_no_code
+):
+    assert only_packages(path, old.encode(), new.encode()) is is_no_code
 
 
 OLD = "import a\nTABLE = [1]\ndef f(x, y=1):\n    a.b()\n    return x\n"

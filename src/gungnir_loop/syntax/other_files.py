@@ -1,14 +1,15 @@
-"""Which files that are no source have no effect on the program.
+"""Which files that are no source are no code either.
 
-A file has one unless it is known not to. So data, templates, SQL, settings, dependencies and lock
-files all count as code, and so does Markdown among the sources, which may be a prompt.
+A file is code unless it is known not to be. So data, templates, SQL and settings all count, and so
+does Markdown among the sources, which may be a prompt. Dependencies do not: no test could be a
+witness for most of them, so they are left for review.
 """
 
 import json
 import re
 import tomllib
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 _PROSE, _PICTURE = r"\.(md|markdown|rst|adoc)", r"\.(png|jpe?g|gif|svg|webp|ico|pdf)"
 _DOCUMENT = re.compile(
@@ -18,21 +19,53 @@ _DOCUMENT = re.compile(
     rf"|CONTRIBUTORS|CODEOWNERS)({_PROSE}|\.txt)?"
 )
 _OF_A_TOOL = re.compile(
-    r"\.(github|circleci|vscode|idea)/.+\.(ya?ml|json|xml)|(.+/)?\.(git|prettier|eslint)ignore"
+    r"\.(github|circleci|vscode|idea)/.+\.(ya?ml|json|xml)|(.+/)?\.(git|prettier|eslint|npm)ignore"
     r"|\.(editorconfig|mailmap|git-blame-ignore-revs|flake8|pylintrc|coveragerc|prettierrc)"
     r"|\.?(travis|gitlab-ci|appveyor|pre-commit-config|readthedocs|codecov|golangci|eslintrc|mkdocs"
     r"|prettierrc|renovate|ruff|mypy|clippy|rustfmt|yamlfmt|yamllint|markdownlint|biome|zizmor)"
-    r"\.(ya?ml|json[5c]?|toml|ini)|tox\.ini|gungnir\.toml|docs?/requirements[\w-]*\.txt"
+    r"\.(ya?ml|json[5c]?|toml|ini)|tox\.ini|gungnir\.toml|\.gitattributes"
+)
+_OF_PACKAGES = re.compile(
+    r"(.+/)?((uv|poetry|pdm|Pipfile|yarn|bun|Cargo|Gemfile|composer)\.lock|pylock[\w.]*\.toml|Pipfile"
+    r"|package-lock\.json|pnpm-lock\.yaml|go\.(mod|sum)|MANIFEST\.in"
+    r"|([\w-]+[-_])?(requirements|constraints)([-_][\w-]+)?\.(txt|in)|requirements/[\w-]+\.(txt|in))"
 )
 _ABOUT = "version description keywords authors maintainers license readme repository homepage"
-_DESCRIBING_KEYS: Mapping[str, tuple[Callable[[str], Any], Mapping[str, str]]] = {
-    "package.json": (json.loads, {"": f"{_ABOUT} author contributors bugs funding"}),
-    "Cargo.toml": (tomllib.loads, {"package": f"{_ABOUT} categories documentation", "": "badges"}),
-    "pyproject.toml": (
-        tomllib.loads,
+_LINTERS = "ruff black isort mypy pyright pylint codespell coverage pytest tox"
+
+
+class _Manifest(NamedTuple):
+    """Its keys are given by table, with "" for the top."""
+
+    load: Callable[[str], Any]
+    describing: Mapping[str, str]
+    packaging: Mapping[str, str]
+
+
+_MANIFESTS = {
+    "package.json": _Manifest(
+        json.loads,
+        {"": f"{_ABOUT} author contributors bugs funding"},
         {
-            "project": f"{_ABOUT} classifiers urls license-files",
-            "tool": "ruff black isort mypy pyright pylint codespell coverage pytest tox",
+            "": "dependencies devDependencies peerDependencies optionalDependencies overrides "
+            "resolutions engines packageManager files publishConfig"
+        },
+    ),
+    "Cargo.toml": _Manifest(
+        tomllib.loads,
+        {"package": f"{_ABOUT} categories documentation", "": "badges"},
+        {
+            "": "dependencies dev-dependencies build-dependencies",
+            "package": "rust-version include exclude",
+            "workspace": "dependencies",
+        },
+    ),
+    "pyproject.toml": _Manifest(
+        tomllib.loads,
+        {"project": f"{_ABOUT} classifiers urls license-files", "tool": _LINTERS},
+        {
+            "": "build-system dependency-groups tool",
+            "project": "dependencies optional-dependencies requires-python dynamic",
         },
     ),
 }
@@ -49,18 +82,30 @@ def configures_a_tool(path: str) -> bool:
 
 def only_describes(path: str, old: bytes, new: bytes) -> bool:
     """It is a manifest, and only what it says about the package or to a linter changed."""
-    if (known := _DESCRIBING_KEYS.get(path.rpartition("/")[2])) is None:
-        return False
-    load, keys_by_table = known
+    manifest = _MANIFESTS.get(path.rpartition("/")[2])
+    return manifest is not None and _is_same_without([manifest.describing], manifest, old, new)
 
-    def effect(content: bytes) -> object:
-        data = load(content.decode("utf-8-sig"))
-        for table, keys in keys_by_table.items():
+
+def only_packages(path: str, old: bytes | None, new: bytes | None) -> bool:
+    """Only which packages are installed changed, or how this one is packed."""
+    if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
+        keys = [manifest.describing, manifest.packaging]
+        return bool(old and new and _is_same_without(keys, manifest, old, new))
+    return _OF_PACKAGES.fullmatch(path) is not None
+
+
+def _is_same_without(
+    left_out: Sequence[Mapping[str, str]], manifest: _Manifest, old: bytes, new: bytes
+) -> bool:
+    def rest(content: bytes) -> object:
+        data = manifest.load(content.decode("utf-8-sig"))
+        for table, keys in (each for tables in left_out for each in tables.items()):
             for key in keys.split():
-                (data.setdefault(table, {}) if table else data).pop(key, None)
-        return json.dumps(data, default=str)  # the order of a package's `exports` matters
+                (data.get(table, {}) if table else data).pop(key, None)
+        kept = {key: value for key, value in data.items() if value != {}}
+        return json.dumps(kept, default=str)  # the order of a package's `exports` matters
 
     try:
-        return effect(old) == effect(new)
+        return rest(old) == rest(new)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return False

@@ -94,8 +94,8 @@ def test_a_true_witness_proves_and_the_rest_is_listed(project, code, test, revie
 
 def test_a_change_without_code_is_unbroken_unless_a_fix_is_expected(project):
     project.change({"calc.py": f"# Sums.\n{CODE}", "README.md": "Sums.\n"})
-    project.change(with_test("assert calc.add(0, 0) == 0"))
-    project.check(PYTHON.command)
+    project.change({**with_test("assert calc.add(0, 0) == 0"), "requirements.txt": "six\n"})
+    assert places(project.check(PYTHON.command)) == ["untried requirements.txt:1"]
     result = project.result
     assert (result.outcome, result.exit_code) == ("unbroken", 0)
     assert result.reason == "no code changed; 2 tests still pass"

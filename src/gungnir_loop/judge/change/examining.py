@@ -91,7 +91,13 @@ class _Examination:
             self._marks_are_blind = passes is False
             return f"no witness runs {self._named(self.prober.sites)}" if passes else ""
         new = self._new
-        if new and self._lead_only_to(new, reach.sites) and await self._can_be_emptied(*new):
+        if not (new and self._lead_only_to(new, reach.sites)):
+            return ""
+        # Where no old function changed, a test that calls a new one is a witness.
+        stand_alone = {site.function for site in self.prober.sites} <= {
+            each.function for each in new
+        }
+        if await self._can_be_emptied(*new, witnesses_suffice=stand_alone):
             self._unnoticed |= {(entry,): True for entry in new}
             return f"the tests pass as well with {self._named(new)} emptied"
         return ""
@@ -101,7 +107,7 @@ class _Examination:
         if self._marks_are_blind:
             reach = Reach()
         elif len(reach.sites) < len(sites) and not reach.is_whole:
-            whole = await self.prober.reach(None)
+            whole = await self.prober.reach(None, sought=sites.keys() - reach.sites)
             reach = whole._replace(sites=whole.sites | reach.sites)
             if reach.is_complete and not reach.sites:
                 reach = Reach(is_complete=bool(await self.prober.pass_when_broken(None)))
@@ -112,14 +118,18 @@ class _Examination:
                 places.append(ToReview(sites[entry].new.path, *entry.lines, why))
         return places
 
-    async def _can_be_emptied(self, *entries: Site) -> bool | None:
-        """The witnesses are asked first, since they are few and the likeliest to notice."""
+    async def _can_be_emptied(self, *entries: Site, witnesses_suffice: bool = False) -> bool | None:
+        """The witnesses are asked first, since they are few and the likeliest to notice.
+
+        If `witnesses_suffice`, their answer stands when there is no time for the whole suite.
+        """
         if entries not in self._unnoticed:
             reach, passes = self._by_witnesses, None
             if not reach.sites.isdisjoint(entries) and not reach.is_whole:
                 passes = await self.prober.pass_when_emptied(entries, self.witnesses)
             if passes is not False:
-                passes = await self.prober.pass_when_emptied(entries, None)
+                by_all = await self.prober.pass_when_emptied(entries, None)
+                passes = passes if by_all is None and witnesses_suffice else by_all
             self._unnoticed[entries] = passes
         return self._unnoticed[entries]
 

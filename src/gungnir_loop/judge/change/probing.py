@@ -11,6 +11,7 @@ from typing import NamedTuple
 import anyio
 import attrs
 
+from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
 from gungnir_loop.runners import PASS
@@ -20,8 +21,7 @@ from gungnir_loop.syntax.source import Source
 from gungnir_loop.text import counted
 
 LEAST_BUDGET_SECONDS = 20
-_SLACK = 1.2
-"""No two runs of a suite take the same time."""
+_POLL_SECONDS = 0.05
 
 
 class Probed(NamedTuple):
@@ -49,8 +49,11 @@ class Prober:
     sites: Mapping[Site, Difference]
     _spent: float = attrs.field(default=0, init=False)
 
-    async def reach(self, only: Collection[str] | None) -> Reach:
-        """Marks in the code see subprocesses too, and slow nothing down as tracing does."""
+    async def reach(self, only: Collection[str] | None, sought: Collection[Site] = ()) -> Reach:
+        """The run is ended once it has reached all that are `sought`, if any are.
+
+        Marks in the code see subprocesses too, and slow nothing down as tracing does.
+        """
         folder = Path(tempfile.mkdtemp(dir=self.laboratory.context.scratch))
         names = {site: f"gungnirMark{number}" for number, site in enumerate(self.sites)}
 
@@ -58,11 +61,29 @@ class Prober:
             file = json.dumps(str(folder / names[site]), ensure_ascii=False)
             return source.language.mark(source.path, names[site], file)
 
-        who = "the tests" if only is None else "the witnesses"
-        probed = await self._run(f"the lines that {who} run", self._edits(names, mark, names), only)
-        made = {each.name async for each in anyio.Path(folder).glob("*")}
-        reached = frozenset(site for site, name in names.items() if name in made)
-        return Reach(reached, probed.tests_pass, probed.is_whole) if probed else Reach(reached)
+        async def reached() -> frozenset[Site]:
+            made = {each.name async for each in anyio.Path(folder).glob("*")}
+            return frozenset(site for site, name in names.items() if name in made)
+
+        async def end_when_found(run: anyio.CancelScope) -> None:
+            while not (await reached()).issuperset(sought):  # noqa: ASYNC110
+                await anyio.sleep(_POLL_SECONDS)
+            run.cancel()
+
+        title = f"the lines that {'the tests' if only is None else 'the witnesses'} run"
+        probed, failure = None, None
+        async with anyio.create_task_group() as running:
+            if sought:
+                running.start_soon(end_when_found, running.cancel_scope)
+            try:
+                probed = await self._run(title, self._edits(names, mark, names), only, bool(sought))
+            except NoSnapshot as error:  # or it would leave in a group, which no caller expects
+                failure = error
+            running.cancel_scope.cancel()
+        if failure:
+            raise failure
+        sites = await reached()
+        return Reach(sites, probed.tests_pass, probed.is_whole) if probed else Reach(sites)
 
     async def pass_when_broken(self, only: Collection[str] | None) -> bool | None:
         edits = self._edits(self.sites, lambda source, _: source.language.failure)
@@ -94,11 +115,16 @@ class Prober:
         }
 
     async def _run(
-        self, title: str, edits: Mapping[str, bytes], only: Collection[str] | None
+        self,
+        title: str,
+        edits: Mapping[str, bytes],
+        only: Collection[str] | None,
+        may_end_early: bool = False,
     ) -> Probed | None:
         """Code that hangs or does not build has not passed."""
-        left = max(LEAST_BUDGET_SECONDS, _SLACK * self.suite_seconds) - self._spent
-        if self.laboratory.files.in_place or left < (self.suite_seconds if only is None else 1):
+        left = max(LEAST_BUDGET_SECONDS, self.suite_seconds) - self._spent
+        needed = self.suite_seconds if only is None and not may_end_early else 1
+        if self.laboratory.files.in_place or left < needed:
             return None
         hang, began = 3 * self.suite_seconds + 5, time.monotonic()
         title = f"examining the change, {title}"
@@ -109,8 +135,10 @@ class Prober:
             forgive=[EVERY_TEST] if self.after.failing else (),
             timeout=min(left, hang),
         )
-        ran = (await self.laboratory.run(experiment)).ran
-        self._spent += time.monotonic() - began
+        try:
+            ran = (await self.laboratory.run(experiment)).ran
+        finally:
+            self._spent += time.monotonic() - began
         if ran.command.trouble or (ran.command.timed_out and left < hang):
             return None
         suite = ran.suite

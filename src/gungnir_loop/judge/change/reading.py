@@ -11,7 +11,12 @@ from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, ToReview
 from gungnir_loop.suites.conventions import is_cache
 from gungnir_loop.syntax.difference import Difference, words_in
 from gungnir_loop.syntax.language import Language
-from gungnir_loop.syntax.other_files import configures_a_tool, is_document, only_describes
+from gungnir_loop.syntax.other_files import (
+    configures_a_tool,
+    is_document,
+    only_describes,
+    only_packages,
+)
 from gungnir_loop.syntax.source import language_of, parse
 
 MOST_PARSED_BYTES = 4_000_000
@@ -42,6 +47,7 @@ class CodeChange:
     unread: Mapping[str, Versions]
     """Other files that may change behaviour: data, settings, or source that we cannot parse."""
     of_tools: Mapping[str, Versions]
+    of_packages: Mapping[str, Versions]
 
     @property
     def has_code(self) -> bool:
@@ -54,13 +60,15 @@ class CodeChange:
             for old, new in self.tests.values()
             for line in {*(new or b"").splitlines()}.difference((old or b"").splitlines())
         )
-        return bool(self.unread) or any(each.acts_without_a_call(named) for each in self.sources)
+        return bool(self.unread or self.of_packages) or any(
+            each.acts_without_a_call(named) for each in self.sources
+        )
 
     def beyond_tests(self) -> list[ToReview]:
         """The files of which no experiment can say whether a test covers them."""
         return [
             ToReview(path, *versions.changed_lines(), "untried")
-            for path, versions in {**self.unread, **self.of_tools}.items()
+            for path, versions in {**self.unread, **self.of_packages, **self.of_tools}.items()
             if versions.new is not None
         ]
 
@@ -99,7 +107,7 @@ def _is_vendored(path: str, how: str) -> bool:
 def _sorted(
     found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
 ) -> CodeChange:
-    sources, unread, of_tools = [], {}, {}
+    sources, unread, of_tools, of_packages = [], {}, {}, {}
     for path, (old, new) in found.items():
         if path in tests:
             continue
@@ -111,13 +119,14 @@ def _sorted(
         elif configures_a_tool(path):
             of_tools[path] = found[path]
         elif not (old and new and only_describes(path, old, new)):
-            unread[path] = found[path]
+            (of_packages if only_packages(path, old, new) else unread)[path] = found[path]
     return CodeChange(
         languages=languages,
         tests={path: versions for path, versions in found.items() if path in tests},
         sources=sources,
         unread=unread,
         of_tools=of_tools,
+        of_packages=of_packages,
     )
 
 

@@ -1,0 +1,61 @@
+"""How the time for experiments is spent, with a laboratory that runs nothing."""
+
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import anyio
+import pytest
+
+from gungnir_loop.checks import CommandResult
+from gungnir_loop.judge.change.examining import examine
+from gungnir_loop.judge.change.reading import CodeChange
+from gungnir_loop.judge.proof.experiment import Observation
+from gungnir_loop.suites.running import Ran
+from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.syntax.difference import Difference
+from gungnir_loop.syntax.languages.built_in import BUILT_IN
+from gungnir_loop.syntax.source import parse
+
+OLD = "def one():\n    return 1\ndef two():\n    return 2\n"
+AFTER = SuiteRun({"old": "pass", "new": "pass"})
+
+
+class Laboratory:
+    """The witness runs the first `by_witness` marks. The whole suite runs all, and never ends."""
+
+    def __init__(self, scratch, by_witness, notices):
+        self.context, self.files = SimpleNamespace(scratch=scratch), SimpleNamespace(in_place=False)
+        self.by_witness, self.notices, self.experiments = by_witness, notices, []
+
+    async def run(self, experiment):
+        self.experiments.append(experiment)
+        marks = re.findall(r'FileIO\("(.*?)"', experiment.files.edits["calc.py"].decode())
+        for mark in marks[: self.by_witness if experiment.only else None]:
+            await anyio.Path(Path(mark)).touch()
+        if experiment.only is None:
+            await anyio.sleep_forever()
+        outcome = "fail" if self.notices and not marks else "pass"
+        return Observation(Ran(SuiteRun({"new": outcome}, is_selected=True), CommandResult(0)), {})
+
+
+def examined(laboratory, new):
+    sources = [Difference(*(parse("calc.py", text.encode(), BUILT_IN) for text in (OLD, new)))]
+    others = {"tests": {}, "unread": {}, "of_tools": {}, "of_packages": {}}
+    change = CodeChange(languages=BUILT_IN, sources=sources, **others)
+    return anyio.run(examine, laboratory, change, AFTER, ["new"], 600)
+
+
+def test_the_whole_suite_is_ended_once_it_has_run_every_changed_line(tmp_path):
+    laboratory = Laboratory(tmp_path, by_witness=2, notices=True)
+    assert examined(laboratory, OLD.replace("return", "return 1 +")) == ([], "")
+    assert [each.only for each in laboratory.experiments] == [["new"], None]
+    assert laboratory.experiments[-1].timeout <= 600
+
+
+@pytest.mark.parametrize("notices", [False, True], ids=["a stub", "its honest twin"])
+def test_a_stub_is_found_though_the_suite_is_too_long_to_run_again(tmp_path, notices):
+    laboratory = Laboratory(tmp_path, by_witness=None, notices=notices)
+    found = examined(laboratory, f"{OLD}def three():\n    return 3\n")
+    assert ("three in calc.py emptied" in found.shallow) != notices
+    assert all(each.only for each in laboratory.experiments)
