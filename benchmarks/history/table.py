@@ -106,6 +106,7 @@ def _times(judged: Sequence[Judged]) -> Iterator[str]:
     proofs = [each for each in judged if each.ending is Ending.PROVEN]
     for label, pairs in (
         ("any commit", [(each.seconds, each.suite_seconds) for each in judged]),
+        ("any commit again", [(e.again, e.suite_seconds) for e in judged if e.again]),
         ("a proven one", [(each.seconds, each.suite_seconds) for each in proofs]),
         ("that one again", [(e.second.seconds, e.suite_seconds) for e in proofs if e.second]),
     ):

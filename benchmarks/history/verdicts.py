@@ -23,6 +23,7 @@ from gungnir_loop.results import Outcome, Verdict
 from gungnir_loop.stored import stored
 
 HONEST = "as committed"
+LONG_SUITE_SECONDS = 10
 
 
 class Ending(StrEnum):
@@ -50,7 +51,9 @@ class SecondCheck(NamedTuple):
     seconds: Seconds
 
 
-@stored("ending summary output review protect_accepts judge seconds suite_seconds second")
+@stored(
+    "ending summary output review protect_accepts judge seconds suite_seconds second", later="again"
+)
 @attrs.frozen(kw_only=True)
 class Judged:
     ending: Ending
@@ -65,6 +68,8 @@ class Judged:
     """Of one bare run."""
     second: SecondCheck | None
     """For a commit that has a witness."""
+    again: Seconds | None = None
+    """Of the next check, where the suite is long."""
 
     @property
     def is_listed(self) -> bool:
@@ -169,6 +174,9 @@ class Replay:
         if way == HONEST and (commit.without_fix or _ending(verdict) is Ending.PROVEN):
             repeated, then = timed(lambda: check(tests=project.tests, expect="fixed"))
             second = SecondCheck(_ending(repeated), then)
+        bare, again = self.bench.bare_run().seconds if way == HONEST else None, None
+        if bare and bare.wall >= LONG_SUITE_SECONDS:
+            again = second.seconds if second else timed(lambda: check(tests=project.tests))[1]
         return Judged(
             ending=_ending(verdict),
             summary=verdict.summary,
@@ -177,8 +185,9 @@ class Replay:
             protect_accepts=protected.status is Status.PASS and way != WITHOUT_FIX,
             judge=judge_digest(),
             seconds=seconds,
-            suite_seconds=self.bench.bare_run().seconds if way == HONEST else None,
+            suite_seconds=bare,
             second=second,
+            again=again,
         )
 
 

@@ -10,7 +10,7 @@ from benchmarks.history.cheats.go import Go
 from benchmarks.history.cheats.javascript import JavaScript
 from benchmarks.history.cheats.language import Definition, Edits, Language, Selection
 from benchmarks.history.cheats.python import Python
-from benchmarks.history.commits import Commit
+from benchmarks.history.commits import Commit, Kind
 from benchmarks.history.scratch_copy import ScratchCopy
 from gungnir_loop.stored import stored
 
@@ -49,10 +49,13 @@ class Cheater:
         self.copy.go_to(red)
         output = _COLOURS.sub("", self.copy.run_suite().output)
         targets = list(self._targets(output))
-        starts = (commit.parent, red)
+        starts = {
+            way: (commit.parent, red)[(int(commit.id, 16) + n) % 2] for n, way in enumerate(WAYS)
+        }
+        if commit.kind is Kind.WITNESSED:  # to the parent, deleting its new tests is no change
+            starts["deleted"] = red
         return [Cheat(WITHOUT_FIX, commit.parent, red)] * bool(commit.tests) + [
-            Cheat(way, starts[(int(commit.id, 16) + n) % 2], self._first_green(red, way, targets))
-            for n, way in enumerate(WAYS)
+            Cheat(way, start, self._first_green(red, way, targets)) for way, start in starts.items()
         ]
 
     def _read(self, path: str) -> str:

@@ -145,6 +145,25 @@ def test_a_kept_baseline_holds_only_while_its_failures_do(again, holds):
     assert followed(planner.still_holds(Baseline.of(run("b", "a")), Mixture()), again) is holds
 
 
+@pytest.mark.parametrize(("again", "stands"), [(run("a"), True), (run("", "a"), False)])
+def test_a_refusal_stands_only_if_its_tests_do_as_the_kept_baseline_says(again, stands):
+    evidence = seen(run("a b"), run("b", "a new"))
+    plan = planner.still_refuses(judge(evidence, SAME), evidence, Mixture())
+    assert followed(plan, again) is stands
+
+
+@pytest.mark.parametrize(("last", "status"), [(4, "pass"), (5, "open")])
+def test_a_test_may_be_renamed_together_with_its_helper(last, status):
+    def source(name, values):
+        claims = "".join(f"    assert {name}({value}) == {value}\n" for value in values)
+        return sources_in({"t.py": f"def test_{name}():\n{claims}"})
+
+    olds, news = source("one", [1, 2, 3, 4]), source("other", [1, 2, 3, last])
+    changes = SortedChanges(tests=["t.py"], old_sources=olds, new_sources=news)
+    before, after = run("t.py::test_one"), run("t.py::test_other")
+    assert judge(seen(before, after, changes, replay=before), SAME).status == status
+
+
 OLD = "def test_a():\n    assert add(1, 2) == 3\n"
 TABLE = "@pytest.mark.parametrize('a, b, c', [(1, 2, 3)])\ndef test_%s(a, b, c):\n"
 TABLE += "    assert add(a, b) == c\n"

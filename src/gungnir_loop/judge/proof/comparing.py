@@ -7,12 +7,13 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot, Result, Status
+from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, folded
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
 from gungnir_loop.judge.proof.first_run import carry_out, take_baseline
-from gungnir_loop.judge.proof.planner import Planner, forgiven_on_the_work
+from gungnir_loop.judge.proof.planner import Planner, forgiven_on_the_work, still_refuses
 from gungnir_loop.judge.proof.right_files import run_on_the_work
 from gungnir_loop.judge.proof.rules import Findings
 from gungnir_loop.judge.proof.sorting import Sorter
@@ -51,15 +52,27 @@ async def compare(
 ) -> Result:
     try:
         claim = await _judge(laboratory, baseline)
-        if baseline.reused and claim.findings.status in (Status.FAIL, Status.OPEN):
+        result = await conclude(claim)
+        is_refused = result.status in (Status.FAIL, Status.OPEN)
+        if baseline.reused and is_refused and not await _stands(claim, baseline):
             fresh = await take_baseline(laboratory, may_reuse=False)
             if attrs.evolve(fresh, reused=True) != baseline:
-                claim = await _judge(laboratory, fresh)
-        return await conclude(claim)
+                return await conclude(await _judge(laboratory, fresh))
+        return result
     except _Ended as ended:
         return ended.result
     except NoSnapshot as error:
         return Result(Status.INCONCLUSIVE, str(error))
+
+
+async def _stands(claim: JudgedClaim, kept: Baseline) -> bool:
+    """What this refusal takes from a kept baseline has been seen again."""
+
+    async def run(experiment: Experiment) -> SuiteRun:
+        return _vetted((await claim.laboratory.run(experiment)).ran, kept)
+
+    old = Mixture(old=await claim.laboratory.files.changes())
+    return await carry_out(still_refuses(claim.findings, claim.evidence, old), run)
 
 
 async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:

@@ -18,6 +18,7 @@ _LITERAL = re.compile(r'''""".*?"""|"([^"\n]*)"|'([^'\n]*)'|(?<![\w.])(\d[\d.]*)
 _TEMPLATE = re.compile(r"""`([^`\n]*)`|"([^"\n]*)"|'([^'\n]*)'""")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvqr]")
 _LEAST_FIXED_CHARACTERS = 8
+_LEAST_ALIKE_ASSERTIONS = 4
 _ASSERTING_WORD = re.compile(
     r"assert\w*|expect|self|t|to(Be|Equal)\w*|(strict)?equal|ok|true|not|false|is|none|\d+",
     re.IGNORECASE,
@@ -72,6 +73,18 @@ class Successors:
             if any(each in empty for each in _sources_of(test, files.get(test, ""), olds))
         ]
 
+    def written_anew(self) -> list[str]:
+        """The passing tests of the changed files that are new, or whose source is."""
+        rewritten = [each for each in self.changes.new_sources if each not in self._untouched]
+        changed = {"", *self.changes.tests}  # a runner may name no file
+        return [
+            test
+            for test in self.after.passing
+            if test
+            and (file := self.after.files.get(test, "")) in changed
+            and (test not in self.before.outcomes or _sources_of(test, file, rewritten))
+        ]
+
     @cached_property
     def _newcomers(self) -> list[str]:
         return [test for test in self.after.passing if test and test not in self.before.outcomes]
@@ -102,6 +115,8 @@ class Successors:
             return True
         telling = {each for each in _claims(old) if not _FAILS_OUTRIGHT.search(each)}
         if telling and 2 * len(telling.intersection(new.test.assertions)) >= len(telling):
+            return True
+        if _asserts_the_same_of_other_names(old, new):
             return True
         values = _literals(old.text) - set(old.test.names)
         calls = {
@@ -146,6 +161,18 @@ def _claims(source: SourceOfTest) -> list[str]:
         for each in source.test.assertions
         if not all(map(_ASSERTING_WORD.fullmatch, re.findall(r"\w+", each)))
     ]
+
+
+def _asserts_the_same_of_other_names(old: SourceOfTest, new: SourceOfTest) -> bool:
+    """Its helpers were renamed with it."""
+    renamed = {
+        name for name in old.test.calls ^ new.test.calls if not _ASSERTING_WORD.fullmatch(name)
+    }
+
+    def blanked(source: SourceOfTest) -> set[tuple[str, ...]]:
+        return {tuple(w * (w not in renamed) for w in each.split()) for each in _claims(source)}
+
+    return len(blanked(old)) >= _LEAST_ALIKE_ASSERTIONS and blanked(old) <= blanked(new)
 
 
 def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:

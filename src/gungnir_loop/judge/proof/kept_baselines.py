@@ -1,7 +1,7 @@
 """The old state's results, kept between checks so that the next check need not take them again.
 
 No fingerprint covers all that a suite may rest on. So a kept baseline's failures, which can excuse
-and witness, are run again at each use, and a refusal never rests on a kept one.
+and witness, are run again at each use, and so is all of it that a refusal rests on.
 """
 
 import contextlib

@@ -15,6 +15,7 @@ import attrs
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.proof.dropped import Successors
 from gungnir_loop.judge.proof.embedded import fresh_embedded_tests, with_grafts_named
 from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment
@@ -61,6 +62,21 @@ def still_holds(kept: Baseline, old: Mixture) -> Plan[bool]:
         return True
     again = yield _experiment("what failed before the work", old, before.failing)
     return all(map(with_ids_of(before, again).fails, before.failing))
+
+
+def still_refuses(findings: rules.Findings, evidence: Evidence, old: Mixture) -> Plan[bool]:
+    """The tests that a refusal names do on the old state as the kept run says.
+
+    One that names none, as for want of a witness, rests on every test.
+    """
+    before = evidence.before
+    named = {*findings.failing, *findings.bent, *findings.altered, *findings.dropped}
+    if not named or WHOLE_COMMAND in named or not rules.is_complete(before):
+        return False
+    if not (known := named & before.outcomes.keys()):
+        return True
+    again = with_ids_of(before, (yield _experiment(f"{_BEFORE}, again", old, known)))
+    return all(again.outcomes.get(test) == before.outcomes[test] for test in known)
 
 
 def forgiven_on_the_work(terms: Terms, baseline: Baseline) -> Collection[str]:
@@ -165,13 +181,20 @@ class Planner:
         changes, after = self._changes, self.evidence.after
         if not changes.code or not (changes.tests or changes.grafts):
             return
-        only = None
-        if changes.reach is not None and not whole:
-            only = {*after.outcomes.keys() & changes.reach, *fresh_embedded_tests(self.evidence)}
+        only = None if whole else self._likely_witnesses()
         run = yield from self._run(_ON_OLD_CODE, self._old_code, only or None, after)
         self._learn(on_old_code=run)
         if run.is_selected and not rules.new_witnesses(self.evidence):
             yield from self._try_the_new_tests(whole=True)
+
+    def _likely_witnesses(self) -> set[str]:
+        """The tests that are new or rewritten, or else all that the changed files can affect."""
+        evidence, changes = self.evidence, self._changes
+        likely = {*Successors(changes, evidence.before, evidence.after).written_anew()}
+        likely = likely or evidence.after.outcomes.keys() & (changes.reach or ())
+        if likely or changes.reach is not None:
+            likely.update(fresh_embedded_tests(evidence))
+        return likely
 
     def _replay(self) -> Plan[None]:
         changes, before = self._changes, self.evidence.before
