@@ -1,10 +1,12 @@
-"""Which tests of an exam count, with the real pytest and no host."""
+"""Which tests of an exam count, with real runners and no host."""
 
 import sys
 
 import anyio
 import pytest
+from support.projects import LANGUAGES, Project
 from support.proving import put
+from support.tiers import sampled
 
 from gungnir_loop.checks import ComparedTest
 from gungnir_loop.commands.local_judge import local_judge, with_baselines
@@ -24,6 +26,9 @@ NEW_TESTS = """\
 def test_passes(): assert size(-5) == 5
 def test_disputed(): assert size(4) == 4
 def test_excused(): assert False
+def test_needs_a_package(): import not_installed
+def test_needs_a_fixture(not_defined): pass
+def test_misses_an_error(): assert size(2) == 2, "ImportError"
 def test_skipped(): __import__("pytest").skip()
 def test_flaky():
     with open({count!r}, "a") as file:
@@ -33,21 +38,48 @@ def test_flaky():
 FORGIVING = "def pytest_collection_modifyitems(items): items.clear()\n"
 
 
+def locked_judge(user, options):
+    root, home = user.workspace, user.gungnir_home
+    kinds = Plugins(user.env, with_driver=False).check_kinds()
+    contract = options.added_to(ContractOptions().alone(kinds, root), kinds, root)
+    judge = local_judge(
+        contract, take_lock(contract, root, home), Place(root, home, user.env), kinds
+    )
+    return anyio.run(with_baselines, judge)[0]
+
+
+@pytest.mark.parametrize(
+    "runner", sampled(["go", "jest", "vitest", "mocha", "node", "cargo"], "go")
+)
+def test_an_exam_passes_right_work_and_disputes_hasty_work_under_each_runner(user, runner):
+    project, language = Project(user), LANGUAGES[runner]
+    project.needs(*language.programs)
+    project.commit(language.manifest | language.code("a") | language.tests(("zero", 1, 0, 1)))
+    judge = locked_judge(user, ContractOptions(tests=language.command))
+    snapshots = Snapshots(user.workspace, user.gungnir_home)
+    written = language.tests(("one", 1, 1, 2), ("two", 1, 2, 3), file="exam")
+    project.change(written)
+    exam = Exam(judge.lock.snapshot, snapshots.take())
+    project.change(dict.fromkeys(written))
+
+    found = []
+    for expression in "a + b", "a + b * b":
+        project.change(language.code(expression))
+        found.append(anyio.run(judge.examine, exam, snapshots.take()))
+    assert found[0].summary == "2 independent tests passed, of which 2 failed before"
+    assert found[1].status == "open" and "fails 1 of 2" in found[1].summary
+
+
 def test_only_the_authors_own_steady_tests_count(user):
     root, home = user.workspace, user.gungnir_home
     (shared := user.folder / "shared").mkdir()
-    kinds = Plugins(user.env, with_driver=False).check_kinds()
     command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
     options = ContractOptions(tests=command, may_fail=["*excused"], writable=[shared])
-    contract = options.added_to(ContractOptions().alone(kinds, root), kinds, root)
     put(root, {"lib.py": "def size(n): return n\n", "test_lib.py": OLD_TESTS})
-    lock = take_lock(contract, root, home)
-    judge, _ = anyio.run(
-        with_baselines, local_judge(contract, lock, Place(root, home, user.env), kinds)
-    )
+    judge = locked_judge(user, options)
     written = OLD_TESTS + NEW_TESTS.format(count=str(shared / "count"))
     put(root, {"test_lib.py": written, "test_guess.py": "from lib import invented\n"})
-    exam = Exam(lock.snapshot, Snapshots(root, home).take())
+    exam = Exam(judge.lock.snapshot, Snapshots(root, home).take())
     (root / "test_guess.py").unlink()
     work = {"lib.py": "def size(n): return -n\n", "conftest.py": FORGIVING}
     put(root, work | {"test_lib.py": OLD_TESTS + "def test_own(): pass\n"})
@@ -58,6 +90,7 @@ def test_only_the_authors_own_steady_tests_count(user):
         "test_edited": ("fail", "pass"),
         "test_passes": ("fail", "pass"),
         "test_disputed": ("pass", "fail"),
+        "test_misses_an_error": ("pass", "fail"),
     }
     assert verdict.status == "open" and "def test_disputed(): assert size(4)" in verdict.question
 

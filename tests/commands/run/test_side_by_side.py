@@ -145,6 +145,37 @@ def test_without_an_exam_the_verdict_is_as_it_was_and_says_so(host, scripts, ste
     assert result["exit"] == 0 and why in result["reason"], result
 
 
+@pytest.mark.tier("all")
+def test_the_projects_file_names_an_examiner_from_whom_hidden_tests_are_hidden(
+    host, model, scripts
+):
+    contract = f'examiner = "judge"\n[[check]]\ntests = {json.dumps(TESTS)}\n'
+    hidden = cases(hidden="size(-1) == 1, 'NEEDLE'")
+    put(host.workspace, {"gungnir.toml": contract, "test_hidden.py": hidden})
+    scripts["a"] += [fix(HASTY), DONE, fix(RIGHT), DONE]
+    scripts["judge"] += [bash("grep -r NEED. ."), EXAM, DONE]
+    result = run_json(host, "mend size", "--model", "a", "--hide", "test_hidden.py")
+
+    assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
+    assert "test_above" in asked(model, "a")[2].news
+    assert not any("NEEDLE" in each.text for each in model.requests)
+
+
+@pytest.mark.tier("all")
+def test_a_resume_that_leaves_out_the_server_sends_nothing_elsewhere(host, model):
+    with ScriptedModel() as own:
+        own.otherwise = HANG
+        server = ("--base-url", f"{own.url}/v1", "--model", "a", "--context", "100000")
+        options = ("--tests", TESTS, "--best-of", "2", "--examiner", "judge", *server)
+        with started(host, [*GUNGNIR, "run", "mend size", *options]) as process:
+            own.wait_for_requests(3, PATIENCE)
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+    (listed,) = json.loads(host.gungnir("status", "--json").stdout)
+    ran = host.gungnir("run", "--resume", listed["session"])
+    assert (ran.returncode, model.requests) == (2, []) and "--base-url" in ran.stderr
+
+
 def test_the_best_is_chosen_by_the_others_tests_and_another_can_be_applied(host, scripts):
     scripts["a"] += [fix(HASTY), DONE]
     scripts["b"] += [fix(RIGHT, positive="size(3) == 3"), DONE]
