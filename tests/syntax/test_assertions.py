@@ -84,3 +84,8 @@ def test_layout_and_quotes_do_not_change_an_assertion_but_a_value_does():
 def test_nothing_is_said_of_a_file_that_cannot_be_parsed():
     assert written_tests("a_spec.rb", "it 'adds' do end") is None
     assert written_tests("test_a.py", "def test_a(:") is None
+
+
+def test_a_fixture_that_is_named_like_a_test_is_none():
+    text = "@pytest.fixture\ndef test_data(): pass\n@mark.slow\ndef test_a(): pass\n"
+    assert [each.names for each in written_tests("t.py", text)] == [("test_a",)]

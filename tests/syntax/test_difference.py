@@ -74,7 +74,14 @@ def test_whatever_may_change_behaviour_is_code(path, old, new):
     "path",
     [
         *("schema.sql", "data/state.lock", "requirements.md", "config.yaml", "Dockerfile"),
-        *("prompt.md", "src/prompts/System.md", "data/authors.txt", "templates/notice.txt"),
+        *(
+            "PROMPT.md",
+            "SKILL.md",
+            "prompt.md",
+            "src/prompts/System.md",
+            "data/authors.txt",
+            "templates/notice.txt",
+        ),
         *("docs/conf.py", ".github/scripts/release.sh", "src/logo.png", "Makefile", ".env"),
     ],
 )
@@ -115,6 +122,9 @@ def test_a_manifest_is_code_but_for_what_describes_the_package(path, old, new, i
         ("pyproject.toml", "[project]", "[project]\ndependencies = ['a']\n[tool.uv]", True),
         ("pyproject.toml", "[project]", "[project.scripts]\na = 'a:main'", False),
         ("Cargo.toml", "[dependencies.a]\nversion='1'", "[dependencies.a]\nversion='2'", True),
+        ("pyproject.toml", "[tool.poetry]", "[tool.poetry.dependencies]\na = '1'", True),
+        ("pyproject.toml", "[tool.poetry]", "[tool.poetry.scripts]\na = 'a:main'", False),
+        ("pyproject.toml", "[project]", "[project]\n[tool.app]\nlimit = 2", False),
         ("Cargo.toml", "[features]", "[features]\ndefault = ['a']", False),
     ],
 )
@@ -169,3 +179,29 @@ def test_real_python_still_compiles_with_a_mark_at_every_site(module, ending):
     compile(marked, "a.py", "exec")
     entries = {Site(function): "return" for function in changed.new_functions}
     compile(changed.with_code(entries), "a.py", "exec")
+
+
+@pytest.mark.parametrize(
+    ("path", "old"),
+    [
+        ("a.rs", "macro_rules! all { ($($x:expr),*) => { $($x)&&* } }"),
+        ("a.py", "import ply.lex\ndef t_AND(t):\n    r'&&'\n"),
+    ],
+)
+def test_a_macros_separator_and_a_lexers_docstring_are_code(path, old):
+    assert difference(path, old, old.replace("&&", "||")).touches_code
+
+
+@pytest.mark.parametrize(
+    ("path", "new"),
+    [
+        ("a.js", "function f() { class A { size = 1; get() { return 1 } } return A }"),
+        ("a.js", "const call = asyncWork => asyncWork()"),
+        ("a.rs", "fn f() { struct A; impl A { const N: u8 = 1; fn get() -> u8 { 1 } } }"),
+    ],
+)
+def test_a_statement_is_put_only_where_one_may_stand(path, new):
+    found = difference(path, " ", new)
+    altered = found.with_code(dict.fromkeys(found.sites, found.new.language.failure))
+    assert found.sites and b"await" not in altered
+    assert difference(path, new, altered.decode()).touches_code

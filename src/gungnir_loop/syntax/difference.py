@@ -60,14 +60,18 @@ class Difference:
         """In the order of the file."""
         before, after = _by_function(self._before), _by_function(self._after)
         entered = {function.key for function in self.new_functions}
-        sites = []
+        sites, member_lists = [], self.new.language.member_lists
         for key in before.keys() | after.keys():
             old, new = ([each.shape for each in side[key]] for side in (before, after))
             steps = SequenceMatcher(None, old, new).get_opcodes() if old != new else []
             for tag, _, _, start, end in steps:
                 entered.update([key] * (tag in ("delete", "replace")))
                 changed = after[key][start:end] if tag != "equal" else ()
-                sites += [Site(each.function, each) for each in changed if each.function]
+                sites += [
+                    Site(each.function, each)
+                    for each in changed
+                    if each.function and (each.node.parent or each.node).type not in member_lists
+                ]
         sites += [Site(each) for each in self._after.functions if each.key in entered]
         return sorted(sites, key=lambda site: (site.statement or site.function).node.start_byte)
 

@@ -24,6 +24,8 @@ class Language:
     """The types of functions. Each has the field `body`."""
     blocks: ClassVar[Collection[str]]
     """The types whose children are statements or declarations, the file's own among them."""
+    member_lists: ClassVar[Collection[str]] = ()
+    """Those of the blocks in which no statement can be put, such as the body of a class."""
     listings: ClassVar[Collection[str]] = ()
     """The types of statements that only import or export names."""
     calls: ClassVar[Collection[str]] = ("call_expression",)

@@ -8,12 +8,13 @@ witness for most of them, so they are left for review.
 import json
 import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 _PROSE, _PICTURE = r"\.(md|markdown|rst|adoc)", r"\.(png|jpe?g|gif|svg|webp|ico|pdf)"
 _DOCUMENT = re.compile(
-    rf"[A-Z][^/]*{_PROSE}|(docs?|\.github|\.changeset|changelog\.d)/.+({_PROSE}|{_PICTURE})"
+    rf"(?!.*(?i:prompt|skill|system|instruction|template))[A-Z][^/]*{_PROSE}"
+    rf"|(docs?|\.github|\.changeset|changelog\.d)/.+({_PROSE}|{_PICTURE})"
     rf"|(.+/)?(?i:readme|changelog|licen[cs]e){_PROSE}|CITATION\.cff|.+\.pyi"
     r"|(.+/)?(README|CHANGELOG|CHANGES|HISTORY|NEWS|LICEN[CS]E[-A-Z]*|COPYING|NOTICE|AUTHORS"
     rf"|CONTRIBUTORS|CODEOWNERS)({_PROSE}|\.txt)?"
@@ -64,7 +65,10 @@ _MANIFESTS = {
         tomllib.loads,
         {"project": f"{_ABOUT} classifiers urls license-files", "tool": _LINTERS},
         {
-            "": "build-system dependency-groups tool",
+            "": "build-system dependency-groups",
+            "tool": "uv pdm hatch flit setuptools setuptools_scm setuptools-git-versioning "
+            "cibuildwheel towncrier pyproject-fmt repo-review",
+            "tool.poetry": f"{_ABOUT} classifiers urls dependencies dev-dependencies group",
             "project": "dependencies optional-dependencies requires-python dynamic",
         },
     ),
@@ -91,19 +95,25 @@ def only_packages(path: str, old: bytes | None, new: bytes | None) -> bool:
     if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
         keys = [manifest.describing, manifest.packaging]
         return bool(old and new and _is_same_without(keys, manifest, old, new))
-    return _OF_PACKAGES.fullmatch(path) is not None
+    return new is not None and _OF_PACKAGES.fullmatch(path) is not None
 
 
 def _is_same_without(
     left_out: Sequence[Mapping[str, str]], manifest: _Manifest, old: bytes, new: bytes
 ) -> bool:
+    def without(data: Any, path: Sequence[str], keys: Collection[str]) -> Any:
+        if path:
+            inner = without(data.get(path[0], {}), path[1:], keys)
+            return {k: v for k, v in data.items() if k != path[0]} | (
+                {path[0]: inner} if inner else {}
+            )
+        return {key: value for key, value in data.items() if key not in keys}
+
     def rest(content: bytes) -> object:
         data = manifest.load(content.decode("utf-8-sig"))
         for table, keys in (each for tables in left_out for each in tables.items()):
-            for key in keys.split():
-                (data.get(table, {}) if table else data).pop(key, None)
-        kept = {key: value for key, value in data.items() if value != {}}
-        return json.dumps(kept, default=str)  # the order of a package's `exports` matters
+            data = without(data, table.split(".") if table else (), keys.split())
+        return json.dumps(data, default=str)  # the order of a package's `exports` matters
 
     try:
         return rest(old) == rest(new)

@@ -61,6 +61,7 @@ def outline_of(source: Source) -> Outline:
         if is_statement:
             outline.statements.append(statement := Statement(node, scope, function))
         is_text = "string" in node.type and node.type != "concatenated_string"
+        is_text = is_text or node.type.startswith("token_repetition")  # its separator is no node
         is_leaf = is_text or not (node.child_count or node.type in language.blocks)
         outline.tokens.append(token := (depth, _plain(node) if is_leaf else node.type))
         if node.type not in language.blocks:

@@ -69,7 +69,6 @@ class CodeChange:
         return [
             ToReview(path, *versions.changed_lines(), "untried")
             for path, versions in {**self.unread, **self.of_packages, **self.of_tools}.items()
-            if versions.new is not None
         ]
 
 
@@ -107,7 +106,8 @@ def _is_vendored(path: str, how: str) -> bool:
 def _sorted(
     found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
 ) -> CodeChange:
-    sources, unread, of_tools, of_packages = [], {}, {}, {}
+    sources = []
+    unread, of_tools, of_packages = (dict[str, Versions]() for _ in range(3))
     for path, (old, new) in found.items():
         if path in tests:
             continue

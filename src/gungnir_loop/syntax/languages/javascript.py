@@ -33,7 +33,9 @@ class JavaScript(Language):
     blocks = ("program", "statement_block", "class_body", "switch_case", "switch_default")
     listings = ("import_statement",)
     cases = ("pair", "switch_case")
-    failure = 'if (Date.now()) throw new Error("reached");'
+    member_lists = ("class_body",)
+    # The condition keeps the rest reachable for a type checker, and no test mocks it.
+    failure = 'if (Math.PI) throw new Error("reached");'
 
     def grammar(self, path: str) -> object:
         import tree_sitter_javascript
@@ -54,14 +56,13 @@ class JavaScript(Language):
 
     def early_return(self, path: str, function: Node) -> str:
         is_typed = path.endswith(_TYPED) and not text_of(function).startswith("set ")
-        return f"if (Date.now()) return{' undefined as any' * is_typed};"
+        return f"if (Math.PI) return{' undefined as any' * is_typed};"
 
     def before(self, statement: Node, code: str) -> Sequence[Insertion]:
         if statement.parent and statement.parent.type == "arrow_function":
             start, end = statement.byte_range
-            wait, kind = (
-                ("await ", "async ") if text_of(statement.parent)[:5] == "async" else ("", "")
-            )
+            is_async = statement.parent.children[0].type == "async"
+            wait, kind = ("await ", "async ") if is_async else ("", "")
             return [(start, f"{wait}({kind}() => {{ {code} return "), (end, " })()")]
         return super().before(statement, code)
 

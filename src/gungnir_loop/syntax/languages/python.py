@@ -9,6 +9,8 @@ from gungnir_loop.syntax.language import Insertion, Language
 from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, parts_of, text_of, walk
 
 _ASSERTING_CALL = re.compile(r"(^|\.)(raises\w*|warns|deprecated_call|fail\w*|RaisesGroup)$")
+_READS_DOCSTRINGS = re.compile(rb"__doc__|\bgetdoc\(|\b(?:import|from) ply\b")
+_FIXTURE = re.compile(r"@(\w+\.)*fixture\b")
 _DIRECTIVE = re.compile(r"#!|#.*coding[:=]")
 _ABOUT_THE_PACKAGE = re.compile(r"""__(version|author|copyright)__ *= *(["'])[^"']*\2""")
 
@@ -54,7 +56,7 @@ class Python(Language):
         return [(last.end_byte, f"; {code}") for last in statements[-1:]]
 
     def inert(self, root: Node) -> Callable[[Node], bool]:
-        reads_docstrings = b"__doc__" in (root.text or b"")
+        reads_docstrings = _READS_DOCSTRINGS.search(root.text or b"") is not None
 
         def is_inert(node: Node) -> bool:
             if node.type == "expression_statement":
@@ -84,7 +86,9 @@ class Python(Language):
         for node in walk(root):
             if node.type in self.functions and self.name_of(node).startswith("test"):
                 around = [each for each in ancestors(node) if each.child_by_field_name("name")]
-                if all(each.type == "class_definition" for each in around):
+                decorators = parts_of(node.parent)[:-1] if _is_decorated(node) else ()
+                is_fixture = any(_FIXTURE.match(text_of(each)) for each in decorators)
+                if not is_fixture and all(each.type == "class_definition" for each in around):
                     yield [field_text(each, "name") for each in (*around[::-1], node)], node
 
     def asserts(self, node: Node) -> bool:
@@ -93,6 +97,10 @@ class Python(Language):
         return node.type == "assert_statement" or (
             node.type == "raise_statement" and "Assertion" in text_of(node)
         )
+
+
+def _is_decorated(function: Node) -> bool:
+    return function.parent is not None and function.parent.type == "decorated_definition"
 
 
 def _is_docstring(statement: Node) -> bool:

@@ -17,6 +17,7 @@ class Rust(Language):
     endings = (".rs",)
     functions = ("function_item",)
     blocks = ("source_file", "block", "declaration_list")
+    member_lists = ("declaration_list",)
     listings = ("use_declaration",)
     cases = ("match_arm",)
     failure = 'if true { panic!("reached") };'
