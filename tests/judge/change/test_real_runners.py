@@ -92,6 +92,15 @@ def test_a_true_witness_proves_and_the_rest_is_listed(project, code, test, revie
     assert (project.result.outcome, places(verdict)) == ("proven", review), verdict.summary
 
 
+def test_a_true_witness_is_sought_before_a_shallow_one_is_held_against_the_work(project):
+    project.commit({"tests/test_named.py": with_test("calc.double")["tests/test_new.py"]})
+    project.change({"calc.py": CODE + DOUBLE})
+    assert "no witness runs double" in project.check(PYTHON.command).summary
+    project.change(with_test("assert calc.double(2) == 4"))
+    verdict = project.check(PYTHON.command)
+    assert verdict.status == "pass" and verdict.summary.startswith("test_new.New.test_new")
+
+
 def test_a_change_without_code_is_unbroken_unless_a_fix_is_expected(project):
     project.change({"calc.py": f"# Sums.\n{CODE}", "README.md": "Sums.\n"})
     project.change({**with_test("assert calc.add(0, 0) == 0"), "requirements.txt": "six\n"})

@@ -191,3 +191,12 @@ def test_a_coverage_threshold_holds_after_the_work_but_not_for_the_old_tests(pro
     assert project.check(command).summary == "exit 1, though no test failed"
     project.change(PY.tests(ZERO, SUM))
     assert project.check(command).summary == PROOF
+
+
+@pytest.mark.parametrize(("has_unused", "status"), [(False, "pass"), (True, "fail")])
+def test_an_excuse_holds_under_syrupy_but_not_for_its_own_complaint(project, has_unused, status):
+    unused = "# serializer version: 1\n# name: test_gone\n  1\n# ---\n"
+    snapshots = {"tests/__snapshots__/test_calc.ambr": unused}
+    project.commit(BUG | PY.tests(ZERO, ("broken", 0, 0, 9)))
+    project.change(FIX | PY.tests(SUM, file="new") | (snapshots if has_unused else {}))
+    assert project.check("python -m pytest -q -p syrupy", may_fail=["*broken"]).status == status

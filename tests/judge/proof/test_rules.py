@@ -152,6 +152,24 @@ def test_a_refusal_stands_only_if_its_tests_do_as_the_kept_baseline_says(again, 
     assert followed(plan, again) is stands
 
 
+@pytest.mark.parametrize(("wanted", "status"), [("3", "pass"), ("4", "open")])
+def test_a_test_that_was_skipped_and_now_runs_may_lose_its_mark_but_not_be_bent(wanted, status):
+    old, new = f"@xfail\n{OLD}", OLD.replace("3", wanted)
+    olds, news = (sources_in({"t.py": text}) for text in (old, new))
+    changes = SortedChanges(tests=["t.py"], code=["a.py"], old_sources=olds, new_sources=news)
+    before = SuiteRun({"t.py::test_a": "skip", "b": "pass", "": "pass"})
+    evidence = seen(before, run("t.py::test_a b"), changes, replay=run("b", "t.py::test_a"))
+    assert judge(evidence, SAME).status == status
+    assert planner.is_outdated(evidence)
+
+
+@pytest.mark.parametrize(("file", "is_outdated"), [("old.py", True), ("new.py", False)])
+def test_a_kept_baseline_is_outdated_by_an_old_test_that_it_lacks(file, is_outdated):
+    after = run("a b", files={"b": file})
+    evidence = seen(run("a"), after, SortedChanges(tests=["new.py"]))
+    assert planner.is_outdated(evidence) is is_outdated
+
+
 @pytest.mark.parametrize(("last", "status"), [(4, "pass"), (5, "open")])
 def test_a_test_may_be_renamed_together_with_its_helper(last, status):
     def source(name, values):

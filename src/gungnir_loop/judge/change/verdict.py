@@ -6,7 +6,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import Result, Status
-from gungnir_loop.judge.change.examining import examine
+from gungnir_loop.judge.change.examining import Examined, examine
 from gungnir_loop.judge.change.reading import read_change
 from gungnir_loop.judge.change.signs import adds_an_idle_test
 from gungnir_loop.judge.proof.comparing import JudgedClaim
@@ -37,8 +37,14 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
         result = await excused.result()
         summary = f"no code changed; {result.summary}"
         return attrs.evolve(result, summary=summary, unbroken=True, review=change.beyond_tests())
-    witnesses = findings.witnesses if terms.expect == FIXED else ()
-    review, shallow = await examine(laboratory, change, evidence.after, witnesses, claim.seconds)
+
+    async def examined(claim: JudgedClaim) -> Examined:
+        witnesses = claim.findings.witnesses if terms.expect == FIXED else ()
+        return await examine(laboratory, change, evidence.after, witnesses, claim.seconds)
+
+    review, shallow = await examined(claim)
+    if shallow and (wider := await claim.with_every_witness()).findings != findings:
+        result, (review, shallow) = await wider.result(), await examined(wider)
     result = attrs.evolve(result, review=review)
     return _without_a_witness(result, shallow) if shallow else result
 

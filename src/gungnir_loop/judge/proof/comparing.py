@@ -13,7 +13,12 @@ from gungnir_loop.judge.proof.baseline import Baseline, folded
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
 from gungnir_loop.judge.proof.first_run import carry_out, take_baseline
-from gungnir_loop.judge.proof.planner import Planner, forgiven_on_the_work, still_refuses
+from gungnir_loop.judge.proof.planner import (
+    Planner,
+    forgiven_on_the_work,
+    is_outdated,
+    still_refuses,
+)
 from gungnir_loop.judge.proof.right_files import run_on_the_work
 from gungnir_loop.judge.proof.rules import Findings
 from gungnir_loop.judge.proof.sorting import Sorter
@@ -36,6 +41,12 @@ class JudgedClaim:
     """The run on the work."""
     seconds: float
     """How long that took."""
+    find_every_witness: Callable[[], Awaitable[Evidence]]
+
+    async def with_every_witness(self) -> "JudgedClaim":
+        evidence = await self.find_every_witness()
+        findings = attrs.evolve(self.findings, witnesses=evidence.confirmed)
+        return attrs.evolve(self, evidence=evidence, findings=findings)
 
     async def result(self) -> Result:
         wording = Wording(self.laboratory.terms, self.evidence, self.findings, self.ran)
@@ -52,13 +63,16 @@ async def compare(
 ) -> Result:
     try:
         claim = await _judge(laboratory, baseline)
-        result = await conclude(claim)
-        is_refused = result.status in (Status.FAIL, Status.OPEN)
-        if baseline.reused and is_refused and not await _stands(claim, baseline):
-            fresh = await take_baseline(laboratory, may_reuse=False)
-            if attrs.evolve(fresh, reused=True) != baseline:
-                return await conclude(await _judge(laboratory, fresh))
-        return result
+        result = None
+        if not (baseline.reused and await to_thread.run_sync(is_outdated, claim.evidence)):
+            result = await conclude(claim)
+            is_refused = result.status in (Status.FAIL, Status.OPEN)
+            if not (baseline.reused and is_refused) or await _stands(claim, baseline):
+                return result
+        fresh = await take_baseline(laboratory, may_reuse=False)
+        if attrs.evolve(fresh, reused=True) != baseline:
+            return await conclude(await _judge(laboratory, fresh))
+        return result or await conclude(claim)
     except _Ended as ended:
         return ended.result
     except NoSnapshot as error:
@@ -105,7 +119,12 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     if any(doubts) and not is_refused_anyway:
         raise _Ended(Result(Status.INCONCLUSIVE, next(filter(None, doubts))))
     return JudgedClaim(
-        laboratory=laboratory, evidence=evidence, findings=findings, ran=ran, seconds=seconds
+        laboratory=laboratory,
+        evidence=evidence,
+        findings=findings,
+        ran=ran,
+        seconds=seconds,
+        find_every_witness=lambda: carry_out(planner.every_witness(), run),
     )
 
 

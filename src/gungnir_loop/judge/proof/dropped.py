@@ -10,7 +10,7 @@ from functools import cached_property
 import attrs
 
 from gungnir_loop.judge.proof.evidence import SortedChanges, SourceOfTest
-from gungnir_loop.runners import PASS
+from gungnir_loop.runners import PASS, SKIP
 from gungnir_loop.suites.suite_run import SuiteRun, family_of
 from gungnir_loop.syntax.assertions import named_by
 
@@ -71,6 +71,35 @@ class Successors:
             test
             for test in (tests if empty else ())
             if any(each in empty for each in _sources_of(test, files.get(test, ""), olds))
+        ]
+
+    def asserts_otherwise(self, test: str) -> bool:
+        """Its source has lost one of its assertions."""
+        file, changes = self.before.files.get(test, ""), self.changes
+        olds, news = (
+            {claim for source in _sources_of(test, file, sources) for claim in _claims(source)}
+            for sources in (changes.old_sources, changes.new_sources)
+        )
+        return not olds <= news
+
+    def old_tests_not_seen_before(self) -> list[str]:
+        """They run now, and were skipped or absent, so something around the suite may differ."""
+        before, changes = self.before, self.changes
+        families, changed = (
+            set(map(family_of, before.outcomes)),
+            {"", *changes.tests, *changes.code},
+        )
+
+        def is_old_and_absent(test: str) -> bool:
+            file = self.after.files.get(test, "")
+            if family_of(test) in families or before.fails(test):
+                return False
+            return file not in changed or bool(_sources_of(test, file, changes.old_sources))
+
+        return [
+            test
+            for test in (*self.after.passing, *self.after.failing)
+            if test and (before.outcomes.get(test) == SKIP or is_old_and_absent(test))
         ]
 
     def written_anew(self) -> list[str]:

@@ -64,6 +64,12 @@ def still_holds(kept: Baseline, old: Mixture) -> Plan[bool]:
     return all(map(with_ids_of(before, again).fails, before.failing))
 
 
+def is_outdated(evidence: Evidence) -> bool:
+    """A kept run may be, if tests that waited for a service or the like have now run."""
+    successors = Successors(evidence.changes, evidence.before, evidence.after)
+    return bool(successors.old_tests_not_seen_before())
+
+
 def still_refuses(findings: rules.Findings, evidence: Evidence, old: Mixture) -> Plan[bool]:
     """The tests that a refusal names do on the old state as the kept run says.
 
@@ -140,6 +146,18 @@ class Planner:
                 yield from self._try_the_new_tests()
             yield from self._confirm_new()
         return self.evidence
+
+    def every_witness(self) -> Plan[Evidence]:
+        """`plan` stops at the first that it confirms, which may not be those that show most."""
+        known = self.evidence
+        if known.on_old_code.is_selected or not known.on_old_code.outcomes:
+            yield from self._try_the_new_tests(whole=True)
+        more = [t for t in rules.new_witnesses(self.evidence) if t and t not in known.confirmed]
+        if not more:
+            return known
+        yield from self._confirm(_Trial(more, self._old_code, Mixture(), known.after), more)
+        confirmed = [*self.evidence.confirmed, *known.confirmed]
+        return attrs.evolve(known, confirmed=confirmed, on_old_code=self.evidence.on_old_code)
 
     @property
     def _changes(self) -> SortedChanges:

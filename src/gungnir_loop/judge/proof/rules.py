@@ -103,13 +103,17 @@ def judge(evidence: Evidence, terms: Terms) -> Findings:
         if test not in evidence.replay.outcomes or successors.lives_on(test)
     ]
     emptied = successors.emptied(test for test in replay.passing if test)
+    # One that was expected to fail may lose its mark, but not its assertions.
+    woken = (test for test in replay.failing if before.outcomes.get(test) == SKIP)
     return Findings(
         failing=_without(failures, excused),
         nothing_ran=_ran_nothing(before, after),
         cut_short=bool(after.failing) and _may_have_stopped(after, terms),
         bent=held(_still_not_passing(evidence, replay)),
         lacks_change=terms.expect != KEPT and not (changes.code or changes.tests),
-        altered=held(_no_longer_passing(evidence, replay)),
+        altered=held(
+            [*_no_longer_passing(evidence, replay), *filter(successors.asserts_otherwise, woken)]
+        ),
         dropped=held([*_without(missing, renamed), *emptied]),
         lacks_witness=terms.expect == FIXED and not evidence.confirmed,
         witnesses=evidence.confirmed,

@@ -146,15 +146,25 @@ class _PytestRecorder:
     def pytest_internalerror(self) -> None:
         _report.is_cut_short = True
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> Any:
+        """This early, since a plugin such as syrupy would put a forgiven status back."""
+        ended = yield
+        if not ended.excinfo and session.testscollected and self._may_forgive(session):
+            session.testsfailed = 0
+            _report.add("", "forgiven")
+
+    def _may_forgive(self, session: Any) -> bool:
+        """A coverage floor adds a failure of its own to pytest's count."""
+        return bool(_report.goes_on and 0 < session.testsfailed <= sum(self.failures.values()))
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: Any) -> None:
         option = session.config.option
         _report.is_cut_short |= bool(session.shouldstop or session.shouldfail)
         # A plugin may run a test more than once.
         _report.total = 0 if option.collectonly else max(session.testscollected, self._reported)
-        # A coverage floor adds a failure of its own to pytest's count.
-        only_tests_failed = 0 < session.testsfailed <= sum(self.failures.values())
-        if _report.goes_on and only_tests_failed and session.exitstatus == _TESTS_FAILED:
+        if self._may_forgive(session) and session.exitstatus == _TESTS_FAILED:  # no file loaded
             session.exitstatus = 0
             _report.add("", "forgiven")
 
