@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 from urllib.parse import unquote
 
 from gungnir_loop.workspace.git.repository import text_of
@@ -31,6 +31,9 @@ _ASSIGNMENT = re.compile(
     r"""(?:^|\s)(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?=\s+\#|\s*$))""",
     re.MULTILINE,
 )
+_IN_A_COMMAND = re.compile(
+    r"""\b(\w+)=(?="([^"\n]{1,4096})"|'([^'\n]{1,4096})'|["']?([^\s"';&|)]{1,4096}))"""
+)
 _BEFORE_URL_PASSWORD = r"://[^\s:/@]{0,200}:"
 _URL_PASSWORD = re.compile(rf"({_BEFORE_URL_PASSWORD})(?!\[secret)([^\s/'\"]{{1,500}})(?=@)")
 _CREDENTIALS_IN_VALUE = re.compile(
@@ -45,6 +48,9 @@ _NO_SECRET = re.compile(
 )
 _CUT = re.compile(r"(\.\.\.|…)")
 _SHORTEST_PIECE = 6
+
+
+Variables: TypeAlias = Iterable[tuple[str, str]]
 
 
 class Mask(NamedTuple):
@@ -64,19 +70,23 @@ class Mask(NamedTuple):
 
 
 class Secrets:
-    def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, variables: Variables, certain: Variables = ()) -> None:
+        """The values in `certain` are secrets, whatever their names."""
         masks = {mask for name, value in variables for mask in _masks_for(name, value)}
+        masks |= {mask for name, value in certain for mask in _masks_for(name, value, True)}
         self.masks = sorted(masks, key=lambda mask: (-len(mask.value), mask))
 
     @classmethod
-    def known(cls, root: Path, env: Mapping[str, str], commands: Iterable[str] = ()) -> Self:
-        """Blocks. `commands` may spell out more variables."""
-        return cls([*env.items(), *in_env_files(root), *assigned_in("\n".join(commands))])
+    def known(
+        cls, root: Path, env: Mapping[str, str], typed: Variables = (), certain: Variables = ()
+    ) -> Self:
+        """Blocks. `typed` are the variables that the user has spelt out."""
+        return cls([*env.items(), *in_env_files(root), *typed], certain)
 
     @classmethod
     def here(cls) -> Self:
         """For the command line: the workspace is the current folder, and its own words count."""
-        return cls.known(Path.cwd(), os.environ, sys.argv[1:])
+        return cls.known(Path.cwd(), os.environ, assigned_in("\n".join(sys.argv[1:])))
 
     def within(self, text: str, shown: Callable[[str, str], str]) -> Self:
         """Only those that it holds. `shown` is given a name and a value, and makes the mask."""
@@ -120,14 +130,14 @@ def with_url_passwords(text: str, shown: Callable[[str], str]) -> str:
 
 
 def assigned_in(command: str) -> list[tuple[str, str]]:
-    """The variables that a command spells out, as in `DB_PASS=… pytest`."""
-    return re.findall(r"""\b(\w+)=["']?([^\s"']+)""", command)
+    """The variables that a command spells out, as in `DB_PASS=… pytest` or `--env=DB_PASS=…`."""
+    return [(name, "".join(values)) for name, *values in _IN_A_COMMAND.findall(command)]
 
 
-def spelt_out_in(texts: Iterable[str]) -> list[str]:
+def spelt_out_in(texts: Iterable[str]) -> list[tuple[str, str]]:
     """The assignments that are plainly of variables. Code and prose have `key=lambda` too."""
     found = (each for text in texts for each in assigned_in(text))
-    return [f"{name}={value}" for name, value in found if name.isupper()]
+    return [(name, value) for name, value in found if name.isupper() and "[secret" not in value]
 
 
 def _shown(mask: Mask, found: re.Match[str]) -> str:
@@ -147,13 +157,14 @@ def _without_stumps(piece: str, mask: Mask) -> str:
     return piece
 
 
-def _masks_for(name: str, value: str) -> Iterator[Mask]:
+def _masks_for(name: str, value: str, is_secret: bool = False) -> Iterator[Mask]:
     """A value such as "postgres" is masked only where it is plainly the secret: code has it too."""
     found = [(each[2], _BEFORE_URL_PASSWORD) for each in _URL_PASSWORD.finditer(value)]
     for each in _CREDENTIALS_IN_VALUE.finditer(value):
         secret = each[1] or each[2]
         found.append((secret, re.escape(value[each.start() : each.start(each.lastindex or 0)])))
-    if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
+    is_secret = is_secret or name.startswith("GUNGNIR_API_KEY")  # the rest is a server's name
+    if is_secret or (_SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)):
         found.append((value.strip(), rf"""\b{re.escape(name)}["']? ?[=:] ?["']?"""))
     for secret, before in found:
         if _NO_SECRET.fullmatch(secret):

@@ -106,6 +106,7 @@ def test_it_shows_no_secret_of_a_task_a_command_or_a_tests_id(tmp_path):
         folder.record(run, RunEvent.MEASURED, check=0, baseline={"test_a[Typed-Out-55]": "pass"})
         message = "Use zq81-Made-Up-77 or GH_PAT=Pasted-In-33 to sort by key=itemgetter"
         folder.record(run, RunEvent.ASKED, message=message)
+    (folder.root / ".env").unlink()  # what was a secret stays one
 
     for command in "status --json", f"status {run}", f"status {run} --json", "report -o -":
         shown = folder.gungnir(*command.split()).stdout

@@ -2,6 +2,7 @@
 
 import stat
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,7 +53,23 @@ def test_a_secret_that_was_typed_once_is_known_later_and_can_be_forgotten(tmp_pa
     vault = tmp_path / "gungnir/secrets"
     assert stat.S_IMODE(vault.stat().st_mode) == 0o600
     vault.unlink()
-    assert read(tmp_path)[1]["id"] == "test[[secret]]"
+    assert read(tmp_path)[1]["id"].startswith("test[[secret#")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        'DB_PASS="a Typed-Out-55" pytest',
+        "docker run --env=API_TOKEN=Typed-Out-55 image",
+        "export API_TOKEN=Typed-Out-55; pytest",
+        "pytest --db postgres://u:Typed-Out-55@localhost/db",
+        "GUNGNIR_API_KEY_LLM_EXAMPLE_HOST=Typed-Out-55 pytest",
+    ],
+)
+def test_a_secret_is_found_however_a_command_spells_it_out(tmp_path, typed):
+    later = {"id": "test[a Typed-Out-55]"}
+    assert b"Typed-Out" not in record(tmp_path, {"task": typed}, later)
+    assert read(tmp_path) == [{"task": typed, "workspace": ""}, later | {"workspace": ""}]
 
 
 def test_plain_words_and_other_variables_stay_where_they_are(tmp_path):

@@ -288,7 +288,7 @@ def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]
 
 
 def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
-    from gungnir_loop.masking import Secrets
+    from gungnir_loop.masking import Secrets, spelt_out_in
 
     task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.message]))).strip()
     subject = one_line(task.partition("\n")[0], 72)
@@ -297,5 +297,6 @@ def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
         f"- {v.status}: {v.name} ({one_line(v.summary, 300)})" for v in state.verdicts
     )
     parts = [subject, task * (task != subject), ending, checks, f"Gungnir-Run: {short_id(run)}"]
-    secrets = Secrets.known(Path(state.workspace), env, (c.subject for c in state.terms.checks))
+    typed = spelt_out_in([task, *(check.subject for check in state.terms.checks)])
+    secrets = Secrets.known(Path(state.workspace), env, typed)
     return secrets.masked_output("\n\n".join(filter(None, parts)).replace("\0", "")) + "\n"

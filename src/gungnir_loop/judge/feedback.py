@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind, ComparedTest
 from gungnir_loop.contract.model import EXAM, Check, Contract
-from gungnir_loop.masking import Secrets, assigned_in, spelt_out_in
+from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
 from gungnir_loop.suites.output.excerpts import telling_part as telling_part
@@ -25,7 +25,7 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
         return None
     advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
     text = "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
-    typed = assigned_in("\n".join(spelt_out_in(check.subject for check in contract.checks)))
+    typed = spelt_out_in(check.subject for check in contract.checks)
     return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
 
 

@@ -26,7 +26,7 @@ from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.judge.secrecy import masked, with_withheld
-from gungnir_loop.masking import Secrets
+from gungnir_loop.masking import Secrets, assigned_in
 from gungnir_loop.results import Exam, Verdict
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.sandbox.mounting import can_mount
@@ -208,8 +208,9 @@ class JudgeSession:
             yield files.context(answer, Path(scratch))
 
     async def _secrets(self) -> Secrets:
-        env, commands = self.executor.confinement.env, (c.subject for c in self.contract.checks)
-        return await to_thread.run_sync(Secrets.known, self.workspace.root, env, commands)
+        env = self.executor.confinement.env
+        typed = assigned_in("\n".join(check.subject for check in self.contract.checks))
+        return await to_thread.run_sync(Secrets.known, self.workspace.root, env, typed)
 
     async def _look(self) -> Tree | None:
         try:

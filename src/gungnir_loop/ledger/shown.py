@@ -1,6 +1,6 @@
 """A recorded run without its secrets, for showing it.
 
-The ledger keeps the task, the checks' commands and the ids of tests whole: a resume needs them.
+The ledger gives back the task, the commands and the ids of tests whole, since a resume needs them.
 """
 
 import functools
@@ -38,7 +38,9 @@ def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
     contracts = (event.data["contract"] for event in run.events if "contract" in event.data)
     checks = (check for contract in contracts for check in contract["checks"])
     typed += [str(check["settings"].get(check["kind"], "")) for check in checks]
-    secrets = Secrets.known(Path(run.state.workspace), os.environ, spelt_out_in(typed))
+    secrets = Secrets.known(
+        Path(run.state.workspace), os.environ, spelt_out_in(typed), ledger.secrets()
+    )
     events = []
     owed = [] if run.damage else unrecorded(ledger, session, run.state, run.events)
     for event in (*run.events, *owed):

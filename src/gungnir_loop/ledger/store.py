@@ -95,6 +95,11 @@ class Ledger:
         with self._explained():
             return event._replace(data=self._vault.without_secrets(event.data, workspace))
 
+    def secrets(self) -> list[tuple[str, str]]:
+        """Those that `read` puts back, each after the name of its variable."""
+        with self._explained():
+            return self._vault.held()
+
     @cached_property
     def _vault(self) -> "Vault":
         from gungnir_loop.ledger.vault import Vault  # a host with no contract never needs it

@@ -2,7 +2,7 @@
 
 A resume needs the task, the commands and the ids of tests as they were. So a secret in one of them
 goes to a file of its own, and the ledger holds a reference. If that file is deleted, the ledger
-still opens, with masks in those places.
+still opens, with the references in those places.
 """
 
 import contextlib
@@ -17,7 +17,6 @@ from typing import Any
 
 from gungnir_loop.masking import (
     Secrets,
-    assigned_in,
     in_env_files,
     spelt_out_in,
     with_url_passwords,
@@ -39,29 +38,35 @@ class Vault:
 
     def without_secrets(self, data: Mapping[str, Any], workspace: str) -> Any:
         texts = "\n".join(_texts_in(data))
-        spelt_out = assigned_in("\n".join(spelt_out_in([texts])))
-        typed = [(name, value) for name, value in spelt_out if "[secret" not in value]
+        typed = spelt_out_in([texts])
         if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
-            self._catch_up()  # what was typed once may come again in the id of a test
-            self._known[workspace] = Secrets(
-                [*self._env.items(), *in_env_files(workspace), *typed, *self._keys]
-            )
+            variables = [*self._env.items(), *in_env_files(workspace), *typed]
+            # What was typed once may come again in the id of a test.
+            self._known[workspace] = Secrets(variables, self.held())
         secrets = self._known[workspace].within(texts, self._reference)
         if not secrets.masks and "://" not in texts:
             return data
 
         def with_references(text: str) -> str:
-            return with_url_passwords(secrets.masked(text), partial(self._reference, ""))
+            return with_url_passwords(secrets.masked(text), partial(self._reference, "URL"))
 
         return _with_texts(data, with_references)
 
     def with_secrets(self, data: Mapping[str, Any]) -> Any:
+        def value_of(found: re.Match[str]) -> str:
+            return whole(self._values[found[1]]) if found[1] in self._values else found[0]
+
         def whole(text: str) -> str:
             """A URL's password may hold another secret."""
-            return _REFERENCE.sub(lambda found: whole(self._values.get(found[1], "[secret]")), text)
+            return _REFERENCE.sub(value_of, text)
 
         self._catch_up()
         return _with_texts(data, whole)
+
+    def held(self) -> list[tuple[str, str]]:
+        """Each secret, after the name of its variable."""
+        self._catch_up()
+        return [(name, value) for name, value in self._keys if not _REFERENCE.search(value)]
 
     def _reference(self, name: str, value: str) -> str:
         if (name, value) not in self._keys:
