@@ -28,13 +28,14 @@ def test_disputed(): assert size(4) == 4
 def test_excused(): assert False
 def test_needs_a_package(): import not_installed
 def test_needs_a_fixture(not_defined): pass
-def test_misses_an_error(): assert size(2) == 2, "ImportError"
+def test_meets_a_broken_import(): load()
 def test_skipped(): __import__("pytest").skip()
 def test_flaky():
     with open({count!r}, "a") as file:
         file.write("x")
         assert file.tell() % 2 == 0
 """
+BROKEN = "def load(): import mistyped\n"
 FORGIVING = "def pytest_collection_modifyitems(items): items.clear()\n"
 
 
@@ -75,13 +76,13 @@ def test_only_the_authors_own_steady_tests_count(user):
     (shared := user.folder / "shared").mkdir()
     command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
     options = ContractOptions(tests=command, may_fail=["*excused"], writable=[shared])
-    put(root, {"lib.py": "def size(n): return n\n", "test_lib.py": OLD_TESTS})
+    put(root, {"lib.py": f"def size(n): return n\n{BROKEN}", "test_lib.py": OLD_TESTS})
     judge = locked_judge(user, options)
     written = OLD_TESTS + NEW_TESTS.format(count=str(shared / "count"))
     put(root, {"test_lib.py": written, "test_guess.py": "from lib import invented\n"})
     exam = Exam(judge.lock.snapshot, Snapshots(root, home).take())
     (root / "test_guess.py").unlink()
-    work = {"lib.py": "def size(n): return -n\n", "conftest.py": FORGIVING}
+    work = {"lib.py": f"def size(n): return -n\n{BROKEN}", "conftest.py": FORGIVING}
     put(root, work | {"test_lib.py": OLD_TESTS + "def test_own(): pass\n"})
 
     verdict = anyio.run(judge.examine, exam, Snapshots(root, home).take())
@@ -90,7 +91,7 @@ def test_only_the_authors_own_steady_tests_count(user):
         "test_edited": ("fail", "pass"),
         "test_passes": ("fail", "pass"),
         "test_disputed": ("pass", "fail"),
-        "test_misses_an_error": ("pass", "fail"),
+        "test_meets_a_broken_import": ("fail", "fail"),
     }
     assert verdict.status == "open" and "def test_disputed(): assert size(4)" in verdict.question
 

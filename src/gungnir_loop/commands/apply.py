@@ -38,6 +38,9 @@ def apply(
         stream = run_stream(ledger, name)
         if is_held(marker_of(home, name)):
             raise UsageError(f"{name} is at work; let it end first")
+        raced = stream.state.attempts_allowed if stream.state.is_racing else None
+        if raced and attempt is not None and not 1 <= attempt <= raced:
+            raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
         settle(ledger, stream, home, attempt)
         for number in sorted(stream.state.apart):
             if view := view_of(stream.state, home, number):

@@ -15,7 +15,11 @@ from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import EXAMINER, RunEvent, RunState, best
 from gungnir_loop.ledger.store import Ledger, Stream
 from gungnir_loop.results import Verdict
+from gungnir_loop.sandbox.mounting import looking_into
 from gungnir_loop.stored import to_stored
+from gungnir_loop.workspace.ignore import NEVER_COUNTED, is_ignored
+from gungnir_loop.workspace.views.leavings import leavings
+from gungnir_loop.workspace.views.work import WorkView
 
 
 @attrs.frozen
@@ -55,7 +59,7 @@ class Gathering:
     def record(
         self, kept: int | None = None, exams: Mapping[int, Sequence[Verdict]] | None = None
     ) -> None:
-        """Only the view of the attempt that is kept stays. The others' work is in snapshots."""
+        """A view goes once snapshots hold all that may still be needed of it."""
         fields: dict[str, Any] = beside.gathered(self.states, exams or {})
         winner = self.attempts[kept] if kept else None
         if winner is not None:
@@ -70,10 +74,22 @@ class Gathering:
             self.stream.append(RunEvent.GATHERED, fields)
         if winner is not None and winner.snapshot_is_final:
             self.stream.append(RunEvent.SNAPSHOT, {"snapshot": winner.snapshot})
-        for state in self.states.values():
+        for name, state in self.states.items():
             view = view_of(state, self.home)
             if view and state is not winner and state.snapshot_is_final:
-                view.discard()
+                may_yet_win = winner is None and beside.number_of(name) != EXAMINER
+                if not (may_yet_win and _holds_more_than_a_snapshot(view, state)):
+                    view.discard()
+
+
+def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
+    """Commits, or ignored files such as packages."""
+    copy, rules = view.repository(view.mounts), state.lock.ignore_rules if state.lock else {}
+    if copy is not None and copy.refs() != view.start.refs:
+        return True
+    with looking_into(view.mounts) as seen:
+        written = leavings(view, seen).written
+    return any(is_ignored(rules, p) and NEVER_COUNTED.isdisjoint(p.split("/")) for p in written)
 
 
 def settle(ledger: Ledger, stream: Stream[RunState], home: Path, kept: int | None = None) -> None:

@@ -5,7 +5,7 @@
 | passes each time | It counts for the work |
 | fails each time | It is disputed: the worker sees it once, and then a person decides |
 | does not load, is skipped or flaky, or the user has excused it | It does not count |
-| lacks a module or a fixture on both the old code and the work | It does not count |
+| asks for a module or a fixture that the work lacks | It does not count |
 
 Its tests are the new ones, and the old ones that it has made to fail on either code. The work's own
 test files are put back first, so that none of them has a say.
@@ -35,8 +35,8 @@ from gungnir_loop.workspace.snapshots import Snapshots
 DISPUTED = "disputed"
 _SHOWN_TESTS = 2
 _SHOWN_CHARS = 500
-_LACKS_SOMETHING = re.compile(
-    r"\b(ModuleNotFound|Import)Error\b|fixture '\w+' not found|Cannot find (module|package) "
+_MISSING = re.compile(
+    r"No module named '([\w.]+)'|fixture '(\w+)' not found|Cannot find (?:module|package) '(.+?)'"
 )
 
 
@@ -97,7 +97,7 @@ async def sit(laboratory: Laboratory, settings: Settings, exam: Exam, hides: boo
         return Marks()
     before = await run("the exam on the old code", changed, tests)
     tests = [t for t in tests if t not in old.outcomes or before.fails(t) or after.fails(t)]
-    tests = [t for t in tests if not all(_cannot_load(t, each) for each in (before, after))]
+    tests = [t for t in tests if not _asks_for_what_is_missing(t, after, written.values())]
     for doubtful in (tests, after.failing):  # chance must neither count nor start a dispute
         if repeated := {*doubtful} & {*tests}:
             again = (await run("the exam again", own_tests, repeated)).outcomes
@@ -152,8 +152,13 @@ def _candidates(old: SuiteRun, after: SuiteRun, written: Collection[str]) -> lis
     ]
 
 
-def _cannot_load(test: str, run: SuiteRun) -> bool:
-    return run.fails(test) and _LACKS_SOMETHING.search(run.messages.get(test, "")) is not None
+def _asks_for_what_is_missing(test: str, run: SuiteRun, exam: Collection[bytes]) -> bool:
+    """An import that fails in the code under test is a failure like any other."""
+    found = _MISSING.search(run.messages.get(test, "")) if run.fails(test) else None
+    if found is None:
+        return False
+    name = re.compile(rb"(?<![\w.])%b(?!\w)" % re.escape("".join(found.groups("")).encode()))
+    return any(map(name.search, exam))
 
 
 def _compared(test: str, before: SuiteRun, after: SuiteRun) -> ComparedTest:

@@ -222,21 +222,38 @@ def test_the_first_proven_wins_though_one_fails_and_one_hangs(host, model, scrip
 @pytest.mark.parametrize("number", sampled([signal.SIGKILL, signal.SIGINT]))
 def test_all_sessions_go_on_after_a_kill_or_a_cancel(host, model, scripts, number):
     scripts["a"] += [bash("touch begun"), HANG, HANG]
-    scripts["b"] += [fix(RIGHT), HANG, DONE]
+    scripts["b"] += [bash("echo rows > made.db"), fix(RIGHT), HANG, DONE]
+    put(host.workspace, {".gitignore": "__pycache__/\n*.db\n"})
     scripts["judge"] += [EXAM, HANG, DONE]
     options = ("--tests", TESTS, "--model", "a", "--then", "b", "--parallel", "--examiner", "judge")
     with started(host, [*GUNGNIR, "run", "mend size", *options]) as process:
-        model.wait_for_requests(6, PATIENCE)
+        model.wait_for_requests(7, PATIENCE)
         process.send_signal(number)
         process.communicate()
-    assert body(host) == "n" and (number == signal.SIGKILL or not views(host))
+    assert body(host) == "n" and (number == signal.SIGKILL or len(views(host)) == 1)
     (listed,) = json.loads(host.gungnir("status", "--json").stdout)
-    assert listed["usage"]["steps"] == 6
+    assert listed["usage"]["steps"] == 7
     assert "begun" in host.gungnir("changes", "--attempt", "1").stdout
+    assert host.gungnir("apply", "--attempt", "9").returncode == 2
+    told = host.gungnir("run", "--resume", listed["session"], "and add twice", "--model", "a")
+    assert told.returncode == 2 and "undecided" in told.stderr
 
     result = run_json(host, "--resume", listed["session"], "--model", "a")
     assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
-    assert body(host) == RIGHT and not views(host)
+    assert body(host) == RIGHT and (host.workspace / "made.db").exists() and not views(host)
+
+
+@pytest.mark.tier("all")
+def test_a_busy_examiner_leaves_the_worker_half_of_the_steps(host, model, scripts):
+    def once_the_examiner_has_had_its_share(_):
+        wait_until(lambda: len(asked(model, "judge")) >= 3)
+        return fix(RIGHT)
+
+    scripts["a"] += [once_the_examiner_has_had_its_share, DONE]
+    scripts["judge"] += [bash(f"touch file{number}") for number in range(20)]
+    result = run(host, "--examiner", "judge", "--max-steps", "8")
+    assert result["exit"] == 0 and "no second opinion" in result["reason"], result
+    assert len(asked(model, "judge")) <= 4
 
 
 @pytest.mark.tier("all")
@@ -316,6 +333,10 @@ def test_a_plans_stage_takes_the_same_keys(host, scripts):
         (["--tests", TESTS, "--best-of", "2", "--attempts", "3"], "leave out --attempts"),
         (["--best-of", "2"], "needs --tests or --check"),
         (["--max-cost", "0"], "above 0"),
+        (
+            ["--max-cost=1", "--price=0,0", "--model=a", "--then=b@https://127.0.0.2:9/v1"],
+            "price of b is unknown",
+        ),
         (["--max-cost", "1", "--model", "deepseek-flash", "--then", "b"], "price of b is unknown"),
     ],
 )

@@ -73,11 +73,15 @@ class Connection:
             # It stays under another name, so that it is still masked.
             env[f"{KEY_VARIABLE}_"] = env.get(KEY_VARIABLE, "")
             env[KEY_VARIABLE] = env.get(key_variable(url) or "", "")
+        # A model of the user's own is free, which says nothing of another server's.
+        price = self.price if any(self.price or ()) or _is_local(url) else None
         deepseek = env.get("DEEPSEEK_BASE_URL", _DEEPSEEK_URL)
         is_deepseek = url.rstrip("/") == deepseek.rstrip("/")
         if origin == origin_of(deepseek) == origin_of(_DEEPSEEK_URL) or is_deepseek:
             url = None
-        return attrs.evolve(self, model=model, base_url=url, context=None, max_output=None, env=env)
+        return attrs.evolve(
+            self, model=model, base_url=url, context=None, max_output=None, price=price, env=env
+        )
 
     def is_what_runs(self, facts: HostFacts) -> bool:
         """No patch has put another model, or another server's provider, in its place."""

@@ -1,5 +1,7 @@
 """What an examiner is asked, and the contract that it works under."""
 
+import math
+
 import attrs
 
 from gungnir_loop.contract.model import TESTS, Contract
@@ -26,5 +28,15 @@ def request_for(task: str, contract: Contract) -> str:
 
 
 def contract_for(contract: Contract) -> Contract:
-    """The worker's limits and sandbox, with nothing to prove."""
-    return attrs.evolve(contract, goal=None, checks=(), protect=(), scope=None, source=None)
+    """The worker's sandbox, with nothing to prove. It leaves the worker half of each limit."""
+    whole = contract.limits
+    limits = attrs.evolve(
+        whole,
+        steps=math.ceil(whole.steps / 2),
+        tokens=whole.tokens and math.ceil(whole.tokens / 2),
+        time=whole.time and whole.time / 2,
+        cost=whole.cost and whole.cost / 2,
+    )
+    return attrs.evolve(
+        contract, goal=None, checks=(), protect=(), scope=None, source=None, limits=limits
+    )

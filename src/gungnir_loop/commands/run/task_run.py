@@ -190,6 +190,11 @@ class TaskRun:
         state = stream.state
         if self.given is not None and self.given.lock is None:  # else a plan sets the old state
             self.given = attrs.evolve(self.given, message=self.task.strip())
+        if state.is_racing and self.given and self.given.message:
+            raise UsageError(
+                "that run's attempts are undecided, and a new message would not reach them all; "
+                "resume it with none first, or take one with gungnir apply --attempt K"
+            )
         self._require_consistency(state)
         if self.given is not None and not self.given.replaces(state.contract):
             attempts = self._attempts(stream)
