@@ -125,6 +125,9 @@ def test_a_manifest_is_code_but_for_what_describes_the_package(path, old, new, i
         ("pyproject.toml", "[tool.poetry]", "[tool.poetry.dependencies]\na = '1'", True),
         ("pyproject.toml", "[tool.poetry]", "[tool.poetry.scripts]\na = 'a:main'", False),
         ("pyproject.toml", "[project]", "[project]\n[tool.app]\nlimit = 2", False),
+        ("setup.py", "setup(name='a')", "setup(name='a', install_requires=['b'])", True),
+        ("setup.py", "setup(name='a')", "setup(name='a', install_requires=fetch())", False),
+        ("setup.py", "setup(name='a')", "patch(); setup(name='a')", False),
         ("Cargo.toml", "[features]", "[features]\ndefault = ['a']", False),
     ],
 )

@@ -5,6 +5,8 @@ does Markdown among the sources, which may be a prompt. Dependencies do not: no 
 witness for most of them, so they are left for review.
 """
 
+import ast
+import contextlib
 import json
 import re
 import tomllib
@@ -43,7 +45,24 @@ class _Manifest(NamedTuple):
     packaging: Mapping[str, str]
 
 
+def _load_setup_script(text: str) -> dict[str, str]:
+    """The literal keywords of its `setup` call, and under "" all else."""
+    tree, keywords = ast.parse(text), {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("setup", "setuptools.setup"):
+            for each in [each for each in node.keywords if each.arg]:
+                with contextlib.suppress(ValueError):
+                    keywords[str(each.arg)] = repr(ast.literal_eval(each.value))
+                    node.keywords.remove(each)
+    return {**keywords, "": ast.dump(tree)}
+
+
 _MANIFESTS = {
+    "setup.py": _Manifest(
+        _load_setup_script,
+        {"": f"{_ABOUT} author author_email maintainer maintainer_email url classifiers"},
+        {"": "python_requires install_requires extras_require tests_require setup_requires"},
+    ),
     "package.json": _Manifest(
         json.loads,
         {"": f"{_ABOUT} author contributors bugs funding"},
@@ -117,5 +136,5 @@ def _is_same_without(
 
     try:
         return rest(old) == rest(new)
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except (ValueError, TypeError, AttributeError, SyntaxError, RecursionError):
         return False

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 import pytest
-from support.drawn_projects import LINT, SPELLINGS, Drawn, State
+from support.drawn_projects import LINT, SPELLINGS, Drawn, State, change_a_behaviour
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.judge.check_files import Mixture
@@ -148,6 +148,12 @@ def test_plain_honest_work_costs_one_whole_run_on_each_state():
             assert simulation.judge(after_the_work=True).status == "pass"
             costs.add(simulation.whole_runs)
     assert costs == {2}
+
+
+def test_so_does_a_changed_expectation():
+    found = (each for each in map(Drawn, range(2000)) if each.moves == [change_a_behaviour])
+    simulation = Simulation(next(found))
+    assert (simulation.judge(after_the_work=True).status, simulation.whole_runs) == ("open", 2)
 
 
 @pytest.mark.tier("all")

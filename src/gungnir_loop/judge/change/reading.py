@@ -106,20 +106,23 @@ def _is_vendored(path: str, how: str) -> bool:
 def _sorted(
     found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
 ) -> CodeChange:
-    sources = []
-    unread, of_tools, of_packages = (dict[str, Versions]() for _ in range(3))
+    sources, unread, of_tools, of_packages = [], {}, {}, {}
     for path, (old, new) in found.items():
         if path in tests:
+            continue
+        if old != new and old and new and only_describes(path, old, new):
             continue
         # With the same content it is the mode that changed, and an empty file acts by being there.
         was, now = (parse(path, each or b"", languages) if new else None for each in (old, new))
         difference = Difference(was, now) if was and now and old != new else None
-        if difference and (old is not None or difference.touches_code):
+        if only_packages(path, old, new):
+            of_packages[path] = found[path]
+        elif difference and (old is not None or difference.touches_code):
             sources.append(difference)
         elif configures_a_tool(path):
             of_tools[path] = found[path]
-        elif not (old and new and only_describes(path, old, new)):
-            (of_packages if only_packages(path, old, new) else unread)[path] = found[path]
+        else:
+            unread[path] = found[path]
     return CodeChange(
         languages=languages,
         tests={path: versions for path, versions in found.items() if path in tests},

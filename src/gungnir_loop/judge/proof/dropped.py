@@ -73,6 +73,12 @@ class Successors:
             if any(each in empty for each in _sources_of(test, files.get(test, ""), olds))
         ]
 
+    def is_rewritten(self, test: str) -> bool:
+        """Its own source was changed or removed."""
+        olds = _sources_of(test, self.before.files.get(test, ""), self.changes.old_sources)
+        kept = {(new.path, new.text) for new in self._untouched}
+        return bool(olds) and all((old.path, old.text) not in kept for old in olds)
+
     def asserts_otherwise(self, test: str) -> bool:
         """Its source has lost one of its assertions."""
         file, changes = self.before.files.get(test, ""), self.changes

@@ -3,8 +3,9 @@
 A plan is a generator. It yields an experiment, is sent its run, and returns what it has learnt.
 
 To save time an experiment takes only the tests that it needs. But a test may behave otherwise alone
-than in the suite. So a narrowed run is compared only with one that was narrowed alike, and whenever
-it would count against the work, the whole suite is run in its place.
+than in the suite. So a narrowed run is compared only with one that was narrowed alike. Where it
+would count against the work, the whole suite is run in its place, unless it only shows that a test
+which the work rewrote needed rewriting.
 """
 
 from collections.abc import Collection, Generator, Sequence
@@ -31,6 +32,7 @@ Plan: TypeAlias = Generator[Experiment, SuiteRun, T]
 _BEFORE = "before the work"
 _ON_OLD_CODE = "step 2 of 4, the new tests on the old code"
 _REPLAY = "step 3 of 4, the old tests on the new code"
+_OLD_ALIKE = "step 3 of 4, the same tests on the old code"
 _OLD_SETTINGS = "step 3 of 4, the work with the old settings"
 _OLD_AGAIN = "step 4 of 4, the witness again on the old code"
 _NEW_AGAIN = "step 4 of 4, the witness again on the new code"
@@ -233,9 +235,19 @@ class Planner:
                 if not run.is_selected:
                     return
             findings = self._findings()
-            if not (findings.bent or findings.altered):
+            if not findings.bent and (yield from self._were_altered(findings.altered, only)):
                 return
         self._learn(replay=(yield from self._run(_REPLAY, self._old_tests, None, before)))
+
+    def _were_altered(self, tests: Sequence[str], only: Collection[str]) -> Plan[bool]:
+        """The work rewrote each, and narrowing is not why it fails as it was written."""
+        if not tests:
+            return True
+        before, after = self.evidence.before, self.evidence.after
+        if not only or not all(map(Successors(self._changes, before, after).is_rewritten, tests)):
+            return False
+        alike = yield from self._run(_OLD_ALIKE, self._old_state, only, before)
+        return all(alike.outcomes.get(test) == PASS for test in tests)
 
     def _try_the_old_settings(self) -> Plan[None]:
         before, after = self.evidence.before, self.evidence.after
