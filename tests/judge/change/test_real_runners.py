@@ -101,6 +101,14 @@ def test_a_true_witness_is_sought_before_a_shallow_one_is_held_against_the_work(
     assert verdict.status == "pass" and verdict.summary.startswith("test_new.New.test_new")
 
 
+@BROAD
+def test_a_changed_helper_of_the_tests_is_no_code_and_is_listed(project):
+    project.commit({"tests/common.py": "def same(a, b):\n    assert a == b\n"})
+    project.change({"tests/common.py": "def same(a, b):\n    assert b == a\n"})
+    assert places(project.check(PYTHON.command)) == ["untried tests/common.py:2"]
+    assert project.result.outcome == "unbroken"
+
+
 def test_a_change_without_code_is_unbroken_unless_a_fix_is_expected(project):
     project.change({"calc.py": f"# Sums.\n{CODE}", "README.md": "Sums.\n"})
     project.change({**with_test("assert calc.add(0, 0) == 0"), "requirements.txt": "six\n"})

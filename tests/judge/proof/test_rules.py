@@ -170,6 +170,19 @@ def test_a_kept_baseline_is_outdated_by_an_old_test_that_it_lacks(file, is_outda
     assert planner.is_outdated(evidence) is is_outdated
 
 
+@pytest.mark.parametrize(("groups", "status"), [("one three", "pass"), ("one", "open")])
+def test_a_group_may_be_renamed_but_not_removed_beside_its_like(groups, status):
+    def state(names):
+        test = 'it("adds", () => expect(add(1, 2)).toBe(3))'
+        text = "".join(f'describe("{name}", () => {{\n{test}\n}})\n' for name in names.split())
+        ids = (f"t.js > {name} > adds" for name in names.split())
+        return sources_in({"t.js": text}), SuiteRun(dict.fromkeys(ids, "pass"))
+
+    (olds, before), (news, after) = state("one two"), state(groups)
+    changes = SortedChanges(tests=["t.js"], old_sources=olds, new_sources=news)
+    assert judge(seen(before, after, changes, replay=before), SAME).status == status
+
+
 @pytest.mark.parametrize(("last", "status"), [(4, "pass"), (5, "open")])
 def test_a_test_may_be_renamed_together_with_its_helper(last, status):
     def source(name, values):

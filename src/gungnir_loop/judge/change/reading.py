@@ -77,9 +77,13 @@ async def read_change(
     context: CheckContext,
     languages: Sequence[Language],
     tests: Collection[str],
+    helpers: Collection[str],
     outputs: Collection[str],
 ) -> CodeChange:
-    """`tests` are the test files, without the manifests. `outputs` are what the suite writes."""
+    """`tests` are the test files, without the manifests and the old `helpers` of tests.
+
+    `outputs` are what the suite writes.
+    """
     changes = {
         path: how
         for path, how in sorted((await files.changes()).items())
@@ -96,7 +100,7 @@ async def read_change(
             old = new = None
         found[path] = Versions(old, new if room > 0 or how == "removed" else b"")
         room -= len(new or b"")
-    return await to_thread.run_sync(_sorted, found, tests, languages)
+    return await to_thread.run_sync(_sorted, found, tests, helpers, languages)
 
 
 def _is_vendored(path: str, how: str) -> bool:
@@ -104,7 +108,10 @@ def _is_vendored(path: str, how: str) -> bool:
 
 
 def _sorted(
-    found: Mapping[str, Versions], tests: Collection[str], languages: Sequence[Language]
+    found: Mapping[str, Versions],
+    tests: Collection[str],
+    helpers: Collection[str],
+    languages: Sequence[Language],
 ) -> CodeChange:
     sources, unread, of_tools, of_packages = [], {}, {}, {}
     for path, (old, new) in found.items():
@@ -115,7 +122,9 @@ def _sorted(
         # With the same content it is the mode that changed, and an empty file acts by being there.
         was, now = (parse(path, each or b"", languages) if new else None for each in (old, new))
         difference = Difference(was, now) if was and now and old != new else None
-        if only_packages(path, old, new):
+        if path in helpers:  # no test can show that one still checks as much
+            of_tools[path] = found[path]
+        elif only_packages(path, old, new):
             of_packages[path] = found[path]
         elif difference and (old is not None or difference.touches_code):
             sources.append(difference)

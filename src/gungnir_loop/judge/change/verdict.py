@@ -10,8 +10,10 @@ from gungnir_loop.judge.change.examining import Examined, examine
 from gungnir_loop.judge.change.reading import read_change
 from gungnir_loop.judge.change.signs import adds_an_idle_test
 from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.sorting import is_settings_file
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
 from gungnir_loop.syntax.language import Language
+from gungnir_loop.syntax.source import language_of
 
 
 async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) -> Result:
@@ -28,8 +30,13 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     if terms.expect == KEPT or not (result.status is Status.PASS or may_be_unbroken):
         return result
     tests = set(changes.tests).difference(changes.settings)
+    helpers = [
+        path
+        for path in set(changes.tests) - tests
+        if language_of(path, languages) and not is_settings_file(path)
+    ]
     change = await read_change(
-        laboratory.files, laboratory.context, languages, tests, changes.outputs
+        laboratory.files, laboratory.context, languages, tests, helpers, changes.outputs
     )
     if may_be_unbroken:
         if change.has_code or await to_thread.run_sync(adds_an_idle_test, evidence):

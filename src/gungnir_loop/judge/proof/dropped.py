@@ -163,8 +163,9 @@ class Successors:
 
     @cached_property
     def _untouched(self) -> set[SourceOfTest]:
-        olds = {(old.path, old.text) for old in self.changes.old_sources}
-        return {new for new in self.changes.new_sources if (new.path, new.text) in olds}
+        olds = {(old.path, old.test.names, old.text) for old in self.changes.old_sources}
+        news = self.changes.new_sources
+        return {new for new in news if (new.path, new.test.names, new.text) in olds}
 
 
 def keeps_every_assertion(changes: SortedChanges) -> bool:

@@ -20,7 +20,7 @@ from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.assertions import written_tests
 
 _QUOTED_NAME = re.compile(r'["/]([^"/\n]+)(?=")')
-_is_settings_file = matcher(
+is_settings_file = matcher(
     [
         *("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile"),
         *(
@@ -105,7 +105,7 @@ class Sorter:
             for path, how in self._changed.items()
             if path in manifests
             or path in scripts
-            or _is_settings_file(path)
+            or is_settings_file(path)
             or (path in supporting and how != "added" and path not in self.after.support)
         }
 
