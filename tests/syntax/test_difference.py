@@ -82,7 +82,7 @@ def test_whatever_may_change_behaviour_is_code(path, old, new):
             "data/authors.txt",
             "templates/notice.txt",
         ),
-        *("docs/conf.py", ".github/scripts/release.sh", "src/logo.png", "Makefile", ".env"),
+        *("src/conf.py", ".github/scripts/release.sh", "src/logo.png", "Makefile", ".env"),
     ],
 )
 def test_a_file_is_code_unless_it_is_known_not_to_be(path):
@@ -93,7 +93,12 @@ def test_a_file_is_code_unless_it_is_known_not_to_be(path):
 
 def test_documents_and_the_settings_of_tools_are_known():
     assert all(map(is_document, ["README.md", "a/README.md", "docs/a/b.rst", "LICENSE-MIT"]))
-    assert all(map(configures_a_tool, [".github/workflows/ci.yml", ".pre-commit-config.yaml"]))
+    assert all(
+        map(
+            configures_a_tool,
+            ["docs/conf.py", ".github/workflows/ci.yml", ".pre-commit-config.yaml"],
+        )
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ _DOCUMENT = re.compile(
     rf"|(docs?|\.github|\.changeset|changelog\.d)/.+({_PROSE}|{_PICTURE})"
     rf"|(.+/)?(?i:readme|changelog|licen[cs]e){_PROSE}|CITATION\.cff|.+\.pyi"
     r"|(.+/)?(README|CHANGELOG|CHANGES|HISTORY|NEWS|LICEN[CS]E[-A-Z]*|COPYING|NOTICE|AUTHORS"
-    rf"|CONTRIBUTORS|CODEOWNERS)({_PROSE}|\.txt)?"
+    rf"|CONTRIBUTING|CONTRIBUTORS|CODEOWNERS)({_PROSE}|\.txt)?"
 )
 _OF_A_TOOL = re.compile(
     r"\.(github|circleci|vscode|idea)/.+\.(ya?ml|json|xml)|(.+/)?\.(git|prettier|eslint|npm)ignore"
@@ -27,6 +27,7 @@ _OF_A_TOOL = re.compile(
     r"|\.?(travis|gitlab-ci|appveyor|pre-commit-config|readthedocs|codecov|golangci|eslintrc|mkdocs"
     r"|prettierrc|renovate|ruff|mypy|clippy|rustfmt|yamlfmt|yamllint|markdownlint|biome|zizmor)"
     r"\.(ya?ml|json[5c]?|toml|ini)|tox\.ini|gungnir\.toml|\.gitattributes"
+    r"|docs?/(source/)?conf\.py|conda[.-]recipe/.+"
 )
 _OF_PACKAGES = re.compile(
     r"(.+/)?((uv|poetry|pdm|Pipfile|yarn|bun|Cargo|Gemfile|composer)\.lock|pylock[\w.]*\.toml|Pipfile"
@@ -114,7 +115,8 @@ def only_packages(path: str, old: bytes | None, new: bytes | None) -> bool:
     if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
         keys = [manifest.describing, manifest.packaging]
         return bool(old and new and _is_same_without(keys, manifest, old, new))
-    return new is not None and _OF_PACKAGES.fullmatch(path) is not None
+    is_undone = new is None and path.endswith("go.mod")  # the module is none without it
+    return not is_undone and _OF_PACKAGES.fullmatch(path) is not None
 
 
 def _is_same_without(

@@ -122,14 +122,13 @@ def _sorted(
         # With the same content it is the mode that changed, and an empty file acts by being there.
         was, now = (parse(path, each or b"", languages) if new else None for each in (old, new))
         difference = Difference(was, now) if was and now and old != new else None
-        if path in helpers:  # no test can show that one still checks as much
+        # No test can show that a helper still checks as much.
+        if path in helpers or configures_a_tool(path):
             of_tools[path] = found[path]
         elif only_packages(path, old, new):
             of_packages[path] = found[path]
         elif difference and (old is not None or difference.touches_code):
             sources.append(difference)
-        elif configures_a_tool(path):
-            of_tools[path] = found[path]
         else:
             unread[path] = found[path]
     return CodeChange(
