@@ -258,6 +258,16 @@ def test_commits_wait_with_their_files_while_git_is_at_work(host, model):
     assert git(host.workspace, "status", "--porcelain") == b""
 
 
+def test_a_workspace_too_large_for_a_view_is_not_handed_over_unasked(host, model):
+    for number in range(20):
+        with (host.workspace / f"data{number}").open("wb") as sparse:
+            sparse.truncate(120 << 20)
+    ran = host.gungnir("run", "fix it", "--check", "true")
+    assert (ran.returncode, model.requests) == (2, []) and "add --in-place" in ran.stderr
+    model.script(DONE)
+    assert host.gungnir("run", "fix it", "--check", "true", "--in-place").returncode == 0
+
+
 def test_the_quick_boot_changes_nothing_that_the_model_sees(host, model):
     host.env.pop("NODE_COMPILE_CACHE")
     for _ in range(2):
