@@ -78,10 +78,14 @@ class Secrets:
 
     @classmethod
     def known(
-        cls, root: Path, env: Mapping[str, str], typed: Variables = (), certain: Variables = ()
+        cls,
+        root: Path | str,
+        env: Mapping[str, str],
+        typed: Variables = (),
+        certain: Variables = (),
     ) -> Self:
         """Blocks. `typed` are the variables that the user has spelt out."""
-        return cls([*env.items(), *in_env_files(root), *typed], certain)
+        return cls([*env.items(), *_in_env_files(root), *typed], certain)
 
     @classmethod
     def here(cls) -> Self:
@@ -180,7 +184,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
     return ((name, "".join(values)) for name, *values in _ASSIGNMENT.findall(text))
 
 
-def in_env_files(root: Path | str) -> Iterator[tuple[str, str]]:
+def _in_env_files(root: Path | str) -> Iterator[tuple[str, str]]:
     for folder, folders, names in os.walk(root):
         is_deep = len(Path(folder).relative_to(root).parts) >= _ENV_FILE_DEPTH
         folders[:] = [f for f in folders if not (is_deep or f[0] == "." or f == "node_modules")]

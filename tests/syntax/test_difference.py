@@ -113,7 +113,9 @@ def test_documents_and_the_settings_of_tools_are_known():
         ("Cargo.toml", "[dependencies.a]\nversion='1'", "[dependencies.a]\nversion='2'", False),
     ],
 )
-def test_a_manifest_is_code_but_for_what_describes_the_package(path, old, new, is_harmless):
+def test_what_only_describes_a_package_is_told_from_the_rest_of_its_manifest(
+    path, old, new, is_harmless
+):
     assert only_describes(path, old.encode(), new.encode()) is is_harmless
 
 

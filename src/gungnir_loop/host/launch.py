@@ -115,7 +115,7 @@ class HostProcess:
                 )
             cleanup.callback(self._stop)
             try:
-                profiles.require_supported_host()  # while it loads, and before it reads the home
+                profiles.require_supported_host()  # slow, so it is asked while the host loads
             except GungnirError:
                 self._process.send_signal(keeper.KILL_THE_HOST)
                 raise

@@ -15,12 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gungnir_loop.masking import (
-    Secrets,
-    in_env_files,
-    spelt_out_in,
-    with_url_passwords,
-)
+from gungnir_loop.masking import Secrets, spelt_out_in, with_url_passwords
 
 _REFERENCE = re.compile(r"\[secret#([0-9a-f]{32})\]")
 _BEGIN_A_TURN = {"contract", "message"}
@@ -40,9 +35,8 @@ class Vault:
         texts = "\n".join(_texts_in(data))
         typed = spelt_out_in([texts])
         if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
-            variables = [*self._env.items(), *in_env_files(workspace), *typed]
             # What was typed once may come again in the id of a test.
-            self._known[workspace] = Secrets(variables, self.held())
+            self._known[workspace] = Secrets.known(workspace, self._env, typed, self.held())
         secrets = self._known[workspace].within(texts, self._reference)
         if not secrets.masks and "://" not in texts:
             return data
