@@ -11,7 +11,7 @@ from support.trees import commit_all
 
 import gungnir_loop
 from gungnir_loop.contract.model import Check, Contract
-from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -55,7 +55,7 @@ def test_a_read_only_home_can_be_read(host, ledger):
 
 def test_it_tells_a_live_run_from_a_killed_one(tmp_path):
     folder = Folder(tmp_path)
-    with folder.run(ends=False) as run, holding_marker(marker_of(folder.home, run)):
+    with folder.run(ends=False) as run, marked_active(folder.home, run):
         assert folder.gungnir("status", run).stdout.startswith("running")
         assert "is at work" in folder.gungnir("run", "--resume", run).stderr
     assert folder.gungnir("status", run).stdout.startswith("killed")
@@ -85,7 +85,7 @@ def test_with_no_id_it_is_about_this_folder_and_its_newest_run(tmp_path):
         assert folder.gungnir("status").stdout.startswith("No runs in this folder")
     with folder.run() as earlier:
         pass
-    with folder.run(ends=False) as newest, holding_marker(marker_of(folder.home, newest)):
+    with folder.run(ends=False) as newest, marked_active(folder.home, newest):
         folder.record(newest, RunEvent.REPLY, input_tokens=1, output_tokens=1, answer="Which?")
         assert folder.gungnir("status").stdout.startswith("running")
 

@@ -8,7 +8,7 @@ from support.trees import picture, write
 import gungnir_loop
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.sandbox.confinement import caches_folder
-from gungnir_loop.workspace.journal import FolderMutex
+from gungnir_loop.workspace.journal import FolderLock
 from gungnir_loop.workspace.scanning import SCAN_LIMITS
 
 
@@ -68,8 +68,8 @@ def test_unfinished_runs_open_plans_and_a_lock_not_yet_recorded_keep_theirs(fold
 def test_a_folder_whose_checks_are_running_is_left_alone(folder):
     with folder.run():
         write(folder.root, {"a": "run"})
-    with contextlib.closing(FolderMutex(folder.root, folder.snapshots.store)) as lock:
-        lock.take(exclusive=False)
+    with contextlib.closing(FolderLock(folder.root, folder.snapshots.store)) as lock:
+        lock.acquire(exclusive=False)
         assert "is in use" in folder.gungnir("prune", "--older-than", "0s").stderr
     assert len(gungnir_loop.changes(**folder.here).files) == 1
 

@@ -20,9 +20,9 @@ from support.trees import (
 )
 
 import gungnir_loop
-from gungnir_loop.commands.activity import working_in
 from gungnir_loop.commands.changes import summary
 from gungnir_loop.judge.lock import snapshot_warnings
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -155,7 +155,7 @@ def test_after_a_kill_only_what_is_older_than_the_last_record_goes_unasked(folde
         gungnir_loop.undo(**folder.here)
     assert refused.value.paths == ["mine"]
     remove(folder.root / "mine")
-    with working_in(folder.root, folder.home):
+    with marked_active(folder.home, folder.root):
         assert "a run is at work" in folder.gungnir("undo").stderr
     assert gungnir_loop.undo(**folder.here).files == ["a"]
 

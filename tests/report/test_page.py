@@ -8,7 +8,7 @@ from report.reading import HOSTILE, overflows, strip, texts
 from report.recording import Recorder
 
 from gungnir_loop.contract.model import Check, Limits
-from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.testing import Reply, bash, call, say, write
 
@@ -173,7 +173,7 @@ def test_a_killed_run_is_told_from_a_live_one_and_its_old_pass_is_not_shown_as_f
     assert texts(page, "h1") == ["■Killed"]
     assert "its final state is unchecked" in page.locator(".note").inner_text()
     assert "no reply" in page.locator("#step-2").inner_text()
-    with holding_marker(marker_of(ledger.home, "killed")):
+    with marked_active(ledger.home, "killed"):
         assert texts(open_report(), "h1") == ["…Running"]
 
 

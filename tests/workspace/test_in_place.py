@@ -18,7 +18,7 @@ from support.trees import EVERYTHING, picture, scramble, write
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.workspace.in_place import sharing
-from gungnir_loop.workspace.journal import FolderMutex, recover
+from gungnir_loop.workspace.journal import FolderLock, recover
 from gungnir_loop.workspace.kept_aside import FOLDER, NOTE
 from gungnir_loop.workspace.scanning import Workspace
 
@@ -180,8 +180,8 @@ def test_a_swap_waits_for_another_runs_checks_and_holds_them_up_in_turn(folder):
 
     async def swap():
         async with in_place(folder, snapshot) as files, files.restored(["a"]):
-            with contextlib.closing(FolderMutex(folder.root, folder.snapshots.store)) as other:
-                seen.append(other.take(exclusive=False, wait=False))
+            with contextlib.closing(FolderLock(folder.root, folder.snapshots.store)) as other:
+                seen.append(other.acquire(exclusive=False, wait=False))
 
     async def both():
         workspace = Workspace(folder.root, hidden=folder.home)

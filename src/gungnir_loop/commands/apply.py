@@ -12,7 +12,7 @@ from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import find_run, newest_in, short_id
-from gungnir_loop.ledger.liveness import is_held, marker_of
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -36,7 +36,7 @@ def apply(
     with Ledger(home, env) as ledger, contextlib.ExitStack() as held:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
         stream = run_stream(ledger, name)
-        if is_held(marker_of(home, name)):
+        if is_active(home, name):
             raise UsageError(f"{name} is at work; let it end first")
         raced = stream.state.attempts_allowed if stream.state.is_racing else None
         if raced and attempt is not None and not 1 <= attempt <= raced:

@@ -9,7 +9,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.ledger.history import CHECK_PREFIX
-from gungnir_loop.ledger.liveness import is_held, marker_of
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
@@ -57,7 +57,7 @@ def record_recheck(
     """A proof accepts the run's latest turn, provided that it has not worked `since` that time."""
     with Ledger(session.home, session.executor.confinement.env) as ledger:
         stream = run_stream(ledger, run)
-        if is_held(marker_of(session.home, run)) or stream.state.last_seen > since:
+        if is_active(session.home, run) or stream.state.last_seen > since:
             raise UsageError("the run is at work")
         found = {"verdicts": to_stored(judgement.verdicts), "snapshot": judgement.snapshot}
         about = {"command": command, "elapsed": stream.state.usage.seconds}

@@ -4,7 +4,6 @@ Files land all or nothing, under the folder's journal. Each step can be done aga
 """
 
 import contextlib
-import fcntl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.file_lock import FileLock
 from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_fold import fold
@@ -146,14 +146,9 @@ class Delivery:
     @contextlib.contextmanager
     def _taking_turns(self) -> Iterator[None]:
         """So that each merge is judged with all that landed before it."""
-        with (self._snapshots.store.folder / "landing").open("a") as file:
-            while True:
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                if self.is_cancelled():
-                    raise NotLanded("it was cancelled while another run was landing")
-                time.sleep(_POLL_SECONDS)
+        with FileLock(self._snapshots.store.folder / "landing", create=True) as lock:
+            if not lock.acquire(is_cancelled=self.is_cancelled):
+                raise NotLanded("it was cancelled while another run was landing")
             yield
 
     def _land(self, is_asked_for: bool, markers: bool) -> Landed:

@@ -19,7 +19,7 @@ from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
 from gungnir_loop.sandbox.confinement import caches_folder
-from gungnir_loop.workspace.journal import FolderMutex, Journal
+from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX
 from gungnir_loop.workspace.views.view import clear_abandoned, discard, views_folder
@@ -122,8 +122,8 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
 def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:
     if not store.path.exists():
         return 0
-    with contextlib.closing(FolderMutex(Path(), store)) as lock:
-        if not lock.take_as_it_is(exclusive=True, wait=False):
+    with contextlib.closing(FolderLock(Path(), store)) as lock:
+        if not lock.acquire_without_recovery(exclusive=True, wait=False):
             raise NoSnapshot(f"{store.folder} is in use, and was left as it is")
         if Journal(Path(), store).is_open():
             raise NoSnapshot(f"{store.folder} has an interrupted change, and was left as it is")

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.commands.activity import is_worked_in
 from gungnir_loop.commands.changes import Span, entanglement, find_span
 from gungnir_loop.commands.delivery import move_refs
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change, with_ignored
@@ -122,7 +122,7 @@ def redo_in(root: Path, home: Path, name: str | None, force: bool = False) -> Un
 def _require_at_rest(root: Path, home: Path, force: bool) -> None:
     if not root.is_dir():
         raise UsageError(f"the workspace {root} is gone; make that folder again first")
-    if not force and is_worked_in(root, home):
+    if not force and is_active(home, root):
         raise UsageError(f"a run is at work in {root}; let it end, or give --force")
 
 

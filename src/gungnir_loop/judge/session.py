@@ -32,7 +32,7 @@ from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.sandbox.mounting import can_mount
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.workspace.in_place import InPlaceStage, sharing
-from gungnir_loop.workspace.journal import FolderMutex
+from gungnir_loop.workspace.journal import FolderLock
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
 from gungnir_loop.workspace.views.stage import SceneStage, ViewStage
@@ -118,7 +118,7 @@ class JudgeSession:
         unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         is_plain = all(check.kind in _NEVER_ON_OLD_FILES for check in self.contract.checks)
         in_place = not is_plain and await self._is_in_place()
-        mutex: FolderMutex | None = None
+        mutex: FolderLock | None = None
 
         @asynccontextmanager
         async def undisturbed() -> AsyncIterator[None]:
@@ -178,7 +178,7 @@ class JudgeSession:
         return self.contract.in_place or not await to_thread.run_sync(self.executor.can_show_views)
 
     def _files(
-        self, check: Check, work: Work | None, mutex: FolderMutex | None, is_baseline: bool
+        self, check: Check, work: Work | None, mutex: FolderLock | None, is_baseline: bool
     ) -> CheckFiles:
         """With the folder's mutex, old files are swapped in. Otherwise a view shows them."""
         stage: SceneStage = ViewStage(View.of_judge(self.workspace, self.home), can_mount)

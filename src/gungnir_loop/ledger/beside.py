@@ -5,12 +5,10 @@ have left, a `GATHERED` event brings their endings and their usage into the run'
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import attrs
 
-from gungnir_loop.ledger.liveness import marker_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.ledger.store import Ledger
@@ -49,9 +47,9 @@ def streams_beside(ledger: Ledger, run: str, state: RunState) -> list[str]:
     return [*filter(ledger.has, [*names, examiner_stream(run, state.old_state_turn)])]
 
 
-def awaited_marker(home: Path, examiner: str) -> Path:
-    """It is held until the examiner has left and its tests are saved."""
-    return marker_of(home, f"{examiner}:awaited")
+def pending_exam(examiner: str) -> str:
+    """Return what is marked active until the examiner has left and its tests are saved."""
+    return f"{examiner}:awaited"
 
 
 def as_attempt(stream: str, state: RunState) -> Attempt:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import beside
 from gungnir_loop.ledger.costs import priced
-from gungnir_loop.ledger.liveness import is_held, marker_of
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
@@ -32,7 +32,7 @@ class RecordedRun(NamedTuple):
 
 def standing(run: str, state: RunState, home: Path) -> str:
     """One word for how its latest turn stands."""
-    if is_held(marker_of(home, run)) and state.end is None:
+    if is_active(home, run) and state.end is None:
         return "running"
     if state.not_landed and state.end is not None:
         return "not landed"

@@ -1,30 +1,31 @@
-"""Whether a run is at work. Its events cannot tell that from a run that was killed."""
+"""Whether something is at work now. Events cannot tell a live run from one that was killed."""
 
 import contextlib
-import fcntl
 import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gungnir_loop.file_lock import FileLock, is_locked
+
 
 @contextlib.contextmanager
-def holding_marker(marker: Path) -> Iterator[None]:
-    """The system lets go of it when the process ends, however that happens."""
+def marked_active(home: Path, subject: str | Path) -> Iterator[None]:
+    """Mark a run, or a workspace that a model works in, until this block or process ends."""
+    marker = _marker(home, subject)
     with contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError):  # the ledger will say what is wrong with this home
-            marker.parent.mkdir(mode=0o700, exist_ok=True)
-            fcntl.flock(held.enter_context(marker.open("a")), fcntl.LOCK_SH)
+        with contextlib.suppress(OSError):  # The ledger will say what is wrong with this home.
+            for folder in (marker.parent.parent, marker.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(FileLock(marker, create=True)).acquire(shared=True)
         yield
 
 
-def is_held(marker: Path) -> bool:
-    try:
-        with marker.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+def is_active(home: Path, subject: str | Path) -> bool:
+    """Return whether a living process has marked this run or workspace as active."""
+    return is_locked(_marker(home, subject))
 
 
-def marker_of(home: Path, run: str) -> Path:
-    return home / "gungnir" / "live" / hashlib.sha256(run.encode()).hexdigest()[:32]
+def _marker(home: Path, subject: str | Path) -> Path:
+    name = os.fsencode(subject.resolve() if isinstance(subject, Path) else subject)
+    return home / "gungnir" / "live" / hashlib.sha256(name).hexdigest()[:32]

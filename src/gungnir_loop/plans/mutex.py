@@ -1,13 +1,11 @@
 """One command at a time for each plan. The kernel frees these mutexes when their holders die."""
 
 import contextlib
-import fcntl
-import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.file_lock import FileLock, is_locked
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.workspace.digests import digest_of
@@ -32,11 +30,8 @@ def holding(home: Path, folder: Folder) -> Iterator[int]:
 
 
 def is_held(home: Path, folder: Folder) -> bool:
-    try:
-        with _path(home, folder, "run").open("rb") as stream:
-            return not _took(stream.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
+    """Return whether a command is using this plan now."""
+    return is_locked(_path(home, folder, "run"))
 
 
 def _path(home: Path, folder: Folder, holder: str) -> Path:
@@ -45,27 +40,13 @@ def _path(home: Path, folder: Folder, holder: str) -> Path:
 
 
 @contextlib.contextmanager
-def _mutex(path: Path, patience: float, refusal: str) -> Iterator[int]:
+def _mutex(path: Path, timeout: float, refusal: str) -> Iterator[int]:
     path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        deadline = time.monotonic() + patience
-        while not _took(descriptor, fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                raise UsageError(refusal)
-            time.sleep(0.02)
+    with FileLock(path, create=True) as lock:
+        if not lock.acquire(timeout=timeout):
+            raise UsageError(refusal)
         try:
-            yield descriptor
+            yield lock.descriptor
         finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # for every copy of the descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _took(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+            lock.release()

@@ -10,9 +10,9 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.session import JudgeSession, unmeasured
-from gungnir_loop.ledger.beside import awaited_marker
+from gungnir_loop.ledger.beside import pending_exam
 from gungnir_loop.ledger.decision import Objection, decide
-from gungnir_loop.ledger.liveness import is_held
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition
@@ -82,10 +82,10 @@ class Claims:
 
     async def _exam(self, examiner: str) -> Exam | str:
         """Waits for the examiner, whom its own guards and limits end."""
-        marker = awaited_marker(self._run.home, examiner)
-        if is_held(marker):
+        home, pending = self._run.home, pending_exam(examiner)
+        if is_active(home, pending):
             self._host.announce("gungnir-loop/waiting", {"subject": "the examiner"})
-        while is_held(marker):  # noqa: ASYNC110
+        while is_active(home, pending):  # noqa: ASYNC110
             await anyio.sleep(_POLL_SECONDS)
         return self._run.company.exam_of(examiner)
 

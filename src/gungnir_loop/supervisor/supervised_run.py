@@ -22,7 +22,7 @@ from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.decision import unproven
-from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
@@ -35,7 +35,7 @@ from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.conversation import with_verdict
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, printable
-from gungnir_loop.workspace.journal import FolderMutex, recover
+from gungnir_loop.workspace.journal import FolderLock, recover
 from gungnir_loop.workspace.scanning import Workspace
 
 _TOLD = ("answer", "failure", "labels", "reason", "subject", "text")
@@ -114,7 +114,7 @@ class SupervisedRun:
     def enter(self, host: Host) -> None:
         if not self.turns:
             self._clock_zero = clock.now() - self.state.usage.seconds
-            self._at_work.enter_context(holding_marker(marker_of(self.home, self.stream.name)))
+            self._at_work.enter_context(marked_active(self.home, self.stream.name))
         self.turns.append(host)
 
     def leave(self, host: Host) -> None:
@@ -308,9 +308,9 @@ class SupervisedRun:
         if self.state.lock is None or self.state.lock.snapshot is None:
             return
         workspace = self.workspace
-        folder_mutex = FolderMutex(workspace.root, workspace.store)
+        folder_mutex = FolderLock(workspace.root, workspace.store)
         with suppress(NoSnapshot, OSError), closing(folder_mutex):
-            if folder_mutex.take_as_it_is(exclusive=False, wait=False):
+            if folder_mutex.acquire_without_recovery(exclusive=False, wait=False):
                 self.record(RunEvent.SNAPSHOT, snapshot=workspace.save())
 
     def stop(self, end: End, host: Host) -> Stopped:

@@ -14,7 +14,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.text import in_line
-from gungnir_loop.workspace.journal import FolderMutex, Journal
+from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
 from gungnir_loop.workspace.tree import Entry, Tree, alike
@@ -23,15 +23,15 @@ from gungnir_loop.workspace.views.stage import POLL_SECONDS
 from gungnir_loop.workspace.writing import entry_at
 
 
-async def take_when_free(mutex: FolderMutex, exclusive: bool) -> None:
-    while not await to_thread.run_sync(mutex.take, exclusive, False):  # noqa: ASYNC110
+async def take_when_free(mutex: FolderLock, exclusive: bool) -> None:
+    while not await to_thread.run_sync(mutex.acquire, exclusive, False):  # noqa: ASYNC110
         await anyio.sleep(POLL_SECONDS)
 
 
 @contextlib.asynccontextmanager
-async def sharing(workspace: Workspace) -> AsyncIterator[FolderMutex]:
+async def sharing(workspace: Workspace) -> AsyncIterator[FolderLock]:
     """Within it no other command of ours changes this folder's files."""
-    with contextlib.closing(FolderMutex(workspace.root, workspace.store)) as mutex:
+    with contextlib.closing(FolderLock(workspace.root, workspace.store)) as mutex:
         await take_when_free(mutex, exclusive=False)
         yield mutex
 
@@ -43,7 +43,7 @@ class InPlaceStage:
         self,
         workspace: Workspace,
         home: Path,
-        mutex: FolderMutex,
+        mutex: FolderLock,
         is_generated: Callable[[str], bool],
     ) -> None:
         """The caller shares `mutex` already."""
@@ -72,7 +72,7 @@ class InPlaceStage:
         finally:
             with anyio.CancelScope(shield=True):
                 left = await to_thread.run_sync(journal.take_back, generated, self._checks_output)
-            self._mutex.take_as_it_is(exclusive=False, wait=False)
+            self._mutex.acquire_without_recovery(exclusive=False, wait=False)
             if left:
                 raise NoSnapshot(
                     f"while older files were swapped in for a check, these were {left}. "

@@ -1,9 +1,9 @@
 """A change to the user's files is written down first, so that it can always be taken back."""
 
 import contextlib
-import fcntl
 import json
 import logging
+import math
 import os
 import shutil
 import uuid
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.file_lock import FileLock
 from gungnir_loop.files import write_atomically
 from gungnir_loop.stored import from_stored, stored, to_stored
 from gungnir_loop.text import counted, in_line, listed, printable
@@ -41,52 +42,44 @@ class _Record(NamedTuple):
     """For such a one, the git commit that was checked out."""
 
 
-class FolderMutex:
-    """Between all the runs in one folder: shared while looking, exclusive while changing files.
-
-    The system frees it when its holder dies.
-    """
+class FolderLock:
+    """The lock between all commands in one folder: shared to read it, exclusive to change files."""
 
     def __init__(self, root: Path, store: Store) -> None:
         self._journal = Journal(root, store)
-        self._descriptor: int | None = None
-        with contextlib.suppress(OSError):  # in such a home nobody can begin a change either
+        self._lock: FileLock | None = None
+        with contextlib.suppress(OSError):  # In such a home nobody can begin a change either.
             store.make_folder()
-            self._descriptor = os.open(_folder_for(root, store), os.O_RDONLY)
+            self._lock = FileLock(_folder_for(root, store))
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        if self._lock is not None:
+            self._lock.close()
+            self._lock = None
 
-    def take(self, exclusive: bool, wait: bool = True) -> bool:
-        """What a killed holder left half done is put right first."""
-        if not self.take_as_it_is(exclusive, wait):
+    def acquire(self, exclusive: bool, wait: bool = True) -> bool:
+        """Take the lock, after putting right what a killed holder left half done."""
+        if not self.acquire_without_recovery(exclusive, wait):
             return False
         if not self._journal.is_open():
             return True
-        if not self.take_as_it_is(True, wait):
+        if not self.acquire_without_recovery(True, wait):
             return False
         for sentence in self._journal.recover():
             _warn(sentence)
-        return self.take_as_it_is(exclusive, wait)
+        return self.acquire_without_recovery(exclusive, wait)
 
-    def take_as_it_is(self, exclusive: bool, wait: bool) -> bool:
-        if self._descriptor is None:
+    def acquire_without_recovery(self, exclusive: bool, wait: bool) -> bool:
+        if self._lock is None:
             return True
-        try:
-            kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
-            fcntl.flock(self._descriptor, kind if wait else kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # or two that share it wait on each other
-            return False
-        return True
+        return self._lock.acquire(shared=not exclusive, timeout=math.inf if wait else 0)
 
 
 @contextlib.contextmanager
 def holding(root: Path, store: Store, exclusive: bool) -> Iterator[None]:
-    with contextlib.closing(FolderMutex(root, store)) as lock:
-        lock.take(exclusive)
+    """Hold the folder's lock within the block."""
+    with contextlib.closing(FolderLock(root, store)) as lock:
+        lock.acquire(exclusive)
         yield
 
 
@@ -96,8 +89,8 @@ def recover(root: Path, home: Path) -> list[str]:
     for folder in (root, *root.parents):
         store = Store.of(folder, home.resolve())
         if (journal := Journal(folder, store)).is_open():
-            with contextlib.closing(FolderMutex(folder, store)) as lock:
-                if lock.take_as_it_is(exclusive=True, wait=False):
+            with contextlib.closing(FolderLock(folder, store)) as lock:
+                if lock.acquire_without_recovery(exclusive=True, wait=False):
                     said += journal.recover()
     return said
 

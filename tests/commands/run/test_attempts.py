@@ -14,7 +14,7 @@ from support.proving import put, recorded, run_json
 from support.trees import commit_all
 
 import gungnir_loop
-from gungnir_loop.commands.activity import is_worked_in
+from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import Reply, bash, say
@@ -213,7 +213,7 @@ def test_a_killed_run_goes_on_and_no_attempts_work_is_lost(host, model, point):
     killed = host.run(command)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     wait_until(lambda: all(map(is_gone, map(int, killed.stdout.split()))))
-    assert not is_worked_in(host.workspace, host.home)
+    assert not is_active(host.home, host.workspace)
 
     with Ledger(host.home) as ledger:
         runs = ledger.streams(RunEvent.LOCKED)

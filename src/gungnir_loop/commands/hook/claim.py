@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import anyio
 import attrs
 
-from gungnir_loop.commands.activity import working_in
 from gungnir_loop.commands.hook.protocol import HOOK_SECONDS, HookReply
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
@@ -16,7 +15,7 @@ from gungnir_loop.judge.session import unmeasured
 from gungnir_loop.ledger import turns
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.history import short_id
-from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.plugins import local_kinds
 from gungnir_loop.results import Cause, End, Outcome, review_of
@@ -32,7 +31,7 @@ _JUDGING_SECONDS = HOOK_SECONDS - 120
 def weigh(run: "AgentRun", has_worked: bool) -> HookReply:
     place, name = run.place, run.stream.name
     run.record(RunEvent.CLAIM, kind="answer", work=has_worked)
-    with working_in(place.root, place.home), holding_marker(marker_of(place.home, name)):
+    with marked_active(place.home, place.root), marked_active(place.home, name):
         judgement = anyio.run(partial(_judge, run))
     if judgement.snapshot is None:
         raise GungnirError(outcome_of(judgement.verdicts).reason)

@@ -26,7 +26,7 @@ from gungnir_loop.judge.lock import Lock, snapshot_warnings, take_lock
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import beside
 from gungnir_loop.ledger.history import read_run
-from gungnir_loop.ledger.liveness import holding_marker, marker_of
+from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import CANCELLED, RunEvent, RunState
 from gungnir_loop.ledger.store import Ledger, Stream
@@ -73,7 +73,7 @@ class SideBySide:
         profiles.install_run_profile(lead.home)
         if not is_race:
             return self._examined(stream)
-        with holding_marker(marker_of(lead.home, self._name)):
+        with marked_active(lead.home, self._name):
             if not stream.length and not self._lock_for_all(stream):
                 return RunResult(**CANCELLED.told())
             return self._raced(stream)
@@ -264,7 +264,7 @@ class SideBySide:
         elif beside.exam_in(side.state):
             return
         awaited = contextlib.ExitStack()
-        awaited.enter_context(holding_marker(beside.awaited_marker(self.lead.home, side.name)))
+        awaited.enter_context(marked_active(self.lead.home, beside.pending_exam(side.name)))
         contract, model = examiner.contract_for(self.contract), self.contract.examiner
         started = self._start(threads, side, "examiner", contract, model, message)
         started.add_done_callback(lambda _: awaited.close())

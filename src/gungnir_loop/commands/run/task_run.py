@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.activity import working_in
 from gungnir_loop.commands.changes import Summary, summary
 from gungnir_loop.commands.delivery import Delivery, view_of
 from gungnir_loop.commands.run import resuming
@@ -24,7 +23,7 @@ from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.ledger.beside import is_beside
 from gungnir_loop.ledger.costs import price
 from gungnir_loop.ledger.history import short_id
-from gungnir_loop.ledger.liveness import is_held, marker_of
+from gungnir_loop.ledger.liveness import is_active, marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunEvent, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
@@ -182,7 +181,7 @@ class TaskRun:
     def _take_up(self, stream: Stream[RunState]) -> None:
         if stream.state.is_check:
             raise UsageError(f"{stream.name} is a check, which has no session to resume")
-        if is_held(marker_of(self.home, stream.name)):
+        if is_active(self.home, stream.name):
             raise UsageError(f"{stream.name} is at work; let it end first")
         if view := view_of(stream.state, self.home):
             self._hold(view)
@@ -293,7 +292,7 @@ class TaskRun:
     def _host_view(self, state: RunState, contract: Contract, needs_lock: bool) -> HostView | None:
         """The one that holds the attempt's work, or else a new one."""
         if not self._wants_a_view(state, contract):
-            self._at_work.enter_context(working_in(self.workspace, self.home))
+            self._at_work.enter_context(marked_active(self.home, self.workspace))
             return None
         if self.branch is not None and self.branch != state.branch:
             from gungnir_loop.workspace.git.branching import require_free  # slow to import

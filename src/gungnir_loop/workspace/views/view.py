@@ -2,13 +2,13 @@
 
 import contextlib
 import errno
-import fcntl
 import marshal
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import FREE_SPACE, is_full
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace, content_id, signature
@@ -218,16 +218,8 @@ class View:
 
 @contextlib.contextmanager
 def _held(folder: Path) -> Iterator[bool]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
-    finally:
-        os.close(descriptor)
+    with FileLock(folder) as lock:
+        yield lock.acquire(timeout=0)
 
 
 def _empty(folder: Path) -> None:

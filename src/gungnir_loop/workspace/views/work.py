@@ -1,9 +1,7 @@
 """The view that a model works in. It is filled once, and kept until its work has landed."""
 
 import contextlib
-import fcntl
 import json
-import os
 import stat
 import time
 import uuid
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.file_lock import FileLock
 from gungnir_loop.files import write_atomically
 from gungnir_loop.home import require_writable
 from gungnir_loop.workspace.git.repository import Repository
@@ -82,16 +81,10 @@ class WorkView:
     def held(self, patience: float = _LEAVING_SECONDS) -> Iterator[int]:
         """Gives the descriptor that holds it, which a host is to keep open too."""
         # Not the folder itself, whose lock is the folder mutex of those inside.
-        descriptor = os.open(self.folder / "held", os.O_RDONLY | os.O_CREAT, 0o600)
-        deadline = time.monotonic() + patience
-        try:
-            while not _has_locked(descriptor):
-                if time.monotonic() > deadline:
-                    raise UsageError("that run is at work; let it end first")
-                time.sleep(0.05)
-            yield descriptor
-        finally:
-            os.close(descriptor)
+        with FileLock(self.folder / "held", create=True) as lock:
+            if not lock.acquire(timeout=patience):
+                raise UsageError("that run is at work; let it end first")
+            yield lock.descriptor
 
     def fill(
         self,
@@ -200,11 +193,3 @@ def _tree_of(files: Mapping[str, Entry], like: Tree) -> Tree:
         listed[prefix][name] = entry
     folders = {prefix: Entry(like.folders[prefix].mode, prefix) for prefix in listed}
     return Tree(folders, lambda prefix: to_listing(listed[prefix].items()))
-
-
-def _has_locked(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
