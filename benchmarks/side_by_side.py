@@ -42,7 +42,7 @@ def _run(root: Path, **options: Any) -> tuple[float, float]:
             memory.append(_megabytes_below(os.getpid()))
             return say("Done.")
         if step > 1:
-            return bash(f"echo {step}")
+            return bash(f"echo $(({step}))")  # A plain echo would count as a stall.
         return bash(f"echo 'N = 2' > lib.py; echo '{_TEST.format('== 2')}' > test_new.py")
 
     def listen(event: Any) -> None:

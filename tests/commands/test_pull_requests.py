@@ -1,5 +1,7 @@
 """`gungnir check` in a pull request's job: the base that it finds, and `--markdown`."""
 
+import json
+
 import pytest
 from markdown_it import MarkdownIt
 from support.proving import put
@@ -74,6 +76,24 @@ def test_a_shallow_clone_does_for_checks_that_need_no_old_state(origin, host):
     assert host.gungnir("check", "--check", "true").returncode == 0
 
 
+@pytest.mark.parametrize(("kept", "exit_code"), [("2", 3), ("1", 0)])
+def test_in_a_merge_queue_work_is_judged_by_the_contract_of_its_base(origin, host, kept, exit_code):
+    host.env |= on_github(origin, host.workspace, "main")
+    base, event = id_of(origin, "main"), host.root / "event.json"
+    put(host.workspace, {"kept": kept, "new": "1"})
+    if exit_code:
+        put(host.workspace, {"gungnir.toml": '[[check]]\nrun = "true"'})
+    commit_all(host.workspace)
+    host.env |= {"GITHUB_BASE_REF": "", "GITHUB_EVENT_NAME": "merge_group"}
+    unknown = host.gungnir("check")
+    assert (unknown.returncode, "names no base" in unknown.stderr) == (2, True)
+    event.write_text(json.dumps({"merge_group": {"base_sha": base}}))
+    host.env["GITHUB_EVENT_PATH"] = str(event)
+    ran = host.gungnir("check")
+    assert (ran.returncode, "kept was changed" in ran.stderr) == (exit_code, exit_code == 3)
+    assert f"comparing with {base}" in ran.stderr
+
+
 @pytest.mark.parametrize(("branch", "target"), [("work", None), ("merge", "main")])
 def test_on_gitlab_committed_work_is_judged_against_its_base(origin, host, branch, target):
     git(origin, "clone", "-q", "-b", branch, origin.as_uri(), str(host.workspace))
@@ -120,4 +140,17 @@ def test_no_earlier_verdict_outlives_a_fault_and_a_jobs_summary_is_added_to(host
         host.gungnir("check", "--check", "true", "--markdown", str(file))
     assert summary.read_text().startswith("Built.\n### Gungnir: proven")
     assert host.gungnir("check", "--no-such", "--markdown", "../v.md").returncode == 2
-    assert (host.root / "v.md").read_text().startswith("### Gungnir: not judged")
+    page = (host.root / "v.md").read_text()
+    assert page.startswith("### Gungnir: not judged")
+    assert "--no-such" in page
+
+
+def test_the_result_files_name_the_cause_of_exit_2(host):
+    put(host.workspace, {"kept": "1"})
+    commit_all(host.workspace)
+    files = ["--markdown", "../v.md", "--junit", "../v.xml"]
+    assert host.gungnir("check", "--check", "true", "--since", "@nobody", *files).returncode == 2
+    heading, cause = (t for t in MarkdownIt().parse((host.root / "v.md").read_text()) if t.content)
+    assert (heading.content, cause.type) == ("Gungnir: not judged", "code_block")
+    assert "@nobody" in cause.content
+    assert "@nobody" in (host.root / "v.xml").read_text()

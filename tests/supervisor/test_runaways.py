@@ -104,6 +104,7 @@ STALLS = {
     "an edit and its undoing": [bash("echo a > f"), bash("echo b > f")],
     "the same content written again": [bash("echo same > f")],
     "results that differ only in their timing": [bash("echo 1 failed in 0.${RANDOM}s; exit 1")],
+    "no-ops that differ by a counter": [lambda request: bash(f"echo done {len(request.raw)}")],
     "eight calls": SEARCHES[:8],
     "long output with timings": [bash(timed_cases(300))],
     "output so long that the host cuts it": [bash(timed_cases(4000))],

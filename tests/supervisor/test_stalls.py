@@ -90,3 +90,46 @@ def test_two_real_runs_of_a_failing_node_test_compare_equal(tmp_path, reporter):
     )
     assert first != second
     assert print_of(first) == print_of(second)
+
+
+def prints_of(command, result):
+    calls = (
+        FinishedCall("bash", {"command": command.format(n=n)}, result.format(n=n, m=n * n), False)
+        for n in range(2, 12)
+    )
+    return {fingerprint(call, ()) for call in calls}
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("echo done {n}", "done {n}\n"),
+        ('echo "Task complete ({n})"', "Task complete ({n})\n"),
+        ("printf 'ok %d\\n' {n}", "ok {n}\n"),
+        ("true # {n}", ""),
+        (": {n}; true", ""),
+        ("pytest -q # try {n}", "3 passed\n"),
+        ('git status -s && echo "check {n}"', " M a.py\ncheck {n}\n"),
+        ("echo {n}\nls", "{n}\na.py\n"),
+    ],
+)
+def test_a_counter_in_a_no_op_does_not_tell_calls_apart(command, result):
+    assert len(prints_of(command, result)) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("pytest -q --shard {n}", "3 passed\n"),
+        ("./migrate {n} && echo done", "done\n"),
+        ("echo {n} | ./accepts", ""),
+        ("echo {n} > /elsewhere/level", ""),
+        ("echo $(./load {n})", "\n"),
+        ("echo part{n}/*", "none\n"),
+        ("curl -s 'localhost/a #{n}'", ""),
+        ("echo rows; ./count", "rows\n{m}\n"),
+        ("truerun {n}", ""),
+    ],
+)
+def test_a_number_that_a_program_is_given_or_prints_tells_calls_apart(command, result):
+    assert len(prints_of(command, result)) == 10

@@ -1,17 +1,20 @@
 """What `run` and `check` share: the contract options, the result files, and help in groups."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
 from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.errors import GungnirError
 from gungnir_loop.results import RunResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_BEGUN_FILES = "gungnir.result_files"
 PROOF = (
     "tests",
     "may_fail",
@@ -80,32 +83,50 @@ def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions
     return ContractOptions(**{name: given.pop(name) for name in (*PROOF, *SANDBOX)}, **more)
 
 
+class _ResultFile(NamedTuple):
+    write_result: Callable[[RunResult], None]
+    write_error: Callable[[str], None]
+
+
 def hold_result_files(given: dict[str, Any]) -> list[Callable[[RunResult], None]]:
-    """Removes their options from `given`, and gives what writes the result into each.
+    """Take the result files' options out of `given`, and return what writes the result into each.
 
     While the command holds them open, they count as the command's own output and not as work.
     """
     paths = [given.pop(name) for name in _RESULT_FILES]
-    writers = _begin_result_files(*paths)
+    context = click.get_current_context()
+    files = context.meta[_BEGUN_FILES] = _begin_result_files(*paths)
     for path in filter(None, paths):
-        click.get_current_context().with_resource(path.open("ab"))
-    return writers
+        context.with_resource(path.open("ab"))
+
+    def write_result(file: _ResultFile, result: RunResult) -> None:
+        file.write_result(result)
+        files.remove(file)  # A later error must not replace the verdict.
+
+    return [partial(write_result, file) for file in files]
 
 
-def _begin_result_files(
-    junit: Path | None, markdown: Path | None
-) -> list[Callable[[RunResult], None]]:
-    writers: list[Callable[[RunResult], None]] = []
+def _begin_result_files(junit: Path | None, markdown: Path | None) -> list[_ResultFile]:
+    files = []
     if junit is not None:
-        from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+        from gungnir_loop.report.junit import begin_junit, fail_junit, finish_junit  # slow
 
         begin_junit(junit)
-        writers.append(partial(finish_junit, junit))
+        files.append(_ResultFile(partial(finish_junit, junit), partial(fail_junit, junit)))
     if markdown is not None:
-        from gungnir_loop.report.markdown import begin_markdown
+        from gungnir_loop.report.markdown import MarkdownFile
 
-        writers.append(begin_markdown(markdown))
-    return writers
+        page = MarkdownFile(markdown)
+        files.append(_ResultFile(page.write_result, page.write_error))
+    return files
+
+
+def _write_error(files: Sequence[_ResultFile], error: Exception) -> None:
+    """Name the error in each file. A file that cannot be written must not hide it."""
+    cause = error.format_message() if isinstance(error, click.ClickException) else str(error)
+    for file in files:
+        with contextlib.suppress(GungnirError):
+            file.write_error(cause)
 
 
 class JudgingCommand(click.Command):
@@ -131,12 +152,20 @@ class JudgingCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, [*args])
-        except click.UsageError:
+        except click.UsageError as error:
             # A CI system would publish the file of the run before.
             only_files = [click.Option([f"--{name}"], type=_FILE) for name in _RESULT_FILES]
             lenient = click.Command(None, params=[*only_files]).make_context(
                 None, args, resilient_parsing=True, ignore_unknown_options=True
             )
             paths = map(lenient.params.get, _RESULT_FILES)
-            _begin_result_files(*(path if isinstance(path, Path) else None for path in paths))
+            files = _begin_result_files(*(p if isinstance(p, Path) else None for p in paths))
+            _write_error(files, error)
+            raise
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (GungnirError, OSError, click.ClickException) as error:
+            _write_error(ctx.meta.get(_BEGUN_FILES, ()), error)
             raise

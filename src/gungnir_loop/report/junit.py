@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 
+import attrs
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from gungnir_loop.checks import ComparedTest, Status
@@ -28,6 +29,11 @@ def begin_junit(path: Path) -> None:
 
 def finish_junit(path: Path, result: RunResult) -> None:
     save(path, to_junit(result), fault=GungnirError)
+
+
+def fail_junit(path: Path, cause: str) -> None:
+    """Write the error that kept the work from being judged."""
+    finish_junit(path, attrs.evolve(_UNFINISHED, reason=Secrets.here().masked(cause)))
 
 
 def to_junit(result: RunResult) -> bytes:

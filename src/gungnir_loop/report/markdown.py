@@ -4,7 +4,7 @@ All that came from the work is in code blocks, where it can mention nobody and l
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.checks import Status
@@ -16,29 +16,41 @@ from gungnir_loop.report.output import plain, save
 from gungnir_loop.results import RunResult
 from gungnir_loop.text import one_line
 
-_UNFINISHED = "### Gungnir: not judged\n\nIt could not start, is still running, or was killed.\n"
+_NOT_JUDGED = "### Gungnir: not judged"
 _BLOCK_CHARS = 6000
 """So that the page fits in GitHub's longest comment, of 65,536 characters."""
 
 
-def begin_markdown(path: Path) -> Callable[[RunResult], None]:
-    """No earlier verdict outlives a kill. Gives what writes the result."""
-    is_job_summary = os.fspath(path) == os.environ.get("GITHUB_STEP_SUMMARY") and path.is_file()
-    earlier = path.read_bytes() + b"\n" if is_job_summary else b""
-    save(path, earlier + _UNFINISHED.encode())
-    return lambda result: save(path, earlier + to_markdown(result).encode(), fault=GungnirError)
+class MarkdownFile:
+    """The file of `--markdown`. It is written at once, so no earlier verdict outlives a kill."""
+
+    def __init__(self, path: Path) -> None:
+        is_job_summary = os.fspath(path) == os.environ.get("GITHUB_STEP_SUMMARY") and path.is_file()
+        self._path = path
+        self._earlier = path.read_bytes() + b"\n" if is_job_summary else b""
+        save(
+            path, self._earlier + f"{_NOT_JUDGED}\n\nIt is still running, or was killed.\n".encode()
+        )
+
+    def write_result(self, result: RunResult) -> None:
+        save(self._path, self._earlier + to_markdown(result).encode(), fault=GungnirError)
+
+    def write_error(self, cause: str) -> None:
+        page = f"{_NOT_JUDGED}\n\n{_block(cause, Secrets.here())}\n"
+        save(self._path, self._earlier + page.encode(), fault=GungnirError)
 
 
 def to_markdown(result: RunResult) -> str:
-    masked = Secrets.here().masked
-
-    def block(text: str) -> str:
-        return verbatim(plain(masked(text)), _BLOCK_CHARS)
-
-    parts = [f"### Gungnir: {result.outcome}", block(result.reason)]
+    secrets = Secrets.here()
+    parts = [f"### Gungnir: {result.outcome}", _block(result.reason, secrets)]
     for heading, lines in _sections(result):
-        parts += [f"#### {heading}", block("\n".join(lines))] if lines else []
+        if lines:
+            parts += [f"#### {heading}", _block("\n".join(lines), secrets)]
     return "\n\n".join(parts) + "\n"
+
+
+def _block(text: str, secrets: Secrets) -> str:
+    return verbatim(plain(secrets.masked(text)), _BLOCK_CHARS)
 
 
 def _sections(result: RunResult) -> Iterator[tuple[str, list[str]]]:

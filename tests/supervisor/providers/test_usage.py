@@ -57,7 +57,7 @@ def test_a_request_asks_for_no_more_than_is_left_and_a_new_limit_lifts_that(wire
 
 
 def test_with_no_usage_the_token_limit_still_holds(wired):
-    steps = [attrs.evolve(bash(f"echo {n}"), input_tokens=0, output_tokens=0) for n in range(9)]
+    steps = [attrs.evolve(bash(f"seq {n}"), input_tokens=0, output_tokens=0) for n in range(9)]
     end = wired.run("[limits]\ntokens = 7_000", *steps, Reply(status=400))
     assert "limit of 7,000 tokens" in end.reason
     assert (wired.state.usage.steps, wired.state.usage.estimated) == (2, True)

@@ -1,6 +1,7 @@
 """The commit that a pull request's work began at, from what its CI job is told."""
 
 import contextlib
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +11,12 @@ from gungnir_loop.workspace.git.repository import Repository
 
 
 def merge_base(root: Path, env: Mapping[str, str]) -> str | None:
-    """None outside a pull request's job, or outside its checkout."""
-    if env.get("GITHUB_BASE_REF") and _is_within(root, env.get("GITHUB_WORKSPACE")):
-        return _on_github(root, env)
+    """Return the commit to compare with, or None outside a pull request's job or its checkout."""
+    if _is_within(root, env.get("GITHUB_WORKSPACE")):
+        if env.get("GITHUB_EVENT_NAME") == "merge_group":
+            return _merge_queue_base(env)
+        if env.get("GITHUB_BASE_REF"):
+            return _on_github(root, env)
     if _is_within(root, env.get("CI_PROJECT_DIR")):
         # The first is set only where GitLab has merged the branch into its target for the job.
         merged_into = env.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA")
@@ -22,6 +26,18 @@ def merge_base(root: Path, env: Mapping[str, str]) -> str | None:
 
 def _is_within(root: Path, checkout: str | None) -> bool:
     return bool(checkout and root.is_relative_to(Path(checkout).resolve()))
+
+
+def _merge_queue_base(env: Mapping[str, str]) -> str:
+    """Read the base of a job in GitHub's merge queue, which only the event's file names."""
+    try:
+        event = json.loads(Path(env["GITHUB_EVENT_PATH"]).read_bytes())
+        return str(event["merge_group"]["base_sha"])
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise UsageError(
+            "this is a merge queue's job, but the file in GITHUB_EVENT_PATH names no base; "
+            "give --since ${{ github.event.merge_group.base_sha }}"
+        ) from error
 
 
 def _on_github(root: Path, env: Mapping[str, str]) -> str | None:
