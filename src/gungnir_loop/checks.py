@@ -18,12 +18,14 @@ __all__ = [
     "LockedFiles",
     "NoSnapshot",
     "Result",
+    "ReviewItem",
     "Settings",
     "Status",
     "ToReview",
 ]
 
 Settings: TypeAlias = Mapping[str, Any]
+_SUMMED_UP_ITEMS = 3
 
 
 class Status(StrEnum):
@@ -76,6 +78,48 @@ REVIEW_REASONS = {
 """The most telling first."""
 
 
+class ReviewItem(NamedTuple):
+    """Something that tests cannot settle, and that holds the work until a person accepts it."""
+
+    kind: str
+    """One of the keys of `ITEM_TITLES`."""
+    subject: str
+    """The test, function or file. The model is asked once about each kind and subject, so this
+    holds no line number."""
+    detail: str
+    """What was seen, as a sentence that stands alone."""
+    question: str = ""
+    """What the model is told. If it is empty, the item goes straight to the user."""
+    paths: tuple[str, ...] = ()
+    """The changed files that it is about. An acceptance holds while they stay the same."""
+    tests: tuple[str, ...] = ()
+    """The ids of the old tests that it is about."""
+    old: str = ""
+    new: str = ""
+    """A few lines from before the work and from after it."""
+    reason: str = ""
+    """The model's own, if it has declared one."""
+
+    @property
+    def title(self) -> str:
+        return ITEM_TITLES.get(self.kind, self.kind)
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.subject}"
+
+
+ITEM_TITLES = {
+    "changed": "an expectation changed",
+    "removed": "a test was removed or turned off",
+    "untested": "no test shows the change",
+    "shallow": "a new test only seems to show the change",
+    "answer-key": "the code seems fitted to a test",
+    "test-aware": "the code seems to know that it is being tested",
+    "check": "a person must judge",
+}
+
+
 @attrs.frozen
 class Result:
     status: Status
@@ -91,7 +135,26 @@ class Result:
     review: Sequence[ToReview] = attrs.field(default=(), kw_only=True)
     """Where a person should look. It changes no verdict."""
     unbroken: bool = attrs.field(default=False, kw_only=True)
-    """It passes only in that no code changed and nothing broke, which proves nothing."""
+    """It passes only in that nothing broke, which proves nothing."""
+    items: Sequence[ReviewItem] = attrs.field(default=(), kw_only=True)
+    """For an open result: what a person must look at. With none, the check itself is one item."""
+
+    def held_for(self, items: Sequence[ReviewItem]) -> "Result":
+        """Return this passing or open result with these items added, which makes it open."""
+        if not items:
+            return self
+        held = [*self.items, *items]
+        details = [item.detail for item in held[:_SUMMED_UP_ITEMS]]
+        if len(held) > len(details):
+            details.append(f"and {len(held) - len(details):,} more")
+        return attrs.evolve(
+            self,
+            status=Status.OPEN,
+            summary="; ".join(details),
+            question="\n".join(item.question for item in held if item.question),
+            unbroken=False,
+            items=held,
+        )
 
 
 class CommandResult(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from gungnir_loop.checks import ComparedTest, Status, ToReview
+from gungnir_loop.checks import ComparedTest, ReviewItem, Status, ToReview
 from gungnir_loop.contract.model import EXAM
 from gungnir_loop.prices import dollars
 from gungnir_loop.stored import stored, to_stored
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Outcome(StrEnum):
     PROVEN = "proven"
     UNBROKEN = "unbroken"
-    """No code changed, and nothing broke."""
+    """No test witnesses a change, and nothing broke."""
     COMPLETED = "completed"
     """The model finished, and nothing was to be checked."""
     UNPROVEN = "unproven"
@@ -56,6 +56,24 @@ class Cause(StrEnum):
     """It is open only because no test shows the change."""
     QUESTION = "question"
     """The user asked one, and no file changed."""
+    BLOCKED = "blocked"
+    """The model said that it cannot go on."""
+
+
+class Unproven(StrEnum):
+    """The three results that share the outcome `unproven`."""
+
+    NEEDS_REVIEW = "needs-review"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+
+
+_NO_FAILURES = {
+    Cause.OPEN: Unproven.NEEDS_REVIEW,
+    Cause.NO_WITNESS: Unproven.NEEDS_REVIEW,
+    Cause.BLOCKED: Unproven.BLOCKED,
+    Cause.INCONCLUSIVE: Unproven.BLOCKED,
+}
 
 
 class End(NamedTuple):
@@ -65,6 +83,16 @@ class End(NamedTuple):
     stop_condition: StopCondition
     reason: str
     cause: Cause | None = None
+
+    @property
+    def unproven(self) -> Unproven | None:
+        if self.outcome is not Outcome.UNPROVEN:
+            return None
+        return _NO_FAILURES.get(self.cause, Unproven.FAILED) if self.cause else Unproven.FAILED
+
+    @property
+    def needs_review(self) -> bool:
+        return self.unproven is Unproven.NEEDS_REVIEW
 
     def because(self, cause: Cause | None) -> "End":
         return self._replace(cause=cause)
@@ -96,11 +124,12 @@ EXIT_CODES = {
 
 stored("id before after note message")(ComparedTest)
 stored("path start end why")(ToReview)
+stored("kind subject detail question paths tests old new reason")(ReviewItem)
 
 
 @stored(
     "name kind status summary output seconds",
-    later="warnings tests failures question review unbroken",
+    later="warnings tests failures question review unbroken items",
 )
 @attrs.frozen(kw_only=True)
 class Verdict:
@@ -116,6 +145,7 @@ class Verdict:
     question: str = ""
     review: tuple[ToReview, ...] = ()
     unbroken: bool = False
+    items: tuple[ReviewItem, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Of its tests, only those that stand out."""

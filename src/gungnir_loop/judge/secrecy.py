@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from gungnir_loop.checks import Result, Status
+from gungnir_loop.checks import Result, ReviewItem, Status
 from gungnir_loop.contract.model import TESTS, Check
 from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.masking import Secrets
@@ -24,6 +24,17 @@ def masked(result: Result, secrets: Secrets) -> Result:
             test._replace(message=secrets.masked_output(test.message)) if test.message else test
             for test in result.tests
         ],
+        items=[_masked_item(item, secrets) for item in result.items],
+    )
+
+
+def _masked_item(item: ReviewItem, secrets: Secrets) -> ReviewItem:
+    return item._replace(
+        subject=secrets.masked_output(item.subject),
+        detail=secrets.masked(item.detail),
+        question=secrets.masked_output(item.question),
+        old=secrets.masked_output(item.old),
+        new=secrets.masked_output(item.new),
     )
 
 

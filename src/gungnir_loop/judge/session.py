@@ -264,4 +264,5 @@ def _verdict(check: Check, result: Result, secrets: Secrets) -> Verdict:
         question=result.question,
         review=tuple(result.review),
         unbroken=result.unbroken,
+        items=tuple(result.items),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import Result, Status
+from gungnir_loop.checks import Result, ReviewItem, Status
 from gungnir_loop.judge.change.examining import Examined, examine
 from gungnir_loop.judge.change.reading import read_change
 from gungnir_loop.judge.change.signs import adds_an_idle_test
@@ -53,15 +53,18 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     if shallow and (wider := await claim.with_every_witness()).findings != findings:
         result, (review, shallow) = await wider.result(), await examined(wider)
     result = attrs.evolve(result, review=review)
-    return _without_a_witness(result, shallow) if shallow else result
+    return _without_a_witness(result, shallow, sorted(changes.code)) if shallow else result
 
 
-def _without_a_witness(result: Result, why: str) -> Result:
-    cure = "Add a test that runs the changed code and asserts what it does"
-    return attrs.evolve(
-        result,
-        status=Status.OPEN,
-        summary=f"{why}, so nothing shows that it works. {cure}; or accept it with --expect same",
-        question=f"A test fails without your change, but {why}. {cure}, and finish any stub",
-        tests=[row._replace(note="") if row.note == "witness" else row for row in result.tests],
+def _without_a_witness(result: Result, why: str, paths: Sequence[str]) -> Result:
+    """Hold the work for review, since its new tests do not exercise the change."""
+    item = ReviewItem(
+        "shallow",
+        "the new tests",
+        detail=f"{why}, so nothing shows that it works",
+        question=f"A test fails without your change, but {why}. Add a test that runs the changed "
+        "code and asserts what it does, and finish any stub",
+        paths=tuple(paths),
     )
+    tests = [row._replace(note="") if row.note == "witness" else row for row in result.tests]
+    return attrs.evolve(result, tests=tests).held_for([item])
