@@ -9,7 +9,7 @@ import pytest
 from support.plans import ONE_CLAIM, Project, stage
 from support.proving import put, run_json
 from support.quick_boot import LeanHost
-from support.trees import commit_all
+from support.trees import commit_all, git
 
 import gungnir_loop
 from gungnir_loop.testing import bash, call, say
@@ -89,6 +89,34 @@ def test_no_secret_reaches_the_model_or_anything_that_is_printed_or_stored(user,
         assert re.findall(f".{{,80}}{secret}", "\n".join(shown)) == []
     ledger = b"".join(each.read_bytes() for each in (host.home / "gungnir").glob("ledger*"))
     assert b"test_it" in ledger and MADE_UP.encode() not in ledger
+
+
+def test_the_model_reads_no_secret_of_the_home_a_git_remote_or_a_deep_env_file(user, model):
+    host = LeanHost(user.folder, model)
+    del host.env["DSH_PERMISSION_MODE"]
+    host.env["HOME"] = str(user.home)
+    masked = {
+        ".npmrc": "//registry.example.invalid/:_authToken=Made-Up-Npm-1",
+        ".cargo/credentials.toml": '[registry]\ntoken = "Made-Up-Cargo-2"',
+        ".cache/huggingface/token": "Made-Up-Hub-3",
+        ".zshrc": "export OTHER_TOKEN=Made-Up-Shell-4",
+    }
+    closed = (".pypirc", ".pgpass", ".my.cnf", ".bash_history", ".psql_history")
+    put(user.home, masked | dict.fromkeys(closed, "closed-words"))
+    put(host.workspace, {".gitignore": ".env", "a/b/c/.env": "DB_PASS=Made-Up-Deep-5"})
+    commit_all(host.workspace)
+    git(host.workspace, "remote", "add", "origin", "https://me:Made-Up-Git-6@example.invalid/a")
+    files = [*(str(user.home / name) for name in (*masked, *closed)), "a/b/c/.env"]
+    reads = (call("read", file_path=each) for each in files)
+    model.script(bash(f"git remote -v; tail {' '.join(files)}"), *reads, say("Done."))
+
+    assert run_json(host, "Look", "--check", "true")["outcome"] == "proven"
+
+    told = model.requests[1].news
+    assert "origin\thttps://me:[secret:URL]@example.invalid/a" in told
+    assert "//registry.example.invalid/:_authToken=[secret:_authToken]" in told
+    assert told.count("[secret:") == 7  # The remote is listed twice.
+    assert re.findall("Made-Up.*|closed-words", model.requests[-1].text) == []
 
 
 @pytest.fixture
