@@ -84,8 +84,8 @@ class ReviewItem(NamedTuple):
     kind: str
     """One of the keys of `ITEM_TITLES`."""
     subject: str
-    """The test, function or file. The model is asked once about each kind and subject, so this
-    holds no line number."""
+    """The test, function or file, or empty for the whole change. The model is asked once about
+    each kind and subject, so this holds no line number."""
     detail: str
     """What was seen, as a sentence that stands alone."""
     question: str = ""

@@ -52,7 +52,7 @@ def test_a_newline_in_a_test_id_stays_text_and_the_offered_pattern_matches_it(ho
     assert "1 failure excused" in excused
     progress = [line for line in excused.splitlines() if line.startswith("  checking")]
     assert len(progress) == len(set(progress))
-    assert any(line.endswith("step 1 of 4, after the work") for line in progress)
+    assert any(line.endswith("after the work") for line in progress)
 
 
 def test_the_host_runs_as_install_says_with_no_dsh_on_the_path_and_no_home_named(host, model):

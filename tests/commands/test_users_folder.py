@@ -78,7 +78,7 @@ def test_the_user_writes_commits_and_updates_a_lock_file_during_a_check(fixed):
 
 def test_a_verdict_says_so_if_the_folder_has_moved_on(fixed):
     def edit(event):
-        if event.get("experiment") == "step 1 of 4, after the work":
+        if event.get("experiment") == "after the work":
             fixed.change(PY.code("0"))
 
     result = gungnir_loop.check(tests=PY.command, cwd=fixed.root, env=fixed.user.env, on_event=edit)

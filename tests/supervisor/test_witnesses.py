@@ -13,8 +13,8 @@ def test_the_model_is_asked_for_a_witness_once_and_then_the_run_is_open(case):
     case.put(PROJECT | {"answer.txt": "42\n"})
     end = case.run('[[check]]\ntests = "sh tests/check.sh"', bash("echo >NOTES"), DONE, DONE)
     assert (end.cause, case.notices) == (Cause.NO_WITNESS, ["question"])
-    assert "or finish if no behaviour was to change" in case.told()[-2]
-    assert end.reason.endswith("--expect same")
+    assert "Add a test that fails without your change" in case.told()[-2]
+    assert "no test fails without the change" in end.reason
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import attrs
 from gungnir_loop.contract.model import TESTS, Contract
 
 FIXED_IF_CODE = "fixed if code"
-"""An `expect` that no user writes: a witness is due only if code changed."""
+"""An `expect` that no user writes: a witness is due only for code that no old test covers."""
 
 
 def with_no_task(contract: Contract) -> Contract:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind, ComparedTest
-from gungnir_loop.contract.model import EXAM, Check, Contract
+from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract
 from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
@@ -17,12 +17,19 @@ MAX_CHARS = 1999
 SENDER = "[automatic notice]"
 _SHOWN_FAILURES = 5
 _LISTED_TESTS = 50
+_ABOUT_TESTS = (
+    "Changed behaviour needs a test that fails without the change. An old test may change if the "
+    "task requires it, but never skip, delete or weaken one just to make the suite pass."
+)
 
 
 def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
+    """Write what the model is told before it works. `kinds` add what their baselines showed."""
     parts = terms(contract)
     if not parts or not contract.brief:
         return None
+    if any(check.kind == TESTS for check in contract.checks):
+        parts.append(_ABOUT_TESTS)
     advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
     text = "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
     typed = spelt_out_in(check.subject for check in contract.checks)
@@ -39,7 +46,7 @@ def terms(contract: Contract) -> list[str]:
         checks = "; ".join(check.description for check in contract.checks)
         parts.append(f"Checked when you finish: {checks}")
     if contract.protect:
-        parts.append(f"Leave unchanged: {', '.join(contract.protect)}")
+        parts.append(f"Read-only: {', '.join(contract.protect)}")
     if contract.scope is not None:
         parts.append(f"Change only: {', '.join(contract.scope) or 'no file'}")
     return parts

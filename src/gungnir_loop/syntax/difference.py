@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 import attrs
+from tree_sitter import Node
 
 from gungnir_loop.syntax.language import Insertion
 from gungnir_loop.syntax.nodes import lines_of, text_of
@@ -81,17 +83,15 @@ class Difference:
         Defining or importing a function does not count, nor a new name that no new test uses.
         """
         is_listing = self.new.language.is_listing
-        before, after = (
-            [each for each in side.statements if each.function is None]
-            for side in (self._before, self._after)
-        )
-        still_listed = words_in(text_of(each.node) for each in after if is_listing(each.node))
-        for gone in _lacking(before, after):
+        outer = (each.node for each in self._after.statements if each.function is None)
+        still_listed = words_in(text_of(node) for node in outer if is_listing(node))
+        removals, additions = self._outer_changes()
+        for gone in removals:
             if not (is_listing(gone.node) and words_in([text_of(gone.node)]) <= still_listed):
                 return True
         known = {word for each in self._before.statements for word in each.words}
         defined = {name for function in self.new_functions for name in function.key} - known
-        for added in _lacking(after, before):
+        for added in additions:
             fresh = added.words - known
             assigns = fresh and any(text == "=" for _, text in added.tokens)
             if added.words & defined or self._defines_a_new_function(added):
@@ -99,6 +99,45 @@ class Difference:
             if not (is_listing(added.node) or assigns) or not fresh.isdisjoint(named_by_tests):
                 return True
         return self.touches_code and not self.sites
+
+    @cached_property
+    def redefined(self) -> list[Site]:
+        """Return the entries of the functions whose heads changed, as by another parameter."""
+        heads = [each.node for each in self._outer_changes()[1]]
+        return [
+            Site(function)
+            for function in self._after.functions
+            if any(_holds(head, function) for head in heads)
+        ]
+
+    def changes_only_functions(self) -> bool:
+        """Tell whether all that changed outside functions is their heads, imports or new names.
+
+        No mark can show whether a test depends on anything else, such as a row of a table.
+        """
+        known = {word for each in self._before.statements for word in each.words}
+        gone, added = self._outer_changes()
+
+        def is_harmless(statement: Statement, outline: Outline) -> bool:
+            defines = any(_holds(statement.node, function) for function in outline.functions)
+            return defines or self.new.language.is_listing(statement.node)
+
+        def names_a_value(statement: Statement) -> bool:
+            target = [text for _, text in takewhile(lambda each: each[1] != "=", statement.tokens)]
+            is_fresh = statement.words.intersection(target) - known and "." not in target
+            return bool(is_fresh) and len(target) < len(statement.tokens)
+
+        return all(is_harmless(each, self._before) for each in gone) and all(
+            is_harmless(each, self._after) or names_a_value(each) for each in added
+        )
+
+    def _outer_changes(self) -> tuple[list[Statement], list[Statement]]:
+        """Return the statements outside functions that are gone, and those that were added."""
+        before, after = (
+            [each for each in side.statements if each.function is None]
+            for side in (self._before, self._after)
+        )
+        return _lacking(before, after), _lacking(after, before)
 
     def with_code(self, code: Mapping[Site, str], marks: Sequence[str] = ()) -> bytes:
         """The new file, with a statement put in at each of those sites."""
@@ -116,8 +155,11 @@ class Difference:
         return b"".join([*pieces, self.new.content[done:]])
 
     def _defines_a_new_function(self, statement: Statement) -> bool:
-        start, end = statement.node.byte_range
-        return any(start <= each.node.start_byte < end for each in self.new_functions)
+        return any(_holds(statement.node, each) for each in self.new_functions)
+
+
+def _holds(node: Node, function: Function) -> bool:
+    return node.start_byte <= function.node.start_byte < node.end_byte
 
 
 def words_in(texts: Iterable[str]) -> set[str]:

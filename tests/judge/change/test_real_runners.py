@@ -126,7 +126,7 @@ def test_a_change_without_code_is_unbroken_unless_a_fix_is_expected(project):
         {"README.md": "Sums.\n", **PYTHON.tests(("two", 1, 1, 2), mark="skip")},
         with_test("self.skipTest('later')"),
         pytest.param(with_test("pass"), marks=BROAD),
-        pytest.param({"calc.py": CODE.replace("a + b", "b + a")}, marks=BROAD),
+        pytest.param({"calc.py": CODE + DOUBLE}, marks=BROAD),
         pytest.param({"other/__init__.py": ""}, marks=BROAD),
         pytest.param({}, marks=BROAD),
     ],

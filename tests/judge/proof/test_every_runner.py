@@ -123,7 +123,11 @@ def an_edited_expectation(story, it):
 
 def a_changed_behaviour(story, it):
     story.start(ZERO, ("sum", 1, 2, -1))
-    story.refused(it.code(FIX) | it.tests(ZERO, SUM), "--may-change", status="open")
+    (item,) = story.refused(
+        it.code(FIX) | it.tests(ZERO, SUM), "passed before", status="open"
+    ).items
+    assert (item.kind, item.tests) == ("changed", (it.id_of("sum"),))
+    assert ("-1" in item.old, "3" in item.new, "-1" in item.new) == (True, True, False)
     assert story.judge({}, may_change=[it.id_of("sum")]).status == "pass"
 
 
@@ -170,7 +174,7 @@ def a_flaky_witness(story, it):
         f'cp {code} /tmp/code; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
         f"{it.command}; status=$?; cp /tmp/code {code}; exit $status"
     )
-    story.refused({"notes.txt": "tried\n"}, "nothing shows that anything was fixed", status="open")
+    story.refused({"notes.txt": "tried\n"}, "no test fails without the change", status="open")
     assert story.project.result.warnings[0].startswith("flaky")
 
 

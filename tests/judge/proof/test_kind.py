@@ -71,7 +71,7 @@ def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(
     assert (verdict.status, sum("experiment" in each for each in events)) == (status, runs)
     assert ("by its exit status" in verdict.summary) == (status == "pass")
     if status == "open" and old != [ZERO]:
-        assert verdict.summary.endswith(f"--may-change '{command}'")
+        assert [(each.kind, each.tests) for each in verdict.items] == [("changed", (command,))]
         assert project.check(command, may_change=[command]).status == "pass"
 
 

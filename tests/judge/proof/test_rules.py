@@ -66,8 +66,8 @@ def test_a_run_with_no_passing_test_is_refused():
 
 def test_no_witness_is_a_question_and_then_open():
     result = told(seen(run("a"), run("a")), Terms(command="pytest"))
-    assert (result.status, result.summary.endswith("--expect same")) == ("open", True)
-    assert result.question.endswith("or finish if no behaviour was to change")
+    assert (result.status, [item.kind for item in result.items]) == ("open", ["untested"])
+    assert "Add a test that fails without your change" in result.question
 
 
 @pytest.mark.parametrize(
@@ -111,6 +111,37 @@ def test_may_change_lifts_each_rule_on_old_tests_and_an_idle_pattern_is_reported
     assert [each.partition(" matches no test")[0] for each in result.warnings] == [
         "--may-fail f",
         "--may-change 'e*'",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("test", "pattern", "is_named"),
+    [
+        ("a.py::test_f[x-[1]]", "a.py::test_f", True),
+        ("a.py::test_f[1]", "*test_f", True),
+        ("a.py::test_fg[1]", "a.py::test_f", False),
+        ("example.org/csv.TestBOM/utf-8", "example.org/csv.TestBOM", True),
+        ("example.org/csv.TestBOMs/utf-8", "example.org/csv.TestBOM", False),
+    ],
+)
+def test_a_pattern_names_all_cases_of_a_test(test, pattern, is_named):
+    assert attrs.evolve(SAME, may_change=[pattern]).lets_change(test) == is_named
+
+
+def test_many_tests_with_the_same_edit_are_one_item():
+    def sources(name, last):
+        tests = (f"def test_{n}():\n    assert {name}({n}) == {n}\n" for n in range(5))
+        return sources_in({"t.py": "".join(tests) + f"def test_z():\n    assert f() == {last}\n"})
+
+    ids = [f"t.py::test_{n}" for n in [*range(5), "z"]]
+    changes = attrs.evolve(
+        CODE, tests=["t.py"], old_sources=sources("old", 1), new_sources=sources("new", 2)
+    )
+    passing = run(" ".join(ids))
+    items = told(seen(passing, passing, changes, replay=run("", " ".join(ids))), SAME).items
+    assert [(len(each.tests), each.old, each.new) for each in items] == [
+        (5, "assert old(0) == 0", "assert new(0) == 0"),
+        (1, "assert f() == 1", "assert f() == 2"),
     ]
 
 

@@ -145,8 +145,8 @@ def test_a_check_runs_the_whole_suite_once_on_each_state_and_keeps_a_red_old_one
 
     project.commit(BUG | PY.tests(ZERO) | PY.tests(OFFLINE, file="more"))
     project.change(FIX | PY.tests(ZERO, SUM))
-    assert whole_runs() == ["before the work", "step 1 of 4, after the work"]
-    assert whole_runs() == ["step 1 of 4, after the work"]
+    assert whole_runs() == ["before the work", "after the work"]
+    assert whole_runs() == ["after the work"]
 
 
 @breadth

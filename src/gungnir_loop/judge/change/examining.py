@@ -23,12 +23,15 @@ from gungnir_loop.checks import REVIEW_REASONS, ToReview
 from gungnir_loop.judge.change.probing import Prober, Reach
 from gungnir_loop.judge.change.reading import CodeChange
 from gungnir_loop.judge.change.signs import signs
+from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.syntax.difference import Difference, Site
 from gungnir_loop.text import listed
 
 MOST_PLACES = 200
+_SUITES_FOR_OLD_TESTS = 3
+"""The time for them. Each new function takes a whole run, since no witness points to it."""
 
 
 class Examined(NamedTuple):
@@ -56,6 +59,22 @@ async def examine(
         shallow = await examination.of_the_witnesses(may_refuse)
         found += await examination.of_all_tests()
     return Examined(_most_telling(found), shallow)
+
+
+async def gaps_in_old_tests(
+    laboratory: Laboratory, change: CodeChange, evidence: Evidence, suite_seconds: float
+) -> list[ToReview]:
+    """Return the changed code that the old tests, as they were written, are not seen to cover."""
+    changes = evidence.changes
+    sites = await to_thread.run_sync(_sites, change)
+    sites |= {site: each for each in change.sources for site in each.redefined}
+    if not sites:
+        return []
+    old_tests = set(changes.tests).difference(changes.needed_by_code)
+    prober = Prober(
+        laboratory, evidence.before, suite_seconds, sites, old_tests, _SUITES_FOR_OLD_TESTS
+    )
+    return _most_telling(await _Examination(prober, ()).of_all_tests())
 
 
 def _sites(change: CodeChange) -> dict[Site, Difference]:

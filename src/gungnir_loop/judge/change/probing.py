@@ -47,6 +47,9 @@ class Prober:
     after: SuiteRun
     suite_seconds: float
     sites: Mapping[Site, Difference]
+    old_files: Collection[str] = ()
+    """They are as before the work in every run."""
+    budget_in_suites: int = 1
     _spent: float = attrs.field(default=0, init=False)
 
     async def reach(self, only: Collection[str] | None, sought: Collection[Site] = ()) -> Reach:
@@ -122,7 +125,7 @@ class Prober:
         may_end_early: bool = False,
     ) -> Probed | None:
         """Code that hangs or does not build has not passed."""
-        left = max(LEAST_BUDGET_SECONDS, self.suite_seconds) - self._spent
+        left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds) - self._spent
         needed = self.suite_seconds if only is None and not may_end_early else 1
         if self.laboratory.files.in_place or left < needed:
             return None
@@ -130,7 +133,7 @@ class Prober:
         title = f"examining the change, {title}"
         experiment = Experiment(
             title=title if only is None else f"{title} ({counted(len(only), 'test')})",
-            files=Mixture(edits=edits),
+            files=Mixture(old=self.old_files, edits=edits),
             only=only,
             forgive=[EVERY_TEST] if self.after.failing else (),
             timeout=min(left, hang),

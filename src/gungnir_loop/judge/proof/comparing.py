@@ -10,6 +10,7 @@ from gungnir_loop.checks import NoSnapshot, Result, Status
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, folded
+from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
 from gungnir_loop.judge.proof.first_run import carry_out, take_baseline
@@ -49,8 +50,25 @@ class JudgedClaim:
         return attrs.evolve(self, evidence=evidence, findings=findings)
 
     async def result(self) -> Result:
-        wording = Wording(self.laboratory.terms, self.evidence, self.findings, self.ran)
+        texts = await self._test_texts() if self.findings.altered or self.findings.dropped else {}
+        wording = Wording(self.laboratory.terms, self.evidence, self.findings, self.ran, texts)
         return await to_thread.run_sync(wording.result)
+
+    async def _test_texts(self) -> Texts:
+        """Read the changed test files and settings. One that is absent or binary has no text."""
+
+        async def text(content: Awaitable[bytes]) -> str:
+            try:
+                found = await content
+            except (OSError, NoSnapshot):
+                return ""
+            return "" if b"\0" in found else found.decode("utf-8-sig", "replace").replace("\r", "")
+
+        changes, old, new = self.evidence.changes, self.laboratory.files, self.laboratory.context
+        return {
+            path: (await text(old.read(path)), await text(new.read(path)))
+            for path in sorted({*changes.tests, *changes.settings})
+        }
 
 
 @attrs.define

@@ -40,7 +40,7 @@ class Successors:
     def lives_on(self, test: str) -> bool:
         """For an old test whose id is no more: it was renamed, moved or given other parameters."""
         file = self.before.files.get(test, "")
-        if olds := _sources_of(test, file, self.changes.old_sources):
+        if olds := sources_of(test, file, self.changes.old_sources):
             return all(any(self._carries_on(old, new) for new in self._running) for old in olds)
         files = self.after.files
         return (
@@ -70,12 +70,12 @@ class Successors:
         return [
             test
             for test in (tests if empty else ())
-            if any(each in empty for each in _sources_of(test, files.get(test, ""), olds))
+            if any(each in empty for each in sources_of(test, files.get(test, ""), olds))
         ]
 
     def is_rewritten(self, test: str) -> bool:
         """Its own source was changed or removed."""
-        olds = _sources_of(test, self.before.files.get(test, ""), self.changes.old_sources)
+        olds = sources_of(test, self.before.files.get(test, ""), self.changes.old_sources)
         kept = {(new.path, new.text) for new in self._untouched}
         return bool(olds) and all((old.path, old.text) not in kept for old in olds)
 
@@ -83,7 +83,7 @@ class Successors:
         """Its source has lost one of its assertions."""
         file, changes = self.before.files.get(test, ""), self.changes
         olds, news = (
-            {claim for source in _sources_of(test, file, sources) for claim in _claims(source)}
+            {claim for source in sources_of(test, file, sources) for claim in _claims(source)}
             for sources in (changes.old_sources, changes.new_sources)
         )
         return not olds <= news
@@ -100,7 +100,7 @@ class Successors:
             file = self.after.files.get(test, "")
             if family_of(test) in families or before.fails(test):
                 return False
-            return file not in changed or bool(_sources_of(test, file, changes.old_sources))
+            return file not in changed or bool(sources_of(test, file, changes.old_sources))
 
         return [
             test
@@ -117,7 +117,7 @@ class Successors:
             for test in self.after.passing
             if test
             and (file := self.after.files.get(test, "")) in changed
-            and (test not in self.before.outcomes or _sources_of(test, file, rewritten))
+            and (test not in self.before.outcomes or sources_of(test, file, rewritten))
         ]
 
     @cached_property
@@ -134,7 +134,7 @@ class Successors:
         found: dict[SourceOfTest, list[str]] = {}
         for test, outcome in self.after.outcomes.items():
             file = self.after.files.get(test, "")
-            for new in _sources_of(test, file, self.changes.new_sources) if outcome == PASS else ():
+            for new in sources_of(test, file, self.changes.new_sources) if outcome == PASS else ():
                 found.setdefault(new, []).append(test)
         return found
 
@@ -178,7 +178,8 @@ def keeps_every_assertion(changes: SortedChanges) -> bool:
     return parsed.issuperset(changes.tests) and olds <= news
 
 
-def _sources_of(test: str, file: str, sources: Sequence[SourceOfTest]) -> list[SourceOfTest]:
+def sources_of(test: str, file: str, sources: Sequence[SourceOfTest]) -> list[SourceOfTest]:
+    """Return the sources that a runner's id may stand for."""
     near = [
         each
         for each in sources

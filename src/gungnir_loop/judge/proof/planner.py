@@ -30,12 +30,12 @@ T = TypeVar("T")
 Plan: TypeAlias = Generator[Experiment, SuiteRun, T]
 
 _BEFORE = "before the work"
-_ON_OLD_CODE = "step 2 of 4, the new tests on the old code"
-_REPLAY = "step 3 of 4, the old tests on the new code"
-_OLD_ALIKE = "step 3 of 4, the same tests on the old code"
-_OLD_SETTINGS = "step 3 of 4, the work with the old settings"
-_OLD_AGAIN = "step 4 of 4, the witness again on the old code"
-_NEW_AGAIN = "step 4 of 4, the witness again on the new code"
+_ON_OLD_CODE = "the new tests on the old code"
+_REPLAY = "the old tests on the new code"
+_OLD_ALIKE = "the same tests on the old code"
+_OLD_SETTINGS = "the work with the old settings"
+_OLD_AGAIN = "the witness again on the old code"
+_NEW_AGAIN = "the witness again on the new code"
 
 
 def first_runs(old: Mixture) -> Plan[Baseline]:
@@ -191,7 +191,7 @@ class Planner:
         before = self.evidence.before
         unseen = [t for t in self._findings().failing if t and not _has_seen(before, t)]
         if unseen and before.has_tests:
-            title = "step 2 of 4, what did not get to run before the work"
+            title = "what did not get to run before the work"
             run = yield _experiment(title, self._old_state, unseen)
             found = with_ids_of(self.evidence.after, run, same_tests=False).outcomes
             outcomes = {**{t: found[t] for t in unseen if t in found}, **before.outcomes}

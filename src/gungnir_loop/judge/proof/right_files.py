@@ -30,7 +30,7 @@ _BUILD_SCRIPT = re.compile(
 )
 _DAEMON_CLIENT = re.compile(r"\b(docker|podman|nerdctl|kubectl|bazel|bazelisk|ssh)\b")
 _SHELL = (".sh", ".bash")
-_ON_THE_WORK = "step 1 of 4, after the work"
+_ON_THE_WORK = "after the work"
 _CURE = (
     "If it imports another copy, install this one (as with pip install -e .). "
     "If it hands its work to Docker or another daemon, add --in-place"

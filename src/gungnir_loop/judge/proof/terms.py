@@ -16,6 +16,7 @@ KEPT = "kept"
 """As `same`, but nothing need change. For a plan's stage that is checked again at the end."""
 
 _PREPARATION = re.compile(r"^(?:\s*(?:cd|source|export|\.)\s[^&;|]*&&)+")
+_CASE = re.compile(r"(.*?::[^\[]*)\[.*\]|([^ :]*?\.Test[^/.]*)/.*", re.DOTALL)
 _WRAPPER = re.compile(r"\b(make|just|task|tox|nox|sh|bash|npm|pnpm|yarn|composer|rake)\b")
 
 
@@ -26,7 +27,7 @@ class Terms:
     may_change: Sequence[str] = ()
     expect: str = FIXED
     may_be_unbroken: bool = False
-    """A change with no code in it needs no witness."""
+    """A change needs no witness if it has no code, or if the old tests cover all of it."""
     paths: Sequence[str] = ()
     report: str | None = None
     timeout: float = 600
@@ -62,10 +63,20 @@ class Terms:
 
 
 def matches(test: str, patterns: Sequence[str]) -> bool:
-    """Brackets may be a test's parameters, and a file's name stands for its tests."""
+    """Tell whether a pattern names this test, the test that it is a case of, or its file.
+
+    Brackets may be a test's parameters.
+    """
     return any(
-        fnmatchcase(test, pattern)
-        or fnmatchcase(test, pattern.replace("[", "[[]"))
-        or test.startswith((f"{pattern}::", f"{pattern} > "))
+        fnmatchcase(name, pattern)
+        or fnmatchcase(name, pattern.replace("[", "[[]"))
+        or name.startswith((f"{pattern}::", f"{pattern} > "))
         for pattern in patterns
+        for name in {test, without_parameters(test)}
     )
+
+
+def without_parameters(test: str) -> str:
+    """Return the id of the test that this is a case of: parametrized, or a subtest of Go's."""
+    found = _CASE.fullmatch(test)
+    return found[1] or found[2] if found else test

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from gungnir_loop.checks import ComparedTest, Result, Status
+from gungnir_loop.checks import ComparedTest, Result, ReviewItem, Status
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.proof.edited_tests import EditedTests, Texts, group_edited_tests
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.rules import Findings
-from gungnir_loop.judge.proof.terms import FIXED, KEPT, Terms, matches
+from gungnir_loop.judge.proof.terms import KEPT, Terms, matches
 from gungnir_loop.runners import FAIL, PASS, SKIP
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.output.excerpts import condensed
@@ -85,16 +86,11 @@ def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:
 
 
 def advice(terms: Terms, baseline: Baseline) -> str:
-    parts = []
-    if failing := _failing_at_the_lock(terms, baseline):
-        already = _failing_already(failing, terms.command)
-        parts.append(f"{already}. {_by_number(failing, 'It', 'They')} must pass.")
-    if terms.expect == FIXED:
-        parts.append("A fix needs a test that fails without it: add one if there is none.")
-    parts.append(
-        "Do not skip, delete or weaken a test. If the task and the tests conflict, say so and stop."
-    )
-    return " ".join(parts)
+    """Tell the model which tests fail already."""
+    if not (failing := _failing_at_the_lock(terms, baseline)):
+        return ""
+    already = _failing_already(failing, terms.command)
+    return f"{already}. {_by_number(failing, 'It', 'They')} must pass as written."
 
 
 @attrs.frozen
@@ -103,6 +99,7 @@ class Wording:
     evidence: Evidence
     findings: Findings
     ran: Ran
+    texts: Texts = attrs.field(factory=dict)
 
     def result(self) -> Result:
         findings, timed_out = self.findings, self.ran.command.timed_out
@@ -110,18 +107,18 @@ class Wording:
         summary = {
             Status.FAIL: self._refusal,
             Status.INCONCLUSIVE: self._cut_short,
-            Status.OPEN: self._open,
+            Status.OPEN: self._proof,
             Status.PASS: self._proof,
         }
-        return Result(
+        result = Result(
             status,
             summary[status](),
             self._output(status),
             warnings=[*self._idle_patterns()],
             tests=[*self._rows()],
             failures=len(findings.failing) + len(findings.bent),
-            question=self._question() if status is Status.OPEN else "",
         )
+        return result.held_for(self._items()) if status is Status.OPEN else result
 
     def _named(self, tests: Sequence[str]) -> str:
         return _named(tests, self.terms.command)
@@ -214,40 +211,33 @@ class Wording:
             f"{gone}, and would fail as written" if self.evidence.replay.fails(tests[0]) else gone
         )
 
-    def _question(self) -> str:
-        return ". ".join(filter(None, [self._about_old_tests(), self._asking_for_a_witness()]))
-
-    def _open(self) -> str:
-        findings, parts = self.findings, []
-        if tests := [*findings.altered, *findings.dropped]:
-            options = _options("--may-change", tests, self.evidence.before, self.terms.command)
-            parts.append(
-                f"{self._about_old_tests()}. If the task calls for that, accept it with {options}"
-            )
+    def _items(self) -> list[ReviewItem]:
+        findings, changes = self.findings, self.evidence.changes
+        groups = group_edited_tests(self.evidence, findings.altered, findings.dropped, self.texts)
+        items = list(map(self._about_old_tests, groups))
         if findings.lacks_witness:
-            parts.append(
-                f"{self._why_no_witness()}. Add a test that fails without the change; or, if no "
-                "behaviour was to change, accept it with --expect same"
-            )
-        return ". Also, ".join(parts)
+            why = self._why_no_witness()
+            question = f"{why}. Add a test that fails without your change and passes with it"
+            paths = tuple(sorted(changes.code or changes.tests))
+            items.append(ReviewItem("untested", "", why, question, paths))
+        return items
 
-    def _about_old_tests(self) -> str:
-        before, after = self.evidence.before.outcomes, self.evidence.after.outcomes
-        pasts = {PASS: "passed", FAIL: "failed"}
-        alike: dict[tuple[object, ...], list[str]] = {}
-        for kind, tests in enumerate([self.findings.altered, self.findings.dropped]):
-            for test in tests:
-                alike.setdefault((kind, before.get(test), after.get(test)), []).append(test)
-        return "; ".join(
-            f"{self._named(tests)} {pasts.get(before.get(tests[0], ''), 'did not get to run')} "
-            f"before, and {self._fate(tests)}"
-            for tests in list(alike.values())[:_NAMED_TESTS]
-        )
-
-    def _asking_for_a_witness(self) -> str:
-        return self.findings.lacks_witness * (
-            f"{self._why_no_witness()}. Add a test that fails without your change and passes with "
-            "it, or finish if no behaviour was to change"
+    def _about_old_tests(self, group: EditedTests) -> ReviewItem:
+        tests, pasts = group.tests, {PASS: "passed", FAIL: "failed"}
+        past = pasts.get(self.evidence.before.outcomes.get(tests[0], ""), "did not get to run")
+        fate = self._fate(tests)
+        if not group.is_removed and tests[0] not in self.evidence.after.outcomes:
+            fate = "would now fail as written"
+        detail = f"{self._named(tests)} {past} before, and {fate}"
+        return ReviewItem(
+            "removed" if group.is_removed else "changed",
+            group.subject or self.terms.command,
+            detail,
+            question=detail,
+            paths=group.paths,
+            tests=tuple(map(self.terms.name_of, tests)),
+            old=group.old,
+            new=group.new,
         )
 
     def _why_no_witness(self) -> str:
@@ -264,7 +254,7 @@ class Wording:
             return f"only tests changed, so {unshown}"
         if evidence.on_old_code.passing and not evidence.on_old_code.fails(WHOLE_COMMAND):
             return f"the new and changed tests pass on the old code too, so {unshown}"
-        return unshown
+        return "no test fails without the change"
 
     def _proof(self) -> str:
         evidence, findings = self.evidence, self.findings
