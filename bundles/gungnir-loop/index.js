@@ -13,7 +13,9 @@ import { Lifecycle } from './agents/lifecycle.js'
 import { Link } from './sidecar/link.js'
 
 const count = () => z.number().step(1).min(1)
-const FIRST_DEAD_STATE = 3 // of a cordis fiber: failed, disposed, unloading
+// States of a cordis fiber. The dead ones are failed, disposed and unloading.
+const ACTIVE_STATE = 2
+const FIRST_DEAD_STATE = 3
 let booting = true
 
 export default class GungnirLoop extends Service {
@@ -44,6 +46,8 @@ export default class GungnirLoop extends Service {
       .default(30_000)
       .description('How long the Python process may stay silent before it is replaced'),
   })
+
+  holdsDependents = false
 
   /** @param {Context} ctx @param {Settings} config */
   constructor(ctx, config) {
@@ -82,13 +86,43 @@ export default class GungnirLoop extends Service {
 
   async startConfigured() {
     const { ctx } = this.loop
+    const hasStorage = ctx.get('sessionPersistence') !== undefined
     const { agents, plans } = await this.link.planAgents({
       entries: this.config.agents,
       launcher: ctx.get(CONFIGURED_AGENT_IDENTITIES_KEY) ?? {},
-      hasStorage: ctx.get('sessionPersistence') !== undefined,
+      hasStorage,
     })
     this.config.agents = agents
-    for (const plan of plans) startConfigured(this.loop, plan)
+    const immediate = []
+    for (const plan of plans) {
+      const needs = plan.sources.includes('startup') ? [] : ['sessionPersistence']
+      if (!hasStorage && needs.length === 0) immediate.push(plan)
+      else ctx.inject(['agentLoop', ...needs], () => void startConfigured(this.loop, plan))
+    }
+    if (immediate.length > 0) this.startAheadOfDependents(immediate)
+  }
+
+  /**
+   * Start agents once the service is active, and hold back the plugins that wait for it meanwhile.
+   * The hold lasts one tick at most, since a listener of a new agent may wait for such a plugin.
+   * @param {import('./agents/configured.js').Plan[]} plans
+   */
+  startAheadOfDependents(plans) {
+    const { loop } = this
+    const { ctx } = loop
+    this.holdsDependents = true
+    const stopWatching = ctx.on('internal/status', async (/** @type {HostObject} */ fiber) => {
+      if (fiber !== ctx.fiber || fiber.state !== ACTIVE_STATE) return
+      stopWatching()
+      const started = Promise.all(plans.map((plan) => startConfigured(loop, plan)))
+      await Promise.race([started, new Promise(setImmediate)])
+      this.holdsDependents = false
+      ctx.reflect.notify(['agentLoop'])
+    })
+  }
+
+  [Service.check]() {
+    return !this.holdsDependents
   }
 
   /** @param {Context} owner @param {HostObject} request */
@@ -113,15 +147,22 @@ function mountLoop(ctx, link, settings) {
   const lifecycles = new Set()
   const scopes = ctx.plugin(function agentScopes() {})
   let unloaded = false
+  let failsACreation = false
   const report = (/** @type {unknown} */ error) => ctx.logger.error(error)
   // These unwind one by one from the last, so agents close while they still have all the rest.
   ctx.effect(function* () {
-    yield () => link.close()
+    yield () => {
+      const closing = link.close()
+      // A caller may await this before its failed creation. Any real wait would leave that
+      // rejection unhandled, so Python is then left to finish by itself.
+      return failsACreation ? undefined : closing
+    }
     yield ctx.sessionProjections.register(turnBoundaryProjectionDefinition)
     yield ctx.sessionProjections.register(inboxProjection)
     yield scopes.dispose
     yield () => {
       unloaded = true
+      failsACreation = [...lifecycles].some(({ isOpen }) => !isOpen)
       return Promise.all([...lifecycles].map((lifecycle) => lifecycle.unload().catch(report)))
     }
   }, 'gungnirLoop.agents()')

@@ -38,6 +38,5 @@ export function startConfigured(loop, plan) {
     }
   }
 
-  const needs = sources.includes('startup') ? ['agentLoop'] : ['agentLoop', 'sessionPersistence']
-  ctx.inject(needs, () => void start().catch(warn))
+  return start().catch(warn)
 }

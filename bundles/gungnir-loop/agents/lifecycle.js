@@ -20,6 +20,8 @@ export class Lifecycle {
   withdrawals = []
   /** While listeners are being told of the agent, closing waits. @type {Promise<unknown> | undefined} */
   publication
+  /** Whether `open` has succeeded. */
+  isOpen = false
   #owner
   #ended = new AbortController()
   /** Aborts when the agent is no longer wanted. */
@@ -53,6 +55,7 @@ export class Lifecycle {
       await this.#close().catch(ignore)
       throw error
     }
+    this.isOpen = true
     for (let left = HEAD_START[this.source]; left > 0; left--) await undefined
     return { agent: this.agent, dispose: () => this.#close() }
   }

@@ -59,10 +59,16 @@ class HostRun:
     @property
     def needs_own_host(self) -> bool:
         at_start = self.headless or self.settings.get("agents")
-        return bool(at_start) or self.sends_signal or self._does("settings")
+        return (
+            bool(at_start)
+            or self.sends_signal
+            or self._does("settings")
+            or self._does("unload_driver")
+        )
 
     def _does(self, action: str) -> bool:
-        return any(isinstance(v, dict) and action in v for v in _values([self.do, self.when]))
+        values = _values([self.do, self.when])
+        return any(v == action or (isinstance(v, dict) and action in v) for v in values)
 
 
 @attrs.frozen(kw_only=True)

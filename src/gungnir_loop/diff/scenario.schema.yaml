@@ -73,7 +73,7 @@ $defs:
         enum:
           [create, resume, dispose, dispose_owner, abort_setup, cancel, compact, reject, retry,
            make_probes_exclusive, conclude_turn, idle, microtask, wait_for_abort, observe,
-           keep_logging, reload_driver]
+           keep_logging, reload_driver, unload_driver]
       else:
         type: object
         minProperties: 1
@@ -92,6 +92,7 @@ $defs:
               fork: *text
               before: *actions
               setup: *actions
+              meanwhile: *actions
           resume: *agent
           abort_setup: *text
           use: *name

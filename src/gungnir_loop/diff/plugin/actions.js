@@ -42,6 +42,7 @@ const LIFECYCLE = {
   abort_setup: (play, { name }, reason = new PlannedFailure('set-up aborted')) =>
     play.askers.get(name)?.caller.abort(reason),
   reload_driver: (play) => play.driverRow.fiber.restart(),
+  unload_driver: (play) => play.driverRow.fiber.dispose(),
   async signal(play, moment, signal) {
     await play.ctx.sessions.flush(play.agent(moment).session)
     process.kill(process.pid, signal)
@@ -189,7 +190,7 @@ export const ACTIONS = { ...LIFECYCLE, ...INPUT, ...SURROUNDINGS, ...DECISIONS, 
  * @param {any} given
  */
 async function open(play, moment, method, request, given) {
-  const { name = 'main', before = [], setup = [], ...options } = given
+  const { name = 'main', before = [], setup = [], meanwhile = [], ...options } = given
   const { provider, model } = play.ctx.agentDefaultModel.currentSelection()
   const owner = play.ctx.plugin({ inject: ['agents'], apply() {} })
   await owner
@@ -199,7 +200,7 @@ async function open(play, moment, method, request, given) {
   await play.run(before, { name })
   // If this fails, later actions must not go to an agent that was disposed before.
   if (!play.ctx.agents.get(play.sessionId(name))) play.handles.delete(name)
-  const handle = await agents[method]({
+  const opening = agents[method]({
     ...request,
     agentOptions: { provider, model, ...options },
     signal: caller.signal,
@@ -211,7 +212,9 @@ async function open(play, moment, method, request, given) {
       return play.run(setup, { name, agent, signal: caller.signal })?.then(() => staged) ?? staged
     },
   })
-  play.handles.set(name, handle)
+  // Until these end, nothing handles a failure of the opening.
+  if (meanwhile.length > 0) await play.run(meanwhile, { name })
+  play.handles.set(name, await opening)
   Object.assign(moment, { name, agent: undefined })
 }
 

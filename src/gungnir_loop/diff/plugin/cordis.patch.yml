@@ -1,6 +1,8 @@
 - insert:
     - id: gungnir-scenarios
       name: dsh-gungnir-scenarios
+      # Named here, so that a scenario with no storage can take it out.
+      inject: [sessionPersistence]
 # Retries need not wait for a scripted model.
 - id: llm-deepseek
   config:

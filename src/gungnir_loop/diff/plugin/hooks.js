@@ -11,7 +11,7 @@ export function installHooks(play) {
   const events = new Set(['session/event', ...play.hooks.map((hook) => named(hook.at)[0])])
   for (const event of events) {
     const [family, stage] = event.split('/')
-    if (family === 'storage') continue
+    if (family === 'storage' || family === 'service') continue
     const undo =
       family === 'scheduler'
         ? interceptScheduler(play, stage)

@@ -1,6 +1,6 @@
 // Plays the scenarios of one host run, one after another, and writes down what happens.
 import { openSync, readFileSync, writeFileSync, writeSync } from 'node:fs'
-import { describe } from './events.js'
+import { describe, named } from './events.js'
 import { Play } from './play.js'
 import { probeTool } from './probe.js'
 
@@ -10,7 +10,6 @@ export const name = 'gungnir-scenarios'
 export const inject = [
   'agentDefaultModel',
   'agents',
-  'sessionPersistence',
   'sessionProjections',
   'sessions',
   'systemPrompt',
@@ -53,6 +52,12 @@ export function apply(ctx) {
   ctx.tools.register({
     ...probeTool('parallel_probe', () => play),
     isConcurrencySafe: () => play.probesOverlap,
+  })
+  ctx.inject(['agentLoop'], () => {
+    const agents = ctx.agents.list().map((/** @type {any} */ { id }) => play.nameOf(id))
+    if (play.hooks.some(({ at }) => named(at)[0] === 'service/ready')) {
+      void play.reach({ event: 'service/ready', session: 'main', fields: { agents } })
+    }
   })
   // The driver's row waits for this, so that configured agents start under watch.
   ctx.provide('gungnirScenarios', true)

@@ -111,6 +111,24 @@
     - create: {name: set-up}
   expect: [failed, failed, failed, agent/created: {agent: set-up}]
 
+- name: driver-unloads-during-creation
+  claim: A caller that awaits the driver's unloading, and only then its creation, gets the failure
+  duties: [lifecycle]
+  lean: true
+  do: [fails: [create: {meanwhile: [unload_driver, mark: unloaded]}]]
+  expect: [mark: {name: unloaded}, failed, host/exit: {status: 0}]
+
+- name: driver-unloads-during-setup
+  claim: The same holds while the set-up is still waiting
+  duties: [lifecycle]
+  lean: true
+  do:
+    - fails:
+        - create:
+            setup: [mark: waiting, wait: {mark: {name: never}}]
+            meanwhile: [wait: {mark: {name: waiting}}, unload_driver, mark: unloaded]
+  expect: [mark: {name: unloaded}, failed, host/exit: {status: 0}]
+
 - name: abort-during-creation
   claim: The caller's abort at any stage ends a creation, and the log that was opened is closed
   duties: [lifecycle, cancellation]
@@ -147,9 +165,22 @@
   duties: [lifecycle]
   lean: true
   settings: {agents: [{id: early, sessionId: configured-agent-sees-the-service.main}]}
-  when: [{at: agent/created, do: [observe]}]
+  when: [{at: service/ready, do: []}, {at: agent/created, do: [observe]}]
   do: [wait: observed, use: main]
-  expect: [agent/created, observed: {serviceActive: true}]
+  expect: [service/ready: {agents: []}, agent/created, observed: {serviceActive: true}]
+
+- name: configured-agents-with-no-storage
+  claim: With no session storage, a plugin that waits for agentLoop finds the configured agents
+  duties: [lifecycle]
+  lean: true
+  patch: [{id: session-persistence-jsonl, disabled: true}, {id: gungnir-scenarios, inject: [permissionPresets]}]
+  settings:
+    agents:
+      - {id: one, sessionId: configured-agents-with-no-storage.main}
+      - {id: two, sessionId: configured-agents-with-no-storage.other}
+  when: [{at: service/ready, do: []}, {at: agent/created, do: [observe]}]
+  do: [wait: service/ready, wait: {agent/created: {agent: other}}]
+  expect: [service/ready: {agents: [main, other]}]
 
 - name: configured-agents
   claim: Agents in the row's settings start with the host, and come back after a restart
