@@ -40,6 +40,23 @@ def test_npm_installs_a_package(user):
     assert_works_and_leaves_the_users_files(user, command, "added 1 package")
 
 
+@pytest.mark.tier("all")
+@pytest.mark.parametrize("tool", ["pnpm", "yarn", "bun"])
+def test_a_package_is_added_to_those_that_the_user_installed(user, tool):
+    if shutil.which(tool) is None:
+        pytest.skip(f"needs {tool}")
+    put(user.workspace, {"package.json": "{}"})
+    for name in "ab":
+        manifest = json.dumps({"name": name, "version": "1.0.0"})
+        put(user.folder, {"package/package.json": manifest, "package/index.js": "exports.n = 21"})
+        user.unconfined(f"tar czf workspace/{name}.tgz package", cwd=user.folder)
+    user.unconfined(f"{tool} add a@file:./a.tgz")
+    node = "yarn node" if tool == "yarn" else "node"
+    assert_works_and_leaves_the_users_files(user, f"{node} -p 'require(\"a\").n'", "21")
+    command = f'{tool} add b@file:./b.tgz && {node} -p \'require("a").n + require("b").n\''
+    assert_works_and_leaves_the_users_files(user, command, "42")
+
+
 @needs("go")
 def test_go_builds_with_a_module_that_the_user_downloaded(user):
     module, versions = "module example.test/six\n", user.folder / "proxy/example.test/six/@v"

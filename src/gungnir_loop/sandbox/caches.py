@@ -126,6 +126,39 @@ def _npm(site: CacheSite) -> ToolCache:
     return ToolCache(users, dict.fromkeys(names, private))
 
 
+def _pnpm(site: CacheSite) -> ToolCache:
+    """Mount a private store at the path of the user's: pnpm refuses `node_modules` from another."""
+    data = site.chosen("XDG_DATA_HOME", site.user_home / ".local" / "share")
+    users = site.chosen("PNPM_HOME", data / "pnpm") / "store"
+    # pnpm reads the first of these since version 11, and the second before it.
+    prefixes = ("pnpm_config_", "npm_config_")
+    for prefix in prefixes:
+        users = site.chosen(f"{prefix}store_dir", users)
+    if not site.workspace_has("pnpm-*.yaml"):
+        return ToolCache(users, {"pnpm_config_store_dir": site.private / "pnpm-store"})
+    folder = site.private.parent
+    store = Cover(users, folder / "pnpm-store", folder / "users-pnpm-store")
+    # With a global virtual store, `node_modules` links to the packages that are unpacked there.
+    unpacked = [path.relative_to(users) for path in users.glob("*/links")]
+    loans = tuple(Loan(store.view / each, store.private / each, 4) for each in unpacked)
+    settings = {"store_dir": users, "cache_dir": site.private / "pnpm"}
+    variables = {prefix + name: path for prefix in prefixes for name, path in settings.items()}
+    return ToolCache(users, variables, loans, (store,))
+
+
+def _yarn(site: CacheSite) -> ToolCache:
+    """Move the folder of Yarn 2 and later. Yarn 1 falls back on `/tmp` by itself."""
+    users = site.chosen("YARN_GLOBAL_FOLDER", site.user_home / ".yarn" / "berry")
+    private = site.private / "yarn"
+    archives = [Loan(users / "cache", private / "cache")] if site.workspace_has("yarn.lock") else []
+    return ToolCache(users, {"YARN_GLOBAL_FOLDER": private}, tuple(archives))
+
+
+def _bun(site: CacheSite) -> ToolCache:
+    users = site.chosen("BUN_INSTALL_CACHE_DIR", site.user_home / ".bun" / "install" / "cache")
+    return ToolCache(users, {"BUN_INSTALL_CACHE_DIR": site.private / "bun"})
+
+
 def _go_modules(site: CacheSite) -> ToolCache:
     settings = _go_settings(site)
     path = settings.get("GOPATH") or str(site.user_home / "go")
@@ -228,6 +261,9 @@ _TOOLS: tuple[Callable[[CacheSite], ToolCache], ...] = (
     _uv_pythons,
     _poetry,
     _npm,
+    _pnpm,
+    _yarn,
+    _bun,
     _go_modules,
     _cargo,
     _maven,
