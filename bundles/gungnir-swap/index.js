@@ -9,15 +9,16 @@ export function apply(ctx) {
   const profile = ctx.get('profileContext')
   if (!profile?.startedBundles.includes('dsh-gungnir-loop')) {
     const { found, wanted } = versions()
-    const install = `\`gungnir install${profile ? ` --profile ${profile.name}` : ''}\``
-    if (found && found !== wanted) {
+    const install = `gungnir install${profile ? ` --profile ${profile.name}` : ''}`
+    if (found && !wanted.split(' || ').includes(found)) {
       refuse(
         `this host version is not supported: it is ${found}, and this profile needs ${wanted}. ` +
-          `Start the dsh that came with dsh-gungnir-loop, or upgrade that and run ${install}.`,
+          `Start the dsh that came with dsh-gungnir-loop, or run \`${install} --dsh PATH\`, ` +
+          'which accepts this one if both drivers behave the same on it.',
       )
     }
-    if (profile) refuse(`the driver bundle is damaged, or unfit for this host. Run ${install}.`)
-    return
+    if (profile) refuse(`the driver bundle is damaged, or unfit for this host. Run \`${install}\`.`)
+    refuse('this host lacks the service profileContext, which the driver needs.')
   }
   const row = [...ctx.get('loader').entries()].find((entry) => entry.options.id === 'gungnir-loop')
   const contract = ctx.get('launchEnvironment')?.getFrom('GUNGNIR_CONTRACT', ['process'])?.value
@@ -40,7 +41,9 @@ function versions() {
   try {
     const manifest = new URL(import.meta.resolve('dsh-gungnir-loop/package.json'))
     const wanted = JSON.parse(readFileSync(manifest, 'utf8')).engines.dsh
-    const said = execFileSync(process.execPath, ['--version'], { timeout: 30_000 })
+    // Where Node runs the host, the program is Node, and the host is its script.
+    const script = 'pkg' in process ? [] : [...process.execArgv, process.argv[1]]
+    const said = execFileSync(process.execPath, [...script, '--version'], { timeout: 30_000 })
     return { found: /^\d\S*/.exec(String(said))?.[0], wanted }
   } catch {
     return {}

@@ -3,8 +3,6 @@
 import contextlib
 import fnmatch
 import json
-import os
-import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,14 @@ from typing import Any
 import attrs
 import click
 
-from gungnir_loop.diff.comparison import Comparison, judge
+from gungnir_loop.diff.comparison import Comparison
 from gungnir_loop.diff.fuzz.search import Search
 from gungnir_loop.diff.logs import compare_paths
 from gungnir_loop.diff.render import render_comparison, render_search, render_verdicts
 from gungnir_loop.diff.scenario import SHIPPED, Scenario, load_scenarios
-from gungnir_loop.diff.stage import record_side_by_side
+from gungnir_loop.diff.stage import compare_drivers
 from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.host.builds import HostBuild, find_build
 from gungnir_loop.text import counted
 
 _EXIT_CODES = {"same": 0, "different": 1, "trouble": 2}
@@ -49,6 +48,7 @@ _EXIT_CODES = {"same": 0, "different": 1, "trouble": 2}
     metavar="FOLDER",
     help="Keep the scenarios' logs and events, or what --fuzz finds, in this new folder.",
 )
+@click.option("--dsh", metavar="PATH", help="Compare on this build of the host.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.pass_context
 def diff(
@@ -58,6 +58,7 @@ def diff(
     only: tuple[str, ...],
     keep: Path | None,
     as_json: bool,
+    dsh: str | None = None,
     fuzz: int | None = None,
     seed: int | None = None,
 ) -> None:
@@ -69,16 +70,18 @@ def diff(
     result: dict[str, Any]
     if fuzz is not None or seed is not None:
         if fuzz is None or paths or scenarios or only:
-            raise click.UsageError("give --fuzz N, and besides only --seed, --keep or --json")
-        outcome, text, result = _fuzz(fuzz, seed or 0, keep)
+            raise click.UsageError(
+                "give --fuzz N, and besides only --seed, --keep, --dsh or --json"
+            )
+        outcome, text, result = _fuzz(fuzz, seed or 0, keep, _build(dsh))
     elif scenarios and len(paths) <= 1:
-        comparisons = _run(_select(paths[0] if paths else SHIPPED, only), keep)
+        comparisons = _run(_select(paths[0] if paths else SHIPPED, only), keep, _build(dsh))
         outcome = max(
             (comparison.outcome for comparison in comparisons), key=_EXIT_CODES.__getitem__
         )
         text = render_verdicts(comparisons)
         result = {"scenarios": [{"outcome": v.outcome} | attrs.asdict(v) for v in comparisons]}
-    elif len(paths) == 2 and not (scenarios or only or keep):
+    elif len(paths) == 2 and not (scenarios or only or keep or dsh):
         comparison = compare_paths(*paths)
         outcome, text = comparison.outcome, render_comparison(comparison)
         result = attrs.asdict(comparison)
@@ -99,15 +102,20 @@ def _select(source: Path, globs: Collection[str]) -> list[Scenario]:
     return [scenario for scenario in scenarios if scenario.name in chosen]
 
 
-def _run(scenarios: list[Scenario], keep: Path | None) -> list[Comparison]:
-    with _running_hosts(keep), tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+def _build(dsh: str | None) -> HostBuild | None:
+    return None if dsh is None else find_build(dsh)
+
+
+def _run(scenarios: list[Scenario], keep: Path | None, build: HostBuild | None) -> list[Comparison]:
+    with _running_hosts(keep):
         _say(f"Running {counted(len(scenarios), 'scenario')} under both drivers")
-        stock, ours = record_side_by_side(scenarios, keep or Path(scratch), _environment())
-        return [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
+        return compare_drivers(scenarios, keep, build)
 
 
-def _fuzz(count: int, seed: int, keep: Path | None) -> tuple[str, str, dict[str, Any]]:
-    search = Search(_environment(), _say)
+def _fuzz(
+    count: int, seed: int, keep: Path | None, build: HostBuild | None
+) -> tuple[str, str, dict[str, Any]]:
+    search = Search(_say, build)
     folder = keep or Path(f"fuzz-{seed}")
     with _running_hosts(keep):
         search.run(count, seed)
@@ -118,10 +126,6 @@ def _fuzz(count: int, seed: int, keep: Path | None) -> tuple[str, str, dict[str,
     outcome = "different" if files else "same" if search.outcomes["same"] else "trouble"
     result = {**search.outcomes, "files": list(map(str, files))}
     return outcome, render_search(search.outcomes, files), result
-
-
-def _environment() -> dict[str, str]:
-    return {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
 
 
 def _say(text: str) -> None:

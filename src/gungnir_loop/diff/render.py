@@ -7,7 +7,7 @@ from gungnir_loop.diff.comparison import Comparison
 from gungnir_loop.diff.divergence import Divergence
 from gungnir_loop.diff.logs import LogComparison
 from gungnir_loop.diff.scenario import DUTIES
-from gungnir_loop.text import counted, one_line
+from gungnir_loop.text import counted, listed, one_line
 
 _MAX_LISTED = 10
 
@@ -44,6 +44,20 @@ def render_verdicts(comparisons: Sequence[Comparison]) -> str:
             f"{len(covered)} of {len(DUTIES)} duties covered",
         ]
     )
+
+
+def render_refusal(comparisons: Sequence[Comparison]) -> str:
+    """Name each duty that is not shown to be the same, and detail the first such scenario."""
+    unequal = [comparison for comparison in comparisons if comparison.outcome != "same"]
+    lines = []
+    for outcome, heading in ("different", "Duty that differs"), ("trouble", "Duty not compared"):
+        for duty, title in DUTIES.items():
+            names = [
+                each.name for each in unequal if each.outcome == outcome and duty in each.duties
+            ]
+            if names:
+                lines.append(f"{heading}: {title} ({listed(names)})")
+    return "\n".join([*lines, "", *_details(unequal[0])])
 
 
 def render_search(outcomes: Mapping[str, int], findings: Mapping[Path, Comparison]) -> str:

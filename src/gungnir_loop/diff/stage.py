@@ -1,6 +1,7 @@
 """Running scenarios in the real host under one driver, with as few starts as they allow."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -11,10 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from gungnir_loop.diff.comparison import Comparison, judge
 from gungnir_loop.diff.recording import Recording, Sighting
 from gungnir_loop.diff.scenario import HostRun, Scenario, split
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host import overlays, profiles
+from gungnir_loop.host.builds import HostBuild
 from gungnir_loop.host.locations import host_command
 from gungnir_loop.host.session_log import find_logs, read_log
 from gungnir_loop.testing import RealHost, Request, ScriptedModel
@@ -46,13 +49,14 @@ def record(
     driver: DriverName,
     env: Mapping[str, str] | None = None,
     stop: threading.Event | None = None,
+    build: HostBuild | None = None,
 ) -> dict[str, Recording]:
     """Play each scenario in a home under `root`. Once `stop` is set, start no further host.
 
     Give two sides roots of the same length: the host estimates tokens from text that holds paths.
     """
     with ScriptedModel(keep_requests=False) as model:
-        stage = _Stage(RealHost(root, model), scenarios, driver)
+        stage = _Stage(RealHost(root, model), scenarios, driver, build)
         stage.host.env.update(env or {})
         for index in range(max(len(scenario.runs) for scenario in scenarios)):
             for waiting in _sharing_a_host(scenarios, index):
@@ -65,18 +69,35 @@ def record(
 def record_side_by_side(
     scenarios: Sequence[Scenario],
     root: Path,
-    env: Mapping[str, str],
     against: DriverName = "gungnir",
+    build: HostBuild | None = None,
 ) -> tuple[dict[str, Recording], dict[str, Recording]]:
     """Under the stock driver in `root/builtin`, and at the same time in `root/gungnir`."""
     stop = threading.Event()
+    env = {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
     with ThreadPoolExecutor() as pool:
         try:
-            stock = pool.submit(record, scenarios, root / "builtin", "stock", env, stop)
-            other = pool.submit(record, scenarios, root / "gungnir", against, env, stop)
+            stock = pool.submit(record, scenarios, root / "builtin", "stock", env, stop, build)
+            other = pool.submit(record, scenarios, root / "gungnir", against, env, stop, build)
             return stock.result(), other.result()
         finally:
             stop.set()
+
+
+def compare_drivers(
+    scenarios: Sequence[Scenario], keep: Path | None = None, build: HostBuild | None = None
+) -> list[Comparison]:
+    """Play the scenarios under both drivers and compare each. Their homes are left in `keep`.
+
+    A build that cannot play the first scenario is not started again, and only that one is returned.
+    """
+    if build is not None and len(scenarios) > 1:
+        [first] = compare_drivers(scenarios[:1], build=build)
+        if first.outcome == "trouble" and first.aspects["live"].count == 0:
+            return [first]
+    with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+        stock, ours = record_side_by_side(scenarios, keep or Path(scratch), build=build)
+        return [judge(each, stock[each.name], ours[each.name]) for each in scenarios]
 
 
 def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scenario]]:
@@ -90,8 +111,15 @@ def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scen
 
 
 class _Stage:
-    def __init__(self, host: RealHost, scenarios: Sequence[Scenario], driver: DriverName) -> None:
+    def __init__(
+        self,
+        host: RealHost,
+        scenarios: Sequence[Scenario],
+        driver: DriverName,
+        build: HostBuild | None,
+    ) -> None:
         self.host = host
+        self._build = build
         self.driver = driver
         self.recordings = {
             s.name: Recording(host.root, list(s.answers), lenient=s.lenient) for s in scenarios
@@ -170,7 +198,7 @@ class _Stage:
         entries += [] if run.headless else _NO_RUNNER
         patch = overlays.write_patch(folder / "patch.yml", entries)
         return [
-            *host_command(),
+            *(self._build.command if self._build else host_command()),
             *("--profile", self._profile(folder.name, driver, run.settings)),
             *("--patch", str(overlays.QUIET_REQUESTS), "--patch", str(patch)),
             *run.headless,
@@ -197,7 +225,8 @@ class _Stage:
         row = {"id": _ROWS[driver], "config": {"agents": [], **settings}}
         overlays.write_patch(folder / "cordis.patch.yml", [row])
         if driver == "gungnir":
-            profiles.install(self.host.home, name)
+            version = self._build.version if self._build else None
+            profiles.install(self.host.home, name, host_version=version)
         return name
 
 

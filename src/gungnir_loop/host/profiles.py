@@ -25,13 +25,14 @@ TEMPLATES = {
     "web": "@deepseek-ai/dsh-web-app",
 }
 _HOST_PACKAGE = "deepseek-harness-runtime-bin"
+_DRIVER_PACKAGE = "dsh-gungnir-loop"
 _BASE = "@deepseek-ai/dsh-base"
 _HOST_OWNED = {*TEMPLATES, "sdk-minimal", "desktop", "plugin", "node_modules"}
 # The host skips a bundle that it finds incompatible. The stock row is therefore disabled by a
 # bundle of its own that fits every host, and that refuses to start without the driver.
 _PACKAGES = {
     "dsh-gungnir-swap": ("gungnir-swap", "disable-stock.yml"),
-    "dsh-gungnir-loop": ("gungnir-loop", "insert-gungnir.yml"),
+    _DRIVER_PACKAGE: ("gungnir-loop", "insert-gungnir.yml"),
 }
 _RECORD = "gungnir.json"
 _RECORD_FORMAT = 1
@@ -45,8 +46,16 @@ def profile_folder(home: Path, name: str) -> Path:
     return home / "profiles" / name
 
 
-def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None) -> Path:
-    """Make or refresh a profile. With no template it keeps its own, or a new one is headless."""
+def install(
+    home: Path,
+    name: str = DEFAULT_PROFILE,
+    template: str | None = None,
+    host_version: str | None = None,
+) -> Path:
+    """Make or refresh a profile. With no template it keeps its own, or a new one is headless.
+
+    The profile accepts the supported host, and `host_version` too until it is next installed.
+    """
     folder = _own_folder(home, name)
     manifest = _read_json(folder / "package.json")
     record = _read_json(folder / _RECORD) or {"format": _RECORD_FORMAT, "created": not manifest}
@@ -60,10 +69,16 @@ def install(home: Path, name: str = DEFAULT_PROFILE, template: str | None = None
 
     for package, (source, patch) in _PACKAGES.items():
         root = BUNDLES / source
-        files = {file.relative_to(root): file for file in root.rglob("*") if file.is_file()}
+        files = {f.relative_to(root): f.read_bytes() for f in root.rglob("*") if f.is_file()}
+        files[Path(_USER_LAYER)] = (PATCHES / patch).read_bytes()
+        if package == _DRIVER_PACKAGE and host_version not in (None, supported_host()):
+            engines = {"dsh": f"{supported_host()} || {host_version}"}
+            files[Path("package.json")] = _to_json(
+                _read_json(root / "package.json") | {"engines": engines}
+            )
         # `dsh plugin add` runs pnpm, which rebuilds node_modules from these `file:` sources.
         for target in (folder / "gungnir" / package, folder / "node_modules" / package):
-            _mirror(target, {**files, Path(_USER_LAYER): PATCHES / patch})
+            _mirror(target, files)
         manifest.setdefault("dependencies", {})[package] = f"file:./gungnir/{package}"
     _refresh(folder / _RECORD, _to_json(record | {"python": sys.executable}))
     if not (folder / _USER_LAYER).exists():
@@ -139,6 +154,14 @@ def supported_host() -> str:
     return str(_read_json(BUNDLES / "gungnir-loop" / "package.json")["engines"]["dsh"])
 
 
+def other_accepted_hosts(home: Path, name: str) -> list[str]:
+    """Return the versions beside the supported one that an installed profile accepts."""
+    package = _own_folder(home, name) / "node_modules" / _DRIVER_PACKAGE
+    with contextlib.suppress(KeyError, UsageError):  # Installing mends a damaged bundle.
+        return str(_read_json(package / "package.json")["engines"]["dsh"]).split(" || ")[1:]
+    return []
+
+
 def require_supported_host() -> None:
     """Another version may not even boot far enough for the bundle to say so."""
     from importlib_metadata import version
@@ -188,10 +211,10 @@ def _to_json(content: dict[str, Any]) -> bytes:
     return (json.dumps(content, indent=2) + "\n").encode()
 
 
-def _mirror(target: Path, sources: dict[Path, Path]) -> None:
+def _mirror(target: Path, sources: dict[Path, bytes]) -> None:
     """Make `target` hold these files, and none that an older bundle left."""
-    for name, source in sources.items():
-        _refresh(target / name, source.read_bytes())
+    for name, content in sources.items():
+        _refresh(target / name, content)
     wanted = {*sources, *(parent for name in sources for parent in name.parents)}
     for path in list(target.rglob("[!.]*")):  # a hidden file is another run's draft
         if path.relative_to(target) in wanted:

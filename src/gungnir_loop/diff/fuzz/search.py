@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from gungnir_loop.diff.fuzz.shrink import smaller
 from gungnir_loop.diff.scenario import build_scenario
 from gungnir_loop.diff.stage import record_side_by_side
 from gungnir_loop.errors import UsageError
+from gungnir_loop.host.builds import HostBuild
 from gungnir_loop.testing.real_host import DriverName
 
 _BATCH = 250
@@ -37,8 +38,8 @@ class Mismatch(NamedTuple):
 
 @attrs.define
 class Search:
-    env: Mapping[str, str]
     progress: Callable[[str], None] = lambda _: None
+    build: HostBuild | None = None
     outcomes: Counter[str] = attrs.field(factory=Counter, init=False)
     """How many were `same`, `different` and `discarded`."""
     mismatches: list[Mismatch] = attrs.field(factory=list, init=False)
@@ -94,7 +95,7 @@ class Search:
             return []
         scenarios = [build_scenario(entry) for entry in entries]
         with tempfile.TemporaryDirectory(prefix="gungnir-") as root:
-            stock, other = record_side_by_side(scenarios, Path(root), self.env, against)
+            stock, other = record_side_by_side(scenarios, Path(root), against, self.build)
         if all(len(played.timeline) == 1 and played.troubles for played in stock.values()):
             raise UsageError(stock[scenarios[0].name].troubles[0])  # the host does not boot
         return [
