@@ -3,6 +3,7 @@ type HostObject = any
 type Context = any
 
 declare module '@deepseek-ai/*'
+declare module '@earendil-works/*'
 declare module 'zod'
 
 interface Settings {

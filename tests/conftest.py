@@ -1,3 +1,5 @@
+import os
+
 from hypothesis import settings
 
 pytest_plugins = [
@@ -6,6 +8,8 @@ pytest_plugins = [
     "support.sandbox",
     "support.tiers",
 ]
+
+os.environ["GUNGNIR_CONFIG"] = os.devnull  # No test may read the settings of whoever runs it.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

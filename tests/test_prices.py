@@ -83,4 +83,8 @@ def test_no_two_servers_share_a_keys_variable(urls):
 def test_each_server_has_its_own_key(name, url, key):
     env = {"GUNGNIR_API_KEY": "first", "GUNGNIR_API_KEY_TWO_EXAMPLE": "second"}
     chosen = Connection(model="a", base_url="https://one.example/v1", env=env).for_model(name)
-    assert (chosen.model, chosen.base_url, chosen.env["GUNGNIR_API_KEY"]) == ("b", url, key)
+    assert (chosen.tariff().model, chosen.base_url, chosen.env["GUNGNIR_API_KEY"]) == (
+        "b",
+        url,
+        key,
+    )

@@ -35,6 +35,14 @@ export function apply(ctx) {
       seconds: event.data.delayMs / 1000,
     })
   })
+  // A patch could set this only by replacing the user's own settings for the model or its adapter.
+  const reasoningEffort = process.env.DSH_GUNGNIR_DEEPSEEK_REASONING
+  if (reasoningEffort) {
+    ctx.on('agent/request', async (/** @type {unknown} */ _, /** @type {Function} */ next) => {
+      const config = await next()
+      return config.provider === 'deepseek-official' ? { ...config, reasoningEffort } : config
+    })
+  }
   void ctx
     .get('loader')
     .await()

@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 from gungnir_loop.errors import UsageError
 
 PRICE_VARIABLE = "DSH_GUNGNIR_PRICE"
-_DEEPSEEK = ("deepseek-official", "deepseek")  # the host's name for it, and the library's
 OPENAI_COMPATIBLE = "openai-compatible"
+_LIBRARY_NAMES = {
+    "deepseek-official": "deepseek",
+    "amazon-bedrock": "aws",
+    "google-vertex": "google",
+    "xai": "x-ai",
+}
+"""The providers that genai-prices knows by another name than the host does."""
 
 
 class Tariff(NamedTuple):
@@ -20,23 +26,31 @@ class Tariff(NamedTuple):
     server: str
     """An address, or else the host's name for the provider."""
     price: Sequence[float] | None = None
-    """Input and output by the million, for a model that the library lacks."""
+    """For a model that the library lacks: input and output by the million, and perhaps also
+    what is read from the cache and written to it."""
 
     @classmethod
     def in_host(cls, provider: str, model: str, env: Mapping[str, str]) -> "Tariff":
+        """Return the tariff that the variables of a host give this model."""
         url = env.get("DSH_GUNGNIR_BASE_URL", "") if provider == OPENAI_COMPATIBLE else ""
-        given = env.get(PRICE_VARIABLE)
-        return cls(model, _without_secrets(url) or provider, parse_price(given) if given else None)
+        price = parse_price(given) if (given := env.get(PRICE_VARIABLE)) else None
+        return cls(model, _without_secrets(url) or provider, price)
 
     def cost(self, tokens: Mapping[str, Any], time: float) -> float | None:
-        """`tokens` are as in the ledger's record of a reply. None if the price is unknown."""
-        read, written = tokens["input_tokens"], tokens["output_tokens"]
+        """Price the tokens in the ledger's record of a reply. None if the price is unknown."""
         if not self.server.startswith("http://") and (listed := self._listed(tokens, time)):
             return listed
-        return (read * self.price[0] + written * self.price[1]) / 1e6 if self.price else None
+        if not self.price:
+            return None
+        read, written, *of_cache = self.price
+        total = tokens["input_tokens"] * read + tokens["output_tokens"] * written
+        for kind, price in zip(("cached_tokens", "cache_write_tokens"), of_cache, strict=False):
+            if price:  # They are among the input tokens, and 0 means that it is not known.
+                total += tokens.get(kind, 0) * (price - read)
+        return float(total / 1e6)
 
     def _listed(self, tokens: Mapping[str, Any], time: float) -> float:
-        """0 for a model that the library lacks, or has with no price."""
+        """Ask the library, and return 0 for a model that it lacks or has with no price."""
         from genai_prices import Usage, calc_price  # takes a quarter of a second
 
         usage = Usage(
@@ -45,7 +59,8 @@ class Tariff(NamedTuple):
             cache_read_tokens=tokens.get("cached_tokens", 0),
             cache_write_tokens=tokens.get("cache_write_tokens", 0),
         )
-        when, server = datetime.fromtimestamp(time, UTC), self.server.replace(*_DEEPSEEK)
+        when = datetime.fromtimestamp(time, UTC)
+        server = _LIBRARY_NAMES.get(self.server, self.server)
         where: Any = {"provider_api_url" if "://" in server else "provider_id": server}
         with contextlib.suppress(LookupError, ValueError):
             found = calc_price(usage, self.model, genai_request_timestamp=when, **where)
@@ -65,18 +80,19 @@ class Tariff(NamedTuple):
         return None
 
 
-def parse_price(text: str) -> tuple[float, float]:
+def parse_price(text: str) -> tuple[float, ...]:
+    """Read `IN,OUT`, which the prices of reading and writing the cache may follow."""
     with contextlib.suppress(ValueError):
-        read, written = map(float, text.split(","))
-        if 0 <= read < math.inf and 0 <= written < math.inf:
-            return read, written
+        prices = tuple(map(float, text.split(",")))
+        if len(prices) in (2, 4) and all(0 <= price < math.inf for price in prices):
+            return prices
     raise UsageError(
         f"--price takes IN,OUT in US dollars for a million tokens, like 0.5,1.5; not {text!r}"
     )
 
 
 def dollars(amount: float) -> str:
-    """A small sum is not rounded to nothing."""
+    """Write a sum of money, with enough digits that a small one does not show as nothing."""
     digits = 2 if amount == 0 or amount >= 0.1 else 1 - math.floor(math.log10(amount))
     text = f"{amount:,.{digits}f}"
     return f"${text.removesuffix('0') if digits > 2 else text}"

@@ -190,10 +190,11 @@ def test_a_local_servers_session_goes_to_deepseek_only_when_asked(host, model):
     model.script(DONE, DONE, DONE, DONE)
     local = ("--base-url", f"{model.url}/v1", "--model", "tiny")
     resume = ("--resume", run_json(host, "private", *local)["session"])
-    assert run_json(host, *resume, *local)["exit"] == 0
+    assert run_json(host, *resume)["exit"] == 0
+    assert {request.path for request in model.requests} == {"/v1/chat/completions"}
     (log,) = host.logs()
     log.path.write_bytes(log.path.read_bytes()[:-3])
-    refused = host.gungnir("run", *resume)
+    refused = host.gungnir("run", *resume, "--base-url", "")
     assert (refused.returncode, len(model.requests)) == (2, 2)
     assert "ran on openai-compatible/tiny" in refused.stderr
     on_deepseek = HostFacts("gungnir", None, None, False, DEEPSEEK)

@@ -1,5 +1,6 @@
 """`gungnir doctor`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,9 @@ from typing import NamedTuple
 import click
 
 from gungnir_loop.cli.progress import coloured
+from gungnir_loop.commands.run.connection import ModelOptions
+from gungnir_loop.commands.run.user_config import UserConfig, config_path
+from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.home import default_home
 from gungnir_loop.host import profiles
@@ -18,6 +22,7 @@ from gungnir_loop.host.locations import host_command
 from gungnir_loop.host.overlays import key_layers
 from gungnir_loop.ledger.history import all_runs
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.masking import Secrets
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.sandbox.confinement import caches_folder
@@ -59,10 +64,52 @@ def _examine(home: Path, profile: str | None) -> Iterator[Diagnosis]:
             yield Diagnosis("ledger", counted(len(all_runs(ledger)), "run"))
     except GungnirError as error:
         yield Diagnosis("ledger", str(error), False)
+    try:
+        config = UserConfig.load(os.environ)
+        yield _config_file()
+    except GungnirError as error:
+        config = UserConfig()
+        yield Diagnosis("config", str(error), False)
+    yield from _configured_models(config)
+    # A run with a model of another provider has no use for the key of the host's default.
+    needs_default_key = profile is not None or _uses_deepseek(config)
 
     if profile is None and profiles.template_of(home, profiles.DEFAULT_PROFILE) is None:
         profile = profiles.install_run_profile(home)
-    yield from _boot(home, profile or profiles.DEFAULT_PROFILE)
+    for diagnosis in _boot(home, profile or profiles.DEFAULT_PROFILE):
+        if diagnosis.topic != "credentials" or needs_default_key:
+            yield diagnosis
+
+
+def _config_file() -> Diagnosis:
+    """Show where `config.toml` is looked for, and what it holds."""
+    path = config_path(os.environ)
+    if path is None or not path.exists():
+        return Diagnosis("config", f"none; your usual model and limits can go in {path}")
+    written = read_toml(path)
+    written |= {f"limits.{key}": value for key, value in written.pop("limits", {}).items()}
+    pairs = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in written.items())
+    text = f"{path}: {', '.join(pairs) or 'nothing is set'}"
+    return Diagnosis("config", Secrets.here().masked_output(text))
+
+
+def _configured_models(config: UserConfig) -> Iterator[Diagnosis]:
+    """Say of each model in `config.toml` where it runs, or why it cannot."""
+    models = config.fill_models(ModelOptions())
+    for name in dict.fromkeys(config.model_names):
+        try:
+            native = models.connect(os.environ).for_model(name).native
+            text = f"{name} at {models.server_of(name)}"
+            if native is not None:
+                text = native.description
+            yield Diagnosis("model", Secrets.here().masked_output(text))
+        except GungnirError as error:
+            yield Diagnosis("model", str(error), False)
+
+
+def _uses_deepseek(config: UserConfig) -> bool:
+    models = config.fill_models(ModelOptions())
+    return models.is_deepseek or DEEPSEEK in map(models.server_of, config.model_names)
 
 
 def _host_version() -> Diagnosis:

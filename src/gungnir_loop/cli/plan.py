@@ -24,8 +24,9 @@ from gungnir_loop.cli.running import (
     session_options,
 )
 from gungnir_loop.cli.undo import carry_out
-from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.model import Contract, Grants
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import GungnirError, UsageError
@@ -37,7 +38,7 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
 from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
 from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.running import PlanRun
+from gungnir_loop.plans.running import PlanRun, config_for_plan
 from gungnir_loop.plans.spans import span_since, summary
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
@@ -136,11 +137,17 @@ def run(
     if junit is not None:
         begin_junit(junit)
     sessions = Contract(**{key: options.pop(key) for key in SESSIONS})
-    connection = Connection(**options)
+    models, env = ModelOptions(**options), dict(os.environ)
+    config = UserConfig.load(env).for_options(models)
     with _open(folder) as opened:
+        if models.model is None:
+            config = config_for_plan(config, opened.state.options)
+        if sessions.examiner == "":
+            config = attrs.evolve(config, examiner=None)
         plan_run = PlanRun(
             opened=opened,
-            connection=connection,
+            connection=attrs.evolve(config, then=()).fill_models(models).connect(env),
+            config=config,
             listener=show_stage_progress,
             attempts=attempts,
             sessions=sessions,

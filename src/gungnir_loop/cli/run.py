@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shlex
 import sys
 from collections.abc import Mapping
@@ -30,8 +31,8 @@ from gungnir_loop.cli.progress import (
 )
 from gungnir_loop.cli.review import short_review
 from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_options, session_options
-from gungnir_loop.commands.run.api import task_run_for
-from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.api import newest_run, task_run_for
+from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.contract.model import EXAM
 from gungnir_loop.contract.project_file import announcement
@@ -54,8 +55,8 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
         "What must hold": PROOF,
         "Limits": ("max_steps", "max_tokens", "max_time", "max_cost", "attempts"),
         "A second opinion": SESSIONS,
-        "Model": ("model", "then", "base_url", "context", "max_output", "price"),
-        "Host and sandbox": ("resume", "branch", "hide", *SANDBOX, "patches"),
+        "Model": ("model", "then", "base_url", "reasoning", "context", "max_output", "price"),
+        "Host and sandbox": ("continues", "resume", "branch", "hide", *SANDBOX, "patches"),
         "Output": (),
     },
     epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"',
@@ -68,11 +69,14 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 @click.option("--max-cost", metavar="USD", type=float, help="US dollars in all.")
 @click.option("--attempts", metavar="N", type=_COUNT, help="Tries from a clean start (1).")
 @session_options
-@click.option("--resume", metavar="ID", help="Go on with this run, under its locked contract.")
+@click.option("--continue", "continues", is_flag=True, help="Go on with this folder's newest run.")
+@click.option("--resume", metavar="ID", help="Go on with this run, under its contract and model.")
 @click.option("--branch", metavar="NAME", help="Commit the change there; leave the folder alone.")
 @repeatable("--hide", metavar="GLOB", help="Files that the judge has and the model does not.")
 @model_options
-def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> None:
+def run(
+    task: str | None, continues: bool, resume: str | None, as_json: bool, **options: Any
+) -> None:
     """Run TASK in the current folder; `-` reads it from standard input.
 
     Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
@@ -84,8 +88,13 @@ def run(task: str | None, resume: str | None, as_json: bool, **options: Any) -> 
     sessions = {key: options.pop(key) for key in SESSIONS}
     demands = take_contract_options(options, limits=limits, hide=options.pop("hide"), **sessions)
     task = _read_task() if task == "-" else task
-    task_run = task_run_for(task, demands, resume, Connection(**options), Path.cwd())
-    task_run.listener, task_run.branch = show_progress, branch
+    env, models = dict(os.environ), ModelOptions(**options)
+    if continues:
+        if resume is not None:
+            raise UsageError("give --continue or --resume, not both")
+        resume = newest_run(Path.cwd(), env)
+    task_run = task_run_for(task, demands, models, resume, Path.cwd(), env, show_progress)
+    task_run.branch = branch
     if task_run.given is not None and task_run.given.contract.source:
         say(f"gungnir: {announcement(task_run.given.contract)}")
     elif resume is None and task_run.given is not None and not task_run.given.contract.checks:
@@ -170,12 +179,7 @@ def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str
 
 
 def _resume_command(task_run: TaskRun, result: RunResult) -> str:
-    connection = task_run.connection
     words = ["gungnir", "run", "--resume", str(result.session)]
-    words += ["--base-url", connection.base_url] if connection.base_url else []
-    words += ["--model", connection.model] if connection.model else []
-    words += connection.size_and_price_options
-    words += [word for patch in connection.patches for word in ("--patch", str(patch))]
     if (limits := task_run.limits) is not None:
         usage = result.usage
         if usage.steps >= limits.steps:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from gungnir_loop.cli.suspending import suspend_all
+from gungnir_loop.host.catalog import REASONING_LEVELS
 from gungnir_loop.prices import parse_price
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -17,12 +18,16 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 def model_options(command: Command) -> Command:
     options = [
-        click.option("--model", metavar="NAME", help="The model to ask."),
+        click.option(
+            "--model",
+            metavar="MODEL",
+            help="PROVIDER/NAME, as in anthropic/…, openai/…, google/…; or a name of DeepSeek's.",
+        ),
         click.option(
             "--then",
             metavar="MODEL",
             multiple=True,
-            help="The next attempt's model, or MODEL@URL on another server. Repeatable.",
+            help="The next attempt's model, or NAME@URL on another server. Repeatable.",
         ),
         click.option(
             "--base-url",
@@ -30,16 +35,21 @@ def model_options(command: Command) -> Command:
             help="An OpenAI-compatible server. Its key, if any, is GUNGNIR_API_KEY.",
         ),
         click.option(
+            "--reasoning",
+            metavar="LEVEL",
+            help=f"{', '.join(REASONING_LEVELS)}; a model takes the nearest that it has (high).",
+        ),
+        click.option(
             "--context",
             metavar="N",
             type=click.IntRange(min=1),
-            help="That server's context in tokens, unless it states its own (131072).",
+            help="The model's context in tokens, if neither its server nor the host knows it.",
         ),
         click.option(
             "--max-output",
             metavar="N",
             type=click.IntRange(min=1),
-            help="The longest reply from it, in tokens (an eighth of the context, up to 8192).",
+            help="The longest reply in tokens, reasoning included.",
         ),
         click.option(
             "--price",
@@ -67,7 +77,7 @@ def session_options(command: Command) -> Command:
         click.option(
             "--examiner",
             metavar="MODEL",
-            help="A model, or MODEL@URL, that writes tests for the task beside the worker.",
+            help="A model, or NAME@URL, that writes tests for the task beside the worker.",
         ),
         click.option(
             "--parallel", is_flag=True, help="Start the attempts together; the first proven wins."

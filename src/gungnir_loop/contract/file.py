@@ -52,7 +52,7 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
         poll=table.texts("poll") or (),
         allow_running=table.texts("allow_running") or (),
         brief=table.get("brief", bool) is not False,
-        limits=_read_limits(table.table("limits")),
+        limits=read_limits(table.table("limits")),
         writable=table.texts("writable", partial(parse_writable, folder=folder)) or (),
         readable=table.texts("readable", partial(parse_writable, folder=folder)) or (),
         env=table.texts("env", parse_variable) or (),
@@ -117,7 +117,7 @@ def _parse_cost(given: Any) -> float:
     return float(given)
 
 
-def _read_limits(table: Table) -> Limits:
+def read_limits(table: Table) -> Limits:
     given: dict[str, Any] = {
         "steps": table.count("steps", 1),
         "tokens": table.count("tokens", 1),

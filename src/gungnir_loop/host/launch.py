@@ -19,6 +19,7 @@ from gungnir_loop.errors import GungnirError
 from gungnir_loop.host import keeper, profiles
 from gungnir_loop.host.locations import BUNDLES, host_command
 from gungnir_loop.host.overlays import write_patch
+from gungnir_loop.host.providers import how_to_choose
 from gungnir_loop.sandbox import bubblewrap
 from gungnir_loop.text import one_line
 
@@ -67,7 +68,7 @@ class HostFacts(NamedTuple):
 
     @property
     def key_problem(self) -> str | None:
-        cure = "Export DEEPSEEK_API_KEY, or name another server with --base-url and --model"
+        cure = f"Export DEEPSEEK_API_KEY, or {how_to_choose(os.environ)}"
         return f"there is no API key for DeepSeek. {cure}" if self.key_missing else None
 
 

@@ -9,6 +9,7 @@ from gungnir_loop.host.locations import PATCHES
 
 QUIET_REQUESTS = PATCHES / "quiet-requests.yml"
 OPENAI_COMPATIBLE = PATCHES / "openai-compatible.yml"
+NO_DEEPSEEK = PATCHES / "no-deepseek.yml"
 STORED_KEYS = PATCHES / "stored-keys.yml"
 
 

@@ -1,5 +1,6 @@
 """Taking a plan's stages through fresh host sessions, and its checks through the local judge."""
 
+import itertools
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any, TypeVar
 import attrs
 
 from gungnir_loop.commands.local_judge import AsyncThread, local_judge, with_baselines
-from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.connection import Connection, ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.file import with_distinct_names
 from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
 from gungnir_loop.errors import UsageError
@@ -35,12 +37,28 @@ from gungnir_loop.text import counted, one_line
 T = TypeVar("T")
 
 
+def config_for_plan(config: UserConfig, earlier: Sequence[str]) -> UserConfig:
+    """Leave out the user's usual models if the plan last ran with other ones."""
+    last = _model_in(earlier)
+    if last.model is None or (last.model, last.base_url) == (config.model, config.base_url):
+        return config
+    return config.without_models()
+
+
+def _model_in(options: Sequence[str]) -> ModelOptions:
+    """Read the model and its server from the options that a plan has recorded."""
+    values = dict(itertools.pairwise(options))
+    return ModelOptions(model=values.get("--model"), base_url=values.get("--base-url"))
+
+
 @attrs.define(kw_only=True)
 class PlanRun:
     """One `plan run` or `plan verify` command. Each try of a stage is a `TaskRun`."""
 
     opened: OpenPlan
     connection: Connection = attrs.field(factory=Connection)
+    config: UserConfig = attrs.field(factory=UserConfig)
+    """It gives each try the later models, the examiner and the budgets that it lacks."""
     listener: Listener = lambda _: None
     """Hears each session and each round of checks, and a `stage` event before it."""
     grants: Grants = NO_GRANTS
@@ -191,9 +209,10 @@ class PlanRun:
     def _require_a_chosen_provider(self) -> None:
         """A stage is told the goal and earlier answers, which may have been kept local so far."""
         earlier, connection = self.opened.state.options, self.connection
-        is_chosen = connection.base_url or connection.names_a_deepseek_model
+        is_chosen = not connection.is_deepseek or connection.names_a_deepseek_model
+        was_elsewhere = not _model_in(earlier).is_deepseek
         has_new_patch = any(str(patch) not in earlier for patch in connection.patches)
-        if "--base-url" in earlier and not is_chosen and not has_new_patch:
+        if was_elsewhere and not is_chosen and not has_new_patch:
             raise UsageError(
                 f"this plan last ran with {shlex.join(earlier)}. Give that again; or, to move it "
                 "to DeepSeek, name one of its models with --model"
@@ -223,6 +242,13 @@ class PlanRun:
         contract = contract.with_sessions(stage.contract).with_sessions(self.sessions)
         if all(check.kind != TESTS for check in contract.checks):  # such as a survey
             contract = attrs.evolve(contract, examiner=None)
+        # A plan does not tell a limit that it states from a default, except where there is none.
+        stated = {k: v for k, v in attrs.asdict(contract.limits).items() if v is not None}
+        if self.attempts is None and limits.attempts == 1:
+            del stated["attempts"]
+        config = self.config.for_contract(contract, stated)
+        contract = config.fill_contract(contract)
+        connection = attrs.evolve(self.connection, then=self.connection.then or config.then)
 
         def listen(event: Mapping[str, Any]) -> None:
             if event["type"] == "session" and opened.state.tries[-1].session is None:
@@ -235,8 +261,9 @@ class PlanRun:
         given = GivenContract(
             contract=contract, lock=lock, outputs=outputs, task=sessions.label(opened.state)
         )
+        task = documents.resume_prompt(opened.state)
         try:
-            reported = self._session(documents.resume_prompt(opened.state), given, listen)
+            reported = self._session(task, given, connection, listen)
         except UsageError as error:  # such as a check that cannot run
             opened.close_try(
                 RunResult(
@@ -252,13 +279,15 @@ class PlanRun:
         had_session = len(opened.state.tries) > len(state.tries)
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
 
-    def _session(self, task: str, given: GivenContract, listener: Listener) -> RunResult:
+    def _session(
+        self, task: str, given: GivenContract, connection: Connection, listener: Listener
+    ) -> RunResult:
         run = TaskRun(
             task=task,
             given=given,
             workspace=self.opened.folder.workspace,
             home=self.opened.home,
-            connection=self.connection,
+            connection=connection,
             listener=listener,
             holds=(self.opened.host_mutex,),
         )

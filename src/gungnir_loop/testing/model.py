@@ -18,7 +18,7 @@ _EXHAUSTED = Reply(status=400, text="the scripted model has no reply left")
 
 
 class ScriptedModel:
-    """Serves Anthropic Messages at `url` and OpenAI chat completions at `url + "/v1"`.
+    """Serves Anthropic's and Gemini's APIs at `url`, and both of OpenAI's at `url + "/v1"`.
 
     Requests with no tools (titles, compaction) get `aside` and use up no step. When the steps
     run out `otherwise` answers, by default with an error that the host does not retry.
@@ -138,8 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._begin(reply.status, {"content-type": "application/json", **reply.headers})
             self._finish(json.dumps({"type": "error", "error": error}).encode())
             return
-        encode = wire.openai if self.path.endswith("/chat/completions") else wire.anthropic
-        stream = encode(reply, call_ids)
+        stream = wire.encoder_for(self.path)(reply, call_ids)
         self._begin(200, {"content-type": "text/event-stream", **reply.headers})
         endings = {None: stream.ending, "no-stop": b"", "error": stream.error}
         if reply.fault in endings:

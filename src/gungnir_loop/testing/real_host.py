@@ -10,11 +10,15 @@ from typing import Any, Literal, TypeAlias
 
 from gungnir_loop.host import overlays, profiles
 from gungnir_loop.host.locations import host_command
+from gungnir_loop.host.providers import PROVIDERS
 from gungnir_loop.host.session_log import SessionLog, find_logs, read_log
 from gungnir_loop.testing.model import ScriptedModel
 
 DriverName: TypeAlias = Literal["gungnir", "stock"]
 _OUTSIDE_SETTINGS = ("DSH_", "DEEPSEEK_", "GUNGNIR_", "OPENAI_")
+_PROVIDER_VARIABLES = {
+    name for each in PROVIDERS.values() for name in (*each.keys, *each.logins, *each.addresses)
+}
 
 
 class RealHost:
@@ -34,10 +38,13 @@ class RealHost:
         self.env = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(_OUTSIDE_SETTINGS) and not name.lower().endswith("_proxy")
+            if not name.startswith(_OUTSIDE_SETTINGS)
+            and not name.lower().endswith("_proxy")
+            and name not in _PROVIDER_VARIABLES
         } | {
             "DSH_HOME": str(self.home),
             "DSH_TELEMETRY_DISABLED": "1",
+            "GUNGNIR_CONFIG": os.devnull,
             "DSH_PERMISSION_MODE": "danger-full-access",
             "DEEPSEEK_BASE_URL": model.url,
             "DEEPSEEK_API_KEY": "scripted",

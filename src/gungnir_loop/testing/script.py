@@ -39,6 +39,10 @@ class Reply:
     fault: Fault | None = None
     input_tokens: int = 100
     output_tokens: int = 10
+    cached_tokens: int = 0
+    """Those of the input tokens that were read from the provider's cache."""
+    signature: str | None = None
+    """The opaque form of the reasoning, which some providers want back in the next request."""
     headers: Mapping[str, str] = attrs.field(factory=dict, hash=False)
 
     def __add__(self, other: "Reply") -> "Reply":
@@ -66,6 +70,7 @@ class Request:
 
     @property
     def messages(self) -> list[dict[str, Any]]:
+        """The conversation, in Anthropic Messages or chat completions. For the rest see `body`."""
         return list(self.body["messages"])
 
     @property

@@ -13,7 +13,7 @@ from support.proving import run_json
 
 import gungnir_loop
 from gungnir_loop.commands.run.connection import Connection
-from gungnir_loop.commands.run.server_sizes import usable_sizes
+from gungnir_loop.commands.run.servers import usable_sizes
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host.overlays import QUIET_REQUESTS
 from gungnir_loop.testing import Reply, bash, call, say
@@ -133,7 +133,7 @@ def test_a_slow_server_that_cuts_prompts_and_a_model_that_would_search(host, mod
     assert re.findall(r"retry +(in \S+: \d+)?", result["stderr"]) == ["in 0.2s: 429"]
     assert b"web_search" not in model.requests[0].raw
     assert result["stderr"].count("OLLAMA_CONTEXT_LENGTH") == 1
-    assert "--max-output 4000" in result["stderr"].partition("To go on")[2]
+    assert result["stderr"].endswith(f"To go on: gungnir run --resume {result['session']}\n")
     assert int(local(model).environment()["DSH_GUNGNIR_SILENCE_MS"]) > 20 * 86_400_000
 
 

@@ -1,20 +1,29 @@
 """`gungnir_loop.run`."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from gungnir_loop.commands.run.arguments import given_by_options
-from gungnir_loop.commands.run.connection import Connection
+from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
+from gungnir_loop.commands.run.remembered_model import RememberedModel, recall, remember
+from gungnir_loop.commands.run.resuming import find_run_to_resume
 from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.user_config import UserConfig
+from gungnir_loop.contract.model import PROJECT_FILE, Contract
 from gungnir_loop.contract.options import ContractOptions, StrPath, require_list
-from gungnir_loop.errors import UsageError
+from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import AGENT_PREFIX, read_run, runs_in
+from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
+from gungnir_loop.supervisor.given_contract import GivenContract
 
 
 def run(
@@ -46,6 +55,7 @@ def run(
     model: str | None = None,
     then: Sequence[str] = (),
     base_url: str | None = None,
+    reasoning: str | None = None,
     context: int | None = None,
     max_output: int | None = None,
     price: tuple[float, float] | None = None,
@@ -86,18 +96,19 @@ def run(
             "attempts": attempts,
         },
     )
-    connection = Connection(
+    models = ModelOptions(
         model=model,
         then=tuple(then),
         base_url=base_url,
+        reasoning=reasoning,
         context=context,
         max_output=max_output,
         price=price,
         patches=tuple(map(Path, patches)),
-        env=dict(os.environ if env is None else env),
     )
-    task_run = task_run_for(task, options, resume, connection, Path(cwd or "."))
-    task_run.listener = on_event or task_run.listener
+    env = dict(os.environ if env is None else env)
+    listener = on_event or (lambda _: None)
+    task_run = task_run_for(task, options, models, resume, Path(cwd or "."), env, listener)
     task_run.branch = branch
     return task_run.run()
 
@@ -105,22 +116,87 @@ def run(
 def task_run_for(
     task: str | None,
     options: ContractOptions,
+    models: ModelOptions,
     resume: str | None,
-    connection: Connection,
     workspace: Path,
+    env: Mapping[str, str],
+    listener: Listener,
 ) -> TaskRun:
-    env = connection.env
+    """Prepare a run. What the options leave out comes from the resumed run, or `config.toml`."""
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
+    workspace, home = workspace.resolve(), default_home(env)
+    config = UserConfig.load(env).for_options(models)
+    if options.examiner == "":
+        options, config = attrs.evolve(options, examiner=None), attrs.evolve(config, examiner=None)
     options = attrs.evolve(options, contract=options.file_in(env))
     plugins = Plugins(env, with_driver=False)
-    given = given_by_options(plugins, options, workspace.resolve(), is_resumed=resume is not None)
+    given = given_by_options(plugins, options, workspace, is_resumed=resume is not None)
+    earlier = RememberedModel()
+    if resume is None:
+        given, models = _with_defaults(config, given, options, models)
+    else:
+        with Ledger(home, env) as ledger:
+            resume = find_run_to_resume(ledger, home, resume)
+            earlier = recall(ledger, resume)
+        if models.model is None:
+            earlier.require_same_addresses(env)
+        models = earlier.fill(models, config.base_url)
+    connection = models.connect(env)
+    choice = earlier.updated(connection, given.contract.examiner if given else None)
+    is_remembered = False
+
+    def listen(event: Mapping[str, Any]) -> None:
+        nonlocal is_remembered
+        if event["type"] == "session" and not is_remembered:
+            is_remembered = True
+            # The host meets the same trouble with the ledger, and ends the run for it.
+            with contextlib.suppress(LedgerError), Ledger(home, env) as ledger:
+                remember(ledger, resume or event["sessionId"], choice, workspace)
+        listener(event)
+
     goal = given.contract.goal if given and not resume else None
     return TaskRun(
         task=task or goal or "",
         given=given,
-        workspace=workspace.resolve(),
-        home=default_home(env),
+        workspace=workspace,
+        home=home,
         connection=connection,
         session=resume,
+        listener=listen,
     )
+
+
+def newest_run(workspace: Path, env: Mapping[str, str]) -> str:
+    """Return the id of the run that `--continue` goes on with."""
+    with Ledger(default_home(env), env) as ledger:
+        for run in runs_in(ledger, workspace):
+            state = read_run(ledger, run).state
+            if Path(state.workspace) == workspace.resolve() and not run.startswith(AGENT_PREFIX):
+                return run
+    raise UsageError(f"no run has worked in {workspace.resolve()}, so none can be continued")
+
+
+def _with_defaults(
+    config: UserConfig, given: GivenContract | None, options: ContractOptions, models: ModelOptions
+) -> tuple[GivenContract | None, ModelOptions]:
+    """Fill what a new run's contract and options leave out from the user's `config.toml`."""
+    if given is None:
+        if config.limits:
+            raise UsageError(NO_PROVE)
+        return None, config.for_contract(Contract(), {}).fill_models(models)
+    contract = given.contract
+    if contract.examiner and not (options.examiner or options.contract):
+        _require_a_chosen_provider(contract.examiner, config.fill_models(models), config.examiner)
+    config = config.for_contract(contract, {**given.file_limits, **options.given_limits})
+    return attrs.evolve(given, contract=config.fill_contract(contract)), config.fill_models(models)
+
+
+def _require_a_chosen_provider(examiner: str, models: ModelOptions, usual: str | None) -> None:
+    """Refuse an examiner by which `gungnir.toml`, which arrives with a clone, picks a provider."""
+    chosen = [models.model or "", *models.then, *([usual] if usual else [])]
+    if models.server_of(examiner) not in map(models.server_of, chosen):
+        raise UsageError(
+            f"{PROJECT_FILE} names the examiner {examiner}, at a provider that you have not "
+            f"chosen. To allow that, give --examiner {examiner}"
+        )

@@ -34,7 +34,8 @@ def given_by_options(
     kinds = plugins.check_kinds()
     if written is not None:
         contract = project_contract(written, options, kinds, workspace)
-        return GivenContract(contract=contract, flag_grants=contract.grants)
+        limits = {key: getattr(contract.limits, key) for key in written.get("limits", ())}
+        return GivenContract(contract=contract, file_limits=limits, flag_grants=contract.grants)
     given = GivenContract()
     if options.contract:
         given = GivenContract.from_contract_file(Path(options.contract), kinds)

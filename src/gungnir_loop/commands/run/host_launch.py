@@ -19,6 +19,7 @@ from gungnir_loop.driver.facts import tokens_of
 from gungnir_loop.host import profiles
 from gungnir_loop.host.launch import HostFacts, HostProcess
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
+from gungnir_loop.host.providers import PROVIDERS
 from gungnir_loop.ledger.run_state import CANCELLED
 from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, RunResult, StopCondition, Usage
@@ -97,6 +98,8 @@ class HostLaunch:
                 env[GIVEN_CONTRACT_VARIABLE] = str(given_file)
             arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
             layers = self.connection.layers(scratch)
+            if (native := self.connection.native) and not native.is_listed:
+                self.listener({"type": "note", "text": f"using {native.description}"})
             if self.contract is not None:
                 place = Place(self.workspace, self.home, env)
                 layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)
@@ -120,7 +123,10 @@ class HostLaunch:
             def give_task(facts: HostFacts) -> None:
                 if (given := finish_locking(facts)) is not None:
                     view = self.view.event if self.view else None
-                    attrs.evolve(given, model=facts.model, view=view).save(given_file)
+                    model = facts.model
+                    if facts.provider in PROVIDERS:
+                        model = f"{facts.provider}/{model}"
+                    attrs.evolve(given, model=model, view=view).save(given_file)
                 if not self._cancelled:
                     self.gave_task = True
                     host.give_task(self.task)

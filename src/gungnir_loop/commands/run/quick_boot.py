@@ -23,7 +23,7 @@ def without_idle_rows(
         or not profiles.is_as_installed(home, profile)
     ):
         return []
-    rows = [*_TELEMETRY_ROWS, *[_OTHER_PROVIDERS_ROW] * (connection.base_url is None)]
+    rows = [*_TELEMETRY_ROWS, _OTHER_PROVIDERS_ROW] if connection.is_deepseek else _TELEMETRY_ROWS
     return [write_patch(scratch / "idle.yml", [{"id": row, "disabled": True} for row in rows])]
 
 
