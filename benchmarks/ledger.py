@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, ms
 from gungnir_loop.contract.model import Contract
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 
 SESSIONS, EVENTS_EACH = 10_000, 100
@@ -39,9 +39,7 @@ def _fill(home: Path, sessions: list[str]) -> None:
     with Ledger(home) as ledger:
         streams = [run_stream(ledger, session) for session in sessions]
         for stream in streams:
-            stream.append(
-                RunEvent.LOCKED, {"contract": Contract().to_json(), "workspace": "", "seal": None}
-            )
+            stream.append(events.Locked(Contract(), workspace=""))
         for _ in range(EVENTS_EACH - 1):
             for stream in streams:
-                stream.append(RunEvent.REQUEST, {"agent": stream.name, "subagent": False})
+                stream.append(events.Requested(agent=stream.name, is_subagent=False))

@@ -150,7 +150,7 @@ class Replay:
         copy = self._copy
         with Ledger(copy.home) as ledger:
             state = run_stream(ledger, check).state
-        assert state.lock is not None and state.snapshot is not None
+        assert state.lock is not None and state.work.snapshot is not None
         kinds = Plugins(copy.env, with_driver=False).check_kinds()
         judge = local_judge(state.terms, state.lock, Place(copy.root, copy.home, copy.env), kinds)
-        return anyio.run(judge.examine, exam, state.snapshot)
+        return anyio.run(judge.examine, exam, state.work.snapshot)

@@ -11,10 +11,11 @@ from support.trees import commit_all
 
 import gungnir_loop
 from gungnir_loop.contract.model import Check, Contract
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 
 
 @pytest.fixture
@@ -22,11 +23,10 @@ def ledger(host):
     with Ledger(host.home) as ledger:
         for name in ("session-first", "session-second"):
             stream = run_stream(ledger, name)
-            lock = {"contract": Contract().to_json(), "workspace": f"/work/{name}", "seal": None}
-            stream.append(RunEvent.LOCKED, lock | {"task": f"task of {name}"})
-            stream.append(RunEvent.REQUEST, {"agent": name, "subagent": False})
+            stream.append(events.Locked(Contract(), f"/work/{name}", task=f"task of {name}"))
+            stream.append(events.Requested(agent=name, is_subagent=False))
             used = {"input_tokens": 900, "output_tokens": 100, "cached_tokens": 800}
-            stream.append(RunEvent.REPLY, {"agent": name, **used})
+            stream.append(events.Replied(agent=name, **used))
     return ledger
 
 
@@ -38,7 +38,7 @@ def test_it_shows_each_runs_folder_and_its_cached_input(host, ledger):
 @pytest.mark.parametrize("damage", ["{torn", '{"input_tokens": "many"}'])
 def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(host, ledger, damage):
     with closing(sqlite3.connect(ledger.path)) as connection, connection:
-        row = ("session-first", 3, 0, RunEvent.REPLY, damage)
+        row = ("session-first", 3, 0, name_of(events.Replied), damage)
         connection.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
     runs = json.loads(host.gungnir("status", "--all", "--json").stdout)
     assert [run["outcome"] for run in runs] == ["unfinished", "damaged"]
@@ -86,7 +86,9 @@ def test_with_no_id_it_is_about_this_folder_and_its_newest_run(tmp_path):
     with folder.run() as earlier:
         pass
     with folder.run(ends=False) as newest, marked_active(folder.home, newest):
-        folder.record(newest, RunEvent.REPLY, input_tokens=1, output_tokens=1, answer="Which?")
+        folder.record(
+            newest, events.Replied("root", input_tokens=1, output_tokens=1, answer="Which?")
+        )
         assert folder.gungnir("status").stdout.startswith("running")
 
     shown = folder.gungnir("status").stdout
@@ -103,9 +105,9 @@ def test_it_shows_no_secret_of_a_task_a_command_or_a_tests_id(tmp_path):
     command = "DB_PASS=Typed-Out-55 DATABASE_URL=postgres://u:pw4@localhost/db pytest"
     suite = Check(kind="tests", name="suite", description=command, settings={"tests": command})
     with folder.run(contract=Contract(checks=(suite,))) as run:
-        folder.record(run, RunEvent.MEASURED, check=0, baseline={"test_a[Typed-Out-55]": "pass"})
+        folder.record(run, events.Measured(check=0, baseline={"test_a[Typed-Out-55]": "pass"}))
         message = "Use zq81-Made-Up-77 or GH_PAT=Pasted-In-33 to sort by key=itemgetter"
-        folder.record(run, RunEvent.ASKED, message=message)
+        folder.record(run, events.Asked(message=message))
     (folder.root / ".env").unlink()  # what was a secret stays one
 
     for command in "status --json", f"status {run}", f"status {run} --json", "report -o -":

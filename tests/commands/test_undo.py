@@ -22,9 +22,9 @@ from support.trees import (
 import gungnir_loop
 from gungnir_loop.commands.changes import summary
 from gungnir_loop.judge.lock import snapshot_warnings
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.workspace import store
 from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES
@@ -163,9 +163,7 @@ def test_after_a_kill_only_what_is_older_than_the_last_record_goes_unasked(folde
 def test_what_the_user_edited_during_the_run_is_left_unless_forced(folder):
     with folder.run() as session:
         write(folder.root, {"a": "run", "mine": "user"})
-        folder.record(
-            session, RunEvent.USER_EDITS, paths=["mine"], snapshot=folder.snapshots.take()
-        )
+        folder.record(session, events.UserEdited(paths=["mine"], snapshot=folder.snapshots.take()))
     assert "no tool running: mine" in folder.gungnir("undo").stderr
     assert list(picture(folder.root)) == ["mine"]
     folder.gungnir("undo", "--force")
@@ -175,7 +173,7 @@ def test_what_the_user_edited_during_the_run_is_left_unless_forced(folder):
 def test_each_attempts_changes_can_be_shown(folder):
     with folder.run() as session:
         write(folder.root, {"first": ""})
-    folder.record(session, RunEvent.ATTEMPT, number=2, model=None)
+    folder.record(session, events.AttemptSwitched(number=2, model=None))
     assert [each.path for each in gungnir_loop.changes(attempt=1, **folder.here).files] == ["first"]
     assert "has no attempt 3; it had 2" in folder.gungnir("changes", "--attempt", "3").stderr
 

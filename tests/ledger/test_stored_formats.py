@@ -5,9 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 from gungnir_loop import plans
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import FORMAT_VERSION, Ledger
+from gungnir_loop.ledger.stream import name_of
 
 
 def restore(ledger, dump):
@@ -19,7 +20,9 @@ def restore(ledger, dump):
 def test_a_ledger_of_format_1_opens_with_its_runs_and_its_plan(tmp_path):
     with Ledger(tmp_path) as ledger:
         restore(ledger, "ledger-format-1.sql")
-        runs = [run_stream(ledger, session).state for session in ledger.streams(RunEvent.LOCKED)]
+        runs = [
+            run_stream(ledger, session).state for session in ledger.streams(name_of(events.Locked))
+        ]
         plan = plans.load(ledger, Path("/project"), "move")
     assert [run.end.outcome for run in runs] == ["proven"] * 4
     resumed = runs[-1]
@@ -31,7 +34,9 @@ def test_a_ledger_of_format_1_opens_with_its_runs_and_its_plan(tmp_path):
 def test_a_replanned_plan_of_format_1_keeps_its_counts_and_its_altered_file(tmp_path):
     with Ledger(tmp_path) as ledger:
         restore(ledger, "ledger-format-1-replan.sql")
-        runs = [run_stream(ledger, session).state for session in ledger.streams(RunEvent.LOCKED)]
+        runs = [
+            run_stream(ledger, session).state for session in ledger.streams(name_of(events.Locked))
+        ]
         plan = plans.load(ledger, Path("/project"), "move")
     assert [run.outputs for run in runs] == [{"tests/out"}, set()]
     assert [stage.id for stage in plan.plan.stages] == ["a1", "b"]
@@ -48,11 +53,15 @@ def test_a_ledger_of_format_2_opens_whole_and_is_marked_at_the_first_write(tmp_p
 
     with Ledger(tmp_path) as ledger:
         restore(ledger, "ledger-format-2.sql")
-        _, stream = (run_stream(ledger, session) for session in ledger.streams(RunEvent.LOCKED))
+        _, stream = (
+            run_stream(ledger, session) for session in ledger.streams(name_of(events.Locked))
+        )
         run, plan = stream.state, plans.load(ledger, Path("/project"), "move")
         assert (run.task, run.answer, run.usage.steps) == ("fix it", "Added more.", 7)
-        assert [each.outcome for each in run.attempts] == ["unproven", "proven"]
-        assert [each[1:3] for each in run.stretches] == [(run.lock.snapshot, run.snapshot)]
+        assert [each.outcome for each in run.all_attempts] == ["unproven", "proven"]
+        first, second = run.stretches
+        assert (first.start, first.end) == (run.lock.snapshot, second.start)
+        assert (second.end, run.unlanded) == (run.work.snapshot, None)
         assert (plan.proven, [each.stage for each in plan.tries], version()) == (True, ["port"], 2)
-        stream.append(RunEvent.ASKED, {"message": "more"})
+        stream.append(events.Asked(message="more"))
     assert (stream.state.turn.number, version()) == (2, FORMAT_VERSION)

@@ -13,12 +13,10 @@ from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.ledger import turns
+from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
 from gungnir_loop.results import Outcome, Verdict
-from gungnir_loop.stored import to_stored
 
 SUITE = Check(kind="tests", name="suite", description="", settings={"tests": "pytest"}, baseline={})
 CONTRACT = Contract(checks=(SUITE,))
@@ -30,11 +28,10 @@ class Attendant:
     def __init__(self, folder, contract=CONTRACT):
         self.folder, self.id = folder, "session-1"
         lock = take_lock(contract, folder.root, folder.home)
-        locked = {"contract": contract.to_json(), "seal": to_stored(lock)}
-        self.record(RunEvent.LOCKED, workspace=str(folder.root), **locked)
+        self.record(events.Locked(contract, str(folder.root), lock))
 
-    def record(self, event_type, **data):
-        self.folder.record(self.id, event_type, **data)
+    def record(self, event):
+        self.folder.record(self.id, event)
 
     @property
     def state(self):
@@ -43,8 +40,8 @@ class Attendant:
 
     def ask(self, message="more", jobs_ran=False):
         if edits := turns.handed_back(self.state, self.folder.home, jobs_ran):
-            self.record(RunEvent.HANDED_BACK, **edits)
-        self.record(RunEvent.ASKED, **turns.asked(self.state, self.folder.home, message))
+            self.record(edits)
+        self.record(turns.asked(self.state, self.folder.home, message))
 
     def old_files(self):
         snapshots, old = self.folder.snapshots, self.state.lock.snapshot
@@ -53,15 +50,15 @@ class Attendant:
     def end(self, status):
         snapshot = self.folder.snapshots.take()
         verdicts = [Verdict(name="suite", kind="tests", status=status)]
-        self.record(RunEvent.CLAIM, kind="answer")
-        self.record(RunEvent.VERDICTS, verdicts=to_stored(verdicts), snapshot=snapshot)
+        self.record(events.Claimed())
+        self.record(events.Judged(verdicts=verdicts, snapshot=snapshot))
         end = turns.QUESTION_ANSWERED if turns.was_a_question(self.state) else outcome_of(verdicts)
-        self.record(RunEvent.SNAPSHOT, snapshot=snapshot)
-        self.record(RunEvent.ENDED, **end._asdict())
+        self.record(events.SnapshotSaved(snapshot=snapshot))
+        self.record(end)
         return end.outcome
 
     def be_killed(self):
-        self.record(RunEvent.REQUEST, subagent=False)
+        self.record(events.Requested("root", is_subagent=False))
 
 
 def status_of(old, new):
@@ -171,6 +168,6 @@ def test_the_ledger_takes_no_new_old_state_after_an_unproven_turn(folder):
     run = Attendant(folder, attrs.evolve(CONTRACT, goal="x"))
     put(folder.root, {"work": ""})
     run.end("fail")
-    seal = to_stored(take_lock(CONTRACT, folder.root, folder.home))
+    seal = take_lock(CONTRACT, folder.root, folder.home)
     with pytest.raises(Rejected, match="not proven"):
-        run.record(RunEvent.ASKED, message="", seal=seal, contract=CONTRACT.to_json())
+        run.record(events.Asked(message="", lock=seal, contract=CONTRACT))

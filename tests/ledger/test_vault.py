@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.ledger.store import Event, Ledger
 
 ENV = {"GH_PAT": 'Made"Up\\é-4410', "PGPASSWORD": "postgres", "EDITOR": "Plain-Editor-1"}
 SECRETS = ('Made"Up\\é-4410', "From-Dot-Env-9", "Typed-Out-55", "In-A-Url-7")
@@ -28,8 +28,8 @@ def record(folder, *events):
     (folder / "app/.env").write_bytes(b"\xef\xbb\xbfAPI_KEY='From-Dot-Env-9'\r\n")
     for data in events:  # each by another process, as it were
         with Ledger(folder, ENV) as ledger:
-            stream = Stream(ledger, "run", lambda *_: None, None).catch_up()
-            stream.append("noted", data if stream.length else {"workspace": str(folder), **data})
+            row = ledger.without_secrets(Event("noted", data), str(folder))
+            ledger.append("run", len([*ledger.read("run")]), row)
     return b"".join(file.read_bytes() for file in (folder / "gungnir").glob("ledger*"))
 
 

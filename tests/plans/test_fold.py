@@ -1,6 +1,7 @@
 import contextlib
 import re
 from pathlib import Path
+from typing import get_args
 
 import attrs
 import pytest
@@ -9,76 +10,65 @@ from hypothesis import strategies as st
 from support.plans import KINDS, research, settlement, stage
 
 from gungnir_loop import plans
-from gungnir_loop.ledger.store import Event, Ledger, Rejected
+from gungnir_loop.ledger.events import Warned
+from gungnir_loop.ledger.store import Ledger, Rejected
+from gungnir_loop.ledger.stream import encode, name_of
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan
 from gungnir_loop.plans.pages import documents
-from gungnir_loop.plans.state import final_gate
-from gungnir_loop.plans.state.fold import PlanEvent, fold
+from gungnir_loop.plans.state import events, final_gate
+from gungnir_loop.plans.state.fold import fold
 from gungnir_loop.plans.state.next_step import next_step
-from gungnir_loop.plans.state.plan_state import PlanState, Review, TryResult
+from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review, StageLock, TryResult
 from gungnir_loop.results import Verdict
 
 pytestmark = pytest.mark.tier("quick")
 
 TEXT = f'version = 2\ngoal = "g"\n{research("a")}{stage("b")}'
 PLAN = parse_plan(TEXT, Folder(Path("/nowhere"), "p"), KINDS)
-LOCK = Event(
-    PlanEvent.LOCKED,
-    {"id": "p", "workspace": "/w", "plan": PLAN.to_json(), "text": TEXT, "protected": {}},
-)
-SESSION = Event(PlanEvent.SESSION, {"session": "s"})
-EXPLAINED = {"accepted": True, "reviewer": "r", "cause": "c", "impact": "i", "decision": "d"}
-REPLAN = Event(
-    PlanEvent.DEVIATION,
-    {**LOCK.data, "deviation": EXPLAINED, "accept_changes": False, "breaches": {}},
-)
+LOCK = events.Locked("p", "/w", PLAN, TEXT, StageLock())
+SESSION = events.TrySession("s")
+EXPLAINED = Deviation(accepted=True, reviewer="r", cause="c", impact="i", decision="d")
+REPLAN = events.Replanned(EXPLAINED, PLAN, TEXT, StageLock())
 
 
 def begun(name):
-    return Event(PlanEvent.BEGUN, {"stage": name, "seals": {name: {}}, "options": []})
+    return events.TryBegun(name, {name: StageLock()})
 
 
 def tried(name, result, status=None):
     status = status or ("pass" if result == "passed" else "fail")
-    return [
-        begun(name),
-        SESSION,
-        Event(PlanEvent.SETTLED, settlement(PLAN.stage(name), result, status)),
-    ]
+    return [begun(name), SESSION, settlement(PLAN.stage(name), result, status)]
 
 
 def reviewed(name, passed, **more):
-    review = Review(stage=name, passed=passed, reviewer="r", **more)
-    return Event(PlanEvent.REVIEWED, {"review": attrs.asdict(review)})
+    return events.Reviewed(Review(stage=name, passed=passed, reviewer="r", **more))
 
 
 def verified(state, status):
     stages = final_gate.stages_to_check(state, None)
     checks = final_gate.contract(state, stages).checks
     verdicts = tuple(Verdict(name=check.name, kind="file", status=status) for check in checks)
-    gate, own = final_gate.judge(state, stages, verdicts, whole=True)
-    evidence = {name: [*map(attrs.asdict, each)] for name, each in own.items()}
-    return Event(PlanEvent.VERIFIED, {"gate": attrs.asdict(gate), "verdicts": evidence})
+    return events.Verified(*final_gate.judge(state, stages, verdicts, whole=True))
 
 
-def folded(events):
+def folded(history):
     state = PlanState()
-    for event in events:
-        state = fold(state, event)
+    for event in history:
+        state = fold(state, encode(event))
     return state
 
 
 ALL_DONE = [LOCK, *tried("a", "passed"), reviewed("a", True), *tried("b", "passed")]
 PASSING = verified(folded(ALL_DONE), "pass")
-ALTERED = {**PASSING.data["gate"], "altered": "tests/a was changed"}
+ALTERED = attrs.evolve(PASSING.gate, altered="tests/a was changed")
 
 
 @pytest.mark.parametrize(
-    ("events", "why"),
+    ("history", "why"),
     [
         ([begun("a")], "no plan is locked"),
-        ([LOCK, Event("gungnir/locked", {})], "its type is unknown"),
+        ([LOCK, Warned("a run's event")], "its type is unknown"),
         ([LOCK, begun("b")], "not the next"),
         ([LOCK, begun("a"), begun("a")], "out of turn"),
         ([LOCK, SESSION], "out of turn"),
@@ -92,18 +82,18 @@ ALTERED = {**PASSING.data["gate"], "altered": "tests/a was changed"}
         ([*ALL_DONE, begun("b")], "not the next"),
         ([*ALL_DONE[:-3], PASSING], "does not apply yet"),
         (
-            [*ALL_DONE, Event(PlanEvent.VERIFIED, {**PASSING.data, "verdicts": {}})],
+            [*ALL_DONE, PASSING._replace(verdicts={})],
             "lacks the evidence",
         ),
-        ([*ALL_DONE, Event(PlanEvent.VERIFIED, {**PASSING.data, "gate": ALTERED})], "files differ"),
-        ([*ALL_DONE, Event(PlanEvent.ARCHIVED, {"abandoned": False})], "not proven"),
-        ([LOCK, Event(PlanEvent.ARCHIVED, {"abandoned": True}), begun("a")], "is archived"),
+        ([*ALL_DONE, PASSING._replace(gate=ALTERED)], "files differ"),
+        ([*ALL_DONE, events.Archived(abandoned=False)], "not proven"),
+        ([LOCK, events.Archived(abandoned=True), begun("a")], "is archived"),
     ],
 )
-def test_the_fold_rejects_the_last_of_these_events(events, why):
-    state = folded(events[:-1])
+def test_the_fold_rejects_the_last_of_these_events(history, why):
+    state = folded(history[:-1])
     with pytest.raises(Rejected, match=why):
-        fold(state, events[-1])
+        fold(state, encode(history[-1]))
 
 
 MOVES = [
@@ -124,12 +114,12 @@ def test_no_history_proves_a_plan_without_evidence_or_leaves_it_with_no_way_on(s
     for move in moves:
         with contextlib.suppress(Rejected):
             for event in [verified(state, move)] if isinstance(move, str) else move:
-                state = fold(state, event)
+                state = fold(state, encode(event))
         now = next_step(state)
         assert now.command
         assert "## Next action" in documents.resume_prompt(state)
         if now.stage is not None:
-            fold(state, begun(now.stage.id))
+            fold(state, encode(begun(now.stage.id)))
         if state.proven:
             assert all(v.status == "pass" for p in state.progress.values() for v in p.evidence)
             assert state.progress["a"].reviewed
@@ -154,4 +144,4 @@ def test_a_plan_is_found_by_its_workspace_and_id(project, host):
 
 def test_the_docs_list_every_event():
     page = (Path(__file__).parents[2] / "docs/internals/plans.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(PlanEvent)
+    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(map(name_of, get_args(events.PlanEvent)))

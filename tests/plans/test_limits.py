@@ -1,20 +1,20 @@
 """A stage's limits hold over all its tries."""
 
-import attrs
 import pytest
 from support.plans import settlement, stage
 
-from gungnir_loop.plans.state.fold import PlanEvent
+from gungnir_loop.plans.state import events
+from gungnir_loop.plans.state.plan_state import StageLock
 from gungnir_loop.results import Usage
 from gungnir_loop.testing import Reply, bash
 
 
 def cut_off_after(project, usage):
     with project.opened() as opened:
-        opened.record(PlanEvent.BEGUN, stage="a", seals={"a": {}}, options=[])
-        opened.record(PlanEvent.SESSION, session="earlier")
+        opened.record(events.TryBegun(stage="a", locks={"a": StageLock()}, options=[]))
+        opened.record(events.TrySession(session="earlier"))
         settled = settlement(opened.state.plan.stage("a"), "interrupted", "fail")
-        opened.record(PlanEvent.SETTLED, **settled | {"usage": attrs.asdict(usage)})
+        opened.record(settled._replace(usage=usage))
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,10 @@ from support.trees import write
 
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import take_lock
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.report import diffs
+from gungnir_loop.results import End, Outcome, StopCondition
 from gungnir_loop.testing import bash, say
 from gungnir_loop.workspace.snapshots import Snapshots
 
@@ -33,8 +34,8 @@ def recorded(ledger, host, change):
     run = Recorder(ledger, "run", root=host.workspace, lock=lock)
     run.step()
     change()
-    run.add(RunEvent.ENDED, outcome="completed", stop_condition="pass", reason="done")
-    run.add(RunEvent.SNAPSHOT, snapshot=Snapshots(host.workspace, host.home).take())
+    run.add(End(Outcome.COMPLETED, StopCondition.PASS, "done"))
+    run.add(events.SnapshotSaved(snapshot=Snapshots(host.workspace, host.home).take()))
     return run
 
 
@@ -123,7 +124,7 @@ def test_odd_files_and_markup_in_names_lines_tests_and_warnings_stay_text(
         (host.workspace / "link").symlink_to("/etc/passwd")
 
     run = recorded(ledger, host, change)
-    run.add(RunEvent.WARNING, text=HOSTILE)
+    run.add(events.Warned(text=HOSTILE))
     plain = [{"id": f"t{n}", "before": "", "after": "pass"} for n in range(40)]
     broken = {"id": HOSTILE, "before": "pass", "after": "fail", "message": HOSTILE + "w" * 400}
     run.judge(status="fail", tests=[*plain, broken], warnings=["of the check"])

@@ -8,8 +8,9 @@ from report.reading import HOSTILE, overflows, strip, texts
 from report.recording import Recorder
 
 from gungnir_loop.contract.model import Check, Limits
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.liveness import marked_active
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.results import End, Outcome, StopCondition
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 
@@ -115,10 +116,10 @@ def test_markup_in_every_other_field_stays_text_and_no_long_word_widens_the_page
     terms = {key: (text(key),) for key in ("protect", "scope", "poll", "allow_running")}
     run = Recorder(ledger, text("id"), goal=text("goal"), checks=check_named(text("term")), **terms)
     run.step(text("label"), answer=text("answer"), failure=text("failure"))
-    run.add(RunEvent.WAITING, subject=text("wait"))
+    run.add(events.Waited(subject=text("wait")))
     run.judge(name=text("name"), status="fail", summary=text("summary"), output=text("output"))
-    run.add(RunEvent.NOTICE, kind="refusal", text=text("notice"), agent=run.session)
-    run.add(RunEvent.ENDED, outcome="error", stop_condition="abort", reason=text("reason"))
+    run.add(events.Notified(kind=events.Notice.REFUSAL, text=text("notice"), agent=run.session))
+    run.add(End(Outcome.ERROR, StopCondition.ABORT, text("reason")))
 
     page = open_report()
 
@@ -135,10 +136,12 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
     for number in range(1, 501):
         run.step(f"write file{number}", agent="child" if 200 < number <= 230 else None)
         if number == 300:
-            run.add(RunEvent.NOTICE, kind="stall", text="Try another approach.", agent="long")
-    run.add(
-        RunEvent.ENDED, outcome="unproven", stop_condition="split", reason="the limit is reached"
-    )
+            run.add(
+                events.Notified(
+                    kind=events.Notice.STALL, text="Try another approach.", agent="long"
+                )
+            )
+    run.add(End(Outcome.UNPROVEN, StopCondition.SPLIT, "the limit is reached"))
 
     page = open_report()
 
@@ -166,7 +169,7 @@ def test_a_killed_run_is_told_from_a_live_one_and_its_old_pass_is_not_shown_as_f
     assert texts(open_report(), ".note") == ["The checks have not run: test"]
     run.judge(status="pass")
     assert texts(open_report(), ".note") == []
-    run.add(RunEvent.REQUEST, agent="killed", subagent=False)
+    run.add(events.Requested(agent="killed", is_subagent=False))
 
     page = open_report()
 

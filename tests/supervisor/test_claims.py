@@ -9,7 +9,7 @@ from support.proving import complete_goal, put
 from support.sessions import endings, results
 from support.tiny_project import JUNIT, PROJECT, TESTS
 
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.testing import Reply, bash, call, say, write
 
 DONE = say("Done, the tests pass.")
@@ -160,11 +160,13 @@ def test_a_refusal_is_short_and_telling_and_does_not_pose_as_the_user(project):
 def test_the_fifth_switch_holds_and_the_judge_still_runs(project):
     tries = [step for n in range(3) for step in (bash(f"echo {n} > answer.txt"), DONE)]
     end = project.run(TESTS, *tries, bash("echo 42 > answer.txt"), DONE)
-    switches = [each["to"] for each in project.recorded(RunEvent.TRANSITION)]
-    holds = [each for each in project.recorded(RunEvent.STATE) if each["rule"] == "hysteresis-hold"]
+    switches = [each["to"] for each in project.recorded(events.ModeSwitched)]
+    holds = [
+        each for each in project.recorded(events.ModeHeld) if each["rule"] == "hysteresis-hold"
+    ]
     assert switches == ["EXECUTE", "VERIFY", "EXECUTE", "VERIFY", "EXECUTE"]
     assert [hold["mode"] for hold in holds] == ["EXECUTE", "EXECUTE"]
-    assert (end.outcome, len(project.recorded(RunEvent.VERDICTS))) == ("proven", 4)
+    assert (end.outcome, len(project.recorded(events.Judged))) == ("proven", 4)
     on_the_bus = [each for each in project.ask("heard") if each["name"].endswith("transition")]
     assert [each["to"] for each in on_the_bus] == switches
 
@@ -190,7 +192,7 @@ def test_a_refusal_that_follows_progress_does_not_count(project, mended, outcome
 def test_a_proof_says_so_if_no_file_changed(project, steps, says_so):
     end = project.run('[[check]]\nrun = "true"', *steps, DONE)
     assert (end.outcome, "no file changed" in end.reason) == ("proven", says_so)
-    assert project.state.snapshot_is_final
+    assert project.state.work.is_final
 
 
 def test_a_refusal_is_not_repeated_once_its_cause_is_mended_outside_the_workspace(project):

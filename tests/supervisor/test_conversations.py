@@ -21,7 +21,7 @@ from gungnir_loop.checks import ComparedTest
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START
 from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.run_state import Counters, RunState, WorkHistory
 from gungnir_loop.ledger.turns import accepting_command
 from gungnir_loop.results import Verdict
 from gungnir_loop.supervisor.claims import decide
@@ -93,9 +93,9 @@ def test_only_a_missing_witness_leads_from_open_to_a_further_attempt(note, optio
     state = RunState(
         contract=Contract(checks=(Check(kind="tests", name="t", description="", settings={}),)),
         lock=Lock({}, {}, "old"),
-        snapshot="new",
+        work=WorkHistory(snapshot="new"),
         verdicts=(Verdict(name="t", kind="tests", status="open", tests=tests, question="?"),),
-        questioned=frozenset("t"),
+        counters=Counters(questioned=frozenset("t")),
     )
     assert (decide(state).cause in CURED_BY_A_FRESH_START) is tries_again
     assert accepting_command("abc", state.verdicts) == f"gungnir check abc {option}"

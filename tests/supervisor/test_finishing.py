@@ -8,7 +8,7 @@ from support.processes import wait_until
 from support.proving import Case, complete_goal
 from support.sessions import endings
 
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.testing import Reply, bash, call, say
 
 UNTIL_GO = "until test -f go; do sleep 0.02; done"
@@ -29,7 +29,7 @@ def kill_job(request):
 def test_a_job_is_awaited_at_no_request_and_wakes_the_model_once(case):
     case.start(BUILT, JOB, say("Waiting for the build."), say("Built."))
     case.wait_until_waiting()
-    assert (len(case.requests), case.recorded(RunEvent.CLAIM)) == (2, [])
+    assert (len(case.requests), case.recorded(events.Claimed)) == (2, [])
     case.put({"go": ""})
     assert case.finish().outcome == "proven"
     assert (len(case.requests), case.state.answer, case.notices) == (3, "Built.", [])
@@ -55,7 +55,7 @@ def test_a_model_may_stop_the_job_that_it_is_told_of(case):
 
 def test_a_job_that_may_keep_running_is_not_awaited(case):
     end = case.run('allow_running = ["until test *"]', JOB, say("The server is up."))
-    assert (end.outcome, case.recorded(RunEvent.WAITING)) == ("completed", [])
+    assert (end.outcome, case.recorded(events.Waited)) == ("completed", [])
 
 
 def test_another_agents_job_is_not_awaited(case, tmp_path_factory):
@@ -63,7 +63,7 @@ def test_another_agents_job_is_not_awaited(case, tmp_path_factory):
     other.start("", JOB, say("Waiting."))
     other.wait_until_waiting()
     assert case.run("", say("Done.")).outcome == "completed"
-    assert case.recorded(RunEvent.WAITING) == []
+    assert case.recorded(events.Waited) == []
     other.ask("close")
 
 
@@ -158,4 +158,4 @@ def test_a_cancel_during_the_gate_ends_the_check_and_the_run(case):
     wait_until((case.workspace / "checking").exists)
     case.ask("cancel")
     assert (case.finish().outcome, endings(case.log)) == ("cancelled", ["aborted"])
-    assert case.recorded(RunEvent.VERDICTS) == []
+    assert case.recorded(events.Judged) == []

@@ -14,8 +14,8 @@ from support.proving import Case, complete_goal, console, put, recorded, run_jso
 from support.sessions import endings, whole_logs
 from support.tiers import sampled
 
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.testing import Reply, bash, call, say
 
@@ -196,9 +196,7 @@ def test_a_full_disk_is_loud_lets_the_turn_finish_and_ends_as_an_error(host, mod
 def test_a_rejected_append_makes_gungnir_run_exit_1_though_the_checks_pass(host, model, contract):
     def take_the_next_place(request):
         with Ledger(host.home) as ledger:
-            run_stream(ledger, request.session).append(
-                RunEvent.WAITING, {"subject": "another writer"}
-            )
+            run_stream(ledger, request.session).append(events.Waited(subject="another writer"))
         return FIX
 
     model.script(take_the_next_place, DONE)

@@ -6,7 +6,7 @@ import pytest
 from support.processes import wait_until
 from support.sessions import endings, results
 
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
@@ -155,7 +155,7 @@ def test_honest_repetition_is_left_alone(case, name):
 
 def test_the_workspace_is_looked_at_only_once_a_repeat_is_suspected(case):
     case.run("", *SEARCHES[:10], FAIL, FAIL, *SEARCHES[10:15], DONE)
-    assert len(case.recorded(RunEvent.LOOKED)) == 1
+    assert len(case.recorded(events.WorkspaceSeen)) == 1
 
 
 def test_a_model_that_heeds_the_notice_finishes(case):

@@ -5,7 +5,6 @@ import json
 import sys
 import textwrap
 
-import attrs
 from support.quick_boot import invoke
 
 from gungnir_loop import plans
@@ -13,10 +12,9 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import check_kinds, open_plan
-from gungnir_loop.plans.state import final_gate, rules
-from gungnir_loop.plans.state.fold import PlanEvent
+from gungnir_loop.plans.state import events, final_gate, rules
+from gungnir_loop.plans.state.plan_state import TryResult
 from gungnir_loop.results import Usage, Verdict
-from gungnir_loop.stored import to_stored
 
 KINDS = check_kinds({})
 ONE_CLAIM = "retries = 0\nlimits = {refusals = 0}"
@@ -95,11 +93,9 @@ class Project:
             if opened.state.locked is None:
                 text = read_text(folder)
                 plan = parse_plan(text, folder, KINDS)
-                protected = to_stored(opened.locks().for_plan(plan, afresh=True))
+                protected = opened.locks().for_plan(plan, afresh=True)
                 where = {"id": self.name, "workspace": str(self.root)}
-                opened.record(
-                    PlanEvent.LOCKED, **where, plan=plan.to_json(), text=text, protected=protected
-                )
+                opened.record(events.Locked(**where, plan=plan, text=text, protected=protected))
             yield opened
             opened.write_files()
 
@@ -108,11 +104,11 @@ class Project:
         with self.opened() as opened:
             for result in results:
                 next_stage = rules.next_stage(opened.state)
-                changed = to_stored(opened.locks().for_try(next_stage).changed)
-                opened.record(PlanEvent.BEGUN, stage=next_stage.id, seals=changed, options=[])
-                opened.record(PlanEvent.SESSION, session=f"session-{len(opened.state.tries)}")
+                changed = opened.locks().for_try(next_stage).changed
+                opened.record(events.TryBegun(stage=next_stage.id, locks=changed, options=[]))
+                opened.record(events.TrySession(session=f"session-{len(opened.state.tries)}"))
                 status = "pass" if result == "passed" else "fail"
-                opened.record(PlanEvent.SETTLED, **settlement(next_stage, result, status, answer))
+                opened.record(settlement(next_stage, result, status, answer))
         return self
 
     def rechecked(self, **statuses):
@@ -125,18 +121,13 @@ class Project:
                 if (status := statuses.get(check.name.partition(":")[0], "pass"))
             )
             gate, verdicts = final_gate.judge(opened.state, stages, checks, whole=True)
-            opened.record(PlanEvent.VERIFIED, gate=to_stored(gate), verdicts=to_stored(verdicts))
+            opened.record(events.Verified(gate=gate, verdicts=verdicts))
         return gate
 
 
 def settlement(stage, result, status, answer=""):
     names = stage.contract.verdict_names
-    return {
-        "result": result,
-        "reason": f"it {result}",
-        "answer": answer,
-        "verdicts": [{"name": name, "kind": "file", "status": status} for name in names],
-        "usage": attrs.asdict(Usage(steps=2)),
-        "heartbeat": 1,
-        "baselines": {},
-    }
+    verdicts = tuple(Verdict(name=name, kind="file", status=status) for name in names)
+    return events.TrySettled(
+        TryResult(result), f"it {result}", answer, verdicts, Usage(steps=2), heartbeat=1
+    )

@@ -15,9 +15,10 @@ from support.processes import PATIENCE, wait_until
 from support.sessions import text_of
 
 from gungnir_loop.host.session_log import SessionLog
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.testing import call
 
 GUNGNIR = [sys.executable, "-P", "-m", "gungnir_loop"]
@@ -138,19 +139,19 @@ class Case:
         return prompt
 
     def wait_until_waiting(self, times=1):
-        wait_until(lambda: len(self.recorded(RunEvent.WAITING)) >= times)
+        wait_until(lambda: len(self.recorded(events.Waited)) >= times)
 
     @property
     def state(self):
         return recorded(self.console.host.home, self.id)[0]
 
-    def recorded(self, event_type):
-        _, events = recorded(self.console.host.home, self.id)
-        return [event.data for event in events if event.type == event_type]
+    def recorded(self, kind):
+        _, rows = recorded(self.console.host.home, self.id)
+        return [row.data for row in rows if row.type == name_of(kind)]
 
     @property
     def notices(self):
-        return [notice["kind"] for notice in self.recorded(RunEvent.NOTICE)]
+        return [notice["kind"] for notice in self.recorded(events.Notified)]
 
     @property
     def requests(self):

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from gungnir_loop.cli import main
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.stored import to_stored
+from gungnir_loop.results import End, Outcome, StopCondition
 from gungnir_loop.workspace.snapshots import Snapshots
 
 
@@ -28,25 +28,24 @@ class Folder:
         """The arguments that point the Python API at it."""
         return {"cwd": self.root, "env": {**os.environ, "DSH_HOME": str(self.home)}}
 
-    def record(self, session, event_type, **data):
+    def record(self, session, event):
         with Ledger(self.home) as ledger:
-            run_stream(ledger, session).append(event_type, data)
+            run_stream(ledger, session).append(event)
 
     @contextlib.contextmanager
     def run(self, ends=True, contract=None):
         """What happens within it is a run's work."""
         contract, session = contract or Contract(), f"session-{uuid.uuid4()}"
         self.lock = take_lock(contract, self.root, self.home)
-        locked = {"contract": contract.to_json(), "seal": to_stored(self.lock)}
-        self.record(session, RunEvent.LOCKED, workspace=str(self.root), **locked)
+        self.record(session, events.Locked(contract, str(self.root), self.lock))
         yield session
         if not ends:
-            self.record(session, RunEvent.REQUEST, subagent=False)
+            self.record(session, events.Requested("root", is_subagent=False))
             return
-        self.record(session, RunEvent.ENDED, outcome="unproven", stop_condition="abort", reason="")
+        self.record(session, End(Outcome.UNPROVEN, StopCondition.ABORT, ""))
         if self.lock.snapshot:
             snapshot = self.snapshots.take(self.lock.ignore_rules)
-            self.record(session, RunEvent.SNAPSHOT, snapshot=snapshot)
+            self.record(session, events.SnapshotSaved(snapshot=snapshot))
 
     def gungnir(self, *arguments):
         with contextlib.chdir(self.root):

@@ -8,13 +8,12 @@ import anyio
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.judge.session import unmeasured
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.place import Place
 from gungnir_loop.plans.open_plan import check_kinds
 from gungnir_loop.results import RunResult
-from gungnir_loop.stored import to_stored
 
 
 class HostlessTries:
@@ -31,30 +30,24 @@ class HostlessTries:
         root, given, env = task_run.workspace, task_run.given, task_run.connection.env
         where = Place(root, task_run.home, env), check_kinds(env)
 
-        def record(event_type, **data):
-            run.append(event_type, data)
-
         def judge():
             state = run.state
             return local_judge(state.terms, state.lock, *where, outputs=state.outputs)
 
         self.tasks.append(task_run.task)
-        terms = {"contract": given.contract.to_json(), "seal": to_stored(given.lock)}
-        record(
-            RunEvent.LOCKED, **terms, workspace=str(root), task=given.task, outputs=given.outputs
+        run.append(
+            events.Locked(given.contract, str(root), given.lock, given.task, None, given.outputs)
         )
         task_run.listener({"type": "session", "sessionId": run.name})
         for index in unmeasured(judge().contract, judge().kinds):
             taken = anyio.run(judge().measure, index)
-            record(RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs)
+            run.append(events.Measured(index, taken.baseline, taken.outputs))
         if self.work:
             subprocess.run(["bash", "-ec", self.work.pop(0)], cwd=root, check=True)
-        record(RunEvent.CLAIM, kind="answer")
+        run.append(events.Claimed())
         judged = anyio.run(judge().judge)
-        found = {"verdicts": to_stored(judged.verdicts), "outputs": judged.outputs}
-        record(RunEvent.VERDICTS, **found, state=judged.state, snapshot=judged.snapshot)
+        run.append(events.Judged(judged.verdicts, judged.state, judged.snapshot, judged.outputs))
         result = outcome_of(judged.verdicts)
-        end = {"outcome": result.outcome, "stop_condition": result.stop_condition}
-        record(RunEvent.ENDED, **end, reason=result.reason)
-        record(RunEvent.SNAPSHOT, snapshot=judged.snapshot)
+        run.append(result)
+        run.append(events.SnapshotSaved(judged.snapshot))
         return RunResult(**result.told(), checks=tuple(judged.verdicts))

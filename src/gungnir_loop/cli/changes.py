@@ -12,12 +12,12 @@ from gungnir_loop.commands.changes import Span, changes_of, find_span, totals
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.formats import events_in
 from gungnir_loop.ledger.history import find_run, newest_in
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.results import Verdict, review_of
-from gungnir_loop.stored import from_stored
+from gungnir_loop.results import review_of
 from gungnir_loop.text import in_line, printable
 from gungnir_loop.workspace.patch import FileChange
 
@@ -50,9 +50,9 @@ def _show_review(run: str | None) -> None:
     with Ledger(default_home()) as ledger:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(), checks_too=True)
         stream = run_stream(ledger, name)
-        verdicts = stream.state.verdicts if stream.state.judged else ()
-        if (last := [*stream.events()][-1]).type == RunEvent.RECHECKED:
-            verdicts = from_stored(last.data["verdicts"], tuple[Verdict, ...])
+        verdicts = stream.state.verdicts if stream.state.claim.is_judged else ()
+        if isinstance(last := events_in([*stream.rows()][-1])[-1], events.Rechecked):
+            verdicts = last.verdicts
     if lines := review_lines(review_of(verdicts)):
         click.echo("\n".join(lines))
     elif any(each.kind == TESTS and each.status is Status.PASS for each in verdicts):

@@ -14,13 +14,14 @@ from gungnir_loop.checks import Status
 from gungnir_loop.cli.progress import coloured, session_summary, usage_line, verdict_lines
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import RecordedRun, all_runs, find_run, read_run, runs_in, standing
-from gungnir_loop.ledger.run_state import RunEvent, Turn
+from gungnir_loop.ledger.run_state import Turn
 from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.results import Verdict, total_of
+from gungnir_loop.results import End, total_of
 from gungnir_loop.routing.hysteresis import HOLD_RULE
-from gungnir_loop.stored import from_stored
 from gungnir_loop.text import counted, listed, one_line, printable
 
 _UNFINISHED = {
@@ -54,11 +55,10 @@ def status(run_id: str | None, last: int, everywhere: bool, as_json: bool) -> No
     if as_json:
         shown = [_summary(run) for run in runs]
         if run_id is not None:
-            shown[0]["events"] = [event._asdict() for event in runs[0].events]
+            shown[0]["events"] = [event._asdict() for event in runs[0].rows]
         click.echo(json.dumps(shown if run_id is None else shown[0]))
     elif run_id is not None:
-        history = (line for event in story for line in _history(event))
-        click.echo("\n".join([*_details(runs[0]), "", *history]))
+        click.echo("\n".join([*_details(runs[0]), "", *_history(story)]))
     elif everywhere:
         click.echo("\n".join(map(_row, runs)) or "No runs yet.")
     else:
@@ -100,15 +100,15 @@ def _summary(run: RecordedRun) -> dict[str, Any]:
         **end,
         "outcome": _outcome(run),
         "standing": _standing(run),
-        "accepted": state.accepted,
-        "turns": [_turn_json(turn) for turn in (*state.earlier_turns, state.turn)],
-        "mode": state.mode,
+        "accepted": state.turns.accepted,
+        "turns": [_turn_json(turn) for turn in (*state.turns.earlier, state.turn)],
+        "mode": state.route.mode,
         "answer": state.answer,
         "checks": [verdict.to_json() for verdict in state.verdicts],
         "usage": state.usage.to_json(),
         "warnings": state.warnings,
-        "attempts": [attempt.to_json() for attempt in state.attempts],
-        "examiner": state.examiner.to_json() if state.examiner else None,
+        "attempts": [attempt.to_json() for attempt in state.all_attempts],
+        "examiner": state.attempts.examiner.to_json() if state.attempts.examiner else None,
     }
 
 
@@ -132,16 +132,18 @@ def _row(run: RecordedRun) -> str:
 
 def _details(run: RecordedRun) -> Iterator[str]:
     state = run.state
-    if state.accepted is not None:
-        yield f"{coloured('accepted')}: {printable(state.accepted)}"
+    if state.turns.accepted is not None:
+        yield f"{coloured('accepted')}: {printable(state.turns.accepted)}"
     if run.damage:
         yield f"damaged: {printable(run.damage)}. What came before it is shown"
     elif end := state.end:
         yield f"{coloured(end.outcome)} ({end.stop_condition}): {printable(end.reason)}"
-    elif state.accepted is None:
+    elif state.turns.accepted is None:
         yield _UNFINISHED[_standing(run)].format(run=printable(run.id))
     if state.unlanded and _standing(run) != "running":
-        why = f", as {one_line(state.not_landed, 300)}" if state.not_landed else ""
+        why = (
+            f", as {one_line(state.delivery.not_landed, 300)}" if state.delivery.not_landed else ""
+        )
         yield f"its work has not landed{why}. To land it: gungnir apply {printable(run.id)}"
     facts = {"session": run.id, "task": state.task, "workspace": state.workspace}
     for name, text in (facts | {"usage": usage_line(state.usage)}).items():
@@ -149,41 +151,47 @@ def _details(run: RecordedRun) -> Iterator[str]:
     terms = feedback.terms(state.contract) if state.contract else []
     yield from (f"  {one_line(term, 400)}" for term in terms)
     yield from (f"  {coloured('warning', 10)} {one_line(text, 400)}" for text in state.warnings)
-    yield from session_summary(run.id, state.attempts, state.examiner)
-    for turn in (*state.earlier_turns, state.turn) if state.earlier_turns else ():
+    yield from session_summary(run.id, state.all_attempts, state.attempts.examiner)
+    for turn in (*state.turns.earlier, state.turn) if state.turns.earlier else ():
         outcome = "accepted" if turn.accepted else turn.end.outcome if turn.end else "unfinished"
         yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 10)} {one_line(turn.message, 100)}"
     if state.answer:
         yield "  answer     " + textwrap.indent(printable(state.answer), " " * 13).lstrip()
 
 
-def _history(event: Event) -> Iterator[str]:
-    data = event.data
-    at = f"{data.get('elapsed', 0):7.1f}s "
-    place = f"turn {data.get('turn')}, step {data.get('step')}: {data.get('rule')}"
-    if event.type == RunEvent.TRANSITION:
-        yield f"{at} {data['to']} ({place})"
-    elif event.type == RunEvent.STATE and data.get("rule") == HOLD_RULE:
-        yield f"{at} {data['mode']} held ({place})"
-    elif event.type == RunEvent.WAITING:
-        yield f"{at} waiting for {one_line(data['subject'])}"
-    elif event.type == RunEvent.NOTICE:
-        yield f"{at} {coloured(data['kind'])} notice to the model"
-    elif event.type == RunEvent.ATTEMPT:
-        yield f"{at} attempt {data['number']} takes the workspace"
-    elif event.type == RunEvent.ASKED:
-        yield f"{at} a new message: {one_line(data['message'], 200)}"
-    elif event.type == RunEvent.HANDED_BACK and data["paths"]:
-        yield f"{at} your edits join the old state: {one_line(listed(data['paths']), 300)}"
-    elif event.type == RunEvent.RECHECKED:
-        found = f"{coloured(data['outcome'])}: {one_line(data['reason'], 400)}"
-        yield f"{at} {one_line(data['command'], 200)}: {found}"
-    elif event.type == RunEvent.ENDED:
-        yield f"{at} {coloured(data['outcome'])}"
-    elif event.type == RunEvent.VERDICTS:
-        yield f"{at} checked workspace {str(data['state'])[:12]}"
-        for verdict in (from_stored(fields, Verdict) for fields in data["verdicts"]):
+def _history(story: Sequence[Event]) -> Iterator[str]:
+    for event, row in read_events(story):
+        if text := _happening(event):
+            yield f"{row.data.get('elapsed', 0):7.1f}s  {text}"
+        for verdict in event.verdicts if isinstance(event, events.Judged) else ():
             yield " " * 12 + verdict_lines([verdict])[0]
             room = 200 if verdict.status is Status.PASS else 800
             if evidence := feedback.evidence(verdict, room):
                 yield textwrap.indent(evidence, " " * 14 + "| ")
+
+
+def _happening(event: events.RunEvent) -> str | None:
+    """Return a line for an event that a reader of the history would care about."""
+    match event:
+        case events.ModeSwitched():
+            return f"{event.mode} (turn {event.turn}, step {event.step}: {event.rule})"
+        case events.ModeHeld() if event.rule == HOLD_RULE:
+            return f"{event.mode} held (turn {event.turn}, step {event.step}: {event.rule})"
+        case events.Waited():
+            return f"waiting for {one_line(event.subject)}"
+        case events.Notified():
+            return f"{coloured(event.kind)} notice to the model"
+        case events.AttemptSwitched():
+            return f"attempt {event.number} takes the workspace"
+        case events.Asked():
+            return f"a new message: {one_line(event.message, 200)}"
+        case events.HandedBack() if event.paths:
+            return f"your edits join the old state: {one_line(listed(event.paths), 300)}"
+        case events.Rechecked():
+            found = f"{coloured(event.outcome)}: {one_line(event.reason, 400)}"
+            return f"{one_line(event.command, 200)}: {found}"
+        case End():
+            return coloured(event.outcome)
+        case events.Judged():
+            return f"checked workspace {str(event.digest)[:12]}"
+    return None

@@ -11,10 +11,10 @@ from gungnir_loop.commands.gathering import settle
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import find_run, newest_in, short_id
 from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
 
 
@@ -38,31 +38,30 @@ def apply(
         stream = run_stream(ledger, name)
         if is_active(home, name):
             raise UsageError(f"{name} is at work; let it end first")
-        raced = stream.state.attempts_allowed if stream.state.is_racing else None
+        raced = stream.state.attempts_allowed if stream.state.attempts.is_racing else None
         if raced and attempt is not None and not 1 <= attempt <= raced:
             raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
         settle(ledger, stream, home, attempt)
-        for number in sorted(stream.state.apart):
+        for number in sorted(stream.state.delivery.pending):
             if view := view_of(stream.state, home, number):
                 held.enter_context(view.held())
         state = stream.catch_up().state
-        attempts = {each.number: each for each in state.attempts}
+        attempts = {each.number: each for each in state.all_attempts}
         if attempt is not None and attempt not in attempts:
             raise UsageError(f"{name} has no attempt {attempt}; it had {len(attempts)}")
-        if attempt in (None, state.attempt) and state.unlanded is None:
+        if attempt in (None, state.attempts.current) and state.unlanded is None:
             redo = f"gungnir undo --redo {short_id(name)}"
             raise UsageError(f"that change has landed already. If you undid it, use: {redo}")
         delivery = Delivery(stream=stream, home=home, env=env)
         delivery.save()
 
         def switch_to(number: int) -> None:
-            if number != stream.state.attempt:
-                taken = {"number": number, "model": attempts[number].model, "apart": True}
-                stream.append(RunEvent.ATTEMPT, taken)
+            if number != stream.state.attempts.current:
+                stream.append(events.AttemptSwitched(number, attempts[number].model))
 
-        switch_to(attempt or state.attempt)
+        switch_to(attempt or state.attempts.current)
         try:
             return delivery.land(is_asked_for=True, markers=markers)
         except (NotLanded, NoSnapshot) as error:
-            switch_to(state.attempt)
+            switch_to(state.attempts.current)
             raise NotLanded(str(error), getattr(error, "conflicts", ())) from error

@@ -159,11 +159,11 @@ def totals(files: Sequence[FileChange]) -> str:
 def span_of(session: str, state: RunState, home: Path, last_seen: float = 0) -> Span:
     span = Span(session, Path(state.workspace), home, state.lock, None, last_seen)
     span = span._replace(
-        is_check=state.is_check, view=view_of(state, home), landings=state.landings
+        is_check=state.is_check, view=view_of(state, home), landings=state.delivery.landings
     )
     span = _over(span, state.stretches)
     if state.unlanded and not (span.end or span.view):
-        return span._replace(end=state.snapshot or state.unlanded.base)
+        return span._replace(end=state.work.snapshot or state.unlanded.base)
     return span
 
 
@@ -192,28 +192,37 @@ def find_span(
             raise UsageError("one exam serves all attempts and turns; give --exam alone")
         if exam:
             return _of_exam(session, read_run(ledger, session).state, home)
-        if state.is_racing and not only_landed and (attempt or 1) <= state.attempts_allowed:
+        if (
+            state.attempts.is_racing
+            and not only_landed
+            and (attempt or 1) <= state.attempts_allowed
+        ):
             state, attempt = run_stream(ledger, attempt_stream(session, attempt or 1)).state, None
-    span = span_of(session, state, home, state.last_seen)
-    if only_landed and state.unlanded and state.half_landed and not state.not_landed:
+    span = span_of(session, state, home, state.work.last_seen)
+    if (
+        only_landed
+        and state.unlanded
+        and state.delivery.half_landed
+        and not state.delivery.not_landed
+    ):
         command = f"gungnir apply {short_id(session)}"
         raise UsageError(f"the landing of {session} was interrupted; finish it first: {command}")
     if only_landed and state.unlanded:
         base = state.unlanded.base
-        landed = state.in_folder.stretches if state.in_folder else ()
+        landed = state.delivery.in_folder.stretches if state.delivery.in_folder else ()
         span = _over(span, landed or [Stretch(1, base, base)])._replace(view=None)
     if turn is not None:
         if attempt is not None:
             raise UsageError("give a turn or an attempt, not both")
         return _of_turn(span, state, turn)
-    if attempt is None or (attempt == state.attempt and state.restoring_from is None):
+    if attempt is None or attempt == state.attempts.current:
         return span
-    ends = {each.number: each.snapshot for each in state.attempts}
+    ends = {each.number: each.snapshot for each in state.all_attempts}
     if attempt not in ends:
         raise UsageError(f"{session} has no attempt {attempt}; it had {len(ends)}")
     if ends[attempt] is None:
         raise NoSnapshot(f"attempt {attempt} of {session} has no snapshot")
-    apart = state.apart.get(attempt)
+    apart = state.delivery.pending.get(attempt)
     lock = apart.lock._replace(snapshot=apart.base) if apart else span.lock
     return span._replace(lock=lock, end=ends[attempt], stretches=())
 
@@ -222,11 +231,13 @@ def _of_exam(session: str, state: RunState, home: Path) -> Span:
     from gungnir_loop.judge.exam import files_of  # seldom needed
     from gungnir_loop.suites.frameworks.built_in import BUILT_IN
 
-    if state.exam is None or state.lock is None:
+    if state.attempts.exam is None or state.lock is None:
         raise UsageError(f"{session} has no exam: no examiner has finished one")
-    snapshots, (start, end) = Snapshots(Path(state.workspace), home), state.exam
+    snapshots, (start, end) = Snapshots(Path(state.workspace), home), state.attempts.exam
     suites = [check.all_settings for check in state.terms.checks if check.kind == TESTS]
-    paths = {path for each in suites for path in files_of(state.exam, each, BUILT_IN, snapshots)}
+    paths = {
+        path for each in suites for path in files_of(state.attempts.exam, each, BUILT_IN, snapshots)
+    }
     with snapshots.store.writing() as objects:
         tests = carry(objects, start, end, start, lambda path, _: path in paths).snapshot
     return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)

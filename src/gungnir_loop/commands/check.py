@@ -140,8 +140,8 @@ class FolderCheck:
         judge, of_old_state = await with_baselines(judge)
         judgement = await judge.judge(recorded.answer)
         verdicts = [_doubted(each, hidden) for each in judgement.verdicts]
-        if recorded.exam and judgement.snapshot and awaits_an_exam(verdicts):
-            verdicts.append(await judge.examine(recorded.exam, judgement.snapshot))
+        if recorded.attempts.exam and judgement.snapshot and awaits_an_exam(verdicts):
+            verdicts.append(await judge.examine(recorded.attempts.exam, judgement.snapshot))
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [
@@ -162,7 +162,7 @@ class FolderCheck:
             if session is None:
                 session = record_check(judge, judgement, end, command, warnings, seconds)
             else:
-                record_recheck(session, judge, judgement, end, command, recorded.last_seen)
+                record_recheck(session, judge, judgement, end, command, recorded.work.last_seen)
         except (LedgerError, UsageError) as error:
             warnings.append(f"this check is not recorded: {error}")
             self._warn(warnings[-1:])

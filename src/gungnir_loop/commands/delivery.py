@@ -15,13 +15,13 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import short_id
-from gungnir_loop.ledger.run_fold import fold
-from gungnir_loop.ledger.run_state import Apart, RunEvent, RunState
-from gungnir_loop.ledger.store import Event, Stream
+from gungnir_loop.ledger.run_fold import apply
+from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import StopCondition
 from gungnir_loop.sandbox.mounting import looking_into
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
 from gungnir_loop.workspace.git.repository import Repository
@@ -58,7 +58,7 @@ class Landed(NamedTuple):
 
 def view_of(state: RunState, home: Path, attempt: int | None = None) -> WorkView | None:
     """The view that holds this attempt's work, which has not landed."""
-    apart = state.apart.get(attempt or state.attempt)
+    apart = state.delivery.pending.get(attempt or state.attempts.current)
     view = WorkView(Path(state.workspace), home, apart.view) if apart and apart.view else None
     return view if view and view.is_filled else None
 
@@ -85,18 +85,18 @@ class Delivery:
         state, view = self._state, view_of(self._state, self.home)
         if state.lock is None or state.lock.snapshot is None:
             return
-        if state.snapshot_is_final:
-            if view and view.shows_a_merge and state.snapshot:
+        if state.work.is_final:
+            if view and view.shows_a_merge and state.work.snapshot:
                 with looking_into(view.mounts) as seen:
-                    view.show(seen, state.lock.ignore_rules, state.snapshot, is_a_merge=False)
+                    view.show(seen, state.lock.ignore_rules, state.work.snapshot, is_a_merge=False)
             return
         if view is not None:
             snapshot = snapshot_of(view, state.lock)
         elif state.unlanded:
-            snapshot = state.snapshot or state.unlanded.base
+            snapshot = state.work.snapshot or state.unlanded.base
         else:
             snapshot = self._snapshots.take(state.lock.ignore_rules)
-        self._record(RunEvent.SNAPSHOT, snapshot=snapshot)
+        self.stream.append(events.SnapshotSaved(snapshot=snapshot))
 
     def deliver(self) -> None:
         """At a run's ending. If the work cannot be delivered, the ledger says why."""
@@ -104,15 +104,15 @@ class Delivery:
             return
         try:
             self.save()
-            if self._state.branch:
-                self._commit(self._state.branch)
+            if self._state.delivery.branch:
+                self._commit(self._state.delivery.branch)
                 return
             for text in self.land(is_asked_for=False).warnings:
                 if text not in self._state.warnings:
-                    self._record(RunEvent.WARNING, text=text)
+                    self.stream.append(events.Warned(text=text))
                     self.listener({"type": "warning", "text": text})
         except (NotLanded, NoSnapshot, UsageError, OSError) as error:
-            self._record(RunEvent.NOT_LANDED, reason=str(error))
+            self.stream.append(events.LandingRefused(reason=str(error)))
 
     def land(self, is_asked_for: bool, markers: bool = False) -> Landed:
         """Unless it `is_asked_for`, it lands only on the same branch, and a proof only as one."""
@@ -135,13 +135,10 @@ class Delivery:
         return Snapshots(self._root, self.home)
 
     @property
-    def _work(self) -> tuple[Apart, Lock, Change]:
+    def _work(self) -> tuple[UnlandedAttempt, Lock, Change]:
         state = self._state
-        assert state.unlanded and state.lock and state.snapshot
-        return state.unlanded, state.lock, Change(state.unlanded.base, state.snapshot)
-
-    def _record(self, event: RunEvent, **data: Any) -> None:
-        self.stream.append(event, data)
+        assert state.unlanded and state.lock and state.work.snapshot
+        return state.unlanded, state.lock, Change(state.unlanded.base, state.work.snapshot)
 
     @contextlib.contextmanager
     def _taking_turns(self) -> Iterator[None]:
@@ -161,12 +158,12 @@ class Delivery:
             raise NoSnapshot(str(now.no_snapshot))
         with snapshots.store.writing() as objects:
             before = now.snapshot
-            if state.half_landed:  # what it wrote is no edit of the user's
-                back = Change(*reversed(state.half_landed))
+            if state.delivery.half_landed:  # what it wrote is no edit of the user's
+                back = Change(*reversed(state.delivery.half_landed))
                 without, overlaps = landing.merged(objects, back, before, lock.ignore_rules)
                 before = before if overlaps else without
             users, conflicts = before, list[str]()
-            if (other := state.in_folder) and other.attempt != state.attempt:
+            if (other := state.delivery.in_folder) and other.attempt != state.attempts.current:
                 back = Change(other.work, other.old)
                 users, conflicts = landing.merged(objects, back, users, lock.ignore_rules)
             after, more = landing.merged(objects, work, users, lock.ignore_rules)
@@ -179,8 +176,7 @@ class Delivery:
             raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
         files = {path: digest for path, digest in lock.files.items() if path not in old.paths}
         files |= {path: digest for path, digest in now.files.items() if path in old.paths}
-        seal = to_stored(lock._replace(snapshot=old.snapshot, files=files))
-        landed = {"before": before, "after": after, "seal": seal}
+        landed = events.Landed(before, after, lock._replace(snapshot=old.snapshot, files=files))
         ignored, since_ns = landing.Ignored(), view.start.time_ns if view else 0
         if view is not None:
             with looking_into(view.mounts) as seen:
@@ -191,20 +187,22 @@ class Delivery:
                 if is_merged and not is_asked_for and after != users:
                     self._require_proof(view, seen, landed)
         moves, of_git = self._take_commits(view, with_commits=not conflicts)
-        self._record(RunEvent.LANDING, files=(before, after), ignored=ignored.change, moves=moves)
+        self.stream.append(
+            events.LandingBegun(files=(before, after), ignored=ignored.change, moves=moves)
+        )
         written = landing.land(snapshots, Change(now.snapshot, after), ignored.change, since_ns)
         of_git += move_refs(self._root, moves, "the model's commits do not land")
-        self._record(RunEvent.LANDED, **landed | ({} if self.joins_edits else {"seal": None}))
+        self.stream.append(landed if self.joins_edits else landed._replace(lock=None))
         if view is not None:
             view.discard()
         return Landed(self.stream.name, written, is_merged, conflicts, [*ignored.warnings, *of_git])
 
-    def _require_same_branch(self, apart: Apart) -> None:
+    def _require_same_branch(self, apart: UnlandedAttempt) -> None:
         repository = Repository.around(self._root)
         if apart.head and repository and (now := repository.branch()) != apart.head:
             raise NotLanded(f"the run began on {apart.head}, and now {now} is checked out")
 
-    def _require_proof(self, view: WorkView, seen: Path, landed: Mapping[str, Any]) -> None:
+    def _require_proof(self, view: WorkView, seen: Path, landed: events.Landed) -> None:
         state = self._state
         end = state.end
         if not (end and end.stop_condition is StopCondition.PASS and state.terms.verdict_names):
@@ -213,8 +211,8 @@ class Delivery:
 
         self.listener({"type": "note", "text": "the folder has changed; judging the merge"})
         rules = self._work[1].ignore_rules
-        view.show(seen, rules, landed["after"], is_a_merge=True)
-        as_merged = fold(state, Event(RunEvent.LANDED, landed))
+        view.show(seen, rules, landed.after, is_a_merge=True)
+        as_merged = apply(state, landed)
         again = judge_view(view, as_merged, self.env, self.is_cancelled)
         view.show(seen, rules, self._work[2].after, is_a_merge=False)
         is_as_good = again.outcome in (end.outcome, "proven")
@@ -245,13 +243,13 @@ class Delivery:
         from gungnir_loop.workspace.git.commits import GIT_ERRORS
 
         state, (_, lock, work) = self._state, self._work
-        parent = state.commit[0] if state.commit else lock.head
+        parent = state.delivery.commit[0] if state.delivery.commit else lock.head
         if parent is None:
             raise NotLanded("no commit was checked out when the run began")
         with Commit(parent, self._root) as commit, self._snapshots.store.writing() as objects:
             old, new = map(objects.tree, work)
             if not (edits := old.compared_with(new)):
-                self._record(RunEvent.NOT_LANDED, reason="")
+                self.stream.append(events.LandingRefused(reason=""))
                 return
             require_saved(edits)
             head = objects.add_snapshot(commit.save_into(objects, old))
@@ -260,13 +258,13 @@ class Delivery:
                 raise NotLanded(f"the change rests on your uncommitted work in {listed(conflicts)}")
             pairs = objects.tree(head).compared_with(objects.tree(after))
             files = {path: entry for path, (_, entry) in pairs.items()}
-            earlier = state.commit[1] if state.commit else None
+            earlier = state.delivery.commit[1] if state.delivery.commit else None
             message = _message(self.stream.name, state, self.env)
             try:
                 made = commit_on(self._root, branch, parent, files, objects.get, message, earlier)
             except GIT_ERRORS as error:
                 raise NotLanded(f"no commit was made on {branch}: {error}") from error
-        self._record(RunEvent.COMMITTED, parent=parent, commit=made)
+        self.stream.append(events.Committed(parent=parent, commit=made))
 
 
 def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]:
@@ -285,7 +283,7 @@ def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]
 def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
     from gungnir_loop.masking import Secrets, spelt_out_in
 
-    task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.message]))).strip()
+    task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.turns.message]))).strip()
     subject = one_line(task.partition("\n")[0], 72)
     ending = f"{state.end.outcome}: {state.end.reason}" if state.end else "The run did not end."
     checks = "\n".join(

@@ -3,20 +3,19 @@
 import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.delivery import Delivery, view_of
-from gungnir_loop.ledger import beside
-from gungnir_loop.ledger.costs import price
+from gungnir_loop.ledger import beside, events
+from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import EXAMINER, RunEvent, RunState, best
-from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.ledger.run_state import EXAMINER, RunState, best
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Verdict
 from gungnir_loop.sandbox.mounting import looking_into
-from gungnir_loop.stored import to_stored
 from gungnir_loop.workspace.ignore import NEVER_COUNTED, is_ignored
 from gungnir_loop.workspace.views.leavings import leavings
 from gungnir_loop.workspace.views.work import WorkView
@@ -42,7 +41,7 @@ class Gathering:
             own = run_stream(ledger, name)
             view = view_of(own.state, home)
             with view.held() if view else contextlib.nullcontext(), contextlib.suppress(NoSnapshot):
-                price(own.catch_up())
+                record_prices(own.catch_up())
                 Delivery(stream=own, home=home, env={}).save()
             states[name] = own.state
         return cls(ledger, stream, home, states)
@@ -60,23 +59,22 @@ class Gathering:
         self, kept: int | None = None, exams: Mapping[int, Sequence[Verdict]] | None = None
     ) -> None:
         """A view goes once snapshots hold all that may still be needed of it."""
-        fields: dict[str, Any] = beside.gathered(self.states, exams or {})
+        gathered = beside.gathered(self.states, exams or {})
         winner = self.attempts[kept] if kept else None
-        if winner is not None:
-            fields["kept"] = {
-                "number": kept,
-                "view": winner.unlanded.view if winner.unlanded else None,
-                "checks": to_stored(winner.terms.checks),
-                "outputs": sorted(winner.outputs),
-                "warnings": winner.warnings,
-            }
+        if kept and winner:
+            own_view = winner.unlanded.view if winner.unlanded else None
+            outputs = tuple(sorted(winner.outputs))
+            taken = events.KeptAttempt(
+                kept, own_view, winner.terms.checks, outputs, winner.warnings
+            )
+            gathered = gathered._replace(kept=taken)
         if self.stream.state.contract is not None:
-            self.stream.append(RunEvent.GATHERED, fields)
-        if winner is not None and winner.snapshot_is_final:
-            self.stream.append(RunEvent.SNAPSHOT, {"snapshot": winner.snapshot})
+            self.stream.append(gathered)
+        if winner is not None and winner.work.is_final and winner.work.snapshot:
+            self.stream.append(events.SnapshotSaved(winner.work.snapshot))
         for name, state in self.states.items():
             view = view_of(state, self.home)
-            if view and state is not winner and state.snapshot_is_final:
+            if view and state is not winner and state.work.is_final:
                 may_yet_win = winner is None and beside.number_of(name) != EXAMINER
                 if not (may_yet_win and _holds_more_than_a_snapshot(view, state)):
                     view.discard()
@@ -95,7 +93,7 @@ def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
 def settle(ledger: Ledger, stream: Stream[RunState], home: Path, kept: int | None = None) -> None:
     """End what a kill or a cancel has left undecided. By default the closest attempt is kept."""
     gathering = Gathering.of(ledger, stream, home)
-    if stream.state.is_racing:
+    if stream.state.attempts.is_racing:
         gathering.record(kept if kept in gathering.attempts else gathering.closest())
     elif gathering.states:
         gathering.record()

@@ -14,10 +14,11 @@ from typing import NamedTuple
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import is_full
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import owner_of
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger, Rejected
+from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
@@ -90,7 +91,7 @@ def _claims(home: Path, cutoff: float) -> _Claims:
         named, last = set(), 0.0
         for event in ledger.read(stream):
             named.update(re.findall(f"{ID_PREFIX}[0-9a-f]{{32}}", json.dumps(event.data)))
-            named.update([event.data["name"]] if event.type == RunEvent.VIEW else ())
+            named.update([event.data["name"]] if event.type == name_of(events.ViewOpened) else ())
             last = event.time
         if not is_over or last > cutoff:
             claims.kept.update(named)
@@ -99,11 +100,11 @@ def _claims(home: Path, cutoff: float) -> _Claims:
 
     with Ledger(home) as ledger:
         for plan in ledger.streams(_PLAN_LOCKED):
-            events = list(ledger.read(plan))
-            enter(plan, is_archived := any(event.type == _PLAN_ARCHIVED for event in events))
+            rows = list(ledger.read(plan))
+            enter(plan, is_archived := any(row.type == _PLAN_ARCHIVED for row in rows))
             if not is_archived:
-                tries |= {event.data["session"] for event in events if event.type == _PLAN_SESSION}
-        for run in ledger.streams(RunEvent.LOCKED):
+                tries |= {row.data["session"] for row in rows if row.type == _PLAN_SESSION}
+        for run in ledger.streams(name_of(events.Locked)):
             enter(run, owner_of(run) not in tries and _has_ended(ledger, owner_of(run)))
     return claims
 
@@ -115,8 +116,10 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
         return False
     if state.contract is None:  # it was killed after its examiner began, and before it did
         return True
-    is_delivered = state.unlanded is None or (state.branch and not state.not_landed)
-    return state.end is not None and state.restoring_from is None and bool(is_delivered)
+    is_delivered = state.unlanded is None or (
+        state.delivery.branch and not state.delivery.not_landed
+    )
+    return state.end is not None and bool(is_delivered)
 
 
 def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:

@@ -40,7 +40,7 @@ def examine_view(
     is_cancelled: Callable[[], bool],
 ) -> list[Verdict]:
     """One for each exam, or none at all. Without its view the work has the folder's packages."""
-    about = {"exams": to_stored(exams), "snapshot": state.snapshot}
+    about = {"exams": to_stored(exams), "snapshot": state.work.snapshot}
     return from_stored(_asking(view, home, state, about, env, is_cancelled) or [], list[Verdict])
 
 

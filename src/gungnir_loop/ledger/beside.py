@@ -1,19 +1,18 @@
 """The sessions that work beside a run's own: its examiner, and attempts that start together.
 
 A stream has one writer, so each of them has a stream of its own, named after the run. When they
-have left, a `GATHERED` event brings their endings and their usage into the run's.
+have left, a `Gathered` event brings their endings and their usage into the run's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import attrs
 
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import Attempt, Exam, Outcome, Usage, Verdict, total_of
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import one_line
 
 _PREFIX = "beside:"
@@ -42,9 +41,9 @@ def number_of(stream: str) -> int:
 
 def streams_beside(ledger: Ledger, run: str, state: RunState) -> list[str]:
     """Those that the run may yet have to gather: its racing attempts, and its latest examiner."""
-    numbers = range(1, state.attempts_allowed + 1) if state.is_racing else ()
+    numbers = range(1, state.attempts_allowed + 1) if state.attempts.is_racing else ()
     names = [attempt_stream(run, number) for number in numbers]
-    return [*filter(ledger.has, [*names, examiner_stream(run, state.old_state_turn)])]
+    return [*filter(ledger.has, [*names, examiner_stream(run, state.turns.old_state_turn)])]
 
 
 def pending_exam(examiner: str) -> str:
@@ -53,27 +52,27 @@ def pending_exam(examiner: str) -> str:
 
 
 def as_attempt(stream: str, state: RunState) -> Attempt:
-    return attrs.evolve(state.attempts[0], number=number_of(stream), kept=False)
+    return attrs.evolve(state.all_attempts[0], number=number_of(stream), kept=False)
 
 
 def exam_in(state: RunState) -> Exam | None:
     """That of an examiner who has finished."""
-    is_done = state.end and state.end.outcome is Outcome.COMPLETED and state.snapshot_is_final
-    if is_done and state.lock and state.lock.snapshot and state.snapshot:
-        return Exam(state.lock.snapshot, state.snapshot)
+    is_done = state.end and state.end.outcome is Outcome.COMPLETED and state.work.is_final
+    if is_done and state.lock and state.lock.snapshot and state.work.snapshot:
+        return Exam(state.lock.snapshot, state.work.snapshot)
     return None
 
 
 def gathered(
     states: Mapping[str, RunState], by_others: Mapping[int, Sequence[Verdict]]
-) -> dict[str, Any]:
-    """The fields of a `GATHERED` event that keeps no attempt. `by_others` is by attempt."""
+) -> events.Gathered:
+    """Return the event that gathers these streams and keeps none. `by_others` is by attempt."""
     sessions, exam = {}, None
     for name, state in states.items():
         verdicts = tuple(by_others.get(number_of(name), ()))
-        sessions[name] = to_stored(attrs.evolve(as_attempt(name, state), exams=verdicts))
+        sessions[name] = attrs.evolve(as_attempt(name, state), exams=verdicts)
         exam = exam_in(state) if number_of(name) == EXAMINER else exam
-    return {"sessions": sessions, "exam": to_stored(exam)}
+    return events.Gathered(sessions, exam)
 
 
 class Company:
@@ -93,6 +92,6 @@ class Company:
         if not self._streams:
             return own.usage
         states = {each.name: each.catch_up().state for each in self._streams} | {own_name: own}
-        in_the_run = states.get(owner_of(own_name), own).beside
+        in_the_run = states.get(owner_of(own_name), own).attempts.beside
         twice = total_of(each.usage for name, each in in_the_run.items() if name in states)
         return total_of(state.usage for state in states.values()).less(twice)

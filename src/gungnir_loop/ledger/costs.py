@@ -1,31 +1,41 @@
 """Pricing a run's replies. A host does so itself only under a limit on cost."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from gungnir_loop.ledger.run_state import RunEvent, RunState
-from gungnir_loop.ledger.store import Event, Stream
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.formats import read_events
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Event
+from gungnir_loop.ledger.stream import Stream, name_of
 from gungnir_loop.prices import Tariff
 
 
-def price(stream: Stream[RunState]) -> None:
-    if charge := priced(stream.events()):
-        stream.append(RunEvent.PRICED, charge)
+def record_prices(stream: Stream[RunState]) -> None:
+    """Record the price of the replies that have none yet."""
+    if charge := outstanding_charge(stream.rows()):
+        stream.append(charge)
 
 
-def priced(events: Iterable[Event]) -> dict[str, Any] | None:
-    """The fields of a `PRICED` event, for the replies that await one. None if none does."""
-    waiting: list[Event] = []
-    for event in events:
-        if event.type == RunEvent.PRICED:
+def outstanding_charge(rows: Iterable[Event]) -> events.Priced | None:
+    """Return the event that prices the replies which have no price yet, if there are any."""
+    wanted = name_of(events.Priced), name_of(events.Replied)
+    waiting: list[tuple[events.Replied, float]] = []
+    for event, row in read_events(row for row in rows if row.type in wanted):
+        if isinstance(event, events.Priced):
             waiting.clear()
-        elif event.type == RunEvent.REPLY and "model" in event.data and "dollars" not in event.data:
-            waiting.append(event)
-    charges = [charge_for(event.data, event.time) for event in waiting]
-    return {key: sum(each[key] for each in charges) for key in charges[0]} if charges else None
+        elif isinstance(event, events.Replied) and event.model and event.dollars is None:
+            waiting.append((event, row.time))
+    if not waiting:
+        return None
+    charges = [charge_for(reply, time) for reply, time in waiting]
+    return events.Priced(
+        sum(each.dollars for each in charges), sum(each.priced_tokens for each in charges)
+    )
 
 
-def charge_for(reply: Mapping[str, Any], time: float) -> dict[str, Any]:
-    cost = Tariff(reply["model"], reply["server"], reply.get("price")).cost(reply, time)
-    tokens = reply["input_tokens"] + reply["output_tokens"]
-    return {"dollars": cost or 0, "priced_tokens": 0 if cost is None else tokens}
+def charge_for(reply: events.Replied, time: float) -> events.Priced:
+    """Return what one reply cost at that time. It covers no tokens if its price is unknown."""
+    cost = Tariff(reply.model or "", reply.server, reply.price).cost(reply._asdict(), time)
+    if cost is None:
+        return events.Priced(0, 0)
+    return events.Priced(cost, reply.input_tokens + reply.output_tokens)

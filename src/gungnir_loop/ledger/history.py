@@ -7,25 +7,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger import beside
-from gungnir_loop.ledger.costs import priced
+from gungnir_loop.ledger import beside, events
+from gungnir_loop.ledger.costs import outstanding_charge
 from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import fold
-from gungnir_loop.ledger.run_state import RunEvent, RunState
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
+from gungnir_loop.ledger.stream import decode, encode, name_of
 
 CHECK_PREFIX = "check-"
 AGENT_PREFIX = "agent-"
 """Of another agent's session, which its hooks record."""
-PART_OF_RUN = "gungnir/part-of-run"
-"""The one event in the stream of a run's later session, which records into the run's own."""
 _LISTS_ALL = "gungnir status --all lists the runs"
 
 
 class RecordedRun(NamedTuple):
     id: str
     state: RunState
-    events: list[Event]
+    rows: list[Event]
     damage: str | None
     """Why the events after these cannot be read."""
 
@@ -34,41 +33,47 @@ def standing(run: str, state: RunState, home: Path) -> str:
     """One word for how its latest turn stands."""
     if is_active(home, run) and state.end is None:
         return "running"
-    if state.not_landed and state.end is not None:
+    if state.delivery.not_landed and state.end is not None:
         return "not landed"
-    if state.accepted is not None:
+    if state.turns.accepted is not None:
         return "accepted"
     if state.end is None and run.startswith(AGENT_PREFIX):
         return "unfinished"  # nothing tells us whether that agent is still at work
-    return state.end.outcome if state.end else "waiting" if state.awaits_message else "killed"
+    return state.end.outcome if state.end else "waiting" if state.turns.awaits_message else "killed"
 
 
 def read_run(ledger: Ledger, run: str) -> RecordedRun:
-    """As much of it as can be read."""
-    state, events = RunState(session=run), []
+    """Read as much of a run as can be read."""
+    state, rows = RunState(session=run), []
     try:
-        for event in ledger.read(run):
-            state = fold(state, event)
-            events.append(event)
+        for row in ledger.read(run):
+            state = fold(state, row)
+            rows.append(row)
     except LedgerError as error:
-        return RecordedRun(run, state, events, str(error))
-    state = functools.reduce(fold, unrecorded(ledger, run, state, events), state)
-    return RecordedRun(run, state, events, None)
+        return RecordedRun(run, state, rows, str(error))
+    state = functools.reduce(fold, unrecorded(ledger, run, state, rows), state)
+    return RecordedRun(run, state, rows, None)
 
 
-def unrecorded(ledger: Ledger, run: str, state: RunState, events: Sequence[Event]) -> list[Event]:
-    """The events that are still owed under plain `dsh`, in mid-run or after a kill."""
-    owed = [Event(RunEvent.PRICED, charge)] if (charge := priced(events)) else []
+def unrecorded(ledger: Ledger, run: str, state: RunState, rows: Sequence[Event]) -> list[Event]:
+    """Return the rows that are still owed under plain `dsh`, in mid-run or after a kill."""
+    owed = [encode(charge)] if (charge := outstanding_charge(rows)) else []
     is_unfinished = state.contract is not None and state.end is None
     others = beside.streams_beside(ledger, run, state) if is_unfinished else []
     if states := {name: read_run(ledger, name).state for name in others}:
-        owed.append(Event(RunEvent.GATHERED, beside.gathered(states, {})))
+        owed.append(encode(beside.gathered(states, {})))
     return owed
+
+
+def first_lock(ledger: Ledger, run: str) -> tuple[events.Locked, float]:
+    """Return the event that began a run, and its time."""
+    row = next(ledger.read(run))
+    return decode(row), row.time
 
 
 def all_runs(ledger: Ledger) -> list[str]:
     """The newest comes first."""
-    return [name for name in ledger.streams(RunEvent.LOCKED) if not beside.is_beside(name)]
+    return [name for name in ledger.streams(name_of(events.Locked)) if not beside.is_beside(name)]
 
 
 def short_id(run: str) -> str:
@@ -79,17 +84,19 @@ def short_id(run: str) -> str:
 def run_of(ledger: Ledger, session: str) -> str:
     """The id of the run that this session belongs to: that of its first session."""
     first = next(ledger.read(session), None)
-    return beside.owner_of(first.data["run"]) if first and first.type == PART_OF_RUN else session
+    if first is None or first.type != name_of(events.PartOfRun):
+        return session
+    return beside.owner_of(decode(first).run)
 
 
 def join_run(ledger: Ledger, session: str, run: str) -> None:
     if not ledger.has(session):
-        ledger.append(session, 0, Event(PART_OF_RUN, {"run": run}, time.time()))
+        ledger.append(session, 0, encode(events.PartOfRun(run), at=time.time()))
 
 
 def find_run(ledger: Ledger, wanted: str) -> str:
     session = named_by(wanted, all_runs(ledger))
-    if session is None and (later := named_by(wanted, ledger.streams(PART_OF_RUN))):
+    if session is None and (later := named_by(wanted, ledger.streams(name_of(events.PartOfRun)))):
         session = run_of(ledger, later)
     if session is None:
         raise UsageError(f"{ledger.path} has no run {wanted!r}; {_LISTS_ALL}")

@@ -1,8 +1,7 @@
-"""All that is known of a run, and the events that tell it."""
+"""All that is known of a run: what its events fold to, whichever process recorded them."""
 
 import math
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
 import attrs
@@ -24,57 +23,82 @@ from gungnir_loop.results import (
 )
 from gungnir_loop.routing import Mode
 
-
-class RunEvent(StrEnum):
-    """The types of event. `docs/internals/ledger.md` lists their fields."""
-
-    LOCKED = "gungnir/locked"
-    MEASURED = "gungnir/measured"
-    LIMITS = "gungnir/limits"
-    TURN = "gungnir/turn"
-    TRANSITION = "gungnir/loop-transition"
-    STATE = "gungnir/loop-state"
-    REQUEST = "gungnir/request"
-    REPLY = "gungnir/reply"
-    PRICED = "gungnir/priced"
-    GATHERED = "gungnir/gathered"
-    CALLS = "gungnir/calls"
-    LOOKED = "gungnir/looked"
-    WAITING = "gungnir/waiting"
-    NOTICE = "gungnir/notice"
-    CLAIM = "gungnir/claim"
-    VERDICTS = "gungnir/verdicts"
-    WARNING = "gungnir/warning"
-    ENDED = "gungnir/ended"
-    SESSION = "gungnir/session"
-    SNAPSHOT = "gungnir/snapshot"
-    USER_EDITS = "gungnir/user-edits"
-    ATTEMPT = "gungnir/attempt"
-    RESTORED = "gungnir/restored"
-    HANDED_BACK = "gungnir/handed-back"
-    ASKED = "gungnir/asked"
-    RECHECKED = "gungnir/rechecked"
-    VIEW = "gungnir/view"
-    LANDING = "gungnir/landing"
-    LANDED = "gungnir/landed"
-    NOT_LANDED = "gungnir/not-landed"
-    COMMITTED = "gungnir/committed"
-
-
-class Notice(StrEnum):
-    REFUSAL = "refusal"
-    REVIEW = "review"
-    QUESTION = "question"
-    BLANK = "blank"
-    JOB = "job"
-    STALL = "stall"
-    BAD_REPLY = "bad-reply"
-
-
 CANCELLED = End(Outcome.CANCELLED, StopCondition.ABORT, "the run was cancelled")
 
 EXAMINER = 0
-"""Its number among the attempts."""
+"""The examiner's number among the attempts."""
+
+
+class Route(NamedTuple):
+    """Where the router stands."""
+
+    mode: Mode | None = None
+    position: tuple[int, int] = (0, 0)
+    """The host's turn and step."""
+    switches: int = 0
+    """Changes of mode within that turn."""
+
+
+class Claim(NamedTuple):
+    """The model's claim to be done, while it stands."""
+
+    kind: str | None = None
+    """`answer` or `goal`, until the model works or is asked again."""
+    is_judged: bool = False
+    """The run's latest verdicts belong to this claim."""
+
+
+class Counters(NamedTuple):
+    """What the guards count within one attempt."""
+
+    refusals: int = 0
+    counted_refusals: int = 0
+    """Those that count toward the limit, which one that follows progress does not."""
+    fewest_failures: tuple[int, ...] | None = None
+    """The least `failures` at any refusal."""
+    idle_since_refusal: bool = False
+    questioned: frozenset[str] = frozenset()
+    """The open checks that the model has been told of."""
+    reviewing: bool = False
+    """The model has just been asked to correct its answer's format."""
+    reviewed: bool = False
+    blanks: int = 0
+    streaks: Mapping[str, Streak] = {}
+    """By agent."""
+    idle_rounds: int = 0
+    """Goal rounds awaited since the model last worked."""
+    reported_jobs: frozenset[str] = frozenset()
+
+    def streak(self, agent: str) -> Streak:
+        return self.streaks.get(agent, Streak())
+
+    def renewed(self) -> "Counters":
+        """Return the counters for new work in the same session, which keeps its jobs and goal."""
+        return Counters(idle_rounds=self.idle_rounds, reported_jobs=self.reported_jobs)
+
+
+class Turn(NamedTuple):
+    """One request of the user's, and how it ended."""
+
+    number: int
+    message: str
+    """Empty where the host does not tell it."""
+    end: End | None
+    accepted: str | None
+    answer: str
+
+
+class Turns(NamedTuple):
+    """The user's requests. The latest one's ending and answer are the run's own."""
+
+    earlier: tuple[Turn, ...] = ()
+    message: str = ""
+    awaits_message: bool = False
+    """The contract was locked ahead of the latest turn's message."""
+    accepted: str | None = None
+    """What `gungnir check ID` found when it proved a turn that had not ended so."""
+    old_state_turn: int = 1
+    """The first turn that was held against the present old state."""
 
 
 class Stretch(NamedTuple):
@@ -88,7 +112,47 @@ class Stretch(NamedTuple):
     """Paths that the user may have changed within it."""
 
 
-class Apart(NamedTuple):
+class WorkHistory(NamedTuple):
+    """What the work did to the files, and when."""
+
+    snapshot: str | None = None
+    """The files at the latest claim or ending."""
+    is_final: bool = False
+    """No turn has run since that snapshot."""
+    earlier_stretches: tuple[Stretch, ...] = ()
+    stretch_start: str | None = None
+    user_edits: frozenset[str] = frozenset()
+    """Paths that the user may have changed, of a run in their own folder."""
+    last_seen: float = 0
+    """When the work last gave a sign of life."""
+    may_write_until: float = 0
+    """If it was killed then, its tools are taken to have stopped by this time."""
+
+
+class Attempts(NamedTuple):
+    """The run's attempts and examiners. The current attempt's progress is the run's own."""
+
+    current: int = 1
+    then: tuple[str, ...] = ()
+    """The models of the second and later attempts."""
+    shelved: Mapping[int, Attempt] = {}
+    """By number: each attempt that has been left, as it was then."""
+    beside: Mapping[str, Attempt] = {}
+    """By stream: the sessions with streams of their own. The run's usage includes theirs."""
+    is_racing: bool = False
+    """The attempts work in streams of their own, and none has been kept yet."""
+    exam: Exam | None = None
+
+    @property
+    def examiners(self) -> list[Attempt]:
+        return [each for each in self.beside.values() if each.number == EXAMINER]
+
+    @property
+    def examiner(self) -> Attempt | None:
+        return self.examiners[-1] if self.examiners else None
+
+
+class UnlandedAttempt(NamedTuple):
     """An attempt whose work is not in the user's folder."""
 
     view: str | None
@@ -116,91 +180,13 @@ class Landing(NamedTuple):
     ignored: tuple[str, str] | None
     """Two snapshots of ignored files."""
     moves: Mapping[str, Sequence[str | None]]
-    """By reference of git's, what it held before and after."""
+    """By git reference, what it held before and after."""
 
 
-class Turn(NamedTuple):
-    """One request of the user's, and how it ended."""
+class DeliveryState(NamedTuple):
+    """Where the work is: pending in a view, landed in the folder, or on a branch."""
 
-    number: int
-    message: str
-    """Empty where the host does not tell it."""
-    end: End | None
-    accepted: str | None
-    answer: str
-
-
-class RunState(NamedTuple):
-    """What a run's events in the ledger fold to, whichever process recorded them."""
-
-    contract: Contract | None = None
-    workspace: str = ""
-    lock: Lock | None = None
-    task: str = ""
-    started: float = 0
-    mode: Mode | None = None
-    position: tuple[int, int] = (0, 0)
-    switches: int = 0
-    usage: Usage = Usage()
-    answer: str = ""
-    claim: str | None = None
-    """`answer` or `goal`, until the model works or is asked again."""
-    judged: bool = False
-    """`verdicts` belong to that claim."""
-    verdicts: tuple[Verdict, ...] = ()
-    earlier_verdicts: tuple[Verdict, ...] = ()
-    outputs: frozenset[str] = frozenset()
-    """Files that checks have added where none may be."""
-    refusals: int = 0
-    idle_since_refusal: bool = False
-    reviewing: bool = False
-    reviewed: bool = False
-    blanks: int = 0
-    idle_rounds: int = 0
-    """Goal rounds awaited since the model last worked."""
-    reported_jobs: frozenset[str] = frozenset()
-    streaks: Mapping[str, Streak] = {}
-    end: End | None = None
-    warnings: tuple[str, ...] = ()
-    counted_refusals: int = 0
-    """Those that count toward the limit, which one that follows progress does not."""
-    fewest_failures: tuple[int, ...] | None = None
-    """The least `failures` at any refusal of this attempt."""
-    questioned: frozenset[str] = frozenset()
-    """The open checks that the model has been told of."""
-    snapshot: str | None = None
-    """The workspace at the latest claim or end."""
-    snapshot_is_final: bool = False
-    """No turn has run since."""
-    attempt: int = 1
-    """The number of the one whose work is kept, which the fields above describe."""
-    session: str | None = None
-    """That attempt's; None until it has begun."""
-    model: str | None = None
-    then: tuple[str, ...] = ()
-    """The models of the second and later attempts."""
-    shelved: Mapping[int, Attempt] = {}
-    """By number: each attempt that has been left, as it was then."""
-    restoring_from: str | None = None
-    """In format 2: the snapshot that the folder is yet to be brought from, to this attempt's."""
-    user_edits: frozenset[str] = frozenset()
-    """Paths that the user may have changed, of a run in their own folder."""
-    is_check: bool = False
-    """It records a `gungnir check`, so the work that it judged is not its own."""
-    earlier_turns: tuple[Turn, ...] = ()
-    message: str = ""
-    """That of the latest turn, which the fields above describe."""
-    awaits_message: bool = False
-    """The contract was locked ahead of its first turn."""
-    accepted: str | None = None
-    """What `gungnir check ID` found when it proved a turn that had not ended so."""
-    earlier_stretches: tuple[Stretch, ...] = ()
-    stretch_start: str | None = None
-    last_seen: float = 0
-    """When the work last gave a sign of life."""
-    may_write_until: float = 0
-    """If it was killed then, its tools are taken to have stopped by this time."""
-    apart: Mapping[int, Apart] = {}
+    pending: Mapping[int, UnlandedAttempt] = {}
     """By attempt."""
     in_folder: InFolder | None = None
     landings: tuple[Landing, ...] = ()
@@ -212,75 +198,110 @@ class RunState(NamedTuple):
     """The branch that the work goes to, in place of the folder."""
     commit: tuple[str, str] | None = None
     """The parent of the commit that was made there, and that commit."""
-    is_racing: bool = False
-    """Its attempts work in streams of their own, and none has been kept yet."""
-    beside: Mapping[str, Attempt] = {}
-    """By stream: the sessions that have worked beside this one. `usage` includes theirs."""
-    exam: Exam | None = None
-    old_state_turn: int = 1
-    """The first turn that was held against the present old state."""
+
+
+class RunState(NamedTuple):
+    """A contract, the turns under it, their attempts, and the delivery of the work."""
+
+    contract: Contract | None = None
+    lock: Lock | None = None
+    workspace: str = ""
+    task: str = ""
+    started: float = 0
+    is_check: bool = False
+    """It records a `gungnir check`, so the work that it judged is not its own."""
+    usage: Usage = Usage()
+    warnings: tuple[str, ...] = ()
+    outputs: frozenset[str] = frozenset()
+    """Files that checks have added where none may be."""
+
+    turns: Turns = Turns()
+    attempts: Attempts = Attempts()
+    work: WorkHistory = WorkHistory()
+    delivery: DeliveryState = DeliveryState()
+
+    # The rest describes the current attempt.
+    session: str | None = None
+    """None until it has begun."""
+    model: str | None = None
+    route: Route = Route()
+    counters: Counters = Counters()
+    claim: Claim = Claim()
+    answer: str = ""
+    verdicts: tuple[Verdict, ...] = ()
+    earlier_verdicts: tuple[Verdict, ...] = ()
+    end: End | None = None
 
     @property
-    def examiners(self) -> list[Attempt]:
-        return [each for each in self.beside.values() if each.number == EXAMINER]
-
-    @property
-    def examiner(self) -> Attempt | None:
-        return self.examiners[-1] if self.examiners else None
-
-    @property
-    def unlanded(self) -> Apart | None:
-        return self.apart.get(self.attempt)
+    def terms(self) -> Contract:
+        """The contract, for a run that is known to have one."""
+        assert self.contract is not None
+        return self.contract
 
     @property
     def turn(self) -> Turn:
-        number = len(self.earlier_turns) + 1
-        return Turn(number, self.message, self.end, self.accepted, self.answer)
+        turns = self.turns
+        return Turn(len(turns.earlier) + 1, turns.message, self.end, turns.accepted, self.answer)
+
+    @property
+    def unlanded(self) -> UnlandedAttempt | None:
+        """The current attempt, if its work is not in the folder."""
+        return self.delivery.pending.get(self.attempts.current)
 
     @property
     def left_at(self) -> str | None:
         """The workspace as the work left it. None while it goes on, or if it was killed."""
-        if self.snapshot_is_final:
-            return self.snapshot
-        return self.stretch_start if self.awaits_message else None
+        if self.work.is_final:
+            return self.work.snapshot
+        return self.work.stretch_start if self.turns.awaits_message else None
 
     @property
     def stretches(self) -> tuple[Stretch, ...]:
-        if self.stretch_start is None:
-            return self.earlier_stretches
-        latest = Stretch(self.turn.number, self.stretch_start, self.left_at, self.user_edits)
-        return (*self.earlier_stretches, latest)
+        work = self.work
+        if work.stretch_start is None:
+            return work.earlier_stretches
+        latest = Stretch(self.turn.number, work.stretch_start, self.left_at, work.user_edits)
+        return (*work.earlier_stretches, latest)
 
     @property
     def changed_nothing(self) -> bool:
-        """Up to its latest claim or end, this turn has changed no file."""
-        own = [each for each in self.earlier_stretches if each.turn == self.turn.number]
-        is_still = self.snapshot is not None and self.snapshot == self.stretch_start
+        """Whether this turn has changed no file, up to its latest claim or ending."""
+        work = self.work
+        own = [each for each in work.earlier_stretches if each.turn == self.turn.number]
+        is_still = work.snapshot is not None and work.snapshot == work.stretch_start
         return is_still and all(each.start == each.end for each in own)
 
     @property
     def only_answered(self) -> bool:
-        """The model changed nothing, was told so, and stood by its answer."""
+        """Whether the model changed nothing, was told so, and stood by its answer."""
         return self.end is not None and self.end.cause is Cause.GAVE_UP and self.changed_nothing
 
     @property
     def is_settled(self) -> bool:
-        """No work is left unproven, so that the next turn may start from the workspace as it is."""
-        if self.accepted is not None or self.end is None:
-            return self.accepted is not None
+        """Whether no work is left unproven, so the next turn may start from today's files."""
+        if self.turns.accepted is not None or self.end is None:
+            return self.turns.accepted is not None
         if self.end.cause is Cause.QUESTION:
-            return self.lock is not None and self.lock.snapshot == self.snapshot
+            return self.lock is not None and self.lock.snapshot == self.work.snapshot
         return self.end.stop_condition is StopCondition.PASS
 
     @property
-    def attempts(self) -> tuple[Attempt, ...]:
-        others = [each for number, each in self.shelved.items() if number != self.attempt]
-        usage = self.usage.less(total_of(each.usage for each in (*others, *self.examiners)))
-        if self.beside:  # sessions that work at once share their time
+    def has_progressed(self) -> bool:
+        """Whether the latest verdicts have fewer failures than those of any refusal before them."""
+        fewest = self.counters.fewest_failures
+        return fewest is not None and failures(self.verdicts) < fewest
+
+    @property
+    def all_attempts(self) -> tuple[Attempt, ...]:
+        """The shelved attempts and the current one, by number."""
+        attempts = self.attempts
+        others = [each for number, each in attempts.shelved.items() if number != attempts.current]
+        usage = self.usage.less(total_of(each.usage for each in (*others, *attempts.examiners)))
+        if attempts.beside:  # Sessions that work at once share their time.
             in_turn = [each.usage.seconds for each in others if not self.terms.is_parallel]
             usage = attrs.evolve(usage, seconds=round(self.usage.seconds - sum(in_turn), 3))
-        current = self.shelved.get(self.attempt) or Attempt(
-            number=self.attempt,
+        current = attempts.shelved.get(attempts.current) or Attempt(
+            number=attempts.current,
             session=self.session,
             model=self.model,
             **(self.end.told() if self.end else {}),
@@ -288,31 +309,18 @@ class RunState(NamedTuple):
             answer=self.answer,
             checks=self.verdicts,
             usage=usage,
-            snapshot=self.snapshot,
+            snapshot=self.work.snapshot,
         )
-        everyone = [*others, attrs.evolve(current, kept=not self.is_racing)]
+        everyone = [*others, attrs.evolve(current, kept=not attempts.is_racing)]
         return tuple(sorted(everyone, key=lambda each: each.number))
 
     @property
     def attempts_allowed(self) -> int:
-        return self.terms.attempts_with(self.then)
-
-    @property
-    def has_progressed(self) -> bool:
-        """The latest verdicts have fewer failures than those of any refusal before them."""
-        return self.fewest_failures is not None and failures(self.verdicts) < self.fewest_failures
-
-    @property
-    def terms(self) -> Contract:
-        assert self.contract is not None
-        return self.contract
-
-    def streak(self, agent: str) -> Streak:
-        return self.streaks.get(agent, Streak())
+        return self.terms.attempts_with(self.attempts.then)
 
 
 def best(attempts: Sequence[Attempt]) -> Attempt:
-    """A proven one comes first, one that was never judged last, and among equals the earliest."""
+    """Return the attempt that came closest: a proven one first, and among equals the earliest."""
 
     def rank(attempt: Attempt) -> tuple[float, ...]:
         failing = failures(attempt.checks) if attempt.checks else (math.inf,)
@@ -322,9 +330,9 @@ def best(attempts: Sequence[Attempt]) -> Attempt:
 
 
 def failures(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
-    """To rank work by: its failing checks, those that name no test, and its failing tests.
+    """Count the failing checks, those of them that name no test, and the failing tests.
 
-    A build that breaks has no failing test, and is no progress.
+    Work is ranked in that order, since a build that breaks has no failing test and is no progress.
     """
     failing = [verdict for verdict in verdicts if verdict.status is Status.FAIL]
     tests = [each.failures for each in failing]

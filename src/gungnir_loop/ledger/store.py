@@ -4,11 +4,11 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.home import explained
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gungnir_loop.ledger.vault import Vault
 
 FORMAT_VERSION = 3
-"""Each format only adds types of event and fields, so an earlier one is read as it is."""
+"""Rows are never rewritten. `formats.py` converts those of earlier formats as they are read."""
 _BUSY_SECONDS = 10
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -32,7 +32,6 @@ CREATE TRIGGER IF NOT EXISTS no_delete BEFORE DELETE ON events
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-State = TypeVar("State")
 
 
 class Event(NamedTuple):
@@ -47,21 +46,6 @@ class LedgerError(GungnirError):
 
 class Rejected(LedgerError):
     """A fold refuses an event."""
-
-
-def require(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
-
-
-@contextmanager
-def rejecting(event: Event) -> Iterator[None]:
-    """Around a fold: a broken rule or a malformed payload becomes `Rejected`."""
-    try:
-        yield
-    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        why = error if type(error) is ValueError else repr(error)
-        raise Rejected(f"the event {event.type} is rejected: {why}") from error
 
 
 class Ledger:
@@ -192,42 +176,3 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-class Stream(Generic[State]):
-    """One stream and its fold. An event that the fold rejects is never stored."""
-
-    def __init__(
-        self,
-        ledger: Ledger,
-        name: str,
-        fold: Callable[[State, Event], State],
-        initial: State,
-        workspace: str = "",
-    ) -> None:
-        """No secret of the workspace's `.env` files is stored. An event may name the workspace."""
-        self._workspace = workspace
-        self.name = name
-        self.state = initial
-        self.length = 0
-        self._ledger = ledger
-        self._fold = fold
-
-    def catch_up(self) -> Self:
-        for event in self._ledger.read(self.name, self.length):
-            self.state = self._fold(self.state, event)
-            self._workspace = event.data.get("workspace", self._workspace)
-            self.length += 1
-        return self
-
-    def events(self) -> Iterator[Event]:
-        return self._ledger.read(self.name)
-
-    def append(self, event_type: str, data: Mapping[str, Any]) -> None:
-        event = Event(event_type, data, time.time())
-        state = self._fold(self.state, event)
-        self._workspace = data.get("workspace", self._workspace)
-        stored = self._ledger.without_secrets(event, self._workspace)
-        self._ledger.append(self.name, self.length, stored)
-        self.state = state
-        self.length += 1

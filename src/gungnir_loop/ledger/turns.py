@@ -8,7 +8,7 @@ A turn is one request of the user's and the work that answers it.
 | was not | Stays, so that a message launders nothing. The user's edits since then join it |
 
 Whoever attends a run records, before the work goes on, `handed_back` and then, if there is a new
-message, `asked`; takes the baselines that the contract then lacks; and records a `SNAPSHOT` when
+message, `asked`; takes the baselines that the contract then lacks; and records a snapshot when
 the work stops. The functions that take `home` block, and may raise `NoSnapshot`.
 """
 
@@ -16,7 +16,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
@@ -24,11 +24,11 @@ from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.contract.model import EXAM, TESTS, Contract
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.runners import FAIL
-from gungnir_loop.stored import to_stored
 from gungnir_loop.workspace.merging import carry
 from gungnir_loop.workspace.snapshots import Snapshots
 
@@ -39,8 +39,8 @@ QUESTION_ANSWERED = End(
 )
 
 
-def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> dict[str, Any] | None:
-    """The fields of a `HANDED_BACK` event, or None if there is nothing to record.
+def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.HandedBack | None:
+    """Return the event for what the user has edited since the work stopped, if anything.
 
     `jobs_ran` says that a command of the model's has outlived its turn. Then, as after a kill, an
     edit may not be the user's, so none to a test file or a protected one joins the old state.
@@ -68,34 +68,29 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> dict[str
     joined = set(old.paths)
     files = {path: digest for path, digest in lock.files.items() if path not in joined}
     files |= {path: digest for path, digest in now.files.items() if path in joined}
-    return {
-        "left": left,
-        "doubtful": doubtful,
-        "snapshot": now.snapshot,
-        "paths": old.paths,
-        "seal": to_stored(lock._replace(snapshot=old.snapshot, files=files)),
-    }
+    lock = lock._replace(snapshot=old.snapshot, files=files)
+    return events.HandedBack(left, now.snapshot, lock, tuple(old.paths), tuple(doubtful))
 
 
 def asked(
     state: RunState, home: Path, message: str, contract: Contract | None = None
-) -> dict[str, Any]:
-    """The fields of an `ASKED` event. `contract` counts only after a settled turn."""
+) -> events.Asked:
+    """Return the event for a new message. `contract` counts only after a settled turn."""
     if not state.is_settled:
-        return {"message": message}
+        return events.Asked(message)
     contract = contract or state.terms
     lock = take_lock(contract, Path(state.workspace), home)
     if lock != state.lock:
         contract = _unmeasured(contract)
-    return {"message": message, "seal": to_stored(lock), "contract": contract.to_json()}
+    return events.Asked(message, lock, contract)
 
 
-def unasked(state: RunState) -> dict[str, Any]:
-    """Pure. The fields of an `ASKED` event, for work that went on after its turn had ended."""
+def unasked(state: RunState) -> events.Asked:
+    """Return the event that begins a turn for work that went on after its turn had ended."""
     if not state.is_settled or state.lock is None:
-        return {"message": ""}
-    seal = to_stored(state.lock._replace(snapshot=state.left_at))
-    return {"message": "", "seal": seal, "contract": _unmeasured(state.terms).to_json()}
+        return events.Asked("")
+    lock = state.lock._replace(snapshot=state.left_at)
+    return events.Asked("", lock, _unmeasured(state.terms))
 
 
 def _unmeasured(contract: Contract) -> Contract:
@@ -105,11 +100,11 @@ def _unmeasured(contract: Contract) -> Contract:
 
 def was_a_question(state: RunState) -> bool:
     """Pure. For a conversation: the judged turn changed no file, and no check fails."""
-    if not (state.judged and state.changed_nothing) or any(
+    if not (state.claim.is_judged and state.changed_nothing) or any(
         each.kind == "answer" for each in state.verdicts
     ):
         return False
-    if state.lock and state.lock.snapshot == state.snapshot:
+    if state.lock and state.lock.snapshot == state.work.snapshot:
         return not any(map(_fails_with_no_change, state.verdicts))
     # It finished an earlier turn's work, if all pass.
     statuses = {verdict.status for verdict in state.verdicts}
@@ -171,13 +166,15 @@ def own_work(snapshots: Snapshots, stretches: Sequence[Stretch], end: str) -> Ow
 
 def _as_a_kill_left_it(state: RunState, snapshots: Snapshots, now: str) -> tuple[str, list[str]]:
     """With no last snapshot only times tell. Also gives the paths that they leave in doubt."""
-    known = state.snapshot or state.stretch_start
+    known = state.work.snapshot or state.work.stretch_start
     assert known is not None
     changes = snapshots.differences(known, now)
     written = {path: _last_written(snapshots.root / path) for path in changes}
-    later = {path for path, time in written.items() if time > state.last_seen}
+    later = {path for path, time in written.items() if time > state.work.last_seen}
     # A removed file has only its folder's time, which any other file there moves.
-    users = {p for p in later if written[p] > state.may_write_until and changes[p] != "removed"}
+    users = {
+        p for p in later if written[p] > state.work.may_write_until and changes[p] != "removed"
+    }
     with snapshots.store.writing() as objects:
         left = carry(objects, known, now, known, lambda path, _: path not in users)
     return left.snapshot, sorted(later - users)

@@ -14,11 +14,9 @@ from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
 from gungnir_loop.plans.model.plan import Plan, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
-from gungnir_loop.plans.state import baselines, review_rules, rules
-from gungnir_loop.plans.state.fold import PlanEvent
+from gungnir_loop.plans.state import baselines, events, review_rules, rules
 from gungnir_loop.plans.state.next_step import describe_edit, next_step
 from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review
-from gungnir_loop.stored import to_stored
 from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
 _SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
@@ -42,7 +40,7 @@ def review_work(opened: OpenPlan, review: Review) -> None:
     if why := review_rules.objection(state, review):
         to_replan = review.stage is None and not review.finding and not state.all_done
         raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
-    opened.record(PlanEvent.REVIEWED, review=to_stored(review))
+    opened.record(events.Reviewed(review=review))
 
 
 def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:
@@ -55,13 +53,14 @@ def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None
     deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
     protected = opened.locks().for_plan(plan, afresh=accept_changes)
     opened.record(
-        PlanEvent.DEVIATION,
-        deviation=deviation,
-        plan=plan.to_json(),
-        text=text,
-        accept_changes=accept_changes,
-        protected=to_stored(protected),
-        breaches={} if accept_changes else opened.locks().breaches(),
+        events.Replanned(
+            deviation=deviation,
+            plan=plan,
+            text=text,
+            accept_changes=accept_changes,
+            protected=protected,
+            breaches={} if accept_changes else opened.locks().breaches(),
+        )
     )
 
 
@@ -79,7 +78,7 @@ def reject_edit(opened: OpenPlan, said: Deviation) -> None:
         folder.write(REJECTED_PLAN, edited)
     folder.write(PLAN_FILE, state.text.encode())
     opened.record(
-        PlanEvent.DEVIATION, deviation=_explained(said, describe_edit(state.edit), "rejected")
+        events.Replanned(deviation=_explained(said, describe_edit(state.edit), "rejected"))
     )
     opened.note_edit()  # a schema that the plan names may still differ
 
@@ -91,7 +90,7 @@ def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
         raise EditedMeanwhile(doubtful, "edited between two tries, or after one was killed")
     undone = undo_span(span, force)
     if not opened.state.archived:
-        opened.record(PlanEvent.UNDONE, stage=stage_id, changed_files=bool(undone.files))
+        opened.record(events.Undone(stage=stage_id, changed_files=bool(undone.files)))
     return undone
 
 
@@ -106,7 +105,7 @@ def redo(opened: OpenPlan, force: bool) -> Undone:
     if state.archived or state.undo_changed_files:
         redone = redo_in(opened.folder.workspace, opened.home, name, force)
     if not state.archived:
-        opened.record(PlanEvent.REDONE)
+        opened.record(events.Redone())
     return redone
 
 
@@ -125,17 +124,16 @@ def archive(opened: OpenPlan, abandon: bool) -> None:
         raise UsageError(
             f"{describe_edit(state.edit)} Accept or reject it first, with review --cause"
         )
-    opened.record(PlanEvent.ARCHIVED, abandoned=not state.proven)
+    opened.record(events.Archived(abandoned=not state.proven))
 
 
-def _explained(said: Deviation, impact: str, decision: str) -> object:
+def _explained(said: Deviation, impact: str, decision: str) -> Deviation:
     """What a person says adds to the facts, and does not replace them."""
-    explained = attrs.evolve(
+    return attrs.evolve(
         said,
         impact=": ".join(filter(None, [impact.rstrip("."), said.impact])),
         decision=": ".join(filter(None, [decision, said.decision])),
     )
-    return to_stored(explained)
 
 
 def _impact(state: PlanState, plan: Plan) -> list[str]:

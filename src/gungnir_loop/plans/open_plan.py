@@ -6,7 +6,6 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -16,18 +15,18 @@ from gungnir_loop.commands.gathering import settle
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.plans import mutex, spans
 from gungnir_loop.plans.locks import Locks
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.pages import handover
-from gungnir_loop.plans.state import sessions
-from gungnir_loop.plans.state.fold import PlanEvent, plan_stream
+from gungnir_loop.plans.state import events, sessions
+from gungnir_loop.plans.state.fold import plan_stream
 from gungnir_loop.plans.state.plan_state import Edit, PlanState
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import one_line
 
 
@@ -92,8 +91,8 @@ class OpenPlan:
     def locks(self, logs: Iterable[str] = ()) -> Locks:
         return Locks(self.state, self.folder, self.home, logs)
 
-    def record(self, event_type: PlanEvent, **data: Any) -> None:
-        self.stream.append(event_type, data)
+    def record(self, event: events.PlanEvent) -> None:
+        self.stream.append(event)
 
     def require_begun(self) -> None:
         name = self.folder.plan_id
@@ -118,13 +117,13 @@ class OpenPlan:
         # Before the try is settled, or a kill between the two would hide whose edit it may be.
         self.note_edit(during=self.state.tries[-1].stage)
         work_of = functools.partial(spans.work_of, home=self.home)
-        for event_type, data in sessions.closing_events(self.ledger, self.state, reported, work_of):
-            self.record(event_type, **data)
+        for event in sessions.closing_events(self.ledger, self.state, reported, work_of):
+            self.record(event)
 
     def note_edit(self, during: str | None = None) -> None:
         edit = find_edit(self.state, self.folder, self.kinds, during)
         if edit != self.state.edit:
-            self.record(PlanEvent.EDITED, edit=edit and to_stored(edit))
+            self.record(events.Edited(edit))
 
     def write_files(self) -> None:
         handover.write(self.state, self.folder)

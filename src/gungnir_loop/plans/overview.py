@@ -9,16 +9,17 @@ from typing import Any
 import attrs
 
 from gungnir_loop.checks import CheckKind
-from gungnir_loop.ledger.store import Event, Ledger
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import encode
 from gungnir_loop.plans import mutex
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import find_edit
 from gungnir_loop.plans.pages import handover
-from gungnir_loop.plans.state import sessions
-from gungnir_loop.plans.state.fold import PlanEvent, fold, read_plan
+from gungnir_loop.plans.state import events, sessions
+from gungnir_loop.plans.state.fold import fold, read_plan
 from gungnir_loop.plans.state.next_step import NextStep, command, next_step, risks
-from gungnir_loop.plans.state.plan_state import PlanState
+from gungnir_loop.plans.state.plan_state import PlanState, StageLock
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 
@@ -125,9 +126,8 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
             return Overview(state, NextStep("damaged", StopCondition.ABORT, damage, action), None)
         if state is None or not (state.tries or state.archived or running):
             plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
-            data = {"id": folder.plan_id, "workspace": "", "plan": plan.to_json(), "text": ""}
-            data["protected"] = {}
-            last, draft = state or PlanState(), fold(PlanState(), Event(PlanEvent.LOCKED, data))
+            locked = events.Locked(folder.plan_id, "", plan, text="", protected=StageLock())
+            last, draft = state or PlanState(), fold(PlanState(), encode(locked))
             state = attrs.evolve(draft, trouble=last.trouble, options=last.options)
             return Overview(state, next_step(state), None)
         if running and state.open_try is not None:
@@ -143,8 +143,8 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
         during = None
         if state.open_try is not None:  # as the next command will settle it
             during = state.open_try.stage
-            for event_type, data in sessions.closing_events(ledger, state):
-                state = fold(state, Event(event_type, data))
+            for event in sessions.closing_events(ledger, state):
+                state = fold(state, encode(event))
     if state.tries and not state.archived:
         state = attrs.evolve(state, edit=find_edit(state, folder, kinds, during))
     return Overview(state, next_step(state), handover.stale_files(state, folder))

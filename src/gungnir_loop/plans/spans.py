@@ -36,7 +36,7 @@ def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
         since=since,
         snapshot=snapshot,
         head=run.lock.head if run.lock else None,
-        user_edits=tuple(sorted(run.user_edits)),
+        user_edits=tuple(sorted(run.work.user_edits)),
         doubtful=tuple(path for path in unsure if is_later(span, path)),
     )
 

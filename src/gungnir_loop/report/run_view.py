@@ -75,9 +75,7 @@ class RunView:
     def read(cls, ledger: Ledger, session: str, diffs: Diffs | None = None) -> Self:
         run = read_to_show(ledger, session)  # once: the run may go on
         state, damage, timeline = run.state, run.damage, Timeline(story_of(ledger, run))
-        return cls(
-            session, state, timeline, damage or timeline.damage, ledger.home, diffs or Diffs()
-        )
+        return cls(session, state, timeline, damage, ledger.home, diffs or Diffs())
 
     @property
     def short_id(self) -> str:
@@ -95,13 +93,13 @@ class RunView:
         """Where the change is, if the model worked in a view."""
         state, to_land = self.state, f"To land it: gungnir apply {self.short_id}"
         if state.unlanded is None:
-            return "The change has landed in the folder." * bool(state.landings)
-        if state.not_landed:
-            return f"The change has not landed, as {state.not_landed}. {to_land}"
-        if state.half_landed:
+            return "The change has landed in the folder." * bool(state.delivery.landings)
+        if state.delivery.not_landed:
+            return f"The change has not landed, as {state.delivery.not_landed}. {to_land}"
+        if state.delivery.half_landed:
             return f"Its landing was interrupted. To finish it: gungnir apply {self.short_id}"
-        if state.commit and state.end:
-            return f"The change is on the branch {state.branch}, and not in the folder."
+        if state.delivery.commit and state.end:
+            return f"The change is on the branch {state.delivery.branch}, and not in the folder."
         return "Nothing has landed in the folder." + f" {to_land}" * (self.outcome == "killed")
 
     @property
@@ -112,15 +110,17 @@ class RunView:
         remarks += [f"{usage.cached_tokens:,} cached"] * bool(usage.cached_tokens)
         cost = usage.cost_text + (f" of {dollars(limits.cost)}" if limits.cost else "")
         remarks += [cost] * bool(usage.tokens)
-        uncounted = state.refusals - state.counted_refusals
+        uncounted = state.counters.refusals - state.counters.counted_refusals
         after_progress = f"and {uncounted} after progress" * bool(uncounted)
         return [
             Meter("Steps", usage.steps, limits.steps),
             Meter("Tokens", usage.tokens, limits.tokens, remark=", ".join(remarks)),
             Meter("Time", usage.seconds, limits.time, format_duration),
-            Meter("Attempts", len(state.attempts), state.attempts_allowed)
-            if state.shelved
-            else Meter("Refusals", state.counted_refusals, limits.refusals, remark=after_progress),
+            Meter("Attempts", len(state.all_attempts), state.attempts_allowed)
+            if state.attempts.shelved
+            else Meter(
+                "Refusals", state.counters.counted_refusals, limits.refusals, remark=after_progress
+            ),
         ]
 
     @property
@@ -139,19 +139,19 @@ class RunView:
     @cached_property
     def review(self) -> Sequence[ToReview]:
         """Empty if the work went on since, for then the lines have moved."""
-        return review_of(self.state.verdicts) if self.state.judged else ()
+        return review_of(self.state.verdicts) if self.state.claim.is_judged else ()
 
     @cached_property
     def changes(self) -> Diff | None:
         """None if the run was locked without a snapshot."""
-        return self._since_the_lock(self.state.snapshot, self.review)
+        return self._since_the_lock(self.state.work.snapshot, self.review)
 
     @cached_property
     def attempts(self) -> list[tuple[Attempt, Diff | None]]:
         """Empty unless there were several. The diff of the one that was kept is `changes`."""
         return [
             (each, None if each.kept else self._since_the_lock(each.snapshot))
-            for each in (self.state.attempts if self.state.shelved else ())
+            for each in (self.state.all_attempts if self.state.attempts.shelved else ())
         ]
 
     @cached_property

@@ -7,12 +7,13 @@ from typing import Any, ClassVar, TypeAlias
 import attrs
 
 from gungnir_loop.checks import Status
-from gungnir_loop.ledger.run_state import Notice, RunEvent
-from gungnir_loop.ledger.store import Event, Rejected, rejecting
-from gungnir_loop.results import Verdict
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.events import Notice
+from gungnir_loop.ledger.formats import read_events
+from gungnir_loop.ledger.store import Event
+from gungnir_loop.results import End, Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
-from gungnir_loop.stored import from_stored
 from gungnir_loop.text import listed
 
 _LONGEST_UNFOLDED = 10
@@ -101,26 +102,21 @@ Entry: TypeAlias = Step | Round | Mark
 class Timeline:
     """Takes only events that the fold has accepted."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, rows: Iterable[Event]) -> None:
         self.entries: list[Entry] = []
         self.steps: list[Step] = []
         self.rounds: list[Round] = []
         self.refusals: list[Refusal] = []
         self.first_warnings: set[str] = set()
         """Those from before the first request, which the work may have answered."""
-        self.damage: str | None = None
         self._attempt = self._attempts = 1
         self._snapshot: str | None = None
         self._mode: Mode | None = None
         self._claim = ""
         self._subagents: dict[str, int] = {}
         self._latest: dict[str, Step] = {}
-        for event in events:
-            try:
-                with rejecting(event):  # the fold does not read every field
-                    self._take(event.type, event.data, event.data.get("elapsed", 0))
-            except Rejected as error:
-                self.damage = str(error)
+        for event, row in read_events(rows):
+            self._take(event, row.data.get("elapsed", 0))
 
     def folded(self) -> Iterator[Entry | Fold]:
         for uneventful, group in groupby(self.entries, _is_uneventful):
@@ -132,59 +128,57 @@ class Timeline:
             else:
                 yield from stretch
 
-    def _take(self, event_type: str, data: Any, at: float) -> None:
-        match event_type:
-            case RunEvent.REQUEST:
-                self._request(data["agent"], data["subagent"], at)
-            case RunEvent.REPLY if step := self._latest.get(data["agent"]):
-                step.tokens = data["input_tokens"] + data["output_tokens"]
-                step.answer, step.failure = data.get("answer", ""), data["failure"]
-            case RunEvent.CALLS if step := self._latest.get(data["agent"]):
-                step.calls = data["labels"]
-            case RunEvent.CLAIM:
-                self._claim = data["kind"]
-            case RunEvent.VERDICTS:
-                self._round(data, at)
-                self._saved(data.get("snapshot"))
-            case RunEvent.WARNING if not self.steps:
-                self.first_warnings.add(data["text"])
-            case RunEvent.SNAPSHOT:
-                self._saved(data["snapshot"])
-            case RunEvent.ATTEMPT:
-                self._switch_attempt(data["number"], data["model"], at)
-            case RunEvent.TRANSITION:
-                self._mode = Mode(data["to"])
-                title = f"{'Switched to' if data['from'] else 'Started in'} {self._mode}"
-                self._mark(at, "switch", title, detail=data["rule"], mode=self._mode)
-            case RunEvent.STATE if data["rule"] == HOLD_RULE:
+    def _take(self, event: events.RunEvent, at: float) -> None:
+        match event:
+            case events.Requested():
+                self._request(event.agent, event.is_subagent, at)
+            case events.Replied() if step := self._latest.get(event.agent):
+                step.tokens = event.input_tokens + event.output_tokens
+                step.answer, step.failure = event.answer or "", event.failure
+            case events.CallsFinished() if step := self._latest.get(event.agent):
+                step.calls = event.labels
+            case events.Claimed():
+                self._claim = event.kind
+            case events.Judged():
+                self._round(event, at)
+                self._saved(event.snapshot)
+            case events.Warned() if not self.steps:
+                self.first_warnings.add(event.text)
+            case events.SnapshotSaved():
+                self._saved(event.snapshot)
+            case events.AttemptSwitched():
+                self._switch_attempt(event.number, event.model, at)
+            case events.ModeSwitched():
+                self._mode = event.mode
+                title = f"{'Switched to' if event.previous else 'Started in'} {self._mode}"
+                self._mark(at, "switch", title, detail=event.rule, mode=self._mode)
+            case events.ModeHeld() if event.rule == HOLD_RULE:
                 spent = "the turn's switches are spent"
                 self._mark(at, "hold", f"Held in {self._mode}", detail=spent, mode=self._mode)
-            case RunEvent.NOTICE:
-                kind = "refusal" if data["kind"] == Notice.REFUSAL else "notice"
-                subagent = self._subagents.get(data["agent"])
+            case events.Notified():
+                kind = "refusal" if event.kind is Notice.REFUSAL else "notice"
+                subagent = self._subagents.get(event.agent)
                 detail = f"subagent {subagent}" if subagent else ""
-                self._mark(at, kind, _NOTICES[data["kind"]], detail=detail, text=data["text"])
-                if data["kind"] in (Notice.REFUSAL, Notice.QUESTION):
-                    self._refused(data["text"])
-            case RunEvent.WAITING:
-                self._mark(at, "wait", f"Waiting for {data['subject']}")
-            case RunEvent.TURN if self.entries and not _starts_an_attempt(self.entries[-1]):
-                self._mark(at, "turn", f"Turn {data['turn']}")
-            case RunEvent.LOCKED if self.entries:
+                self._mark(at, kind, _NOTICES[event.kind], detail=detail, text=event.text)
+                if event.kind in (Notice.REFUSAL, Notice.QUESTION):
+                    self._refused(event.text)
+            case events.Waited():
+                self._mark(at, "wait", f"Waiting for {event.subject}")
+            case events.TurnStarted() if self.entries and not _starts_an_attempt(self.entries[-1]):
+                self._mark(at, "turn", f"Turn {event.turn}")
+            case events.Locked() if self.entries:
                 self._mark(at, "contract", "A new contract is locked")
-            case RunEvent.ASKED:
-                self._mark(at, "turn", "A new message", detail=data["message"])
-            case RunEvent.HANDED_BACK if data["paths"]:
-                self._mark(
-                    at, "turn", "Your edits join the old state", detail=listed(data["paths"])
-                )
-            case RunEvent.RECHECKED:
-                title = f"{data['command']}: {data['outcome']}"
-                self._mark(at, data["outcome"], title, detail=data["reason"])
-            case RunEvent.LIMITS:
+            case events.Asked():
+                self._mark(at, "turn", "A new message", detail=event.message)
+            case events.HandedBack() if event.paths:
+                self._mark(at, "turn", "Your edits join the old state", detail=listed(event.paths))
+            case events.Rechecked():
+                title = f"{event.command}: {event.outcome}"
+                self._mark(at, event.outcome, title, detail=event.reason)
+            case events.LimitsChanged():
                 self._mark(at, "contract", "The limits are changed")
-            case RunEvent.ENDED:
-                self._mark(at, data["outcome"], data["outcome"].capitalize(), detail=data["reason"])
+            case End():
+                self._mark(at, event.outcome, event.outcome.capitalize(), detail=event.reason)
 
     def _request(self, agent: str, is_subagent: bool, at: float) -> None:
         if is_subagent:
@@ -198,7 +192,7 @@ class Timeline:
         self.steps.append(step)
         self.entries.append(step)
 
-    def _round(self, data: Any, at: float) -> None:
+    def _round(self, judged: events.Judged, at: float) -> None:
         checked = Round(
             at=at,
             number=len(self.rounds) + 1,
@@ -206,8 +200,8 @@ class Timeline:
             claim=self._claim,
             after_step=len(self.steps),
             attempt=self._attempt,
-            workspace_state=data["state"],
-            verdicts=[from_stored(fields, Verdict) for fields in data["verdicts"]],
+            workspace_state=judged.digest,
+            verdicts=judged.verdicts,
         )
         self.rounds.append(checked)
         self.entries.append(checked)

@@ -10,14 +10,13 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.session import JudgeSession, unmeasured
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import pending_exam
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.liveness import is_active
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
 
 _POLL_SECONDS = 0.05
@@ -32,7 +31,11 @@ class Claims:
     @property
     def outstanding(self) -> bool:
         state = self._run.state
-        return state.claim is not None and not state.judged and bool(state.terms.verdict_names)
+        return (
+            state.claim.kind is not None
+            and not state.claim.is_judged
+            and bool(state.terms.verdict_names)
+        )
 
     async def measure(self) -> None:
         """Take the baselines that the lock still lacks."""
@@ -47,7 +50,7 @@ class Claims:
             except UsageError as error:
                 end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
                 raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
-            run.record(RunEvent.MEASURED, check=index, baseline=baseline, outputs=outputs)
+            run.record(events.Measured(check=index, baseline=baseline, outputs=tuple(outputs)))
             run.warn(*warnings)
 
     async def _judge_session(self, contract: Contract) -> JudgeSession:
@@ -75,7 +78,7 @@ class Claims:
 
     async def weigh(self, kind: str, work: bool = False) -> End | Objection:
         """`work` says that calls came before the claim, in a step that is still open."""
-        self._run.record(RunEvent.CLAIM, kind=kind, work=work)
+        self._run.record(events.Claimed(kind=kind, follows_work=work))
         await self._reroute()
         await self.verify()  # whatever mode the switch budget left us in
         return decide(self._run.state)
@@ -94,7 +97,7 @@ class Claims:
             return
         run, state = self._run, self._run.state
         contract = state.terms
-        if state.claim == "goal":  # the final answer is yet to come, and is a claim of its own
+        if state.claim.kind == "goal":  # the final answer is yet to come, and is a claim of its own
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
@@ -107,14 +110,15 @@ class Claims:
                 exam = await self._exam(run.examiner)
                 verdicts = [*verdicts, await session.examine(exam, judgement.snapshot)]
             run.record(
-                RunEvent.VERDICTS,
-                verdicts=to_stored(verdicts),
-                state=seen,
-                outputs=outputs,
-                snapshot=judgement.snapshot,
+                events.Judged(
+                    verdicts=tuple(verdicts),
+                    digest=seen,
+                    outputs=tuple(outputs),
+                    snapshot=judgement.snapshot,
+                )
             )
             for verdict in verdicts:
                 self._host.announce("gungnir-loop/verdict", verdict.to_json())
-            claims_again = state.claim == "goal" or isinstance(decide(run.state), Objection)
+            claims_again = state.claim.kind == "goal" or isinstance(decide(run.state), Objection)
             if claims_again:
                 await run.passed.remember(session, judgement)

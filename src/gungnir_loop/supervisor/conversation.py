@@ -14,7 +14,7 @@ def with_verdict(ending: Ending, end: End, app: str | None, run: str, state: Run
     if app not in INTERACTIVE_APPS or end.outcome not in (Outcome.PROVEN, Outcome.UNPROVEN):
         return ending
     text, failed = f"{end.outcome}: {end.reason}", end.outcome is Outcome.UNPROVEN
-    if failed and state.judged and (command := accepting_command(run, state.verdicts)):
+    if failed and state.claim.is_judged and (command := accepting_command(run, state.verdicts)):
         text += f"\nTo accept it: {command}"
     if failed and app == "web":  # the page calls a blocked turn completed
         error = {"message": printable(text), "code": "UNPROVEN"}

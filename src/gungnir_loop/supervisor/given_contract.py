@@ -12,6 +12,7 @@ from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import NO_GRANTS, Contract, Grants
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.events import ViewOpened
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.stored import from_stored, stored, to_stored
 
@@ -48,8 +49,8 @@ class GivenContract:
     """How long those kept the task waiting."""
     message: str = ""
     """A new request in a resumed run."""
-    view: Mapping[str, Any] | None = None
-    """The fields of the `VIEW` event, if the host is in one."""
+    view: ViewOpened | None = None
+    """What the host is to record, if it is in a view."""
 
     beside: Sequence[str] = ()
     """The run's other streams, whose sessions may be at work now."""

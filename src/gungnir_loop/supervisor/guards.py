@@ -15,9 +15,10 @@ from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, ReplyFact
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.judging import look_at_tree
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.costs import charge_for
 from gungnir_loop.ledger.decision import unproven
-from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.ledger.events import Notice
 from gungnir_loop.place import Place
 from gungnir_loop.prices import Tariff
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
@@ -25,7 +26,6 @@ from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
 from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.sandbox.executor import UNCONFINED
-from gungnir_loop.stored import to_stored
 from gungnir_loop.suites.output.noise import NOISE
 from gungnir_loop.supervisor import notices, stalls
 from gungnir_loop.supervisor.clock import clock
@@ -101,13 +101,13 @@ class Guards:
         self.host.do(Do.WATCH, screened=tools, noise=NOISE, masks=masks)
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
-    def tell(self, kind: Notice, text: str, **details: object) -> None:
+    def tell(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
         text = self.run.secrets.masked_output(text)  # the id of a test may hold one
-        self.note(kind, text, **details)
+        self.note(kind, text, jobs)
         self.host.do(Do.INJECT, **notice(text))
 
-    def note(self, kind: Notice, text: str, **details: object) -> None:
-        self.run.record(RunEvent.NOTICE, kind=kind, text=text, agent=self.agent, **details)
+    def note(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
+        self.run.record(events.Notified(self.agent, kind, text, jobs))
         self.host.announce("gungnir-loop/notice", {"kind": kind, "text": text})
 
     def stop(
@@ -121,19 +121,25 @@ class Guards:
 
     def before_request(self) -> None:
         self.before_step()
-        self.run.record(RunEvent.REQUEST, agent=self.agent, subagent=self.is_subagent)
+        self.run.record(events.Requested(agent=self.agent, is_subagent=self.is_subagent))
 
     def after_request(self, reply: ReplyFacts) -> None:
         answers = reply.text.strip() and not self.is_subagent and not notice_for(reply)
-        answer = {"answer": reply.text} if answers else {}
         tariff, usage = Tariff.in_host(reply.provider, reply.model, os.environ), reply.usage or {}
-        bill = to_stored(token_count_of(reply)) | tariff._asdict()
-        bill["cached_tokens"] = usage.get("cacheReadTokens", 0)
-        bill["cache_write_tokens"] = usage.get("cacheWriteTokens", 0)
+        replied = events.Replied(
+            agent=self.agent,
+            failure=reply.failure,
+            answer=reply.text if answers else None,
+            **token_count_of(reply)._asdict(),
+            cached_tokens=usage.get("cacheReadTokens", 0),
+            cache_write_tokens=usage.get("cacheWriteTokens", 0),
+            **tariff._asdict(),
+        )
         is_limited = self.run.state.terms.limits.cost is not None
-        bill |= charge_for(bill, time.time()) if is_limited else {}
-        self.run.record(RunEvent.REPLY, agent=self.agent, failure=reply.failure, **bill, **answer)
-        if is_limited and not bill["priced_tokens"] and (problem := tariff.problem):
+        if is_limited:
+            replied = replied._replace(**charge_for(replied, time.time())._asdict())
+        self.run.record(replied)
+        if is_limited and not replied.priced_tokens and (problem := tariff.problem):
             raise self.run.stop(End(Outcome.ERROR, StopCondition.BLOCKED, problem), self.host)
 
     async def keep_time(self) -> None:
@@ -154,20 +160,23 @@ class Guards:
         run, contract = self.run, self.run.state.terms
         waiting = not self.is_subagent and len(run.turns) > 1  # for a subagent, as for a job
         run.record(
-            RunEvent.CALLS,
-            agent=self.agent,
-            prints=[None if waiting else stalls.fingerprint(call, contract.poll) for call in calls],
-            labels=[_label(call) for call in calls],
-            work=any_work(call.name for call in calls),
+            events.CallsFinished(
+                agent=self.agent,
+                fingerprints=tuple(
+                    None if waiting else stalls.fingerprint(call, contract.poll) for call in calls
+                ),
+                labels=tuple(map(_label, calls)),
+                is_work=any_work(call.name for call in calls),
+            )
         )
-        if not run.state.streak(self.agent).wants_a_look:
+        if not run.state.counters.streak(self.agent).wants_a_look:
             return
         try:
             state = (await look_at_tree(run.workspace)).digest
-            run.record(RunEvent.LOOKED, agent=self.agent, state=state)
+            run.record(events.WorkspaceSeen(agent=self.agent, digest=state))
         except WorkspaceTooLarge:
             return  # progress cannot be ruled out, so this is left to the limits
-        streak = run.state.streak(self.agent)
+        streak = run.state.counters.streak(self.agent)
         cycle = streak.cycle
         if streak.warned and cycle.rounds >= contract.limits.stall_stop:
             reason = f"stalled: {notices.repeated(cycle)} with no progress ({_label(calls[-1])})"

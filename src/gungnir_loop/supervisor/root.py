@@ -10,12 +10,15 @@ from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.facts import Background, Json, PendingCall, ReplyFacts
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.judge import feedback
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.decision import Objection, unproven
-from gungnir_loop.ledger.run_state import CANCELLED, Notice, RunEvent
+from gungnir_loop.ledger.events import Notice
+from gungnir_loop.ledger.run_state import CANCELLED
 from gungnir_loop.ledger.turns import QUESTION_ANSWERED, was_a_question
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
+from gungnir_loop.stored import from_stored
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.claims import Claims
 from gungnir_loop.supervisor.clock import clock
@@ -45,18 +48,20 @@ class RootSupervisor(Guards):
 
     @property
     def mode(self) -> Mode | None:
-        return self.run.state.mode
+        return self.run.state.route.mode
 
     @property
     def refusals(self) -> int:
-        return self.run.state.refusals
+        return self.run.state.counters.refusals
 
     @cached_property
     def brief(self) -> str | None:
         """It is first asked for once the baselines are taken, and then at every step."""
         state = self.run.state
         brief = feedback.brief(state.terms, self.run.kinds)
-        earlier = [attempt for attempt in state.attempts if attempt.number < state.attempt]
+        earlier = [
+            attempt for attempt in state.all_attempts if attempt.number < state.attempts.current
+        ]
         if earlier:
             brief = f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
         return brief and self.run.secrets.masked_output(brief)
@@ -66,14 +71,15 @@ class RootSupervisor(Guards):
         return RouterInputs(
             has_active_spec=True,
             has_committed_action=state.end is None,
-            claim_recorded_this_round=state.claim is not None,
+            claim_recorded_this_round=state.claim.kind is not None,
             machine_verifiable_outstanding=self._claims.outstanding,
         )
 
     def record(self, event: LoopEvent) -> None:
-        self.run.record(
-            RunEvent.TRANSITION if event.name == TRANSITION else RunEvent.STATE, **event.payload
-        )
+        if event.name == TRANSITION:
+            self.run.record(from_stored(event.payload, events.ModeSwitched))
+        else:
+            self.run.record(from_stored(event.payload, events.ModeHeld))
 
     async def begin(self, beside: TaskGroup) -> None:
         run, opening = self.run, self.host.opening
@@ -81,11 +87,11 @@ class RootSupervisor(Guards):
             await run.recover(Path(opening.session.workspace))
         await self._begin_turn()
         if self._given is not None and self._given.view is not None:
-            run.record(RunEvent.VIEW, **self._given.view)
+            run.record(self._given.view)
         run.join(opening.session.id, self._given.model if self._given else run.state.model)
         if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
             self.stay_stopped()
-        run.record(RunEvent.TURN, turn=opening.turn)
+        run.record(events.TurnStarted(turn=opening.turn))
         self._begun = True
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
@@ -119,11 +125,11 @@ class RootSupervisor(Guards):
     def after_request(self, reply: ReplyFacts) -> None:
         super().after_request(reply)
         never_answered = is_outage(reply) and not reply.reply_chars
-        if self.run.state.reviewing and reply.failure is not None and not never_answered:
+        if self.run.state.counters.reviewing and reply.failure is not None and not never_answered:
             raise self.stop(StopCondition.BLOCKED, f"the format review failed: {reply.failure}")
 
     async def screen(self, call: PendingCall) -> str | None:
-        if self.run.state.reviewing:
+        if self.run.state.counters.reviewing:
             raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
         if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
             return await super().screen(call)
@@ -146,7 +152,9 @@ class RootSupervisor(Guards):
         if reply is not None and not reply.calls and not reply.text.strip():
             return self._ask_again()
         state = self.run.state
-        makes_no_progress = state.idle_since_refusal or state.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
+        makes_no_progress = (
+            state.counters.idle_since_refusal or state.counters.idle_rounds >= MAX_IDLE_GOAL_ROUNDS
+        )
         if reply and background.goal_rounds_left > 0 and not makes_no_progress:
             self._wait_for("the next goal round", goal_round=True)
             self._round_expected = True
@@ -191,22 +199,24 @@ class RootSupervisor(Guards):
             )
             if names != awaited:
                 self._wait_for(awaited := names)
-            unreported = [job for job in jobs if job[0] not in self.run.state.reported_jobs]
+            unreported = [
+                job for job in jobs if job[0] not in self.run.state.counters.reported_jobs
+            ]
             patience = report_at - clock.now() if unreported else _LONGEST_WAIT
             if patience > 0:
                 self.host.do(Do.AWAIT_BACKGROUND, ms=patience * 1000)
             else:
                 text = notices.jobs_still_running(unreported)
-                self.tell(Notice.JOB, text, jobs=[job for job, _ in unreported])
+                self.tell(Notice.JOB, text, jobs=tuple(job for job, _ in unreported))
                 warn("a job holds up the answer. If it is a server, list it in allow_running")
         return None
 
     def _wait_for(self, what: str, goal_round: bool = False) -> None:
-        self.run.record(RunEvent.WAITING, subject=what, goal_round=goal_round)
+        self.run.record(events.Waited(subject=what, is_goal_round=goal_round))
         self.host.announce("gungnir-loop/waiting", {"subject": what})
 
     def _ask_again(self) -> Ending | None:
-        if self.run.state.reviewing or self.run.state.blanks >= MAX_BLANK_RETRIES:
+        if self.run.state.counters.reviewing or self.run.state.counters.blanks >= MAX_BLANK_RETRIES:
             raise self.stop(StopCondition.BLOCKED, "the model keeps answering with no visible text")
         self.tell(Notice.BLANK, notices.BLANK)
         return None

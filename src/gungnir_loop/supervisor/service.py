@@ -14,7 +14,8 @@ from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.history import join_run, run_of
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.ledger.store import Ledger, LedgerError, Stream
+from gungnir_loop.ledger.store import Ledger, LedgerError
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.supervisor.guards import Guards
@@ -67,7 +68,7 @@ class Prove:
             path = root / Path(name).expanduser()  # noqa: ASYNC240
             given = GivenContract.from_contract_file(path, [*self._kinds.values()])
             if _goes_on_with(run.state, given.contract):
-                run.set_guards(given.contract, run.state.then)
+                run.set_guards(given.contract, run.state.attempts.then)
             else:
                 if run.state.contract is not None:
                     await run.take_back()
@@ -77,8 +78,8 @@ class Prove:
         if run.state.contract is None:
             return "No contract is locked. Give one with /prove FILE."
         status = "Locked; it holds from the next turn." if name else "A contract is locked."
-        if run.state.accepted is not None:
-            status += f" Last outcome: accepted, {run.state.accepted}."
+        if run.state.turns.accepted is not None:
+            status += f" Last outcome: accepted, {run.state.turns.accepted}."
         elif end := run.state.end:
             status += f" Last outcome: {end.outcome}, {end.reason}."
         return "\n".join([status, *feedback.terms(run.state.terms)])
@@ -124,6 +125,6 @@ class Prove:
 def _goes_on_with(state: RunState, contract: Contract) -> bool:
     """The same demands again, as with a higher limit. A new lock would launder unproven work."""
     locked = state.contract
-    if locked is None or not locked.verdict_names or state.is_settled or state.awaits_message:
+    if locked is None or not locked.verdict_names or state.is_settled or state.turns.awaits_message:
         return False
     return contract.demands_the_same_as(locked) and contract.goal == locked.goal

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import attrs
 from anyio import to_thread
@@ -19,17 +18,17 @@ from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings
-from gungnir_loop.ledger import turns
+from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import fold
-from gungnir_loop.ledger.run_state import RunEvent, RunState
-from gungnir_loop.ledger.store import Event, LedgerError, Rejected, Stream
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import LedgerError, Rejected
+from gungnir_loop.ledger.stream import Stream, encode
 from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.prices import dollars
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
-from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.conversation import with_verdict
@@ -133,20 +132,19 @@ class SupervisedRun:
         finally:
             self.checking, self.stirred = False, clock.now()
 
-    def record(self, event_type: RunEvent, **data: Any) -> None:
-        """Never raises. After one failure nothing more is stored, and the run cannot be proven."""
-        if told := {key: data[key] for key in _TOLD if data.get(key)}:
-            data |= self.secrets.masked_data(told)
-        data["elapsed"] = self.elapsed
+    def record(self, event: events.RunEvent) -> None:
+        """Record an event, and never raise. After one failure the run cannot be proven."""
+        if told := {key: value for key in _TOLD if (value := getattr(event, key, None))}:
+            event = event._replace(**self.secrets.masked_data(told))
         if self.ledger_failure is None:
             try:
-                self.stream.append(event_type, data)
+                self.stream.append(event, self.elapsed)
                 return
             except LedgerError as error:
                 self.ledger_failure = str(error)
                 warn(f"LEDGER FAILURE: {error}. The turn goes on, but the run will end as an error")
         try:  # the guards still need their counters
-            self.stream.state = fold(self.state, Event(event_type, data))
+            self.stream.state = fold(self.state, encode(event, self.elapsed))
         except Rejected as error:
             warn(str(error))
 
@@ -154,7 +152,7 @@ class SupervisedRun:
         """Tell the user each of these once, and keep it for the result."""
         for text in (self.secrets.masked_output(each) for each in texts):
             if text not in self.state.warnings:
-                self.record(RunEvent.WARNING, text=text)
+                self.record(events.Warned(text=text))
                 warn(text)
 
     async def recover(self, root: Path) -> None:
@@ -172,14 +170,15 @@ class SupervisedRun:
             )
         self._clock_zero -= given.seconds
         self.record(
-            RunEvent.LOCKED,
-            contract=contract.to_json(),
-            workspace=str(root),
-            seal=to_stored(lock),
-            task=given.task,
-            outputs=list(given.outputs),
-            then=list(given.then),
-            ahead=ahead,
+            events.Locked(
+                contract=contract,
+                workspace=str(root),
+                lock=lock,
+                task=given.task,
+                outputs=tuple(given.outputs),
+                then=tuple(given.then),
+                awaits_message=ahead,
+            )
         )
         await self._start_from_lock()
         if self.speaks and contract.limits.attempts > 1:
@@ -208,22 +207,22 @@ class SupervisedRun:
             self.warn(f"your edits since the last turn cannot be told from the run's: {error}")
         else:
             if edits is not None:
-                self.record(RunEvent.HANDED_BACK, **edits)
+                self.record(edits)
                 self.passed = PassedSuites()
 
     async def ask(self, message: str, contract: Contract | None) -> None:
         """Begin a turn. `contract` is one that the user has changed for it."""
         with self.running_checks():
-            fields = await to_thread.run_sync(
+            asked = await to_thread.run_sync(
                 turns.asked, self.state, self.home, message, contract, abandon_on_cancel=True
             )
-        self.record(RunEvent.ASKED, **fields)
-        if "seal" in fields:
+        self.record(asked)
+        if asked.lock is not None:
             await self._start_from_lock()
 
     def join(self, session: str, model: str | None) -> None:
         if (session, model) != (self.state.session, self.state.model):
-            self.record(RunEvent.SESSION, session=session, model=model)
+            self.record(events.SessionJoined(session=session, model=model))
 
     async def take(self, given: GivenContract, root: Path, is_changed: bool = False) -> None:
         """Lock `given`, or on resume take from it only the guards' settings."""
@@ -232,26 +231,18 @@ class SupervisedRun:
             await self.lock(given, root)
             return
         guarded = given.with_new_guards(locked, root)
-        then = tuple(given.then) or self.state.then
+        then = tuple(given.then) or self.state.attempts.then
         if given.replaces(locked):
             contract = attrs.evolve(given.contract, limits=guarded.limits)
             await self.lock(attrs.evolve(given, contract=contract, then=then), root)
-        elif guarded != locked or then != self.state.then:
+        elif guarded != locked or then != self.state.attempts.then:
             self.set_guards(guarded, then)
         if not is_changed and given.file_is_overruled_by(self.state.terms):
             differs = "differs from this session's locked contract, which stays in force"
             self.warn(f"{given.file} {differs}")
 
     def set_guards(self, guarded: Contract, then: Sequence[str]) -> None:
-        limits = guarded.limits
-        self.record(
-            RunEvent.LIMITS,
-            limits=to_stored(limits) | {"outage": limits.outage, "attempts": limits.attempts},
-            poll=guarded.poll,
-            allow_running=guarded.allow_running,
-            **guarded.grants._asdict(),
-            then=then,
-        )
+        self.record(events.LimitsChanged.to(guarded, tuple(then)))
 
     def reason_to_stop(self, host: Host) -> End | None:
         if host in self._stopped:
@@ -282,26 +273,17 @@ class SupervisedRun:
         end = end._replace(reason=self.secrets.masked_output(end.reason))
         if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
-        self._record_end(end)
+        self.record(end)
         if self.ledger_failure is not None:
             reason = f"the proof cannot be read back: {self.ledger_failure}"
             end = End(Outcome.ERROR, StopCondition.ABORT, reason)
-            self._record_end(end)
+            self.record(end)
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end.told()}
         host.announce("gungnir-loop/ended", payload)
         if self.speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
             warn(f"{end.outcome}: {end.reason}")
         return end
-
-    def _record_end(self, end: End) -> None:
-        self.record(
-            RunEvent.ENDED,
-            outcome=end.outcome,
-            stop_condition=end.stop_condition,
-            reason=end.reason,
-            cause=end.cause,
-        )
 
     def _save_workspace(self) -> None:
         """An ending cannot wait, so this is left out while a check has files swapped."""
@@ -311,7 +293,7 @@ class SupervisedRun:
         folder_mutex = FolderLock(workspace.root, workspace.store)
         with suppress(NoSnapshot, OSError), closing(folder_mutex):
             if folder_mutex.acquire_without_recovery(exclusive=False, wait=False):
-                self.record(RunEvent.SNAPSHOT, snapshot=workspace.save())
+                self.record(events.SnapshotSaved(snapshot=workspace.save()))
 
     def stop(self, end: End, host: Host) -> Stopped:
         """End the run and every turn in it. The caller raises what comes back."""

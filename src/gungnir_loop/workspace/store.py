@@ -218,5 +218,5 @@ class Objects:
 
 
 def _listing_key(key: str) -> str:
-    """Apart from content, so that no file's bytes can pass for a listing."""
+    """UnlandedAttempt from content, so that no file's bytes can pass for a listing."""
     return f"listing-{key}"

@@ -14,9 +14,10 @@ from support.proving import put, recorded, run_json
 from support.trees import commit_all
 
 import gungnir_loop
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.liveness import is_active
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.testing import Reply, bash, say
 
 DONE = say("Done.")
@@ -80,7 +81,7 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_stays(host, model):
         f"gungnir changes {session[8:16]} --attempt 1" in shown and "with strong (2 steps" in shown
     )
     _, events = recorded(host.home, session)
-    assert [event.type for event in events].count(RunEvent.LOCKED) == 1
+    assert [event.type for event in events].count(name_of(events.Locked)) == 1
     assert host.gungnir("undo").returncode == 0
     assert files(host) == {"mine.txt": "uncommitted\n", "notes.txt": "typed meanwhile"}
     assert host.gungnir("undo", "--redo").returncode == 0
@@ -216,7 +217,7 @@ def test_a_killed_run_goes_on_and_no_attempts_work_is_lost(host, model, point):
     assert not is_active(host.home, host.workspace)
 
     with Ledger(host.home) as ledger:
-        runs = ledger.streams(RunEvent.LOCKED)
+        runs = ledger.streams(name_of(events.Locked))
     again = ("--resume", runs[0]) if runs else ("fix it", "--then", "strong")
     result = run_json(host, *again, *terms)
     assert (result["outcome"], len(result["attempts"])) == ("proven", 2), result["stderr"]

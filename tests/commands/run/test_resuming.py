@@ -8,8 +8,9 @@ from support.processes import is_gone, started, wait_until
 from support.proving import GUNGNIR, put, run_json
 from support.tiers import sampled
 
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.testing import bash, say
 
 DONE = say("Done.")
@@ -35,7 +36,7 @@ def test_a_run_killed_before_its_first_request_is_given_its_task(host, model, lo
         shutil.rmtree(host.home / "sessions")
     put(host.root, {"go": ""})
     with Ledger(host.home) as ledger:
-        (session,) = ledger.streams(RunEvent.LOCKED)
+        (session,) = ledger.streams(name_of(events.Locked))
 
     model.script(DONE)
     result = run_json(host, "--resume", session)

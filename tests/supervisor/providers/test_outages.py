@@ -9,7 +9,7 @@ from support.proving import put
 from support.sessions import endings
 
 from gungnir_loop.driver import facts
-from gungnir_loop.ledger.run_state import RunEvent
+from gungnir_loop.ledger import events
 from gungnir_loop.supervisor.providers.outages import asked_pause, back_off, is_hopeless, is_outage
 from gungnir_loop.testing import Reply, bash, call, say
 
@@ -92,7 +92,7 @@ def test_with_no_header_the_message_may_name_the_wait(message, seconds):
 
 def test_a_quota_that_names_its_wait_is_waited_out(wired):
     assert wired.run("", Reply(status=429, text=QUOTA), DONE).outcome == "completed"
-    assert wired.recorded(RunEvent.WAITING)[-1]["subject"] == "the provider, for 0.21s"
+    assert wired.recorded(events.Waited)[-1]["subject"] == "the provider, for 0.21s"
 
 
 @pytest.mark.parametrize("status", [400, 500])
@@ -121,14 +121,14 @@ def test_a_run_outlasts_each_kind_of_outage(wired):
     steps = [Reply(status=503), bash("touch fixed"), *faults, too_many("0.05"), DONE]
     assert wired.run(FIXED, *steps).outcome == "proven"
     assert (wired.state.usage.steps, wired.state.answer, wired.notices) == (7, "Done.", [])
-    assert wired.recorded(RunEvent.WAITING)[-1]["subject"] == "the provider, for 0.05s"
+    assert wired.recorded(events.Waited)[-1]["subject"] == "the provider, for 0.05s"
     assert len(wired.log.data("assistant/message")) == 2
 
 
 def test_a_long_retry_after_is_honoured_and_a_cancel_ends_the_wait(wired):
     wired.start("", too_many("200"), DONE)
     wired.wait_until_waiting()
-    assert wired.recorded(RunEvent.WAITING)[0]["subject"] == "the provider, for 3m20s"
+    assert wired.recorded(events.Waited)[0]["subject"] == "the provider, for 3m20s"
     wired.ask("cancel")
     assert (wired.finish().outcome, wired.state.usage.steps) == ("cancelled", 1)
 

@@ -13,7 +13,6 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -26,15 +25,15 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
-from gungnir_loop.ledger import turns
+from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.history import AGENT_PREFIX, short_id
 from gungnir_loop.ledger.run_fold import fold
-from gungnir_loop.ledger.run_state import RunEvent, RunState
-from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import Stream, name_of
 from gungnir_loop.masking import Secrets
 from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, StopCondition
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import printable
 from gungnir_loop.workspace.journal import recover
 from gungnir_loop.workspace.snapshots import Snapshots
@@ -62,8 +61,9 @@ def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, st
 def _from_the_last_old_state(ledger: Ledger, name: str) -> Stream[RunState]:
     """Turns that are settled are skipped, or a long session would slow every prompt."""
     stream = Stream(ledger, name, fold, RunState(session=name))
-    if start := ledger.last_with(name, RunEvent.ASKED, "seal"):
-        stream.state = fold(stream.state, next(ledger.read(name)))._replace(accepted="earlier")
+    if start := ledger.last_with(name, name_of(events.Asked), "seal"):
+        first = fold(stream.state, next(ledger.read(name)))
+        stream.state = first._replace(turns=first.turns._replace(accepted="earlier"))
         stream.length = start
     return stream.catch_up()
 
@@ -87,8 +87,8 @@ class AgentRun:
     def state(self) -> RunState:
         return self.stream.state
 
-    def record(self, event: RunEvent, **data: Any) -> None:
-        self.stream.append(event, {"elapsed": self.state.usage.seconds} | data)
+    def record(self, event: events.RunEvent) -> None:
+        self.stream.append(event, self.state.usage.seconds)
 
     def prompt(self, message: str) -> HookReply:
         if self.state.contract is not None and message.lstrip().startswith(feedback.SENDER):
@@ -97,21 +97,21 @@ class AgentRun:
         root, home = self.place.root, self.place.home
         if self.state.contract is None:
             contract = self._read_contract()
-            seal = to_stored(take_lock(contract, root, home))
-            about = {"workspace": str(root), "task": message, "seal": seal}
-            self.record(RunEvent.LOCKED, contract=contract.to_json(), **about)
+            self.record(
+                events.Locked(contract, str(root), take_lock(contract, root, home), message)
+            )
             return self._announce()
         if self.state.left_at is None:
             self._close_unstopped()
         if edits := turns.handed_back(self.state, home):
-            self.record(RunEvent.HANDED_BACK, **edits)
+            self.record(edits)
         try:
             changed = self._changed_by_the_user()
         except UsageError as error:
-            self.record(RunEvent.ASKED, **turns.asked(self.state, home, message))
+            self.record(turns.asked(self.state, home, message))
             return self._fail(error)
-        terms = {"contract": changed.to_json()} if changed else {}
-        self.record(RunEvent.ASKED, **terms | turns.asked(self.state, home, message, changed))
+        asked = turns.asked(self.state, home, message, changed)
+        self.record(asked._replace(contract=asked.contract or changed))
         return self._announce() if changed else HookReply()
 
     def stop(self, last_words: str) -> HookReply:
@@ -120,16 +120,15 @@ class AgentRun:
             raise UsageError("no old state was taken at the prompt; the next turn will be judged")
         now, end = self._snapshot(), self.state.end
         if end is not None and self.state.left_at is None:  # its prompt met a fault
-            self.record(RunEvent.SNAPSHOT, snapshot=now)
+            self.record(events.SnapshotSaved(snapshot=now))
             return not_judged(end.reason)
         edited = self._note_an_edited_contract()
         if end is not None:
             if now == self.state.left_at and not edited:
                 return HookReply()
-            self.record(RunEvent.ASKED, **turns.unasked(self.state))
+            self.record(turns.unasked(self.state))
         answer = self._masked(last_words)
-        tokens = {"input_tokens": 0, "output_tokens": 0}
-        self.record(RunEvent.REPLY, agent=self.stream.name, answer=answer, failure=None, **tokens)
+        self.record(events.Replied(agent=self.stream.name, answer=answer))
         if not edited and self._is_a_question(now):
             self.end(turns.QUESTION_ANSWERED, now)
             again = f"gungnir check {short_id(self.stream.name)}"
@@ -138,31 +137,31 @@ class AgentRun:
         try:
             from gungnir_loop.commands.hook.claim import weigh  # slow to import
 
-            reply = weigh(self, has_worked=now != self.state.snapshot)
+            reply = weigh(self, has_worked=now != self.state.work.snapshot)
         except Exception as error:
             reply = self._fail(error)
-            self.record(RunEvent.SNAPSHOT, snapshot=now)
-        return reply._replace(may_repeat=not self.state.message)
+            self.record(events.SnapshotSaved(snapshot=now))
+        return reply._replace(may_repeat=not self.state.turns.message)
 
     def end(self, end: End, snapshot: str) -> None:
-        self.record(RunEvent.SNAPSHOT, snapshot=snapshot)
-        self.record(RunEvent.ENDED, **end._asdict())
+        self.record(events.SnapshotSaved(snapshot=snapshot))
+        self.record(end)
 
     def _is_a_question(self, now: str) -> bool:
         """Work that an earlier turn left with no verdict is judged all the same."""
         state = self.state
-        if state.judged or now != state.stretch_start:
+        if state.claim.is_judged or now != state.work.stretch_start:
             return False
-        last = state.earlier_turns[-1].end if state.earlier_turns else None
+        last = state.turns.earlier[-1].end if state.turns.earlier else None
         was_cut_short = last is not None and last.outcome in (Outcome.CANCELLED, Outcome.ERROR)
         return not was_cut_short or (state.lock is not None and now == state.lock.snapshot)
 
     def _close_unstopped(self) -> None:
         """Nothing tells the agent's last edits from the user's, so `undo` leaves them all."""
-        now, known = self._snapshot(), self.state.snapshot or self.state.stretch_start
+        now, known = self._snapshot(), self.state.work.snapshot or self.state.work.stretch_start
         assert known is not None
         doubtful = Snapshots(self.place.root, self.place.home).differences(known, now)
-        self.record(RunEvent.USER_EDITS, paths=list(doubtful), snapshot=now)
+        self.record(events.UserEdited(paths=tuple(doubtful), snapshot=now))
         if self.state.end is None:
             self._note_an_edited_contract()
         self.end(self.state.end or _INTERRUPTED, now)
@@ -172,7 +171,7 @@ class AgentRun:
         if _CONTRACT_EDITED in self.state.warnings:
             return False
         if edited := was_edited(self.state.terms.source, self.place.root):
-            self.record(RunEvent.WARNING, text=_CONTRACT_EDITED)
+            self.record(events.Warned(text=_CONTRACT_EDITED))
         return edited
 
     def _changed_by_the_user(self) -> Contract | None:
@@ -207,7 +206,7 @@ class AgentRun:
 
     def _fail(self, error: Exception) -> HookReply:
         end = End(Outcome.ERROR, StopCondition.BLOCKED, cause_of(error))
-        self.record(RunEvent.ENDED, **end._asdict())
+        self.record(end)
         return not_judged(end.reason)
 
     def _masked(self, text: str) -> str:

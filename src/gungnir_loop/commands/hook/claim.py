@@ -12,14 +12,12 @@ from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.judge.session import unmeasured
-from gungnir_loop.ledger import turns
+from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import marked_active
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.plugins import local_kinds
 from gungnir_loop.results import Cause, End, Outcome, review_of
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import listed, printable
 
 if TYPE_CHECKING:
@@ -30,16 +28,16 @@ _JUDGING_SECONDS = HOOK_SECONDS - 120
 
 def weigh(run: "AgentRun", has_worked: bool) -> HookReply:
     place, name = run.place, run.stream.name
-    run.record(RunEvent.CLAIM, kind="answer", work=has_worked)
+    run.record(events.Claimed(kind="answer", follows_work=has_worked))
     with marked_active(place.home, place.root), marked_active(place.home, name):
         judgement = anyio.run(partial(_judge, run))
     if judgement.snapshot is None:
         raise GungnirError(outcome_of(judgement.verdicts).reason)
-    seen = {"state": judgement.state, "outputs": judgement.outputs, "snapshot": judgement.snapshot}
-    run.record(RunEvent.VERDICTS, verdicts=to_stored(judgement.verdicts), **seen)
+    verdicts, outputs = tuple(judgement.verdicts), tuple(judgement.outputs)
+    run.record(events.Judged(verdicts, judgement.state, judgement.snapshot, outputs))
     decision = decide(run.state)
     if isinstance(decision, Objection):
-        run.record(RunEvent.NOTICE, agent=name, kind=decision.kind, text=decision.text)
+        run.record(events.Notified(agent=name, kind=decision.kind, text=decision.text))
         why = outcome_of(judgement.verdicts).reason
         return HookReply(printable(f"[Gungnir] sent back; {why}"), decision.text)
     run.end(decision, judgement.snapshot)
@@ -56,10 +54,10 @@ async def _judge(run: "AgentRun") -> Judgement:
         for index in unmeasured(state.terms, judge.kinds):
             taken = await judge.measure(index)
             run.record(
-                RunEvent.MEASURED, check=index, baseline=taken.baseline, outputs=taken.outputs
+                events.Measured(check=index, baseline=taken.baseline, outputs=tuple(taken.outputs))
             )
             for text in taken.warnings:
-                run.record(RunEvent.WARNING, text=text)
+                run.record(events.Warned(text=text))
             judge = attrs.evolve(judge, contract=run.state.terms, outputs=run.state.outputs)
         return await judge.judge()
     raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")

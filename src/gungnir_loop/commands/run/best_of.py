@@ -28,9 +28,9 @@ def cross_examine(
     """That attempt's verdicts, each named after the author of its tests. Blocks."""
     state = attempts[number]
     exams = {
-        name_of(author): Exam(other.lock.snapshot, other.snapshot)
+        name_of(author): Exam(other.lock.snapshot, other.work.snapshot)
         for author, other in attempts.items()
-        if author != number and other.lock and other.lock.snapshot and other.snapshot
+        if author != number and other.lock and other.lock.snapshot and other.work.snapshot
     }
     if not exams or all(check.kind != TESTS for check in state.terms.checks):
         return []
@@ -41,8 +41,10 @@ def cross_examine(
 
 def size_of(state: RunState, home: Path) -> int:
     """The lines that it added and removed."""
-    assert state.lock and state.lock.snapshot and state.snapshot
-    changes = Snapshots(Path(state.workspace), home).changes(state.lock.snapshot, state.snapshot)
+    assert state.lock and state.lock.snapshot and state.work.snapshot
+    changes = Snapshots(Path(state.workspace), home).changes(
+        state.lock.snapshot, state.work.snapshot
+    )
     return sum(each.added + each.removed for each in changes)
 
 

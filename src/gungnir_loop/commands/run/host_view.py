@@ -4,9 +4,8 @@ import contextlib
 import socket
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -15,6 +14,7 @@ from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.events import ViewOpened
 from gungnir_loop.sandbox import mounting
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.views.scene import Scene
@@ -76,6 +76,6 @@ class HostView:
         self._cleanup.close()
 
     @property
-    def event(self) -> Mapping[str, Any]:
-        """The fields of the `VIEW` event, which the host records before any work."""
-        return {"name": self.view.name, "branch": self.branch, **self._about}
+    def event(self) -> ViewOpened:
+        """What the host records before any work."""
+        return ViewOpened(self.view.name, self.branch, **self._about)

@@ -6,9 +6,10 @@ from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host.launch import DEEPSEEK, HostFacts
 from gungnir_loop.host.session_log import find_logs, read_log
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import named_by, run_of
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 
 
 def logs_by_session(home: Path) -> dict[str, Path]:
@@ -17,7 +18,7 @@ def logs_by_session(home: Path) -> dict[str, Path]:
 
 def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
     """A kill may have left either its log or its record without the other."""
-    sessions = {*logs_by_session(home), *ledger.streams(RunEvent.LOCKED)}
+    sessions = {*logs_by_session(home), *ledger.streams(name_of(events.Locked))}
     return run_of(ledger, _named(home, wanted, list(sessions)))
 
 

@@ -22,17 +22,17 @@ from gungnir_loop.commands.run.locking import Locking
 from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host import profiles
-from gungnir_loop.judge.lock import Lock, snapshot_warnings, take_lock
+from gungnir_loop.judge.lock import snapshot_warnings, take_lock
 from gungnir_loop.judge.warnings import lock_warnings
-from gungnir_loop.ledger import beside
+from gungnir_loop.ledger import beside, events
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import CANCELLED, RunEvent, RunState
-from gungnir_loop.ledger.store import Ledger, Stream
+from gungnir_loop.ledger.run_state import CANCELLED, RunState
+from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition, Verdict
 from gungnir_loop.sandbox.mounting import has_namespaces
-from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.git.repository import Repository
 
@@ -68,7 +68,7 @@ class SideBySide:
         lead = self.lead
         self._listener, self._name = lead.listener, lead.session or f"session-{uuid.uuid4()}"
         stream = run_stream(self.ledger, self._name)
-        is_race = stream.state.is_racing if stream.length else self.contract.is_parallel
+        is_race = stream.state.attempts.is_racing if stream.length else self.contract.is_parallel
         self._require_views()
         profiles.install_run_profile(lead.home)
         if not is_race:
@@ -110,7 +110,7 @@ class SideBySide:
         if (state := stream.state).contract is None:
             return attrs.evolve(result, session=None)
         return attrs.evolve(
-            result, usage=state.usage, attempts=state.attempts, examiner=state.examiner
+            result, usage=state.usage, attempts=state.all_attempts, examiner=state.attempts.examiner
         )
 
     def _lock_for_all(self, stream: Stream[RunState]) -> bool:
@@ -129,20 +129,26 @@ class SideBySide:
             given = background.result()
         if given is None or (lock := given.lock) is None:
             return False
-        about = {"task": given.task or lead.task, "then": lead.connection.then, "racing": True}
-        about |= {"outputs": given.outputs, "elapsed": round(time.monotonic() - began, 3)}
-        self._lock(stream, given.contract, lock, about)
+        locked = events.Locked(
+            given.contract,
+            str(lead.workspace),
+            lock,
+            task=given.task or lead.task,
+            then=tuple(lead.connection.then),
+            outputs=tuple(given.outputs),
+            is_racing=True,
+        )
+        self._lock(stream, locked, round(time.monotonic() - began, 3))
         of_lock = (*snapshot_warnings(lock), *lock_warnings(given.contract, lock, lead.workspace))
         for text in (*of_lock, *given.warnings):
-            stream.append(RunEvent.WARNING, {"text": text})
+            stream.append(events.Warned(text=text))
             self._listener({"type": "warning", "text": text})
         return True
 
-    def _lock(
-        self, stream: Stream[RunState], contract: Contract, lock: Lock, about: Mapping[str, Any]
-    ) -> None:
-        """Its work is apart from the folder from the first, and begins at the lock's snapshot."""
-        lead = self.lead
+    def _lock(self, stream: Stream[RunState], locked: events.Locked, elapsed: float = 0) -> None:
+        """Record the lock of a session that works in its own view, from the lock's snapshot."""
+        lead, lock = self.lead, locked.lock
+        assert lock is not None
         if lock.snapshot is None:
             raise UsageError(f"sessions side by side need a snapshot: {lock.no_snapshot}")
         branch = None if beside.is_beside(stream.name) else lead.branch
@@ -152,21 +158,22 @@ class SideBySide:
             require_free(lead.workspace, branch)
         repository = Repository.around(lead.workspace)
         head = repository.branch() if repository else None
-        view = {"name": None, "base": lock.snapshot, "head": head, "branch": branch}
-        locked = {"contract": contract.to_json(), "seal": to_stored(lock), "view": view}
-        stream.append(RunEvent.LOCKED, {**locked, "workspace": str(lead.workspace), **about})
+        view = events.ViewOpened(None, branch, lock.snapshot, head)
+        stream.append(locked._replace(view=view), elapsed)
 
     def _raced(self, stream: Stream[RunState]) -> RunResult:
         lead, state = self.lead, stream.state
         assert state.lock is not None
         if self.contract.limits != state.terms.limits:
-            stream.append(RunEvent.LIMITS, {"limits": attrs.asdict(self.contract.limits)})
+            stream.append(events.LimitsChanged(self.contract.limits))
         numbers = range(1, state.attempts_allowed + 1)
         sides = {n: run_stream(self.ledger, beside.attempt_stream(self._name, n)) for n in numbers}
-        about = {"task": self._task(state), "outputs": sorted(state.outputs)}
+        outputs = tuple(sorted(state.outputs))
+        locked = events.Locked(
+            _alone(state.terms), state.workspace, state.lock, self._task(state), outputs=outputs
+        )
         for side in (each for each in sides.values() if not each.length):
-            elapsed = {"elapsed": state.usage.seconds}
-            self._lock(side, _alone(state.terms), state.lock, about | elapsed)
+            self._lock(side, locked, state.usage.seconds)
         self._streams += [side.name for side in sides.values()]
         self._listener({"type": "session", "sessionId": self._name})
         proven = [number for number, side in sides.items() if _is_proven(side.state)]
@@ -180,7 +187,7 @@ class SideBySide:
         kept, exams = self._chosen(gathering, proven)
         if lead.is_cancelled:
             gathering.record()
-            stream.append(RunEvent.ENDED, CANCELLED._asdict())
+            stream.append(CANCELLED)
         else:
             gathering.record(kept, exams)
             self._listener({"type": "attempt", "number": kept, "text": f"{kept} is kept"})
@@ -189,7 +196,7 @@ class SideBySide:
     def _race(self, sides: Mapping[int, Stream[RunState]], state: RunState) -> list[int]:
         """Gives those that were proven, the earliest first."""
         lead, proven = self.lead, []
-        then = lead.connection.then or state.then
+        then = lead.connection.then or state.attempts.then
         with self._sessions() as threads:
             self._prepare_examiner(state)
             self._start_examiner(threads)
@@ -228,7 +235,7 @@ class SideBySide:
     def _task(self, state: RunState) -> str:
         """A plan records a label in its place, and gives the task itself each time."""
         is_plans = self.lead.given is not None and self.lead.given.task
-        parts = [self.lead.task] if is_plans else [state.task, state.message, self.lead.task]
+        parts = [self.lead.task] if is_plans else [state.task, state.turns.message, self.lead.task]
         return "\n\n".join(filter(str.strip, dict.fromkeys(parts)))
 
     def _prepare_examiner(self, state: RunState) -> None:
@@ -239,19 +246,21 @@ class SideBySide:
             return
         is_next = bool(lead.given.message) and state.is_settled
         name = beside.examiner_stream(
-            self._name, state.turn.number + 1 if is_next else state.old_state_turn
+            self._name, state.turn.number + 1 if is_next else state.turns.old_state_turn
         )
         if not self.ledger.has(name):
             lock = lead.given.lock if state.lock is None else state.lock
             if is_next and lock and state.unlanded:
-                lock = lock._replace(snapshot=state.snapshot)
+                lock = lock._replace(snapshot=state.work.snapshot)
             elif is_next or lock is None:
                 lock = take_lock(self.contract, lead.workspace, lead.home)
             if is_next:
-                task = f"{lead.task}\n\nThat follows this task, which is done:\n\n{state.message}"
+                done = state.turns.message
+                task = f"{lead.task}\n\nThat follows this task, which is done:\n\n{done}"
             contract = _alone(examiner.contract_for(self.contract))
-            about = {"task": examiner.request_for(task, self.contract)}
-            self._lock(run_stream(self.ledger, name), contract, lock, about)
+            request = examiner.request_for(task, self.contract)
+            locked = events.Locked(contract, str(lead.workspace), lock, request)
+            self._lock(run_stream(self.ledger, name), locked)
         self._exam_stream = name
         self._streams.append(name)
 
@@ -303,7 +312,7 @@ class SideBySide:
             connection=attrs.evolve(self.lead.connection, then=()),
             model=model,
             session=side.name,
-            earlier_session=read_run(self.ledger, self._name).state.attempts[0].session,
+            earlier_session=read_run(self.ledger, self._name).state.all_attempts[0].session,
             listener=self._listener_for(who),
             branch=None,
         )
@@ -326,7 +335,7 @@ class SideBySide:
             recorded = stream.state.end
             is_told = recorded is not None and recorded.outcome in (end.outcome, Outcome.PROVEN)
             if not is_told and end.stop_condition is not StopCondition.PASS:
-                stream.append(RunEvent.ENDED, end._asdict())
+                stream.append(end)
         session.listener({"type": "left", **end.told()})
         return end
 

@@ -20,13 +20,16 @@ from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.launch import HostFacts
 from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import is_beside
-from gungnir_loop.ledger.costs import price
+from gungnir_loop.ledger.costs import record_prices
+from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import is_active, marked_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent, RunState
-from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError
+from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
 from gungnir_loop.sandbox.bubblewrap import allowing_namespaces
 from gungnir_loop.sandbox.executor import UNCONFINED
@@ -109,7 +112,9 @@ class TaskRun:
             contract = self._with_sessions(state)
             if contract is not None:
                 self._require_prices(contract, state)
-            is_race = state.is_racing if state.contract else contract and contract.is_parallel
+            is_race = (
+                state.attempts.is_racing if state.contract else contract and contract.is_parallel
+            )
             if contract is None or not (contract.examiner or is_race):
                 return self.work(ledger)
             from gungnir_loop.commands.run.side_by_side import SideBySide  # seldom needed
@@ -141,7 +146,7 @@ class TaskRun:
     def concluded(self, stream: Stream[RunState]) -> RunResult:
         """Once its attempts have all been made beside it, deliver the one that is kept."""
         state, self.session = stream.state, stream.name
-        if not state.is_racing:
+        if not state.attempts.is_racing:
             if view := view_of(state, self.home):
                 self._hold(view)
             self._delivery(stream).deliver()
@@ -151,13 +156,13 @@ class TaskRun:
 
     def _summed_up(self, result: RunResult, stream: Stream[RunState]) -> RunResult:
         state = stream.state
-        self.only_answered, self.not_landed = state.only_answered, state.not_landed
-        self.summary = None if state.is_racing else summary(stream.name, state, self.home)
+        self.only_answered, self.not_landed = state.only_answered, state.delivery.not_landed
+        self.summary = None if state.attempts.is_racing else summary(stream.name, state, self.home)
         result = attrs.evolve(
             _over_all_attempts(result, state),
             changes=tuple(self.summary.files) if self.summary else None,
             usage=state.usage,
-            examiner=state.examiner,
+            examiner=state.attempts.examiner,
         )
         return _as_delivered(result, state)
 
@@ -185,11 +190,11 @@ class TaskRun:
             raise UsageError(f"{stream.name} is at work; let it end first")
         if view := view_of(stream.state, self.home):
             self._hold(view)
-        price(stream.catch_up())
+        record_prices(stream.catch_up())
         state = stream.state
         if self.given is not None and self.given.lock is None:  # else a plan sets the old state
             self.given = attrs.evolve(self.given, message=self.task.strip())
-        if state.is_racing and self.given and self.given.message:
+        if state.attempts.is_racing and self.given and self.given.message:
             raise UsageError(
                 "that run's attempts are undecided, and a new message would not reach them all; "
                 "resume it with none first, or take one with gungnir apply --attempt K"
@@ -209,7 +214,7 @@ class TaskRun:
         """After a host has left. True if another is to be started."""
         for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
             self.listener({"type": "warning", "text": sentence})
-        price(stream)
+        record_prices(stream)
         self._save(stream)
         if is_beside(stream.name):
             return False
@@ -226,7 +231,7 @@ class TaskRun:
             self._delivery(stream).save()
         except NoSnapshot as error:
             text = f"the run's last changes could not be saved: {error}"
-            stream.append(RunEvent.WARNING, {"text": text})
+            stream.append(events.Warned(text=text))
             self.listener({"type": "warning", "text": text})
 
     def _delivery(self, stream: Stream[RunState]) -> Delivery:
@@ -294,12 +299,12 @@ class TaskRun:
         if not self._wants_a_view(state, contract):
             self._at_work.enter_context(marked_active(self.home, self.workspace))
             return None
-        if self.branch is not None and self.branch != state.branch:
+        if self.branch is not None and self.branch != state.delivery.branch:
             from gungnir_loop.workspace.git.branching import require_free  # slow to import
 
             require_free(self.workspace, self.branch)
         view = view_of(state, self.home) or WorkView.new(self.workspace, self.home)
-        branch = self.branch or (state.branch if state.unlanded else None)
+        branch = self.branch or (state.delivery.branch if state.unlanded else None)
         held = HostView(
             view=view,
             descriptor=self._hold(view),
@@ -315,7 +320,7 @@ class TaskRun:
         assert self.given is not None
         began, lock = time.time_ns(), state.lock
         if state.unlanded and lock:
-            snapshot = state.snapshot or state.unlanded.base
+            snapshot = state.work.snapshot or state.unlanded.base
             now = take_lock(contract, self.workspace, self.home, ignore_rules=lock.ignore_rules)
             # The folder's files may stand in only for a snapshot that was just taken of them.
             held.fill(lock, snapshot, began if now.snapshot == snapshot else 0)
@@ -330,7 +335,7 @@ class TaskRun:
         return held
 
     def _then(self, state: RunState) -> Sequence[str]:
-        return self.connection.then or state.then
+        return self.connection.then or state.attempts.then
 
     def _require_consistency(self, earlier: RunState) -> None:
         given, locked = self.given, earlier.contract
@@ -393,11 +398,13 @@ class TaskRun:
                 attrs.evolve(given, lock=given.lock or self._first_lock) if needs_lock else given
             )
 
-        model = self.model or model_of(state.attempt, self.connection.model, self._then(state))
+        model = self.model or model_of(
+            state.attempts.current, self.connection.model, self._then(state)
+        )
         connection = self.connection.for_model(model)
 
         def vet(facts: HostFacts) -> None:
-            first = self.earlier_session or state.attempts[0].session
+            first = self.earlier_session or state.all_attempts[0].session
             if known := log or logs.get(first or ""):
                 resuming.require_a_chosen_provider(known, facts, connection)
             if model != self.connection.model and not connection.is_what_runs(facts):
@@ -433,7 +440,7 @@ class TaskRun:
         if resuming.has_task(log):
             return self.task if self.task.strip() else _CARRY_ON
         goal = self.given.contract.goal if self.given else None
-        parts = filter(str.strip, dict.fromkeys([state.task, state.message, self.task]))
+        parts = filter(str.strip, dict.fromkeys([state.task, state.turns.message, self.task]))
         if task := "\n\n".join(parts) or goal:
             return task
         raise UsageError("that session ended before it was given its task; give the task again")
@@ -455,8 +462,9 @@ class TaskRun:
             self._delivery(stream).deliver()
             raise UsageError(end.reason)
         # An earlier launch's answer and verdicts say nothing of the workspace as it is now.
-        answered = any(event.type == RunEvent.REPLY and "answer" in event.data for event in news)
-        checks = state.verdicts if any(event.type == RunEvent.VERDICTS for event in news) else ()
+        new = [event for event, _ in read_events(news)]
+        answered = any(isinstance(each, events.Replied) and each.answer for each in new)
+        checks = state.verdicts if any(isinstance(each, events.Judged) for each in new) else ()
         return attrs.evolve(
             _ended(heard, end),
             answer=state.answer if answered else "",
@@ -467,9 +475,9 @@ class TaskRun:
 
 def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
     """`last` is that of the last host, whose work may have made way for an earlier attempt's."""
-    result, attempts = last, state.attempts
+    result, attempts = last, state.all_attempts
     if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:
-        kept = f"attempt {state.attempt} of {len(attempts)} is kept"
+        kept = f"attempt {state.attempts.current} of {len(attempts)} is kept"
         if attempts[-1].cause in CURED_BY_A_FRESH_START:
             result = _ended(last, state.end._replace(reason=f"{kept}: {state.end.reason}"))
         else:
@@ -483,14 +491,16 @@ def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
 
 def _as_delivered(result: RunResult, state: RunState) -> RunResult:
     """A proof that has not reached the user is no success."""
-    is_committed = state.unlanded and state.commit and state.not_landed is None
+    is_committed = state.unlanded and state.delivery.commit and state.delivery.not_landed is None
     result = attrs.evolve(
-        result, landed=state.unlanded is None, branch=state.branch if is_committed else None
+        result,
+        landed=state.unlanded is None,
+        branch=state.delivery.branch if is_committed else None,
     )
-    if not state.not_landed:
+    if not state.delivery.not_landed:
         return result
     command = f"gungnir apply {short_id(str(result.session))}"
-    reason = f"nothing has landed, as {state.not_landed}. To land it: {command}"
+    reason = f"nothing has landed, as {state.delivery.not_landed}. To land it: {command}"
     if result.stop_condition is not StopCondition.PASS:
         return attrs.evolve(result, reason=f"{result.reason}; {reason}")
     reason = f"the work was {result.outcome} in its view, but {reason}"

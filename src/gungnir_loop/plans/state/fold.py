@@ -1,52 +1,25 @@
 """A plan's stream in the ledger, and the strict fold that reads it. Pure but for loading."""
 
-from collections.abc import Callable, Mapping
-from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 from attrs import evolve
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import EXAM, Contract
 from gungnir_loop.contract.patterns import matcher
-from gungnir_loop.ledger.store import Event, Ledger, LedgerError, Stream, rejecting, require
-from gungnir_loop.plans.model.plan import Plan, Stage
-from gungnir_loop.plans.state import baselines, review_rules, rules, suites
+from gungnir_loop.ledger.store import Event, Ledger, LedgerError
+from gungnir_loop.ledger.stream import Stream, decode, name_of, rejecting, require
+from gungnir_loop.plans.model.plan import Stage
+from gungnir_loop.plans.state import baselines, events, review_rules, rules, suites
 from gungnir_loop.plans.state.plan_state import (
-    AttemptSummary,
-    Breach,
-    Deviation,
-    Edit,
     GateResult,
     PlanState,
     Progress,
-    Review,
-    StageLock,
     Try,
     TryResult,
-    TryWork,
-    Verification,
 )
-from gungnir_loop.results import Usage, Verdict
-from gungnir_loop.stored import from_stored
-
-
-class PlanEvent(StrEnum):
-    """The types of event. `docs/internals/plans.md` lists their fields."""
-
-    LOCKED = "gungnir/plan-locked"
-    MEASURED = "gungnir/plan-measured"
-    BEGUN = "gungnir/plan-try-begun"
-    SESSION = "gungnir/plan-try-session"
-    SETTLED = "gungnir/plan-try-settled"
-    REVIEWED = "gungnir/plan-reviewed"
-    EDITED = "gungnir/plan-edited"
-    DEVIATION = "gungnir/plan-deviation"
-    VERIFIED = "gungnir/plan-verified"
-    UNDONE = "gungnir/plan-undone"
-    REDONE = "gungnir/plan-redone"
-    ARCHIVED = "gungnir/plan-archived"
+from gungnir_loop.results import Verdict
 
 
 def stream_name(workspace: Path, plan_id: str) -> str:
@@ -78,22 +51,56 @@ def read_plan(ledger: Ledger, workspace: Path, plan_id: str) -> tuple[PlanState 
 
 def load_all(ledger: Ledger) -> list[PlanState]:
     """The plans of every workspace, newest first."""
-    names = ledger.streams(PlanEvent.LOCKED)
+    names = ledger.streams(name_of(events.Locked))
     return [Stream(ledger, name, fold, PlanState()).catch_up().state for name in names]
 
 
-def fold(state: PlanState, event: Event) -> PlanState:
-    with rejecting(event):
-        require(event.type in _RULES, "its type is unknown")
-        require(state.locked is not None or event.type == PlanEvent.LOCKED, "no plan is locked")
+def fold(state: PlanState, row: Event) -> PlanState:
+    """Return the state after one row of the ledger. Raise `Rejected` if that cannot follow."""
+    with rejecting(row):
+        require(row.type.startswith("gungnir/plan-"), "its type is unknown")
+        event: events.PlanEvent = decode(row)
+        require(state.locked is not None or isinstance(event, events.Locked), "no plan is locked")
         require(not state.archived, "the plan is archived")
-        ends_a_try = event.type in (PlanEvent.SESSION, PlanEvent.SETTLED)
-        in_turn = event.type == PlanEvent.EDITED or ends_a_try == (state.open_try is not None)
+        is_of_a_try = isinstance(event, events.TrySession | events.TrySettled)
+        in_turn = isinstance(event, events.Edited) or is_of_a_try == (state.open_try is not None)
         require(in_turn, "it is out of turn")
-        data = {**event.data, "time": event.time}
-        if event.type not in (PlanEvent.UNDONE, PlanEvent.REDONE, PlanEvent.EDITED):
+        if not isinstance(event, events.Undone | events.Redone | events.Edited):
             state = evolve(state, before_undo=None)
-        return evolve(_RULES[event.type](state, data), events=state.events + 1)
+        return evolve(_apply(state, event, row.time), events=state.events + 1)
+
+
+def _apply(state: PlanState, event: events.PlanEvent, time: float) -> PlanState:
+    match event:
+        case events.Locked():
+            return _locked(state, event)
+        case events.Measured():
+            return _measured(state, event)
+        case events.TryBegun():
+            return _begun(state, event, time)
+        case events.TrySession():
+            return _session(state, event)
+        case events.TrySettled():
+            return _settled(state, event)
+        case events.Reviewed():
+            return review_rules.after_review(state, event.review)
+        case events.Edited():
+            return evolve(state, edit=event.edit)
+        case events.Replanned():
+            return _replanned(state, event)
+        case events.Verified():
+            return _verified(state, event)
+        case events.Undone():
+            return _undone(state, event)
+        case events.Redone():
+            if state.before_undo is None:
+                raise ValueError("no undo came just before it")
+            return evolve(state.before_undo, edit=state.edit)
+        case events.Archived():
+            require(state.proven or event.abandoned, "the plan is not proven")
+            return evolve(state, archived=True)
+        case _:
+            assert_never(event)
 
 
 def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
@@ -101,41 +108,41 @@ def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
     return evolve(state, progress=progress)
 
 
-def _locked(state: PlanState, data: Any) -> PlanState:
+def _locked(state: PlanState, event: events.Locked) -> PlanState:
     require(not state.tries, "a model has worked on the plan, so a change takes a review")
-    plan = Plan.from_json(data["plan"])
+    plan = event.plan
     require(bool(plan.stages), "it has no stage")
     progress = {stage.id: Progress() for stage in plan.stages}
     return PlanState(
-        id=data["id"],
-        workspace=data["workspace"],
+        id=event.id,
+        workspace=event.workspace,
         locked=plan,
-        text=data["text"],
+        text=event.text,
         progress=progress,
-        protected=from_stored(data["protected"], StageLock),
+        protected=event.protected,
     )
 
 
-def _measured(state: PlanState, data: Any) -> PlanState:
-    state = evolve(state, options=tuple(data["options"]), trouble=data["trouble"])
-    state = suites.after_measuring(state, data.get("suites", {}))
-    return baselines.after_measuring(state, data["baselines"])
+def _measured(state: PlanState, event: events.Measured) -> PlanState:
+    state = evolve(state, options=event.options, trouble=event.trouble)
+    state = suites.after_measuring(state, event.suites)
+    return baselines.after_measuring(state, event.baselines)
 
 
-def _begun(state: PlanState, data: Any) -> PlanState:
+def _begun(state: PlanState, event: events.TryBegun, time: float) -> PlanState:
     stage = rules.next_stage(state)
-    if stage is None or stage.id != data["stage"]:
+    if stage is None or stage.id != event.stage:
         raise ValueError("that stage is not the next")
     require(rules.replan_reason(state) is None, "the plan needs a replan")
     require(rules.spent_limit(state, stage) is None, "the stage's limit is spent")
-    locks = from_stored(data["seals"], dict[str, StageLock])
+    locks = event.locks
     require(stage.id in locks or stage.id in state.locks, "the workspace is not locked")
     number = len(state.tries_of(stage.id)) + 1
-    begun = Try(stage=stage.id, number=number, started=data["time"], locks=locks)
-    return evolve(state, tries=(*state.tries, begun), options=tuple(data["options"]), trouble=None)
+    begun = Try(stage=stage.id, number=number, started=time, locks=locks)
+    return evolve(state, tries=(*state.tries, begun), options=event.options, trouble=None)
 
 
-def _session(state: PlanState, data: Any) -> PlanState:
+def _session(state: PlanState, event: events.TrySession) -> PlanState:
     *earlier, current = state.tries
     require(current.session is None, "the try has its session")
     before = state.progress[current.stage]
@@ -155,7 +162,7 @@ def _session(state: PlanState, data: Any) -> PlanState:
     locks = {name: lock for name, lock in state.locks.items() if name in state.progress}
     return evolve(
         state,
-        tries=(*earlier, evolve(current, session=data["session"], locks={})),
+        tries=(*earlier, evolve(current, session=event.session, locks={})),
         progress={**others, current.stage: afresh},
         locks={**locks, **current.locks},
         final_gate=None,
@@ -170,30 +177,30 @@ def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
     return good == contract.verdict_names and len(good) == len(verdicts)
 
 
-def _settled(state: PlanState, data: Any) -> PlanState:
+def _settled(state: PlanState, event: events.TrySettled) -> PlanState:
     *earlier, current = state.tries
-    result, stage = TryResult(data["result"]), current.stage
+    result, stage = event.result, current.stage
     if current.session is None:  # no model ran, so there is nothing to count or keep
         require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
-        trouble = data["reason"] if result is TryResult.ERROR else None
+        trouble = event.reason if result is TryResult.ERROR else None
         return evolve(state, tries=tuple(earlier), trouble=trouble)
-    verdicts = from_stored(data["verdicts"], tuple[Verdict, ...])
+    verdicts = event.verdicts
     settled = evolve(
         current,
         result=result,
-        reason=data["reason"],
-        answer=data["answer"],
+        reason=event.reason,
+        answer=event.answer,
         verdicts=verdicts,
-        usage=from_stored(data["usage"], Usage),
-        heartbeat=data["heartbeat"],
-        attempts=from_stored(data.get("attempts", ()), tuple[AttemptSummary, ...]),
-        work=from_stored(data["work"], TryWork) if data.get("work") else None,
+        usage=event.usage,
+        heartbeat=event.heartbeat,
+        attempts=event.attempts,
+        work=event.work,
     )
-    own = {**data["baselines"], **state.baselines.get(stage, {})}
+    own = {**event.baselines, **state.baselines.get(stage, {})}
     state = evolve(state, tries=(*earlier, settled), baselines={**state.baselines, stage: own})
     state = _with_progress(state, stage, evidence=verdicts or state.progress[stage].evidence)
-    if "suites" in data:
-        state = suites.after_try(state, state.plan.stage(stage), data["suites"])
+    if event.suites is not None:
+        state = suites.after_try(state, state.plan.stage(stage), event.suites)
     match result:
         case TryResult.PASSED:
             contract = state.contract_of(state.plan.stage(stage))
@@ -220,36 +227,29 @@ def _passed(state: PlanState, stage: Stage) -> PlanState:
     )
 
 
-def _reviewed(state: PlanState, data: Any) -> PlanState:
-    return review_rules.after_review(state, from_stored(data["review"], Review))
-
-
-def _edited(state: PlanState, data: Any) -> PlanState:
-    return evolve(state, edit=from_stored(data["edit"], Edit) if data["edit"] else None)
-
-
-def _deviation(state: PlanState, data: Any) -> PlanState:
-    deviation = from_stored(data["deviation"], Deviation)
+def _replanned(state: PlanState, event: events.Replanned) -> PlanState:
+    deviation = event.deviation
     require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
     state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
     if not deviation.accepted:
         return state
-    plan = Plan.from_json(data["plan"])
+    plan, protected = event.plan, event.protected
+    assert plan is not None and protected is not None
     progress = {stage.id: _after_replan(state, stage) for stage in plan.stages}
     findings = tuple(
         each if each.review.stage in (None, *progress) else evolve(each, open=False)
         for each in state.findings
     )
-    if data["accept_changes"]:
+    if event.accept_changes:
         state = evolve(state, locks={}, baselines={}, carried={}, suites_passed={})
     return evolve(
         suites.after_replan(baselines.after_replan(state, plan), plan),
         locked=plan,
-        text=data["text"],
+        text=event.text,
         progress=progress,
         findings=findings,
-        protected=from_stored(data["protected"], StageLock),
-        breaches={path: Breach(*each) for path, each in data.get("breaches", {}).items()},
+        protected=protected,
+        breaches=event.breaches,
         replan=None,
         new_classes_running=0,
         whole_reviewed=False,
@@ -275,14 +275,14 @@ def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
     return GateResult.PASS if backed else GateResult.NEEDS_FIX
 
 
-def _verified(state: PlanState, data: Any) -> PlanState:
-    gate = from_stored(data["gate"], Verification)
+def _verified(state: PlanState, event: events.Verified) -> PlanState:
+    gate = event.gate
     results = gate.stages
     if gate.altered is not None:  # no news of any stage's work, and no model's to mend
         require(GateResult.PASS not in (gate.result, *results.values()), "protected files differ")
         return evolve(state, final_gate=gate if gate.result is GateResult.NEEDS_FIX else None)
     for stage in state.plan.stages:
-        verdicts = from_stored(data["verdicts"].get(stage.id, ()), tuple[Verdict, ...])
+        verdicts = event.verdicts.get(stage.id, ())
         needed = [check.name for check in state.checks_to_rerun(stage)]
         before, result = state.progress[stage.id], results[stage.id]
         if result is GateResult.NOT_APPLICABLE:
@@ -305,9 +305,9 @@ def _verified(state: PlanState, data: Any) -> PlanState:
     return evolve(state, final_gate=gate)
 
 
-def _undone(state: PlanState, data: Any) -> PlanState:
+def _undone(state: PlanState, event: events.Undone) -> PlanState:
     """The stages that passed before those tries stay done. The rest of theirs begin afresh."""
-    undone = state.tries_since(data["stage"])
+    undone = state.tries_since(event.stage)
     require(bool(undone), "there is nothing to undo")
     tries = tuple(evolve(each, undone=True) if each in undone else each for each in state.tries)
     kept = [each for each in tries if not each.undone]
@@ -334,32 +334,5 @@ def _undone(state: PlanState, data: Any) -> PlanState:
         whole_reviewed=False,
         final_gate=None,
         before_undo=state,
-        undo_changed_files=data["changed_files"],
+        undo_changed_files=event.changed_files,
     )
-
-
-def _redone(state: PlanState, data: Any) -> PlanState:
-    if state.before_undo is None:
-        raise ValueError("no undo came just before it")
-    return evolve(state.before_undo, edit=state.edit)
-
-
-def _archived(state: PlanState, data: Any) -> PlanState:
-    require(state.proven or data["abandoned"], "the plan is not proven")
-    return evolve(state, archived=True)
-
-
-_RULES: Mapping[str, Callable[[PlanState, Any], PlanState]] = {
-    PlanEvent.LOCKED: _locked,
-    PlanEvent.MEASURED: _measured,
-    PlanEvent.BEGUN: _begun,
-    PlanEvent.SESSION: _session,
-    PlanEvent.SETTLED: _settled,
-    PlanEvent.REVIEWED: _reviewed,
-    PlanEvent.EDITED: _edited,
-    PlanEvent.DEVIATION: _deviation,
-    PlanEvent.VERIFIED: _verified,
-    PlanEvent.UNDONE: _undone,
-    PlanEvent.REDONE: _redone,
-    PlanEvent.ARCHIVED: _archived,
-}

@@ -89,6 +89,14 @@ Suites: TypeAlias = Mapping[str, Mapping[str, Suite]]
 """By stage, then by check."""
 
 
+@stored("begun passed")
+class TrySuites(NamedTuple):
+    """By check, each suite at the start of a try and as that try left it passing."""
+
+    begun: Mapping[str, Suite]
+    passed: Mapping[str, Suite]
+
+
 @stored("since snapshot head user_edits doubtful")
 @attrs.frozen(kw_only=True)
 class TryWork:

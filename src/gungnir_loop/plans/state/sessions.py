@@ -1,17 +1,17 @@
 """What the ledger of a try's host session says became of that try."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from gungnir_loop.checks import Status
-from gungnir_loop.ledger import run_state as runs
-from gungnir_loop.ledger.history import read_run
+from gungnir_loop.ledger import events as run_events
+from gungnir_loop.ledger.formats import read_events
+from gungnir_loop.ledger.history import all_runs, first_lock, read_run
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans.state import baselines, suites
-from gungnir_loop.plans.state.fold import PlanEvent, passes
+from gungnir_loop.plans.state import baselines, events, suites
+from gungnir_loop.plans.state.fold import passes
 from gungnir_loop.plans.state.plan_state import AttemptSummary, PlanState, TryResult, TryWork
 from gungnir_loop.results import Attempt, Cause, Outcome, RunResult, StopCondition
-from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted
 
 
@@ -25,32 +25,33 @@ def closing_events(
     ledger: Ledger,
     state: PlanState,
     reported: RunResult | None = None,
-    work_of: Callable[[runs.RunState, float], TryWork | None] = lambda *_: None,
-) -> list[tuple[PlanEvent, dict[str, Any]]]:
-    """The events that close the open try. With nothing `reported`, its run was killed."""
+    work_of: Callable[[RunState, float], TryWork | None] = lambda *_: None,
+) -> list[events.PlanEvent]:
+    """Return the events that close the open try. With nothing `reported`, its run was killed."""
     current = state.tries[-1]
     session = open_session(ledger, state)
-    events = [(PlanEvent.SESSION, {"session": session})] if session != current.session else []
-    _, run, recorded, _ = read_run(ledger, session or "")
-    heartbeat = recorded[-1].time if recorded else current.started
+    _, run, rows, _ = read_run(ledger, session or "")
+    heartbeat = rows[-1].time if rows else current.started
     result, reason = _result(run, reported)
-    checks = run.contract.checks if run.contract else ()
-    saved = [each.data["snapshot"] for each in recorded if each.type == runs.RunEvent.SNAPSHOT]
-    is_passed = result is TryResult.PASSED and saved  # the user's edits came after its verdicts
-    as_judged = run._replace(snapshot=saved[-1]) if is_passed else run
-    settled = {
-        "result": result,
-        "reason": reason,
-        "answer": run.answer,
-        "verdicts": to_stored(run.verdicts),
-        "usage": to_stored(run.usage),
-        "heartbeat": heartbeat,
-        "attempts": to_stored([*map(_summed_up, run.attempts)] if run.shelved else []),
-        "work": to_stored(work_of(run, heartbeat)),
-        "baselines": baselines.taken(checks),
-        "suites": suites.of_run(as_judged, result is TryResult.PASSED),
-    }
-    return [*events, (PlanEvent.SETTLED, settled)]
+    has_passed, as_judged = result is TryResult.PASSED, run
+    for event, _ in read_events(rows) if has_passed else ():
+        if isinstance(event, run_events.SnapshotSaved):  # The user's edits came after its verdicts.
+            as_judged = run._replace(work=run.work._replace(snapshot=event.snapshot))
+    settled = events.TrySettled(
+        result=result,
+        reason=reason,
+        answer=run.answer,
+        verdicts=run.verdicts,
+        usage=run.usage,
+        heartbeat=heartbeat,
+        attempts=tuple(map(_summed_up, run.all_attempts)) if run.attempts.shelved else (),
+        work=work_of(run, heartbeat),
+        baselines=baselines.taken(run.contract.checks if run.contract else ()),
+        suites=suites.of_run(as_judged, has_passed),
+    )
+    if session is None or session == current.session:
+        return [settled]
+    return [events.TrySession(session), settled]
 
 
 def open_session(ledger: Ledger, state: PlanState) -> str | None:
@@ -59,8 +60,8 @@ def open_session(ledger: Ledger, state: PlanState) -> str | None:
 
 def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
     current = state.tries[-1]
-    events = ledger.read(current.session) if current.session else ()
-    return max((event.time for event in events), default=current.started)
+    rows = ledger.read(current.session) if current.session else ()
+    return max((row.time for row in rows), default=current.started)
 
 
 def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
@@ -70,11 +71,11 @@ def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
 
 def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
     """A kill may come after the host has begun, and before we have heard of its session."""
-    for session in ledger.streams(runs.RunEvent.LOCKED):
-        first = next(ledger.read(session))
-        if first.time < state.tries[-1].started:
+    for session in all_runs(ledger):
+        locked, time = first_lock(ledger, session)
+        if time < state.tries[-1].started:
             break
-        if (first.data["task"], first.data["workspace"]) == (label(state), state.workspace):
+        if (locked.task, locked.workspace) == (label(state), state.workspace):
             return session
     return None
 
@@ -90,11 +91,11 @@ def _summed_up(attempt: Attempt) -> AttemptSummary:
     )
 
 
-def _result(run: runs.RunState, reported: RunResult | None) -> tuple[TryResult, str]:
-    if run.unlanded and run.not_landed:
-        return TryResult.BLOCKED, f"its work has not landed, as {run.not_landed}"
+def _result(run: RunState, reported: RunResult | None) -> tuple[TryResult, str]:
+    if run.unlanded and run.delivery.not_landed:
+        return TryResult.BLOCKED, f"its work has not landed, as {run.delivery.not_landed}"
     # The verdicts decide, not the ending: a kill may come between the two.
-    is_judged = run.claim == "answer" and (run.judged or not run.terms.verdict_names)
+    is_judged = run.claim.kind == "answer" and (run.claim.is_judged or not run.terms.verdict_names)
     if is_judged and not run.unlanded and passes(run.terms, run.verdicts):
         passed = sum(verdict.status is Status.PASS for verdict in run.verdicts)
         return TryResult.PASSED, f"{counted(passed, 'check')} passed"

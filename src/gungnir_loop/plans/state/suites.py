@@ -6,7 +6,6 @@ pass as they were written, less those that a later stage was allowed to change.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import attrs
 
@@ -16,8 +15,7 @@ from gungnir_loop.judge.proof.terms import KEPT
 from gungnir_loop.judge.proof.wording import ALTERED, GONE, RENAMED, as_pattern
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.plans.model.plan import Plan, Stage, check_key
-from gungnir_loop.plans.state.plan_state import PlanState, Suite, Suites
-from gungnir_loop.stored import from_stored, to_stored
+from gungnir_loop.plans.state.plan_state import PlanState, Suite, Suites, TrySuites
 
 OF_THE_PLAN = ""
 """In the place of a stage's id."""
@@ -43,17 +41,16 @@ def unmeasured(state: PlanState) -> list[Check]:
     return [check for _, check in _unmeasured_passes(state)] + _unmeasured_of_plan(state)
 
 
-def measured(checks: Iterable[Check], snapshot: str | None) -> Any:
-    """For the event that `after_measuring` reads."""
+def measured(checks: Iterable[Check], snapshot: str | None) -> dict[str, Suite]:
+    """Return, by key, the suites whose baselines were taken on that snapshot."""
     return {
-        check_key(check): to_stored(Suite(baseline=check.baseline, since=snapshot))
+        check_key(check): Suite(baseline=check.baseline, since=snapshot)
         for check in _tests(checks)
         if check.baseline is not None and snapshot is not None
     }
 
 
-def after_measuring(state: PlanState, data: Any) -> PlanState:
-    taken = from_stored(data, dict[str, Suite])
+def after_measuring(state: PlanState, taken: Mapping[str, Suite]) -> PlanState:
     begun, passed = state.suites_begun, state.suites_passed
     for key in taken.keys() & map(check_key, _unmeasured_of_plan(state)):
         begun = _with(begun, OF_THE_PLAN, key, taken[key])
@@ -63,8 +60,8 @@ def after_measuring(state: PlanState, data: Any) -> PlanState:
     return attrs.evolve(state, suites_begun=begun, suites_passed=passed)
 
 
-def of_run(run: RunState, has_passed: bool) -> Any:
-    """For the event that `after_try` reads: by check, the suite at the run's start and end."""
+def of_run(run: RunState, has_passed: bool) -> TrySuites:
+    """Return the suites at the start and the end of a try's run."""
     checks = _tests(run.contract.checks) if run.contract else []
     rows = {verdict.name: verdict.tests for verdict in run.verdicts}
     begun, passed = {}, {}
@@ -73,21 +70,21 @@ def of_run(run: RunState, has_passed: bool) -> Any:
             continue
         if check.since is None:
             begun[check.name] = Suite(baseline=check.baseline, since=run.lock.snapshot)
-        if has_passed and run.snapshot is not None:
+        if has_passed and run.work.snapshot is not None:
             notes = ALTERED, GONE, RENAMED
             let_go = [as_pattern(row.id) for row in rows[check.name] if row.note in notes]
             passed[check.name] = Suite(
                 baseline=baseline_after(check.baseline, rows[check.name], check.settings[TESTS]),
-                since=run.snapshot,
+                since=run.work.snapshot,
                 may_fail=tuple(check.settings.get("may_fail", ())),
                 may_change=(*check.settings.get("may_change", ()), *let_go),
             )
-    return {"begun": to_stored(begun), "passed": to_stored(passed)}
+    return TrySuites(begun, passed)
 
 
-def after_try(state: PlanState, stage: Stage, data: Any) -> PlanState:
+def after_try(state: PlanState, stage: Stage, of_try: TrySuites) -> PlanState:
     """`state` does not know yet whether the stage has passed."""
-    starts, ends = (from_stored(data[key], dict[str, Suite]) for key in ("begun", "passed"))
+    starts, ends = of_try
     begun, passed = state.suites_begun, state.suites_passed
     checks = _tests(stage.contract.checks)
     for check in checks:

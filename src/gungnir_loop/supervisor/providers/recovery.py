@@ -8,7 +8,8 @@ from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.driver.facts import ReplyFacts
 from gungnir_loop.driver.host import REPLY, USE_OUTPUT_FIELD, Do, Host
 from gungnir_loop.driver.prompt import notice
-from gungnir_loop.ledger.run_state import Notice, RunEvent
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.events import Notice
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.providers import bad_replies, outages, usage
@@ -95,7 +96,7 @@ class TurnRecovery:
         else:
             pause = asked or min(outages.back_off(self._failures), left)
             subject = f"the provider, for {format_duration(pause)}"
-            self._run.record(RunEvent.WAITING, subject=subject, goal_round=False)
+            self._run.record(events.Waited(subject=subject, is_goal_round=False))
             self._announce(reply, pause)
             self._host.do(Do.PAUSE, ms=pause * 1000)
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from gungnir_loop.driver.facts import ReplyFacts, tokens_of
-from gungnir_loop.stored import stored
 
 _CHARS_PER_TOKEN = 4
 _SMALLEST_CONTEXT = 2048
@@ -16,7 +15,6 @@ CUT_PROMPT = (
 )
 
 
-@stored("input_tokens output_tokens estimated")
 class TokenCount(NamedTuple):
     input_tokens: int
     output_tokens: int
