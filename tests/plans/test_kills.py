@@ -11,12 +11,16 @@ from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
 from gungnir_loop.host.keeper import descendants
+from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunEvent
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.plans import mutex
 from gungnir_loop.plans.model.folder import Folder
-from gungnir_loop.plans.state import fold
+from gungnir_loop.plans.state.events import TryBegun
+from gungnir_loop.plans.state.plan_state import StageLock
+from gungnir_loop.results import Verdict
 from gungnir_loop.testing import Reply, bash, say
 
 KILLED = Path(__file__).parents[1] / "support" / "killed_plan.py"
@@ -47,10 +51,10 @@ def passed_sessions(host):
     """By stage, whether each of its sessions got through its gate, as their own streams say."""
     found = {name: [] for name in STAGES}
     with Ledger(host.home) as ledger:
-        for session in reversed(ledger.streams(RunEvent.LOCKED)):
+        for session in reversed(ledger.streams(name_of(events.Locked))):
             run = run_stream(ledger, session).state
             if named := re.search(r"stage (\w+), try", run.task):
-                found[named[1]].append((session, run.judged))
+                found[named[1]].append((session, run.claim.is_judged))
     return found
 
 
@@ -96,16 +100,16 @@ def test_a_plan_killed_at_twenty_points_goes_on_and_redoes_no_finished_stage(pro
 def test_a_session_that_passed_just_before_a_kill_counts_though_nobody_heard_of_it(
     project, host, task, status
 ):
-    seal = {"ignore_rules": {}, "files": {}}
     with project.plan(stage("one")).opened() as opened:
-        opened.record(fold.PlanEvent.BEGUN, stage="one", seals={"one": {}}, options=[])
-        session = run_stream(opened.ledger, "unheard")
-        lock_data = {"contract": opened.state.plan.stage("one").contract.to_json(), "seal": seal}
-        where = {"workspace": str(project.root), "task": f"plan move, stage one, {task}"}
-        session.append(RunEvent.LOCKED, lock_data | where)
-        session.append(RunEvent.CLAIM, {"kind": "answer"})
-        verdict = {"name": "notes/one", "kind": "file", "status": "pass"}
-        session.append(RunEvent.VERDICTS, {"verdicts": [verdict]})
+        opened.record(TryBegun("one", {"one": StageLock()}))
+        session, contract = (
+            run_stream(opened.ledger, "unheard"),
+            opened.state.plan.stage("one").contract,
+        )
+        label = f"plan move, stage one, {task}"
+        session.append(events.Locked(contract, str(project.root), Lock({}, {}), label))
+        session.append(events.Claimed())
+        session.append(events.Judged((Verdict(name="notes/one", kind="file", status="pass"),)))
     assert project.statuses() == {"one": status}
     assert project.recorded().state.status("one") == status
 

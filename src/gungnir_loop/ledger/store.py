@@ -16,7 +16,7 @@ from gungnir_loop.home import explained
 if TYPE_CHECKING:
     from gungnir_loop.ledger.vault import Vault
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Rows are never rewritten. `formats.py` converts those of earlier formats as they are read."""
 _BUSY_SECONDS = 10
 _SCHEMA = f"""
