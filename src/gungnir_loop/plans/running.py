@@ -26,11 +26,9 @@ from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
 from gungnir_loop.plans.pages import documents
-from gungnir_loop.plans.state import baselines, final_gate, rules, sessions, suites
-from gungnir_loop.plans.state.fold import PlanEvent
+from gungnir_loop.plans.state import baselines, events, final_gate, rules, sessions, suites
 from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
-from gungnir_loop.stored import to_stored
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, one_line
 
@@ -121,7 +119,7 @@ class PlanRun:
         if found is None:
             return None
         gate, verdicts = final_gate.judge(state, stages, found, whole=stage_id is None)
-        opened.record(PlanEvent.VERIFIED, gate=to_stored(gate), verdicts=to_stored(verdicts))
+        opened.record(events.Verified(gate=gate, verdicts=verdicts))
         opened.note_edit(during=stages[-1].id if stages else None)  # checks run a model's code
         return gate
 
@@ -162,15 +160,16 @@ class PlanRun:
         plan = parse_plan(text, folder, opened.kinds)
         require_fit(folder.workspace, opened.home)
         opened.record(
-            PlanEvent.LOCKED,
-            id=folder.plan_id,
-            workspace=str(folder.workspace),
-            plan=plan.to_json(),
-            text=text,
-            protected=to_stored(opened.locks().for_plan(plan, afresh=True)),
+            events.Locked(
+                id=folder.plan_id,
+                workspace=str(folder.workspace),
+                plan=plan,
+                text=text,
+                protected=opened.locks().for_plan(plan, afresh=True),
+            )
         )
 
-    def _measure(self, wanted: Sequence[Check], options: Sequence[str]) -> bool:
+    def _measure(self, wanted: Sequence[Check], options: tuple[str, ...]) -> bool:
         """Take baselines that no try will take. False if that failed."""
         opened, state = self.opened, self.opened.state
         checks = with_distinct_names([*{check_key(check): check for check in wanted}.values()])
@@ -198,11 +197,12 @@ class PlanRun:
             else:
                 taken = judge.contract.checks
         opened.record(
-            PlanEvent.MEASURED,
-            baselines=baselines.taken(taken),
-            suites=suites.measured(taken, judge.lock.snapshot),
-            options=options,
-            trouble=trouble,
+            events.Measured(
+                baselines=baselines.taken(taken),
+                suites=suites.measured(taken, judge.lock.snapshot),
+                options=options,
+                trouble=trouble,
+            )
         )
         return measured is not None and trouble is None
 
@@ -227,9 +227,7 @@ class PlanRun:
             return False
         state = opened.state
         lock, ignores, changed = opened.locks(self._logs).for_try(stage)
-        opened.record(
-            PlanEvent.BEGUN, stage=stage.id, seals=to_stored(changed), options=self._options()
-        )
+        opened.record(events.TryBegun(stage=stage.id, locks=changed, options=self._options()))
         opened.write_files()
         holding, limits = state.contract_of(stage), rules.limits_left(state, stage)
         contract = attrs.evolve(
@@ -252,7 +250,7 @@ class PlanRun:
 
         def listen(event: Mapping[str, Any]) -> None:
             if event["type"] == "session" and opened.state.tries[-1].session is None:
-                opened.record(PlanEvent.SESSION, session=event["sessionId"])
+                opened.record(events.TrySession(session=event["sessionId"]))
             self.listener(event)
 
         number = opened.state.tries[-1].number
@@ -325,7 +323,7 @@ class PlanRun:
         stages = self.opened.state.plan.stages
         return self.in_place or any(stage.contract.in_place for stage in stages)
 
-    def _options(self) -> list[str]:
+    def _options(self) -> tuple[str, ...]:
         connection = self.connection
         given = [("--model", connection.model), ("--base-url", connection.base_url)]
         given += [("--then", model) for model in connection.then]
@@ -336,4 +334,4 @@ class PlanRun:
         given += [(f"--{key}", each) for key, own in self.grants._asdict().items() for each in own]
         words = [word for option, value in given if value for word in (option, value)]
         words += ["--parallel"] * self.sessions.parallel
-        return words + connection.size_and_price_options + ["--in-place"] * self.in_place
+        return tuple(words + connection.size_and_price_options + ["--in-place"] * self.in_place)
