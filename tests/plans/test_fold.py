@@ -144,4 +144,6 @@ def test_a_plan_is_found_by_its_workspace_and_id(project, host):
 
 def test_the_docs_list_every_event():
     page = (Path(__file__).parents[2] / "docs/internals/plans.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(map(name_of, get_args(events.PlanEvent)))
+    assert set(re.findall(r"gungnir/plan-[\w-]+", page)) == set(
+        map(name_of, get_args(events.PlanEvent))
+    )

@@ -81,7 +81,7 @@ def test_a_stronger_model_starts_clean_and_the_users_edit_stays(host, model):
         f"gungnir changes {session[8:16]} --attempt 1" in shown and "with strong (2 steps" in shown
     )
     _, events = recorded(host.home, session)
-    assert [event.type for event in events].count(name_of(events.Locked)) == 1
+    assert [event.type for event in events].count("gungnir/locked") == 1
     assert host.gungnir("undo").returncode == 0
     assert files(host) == {"mine.txt": "uncommitted\n", "notes.txt": "typed meanwhile"}
     assert host.gungnir("undo", "--redo").returncode == 0
