@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from gungnir_loop.diff.fuzz.generate import generate
-from gungnir_loop.diff.fuzz.shrink import smaller
+from gungnir_loop.diff.fuzz.generator import generate, smaller
 from gungnir_loop.diff.scenario import build_scenario, load_scenarios
 
 

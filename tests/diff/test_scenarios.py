@@ -14,10 +14,10 @@ import attrs
 import pytest
 from support.tiers import EVERYTHING
 
-from gungnir_loop.diff.comparison import judge
-from gungnir_loop.diff.render import render_verdicts
+from gungnir_loop.diff.comparison import compare_recordings
+from gungnir_loop.diff.playback import record
+from gungnir_loop.diff.render import render_scenarios
 from gungnir_loop.diff.scenario import load_scenarios
-from gungnir_loop.diff.stage import record
 
 pytestmark = pytest.mark.tier("default")
 
@@ -42,9 +42,9 @@ def test_every_shipped_scenario_is_the_same_with_prove_absent_and_with_it_loaded
     failures = []
     for folder, disabled in [("w-prove", ""), *[("without", "prove")] * EVERYTHING]:
         ours = record(scenarios, tmp_path / folder, "gungnir", {"GUNGNIR_DISABLE": disabled})
-        comparisons = [judge(s, stock[s.name], ours[s.name]) for s in scenarios]
+        comparisons = [compare_recordings(s, stock[s.name], ours[s.name]) for s in scenarios]
         if unequal := [comparison for comparison in comparisons if comparison.outcome != "same"]:
-            failures.append(f"GUNGNIR_DISABLE={disabled}\n{render_verdicts(unequal)}")
+            failures.append(f"GUNGNIR_DISABLE={disabled}\n{render_scenarios(unequal)}")
     assert not failures, "\n".join(failures)
 
 
@@ -141,7 +141,7 @@ def test_each_aspect_notices_a_change_that_the_others_cannot_see(tmp_path):
     def differing(mutate):
         ours = copy.deepcopy(stock)
         mutate(ours)
-        comparison = judge(scenario, stock, ours)
+        comparison = compare_recordings(scenario, stock, ours)
         return {name for name, aspect in comparison.aspects.items() if aspect.divergence}
 
     def seen(recording, event):

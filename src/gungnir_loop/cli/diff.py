@@ -13,9 +13,9 @@ import click
 from gungnir_loop.diff.comparison import Comparison
 from gungnir_loop.diff.fuzz.search import Search
 from gungnir_loop.diff.logs import compare_paths
-from gungnir_loop.diff.render import render_comparison, render_search, render_verdicts
+from gungnir_loop.diff.playback import compare_drivers
+from gungnir_loop.diff.render import render_comparison, render_scenarios, render_search
 from gungnir_loop.diff.scenario import SHIPPED, Scenario, load_scenarios
-from gungnir_loop.diff.stage import compare_drivers
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.host.builds import HostBuild, find_build
 from gungnir_loop.text import counted
@@ -79,7 +79,7 @@ def diff(
         outcome = max(
             (comparison.outcome for comparison in comparisons), key=_EXIT_CODES.__getitem__
         )
-        text = render_verdicts(comparisons)
+        text = render_scenarios(comparisons)
         result = {"scenarios": [{"outcome": v.outcome} | attrs.asdict(v) for v in comparisons]}
     elif len(paths) == 2 and not (scenarios or only or keep or dsh):
         comparison = compare_paths(*paths)

@@ -49,9 +49,9 @@ def install(profile: str, template: str | None, dsh: str | None) -> None:
 
 def _require_same_behaviour(build: HostBuild) -> None:
     """Play the shipped scenarios on the build, and raise unless the drivers agree in all."""
+    from gungnir_loop.diff.playback import compare_drivers
     from gungnir_loop.diff.render import render_refusal  # slow to import
     from gungnir_loop.diff.scenario import load_scenarios
-    from gungnir_loop.diff.stage import compare_drivers
 
     scenarios = load_scenarios()
     size = counted(len(scenarios), "scenario")

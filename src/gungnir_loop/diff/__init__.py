@@ -1,4 +1,4 @@
-"""Showing that our driver behaves as the stock one does.
+"""Shows that our driver behaves as the stock one does.
 
-A scenario is played in the real host under each driver, and the two records are compared.
+A scenario is played in the real host under each driver, and the two recordings are compared.
 """

@@ -1,4 +1,4 @@
-"""Comparing two recordings of one scenario."""
+"""Compares two recordings of one scenario."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from typing import Any
 
 import attrs
 
+from gungnir_loop.diff.call_order import HOST_PARALLEL_TOOLS, OrderedEvent, canonical_order
 from gungnir_loop.diff.divergence import Divergence, ShownEvent, first_divergence
-from gungnir_loop.diff.expectations import shortcomings
-from gungnir_loop.diff.incidentals import Renamer, without_clocks
-from gungnir_loop.diff.interleaving import HOST_PARALLEL_TOOLS, OrderedEvent, settled_order
+from gungnir_loop.diff.expectations import find_problems
 from gungnir_loop.diff.logs import compare_logs
-from gungnir_loop.diff.recording import Recording, Sighting
+from gungnir_loop.diff.normalization import Renamer, without_clocks
+from gungnir_loop.diff.recording import ObservedEvent, Recording
 from gungnir_loop.diff.scenario import Scenario
 
 _PARALLEL = HOST_PARALLEL_TOOLS | {"parallel_probe"}
@@ -21,12 +21,16 @@ _PER_RUN_HEADERS = {"host", "content-length", "x-deepseek-harness-user-id"}
 
 @attrs.frozen
 class Aspect:
+    """One thing that is compared, such as the logs, and where the two sides first differ in it."""
+
     count: int  # of things compared, on the stock side
     divergence: Divergence | None
 
 
 @attrs.frozen
 class Comparison:
+    """The result of playing one scenario under both drivers."""
+
     name: str
     claim: str
     duties: list[str]
@@ -37,14 +41,16 @@ class Comparison:
 
     @property
     def outcome(self) -> str:
-        """A scenario that fails under the stock driver shows nothing about ours."""
+        """Return `same`, `different`, or `trouble` if it fails under the stock driver."""
         if self.stock_problems:
             return "trouble"
         differs = any(aspect.divergence for aspect in self.aspects.values())
         return "different" if differs or self.gungnir_problems else "same"
 
 
-def judge(scenario: Scenario, stock: Recording, ours: Recording) -> Comparison:
+def compare_recordings(scenario: Scenario, stock: Recording, ours: Recording) -> Comparison:
+    """Compare the logs, model requests, live events and exits of the two recordings."""
+
     def compare(where: str, entries: Callable[[Recording, Renamer], list[ShownEvent]]) -> Aspect:
         left, right = (entries(side, _renamer(side, informed=True)) for side in (stock, ours))
         return Aspect(len(left), first_divergence(where, left, right))
@@ -61,14 +67,17 @@ def judge(scenario: Scenario, stock: Recording, ours: Recording) -> Comparison:
         scenario.claim,
         scenario.duties,
         aspects,
-        [sighting.fields["status"] for sighting in stock.timeline if sighting.event == "host/exit"],
-        shortcomings(scenario, stock),
-        shortcomings(scenario, ours),
+        [observed.fields["status"] for observed in stock.timeline if observed.event == "host/exit"],
+        find_problems(scenario, stock),
+        find_problems(scenario, ours),
     )
 
 
 def _renamer(recording: Recording, informed: bool = False) -> Renamer:
-    """Requests hold ids only inside text, so an informed one has learnt them from the events."""
+    """Make a renamer, which if `informed` has learnt the ids of the live events.
+
+    Requests hold ids only inside text, where they cannot be learnt.
+    """
     rename = Renamer({str(recording.root): "<root>"})
     if informed:
         for events in _by_agent(recording):
@@ -76,15 +85,15 @@ def _renamer(recording: Recording, informed: bool = False) -> Renamer:
     return rename
 
 
-def _by_agent(recording: Recording) -> list[list[tuple[Sighting, OrderedEvent]]]:
-    """Agents run side by side, so only the order within each one is fixed."""
+def _by_agent(recording: Recording) -> list[list[tuple[ObservedEvent, OrderedEvent]]]:
+    """Group the live events by agent, since only the order within one agent is fixed."""
     agents = defaultdict(list)
-    for sighting in recording.timeline:
-        if "agent" in sighting.fields:
-            event = OrderedEvent(sighting.event, without_clocks(sighting.event, sighting.fields))
-            agents[sighting.fields["agent"]].append((sighting, event))
+    for observed in recording.timeline:
+        if "agent" in observed.fields:
+            event = OrderedEvent(observed.event, without_clocks(observed.event, observed.fields))
+            agents[observed.fields["agent"]].append((observed, event))
     return [
-        [seen[index] for index in settled_order([event for _, event in seen], _PARALLEL)]
+        [seen[index] for index in canonical_order([event for _, event in seen], _PARALLEL)]
         for seen in agents.values()
     ]
 
@@ -92,9 +101,9 @@ def _by_agent(recording: Recording) -> list[list[tuple[Sighting, OrderedEvent]]]
 def _live(recording: Recording, rename: Renamer) -> list[ShownEvent]:
     entries = []
     for events in _by_agent(recording):
-        for sighting, event in events:
+        for observed, event in events:
             fields = event.data
-            if sighting.logged:  # the log has its payload; here only its place counts
+            if observed.logged:  # the log has its payload; here only its place counts
                 fields = {key: fields.get(key) for key in ("agent", "initiator", "callId")}
             label = f"{fields['agent']} {event.type} {_detail(event)}".strip()
             entries.append(ShownEvent(label, rename({"type": event.type, "data": fields})))
@@ -102,6 +111,7 @@ def _live(recording: Recording, rename: Renamer) -> list[ShownEvent]:
 
 
 def _detail(event: OrderedEvent) -> Any:
+    """Pick the field that tells this event from its neighbours in a report."""
     match event:
         case OrderedEvent("agent/status", {"status": detail}) | OrderedEvent(
             "mark", {"name": detail}
@@ -123,8 +133,8 @@ def _requests(recording: Recording, rename: Renamer) -> list[ShownEvent]:
 
 
 def _exits(recording: Recording, rename: Renamer) -> list[ShownEvent]:
-    exits = [sighting for sighting in recording.timeline if sighting.event == "host/exit"]
+    exits = [observed for observed in recording.timeline if observed.event == "host/exit"]
     return [
-        ShownEvent(f"host start {number}", rename({"type": sighting.event} | sighting.fields))
-        for number, sighting in enumerate(exits, 1)
+        ShownEvent(f"host start {number}", rename({"type": observed.event} | observed.fields))
+        for number, observed in enumerate(exits, 1)
     ]

@@ -1,30 +1,34 @@
-"""What holds in every finished session log, whichever driver wrote it."""
+"""The rules that every finished session log keeps, and how its events cite each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gungnir_loop.diff.references import references
 from gungnir_loop.host.session_log import SessionLog
 
 _IN_A_STEP = {"assistant/message", "assistant/attempt", "tool/call", "tool/result"}
+_RANGE = "shadowedRange"
+_FOREIGN = {"meta", "content", "stream", "header"}  # what tools and models wrote
 
 
 def violations(log: SessionLog) -> list[str]:
-    walk = _Walk()
+    """List each rule that a log breaks, with the event that breaks it."""
+    checker = _LogChecker()
     found = []
     due = 0
     for event in log.events:
         faults = [] if event["seq"] == due else [f"comes where seq {due} is due"]
         due = event["seq"] + 1
         try:
-            faults += walk.take(event)
+            faults += checker.check(event)
         except (KeyError, TypeError, AttributeError):
             faults.append("lacks the payload that its type has")
         found += [f"seq {event['seq']} {event['type']} {fault}" for fault in faults]
-    return found + [f"the log ends {fault}" for fault in walk.close_turn()]
+    return found + [f"the log ends {fault}" for fault in checker.close_turn()]
 
 
-class _Walk:
+class _LogChecker:
+    """Follows a log's open turn, step and calls. Each method yields the faults that it finds."""
+
     def __init__(self) -> None:
         self.turn: int | None = None
         self.step: int | None = None
@@ -33,7 +37,7 @@ class _Walk:
         # The calls that await a result, in the model's order, with the seq of their `tool/call`.
         self.calls: dict[str, int | None] = {}
 
-    def take(self, event: dict[str, Any]) -> Iterator[str]:
+    def check(self, event: dict[str, Any]) -> Iterator[str]:
         kind, data = event["type"], event["data"]
         if any(not 0 <= seq < event["seq"] for seq in references(event)):
             yield "cites an event that does not come before it"
@@ -99,3 +103,49 @@ class _Walk:
             started = self.calls.pop(call)
             if event.get("sourceEventSeqs", []) != ([] if started is None else [started]):
                 yield f"does not cite the tool/call of {call}"
+
+
+def renumbered(event: dict[str, Any], number: Callable[[int], int]) -> dict[str, Any]:
+    """Copy an event, with `number` applied to each seq that it cites."""
+
+    def walk(value: Any, cites: bool) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: item
+                if key in _FOREIGN
+                else walk(item, cites or key == _RANGE or key.endswith(("Seq", "Seqs")))
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [walk(item, cites) for item in value]
+        return number(value) if cites and type(value) is int else value
+
+    sources = event.get("sourceEventSeqs")
+    if isinstance(sources, list):
+        event = event | {"sourceEventSeqs": _expand(sources, event["seq"])}
+    copy: dict[str, Any] = walk(event, False)
+    return copy
+
+
+def references(event: dict[str, Any]) -> list[int]:
+    """List the seqs that an event cites."""
+    found: list[int] = []
+
+    def note(seq: int) -> int:
+        found.append(seq)
+        return seq
+
+    renumbered(event, note)
+    return found
+
+
+def _expand(sources: list[Any], limit: int) -> list[Any]:
+    """Spell out each run of seqs, which is stored as `[first, last]`."""
+    seqs: list[Any] = []
+    for source in sources:
+        match source:
+            case [int(first), int(last)] if 0 <= first <= last < min(limit, first + 10**6):
+                seqs += range(first, last + 1)
+            case _:
+                seqs.append(source)
+    return seqs

@@ -1,20 +1,19 @@
-"""Comparing session logs."""
+"""Compares session logs."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import attrs
 
-from gungnir_loop.diff.divergence import Divergence, ShownEvent, first_divergence
-from gungnir_loop.diff.incidentals import CLOCK, Renamer, without_clocks
-from gungnir_loop.diff.interleaving import (
+from gungnir_loop.diff.call_order import (
     HOST_PARALLEL_TOOLS,
     OrderedEvent,
+    canonical_order,
     overlapping_tools,
-    settled_order,
 )
-from gungnir_loop.diff.invariants import violations
-from gungnir_loop.diff.references import renumbered
+from gungnir_loop.diff.divergence import Divergence, ShownEvent, first_divergence
+from gungnir_loop.diff.invariants import renumbered, violations
+from gungnir_loop.diff.normalization import CLOCK, Renamer, without_clocks
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host.session_log import FORMAT_VERSION, SessionLog, find_logs, read_log
 
@@ -41,7 +40,7 @@ class LogComparison:
 
 
 def compare_paths(left: Path, right: Path) -> LogComparison:
-    """Each path is a log, or a folder with logs at any depth. Raises `UsageError`."""
+    """Compare two logs, or two folders with logs at any depth. Raises `UsageError`."""
     sides = _read(left), _read(right)
     try:
         divergence = compare_logs(*sides, _renamer(sides[0]), _renamer(sides[1]))
@@ -57,6 +56,7 @@ def compare_logs(
     rename_right: Renamer,
     parallel: Collection[str] = (),
 ) -> Divergence | None:
+    """Return where two sets of logs first differ. `parallel` adds tools whose calls may overlap."""
     overlapping = [
         {tool for log in side for tool in overlapping_tools(_events(log))} for side in (left, right)
     ]
@@ -112,7 +112,7 @@ def _events(log: SessionLog) -> list[OrderedEvent]:
 def _entries(
     logs: Sequence[SessionLog], rename: Renamer, parallel: Collection[str]
 ) -> list[ShownEvent]:
-    """All sessions in a row: the oldest first, but subagents as their parent mentions them."""
+    """Put all sessions in a row: the oldest first, but subagents as their parent mentions them."""
     entries: list[ShownEvent] = []
     waiting = sorted(logs, key=_age)
     while waiting:
@@ -130,7 +130,7 @@ def _log_entries(
     log: SessionLog, prefix: str, rename: Renamer, parallel: Collection[str]
 ) -> list[ShownEvent]:
     events = _events(log)
-    order = settled_order(events, parallel)
+    order = canonical_order(events, parallel)
     # An event that moves takes the seq of its new place, so a gap in the numbering still shows.
     seqs = {log.events[old]["seq"]: log.events[new]["seq"] for new, old in enumerate(order)}
     entries = []

@@ -11,7 +11,7 @@ from gungnir_loop.testing import Reply, Request
 
 
 @attrs.frozen
-class Sighting:
+class ObservedEvent:
     """One event as the plugin in the host saw it."""
 
     event: str
@@ -21,16 +21,18 @@ class Sighting:
 
 @attrs.define
 class Recording:
+    """One driver's side of a scenario. It also answers for the scripted model."""
+
     root: Path
     answers: list[ScenarioReply]  # those that nobody has asked for yet
     logs: list[SessionLog] = attrs.field(factory=list)
     requests: list[Request] = attrs.field(factory=list)
-    timeline: list[Sighting] = attrs.field(factory=list)
+    timeline: list[ObservedEvent] = attrs.field(factory=list)
     troubles: list[str] = attrs.field(factory=list)
     lenient: bool = False
 
     def answer(self, request: Request) -> Reply:
-        """The scripted model's next reply. Like a provider, it refuses an unanswered call."""
+        """Give the next scripted reply, or, like a provider, refuse an unanswered call."""
         self.requests.append(request)
         addressed = [a for a in self.answers if a.to is not None and a.to in request.news]
         fitting = addressed or [answer for answer in self.answers if answer.to is None]
@@ -47,6 +49,7 @@ class Recording:
         return Reply(status=400, text=refusal)
 
     def summarize(self, request: Request) -> Reply:
+        """Answer a request that offers no tools, such as one for compaction."""
         self.requests.append(request)
         return Reply(text="A scripted summary")
 

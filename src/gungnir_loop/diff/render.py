@@ -1,4 +1,4 @@
-"""Comparisons as text for a terminal."""
+"""Renders comparisons as text for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ _MAX_LISTED = 10
 
 
 def render_comparison(comparison: LogComparison) -> str:
+    """Render the comparison of two logs."""
     left, right = comparison.left, comparison.right
     if comparison.divergence:
         lines = ["different", *_divergence(comparison.divergence, left.path, right.path)]
@@ -26,7 +27,8 @@ def render_comparison(comparison: LogComparison) -> str:
     return "\n".join(lines)
 
 
-def render_verdicts(comparisons: Sequence[Comparison]) -> str:
+def render_scenarios(comparisons: Sequence[Comparison]) -> str:
+    """Render a table of scenarios, a table of duties, and the details of each difference."""
     lines = list(_table(_scenario_rows(comparisons)))
     lines += ["", *_table(_duty_rows(comparisons))]
     for comparison in comparisons:
@@ -61,6 +63,7 @@ def render_refusal(comparisons: Sequence[Comparison]) -> str:
 
 
 def render_search(outcomes: Mapping[str, int], findings: Mapping[Path, Comparison]) -> str:
+    """Render what `--fuzz` found, by the file that each finding was saved in."""
     lines = []
     for file, comparison in findings.items():
         _, *details = _details(comparison)

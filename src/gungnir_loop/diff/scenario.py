@@ -86,7 +86,8 @@ class Scenario:
     timeout: float = 60
 
 
-def split(item: Named) -> tuple[str, Any]:
+def name_and_argument(item: Named) -> tuple[str, Any]:
+    """Split an action, pattern or call into its name and its argument."""
     return (item, {}) if isinstance(item, str) else next(iter(item.items()))
 
 
@@ -158,6 +159,7 @@ def _actions(bare: bool) -> list[str]:
 
 
 def _explain(error: jsonschema.ValidationError, content: Any) -> str:
+    """Word a schema error with the scenario's name, its place, and the likeliest cure."""
     if not error.absolute_path:
         return "a scenario file is a list of scenarios, each starting with `- name: …`"
     first, *path = error.absolute_path
@@ -181,7 +183,7 @@ def _explain(error: jsonschema.ValidationError, content: Any) -> str:
 
 
 def build_scenario(entry: dict[str, Any]) -> Scenario:
-    """From an entry that fits the schema."""
+    """Build a scenario from an entry that fits the schema."""
     fields = dict(entry)
     first = {key: fields.pop(key) for key in attrs.fields_dict(HostRun) if key in fields}
     runs = [HostRun(**run) for run in (first, *fields.pop("restarts", []))]
@@ -192,11 +194,12 @@ def build_scenario(entry: dict[str, Any]) -> Scenario:
 
 
 def _answer(to: str | None = None, say: str | None = None, **fields: Any) -> ScenarioReply:
-    calls = tuple(Call(*split(call)) for call in fields.pop("calls", []))
+    calls = tuple(Call(*name_and_argument(call)) for call in fields.pop("calls", []))
     return ScenarioReply(Reply(text=say, calls=calls, **fields), to)
 
 
 def _values(content: Any) -> Iterator[Any]:
+    """Yield a value and all that is nested in it."""
     yield content
     if isinstance(content, dict | list):
         for item in content.values() if isinstance(content, dict) else content:

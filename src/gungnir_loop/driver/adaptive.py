@@ -41,64 +41,76 @@ class Recovery(Protocol):
 
     @property
     def repetition(self) -> Json:
-        """The rule by which the host cuts a stream that repeats itself."""
+        """Return the rule by which the host cuts a stream that repeats itself."""
 
     @property
     def most_tokens(self) -> int | None:
-        """What the next reply may take at most."""
+        """Return the most tokens that the next reply may take."""
 
     async def after_failure(self, reply: ReplyFacts) -> None:
-        """Another try follows, unless this queues `RAISE_FAILURE`."""
+        """Handle a failed try. Another follows, unless this queues `RAISE_FAILURE`."""
 
     def asks_again(self, reply: ReplyFacts) -> bool:
-        """Called after each step. True, with input queued, if its reply must not end the turn."""
+        """Tell, after each step, whether input was queued because the reply cannot end the turn."""
 
 
 class Supervisor(Protocol):
-    """Attends one turn. Any method may raise `Stopped`.
+    """Watches over one turn. Any method may raise `Stopped`.
 
     It may also have a `Recovery`, as the attribute `recovery`.
     """
 
     @property
-    def mode(self) -> Mode | None: ...
+    def mode(self) -> Mode | None:
+        """Return the mode that the session was last in."""
 
     @property
-    def refusals(self) -> int: ...
+    def refusals(self) -> int:
+        """Return how many claims have been sent back."""
 
     @property
-    def brief(self) -> str | None: ...
+    def brief(self) -> str | None:
+        """Return the contract's terms in words for the model."""
 
-    def router_inputs(self) -> RouterInputs: ...
+    def router_inputs(self) -> RouterInputs:
+        """Return the facts from which the router picks the mode."""
 
-    def record(self, event: LoopEvent) -> None: ...
+    def record(self, event: LoopEvent) -> None:
+        """Store a change of mode."""
 
     async def begin(self, beside: TaskGroup) -> None:
-        """What it starts in `beside` runs until the turn closes."""
+        """Prepare the turn. What it starts in `beside` runs until the turn closes."""
 
-    def before_step(self) -> None: ...
+    def before_step(self) -> None:
+        """Check that another step may begin."""
 
     def before_request(self) -> None:
-        """Called for each try."""
+        """Check and count a request. It is called for each try."""
 
-    def after_request(self, reply: ReplyFacts) -> None: ...
+    def after_request(self, reply: ReplyFacts) -> None:
+        """Take note of a try's reply or failure."""
 
-    async def after_calls(self, calls: Sequence[FinishedCall]) -> None: ...
+    async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
+        """Take note of a step's finished tool calls."""
 
     async def verify(self) -> None:
         """Run the checks for the claim in hand, unless they have run."""
 
     async def conclude(self, reply: ReplyFacts | None, ending: Ending) -> Ending | None:
-        """The turn would end so. Return its ending, or None with input queued to go on."""
+        """Decide how a turn that would end so really ends, or queue input and return None."""
 
 
 def recovery_of(supervisor: Supervisor | None) -> Recovery | None:
+    """Return the supervisor's optional `Recovery`."""
     return getattr(supervisor, "recovery", None)
 
 
 class Adaptive(Protocol):
     def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
-        """None leaves the turn exactly the stock driver's. `reroute` routes after a claim."""
+        """Make a turn's supervisor, or return None to leave the turn as the stock driver's.
+
+        The supervisor calls `reroute` to pick the mode again after a claim.
+        """
 
     async def command(self, session: Session, argument: str) -> str:
         """Serve `/prove ARGUMENT`. Raise `GungnirError` to refuse it."""

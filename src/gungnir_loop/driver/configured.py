@@ -1,4 +1,4 @@
-"""How the agents of the row's `agents` setting get their sessions. Pure, but for new ids."""
+"""Plans how the agents of the row's `agents` setting get their sessions."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ _IDENTITIES = ("sessionId", "resumeSessionId")
 
 
 def plan_agents(entries: Sequence[Json], launcher: Mapping[str, Json], has_storage: bool) -> Json:
-    """The settings with the launcher's session ids in them, and a `Plan` for each agent."""
+    """Put the launcher's session ids into the settings, and make a `Plan` for each agent."""
     agents = [_with_identity(entry, launcher.get(entry["id"])) for entry in entries]
     plans = [_plan(agent, has_storage) for agent in agents]
     holders: dict[str, Json] = {}

@@ -55,6 +55,8 @@ class ConfigBasis(NamedTuple):
 
 
 class RequestFacts(NamedTuple):
+    """What the log and the prepared request say, from which `prompt.py` plans what to log."""
+
     input_is_context: Sequence[bool]
     """For each message that `agent/pre-step` let in: is it an offered context snapshot?"""
     context_is_new: bool
@@ -76,6 +78,8 @@ class RequestFacts(NamedTuple):
 
 
 class ReplyFacts(NamedTuple):
+    """What came of one try at a request."""
+
     failure: str | None
     retry: bool
     """A listener of `agent/request-error` asks for another try."""
@@ -102,13 +106,13 @@ class ReplyFacts(NamedTuple):
 
 
 def tokens_of(usage: Mapping[str, int]) -> tuple[int, int]:
-    """Input and output. The host counts cached input apart from the rest."""
+    """Return the input and output tokens. The host counts cached input apart from the rest."""
     inputs = ("inputTokens", "cacheReadTokens", "cacheWriteTokens")
     return sum(usage.get(key, 0) for key in inputs), usage.get("outputTokens", 0)
 
 
 class FinishedCall(NamedTuple):
-    """Long texts are abridged to both ends and a digest."""
+    """A tool call with its result. Long texts are abridged to both ends and a digest."""
 
     name: str
     arguments: Mapping[str, str]
@@ -126,6 +130,8 @@ class FinishedCalls(NamedTuple):
 
 
 class PendingCall(NamedTuple):
+    """A tool call that is about to run."""
+
     name: str
     arguments: Mapping[str, str]
     cwd: str
@@ -136,6 +142,8 @@ class PendingCall(NamedTuple):
 
 
 class Background(NamedTuple):
+    """What an agent still has waiting or running when it answers."""
+
     input: bool
     jobs: Sequence[tuple[str, str]]
     """The agent's own running jobs: id and command."""

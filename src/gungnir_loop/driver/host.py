@@ -101,6 +101,8 @@ FINISHED_CALLS = Question("finishedCalls", FinishedCalls.build)
 
 
 class Ending(NamedTuple):
+    """How a turn is closed."""
+
     reason: Json
     carry_on: bool = False
     """Open the next turn at once if input is queued."""
@@ -113,7 +115,7 @@ class Ending(NamedTuple):
 
 
 def shown(app: str | None, text: str, failed: bool) -> Json:
-    """For `Ending.shown`. ACP joins it to the model's last words, so it opens a paragraph."""
+    """Build `Ending.shown`. ACP joins it to the model's last words, so it opens a paragraph."""
     as_reply = app == "acp"
     text = f"\n\n[Gungnir] {text}" if as_reply else text
     return {"text": printable(text), "failed": failed, "asReply": as_reply}
@@ -132,7 +134,8 @@ class Host(Protocol):
     async def ask(self, question: Question[T], **arguments: Any) -> T:
         """Send the queue, then `question`."""
 
-    async def ask_unless_halted(self, question: Question[T]) -> T | None: ...
+    async def ask_unless_halted(self, question: Question[T]) -> T | None:
+        """Ask as `ask` does, but return None if a `HALT` in the queue took effect."""
 
     def announce(self, name: str, payload: Json) -> None:
         """Emit an event, to Python plugins and on the host's bus."""
@@ -141,7 +144,7 @@ class Host(Protocol):
         """Close the turn now, cutting short whatever runs."""
 
     async def silence(self) -> float:
-        """Seconds since the watched turn last showed life. May be asked at any time."""
+        """Return the seconds since the watched turn last showed life, at any time."""
 
     async def shell(self) -> ShellFacts:
-        """May be asked at any time."""
+        """Describe how the host would run a command. It may be asked at any time."""

@@ -1,4 +1,4 @@
-"""Routing one turn: reads the facts, shifts the mode and lets the strategies act."""
+"""Picks the mode at each step of one turn, and lets that mode's strategies act."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ class ModeSelector:
         self.supervisor = adaptive.supervise(host, self._reroute) if adaptive else None
 
     async def before_step(self) -> Boundary:
+        """Pick the next step's mode, and return what the strategies have decided for it."""
         if self.supervisor:
             self.supervisor.before_step()
         self._step += 1

@@ -1,4 +1,4 @@
-"""What a request logs before it is sent: prompt, input, header and route. Pure."""
+"""Pure rules for what is logged before a request is sent: prompt, input, header and route."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
@@ -7,11 +7,15 @@ from gungnir_loop.driver.facts import ConfigBasis, Json, Opening, RequestFacts
 from gungnir_loop.driver.host import Do
 from gungnir_loop.text import one_line
 
-Entry: TypeAlias = tuple[Do, dict[str, Any]]
+LogEntry: TypeAlias = tuple[Do, dict[str, Any]]
 
 
 def first_config(opening: Opening | ConfigBasis) -> Json:
-    """What an agent proposes until it has logged a header of its own."""
+    """Return the config that a turn's first request proposes.
+
+    Until an agent has logged a header of its own, that is its options, with the reasoning effort of
+    a resumed log if the model is still the same.
+    """
     if opening.anchored and opening.envelope is not None:
         return next_config(opening.envelope)
     config = {"provider": "", "model": ""} | dict(opening.options)
@@ -23,29 +27,34 @@ def first_config(opening: Opening | ConfigBasis) -> Json:
 
 
 def next_config(envelope: Json) -> Json:
-    """The last config without what its adapter filled in, which another model must not inherit."""
+    """Return the last config without its adapter's defaults, which no other model inherits."""
     defaults = envelope.get("adapterDefaults", {})
     return {key: value for key, value in envelope["config"].items() if not defaults.get(key)}
 
 
-def entries(facts: RequestFacts, first_try: bool, notices: Sequence[str]) -> Iterator[Entry]:
+def plan_log_entries(
+    facts: RequestFacts, first_try: bool, notices: Sequence[str]
+) -> Iterator[LogEntry]:
+    """Yield, in order, the operations that bring the log up to date for this try."""
     new_series = facts.history_rewritten or (first_try and facts.series_asked)
     tools_changed = facts.has_header and facts.tool_change is not None
     cache_is_lost = new_series or (tools_changed and not facts.updates_tools)
     edits = _prompt_edits(facts, cache_is_lost)
     yield from ((Do.LOG_PROMPT, edit) for edit in edits)
-    yield from _input(facts.input_is_context if first_try else (), facts.context_is_new)
+    yield from _input_entries(facts.input_is_context if first_try else (), facts.context_is_new)
     yield from ((Do.LOG_NOTICE, notice(text)) for text in notices)
-    yield from _header(facts, new_series or any("replacing" in edit for edit in edits))
+    yield from _header_entries(facts, new_series or any("replacing" in edit for edit in edits))
     if facts.route != facts.logged_route:
         yield Do.LOG_ROUTE, {"route": facts.route}
 
 
 def notice(text: str) -> dict[str, Any]:
+    """Build the arguments of an operation that logs a message of ours."""
     return {"text": text, "summary": one_line(text)}
 
 
 def _prompt_edits(facts: RequestFacts, cache_is_lost: bool) -> list[dict[str, Any]]:
+    """Plan how the system prompt is made current: by appending it, or by replacing the first."""
     if not facts.prompts:
         return [{}]
     (head, _, head_is_current), *later = facts.prompts
@@ -58,8 +67,8 @@ def _prompt_edits(facts: RequestFacts, cache_is_lost: bool) -> list[dict[str, An
     return blanked if head_is_current else [*blanked, {"replacing": head}]
 
 
-def _input(is_context: Sequence[bool], context_is_new: bool) -> Iterator[Entry]:
-    """A fresh snapshot takes the place of the one offered at pre-step, which may be stale."""
+def _input_entries(is_context: Sequence[bool], context_is_new: bool) -> Iterator[LogEntry]:
+    """Log the input, with a fresh context snapshot in place of the one offered at pre-step."""
     for index, offered in enumerate(is_context):
         if not offered:
             yield Do.LOG_INPUT, {"index": index}
@@ -70,7 +79,8 @@ def _input(is_context: Sequence[bool], context_is_new: bool) -> Iterator[Entry]:
         yield Do.LOG_CONTEXT, {}
 
 
-def _header(facts: RequestFacts, new_series: bool) -> Iterator[Entry]:
+def _header_entries(facts: RequestFacts, new_series: bool) -> Iterator[LogEntry]:
+    """Log a request header if anything in it is new, and then the tools that came or went."""
     if not facts.anchored:
         reason = "resume" if facts.has_header else "initial"
     elif not facts.same_config or facts.tool_change is not None:

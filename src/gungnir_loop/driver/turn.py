@@ -1,4 +1,4 @@
-"""One turn, step by step. A step with one tool call awaits the host twice, or thrice if watched."""
+"""Drives one turn. A step with one tool call awaits the host twice, or thrice if watched."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,8 +9,7 @@ from gungnir_loop.driver.adaptive import Adaptive, Stopped, Supervisor, recovery
 from gungnir_loop.driver.facts import ReplyFacts
 from gungnir_loop.driver.host import FINISHED_CALLS, TEST, Do, Ending, Host, If
 from gungnir_loop.driver.mode_selector import ModeSelector
-from gungnir_loop.driver.request import Requester
-from gungnir_loop.driver.tools import finish_calls
+from gungnir_loop.driver.step import Requester, finish_calls
 from gungnir_loop.routing import Strategy
 
 BLOCKED = Ending({"kind": "blocked"})
@@ -19,7 +18,7 @@ COMPLETED = Ending({"kind": "completed"}, carry_on=True)
 MAX_TOKENS = Ending({"kind": "max-tokens"}, carry_on=True)
 
 
-class Exit(NamedTuple):
+class TurnExit(NamedTuple):
     """How the turn ends if no more input comes, provided that all of `when` hold."""
 
     ending: Ending
@@ -28,7 +27,7 @@ class Exit(NamedTuple):
 
 
 async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]) -> None:
-    """Runs until the host closes the turn and so cancels it."""
+    """Run a turn's steps until the host closes the turn, and so cancels this."""
     try:
         selector = ModeSelector(host, adaptive, strategies)
         async with anyio.create_task_group() as beside:
@@ -45,13 +44,13 @@ async def _take_steps(host: Host, selector: ModeSelector) -> None:
     supervisor = selector.supervisor
     recovery = recovery_of(supervisor)
     requester = Requester(host, supervisor)
-    way_out: Exit | None = Exit(NOTHING_TO_DO)
+    turn_exit: TurnExit | None = TurnExit(NOTHING_TO_DO)
     cut_off = False
     while True:  # the host has claimed the first step's input already
         host.do(Do.ASSEMBLE)
         host.do(Do.PRE_STEP)
         host.do(Do.CLOSE_TURN, If.REJECTED, **BLOCKED._asdict())
-        if way_out and not await _leave(host, supervisor, way_out, If.NO_INPUT):
+        if turn_exit and not await _close_turn_if(host, supervisor, turn_exit, If.NO_INPUT):
             host.do(Do.CLAIM)
             continue
 
@@ -62,32 +61,34 @@ async def _take_steps(host: Host, selector: ModeSelector) -> None:
             await finish_calls(host, reply.calls_waiting)
         host.do(Do.CLOSE_STEP)
         if recovery and recovery.asks_again(reply):
-            way_out = None
+            turn_exit = None
             host.do(Do.CLAIM)
             continue
 
         cut_off = cut_off or reply.cut_off  # sticky for the rest of the turn
-        way_out = Exit(MAX_TOKENS if cut_off else COMPLETED, reply=reply)
+        turn_exit = TurnExit(MAX_TOKENS if cut_off else COMPLETED, reply=reply)
         if reply.calls and supervisor:
             finished = await host.ask(FINISHED_CALLS)
             await supervisor.after_calls(finished.calls)
-            way_out = way_out if cut_off or finished.concluded else None
+            turn_exit = turn_exit if cut_off or finished.concluded else None
         elif reply.calls and not cut_off:
-            way_out = way_out._replace(when=(If.CONCLUDED,))
+            turn_exit = turn_exit._replace(when=(If.CONCLUDED,))
 
-        if way_out:
-            host.do(Do.OFFER_STOP, *way_out.when, If.INBOX_QUIET)
-            await _leave(host, supervisor, way_out, If.INBOX_QUIET)
+        if turn_exit:
+            host.do(Do.OFFER_STOP, *turn_exit.when, If.INBOX_QUIET)
+            await _close_turn_if(host, supervisor, turn_exit, If.INBOX_QUIET)
         host.do(Do.CLAIM)
 
 
-async def _leave(host: Host, supervisor: Supervisor | None, way_out: Exit, no_more: If) -> bool:
+async def _close_turn_if(
+    host: Host, supervisor: Supervisor | None, turn_exit: TurnExit, no_more: If
+) -> bool:
     """Close the turn if `no_more` input has come. False if the supervisor found some to add."""
     if supervisor is None:
-        host.do(Do.CLOSE_TURN, *way_out.when, no_more, **way_out.ending._asdict())
+        host.do(Do.CLOSE_TURN, *turn_exit.when, no_more, **turn_exit.ending._asdict())
         return True
     while await host.ask(TEST, conditions=[no_more]):
-        ending = await supervisor.conclude(way_out.reply, way_out.ending)
+        ending = await supervisor.conclude(turn_exit.reply, turn_exit.ending)
         if ending is None:
             return False
         host.do(Do.CLOSE_TURN, no_more, **ending._asdict())

@@ -12,7 +12,7 @@ Handler: TypeAlias = Callable[[int | None, str, dict[str, Any]], None]
 
 
 class Channel(asyncio.Protocol):
-    """Plain asyncio under the driver's anyio, since this is the hot path of every step."""
+    """Exchanges messages with the bundle, in plain asyncio since every step passes here."""
 
     def __init__(self, handle: Handler) -> None:
         self.closed = asyncio.Event()
@@ -27,12 +27,15 @@ class Channel(asyncio.Protocol):
         await asyncio.get_running_loop().create_connection(lambda: self, sock=connection)
 
     def tell(self, method: str, arguments: Mapping[str, Any]) -> None:
+        """Send a message that needs no answer."""
         self._send({"method": method, "args": arguments})
 
     def answer(self, ask: int | None, value: Any) -> None:
+        """Answer the bundle's question with this id."""
         self._send({"id": ask, "value": value})
 
     async def ask(self, method: str, arguments: Mapping[str, Any]) -> Any:
+        """Send a question and wait for its answer."""
         ask = self._last_ask = self._last_ask + 1
         answered = self._asked[ask] = asyncio.get_running_loop().create_future()
         self._send({"id": ask, "method": method, "args": arguments})
@@ -67,10 +70,12 @@ class Channel(asyncio.Protocol):
 
 
 def from_wire(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the keys from camelCase into snake_case."""
     return {_snake(name): value for name, value in fields.items()}
 
 
 def to_wire(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the keys into camelCase, and leave out those whose value is None."""
     return {_camel(name): value for name, value in fields.items() if value is not None}
 
 

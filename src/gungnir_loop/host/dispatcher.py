@@ -35,11 +35,11 @@ class Dispatcher:
         self._turns: dict[str, tuple[RemoteHost, list[anyio.CancelScope]]] = {}
         self._ready = False
         # Loaded now, while the host boots. A failure waits for the host's greeting.
-        self._broken: GungnirError | None = None
+        self._load_error: GungnirError | None = None
         try:
             self._plugins = Plugins()
         except GungnirError as error:
-            self._broken = error
+            self._load_error = error
 
     def _handle(self, ask: int | None, method: str, arguments: dict[str, Any]) -> None:
         match method:
@@ -60,11 +60,12 @@ class Dispatcher:
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
     def _hello(self, protocol: int, home: str, cwd: str, contract: str | None, **_: Any) -> Json:
+        """Load the plugins for this host, or return why the host must not start."""
         contract = os.environ.get("GUNGNIR_CONTRACT") or contract
         order = os.environ.get(GIVEN_CONTRACT_VARIABLE)
         try:
-            if self._broken is not None:
-                raise self._broken
+            if self._load_error is not None:
+                raise self._load_error
             if protocol != PROTOCOL:
                 install = f"gungnir install --profile {shlex.quote(Path.cwd().name)}"
                 release = "an earlier" if protocol < PROTOCOL else "a later"
@@ -94,6 +95,7 @@ class Dispatcher:
         self._spawn(key, partial(self._drive, host))
 
     async def _drive(self, host: RemoteHost) -> None:
+        """Drive a turn, or serve it as `/prove` in an app that has no commands."""
         name, *argument = host.opening.message.split(maxsplit=1) or [""]
         if name == "/prove" and self._app in _APPS_WITHOUT_COMMANDS:
             answer = await self._serve_prove(host.opening.session, "".join(argument))
@@ -158,6 +160,7 @@ def _configured(**settings: Any) -> Json:
 
 
 def _explain(error: BaseException) -> str:
+    """Word an error for the user, and print the traceback of one that we did not expect."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, GungnirError):

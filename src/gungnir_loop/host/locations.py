@@ -13,6 +13,7 @@ GIVEN_CONTRACT_VARIABLE = "DSH_GUNGNIR_ORDER"
 
 
 def host_command() -> list[str]:
+    """Return the command that starts the host which came with Gungnir."""
     from deepseek_harness_runtime import (  # type: ignore[import-untyped]
         resolve_bundled_launch_args,
     )

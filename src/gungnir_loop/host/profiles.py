@@ -1,4 +1,4 @@
-"""Making and removing host profiles that carry the swap, with no Node or pnpm."""
+"""Makes and removes host profiles that run our driver, with no Node or pnpm."""
 
 import contextlib
 import hashlib
@@ -41,6 +41,7 @@ _EMPTY_LAYER = b"# Your own patches for this profile. `gungnir install` leaves t
 
 
 def profile_folder(home: Path, name: str) -> Path:
+    """Return the folder of a profile. Raises `UsageError` for a name that is no plain one."""
     if not re.fullmatch(r"\w[\w. -]*", name):
         raise UsageError(f"{name!r} is no profile name; use letters, digits, '.', '_' and '-'")
     return home / "profiles" / name
@@ -80,19 +81,19 @@ def install(
         for target in (folder / "gungnir" / package, folder / "node_modules" / package):
             _mirror(target, files)
         manifest.setdefault("dependencies", {})[package] = f"file:./gungnir/{package}"
-    _refresh(folder / _RECORD, _to_json(record | {"python": sys.executable}))
+    _write_if_changed(folder / _RECORD, _to_json(record | {"python": sys.executable}))
     if not (folder / _USER_LAYER).exists():
         write_atomically(folder / _USER_LAYER, _EMPTY_LAYER)
-    _refresh(folder / "package.json", _to_json(manifest))
+    _write_if_changed(folder / "package.json", _to_json(manifest))
     return folder
 
 
 def complete_web(folder: Path) -> list[str]:
-    """Add the packages that the web page lacks, and give their names. It may call npm."""
+    """Add the packages that the web page lacks, and return their names. It may call npm."""
     from gungnir_loop.host import web_page
 
-    added, record = web_page.complete(folder), _read_json(folder / _RECORD)
-    _refresh(
+    added, record = web_page.add_missing_packages(folder), _read_json(folder / _RECORD)
+    _write_if_changed(
         folder / _RECORD, _to_json(record | {"added": sorted({*record.get("added", ()), *added})})
     )
     return added
@@ -118,7 +119,7 @@ def install_run_profile(home: Path) -> str:
 
 
 def is_as_installed(home: Path, name: str) -> bool:
-    """The user has added no patch and no plugin to it."""
+    """Tell whether the user has added no patch and no plugin to a profile."""
     folder = profile_folder(home, name)
     manifest = _read_json(folder / "package.json")
     packages = {*manifest["dsh"]["profile"]["bundles"], *manifest["dependencies"]}
@@ -151,6 +152,7 @@ def uninstall(home: Path, name: str = DEFAULT_PROFILE) -> bool:
 
 
 def supported_host() -> str:
+    """Return the version of the host that this release pins."""
     return str(_read_json(BUNDLES / "gungnir-loop" / "package.json")["engines"]["dsh"])
 
 
@@ -163,7 +165,7 @@ def other_accepted_hosts(home: Path, name: str) -> list[str]:
 
 
 def require_supported_host() -> None:
-    """Another version may not even boot far enough for the bundle to say so."""
+    """Raise unless the installed host is the pinned one: another may not boot far enough to say."""
     from importlib_metadata import version
 
     found, wanted = version(_HOST_PACKAGE), re.sub(r"-(\w+)\.", r"\1", supported_host())
@@ -175,12 +177,14 @@ def require_supported_host() -> None:
 
 
 def template_of(home: Path, name: str) -> str | None:
+    """Return the host's app that a profile runs, such as `headless`."""
     manifest = _read_json(profile_folder(home, name) / "package.json")
     bundles = manifest.get("dsh", {}).get("profile", {}).get("bundles", [])
     return next((template for template, app in TEMPLATES.items() if app in bundles), None)
 
 
 def _own_folder(home: Path, name: str) -> Path:
+    """Return the folder of a profile, unless its name is one of the host's own."""
     if name.lower() in _HOST_OWNED:
         raise UsageError(f"the name {name!r} belongs to the host; choose another with --profile")
     return profile_folder(home, name)
@@ -214,7 +218,7 @@ def _to_json(content: dict[str, Any]) -> bytes:
 def _mirror(target: Path, sources: dict[Path, bytes]) -> None:
     """Make `target` hold these files, and none that an older bundle left."""
     for name, content in sources.items():
-        _refresh(target / name, content)
+        _write_if_changed(target / name, content)
     wanted = {*sources, *(parent for name in sources for parent in name.parents)}
     for path in list(target.rglob("[!.]*")):  # a hidden file is another run's draft
         if path.relative_to(target) in wanted:
@@ -225,7 +229,7 @@ def _mirror(target: Path, sources: dict[Path, bytes]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _refresh(path: Path, content: bytes) -> None:
-    """Leave an equal file alone, since another host may be booting from it."""
+def _write_if_changed(path: Path, content: bytes) -> None:
+    """Write a file unless it is equal already, since another host may be booting from it."""
     if not path.is_file() or path.read_bytes() != content:
         write_atomically(path, content)

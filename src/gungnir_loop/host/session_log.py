@@ -1,4 +1,4 @@
-"""Reading the host's session logs, plain or zstd."""
+"""Reads the host's session logs, plain or zstd."""
 
 import json
 from pathlib import Path
@@ -23,20 +23,21 @@ class SessionLog:
     events: list[dict[str, Any]]
 
     def data(self, event_type: str) -> list[dict[str, Any]]:
-        """The payloads of one type of event, in order."""
+        """Return the payloads of one type of event, in order."""
         return [event["data"] for event in self.events if event["type"] == event_type]
 
 
 def find_logs(folder: Path) -> list[Path]:
+    """List the session logs at any depth below a folder."""
     return sorted([*folder.rglob("session*.jsonl"), *folder.rglob("session*.jsonl.zstd")])
 
 
 def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
-    """Raise `UsageError`, naming the cause, for a torn, foreign or oversized file."""
+    """Read a log. Raises `UsageError`, naming the cause, for a torn, foreign or oversized file."""
     try:
         _refuse_oversize(path, path.stat().st_size)
         raw = path.read_bytes()
-        plain = _inflate(path, raw, may_be_torn) if raw.startswith(_ZSTD_MAGIC) else raw
+        plain = _decompress(path, raw, may_be_torn) if raw.startswith(_ZSTD_MAGIC) else raw
         text = (plain.rpartition(b"\n")[0] if may_be_torn else plain).decode("utf-8-sig")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
@@ -46,7 +47,7 @@ def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise UsageError(f"{path} is empty")
-    header = _record(lines[0][1])
+    header = _parse_line(lines[0][1])
     if header is None or "version" not in header or not isinstance(header.get("id"), str):
         raise UsageError(f"{path} is not a session log: its first line is no session header")
     if header["version"] != FORMAT_VERSION:
@@ -55,7 +56,7 @@ def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
         )
     events = []
     for number, line in lines[1:]:
-        event = _record(line)
+        event = _parse_line(line)
         if event is None or any(type(event.get(key)) is not kind for key, kind in _EVENT.items()):
             torn = event is None and number == lines[-1][0]
             cause = "is torn: its last line is cut short" if torn else "holds no session event"
@@ -64,7 +65,7 @@ def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
     return SessionLog(path, header, events)
 
 
-def _record(line: str) -> dict[str, Any] | None:
+def _parse_line(line: str) -> dict[str, Any] | None:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -72,8 +73,8 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _inflate(path: Path, raw: bytes, may_be_torn: bool) -> bytes:
-    """Frame by frame, because zstandard's own readers take a cut frame for the end."""
+def _decompress(path: Path, raw: bytes, may_be_torn: bool) -> bytes:
+    """Decompress frame by frame, because zstandard's own readers take a cut frame for the end."""
     decompressor = zstandard.ZstdDecompressor()
     plain = bytearray()
     position = 0

@@ -21,8 +21,8 @@ _PICKER_SHA256 = "e5a706555c93418c9151b4ea835512ecb0b2e4a510ca8cf5827dfdf74b5ff4
 _SECONDS = 120
 
 
-def complete(profile: Path) -> list[str]:
-    """Put what is missing into the profile, and give its names. Raises `GungnirError`."""
+def add_missing_packages(profile: Path) -> list[str]:
+    """Put the missing packages into a profile, and return their names. Raises `GungnirError`."""
     missing = [name for name in PACKAGES if not (profile / "node_modules" / name).is_dir()]
     with tempfile.TemporaryDirectory(dir=profile, prefix=".") as scratch:
         made = {PICKER: _fetch_picker, CONTROLLER: _copy_controller}
@@ -33,7 +33,7 @@ def complete(profile: Path) -> list[str]:
 
 
 def _fetch_picker(scratch: Path) -> Path:
-    """The host's executable lacks it."""
+    """Fetch the directory picker, which the host's executable lacks, from npm."""
     try:
         if shutil.which("npm") is None:
             raise GungnirError("npm is not on PATH")
@@ -55,7 +55,7 @@ def _fetch_picker(scratch: Path) -> Path:
 
 
 def _copy_controller(scratch: Path) -> Path:
-    """Inside the executable it cannot import from the profile; a copy in the profile can."""
+    """Copy the controller out of the executable, where it cannot import from the profile."""
     copy, home = scratch / "controller", scratch / "home"
     row = {"id": "copy", "name": str(BUNDLES / "gungnir-probe" / "copy-package.mjs")}
     config = {"package": CONTROLLER, "target": str(copy)}

@@ -1,1 +1,1 @@
-"""Finding differences by machine: making up scenarios, and shrinking those that differ."""
+"""Finds differences between the drivers by making up scenarios, and shrinks those that differ."""

@@ -1,4 +1,4 @@
-"""Playing made-up scenarios under both drivers, many to a start of the host."""
+"""Plays made-up scenarios under both drivers, many to a start of the host."""
 
 import json
 import tempfile
@@ -10,11 +10,10 @@ from typing import NamedTuple
 import attrs
 from ruamel.yaml import YAML
 
-from gungnir_loop.diff.comparison import Comparison, judge
-from gungnir_loop.diff.fuzz.generate import ScenarioEntry, generate
-from gungnir_loop.diff.fuzz.shrink import smaller
+from gungnir_loop.diff.comparison import Comparison, compare_recordings
+from gungnir_loop.diff.fuzz.generator import ScenarioEntry, generate, smaller
+from gungnir_loop.diff.playback import record_side_by_side
 from gungnir_loop.diff.scenario import build_scenario
-from gungnir_loop.diff.stage import record_side_by_side
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host.builds import HostBuild
 from gungnir_loop.testing.real_host import DriverName
@@ -28,6 +27,7 @@ class Mismatch(NamedTuple):
     comparison: Comparison
 
     def save(self, folder: Path) -> Path:
+        """Write the scenario into a file that `--scenarios` reads, and return its path."""
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"{self.entry['name']}.yaml"
         writer = YAML(typ="safe")
@@ -45,6 +45,7 @@ class Search:
     mismatches: list[Mismatch] = attrs.field(factory=list, init=False)
 
     def run(self, count: int, seed: int) -> None:
+        """Make up `count` scenarios, play them, and keep those that steadily differ."""
         for first in range(0, count, _BATCH):
             entries = [generate(seed, n) for n in range(first, min(first + _BATCH, count))]
             played = self._play(entries)
@@ -82,7 +83,7 @@ class Search:
         }
 
     def _confirmed(self, suspects: Sequence[Mismatch]) -> list[Mismatch]:
-        """Those that differ twice more, while the stock driver agrees with itself."""
+        """Keep those that differ twice more, while the stock driver agrees with itself."""
         entries = [found.entry for found in suspects]
         steady = [f.entry for f in self._play(entries, "stock") if f.comparison.outcome == "same"]
         again = [f.entry for f in self._play(steady) if f.comparison.outcome == "different"]
@@ -99,12 +100,14 @@ class Search:
         if all(len(played.timeline) == 1 and played.troubles for played in stock.values()):
             raise UsageError(stock[scenarios[0].name].troubles[0])  # the host does not boot
         return [
-            Mismatch(entry, judge(scenario, stock[scenario.name], other[scenario.name]))
+            Mismatch(
+                entry, compare_recordings(scenario, stock[scenario.name], other[scenario.name])
+            )
             for entry, scenario in zip(entries, scenarios, strict=True)
         ]
 
 
 def _symptom(comparison: Comparison) -> tuple[str | None, ...]:
-    """The kinds of event at which the drivers part."""
+    """Return the kinds of event at which the drivers part."""
     found = comparison.aspects["live"].divergence
     return (found.left.at, found.right.at, found.field) if found else ()

@@ -5,7 +5,7 @@ import { errorChain, isAgentLoopRequest } from '@deepseek-ai/dsh-llm'
 export const CHATTER = 'plugin:scenario/chatter'
 
 /**
- * @typedef {object} Sighting
+ * @typedef {object} ObservedEvent
  * @property {string} event
  * @property {string} [session]
  * @property {Record<string, any>} fields
@@ -16,7 +16,7 @@ export const CHATTER = 'plugin:scenario/chatter'
 /**
  * @param {string} event
  * @param {any[]} args The listener's arguments.
- * @returns {Sighting | undefined} Nothing for an event that no driver causes.
+ * @returns {ObservedEvent | undefined} Nothing for an event that no driver causes.
  */
 export function describe(event, args) {
   const [subject, detail] = args
@@ -48,7 +48,7 @@ export function describe(event, args) {
 /**
  * @param {any} session
  * @param {any} logged
- * @returns {Sighting}
+ * @returns {ObservedEvent}
  */
 export function describeLogged(session, { type, seq, data, surfaceOp }) {
   const callId = data.callId ?? data.message?.toolCallId ?? data.toolCall?.callId
@@ -59,7 +59,7 @@ export function describeLogged(session, { type, seq, data, surfaceOp }) {
 /**
  * @param {string} event
  * @param {any} exec
- * @returns {Sighting}
+ * @returns {ObservedEvent}
  */
 export function describeCall(event, exec) {
   const fields = { callId: exec.callId, name: exec.name, arguments: exec.arguments }

@@ -30,12 +30,12 @@ export function installHooks(play) {
 function listener(play, event) {
   return (/** @type {any[]} */ ...args) => {
     const next = typeof args.at(-1) === 'function' ? args.at(-1) : () => undefined
-    const sighting = describe(event, args)
-    if (!sighting) return next()
+    const observed = describe(event, args)
+    if (!observed) return next()
     /** @type {Partial<import("./play.js").Moment>} */
     const moment = {}
     const decide = () => moment.answer ?? (moment.amend ? next().then(moment.amend) : next())
-    const acting = play.fireHooks(sighting, moment)
+    const acting = play.fireHooks(observed, moment)
     return acting ? acting.then(decide) : decide()
   }
 }

@@ -42,8 +42,8 @@ export function apply(ctx) {
   ctx.on(
     'internal/dispatch',
     (/** @type {string} */ _mode, /** @type {string} */ event, /** @type {any[]} */ args) => {
-      const sighting = describe(event, args)
-      if (sighting) play.record(sighting)
+      const observed = describe(event, args)
+      if (observed) play.record(observed)
       if (event === 'session/created') play.recordSeed(args[0])
     },
     { global: true },

@@ -7,7 +7,7 @@ import { installHooks } from './hooks.js'
 /**
  * @typedef {string | Record<string, any>} Item An action or a pattern.
  * @typedef {{at: Item, nth?: number | "every", do: Item[]}} Hook
- * @typedef {import("./events.js").Sighting} Sighting
+ * @typedef {import("./events.js").ObservedEvent} ObservedEvent
  *
  * @typedef {object} Script
  * @property {string} name
@@ -85,7 +85,7 @@ export class Play {
     return found
   }
 
-  /** @param {Sighting} sighting */
+  /** @param {ObservedEvent} observed */
   record({ event, session, fields, logged }) {
     const initiator = this.#initiator()
     const record = { event, fields: { ...fields, agent: this.nameOf(session), initiator } }
@@ -104,12 +104,12 @@ export class Play {
 
   /**
    * A moment that is no event of the host's.
-   * @param {Sighting} sighting
+   * @param {ObservedEvent} observed
    * @param {Partial<Moment>} moment
    */
-  reach(sighting, moment = {}) {
-    this.record(sighting)
-    return this.fireHooks(sighting, moment)
+  reach(observed, moment = {}) {
+    this.record(observed)
+    return this.fireHooks(observed, moment)
   }
 
   /** @param {string} message */
@@ -162,7 +162,7 @@ export class Play {
   }
 
   /**
-   * @param {Sighting} sighting
+   * @param {ObservedEvent} observed
    * @param {Partial<Moment>} moment Gets the hooks' decisions.
    * @returns {Promise<void> | undefined}
    */

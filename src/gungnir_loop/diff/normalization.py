@@ -1,4 +1,4 @@
-"""Setting aside what differs between any two runs: clocks, paths and random ids."""
+"""Removes what differs between any two runs: clocks, paths and random ids."""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +31,7 @@ _SPILL_FILE = re.compile(
 
 
 def without_clocks(event_type: str, data: dict[str, Any]) -> dict[str, Any]:
+    """Return an event's data with each time and delay replaced by `CLOCK`."""
     for part, keys in _CLOCKS.get(event_type, []):
         if not part:
             data = _blank(data, keys)
@@ -63,11 +64,11 @@ class Renamer:
         self._folder = re.compile(rf"(?:{paths})(?![\w-])")
 
     def name_session(self, session_id: str) -> None:
-        """A consumer may make up its session ids in any form."""
+        """Give a session its number, since a consumer may make up ids in any form."""
         self._sessions.setdefault(session_id, f"<session {len(self._sessions) + 1}>")
 
     def rank(self, session_id: str) -> float:
-        """How early this session was mentioned."""
+        """Return how early this session was first mentioned, for sorting."""
         ranks = [self._ids.get(found) for found in _RANDOM_ID.findall(session_id)]
         return min(filter(None, ranks), default=float("inf"))
 
@@ -76,6 +77,7 @@ class Renamer:
         return self._rename(value, "")
 
     def learn(self, value: Any, key: str = "") -> None:
+        """Number each new random id that stands in a field for ids."""
         if isinstance(value, dict):
             for name in sorted(value):
                 self.learn(value[name], name)
@@ -107,5 +109,6 @@ class Renamer:
         return f"<spill {self._spills.setdefault(found[0], len(self._spills) + 1)}>"
 
 
-def anonymous(text: str) -> str:
+def without_ids(text: str) -> str:
+    """Remove every random id from a text."""
     return _RANDOM_ID.sub("", text)

@@ -1,4 +1,4 @@
-"""Running scenarios in the real host under one driver, with as few starts as they allow."""
+"""Plays scenarios in the real host, with as few starts of it as they allow."""
 
 import json
 import os
@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from gungnir_loop.diff.comparison import Comparison, judge
-from gungnir_loop.diff.recording import Recording, Sighting
-from gungnir_loop.diff.scenario import HostRun, Scenario, split
+from gungnir_loop.diff.comparison import Comparison, compare_recordings
+from gungnir_loop.diff.recording import ObservedEvent, Recording
+from gungnir_loop.diff.scenario import HostRun, Scenario, name_and_argument
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host import overlays, profiles
 from gungnir_loop.host.builds import HostBuild
@@ -56,14 +56,14 @@ def record(
     Give two sides roots of the same length: the host estimates tokens from text that holds paths.
     """
     with ScriptedModel(keep_requests=False) as model:
-        stage = _Stage(RealHost(root, model), scenarios, driver, build)
-        stage.host.env.update(env or {})
+        player = _Player(RealHost(root, model), scenarios, driver, build)
+        player.host.env.update(env or {})
         for index in range(max(len(scenario.runs) for scenario in scenarios)):
-            for waiting in _sharing_a_host(scenarios, index):
+            for waiting in _group_by_host(scenarios, index):
                 while waiting and not (stop and stop.is_set()):
-                    waiting = stage.boot(waiting, index)
-        stage.collect_logs()
-        return stage.recordings
+                    waiting = player.boot(waiting, index)
+        player.collect_logs()
+        return player.recordings
 
 
 def record_side_by_side(
@@ -72,7 +72,7 @@ def record_side_by_side(
     against: DriverName = "gungnir",
     build: HostBuild | None = None,
 ) -> tuple[dict[str, Recording], dict[str, Recording]]:
-    """Under the stock driver in `root/builtin`, and at the same time in `root/gungnir`."""
+    """Play under the stock driver in `root/builtin`, and meanwhile in `root/gungnir`."""
     stop = threading.Event()
     env = {"GUNGNIR_DISABLE": os.environ.get("GUNGNIR_DISABLE", "")}
     with ThreadPoolExecutor() as pool:
@@ -97,10 +97,11 @@ def compare_drivers(
             return [first]
     with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
         stock, ours = record_side_by_side(scenarios, keep or Path(scratch), build=build)
-        return [judge(each, stock[each.name], ours[each.name]) for each in scenarios]
+        return [compare_recordings(each, stock[each.name], ours[each.name]) for each in scenarios]
 
 
-def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scenario]]:
+def _group_by_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scenario]]:
+    """Group the scenarios whose start number `index` can share one host."""
     groups = defaultdict(list)
     for scenario in scenarios:
         for run in scenario.runs[index : index + 1]:
@@ -110,7 +111,9 @@ def _sharing_a_host(scenarios: Sequence[Scenario], index: int) -> list[list[Scen
     return list(groups.values())
 
 
-class _Stage:
+class _Player:
+    """Starts the host for one driver, and sorts what it leaves into recordings."""
+
     def __init__(
         self,
         host: RealHost,
@@ -128,8 +131,8 @@ class _Stage:
         for scenario in scenarios:
             (self._workspaces / scenario.name).mkdir()
         self._current = host.root / "current-scenario"
-        host.model.otherwise = lambda request: self._playing(request).answer(request)
-        host.model.aside = lambda request: self._playing(request).summarize(request)
+        host.model.otherwise = lambda request: self._recording_of(request).answer(request)
+        host.model.aside = lambda request: self._recording_of(request).summarize(request)
 
     def boot(self, scenarios: list[Scenario], index: int) -> list[Scenario]:
         """Start the host once. Return the scenarios that it did not live to begin."""
@@ -145,23 +148,24 @@ class _Stage:
             process = subprocess.CompletedProcess(command, -9, "", f"killed after {limit:g} s")
         (folder / "stderr.txt").write_text(process.stderr, encoding="utf-8")
 
-        sightings = defaultdict(list)
+        observations = defaultdict(list)
         for line in timeline.read_bytes().split(b"\n")[:-1]:
             fields = json.loads(line)
-            sightings[fields.pop("scenario")].append(Sighting(**fields))
-        begun = [scenario for scenario in scenarios if scenario.name in sightings]
+            observations[fields.pop("scenario")].append(ObservedEvent(**fields))
+        begun = [scenario for scenario in scenarios if scenario.name in observations]
         for scenario in begun or scenarios:
             # A shared host's exit status counts against the last scenario in it alone.
-            spared = scenario in begun[:-1]
-            run, seen = scenario.runs[index], sightings[scenario.name]
-            _file(self.recordings[scenario.name], run, seen, process, spared)
+            ignores_exit = scenario in begun[:-1]
+            run, seen = scenario.runs[index], observations[scenario.name]
+            _add_to_recording(self.recordings[scenario.name], run, seen, process, ignores_exit)
         return scenarios[len(begun) :] if begun else []
 
     def collect_logs(self) -> None:
+        """Add each session log in the home to the recording of its scenario."""
         by_agent = {
-            sighting.fields.get("agent"): recording
+            observed.fields.get("agent"): recording
             for recording in self.recordings.values()
-            for sighting in recording.timeline
+            for observed in recording.timeline
         }
         for path in find_logs(self.host.home / "sessions"):
             session = path.parent.name
@@ -172,11 +176,11 @@ class _Stage:
                     recording.troubles.append(str(error))
 
     def _named_in(self, session: str) -> Recording | None:
-        """None for a session whose id the host chose."""
+        """Find the recording that a session's id names, unless the host chose that id."""
         return self.recordings.get(session.partition(".")[0]) if "." in session else None
 
-    def _playing(self, request: Request) -> Recording:
-        """By its session if possible, since a cancelled request can arrive after its scenario."""
+    def _recording_of(self, request: Request) -> Recording:
+        """Find a request's recording, by its session if possible: it may arrive late."""
         recording = self._named_in(request.session or "")
         return recording or self.recordings[self._current.read_text(encoding="utf-8")]
 
@@ -216,7 +220,7 @@ class _Stage:
         }
 
     def _profile(self, name: str, driver: str, settings: dict[str, Any]) -> str:
-        """A fresh one for each start, because a setting that changes live is saved in it."""
+        """Make a new profile for this start, because a setting that changes live is saved in it."""
         folder = profiles.profile_folder(self.host.home, name)
         shutil.copytree(Path(__file__).with_name("plugin"), folder / "node_modules" / _PLUGIN)
         bundles = ["@deepseek-ai/dsh-base", profiles.TEMPLATES["headless"], _PLUGIN]
@@ -230,30 +234,30 @@ class _Stage:
         return name
 
 
-def _file(
+def _add_to_recording(
     recording: Recording,
     run: HostRun,
-    sightings: list[Sighting],
+    observations: list[ObservedEvent],
     process: "subprocess.CompletedProcess[str]",
-    spared: bool,
+    ignores_exit: bool,
 ) -> None:
     """Sort what the plugin wrote into what was seen and what went wrong."""
 
     def notes(event: str) -> list[dict[str, Any]]:
-        return [sighting.fields for sighting in sightings if sighting.event == event]
+        return [observed.fields for observed in observations if observed.event == event]
 
     troubles = [note["message"] for note in notes("scenario/trouble")]
     ended = bool(notes("scenario/end")) or recording.lenient
-    if not sightings or not (ended or troubles or run.headless or run.sends_signal):
+    if not observations or not (ended or troubles or run.headless or run.sends_signal):
         said = one_line(process.stderr, 600)
         troubles.append(f"the host exited early with status {process.returncode}: {said}")
     fired = {note["index"] for note in notes("scenario/hook")}
     recording.troubles += troubles + [
-        f"the hook at {split(hook['at'])[0]} (`when`, item {index + 1}) never fired"
+        f"the hook at {name_and_argument(hook['at'])[0]} (`when`, item {index + 1}) never fired"
         for index, hook in enumerate(run.when)
         if index not in fired and not recording.lenient
     ]
-    recording.timeline += [s for s in sightings if not s.event.startswith("scenario/")]
-    status = 0 if spared else process.returncode
+    recording.timeline += [s for s in observations if not s.event.startswith("scenario/")]
+    status = 0 if ignores_exit else process.returncode
     stdout = process.stdout if run.headless else ""
-    recording.timeline.append(Sighting("host/exit", {"status": status, "stdout": stdout}))
+    recording.timeline.append(ObservedEvent("host/exit", {"status": status, "stdout": stdout}))

@@ -1,12 +1,14 @@
-"""Getting one step's reply from the model, through as many tries as it takes."""
+"""One step: gets the model's reply through as many tries as it takes, and schedules its calls.
+
+Exclusive tool calls are barriers, and parallel ones share a pool.
+"""
 
 from functools import partial
 
 from gungnir_loop.driver import prompt
 from gungnir_loop.driver.adaptive import Supervisor, recovery_of
 from gungnir_loop.driver.facts import ConfigBasis, ReplyFacts, RequestFacts
-from gungnir_loop.driver.host import CONFIG_BASIS, REPLY, REQUEST_FACTS, Do, Host, If
-from gungnir_loop.driver.tools import start_calls
+from gungnir_loop.driver.host import CALLS_WAITING, CONFIG_BASIS, REPLY, REQUEST_FACTS, Do, Host, If
 from gungnir_loop.routing import Boundary
 
 _STOP_MARKERS = ("stop", "tool-calls", "max-tokens")
@@ -14,6 +16,8 @@ _MOST_REPLANS = 3
 
 
 class Requester:
+    """Makes one turn's requests, and carries the config from each to the next."""
+
     def __init__(self, host: Host, supervisor: Supervisor | None) -> None:
         self._host = host
         self._supervisor = supervisor
@@ -23,7 +27,7 @@ class Requester:
         self._config = prompt.first_config(self._basis)
 
     async def get_reply(self, boundary: Boundary) -> ReplyFacts:
-        """Returns with the reply logged and its first calls started."""
+        """Try until there is a reply, log it, and start its first calls."""
         host, supervisor = self._host, self._supervisor
         first_try = True
         while True:
@@ -42,6 +46,7 @@ class Requester:
             first_try = False
 
     async def _prepare(self, boundary: Boundary) -> RequestFacts:
+        """Have the host prepare the request, again if the config that we assumed is outdated."""
         host = self._host
         most_tokens = self._recovery.most_tokens if self._recovery else None
         prepare = partial(
@@ -59,7 +64,7 @@ class Requester:
         return await host.ask(REQUEST_FACTS)
 
     async def _try(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> ReplyFacts:
-        """Plans again if the log moves while we decide, but not for ever."""
+        """Send one request. If the log moves meanwhile, plan it again, a few times at most."""
         host = self._host
         for _ in range(_MOST_REPLANS):
             host.do(Do.HALT, If.FACTS_STALE)
@@ -76,8 +81,9 @@ class Requester:
         return reply
 
     def _send(self, facts: RequestFacts, first_try: bool, boundary: Boundary) -> None:
+        """Queue the logging, the stream, and what follows its success or its failure."""
         host = self._host
-        for op, arguments in prompt.entries(facts, first_try, boundary.notices):
+        for op, arguments in prompt.plan_log_entries(facts, first_try, boundary.notices):
             host.do(op, **arguments)
         # The stock driver takes a stream that just ends for a normal stop; a supervisor does not.
         host.do(
@@ -90,3 +96,19 @@ class Requester:
             host.do(Do.OFFER_RETRY, If.FAILED)
         host.do(Do.LOG_REPLY, If.SUCCEEDED)
         start_calls(host)
+
+
+def start_calls(host: Host) -> None:
+    """Start all that may run now. Each call is classified at the moment of its start."""
+    host.do(Do.LEAD_CALL, If.CALL_WAITING, If.POOL_EMPTY)
+    may_join = (If.CALL_WAITING, If.POOL_SHARED, If.POOL_HAS_ROOM, If.NEXT_IS_PARALLEL)
+    host.do(Do.JOIN_CALL, *may_join, repeat=True)
+
+
+async def finish_calls(host: Host, waiting: int) -> None:
+    """Wait until all calls have ended, and start the `waiting` ones as room is made."""
+    while waiting:
+        host.do(Do.AWAIT_CALL, If.CALL_RUNNING)
+        start_calls(host)
+        waiting = await host.ask(CALLS_WAITING)
+    host.do(Do.AWAIT_CALL, If.CALL_RUNNING, repeat=True)

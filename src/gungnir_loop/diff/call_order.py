@@ -1,10 +1,10 @@
-"""One order for the events of parallel tool calls, so that legal interleavings compare equal."""
+"""Puts the events of parallel tool calls in one order, so that legal orders compare equal."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gungnir_loop.diff.incidentals import anonymous
+from gungnir_loop.diff.normalization import without_ids
 
 HOST_PARALLEL_TOOLS = frozenset(
     {"read", "read_image", "web_search", "web_fetch", "subagent", "subagent_fork"}
@@ -21,7 +21,7 @@ class OrderedEvent(NamedTuple):
 
     @property
     def call(self) -> str | None:
-        """The tool call that this event belongs to."""
+        """Return the id of the tool call that this event belongs to."""
         match self.data:
             case {"callId": str(call)} | {"toolCall": {"callId": str(call)}}:
                 return call
@@ -31,7 +31,7 @@ class OrderedEvent(NamedTuple):
 
 
 def overlapping_tools(events: Sequence[OrderedEvent]) -> set[str]:
-    """The tools that ran at the same time as another call."""
+    """Return the tools that ran at the same time as another call."""
     found: set[str] = set()
     running: dict[str | None, str] = {}
     for event in events:
@@ -45,19 +45,19 @@ def overlapping_tools(events: Sequence[OrderedEvent]) -> set[str]:
     return found
 
 
-def settled_order(events: Sequence[OrderedEvent], parallel: Collection[str]) -> list[int]:
-    """The indexes of `events`, with each batch of parallel calls in one fixed order.
+def canonical_order(events: Sequence[OrderedEvent], parallel: Collection[str]) -> list[int]:
+    """Return the indexes of `events`, with each batch of parallel calls in one fixed order.
 
-    That is: the starts, what the tools themselves logged, then the results with the inbox
+    That order is the starts, what the tools themselves logged, and then the results with the inbox
     changes among them. Starts keep their order, and so do results.
     """
     order = list(range(len(events)))
     for batch in _batches(events, parallel):
-        order[batch.start : batch.stop] = _settle(events, batch)
+        order[batch.start : batch.stop] = _sort_batch(events, batch)
     return order
 
 
-def _settle(events: Sequence[OrderedEvent], batch: range) -> list[int]:
+def _sort_batch(events: Sequence[OrderedEvent], batch: range) -> list[int]:
     starts = {events[index].call: index for index in batch if events[index].type == "tool/call"}
 
     def place(index: int) -> tuple[int, int, str]:
@@ -68,13 +68,13 @@ def _settle(events: Sequence[OrderedEvent], batch: range) -> list[int]:
             return 3, 0, ""
         if event.call in starts:
             return 1, starts[event.call], ""
-        return 2, 0, anonymous(json.dumps(event, sort_keys=True))
+        return 2, 0, without_ids(json.dumps(event, sort_keys=True))
 
     return sorted(batch, key=place)
 
 
 def _batches(events: Sequence[OrderedEvent], parallel: Collection[str]) -> Iterator[range]:
-    """From the first start to the last result of two or more parallel calls in a row."""
+    """Yield each range from the first start to the last result of parallel calls in a row."""
     first = last = calls = 0
     running: set[str | None] = set()
     for index, event in enumerate([*events, OrderedEvent("turn/end", {})]):

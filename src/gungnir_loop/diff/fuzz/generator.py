@@ -1,9 +1,9 @@
-"""Making up scenarios from the actions and moments that scenario files have.
+"""Makes up scenarios from the actions and moments of scenario files, and makes them smaller.
 
 Each one ends by itself: no action waits for something that may never come.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
@@ -72,14 +72,16 @@ _LOGGED = (
     *("tool/call", "tool/result", "agent/inbox/spliced"),
 )
 _TOOLS = ("probe", "parallel_probe", "parallel_probe")
+_PARTS = ("when", "model", "do")
+_OPTIONAL_KEYS = ("nth", "setup")
 
 
 def generate(seed: int, number: int) -> ScenarioEntry:
-    """The same scenario for the same two numbers."""
-    return _Author(Random(f"{seed}/{number}")).scenario(f"fuzz-{seed}-{number}")
+    """Make up a scenario, which is always the same for the same two numbers."""
+    return _Generator(Random(f"{seed}/{number}")).scenario(f"fuzz-{seed}-{number}")
 
 
-class _Author:
+class _Generator:
     def __init__(self, random: Random) -> None:
         self._random = random
         self._texts = (f"Text {number}" for number in count(1))
@@ -120,7 +122,7 @@ class _Author:
         return {way: {"setup": self._actions([*_ENDINGS, "microtask"])}}
 
     def _burst(self) -> list[Named]:
-        """A prompt, what else is done in its tick, and the wait for the outcome."""
+        """Make up a prompt, what else is done in its tick, and the wait for the outcome."""
         actions = [self._action() for _ in range(self._random.choice([0, 0, 1, 2]))]
         actions.insert(self._random.randint(0, len(actions)), {"followup": next(self._texts)})
         return [*actions, "idle"]
@@ -130,7 +132,9 @@ class _Author:
         if moment.only_special:
             actions = [self._random.choice(moment.special)]
         else:
-            actions = ["microtask"] * later + self._actions(moment.special)
+            actions = self._actions(moment.special)
+            if later:
+                actions.insert(0, "microtask")
         nth = {"nth": 2} if self._random.random() < 0.2 else {}
         return {"at": moment.at, **nth, "do": actions}
 
@@ -170,3 +174,25 @@ class _Author:
         actions, weights = zip(*weighted, strict=True)
         chosen: Named = random.choices(actions, weights)[0]
         return chosen
+
+
+def smaller(entry: ScenarioEntry) -> Iterator[ScenarioEntry]:
+    """Yield each scenario that has one item less than this one."""
+    for part in _PARTS:
+        for reduced in _without_one_item(entry[part]):
+            if reduced or part != "do":
+                yield entry | {part: reduced}
+
+
+def _without_one_item(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            before, after = value[:index], value[index + 1 :]
+            yield before + after
+            yield from ([*before, reduced, *after] for reduced in _without_one_item(item))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in _OPTIONAL_KEYS:
+                yield {other: kept for other, kept in value.items() if other != key}
+            if not (key in ("calls", "background", "do") and len(item) == 1):
+                yield from (value | {key: reduced} for reduced in _without_one_item(item))
