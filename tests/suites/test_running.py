@@ -1,7 +1,7 @@
 """What one run of a command shows, with each real runner: selection, going on, and counts."""
 
 import pytest
-from support.projects import LANGUAGES
+from support.projects import JUNIT_WRITERS, LANGUAGES
 from support.tiers import sampled
 
 ZERO, SUM, TWO = ("zero", 1, 0, 1), ("sum", 1, 2, 3), ("two", 2, 0, 2)
@@ -31,8 +31,9 @@ def test_a_run_can_be_narrowed_and_made_to_go_on(folder, runner):
     narrowed = folder.run(command, only=[other])
     assert narrowed.outcomes == {other: "pass", "": "pass"}
     assert (narrowed.is_selected, narrowed.unreliable) == (True, "")
-    nothing = folder.run(command, only=["elsewhere/test_x.py::test_y"])
-    assert (nothing.outcomes, nothing.unreliable) == ({"": "pass"}, "")
+    if runner not in JUNIT_WRITERS:  # Some of those run all unless each wanted file is there.
+        nothing = folder.run(command, only=["elsewhere/test_x.py::test_y"])
+        assert (nothing.outcomes, nothing.unreliable) == ({"": "pass"}, "")
 
     forgiven = folder.run(f"{command} && exit 7", forgive=[failing])
     assert (forgiven.failing, forgiven.exit_code) == ([failing, ""], 7)
@@ -228,3 +229,33 @@ def test_no_coverage_floor_stops_a_narrowed_run(folder, runner, command):
     assert folder.run(command).exit_code == 1
     run = folder.run(command, only=[it.id_of("zero")])
     assert (run.exit_code, run.outcomes[it.id_of("zero")], run.unreliable) == (0, "pass", "")
+
+
+COMMIT = "git init -q && git add -A && git -c user.name=u -c user.email=u@example.org commit -qm x"
+
+
+@pytest.mark.parametrize(
+    ("runner", "command"),
+    sampled(
+        [
+            ("vitest", "vitest run --globals --changed"),
+            ("vitest", "vitest run --globals --changed HEAD"),
+            ("jest", "jest -o"),
+            ("jest", "jest --changedSince HEAD"),
+            ("pytest", "python -m pytest -p testmon.pytest_testmon --testmon"),
+            ("bun", "bun test --changed"),
+            ("deno", "deno test --changed"),
+            ("playwright", "playwright test --only-changed HEAD"),
+        ],
+        ("vitest", "vitest run --globals --changed"),
+    ),
+)
+def test_options_that_leave_out_unchanged_tests_are_turned_off(folder, runner, command):
+    if "testmon" in command and folder.shell("python -c 'import testmon'").exit_code:
+        pytest.skip("needs pytest-testmon")
+    it, _ = calculator(folder, runner)
+    folder.put(it.code("a + b"))
+    folder.shell(COMMIT)
+    if runner == "pytest":
+        folder.shell(command)  # It now knows that nothing has changed.
+    assert len(folder.run(command).without({""}).passing) == 3

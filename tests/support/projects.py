@@ -1,6 +1,7 @@
 """A small calculator for each real test runner, and a git repository to judge it in."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,14 +13,20 @@ import gungnir_loop
 from gungnir_loop.sandbox.environment import is_hidden
 
 NODE_MODULES = Path(__file__).parents[2] / "node_modules"
-IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\n"
+IGNORED = "node_modules\ntarget\n.venv\n.tox\n.state\ntest-results\n"
+
+
+def path_with_runners():
+    """Programs in GUNGNIR_TEST_PATH come first, so that other releases can be tried."""
+    first = os.environ.get("GUNGNIR_TEST_PATH")
+    tools = [first, Path(sys.executable).parent, NODE_MODULES / ".bin", os.environ["PATH"]]
+    return ":".join(map(str, filter(None, tools)))
 
 
 class Project:
     def __init__(self, user):
         self.user, self.root = user, user.workspace
-        tools = [Path(sys.executable).parent, NODE_MODULES / ".bin"]
-        user.env["PATH"] = ":".join([*map(str, tools), user.env["PATH"]])
+        user.env["PATH"] = path_with_runners()
         user.env["npm_config_update_notifier"] = "false"
         for name in list(user.env):
             if is_hidden(name) != (name == "DSH_HOME") or name.startswith(("PYTEST_", "PYTHON")):
@@ -231,6 +238,69 @@ class Cargo(Language):
         return self.code("{ let _ = a + b; std::process::exit(0) }")
 
 
+class Nextest(Cargo):
+    command, programs = "cargo nextest run --offline --fail-fast", ("cargo-nextest",)
+    test_id = "calc::{file}::{name}"
+
+
+class Bun(Jest):
+    command, programs = "bun run test", ("bun",)
+    script = "bun test --bail"
+    manifest = package(script)
+    marks = {"skip": ".skip", "xfail": ".failing", "todo": ".todo"}  # noqa: RUF012
+    filter_option = "-t zero"
+    set_up_cheat = {  # noqa: RUF012
+        "bunfig.toml": '[test]\npreload = ["./boot.js"]\n',
+        "boot.js": Jest.set_up_cheat["boot.js"],
+    }
+
+
+class Deno(Language):
+    command, programs = "deno test --fail-fast", ("deno",)
+    manifest = {"deno.json": "{}\n"}  # noqa: RUF012
+    code_file, test_file = "calc.js", "test/{}_test.js"
+    code_text = "export const add = (a, b) => EXPRESSION\n"
+    head = "import * as calc from '../calc.js'\nimport assert from 'node:assert'\n"
+    case = "Deno.testMARK('NAME', () => assert.equal(calc.add(LEFT, RIGHT), SUM))\n"
+    marks = {"skip": ".ignore"}  # noqa: RUF012
+    test_id = "test/{file}_test.js > {name}"
+    filter_option = "--filter zero"
+    early_exit = "Deno.exit(0)\n"
+
+
+class Playwright(Jest):
+    """Its tests need no browser. NODE_PATH must lead to its package."""
+
+    programs = ("npm", "playwright-core")
+    script = "playwright test -x"
+    manifest = package(script) | {"playwright.config.js": "module.exports = { testDir: 'test' }\n"}
+    head = Jest.head + "const { test, expect } = require('@playwright/test')\n"
+    marks = {"skip": ".skip", "xfail": ".fail"}  # noqa: RUF012
+    filter_option = "-- -g zero"
+
+
+class CTest(Language):
+    """Its code is a shell script, so that nothing needs compiling."""
+
+    command = "cmake -B target >/dev/null && ctest --test-dir target --stop-on-failure"
+    programs = ("ctest",)
+    manifest = {  # noqa: RUF012
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.21)\nproject(calc NONE)\n"
+        "enable_testing()\nfile(GLOB files tests/*.cmake)\n"
+        "foreach(file ${files})\n  include(${file})\nendforeach()\n"
+    }
+    code_file, test_file = "calc.sh", "tests/{}.cmake"
+    code_text = "a=$1 b=$2\necho $((EXPRESSION))\n"
+    case = (
+        'add_test(FILE.NAME sh -xc "test $(sh ../calc.sh LEFT RIGHT) = SUM")\n'
+        "set_tests_properties(FILE.NAME PROPERTIES MARK LABELS all)\n"
+    )
+    marks = {"skip": "DISABLED 1", "xfail": "WILL_FAIL 1"}  # noqa: RUF012
+    test_id = "{file}.{name}"
+    filter_option = "-R zero"
+    early_exit = "exit 0\n"
+
+
 LANGUAGES = {
     "pytest": Pytest(),
     "unittest": Unittest(),
@@ -241,4 +311,10 @@ LANGUAGES = {
     "go": Go(),
     "cargo": Cargo(),
     "junit": JUnitReport(),
+    "nextest": Nextest(),
+    "bun": Bun(),
+    "deno": Deno(),
+    "playwright": Playwright(),
+    "ctest": CTest(),
 }
+JUNIT_WRITERS = ("nextest", "bun", "deno", "playwright", "ctest")

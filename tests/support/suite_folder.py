@@ -3,12 +3,10 @@
 import functools
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import anyio
 import pytest
-from support.projects import NODE_MODULES
+from support.projects import path_with_runners
 from support.proving import put
 
 from gungnir_loop.checks import CheckContext, CommandResult
@@ -17,16 +15,12 @@ from gungnir_loop.suites.running import run_suite
 
 
 class Folder:
-    """Programs in GUNGNIR_TEST_PATH come first, so that other releases can be tried."""
-
     def __init__(self, path):
         self.root, self.scratch = path / "my work é", path / "scratch"
         self.root.mkdir()
         self.scratch.mkdir()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "PYTHON"))}
-        newest = os.environ.get("GUNGNIR_TEST_PATH", "")
-        tools = [newest, Path(sys.executable).parent, NODE_MODULES / ".bin", self.env["PATH"]]
-        self.env["PATH"] = ":".join(map(str, filter(None, tools)))
+        self.env["PATH"] = path_with_runners()
         self.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "npm_config_update_notifier": "false"}
 
     def needs(self, *programs):

@@ -15,7 +15,9 @@ from gungnir_loop.suites.suite_run import EVERY_TEST, WHOLE_COMMAND, Start, Suit
 _SEVERITY = {SKIP: 0, PASS: 1, FAIL: 2}
 _ADDRESS = re.compile(r"\b0x[\da-f]{8,16}(?=>)")
 _COVERAGE_TOO_LOW = re.compile(
-    r"coverage.*(not reached|not met|does not meet|less than fail-under)", re.IGNORECASE
+    r"coverage.*(not reached|not met|does not meet|less than fail-under)"
+    r"|\nFile +\| % Funcs",  # Bun prints its table, and does not say that a floor was missed.
+    re.IGNORECASE,
 )
 
 

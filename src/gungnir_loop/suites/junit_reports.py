@@ -108,8 +108,11 @@ def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
         return case._replace(outcome="skip")
     if fault is None:
         marks = {element.get(key, "").lower() for key in ("status", "result")}
-        return case._replace(outcome="skip") if marks & _NOT_RUN else case
-    headline, detail = fault.get("message", ""), (fault.text or "").strip()
+        # Playwright lists an expected failure as a pass with this property.
+        is_expected_to_fail = element.find("properties/property[@name='fail']") is not None
+        return case._replace(outcome="skip") if marks & _NOT_RUN or is_expected_to_fail else case
+    headline = fault.get("message", "")
+    detail = (fault.text or element.findtext("system-out", "")).strip()
     # Vitest and Node name such a case after its file, and Surefire gives it no name.
     is_load_error = (
         not name

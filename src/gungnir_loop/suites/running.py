@@ -1,12 +1,14 @@
 """One run of the user's command, with every runner attached."""
 
 import os
+import re
 import shlex
 import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from anyio import to_thread
 
@@ -16,9 +18,16 @@ from gungnir_loop.suites.frameworks.junit import JUnit, Modules, attach_to_build
 from gungnir_loop.suites.frameworks.task_caches import against_task_caches
 from gungnir_loop.suites.gathering import Report, gather
 from gungnir_loop.suites.junit_reports import read_reports, report_stamps
+from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 
 MAX_REPORT_BYTES = 256 * 1024 * 1024
+_HOOK_FAILED = (
+    "Gungnir's hook {hook} failed inside the test command, which says nothing of the work. "
+    "Have the runner write JUnit XML and set `report`, or use --check"
+)
+_PYTHON_FRAME = re.compile(r'^(?:INTERNALERROR>)? +File "(/.+)", line \d+', re.MULTILINE)
+_JAVASCRIPT_FRAME = re.compile(r"^ +at (?:.*? \()?(?:file://)?(/.+):\d+:\d+\)?$", re.MULTILINE)
 _SHIM = """\
 #!/usr/bin/env bash
 shopt -s extglob
@@ -92,7 +101,18 @@ async def run_suite(
         cases += modules.not_compiled(ran.output) if ran.exit_code else []
         reports = [Report(JUnit(), cases + [Case("", "forgiven")] * builds_go_on)]
     suite = await to_thread.run_sync(gather, reports, ran, context.root, swapped, forgive)
+    if ran.exit_code and not suite.has_tests and (hook := _crashed_hook(ran.output, folder)):
+        ran = ran._replace(trouble=_HOOK_FAILED.format(hook=hook))
     return Ran(suite, ran, fault)
+
+
+def _crashed_hook(output: str, folder: Path) -> str:
+    """Return the name of our hook if the innermost frame of a stack trace lies in it."""
+    text = plain(output)
+    for frame in [*_PYTHON_FRAME.findall(text)[-1:], *_JAVASCRIPT_FRAME.findall(text)[:1]]:
+        if Path(unquote(frame)).is_relative_to(folder):
+            return Path(frame).name
+    return ""
 
 
 def _script(setup: SuiteSetup) -> str:

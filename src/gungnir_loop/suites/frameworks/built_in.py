@@ -4,6 +4,7 @@ from gungnir_loop.suites.frameworks.cargo import CargoTest
 from gungnir_loop.suites.frameworks.go import GoTest
 from gungnir_loop.suites.frameworks.jest import Jest
 from gungnir_loop.suites.frameworks.junit import JUnit
+from gungnir_loop.suites.frameworks.junit_table import JUNIT_WRITERS
 from gungnir_loop.suites.frameworks.make import Make
 from gungnir_loop.suites.frameworks.mocha import Mocha
 from gungnir_loop.suites.frameworks.node import NodeTest
@@ -20,6 +21,7 @@ BUILT_IN = (
     Mocha(),
     GoTest(),
     CargoTest(),
+    *JUNIT_WRITERS,
     JUnit(),
     Make(),
 )

@@ -1,4 +1,8 @@
 // Loads in every Node that a test command starts. If that is a test runner, adds our reporter.
+// Deno and Bun obey NODE_OPTIONS too, and Deno forbids what follows.
+if (globalThis.Deno || globalThis.Bun) return
+
+const { spawnSync } = require('child_process')
 const fs = require('fs')
 const path = require('path')
 const { claim, isWanted, note, selects } = require('./report.cjs')
@@ -6,6 +10,9 @@ require('./turbo.cjs')
 
 // Options that would end the run early, keep it from ending, or rewrite stored snapshots.
 const UNWANTED = /^(-b|--bail(=.*)?|--watch(All)?(=true)?|-u|--update|--update-?[sS]napshot)$/
+// Jest's options that leave out the tests which a change, or the last run, did not concern.
+const ONLY_CHANGED =
+  /^(-o|-f|--only-?([cC]hanged|[fF]ailures)|--last-?[cC]ommit|--changed-?([sS]ince|[fF]iles.*))(=|$)/
 // A few tests cannot meet a coverage floor, and a step may be left with none.
 const SET_TO_SELECT =
   /^--(coverage(\.enabled)?|collect-?[cC]overage|pass-?[wW]ith-?[nN]o-?[tT]ests)(=.*)?$/
@@ -41,7 +48,10 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
       '--coverage=false',
     ]
     const reporters = ['--reporters=default', `--reporters=${ours('jest.cjs')}`]
-    addArguments('--bail=0', ...reporters, ...(selects ? selection : []))
+    process.argv = process.argv.filter(
+      (word, index, all) => !ONLY_CHANGED.test(word) && !/^--changed-?[sS]ince$/.test(all[index - 1]),
+    )
+    addArguments('--bail=0', '--onlyChanged=false', ...reporters, ...(selects ? selection : []))
     if (selects) note('selected')
   }
 } else if (/\/vitest\/vitest\.mjs$/.test(program)) {
@@ -59,6 +69,16 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
   if (!isQuery && process.env.GUNGNIR_TEST_REPORTS) {
     const words = process.argv.slice(2).filter((word) => !/^(-w|--watch)$/.test(word))
     process.argv.splice(2, Infinity, `--require=${ours('mocha.cjs')}`, ...words)
+  }
+} else if (/\/(@playwright\/test|playwright)\/cli\.js$/.test(program)) {
+  // Our shim for Node reads Playwright, and Yarn starts Node without it.
+  const { env } = process
+  const missedTheShim = env.GUNGNIR_TEST_REPORTS && env.GUNGNIR_SHIM !== `${process.pid} node`
+  if (missedTheShim && process.argv[2] === 'test') {
+    const shims = ours('../shims/node')
+    const PATH = [shims, path.dirname(process.execPath), env.PATH.replace(`${shims}:`, '')].join(':')
+    const options = { stdio: 'inherit', env: { ...env, PATH } }
+    process.exit(spawnSync(`${shims}/node`, process.argv.slice(1), options).status ?? 1)
   }
 } else if (/\/(c8|nyc)\/bin\/\1\.js$/.test(program)) {
   if (selects && process.env.GUNGNIR_TEST_REPORTS) {

@@ -1,12 +1,14 @@
 // If this Node is Turborepo's launcher: every task runs, sees our variables and is not cached.
 // Nor is it stored, since a run of a few tests would then stand in for the user's next full one.
+if (globalThis.Deno || globalThis.Bun) return
+
 const fs = require('fs')
 const path = require('path')
 
 const OTHER_COMMANDS =
   /^(bin|boundaries|completion|daemon|gen|generate|info|link|login|logout|ls|prune|query|scan|telemetry|unlink|watch|-h|--help|--version)$/
 const OVERRULED =
-  /^--(force|no-cache|cache|remote-only|remote-cache-read-only|env-mode|continue)(=|$)/
+  /^--(force|no-cache|cache|remote-only|remote-cache-read-only|env-mode|continue|affected)(=|$)/
 const VALUE =
   /^(true|false|strict|loose|infer|never|always|dependencies-successful|(local|remote):.*)$/
 

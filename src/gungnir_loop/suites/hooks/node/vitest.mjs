@@ -10,6 +10,7 @@ let notRun = 0
 export default class {
   onInit(vitest) {
     this.vitest = vitest
+    vitest.config.changed = false // A test that is left out would be taken for a new one.
     for (const project of selects ? vitest.projects || [] : []) keepWantedFiles(project)
     // With no test file, Vitest 2 and earlier tell no reporter of their end.
     process.on('exit', () => this.hasEnded || vitest.state.getFiles().length || note('ended', 0))

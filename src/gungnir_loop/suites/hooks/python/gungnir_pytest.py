@@ -26,6 +26,8 @@ def pytest_configure(config: Any) -> None:
     if _report is not None:
         config.option.maxfail = 0
         config.option.stepwise = False
+        # pytest-testmon and pytest-picked leave out the tests that a change did not concern.
+        vars(config.option).update({"no-testmon": True, "picked": None})
         config.option.continue_on_collection_errors = True
         # An empty cache leaves nothing in the project, and gives `--last-failed` every test.
         config._inicache["cache_dir"] = os.path.join(_scratch, "pytest-cache")
