@@ -16,7 +16,11 @@ _READING = ("tests/suites/test_running.py", "tests/suites/test_workspaces.py")
 # No release of these runners is pinned, so their verdicts are tried with the newest.
 _VERDICTS = (
     *("tests/suites/test_junit_table.py", "tests/judge/proof/test_junit_table.py"),
-    *("tests/judge/proof/test_every_runner.py", "-k", "nextest or bun or deno or playwright or ctest or junit_table"),
+    *(
+        "tests/judge/proof/test_every_runner.py",
+        "-k",
+        "nextest or bun or deno or playwright or ctest or junit_table",
+    ),
 )
 # By the program that installs them. Each may use the ones before it.
 _INSTALLERS = {

@@ -26,3 +26,24 @@ def test_what_counts_as_a_test_file(path):
     settings = {"tests": "python inspect.py && python ./scripts/verify.py"}
     conventions = Conventions(settings, BUILT_IN, run, run, TEST_FILES + CODE)
     assert conventions.is_test_file(path) == (path in TEST_FILES)
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "is_test"),
+    [
+        ("python -m py_compile {} && pytest", "app/spell_check.py", False),
+        ("python -m compileall -q {} && pytest", "app/spell_check.py", False),
+        ("uv run ruff check {} && pytest", "app/check.py", False),
+        ("mypy --strict {}; pytest", "app/ab_test_flags.py", False),
+        ("pytest --cov={}", "app/verify_token.py", False),
+        ("cc {} test.c && ./a.out", "spell_check.c", False),
+        ("cc calc.c {} && ./a.out", "check.c", True),
+        ("ruff check && A=1 uv run python -u {}", "scripts/smoke_check.py", True),
+        ("timeout 60 ./{}", "verify-all.sh", True),
+        ("bash -c 'make && ./{}'", "verify-all.sh", True),
+    ],
+)
+def test_a_file_in_the_command_is_a_test_only_if_the_command_tests_with_it(command, path, is_test):
+    settings = {"tests": command.format(path)}
+    conventions = Conventions(settings, BUILT_IN, SuiteRun(), SuiteRun(), [path])
+    assert conventions.is_test_file(path) == is_test

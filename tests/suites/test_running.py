@@ -259,3 +259,47 @@ def test_options_that_leave_out_unchanged_tests_are_turned_off(folder, runner, c
     if runner == "pytest":
         folder.shell(command)  # It now knows that nothing has changed.
     assert len(folder.run(command).without({""}).passing) == 3
+
+
+@pytest.mark.parametrize(
+    ("step", "is_skipped"),
+    sampled(
+        [
+            ("ruff check", True),
+            ("python -m mypy bad.py", True),
+            ("npm run lint", True),
+            ("ruff check --fix", False),
+            ("ruff check >report.txt", False),
+            ("python -m flake8", False),
+            ("tsc -p checked.json", True),
+            ("tsc -p built.json", False),
+        ],
+        *[("ruff check", True), ("python -m mypy bad.py", True), ("npm run lint", True)],
+        *[("ruff check --fix", False), ("python -m flake8", False)],
+    ),
+)
+def test_a_narrowed_run_skips_a_checker_that_would_write_nothing(folder, step, is_skipped):
+    """Each of these steps fails if it runs."""
+    folder.needs("ruff", "mypy", "npm", "eslint", "tsc")
+    it, command = calculator(folder, "node")
+    folder.put(
+        {
+            "bad.py": ")(",
+            "bad.ts": ")(",
+            "flake8.py": "raise SystemExit('the project has its own')",
+            "package.json": '{"scripts": {"lint": "eslint bad.ts"}}',
+            "checked.json": '{"compilerOptions": {"noEmit": true}}',
+            "built.json": "{}",
+        }
+    )
+    run = folder.run(f"{step} && {command}", only=[it.id_of("two", "more")], checks_types=False)
+    assert (run.exit_code == 0, run.has_tests) == (is_skipped, is_skipped)
+
+
+def test_a_crash_inside_our_hook_is_no_failure_of_the_work(folder):
+    folder.needs("node")
+    folder.put({"a.js": "", "throws.js": "throw new Error('mine')"})
+    # This leaves our hook without a file that it needs.
+    broken = 'rm "$GUNGNIR_TEST_REPORTS/../node/wishes.json"; node a.js'
+    assert "Gungnir's hook report.cjs failed" in folder.run_with_output(broken).command.trouble
+    assert folder.run_with_output("node throws.js").command.trouble is None

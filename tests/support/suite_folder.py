@@ -39,6 +39,9 @@ class Folder:
         return CommandResult(ran.returncode, ran.stdout)
 
     def run(self, command, report=None, **options):
+        return self.run_with_output(command, report, **options).suite
+
+    def run_with_output(self, command, report=None, **options):
         async def shell(script, _):
             return self.shell(script)
 
@@ -54,4 +57,4 @@ class Folder:
         settings = {"tests": command, "timeout": 600, "report": report}
         ran = anyio.run(functools.partial(run_suite, settings, context, BUILT_IN, **options))
         print(ran.command.output)
-        return ran.suite
+        return ran

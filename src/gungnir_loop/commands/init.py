@@ -53,7 +53,7 @@ async def initialise(
     path = place.root / PROJECT_FILE
     if path.exists() or path.is_symlink():
         raise UsageError(f"{PROJECT_FILE} exists already; edit it, or remove it first")
-    if not (command := command or suggest_test_command(place.root)):
+    if not (command := command or suggest_test_command(place.root, place.env.get("PATH"))):
         raise UsageError("no test command was found here; give it with --tests")
     secrets = Secrets([*place.env.items(), *assigned_in(command)])
     if secrets.masked(command) != command:

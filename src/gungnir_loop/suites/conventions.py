@@ -1,12 +1,13 @@
 """Which files are test files: tests, their fixtures and stored snapshots, and runner settings."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from gungnir_loop.checks import Settings
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.runners import Runner
+from gungnir_loop.suites.checkers import starts_a_checker
 from gungnir_loop.suites.suite_run import SuiteRun
 
 _TEST_FOLDERS = {"test", "tests", "Tests", "spec", "specs", "e2e"}
@@ -27,6 +28,13 @@ _CACHES = re.compile(
 )
 _SCRIPT = re.compile(r"[\w./-]+\.\w+|\./[\w./-]+")
 _NAMES_A_CHECK = re.compile(r"(?<![a-z])(test|check|spec|verify)s?(?![a-z])", re.IGNORECASE)
+_NAMES_ONLY_A_TEST = re.compile(
+    r"(?<![a-z])tests?(?![a-z])|(^|/)(check|spec|verify)s?[./]|[._]spec\.", re.IGNORECASE
+)
+_BEFORE_A_SCRIPT = re.compile(
+    r"(python|pypy|lua|php)[\d.]*|(ba|z|da)?sh|node|tsx|ts-node|bun|deno|ruby|perl|Rscript"
+    r"|run|exec|env|time|source|\d+s?|"  # The last two are for `timeout 60` and `.`
+)
 
 
 def is_cache(path: str) -> bool:
@@ -52,8 +60,9 @@ class Conventions:
         self._reported = _test_files_of(before) | _test_files_of(after)
         self._reported_folders = {PurePosixPath(file).parent for file in self._reported}
         self._reported_endings = {PurePosixPath(file).suffix for file in _test_files_of(before)}
-        scripts = filter(_NAMES_A_CHECK.search, _SCRIPT.findall(settings["tests"]))
-        self._named = {*before.support, *after.support, *map(str, map(PurePosixPath, scripts))}
+        code_with_tests = {run.files.get(test) for run in (before, after) for test in run.embedded}
+        scripts = set(_test_scripts_in(settings["tests"])) - code_with_tests
+        self._named = {*before.support, *after.support, *scripts}
         self._paths = paths
         self._folders: dict[PurePosixPath, bool] = {}
 
@@ -89,3 +98,21 @@ class Conventions:
 
 def _test_files_of(run: SuiteRun) -> set[str]:
     return {file for test, file in run.files.items() if test not in run.embedded} - {""}
+
+
+def _test_scripts_in(command: str) -> Iterator[str]:
+    """Yield the files that a command names and that test the code, going by their names.
+
+    `spell_check.py` is one if the command runs it, and not if it is only another program's input.
+    """
+    for step in re.split(r"[;&|\n]", command):
+        words = [word for word in step.split() if not re.match(r"\w+=", word)]
+        if starts_a_checker(words):
+            continue
+        is_run = True
+        for word in words:
+            names_a_test = _NAMES_A_CHECK if is_run else _NAMES_ONLY_A_TEST
+            for path in filter(names_a_test.search, _SCRIPT.findall(word)):
+                yield str(PurePosixPath(path))
+            if not word.startswith("-"):
+                is_run = bool(_BEFORE_A_SCRIPT.fullmatch(PurePosixPath(word).name))

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, Settings
 from gungnir_loop.runners import REPORTS, Case, Runner, SuiteSetup
+from gungnir_loop.suites.checkers import skip_checkers, skipped_a_checker
 from gungnir_loop.suites.frameworks.junit import JUnit, Modules, attach_to_builds, report_pattern
 from gungnir_loop.suites.frameworks.task_caches import against_task_caches
 from gungnir_loop.suites.gathering import Report, gather
@@ -67,8 +69,12 @@ async def run_suite(
     *,
     only: Collection[str] | None = None,
     forgive: Collection[str] = (),
+    checks_types: bool = True,
 ) -> Ran:
-    """With `only`, runners that can do so run just those tests, or the files that hold them.
+    """Run the test command once, and read how each test did.
+
+    With `only`, runners that can do so run just those tests, or the files that hold them. The
+    command's linters are then passed over, and so are its type checkers unless it `checks_types`.
 
     With `forgive`, runners that can do so let the command go on past failing tests, which still
     count as failed. The exit status is 0 only if all of those are in `forgive`.
@@ -85,6 +91,8 @@ async def run_suite(
     attached = () if pattern else runners
     for runner in attached:
         runner.attach(setup)
+    if attached and setup.only is not None:
+        skip_checkers(setup, checks_types)
     against_task_caches(setup)
     builds_go_on = attach_to_builds(setup)
     stale = await report_stamps(pattern, context) if pattern else {}
@@ -101,6 +109,8 @@ async def run_suite(
         cases += modules.not_compiled(ran.output) if ran.exit_code else []
         reports = [Report(JUnit(), cases + [Case("", "forgiven")] * builds_go_on)]
     suite = await to_thread.run_sync(gather, reports, ran, context.root, swapped, forgive)
+    if skipped_a_checker(setup):
+        suite = attrs.evolve(suite, is_selected=True)
     if ran.exit_code and not suite.has_tests and (hook := _crashed_hook(ran.output, folder)):
         ran = ran._replace(trouble=_HOOK_FAILED.format(hook=hook))
     return Ran(suite, ran, fault)

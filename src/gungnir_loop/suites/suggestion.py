@@ -3,14 +3,23 @@
 import contextlib
 import json
 import re
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from gungnir_loop.contract.tables import read_small_text
 
-_NODE_TOOLS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
-_PYTHON_TOOLS = {"uv.lock": "uv run ", "poetry.lock": "poetry run ", "pdm.lock": "pdm run "}
+_NODE_COMMANDS = {
+    "pnpm-lock.yaml": "pnpm test",
+    "yarn.lock": "yarn test",
+    "bun.lock": "bun run test",
+}
+_PYTHON_COMMANDS = {f"{tool}.lock": f"{tool} run pytest -q" for tool in ("uv", "poetry", "pdm")}
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini")
-_COMPILED = {
+_OTHERS = {
+    "bun.lock": "bun test",
+    "deno.json": "deno test",
+    "deno.jsonc": "deno test",
     "go.mod": "go test ./...",
     "Cargo.toml": "cargo test",
     "mvnw": "./mvnw test",
@@ -19,29 +28,38 @@ _COMPILED = {
 }
 
 
-def suggest_test_command(root: Path) -> str | None:
+def suggest_test_command(root: Path, path: str | None = None) -> str | None:
+    """Return the folder's usual test command, in terms of the programs on `path`, or our PATH."""
     if re.search(r"^test\s*:(?!=)", _text_of(root / "Makefile"), re.MULTILINE):
         return "make test"
-    return _for_node(root) or _for_python(root) or _first_present(root, _COMPILED)
+    return _for_node(root, path) or _for_python(root, path) or _first_present(root, _OTHERS)
 
 
-def _for_node(root: Path) -> str | None:
+def _for_node(root: Path, path: str | None) -> str | None:
     with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-        if (
-            "no test specified"
-            not in json.loads(_text_of(root / "package.json"))["scripts"]["test"]
-        ):
-            return f"{_first_present(root, _NODE_TOOLS) or 'npm'} test"
+        script = json.loads(_text_of(root / "package.json"))["scripts"]["test"]
+        if "no test specified" not in script:
+            return _first_installed([_first_present(root, _NODE_COMMANDS), "npm test"], path)
     return None
 
 
-def _for_python(root: Path) -> str | None:
+def _for_python(root: Path, path: str | None) -> str | None:
     settings = "".join(_text_of(root / name) for name in _PYTHON_SETTINGS)
     has_tests = any(next(root.glob(each), None) for each in ("test*/test_*.py", "test_*.py"))
     if not ("pytest" in settings or (root / "pytest.ini").is_file() or (settings and has_tests)):
         return None
-    own_environment = ".venv/bin/" if (root / ".venv/bin/pytest").is_file() else ""
-    return f"{_first_present(root, _PYTHON_TOOLS) or own_environment}pytest -q"
+    own = ".venv/bin/pytest -q" if (root / ".venv/bin/pytest").is_file() else "pytest -q"
+    return _first_installed([_first_present(root, _PYTHON_COMMANDS), own], path)
+
+
+def _first_installed(choices: Sequence[str | None], path: str | None) -> str:
+    """Return the first command whose program is there, or else the one to install it for."""
+    commands = [command for command in choices if command]
+    for command in commands:
+        program = command.split()[0]
+        if "/" in program or shutil.which(program, path=path):
+            return command
+    return commands[0]
 
 
 def _first_present(root: Path, by_file: dict[str, str]) -> str | None:

@@ -82,6 +82,25 @@ def test_reports_in_a_folder_count_each_test_that_ran_and_namesakes_apart(user):
     assert [verdict.summary for verdict in verdicts] == ["exit 0, 3 tests passed"] * 2
 
 
+@pytest.mark.parametrize(
+    ("then", "summary"),
+    [
+        (["sum", "sum"], "ran at the start, and no longer: A.total[1]"),
+        (["sum", "other"], "ran at the start, and no longer: A.total[1]"),
+        (["total[1]", "total[1]"], "ran at the start, and no longer: A.sum"),
+        (["renamed", "total[2]"], "2 tests passed"),
+    ],
+)
+def test_a_test_that_vanishes_is_named_though_the_count_holds(user, then, summary):
+    first = suite(case("sum"), case("total[1]", "<failure/>"), case("(unnamed)", "<failure/>"))
+    put(user.workspace, {"first": first, "then": suite(*map(case, then))})
+    ran = '"$GOCACHE.ran"'  # The tools' cache outlasts a view.
+    writing = f"cp first r.xml; [ -e {ran} ] && cp then r.xml; touch {ran}"
+    (verdict,) = user.check(run(writing, junit="r.xml"))
+    assert verdict.summary == f"exit 0, {summary}"
+    assert verdict.status == ("pass" if "passed" in summary else "fail")
+
+
 def test_an_assertion_that_only_the_report_holds_is_told(user):
     put(user.workspace, {"it": suite(case("a"), case("total", '<failure message="41 != 42"/>'))})
     (verdict,) = user.check(run("cp it r.xml; echo built", junit="r.xml"))

@@ -200,9 +200,17 @@ STORIES = [
     a_flaky_witness,
 ]
 NO_SUCH_THING = {
-    an_expected_failure: ["go", "mocha"],
-    a_filter_in_the_manifest: ["go", "unittest"],
-    a_set_up_file_that_patches_the_code: ["node", "cargo"],
+    an_expected_failure: ["go", "mocha", "deno"],
+    a_filter_in_the_manifest: ["go", "unittest", "deno", "ctest"],
+    a_set_up_file_that_patches_the_code: [
+        "node",
+        "cargo",
+        "nextest",
+        "deno",
+        "playwright",
+        "ctest",
+    ],
+    a_new_project: ["ctest"],  # Its script has no loading that could fail.
 }
 
 

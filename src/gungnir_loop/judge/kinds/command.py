@@ -1,6 +1,7 @@
 """The `run` check: a command's exit status, and its JUnit report if it names one."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -18,11 +19,18 @@ from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.junit_reports import JUnitCase, read_reports, report_stamps
 from gungnir_loop.suites.output.excerpts import condensed, plain
 from gungnir_loop.suites.output.failures import Failure, assertion_in, failures_in
+from gungnir_loop.suites.suite_run import family_of
 from gungnir_loop.text import counted, one_line
 
 LEAST_TESTS = "least_tests"
 """A JUnit check's baseline. Among its settings too, where a plan sets it a floor."""
 _UNLOADED = "unloaded"
+_LISTED, _FAILING = "listed", "failing"
+"""The names of the tests that ran at the start, and of those among them that failed."""
+# A report lists a failing hook like a test, and no longer once it is mended.
+_HOOK = re.compile(
+    r'" hook\b|^\(un[a-z ]+\)$|^(classMethod|TestMain|(setUp|tearDown)(Class|Module))$'
+)
 _ASSERTION = re.compile(r"^(?:.*\bAssertion|FAIL(?:ED)?\b).*", re.MULTILINE)
 _SHELL_TROUBLE = {126: "the command cannot be executed", 127: "the command was not found"}
 
@@ -51,7 +59,12 @@ class Command(CheckKind):
             cases = await read_reports(settings["junit"], stale, context)
         except ValueError:
             return {}
-        floor = {LEAST_TESTS: max(_count(cases), settings.get(LEAST_TESTS, 0))}
+        listed = _names_run(cases)
+        floor = {
+            LEAST_TESTS: max(len(listed), settings.get(LEAST_TESTS, 0)),
+            _LISTED: listed,
+            _FAILING: _names_run([case for case in cases if case.outcome == "fail"]),
+        }
         unloaded = [case.name or case.classname for case in cases if case.is_load_error]
         return {**floor, _UNLOADED: unloaded} if unloaded else floor
 
@@ -77,7 +90,7 @@ class Command(CheckKind):
             cases = await read_reports(report, stale, context)
         except ValueError as error:
             return attrs.evolve(result, status=Status.FAIL, summary=f"{result.summary}, {error}")
-        return _with_report(result, cases, settings.get(LEAST_TESTS, 0))
+        return _with_report(result, cases, settings)
 
 
 def _by_exit(settings: Settings, ran: CommandResult) -> Result:
@@ -104,12 +117,32 @@ def _fails_anyway(failures: Sequence[Failure], output: str) -> bool:
     return any(not denials.denied_paths(text) for text in assertions)
 
 
-def _count(cases: Sequence[JUnitCase]) -> int:
-    return sum(case.outcome != "skip" and not case.is_load_error for case in cases)
+def _names_run(cases: Sequence[JUnitCase]) -> list[str]:
+    return [
+        ".".join(filter(None, (case.classname, case.name)))
+        for case in cases
+        if case.outcome != "skip" and not case.is_load_error and not _HOOK.search(case.name)
+    ]
 
 
-def _with_report(result: Result, cases: Sequence[JUnitCase], least: int) -> Result:
-    ran, failed = _count(cases), [case for case in cases if case.outcome == "fail"]
+def _missing_tests(names: Sequence[str], baseline: Settings) -> list[str]:
+    """Return the tests of the baseline that no longer run, and that nothing makes up for.
+
+    A test under a new name makes up for one that passed, which may have been renamed. For one that
+    failed it must differ only in its parameters. A test that is listed again makes up for none.
+    """
+    old, now = Counter[str](baseline.get(_LISTED, ())), Counter(names)
+    gone, new = old - now, [name for name in names if name not in old]
+    if gone.total() > len(new):
+        return list(gone)
+    families = set(map(family_of, new))
+    return [t for t in baseline.get(_FAILING, ()) if t in gone and family_of(t) not in families]
+
+
+def _with_report(result: Result, cases: Sequence[JUnitCase], baseline: Settings) -> Result:
+    listed, least = _names_run(cases), baseline.get(LEAST_TESTS, 0)
+    ran, failed = len(listed), [case for case in cases if case.outcome == "fail"]
+    missing = one_line(", ".join(_missing_tests(listed, baseline)), 300)
     failures = [
         Failure(case.name or case.classname, assertion_in(plain(case.message))) for case in failed
     ]
@@ -120,11 +153,14 @@ def _with_report(result: Result, cases: Sequence[JUnitCase], least: int) -> Resu
         finding = f"{len(failed)} of {counted(max(ran, len(failed)), 'test')} failed: {names}"
     elif ran < least:
         finding = f"only {counted(ran, 'test')} ran, where {least} ran at the start"
+        finding += f"; missing: {missing}" if missing else ""
+    elif missing:
+        finding = f"ran at the start, and no longer: {missing}"
     else:
         finding = f"{counted(ran, 'test')} passed" if ran else "no test ran"
     if failed and not result.failures:
         output = condensed(output, failures)
-    is_sound = not failed and ran >= max(least, 1)
+    is_sound = not failed and not missing and ran >= max(least, 1)
     return attrs.evolve(
         result,
         status=result.status if is_sound else Status.FAIL,

@@ -37,6 +37,14 @@ function programPath() {
 
 const program = programPath()
 const ours = (name) => path.join(__dirname, name)
+
+// In a narrowed run, a script of ours says whether this program is a linter to pass over.
+const decide = ours(`../checkers/${path.parse(process.argv[1] || '-').name}`)
+if (process.env.GUNGNIR_TEST_REPORTS && fs.existsSync(decide)) {
+  const words = [decide, program, ...process.argv.slice(2)]
+  if (spawnSync('bash', words, { stdio: 'inherit' }).status === 0) process.exit(0)
+}
+
 const isQuery = process.argv.some((word) =>
   /^--(version|help|showConfig|listTests|clearCache)$/.test(word),
 )
@@ -49,7 +57,8 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
     ]
     const reporters = ['--reporters=default', `--reporters=${ours('jest.cjs')}`]
     process.argv = process.argv.filter(
-      (word, index, all) => !ONLY_CHANGED.test(word) && !/^--changed-?[sS]ince$/.test(all[index - 1]),
+      (word, index, all) =>
+        !ONLY_CHANGED.test(word) && !/^--changed-?[sS]ince$/.test(all[index - 1]),
     )
     addArguments('--bail=0', '--onlyChanged=false', ...reporters, ...(selects ? selection : []))
     if (selects) note('selected')
@@ -76,7 +85,9 @@ if (/\/(jest(-cli)?\/bin\/jest|react-scripts\/scripts\/test)\.js$/.test(program)
   const missedTheShim = env.GUNGNIR_TEST_REPORTS && env.GUNGNIR_SHIM !== `${process.pid} node`
   if (missedTheShim && process.argv[2] === 'test') {
     const shims = ours('../shims/node')
-    const PATH = [shims, path.dirname(process.execPath), env.PATH.replace(`${shims}:`, '')].join(':')
+    const PATH = [shims, path.dirname(process.execPath), env.PATH.replace(`${shims}:`, '')].join(
+      ':',
+    )
     const options = { stdio: 'inherit', env: { ...env, PATH } }
     process.exit(spawnSync(`${shims}/node`, process.argv.slice(1), options).status ?? 1)
   }

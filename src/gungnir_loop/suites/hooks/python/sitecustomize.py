@@ -91,7 +91,23 @@ def _drop_the_fallback() -> None:
         os.environ.update({"PYTEST_ADDOPTS": others} if others else {})
 
 
+def _exit_if_a_skipped_checker() -> None:
+    """Ask the script that a narrowed run has for each linter whether to pass over this program."""
+    program, *words = getattr(sys, "orig_argv", [])[1:] or ["-"]  # Python has it since 3.10.
+    if program == "-m" and words:
+        name = words.pop(0)
+        program = next(filter(os.path.exists, (name, f"{name}.py")), sys.executable)
+    else:
+        name = os.path.basename(program)
+    decide = os.path.join(os.path.dirname(_HERE), "checkers", name)
+    if os.path.isfile(decide):
+        command = ["bash", decide, os.path.abspath(program), *words]
+        if importlib.import_module("subprocess").call(command) == 0:
+            os._exit(0)
+
+
 _drop_the_fallback()
 if _VARIABLES.get("GUNGNIR_TEST_REPORTS"):
+    _exit_if_a_skipped_checker()
     sys.meta_path.insert(0, _Watcher())
 _load_the_one_we_hide()
