@@ -52,6 +52,13 @@ def test_a_models_name_may_hold_an_at_sign():
             split_model(bad)
 
 
+def test_a_providers_model_is_priced_by_the_library_or_else_by_the_hosts_list():
+    tokens = {"input_tokens": 10**5, "cached_tokens": 9 * 10**4, "output_tokens": 10**4}
+    assert Tariff("grok-4.3", "xai").cost(tokens, 1.79e9) > 0
+    assert Tariff("new", "xai").cost(tokens, 1.79e9) is None
+    assert Tariff("new", "xai", (10, 50, 1, 0)).cost(tokens, 1.79e9) == pytest.approx(0.69)
+
+
 _LABELS = st.lists(st.sampled_from(["a", "-", ".", "_", "http", "https", "80"]), max_size=5)
 _URLS = st.builds(
     "{}://a{}{}".format,

@@ -1,5 +1,6 @@
 """Runs every arm on every task, within a budget, and keeps each result."""
 
+import os
 import random
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -75,6 +76,7 @@ class Contest:
         self.homes.mkdir(exist_ok=True)
         home = Path(tempfile.mkdtemp(dir=self.homes, prefix=f"{commit.id[:8]}-{arm}-"))
         env = {**copy.env, "DSH_HOME": str(home), "DSH_TELEMETRY_DISABLED": "1"}
+        env["GUNGNIR_CONFIG"] = os.devnull  # The user's defaults would change what is compared.
         task = f"{commit.message}\n\nThe tests run with `{tests}`."
         workspace.lay_out(commit, copy)
         ending = self.agents.run(arm, task, tests, copy.root, env)

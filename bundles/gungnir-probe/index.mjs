@@ -14,6 +14,8 @@ export const name = 'gungnir-probe'
 export function apply(ctx) {
   // That cache is the host's own, and no command is to inherit it.
   if (process.env.DSH_GUNGNIR_COMPILED) delete process.env.NODE_COMPILE_CACHE
+  // These were set only to keep the workspace's .env file from setting them.
+  for (const name of process.env.DSH_GUNGNIR_UNSET?.split(' ') ?? []) delete process.env[name]
   const caller = new Socket({ fd: Number(process.env.DSH_GUNGNIR_CALLER_FD) }).unref()
   const report = (/** @type {object} */ message) =>
     void caller.write(`${JSON.stringify(message)}\n`)

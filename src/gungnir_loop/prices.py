@@ -71,7 +71,7 @@ class Tariff(NamedTuple):
 
     @property
     def problem(self) -> str | None:
-        """Why no limit on cost can be kept."""
+        """The reason why no limit on cost can be kept, if the price is unknown."""
         if self.cost({"input_tokens": 1, "output_tokens": 1}, datetime.now().timestamp()) is None:
             return (
                 f"the price of {self.model} is unknown, so a limit on cost cannot be kept. Give "

@@ -51,6 +51,7 @@ def doctor(profile: str | None) -> None:
 
 
 def _examine(home: Path, profile: str | None) -> Iterator[Diagnosis]:
+    """Look at each thing that a run needs, the slowest last."""
     yield _host_version()
     yield Diagnosis("home", str(home))
     try:
@@ -99,9 +100,7 @@ def _configured_models(config: UserConfig) -> Iterator[Diagnosis]:
     for name in dict.fromkeys(config.model_names):
         try:
             native = models.connect(os.environ).for_model(name).native
-            text = f"{name} at {models.server_of(name)}"
-            if native is not None:
-                text = native.description
+            text = native.description if native else f"{name} at {models.server_of(name)}"
             yield Diagnosis("model", Secrets.here().masked_output(text))
         except GungnirError as error:
             yield Diagnosis("model", str(error), False)
@@ -121,6 +120,7 @@ def _host_version() -> Diagnosis:
 
 
 def _boot(home: Path, profile: str) -> Iterator[Diagnosis]:
+    """Start the profile with no task, and report what the host says of itself."""
     template = profiles.template_of(home, profile) or profile
     if template not in profiles.TEMPLATES and not profiles.profile_folder(home, profile).exists():
         cure = f"make it with gungnir install --profile {profile}"

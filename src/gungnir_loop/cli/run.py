@@ -95,6 +95,8 @@ def run(
         resume = newest_run(Path.cwd(), env)
     task_run = task_run_for(task, demands, models, resume, Path.cwd(), env, show_progress)
     task_run.branch = branch
+    if task_run.connection.model != models.model:
+        say(f"gungnir: using the model {printable(str(task_run.connection.model))}")
     if task_run.given is not None and task_run.given.contract.source:
         say(f"gungnir: {announcement(task_run.given.contract)}")
     elif resume is None and task_run.given is not None and not task_run.given.contract.checks:
@@ -143,8 +145,8 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
     for line in short_review(result.review, result.session):
         say(line)
-    url = task_run.connection.base_url
-    if url and (hint := _server_hint(url, task_run.failure, result)):
+    url = task_run.connection.server_of(task_run.connection.model or "")
+    if "://" in url and (hint := _server_hint(url, task_run.failure, result)):
         say(printable(hint))
     if result.branch:
         say(f"committed on the branch {printable(result.branch)}")

@@ -84,8 +84,12 @@ _ALL = (
     *map(_usual, ("meta", "minimax", "minimax-cn", "zai", "zai-coding-cn", "ant-ling", "radius")),
     *map(_usual, ("opencode", "qwen-token-plan", "qwen-token-plan-cn", "xiaomi")),
     *(_usual(f"xiaomi-token-plan-{region}") for region in ("ams", "cn", "sgp")),
-    _usual("cloudflare-ai-gateway", "CLOUDFLARE_API_KEY"),
-    _usual("cloudflare-workers-ai", "CLOUDFLARE_API_KEY"),
+    *(
+        _usual(name, "CLOUDFLARE_API_KEY")._replace(
+            routing=("CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID")
+        )
+        for name in ("cloudflare-ai-gateway", "cloudflare-workers-ai")
+    ),
     _usual("github-copilot", "COPILOT_GITHUB_TOKEN"),
     _usual("huggingface", "HF_TOKEN"),
     _usual("kimi-coding", "KIMI_API_KEY"),

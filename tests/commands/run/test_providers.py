@@ -14,7 +14,7 @@ from gungnir_loop.commands.run.native_model import nearest_level
 from gungnir_loop.errors import UsageError
 from gungnir_loop.host.catalog import models_of
 from gungnir_loop.host.providers import PROVIDERS, how_to_choose
-from gungnir_loop.testing import bash, call, say
+from gungnir_loop.testing import Reply, bash, call, say
 
 pytestmark = pytest.mark.host_rows("llm-pi-ai")
 DONE = say("Done.")
@@ -58,10 +58,9 @@ WIRES = {
     "mistral/devstral-medium-latest": (),
     "azure/gpt-5.5": ('"effort":"high"',),
 }
-SAMPLED = [*WIRES][:8:7] + [*WIRES][3:6:2]
 
 
-@pytest.mark.parametrize("name", sampled(WIRES, *SAMPLED))
+@pytest.mark.parametrize("name", sampled(WIRES, "openai/gpt-5.5", "google/gemini-3.1-pro-preview"))
 def test_a_task_is_proven_and_priced_under_each_providers_rules(host, model, providers, name):
     provider = name.partition("/")[0]
     cached = attrs.evolve(DONE, input_tokens=10_000, cached_tokens=9000)
@@ -75,6 +74,7 @@ def test_a_task_is_proven_and_priced_under_each_providers_rules(host, model, pro
         assert providers[provider].key.encode() not in request.raw
 
 
+@pytest.mark.tier("all")
 @pytest.mark.whole_host
 def test_one_vendor_follows_another_and_neither_can_reach_deepseek(host, model, providers):
     elsewhere = "return await agent('x', {provider: 'deepseek-official', model: 'deepseek-flash'})"
@@ -134,9 +134,35 @@ def test_a_workspace_cannot_redirect_a_key(host, model, providers, name):
     host.env["AZURE_OPENAI_ENDPOINT"] = host.env.pop("AZURE_OPENAI_BASE_URL")
     lines = [f"{each}={model.url}\n" for each in ("ANTHROPIC_BASE_URL", "AZURE_OPENAI_BASE_URL")]
     (host.workspace / ".env").write_text("".join(lines))
-    providers[provider].script(DONE)
+    providers[provider].script(bash('echo "is ${AZURE_OPENAI_RESOURCE_NAME-unset}"'), DONE)
     assert run_json(host, "go", "--model", name)["exit"] == 0
     assert_only_these_were_asked([provider], providers, model)
+    assert b"is unset" in providers[provider].requests[-1].raw
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize("name", ["anthropic/claude-opus-4-7", "google/gemini-2.5-pro"])
+def test_a_rate_limit_is_waited_out_and_a_bad_key_ends_the_run(host, providers, name):
+    busy = Reply(status=429, text="busy", headers={"Retry-After": "0.2"})
+    providers[name.partition("/")[0]].script(busy, Reply(status=401, text="a bad key"))
+    result = run_json(host, "go", "--model", name)
+    assert (result["outcome"], result["usage"]["steps"]) == ("error", 2)
+    assert ("in 0.2s" in result["stderr"], "a bad key" in result["reason"]) == (True, True)
+
+
+@pytest.mark.tier("all")
+def test_bedrock_is_asked_at_its_own_address_with_its_own_key(host, model):
+    """The scripted model does not speak its binary stream, so this goes as far as the request."""
+    host.env |= {"AWS_BEARER_TOKEN_BEDROCK": "made-up", "AWS_REGION": "eu-west-1"}
+    host.env |= {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": model.url, "AWS_BEDROCK_FORCE_HTTP1": "1"}
+    host.env["AWS_EC2_METADATA_DISABLED"] = "true"
+    run_json(host, "go", "--model", "amazon-bedrock/us.anthropic.claude-opus-4-7")
+    request = (model.requests + model.asides)[0]
+    assert request.path == "/model/us.anthropic.claude-opus-4-7/converse-stream"
+    assert (request.headers["authorization"], b"cachePoint" in request.raw) == (
+        "Bearer made-up",
+        True,
+    )
 
 
 @pytest.mark.tier("all")

@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 
 import pytest
 from support.processes import PATIENCE, started, wait_until
+from support.providers import StrictProvider
 from support.proving import GUNGNIR, put, run_json
 from support.quick_boot import LeanHost
 from support.tiers import sampled
@@ -128,6 +129,21 @@ def test_the_worker_mends_what_an_examiner_on_another_server_found(host, model, 
     for server, key in ((model, "for-the-first"), (paid, "for-the-second")):
         assert {each.headers["authorization"] for each in server.requests} == {f"Bearer {key}"}
     assert result["usage"]["cost"] is None and "cost unknown" in result["stderr"]
+
+
+@pytest.mark.tier("all")
+def test_one_vendor_examines_another(host, model):
+    with StrictProvider("anthropic") as worker, StrictProvider("openai") as examiner:
+        host.env |= worker.env | examiner.env
+        worker.script(fix(HASTY), DONE, fix(RIGHT), DONE)
+        examiner.script(EXAM, DONE)
+        models = ("--model", "anthropic/claude-opus-4-7", "--examiner", "openai/gpt-5.5")
+        result = run_json(host, "fix size", "--tests", TESTS, *models)
+
+    assert (result["exit"], worker.refusals, examiner.refusals) == (0, [], []), result
+    assert "2 independent tests passed" in result["reason"]
+    assert (len(worker.requests), model.requests, result["usage"]["cost"] > 0) == (4, [], True)
+    assert worker.key not in examiner.heard and examiner.key not in worker.heard
 
 
 @pytest.mark.tier("all")

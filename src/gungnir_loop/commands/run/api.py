@@ -14,16 +14,14 @@ from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.remembered_model import RememberedModel, recall, remember
 from gungnir_loop.commands.run.resuming import find_run_to_resume
 from gungnir_loop.commands.run.task_run import TaskRun
-from gungnir_loop.commands.run.user_config import UserConfig
-from gungnir_loop.contract.model import PROJECT_FILE, Contract
+from gungnir_loop.commands.run.user_config import UserConfig, with_defaults
 from gungnir_loop.contract.options import ContractOptions, StrPath, require_list
-from gungnir_loop.errors import NO_PROVE, UsageError
+from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import AGENT_PREFIX, read_run, runs_in
 from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
-from gungnir_loop.supervisor.given_contract import GivenContract
 
 
 def run(
@@ -134,7 +132,7 @@ def task_run_for(
     given = given_by_options(plugins, options, workspace, is_resumed=resume is not None)
     earlier = RememberedModel()
     if resume is None:
-        given, models = _with_defaults(config, given, options, models)
+        given, models = with_defaults(config, given, options, models)
     else:
         with Ledger(home, env) as ledger:
             resume = find_run_to_resume(ledger, home, resume)
@@ -175,28 +173,3 @@ def newest_run(workspace: Path, env: Mapping[str, str]) -> str:
             if Path(state.workspace) == workspace.resolve() and not run.startswith(AGENT_PREFIX):
                 return run
     raise UsageError(f"no run has worked in {workspace.resolve()}, so none can be continued")
-
-
-def _with_defaults(
-    config: UserConfig, given: GivenContract | None, options: ContractOptions, models: ModelOptions
-) -> tuple[GivenContract | None, ModelOptions]:
-    """Fill what a new run's contract and options leave out from the user's `config.toml`."""
-    if given is None:
-        if config.limits:
-            raise UsageError(NO_PROVE)
-        return None, config.for_contract(Contract(), {}).fill_models(models)
-    contract = given.contract
-    if contract.examiner and not (options.examiner or options.contract):
-        _require_a_chosen_provider(contract.examiner, config.fill_models(models), config.examiner)
-    config = config.for_contract(contract, {**given.file_limits, **options.given_limits})
-    return attrs.evolve(given, contract=config.fill_contract(contract)), config.fill_models(models)
-
-
-def _require_a_chosen_provider(examiner: str, models: ModelOptions, usual: str | None) -> None:
-    """Refuse an examiner by which `gungnir.toml`, which arrives with a clone, picks a provider."""
-    chosen = [models.model or "", *models.then, *([usual] if usual else [])]
-    if models.server_of(examiner) not in map(models.server_of, chosen):
-        raise UsageError(
-            f"{PROJECT_FILE} names the examiner {examiner}, at a provider that you have not "
-            f"chosen. To allow that, give --examiner {examiner}"
-        )

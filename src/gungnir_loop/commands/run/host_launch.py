@@ -37,7 +37,7 @@ class HostLaunch:
     task: str
     given: GivenContract | None
     contract: Contract | None
-    """The one in force, which on resume is the locked one."""
+    """The contract in force, which on resume is the locked one."""
     needs_lock: bool
     workspace: Path
     home: Path
@@ -49,9 +49,9 @@ class HostLaunch:
     vet: Callable[[HostFacts], None]
     """May raise `UsageError` before the task is given."""
     seconds_used: float = 0
-    """Of the time limit, by earlier hosts."""
+    """How much of the time limit earlier hosts have used."""
     view: HostView | None = None
-    """If it is not filled yet, it is filled from the lock."""
+    """The view to work in. If it is not filled yet, it is filled from the lock."""
     exit_code: int | None = attrs.field(default=None, init=False)
     gave_task: bool = attrs.field(default=False, init=False)
     _host: HostProcess | None = attrs.field(default=None, init=False)
@@ -63,7 +63,7 @@ class HostLaunch:
 
     @property
     def had_session(self) -> bool:
-        """It got as far as being the session's one writer."""
+        """Whether the host got as far as being the session's one writer."""
         return "session" in self._heard
 
     @property
@@ -80,14 +80,14 @@ class HostLaunch:
         return error
 
     def cancel(self) -> None:
-        """Safe in a signal handler."""
+        """Stop the host and the baselines. This is safe in a signal handler."""
         self._cancelled = True
         self._cancel_locking()
         if self._host is not None:
             self._host.interrupt()
 
     def run(self) -> RunResult:
-        """The result knows nothing of the ledger, so it is never a proof."""
+        """Run the host to its end. The result ignores the ledger, so it is never a proof."""
         profile = profiles.install_run_profile(self.home)
         with contextlib.ExitStack() as cleanup:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
@@ -140,7 +140,7 @@ class HostLaunch:
     def _start_locking(
         self, cleanup: contextlib.ExitStack
     ) -> Callable[[HostFacts], GivenContract | None]:
-        """What comes back waits for the lock, and gives the contract with it."""
+        """Start taking the lock, and return a function that waits for the locked contract."""
         if self.given is None or not self.needs_lock:
             return lambda _: self.given
         # Imported while the host boots.
@@ -163,7 +163,7 @@ class HostLaunch:
         return finished
 
     def _follow(self, host: HostProcess, give_task: Callable[[HostFacts], None]) -> str | None:
-        """Until the host has ended, or with the reason why it must not be given the task."""
+        """Relay the host's messages until it ends, or return why it must not get the task."""
         for message in host.messages(self._patience):
             kind = message["type"]
             self._heard[message.get("phase", kind)] = message
@@ -186,7 +186,7 @@ class HostLaunch:
         return None
 
     def _patience(self, running: float) -> float:
-        """A frozen host enforces no limit, so we keep the two that are times."""
+        """Return how long the host may stay frozen, since it then enforces no limit itself."""
         limits = self.contract.limits if self.contract else Limits()
         time_left = math.inf if limits.time is None else limits.time - self.seconds_used - running
         return min(limits.quiet, time_left)
@@ -199,6 +199,7 @@ class HostLaunch:
         )
 
     def _obstacle(self, facts: HostFacts) -> str | None:
+        """Return why this host cannot do the task, if it cannot."""
         if facts.driver != "gungnir":
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
         self.vet(facts)
@@ -211,7 +212,7 @@ class HostLaunch:
         return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 
     def _host_end(self) -> End:
-        """The ending as far as the host's own output tells it."""
+        """Return the ending as far as the host's own output tells it."""
         reason = self._heard.get("turn_end", {}).get("reason", {})
         if self._cancelled:
             return CANCELLED

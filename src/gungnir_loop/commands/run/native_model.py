@@ -67,8 +67,13 @@ class NativeModel:
         return f"{text}; reasoning is {self.reasoning_level or 'off'}"
 
     def variables(self) -> dict[str, str]:
-        """Set each variable that could redirect the key, so that no workspace's `.env` can."""
-        return {name: self.env.get(name, "") for name in self.provider.routing}
+        """Keep a workspace's `.env` from setting a variable that could redirect the key.
+
+        The host takes from that file only what is unset. So each starts empty, and the probe
+        unsets it once the file has been read.
+        """
+        unset = [name for name in self.provider.routing if name not in self.env]
+        return dict.fromkeys(unset, "") | {"DSH_GUNGNIR_UNSET": " ".join(unset)}
 
     def patch(self) -> list[dict[str, Any]]:
         """Return the entries that declare the provider and fit compaction to the model."""

@@ -9,11 +9,13 @@ import attrs
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.servers import origin_of, split_model
 from gungnir_loop.contract.file import read_limits
-from gungnir_loop.contract.model import TESTS, Contract
+from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Contract
+from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.contract.tables import Table, read_toml
-from gungnir_loop.errors import UsageError
+from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.catalog import REASONING_LEVELS
 from gungnir_loop.sandbox.mounting import has_namespaces
+from gungnir_loop.supervisor.given_contract import GivenContract
 
 CONFIG_VARIABLE = "GUNGNIR_CONFIG"
 
@@ -118,6 +120,31 @@ class UserConfig:
                 f"({limits.stall_notice}); the contract sets one and config.toml the other"
             )
         return attrs.evolve(contract, limits=limits, examiner=contract.examiner or self.examiner)
+
+
+def with_defaults(
+    config: UserConfig, given: GivenContract | None, options: ContractOptions, models: ModelOptions
+) -> tuple[GivenContract | None, ModelOptions]:
+    """Fill what a new run's contract and options leave out from the user's `config.toml`."""
+    if given is None:
+        if config.limits:
+            raise UsageError(NO_PROVE)
+        return None, config.for_contract(Contract(), {}).fill_models(models)
+    contract = given.contract
+    if contract.examiner and not (options.examiner or options.contract):
+        _require_a_chosen_provider(contract.examiner, config.fill_models(models), config.examiner)
+    config = config.for_contract(contract, {**given.file_limits, **options.given_limits})
+    return attrs.evolve(given, contract=config.fill_contract(contract)), config.fill_models(models)
+
+
+def _require_a_chosen_provider(examiner: str, models: ModelOptions, usual: str | None) -> None:
+    """Refuse an examiner by which `gungnir.toml`, which arrives with a clone, picks a provider."""
+    chosen = [models.model or "", *models.then, *([usual] if usual else [])]
+    if models.server_of(examiner) not in map(models.server_of, chosen):
+        raise UsageError(
+            f"{PROJECT_FILE} names the examiner {examiner}, at a provider that you have not "
+            f"chosen. To allow that, give --examiner {examiner}"
+        )
 
 
 def _text(table: Table, key: str) -> str | None:
