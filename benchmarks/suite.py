@@ -14,7 +14,7 @@ import attrs
 
 from benchmarks.figures import Figure, ms
 from gungnir_loop.checks import CommandResult, Status
-from gungnir_loop.commands.local_judge import local_judge, with_baselines
+from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import take_lock
@@ -48,7 +48,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     contract = ContractOptions(tests=_COMMAND).alone(kinds, root)
     judge = local_judge(contract, take_lock(contract, root, home), Place(root, home, _ENV), kinds)
     timed = _Timed(judge.executor.confinement)
-    judge, _ = anyio.run(with_baselines, attrs.evolve(judge, executor=timed))
+    judge = anyio.run(attrs.evolve(judge, executor=timed).with_baselines)
     pairs = [(timed.seconds[0], _plain_run(root))]
 
     (root / "calc.py").write_text("def double(number):\n    return abs(number) * 2\n")

@@ -9,7 +9,7 @@ from support.proving import put
 from support.tiers import sampled
 
 from gungnir_loop.checks import ComparedTest
-from gungnir_loop.commands.local_judge import local_judge, with_baselines
+from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.commands.run.best_of import winner
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.judge.lock import take_lock
@@ -46,7 +46,7 @@ def locked_judge(user, options):
     judge = local_judge(
         contract, take_lock(contract, root, home), Place(root, home, user.env), kinds
     )
-    return anyio.run(with_baselines, judge)[0]
+    return anyio.run(judge.with_baselines)
 
 
 @pytest.mark.parametrize(

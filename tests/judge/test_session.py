@@ -14,7 +14,7 @@ import pytest
 from support.proving import put
 from support.tiny_project import JUNIT, PROJECT, TESTS
 
-from gungnir_loop.commands.local_judge import local_judge, with_baselines
+from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
@@ -125,7 +125,7 @@ def judged(root, written, *works):
     contract = parse_contract(tomllib.loads(written), "contract", root, kinds)
     lock = take_lock(contract, root, home)
     unmeasured = local_judge(contract, lock, Place(root, home, os.environ), kinds, no_sandbox=True)
-    judge, _ = anyio.run(with_baselines, unmeasured)
+    judge = anyio.run(unmeasured.with_baselines)
     for work in works:
         subprocess.run(["bash", "-ec", work], cwd=root, check=True)
         verdicts, _, outputs, _ = anyio.run(judge.judge)

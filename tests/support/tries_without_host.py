@@ -4,10 +4,11 @@ import subprocess
 import uuid
 
 import anyio
+import attrs
 
 from gungnir_loop.commands.local_judge import local_judge
+from gungnir_loop.judge.claim import judge_claim
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.judge.session import unmeasured
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger
@@ -30,6 +31,9 @@ class HostlessTries:
         root, given, env = task_run.workspace, task_run.given, task_run.connection.env
         where = Place(root, task_run.home, env), check_kinds(env)
 
+        def record_baseline(taken):
+            run.append(events.Measured(taken.check, taken.baseline, taken.outputs))
+
         def judge():
             state = run.state
             return local_judge(state.terms, state.lock, *where, outputs=state.outputs)
@@ -39,14 +43,12 @@ class HostlessTries:
             events.Locked(given.contract, str(root), given.lock, given.task, None, given.outputs)
         )
         task_run.listener({"type": "session", "sessionId": run.name})
-        for index in unmeasured(judge().contract, judge().kinds):
-            taken = anyio.run(judge().measure, index)
-            run.append(events.Measured(index, taken.baseline, taken.outputs))
+        anyio.run(attrs.evolve(judge(), on_measured=record_baseline).with_baselines)
         if self.work:
             subprocess.run(["bash", "-ec", self.work.pop(0)], cwd=root, check=True)
         run.append(events.Claimed())
-        judged = anyio.run(judge().judge)
-        run.append(events.Judged(judged.verdicts, judged.state, judged.snapshot, judged.outputs))
+        judged = anyio.run(judge_claim, judge())
+        run.append(events.Judged.of(judged))
         result = outcome_of(judged.verdicts)
         run.append(result)
         run.append(events.SnapshotSaved(judged.snapshot))

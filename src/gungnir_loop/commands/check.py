@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckKind, Status
 from gungnir_loop.commands.check_record import command_of, record_check, record_recheck
-from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge, with_baselines
+from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Contract
 from gungnir_loop.contract.no_task import with_no_task
@@ -25,10 +25,11 @@ from gungnir_loop.contract.project_file import (
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
+from gungnir_loop.judge.claim import judge_claim
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
-from gungnir_loop.judge.outcome import awaits_an_exam, outcome_of
-from gungnir_loop.judge.session import NO_VIEWS
+from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.session import NO_VIEWS, Measurement
 from gungnir_loop.judge.warnings import command_warnings, protection_gaps
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.run_fold import run_stream
@@ -121,6 +122,7 @@ class FolderCheck:
         lock = await to_thread.run_sync(
             self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
         )
+        measured: list[Measurement] = []
         judge = local_judge(
             contract,
             lock,
@@ -130,6 +132,7 @@ class FolderCheck:
             no_sandbox=self.no_sandbox,
             outputs=recorded.outputs,
             listener=self.listener,
+            on_measured=measured.append,
         )
         warnings = [
             *await to_thread.run_sync(list, protection_gaps(contract, lock, self.root)),
@@ -137,18 +140,19 @@ class FolderCheck:
         ]
         self._warn(warnings)
         hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
-        judge, of_old_state = await with_baselines(judge)
-        judgement = await judge.judge(recorded.answer)
-        verdicts = [_doubted(each, hidden) for each in judgement.verdicts]
-        if recorded.attempts.exam and judgement.snapshot and awaits_an_exam(verdicts):
-            verdicts.append(await judge.examine(recorded.attempts.exam, judgement.snapshot))
+        judge = await judge.with_baselines()  # They are recorded with the contract.
+        exam = recorded.attempts.exam
+        judgement = await judge_claim(judge, recorded.answer, exam, hide_evidence=False)
+        verdicts = tuple(_doubted(each, hidden) for each in judgement.verdicts)
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [
             text
-            for text, kind in of_old_state.items()
-            if kind != TESTS or not passed or text == NO_VIEWS
+            for taken in measured
+            for text in taken.warnings
+            if contract.checks[taken.check].kind != TESTS or not passed or text == NO_VIEWS
         ]
+        still_true = list(dict.fromkeys(still_true))
         self._warn(still_true)
         warnings += still_true
         for verdict in verdicts:
@@ -168,7 +172,7 @@ class FolderCheck:
             self._warn(warnings[-1:])
         return RunResult(
             **end.told(),
-            checks=tuple(verdicts),
+            checks=verdicts,
             session=session,
             usage=Usage(seconds=seconds),
             warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),

@@ -41,8 +41,7 @@ def record_check(
         for text in warnings:
             stream.append(events.Warned(text))
         stream.append(events.Claimed())
-        verdicts = tuple(judgement.verdicts)
-        stream.append(events.Judged(verdicts, judgement.state, judgement.snapshot), seconds)
+        stream.append(events.Judged.of(judgement), seconds)
         stream.append(end, seconds)
         if judgement.snapshot is not None:
             stream.append(events.SnapshotSaved(judgement.snapshot))
@@ -57,5 +56,5 @@ def record_recheck(
         stream = run_stream(ledger, run)
         if is_active(session.home, run) or stream.state.work.last_seen > since:
             raise UsageError("the run is at work")
-        rechecked = events.Rechecked(command, *end, tuple(judgement.verdicts), judgement.snapshot)
+        rechecked = events.Rechecked(command, *end, judgement.verdicts, judgement.snapshot)
         stream.append(rechecked, stream.state.usage.seconds)

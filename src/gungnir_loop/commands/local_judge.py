@@ -5,13 +5,12 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-import attrs
 from anyio.from_thread import start_blocking_portal
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.judge.lock import Lock, open_workspace
-from gungnir_loop.judge.session import JudgeSession, unmeasured
+from gungnir_loop.judge.session import JudgeSession, Measurement
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
 
@@ -29,8 +28,12 @@ def local_judge(
     after_the_work: bool = False,
     outputs: Iterable[str] = (),
     listener: Listener = lambda _: None,
+    on_measured: Callable[[Measurement], None] = lambda _: None,
 ) -> JudgeSession:
-    """Raises `UsageError` if commands cannot be confined here."""
+    """Return a judge that runs commands in this machine's sandbox.
+
+    Raises `UsageError` if commands cannot be confined here.
+    """
     return JudgeSession(
         contract=contract,
         lock=lock,
@@ -41,18 +44,8 @@ def local_judge(
         after_the_work=after_the_work,
         outputs=frozenset(outputs),
         on_check=lambda check: listener({"type": "checking", **check}),
+        on_measured=on_measured,
     )
-
-
-async def with_baselines(judge: JudgeSession) -> tuple[JudgeSession, dict[str, str]]:
-    """Take those that are missing. Also gives each warning's kind."""
-    warnings: dict[str, str] = {}
-    for index in unmeasured(judge.contract, judge.kinds):
-        taken = await judge.measure(index)
-        contract = judge.contract.with_baseline(index, taken.baseline)
-        judge = attrs.evolve(judge, contract=contract, outputs=judge.outputs.union(taken.outputs))
-        warnings |= dict.fromkeys(taken.warnings, contract.checks[index].kind)
-    return judge, warnings
 
 
 class AsyncThread(Generic[T]):

@@ -60,6 +60,7 @@ def _asking(
         "lock": to_stored(state.lock),
         "outputs": sorted(state.outputs),
         "answer": state.answer,
+        "exam": to_stored(state.attempts.exam),
     }
     with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
         file = Path(scratch, "judging.json")
@@ -91,8 +92,9 @@ def _undecided(reason: str) -> End:
 
 
 async def _judged(asked: Mapping[str, Any]) -> Any:
-    from gungnir_loop.commands.local_judge import local_judge, with_baselines
+    from gungnir_loop.commands.local_judge import local_judge
     from gungnir_loop.contract.model import Contract
+    from gungnir_loop.judge.claim import judge_claim
     from gungnir_loop.judge.lock import Lock
     from gungnir_loop.judge.outcome import outcome_of
     from gungnir_loop.place import Place
@@ -108,11 +110,12 @@ async def _judged(asked: Mapping[str, Any]) -> Any:
             after_the_work=True,
             outputs=asked["outputs"],
         )
-        session, _ = await with_baselines(session)
         if "exams" in asked:
+            session = await session.with_baselines()
             exams = from_stored(asked["exams"], list[Exam])
             return to_stored([await session.examine(each, asked["snapshot"]) for each in exams])
-        return outcome_of((await session.judge(asked["answer"])).verdicts)[:3]
+        exam = from_stored(asked["exam"], Exam) if asked["exam"] else None
+        return outcome_of((await judge_claim(session, asked["answer"], exam)).verdicts)[:3]
     except GungnirError as error:
         return [] if "exams" in asked else _undecided(one_line(str(error), 400))[:3]
 

@@ -42,13 +42,15 @@ _CONTRACT_EDITED = Verdict(
 
 
 class Judgement(NamedTuple):
-    verdicts: list[Verdict]
-    state: str | None
-    """The workspace that they saw."""
-    outputs: Sequence[str] = ()
+    """What the checks found in one state of the workspace."""
+
+    verdicts: tuple[Verdict, ...]
+    digest: str | None
+    """That of the workspace which they saw."""
+    outputs: tuple[str, ...] = ()
     """Files that the checks added where none may be."""
     snapshot: str | None = None
-    """Of that state."""
+    """That of the same state."""
 
 
 async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) -> Digests:
@@ -60,9 +62,9 @@ async def look_at_tree(workspace: Workspace) -> Tree:
     return await to_thread.run_sync(workspace.tree, abandon_on_cancel=True)
 
 
-def outputs_between(contract: Contract, before: Tree, after: Tree) -> list[str]:
-    """The files that were added where none may be."""
-    return list(filter(Bounds(contract).forbids, _added(before.differences(after))))
+def outputs_between(contract: Contract, before: Tree, after: Tree) -> tuple[str, ...]:
+    """Return the files that were added where none may be."""
+    return tuple(filter(Bounds(contract).forbids, _added(before.differences(after))))
 
 
 def generated_under(contract: Contract) -> Callable[[str], bool]:
@@ -89,7 +91,7 @@ class Judge:
         try:
             return await self._judge()
         except (WorkspaceTooLarge, NoSnapshot) as error:
-            return Judgement([_workspace_verdict(str(error))], None)
+            return Judgement((_workspace_verdict(str(error)),), None)
 
     async def _judge(self) -> Judgement:
         """Checks that work in the folder come first. The others judge what those have left."""
@@ -109,7 +111,7 @@ class Judge:
         verdicts |= {each.name: _of_an_earlier_state(each, moved) for each in of_views}
         names = dict.fromkeys([*self.contract.verdict_names, *verdicts])
         return Judgement(
-            [verdicts[name] for name in names],
+            tuple(verdicts[name] for name in names),
             state.digest,
             outputs_between(self.contract, start, state),
             work.snapshot if work else None,

@@ -42,8 +42,11 @@ _NEVER_ON_OLD_FILES = ("run", "file", "answer", "human")
 
 
 class Measurement(NamedTuple):
+    """The baseline of the check with this index."""
+
+    check: int
     baseline: Settings
-    outputs: Sequence[str] = ()
+    outputs: tuple[str, ...] = ()
     """Files that taking it added where none may be."""
     warnings: Sequence[str] = ()
 
@@ -67,11 +70,27 @@ class JudgeSession:
     on_check: Callable[[dict[str, Any]], None] = lambda _: None
     """Hears of each check as it starts: its `name`, whether it is for the `baseline`, and for
     each of its experiments that one's title."""
+    on_measured: Callable[[Measurement], None] = lambda _: None
+    """Hears of each baseline as soon as it is taken."""
     after_the_work: bool = False
     """The folder is no longer as it was at the lock, so every baseline is taken on old files."""
 
+    async def with_baselines(self) -> "JudgeSession":
+        """Return a session whose checks all have their baselines, taking those that are missing.
+
+        Raises `UsageError` if a check can never run.
+        """
+        session = self
+        for index in unmeasured(self.contract, self.kinds):
+            taken = await session.measure(index)
+            self.on_measured(taken)
+            contract = session.contract.with_baseline(index, taken.baseline)
+            outputs = session.outputs.union(taken.outputs)
+            session = attrs.evolve(session, contract=contract, outputs=outputs)
+        return session
+
     async def measure(self, index: int) -> Measurement:
-        """Raises `UsageError` if the check can never run."""
+        """Take the baseline of the check with this index."""
         check = self.contract.checks[index]
         kind = self.kinds[check.kind]
         secrets = await self._secrets()
@@ -108,12 +127,12 @@ class JudgeSession:
             raise UsageError(f"the check {check.name!r} needs a snapshot: {error}") from error
         except Exception as error:
             raise PluginError.of(kind, error) from error
-        outputs = outputs_between(self.contract, before, after) if before and after else []
+        outputs = outputs_between(self.contract, before, after) if before and after else ()
         is_forced = on_old_files and in_place and not self.contract.in_place
-        return Measurement(baseline, outputs, [*[NO_VIEWS] * is_forced, *warnings])
+        return Measurement(index, baseline, outputs, [*[NO_VIEWS] * is_forced, *warnings])
 
     async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
-        """`known` are verdicts of the workspace as it is, whose checks need not run again."""
+        """Run each check, but for those whose verdict is `known`. Call it by `judge_claim`."""
         secrets = await self._secrets()
         unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         is_plain = all(check.kind in _NEVER_ON_OLD_FILES for check in self.contract.checks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from gungnir_loop.checks import Settings
 from gungnir_loop.contract.model import Check, Contract, Limits
@@ -11,6 +11,9 @@ from gungnir_loop.ledger.stream import event_type
 from gungnir_loop.results import Attempt, Cause, End, Exam, Outcome, StopCondition, Verdict
 from gungnir_loop.routing import Mode
 from gungnir_loop.stored import stored
+
+if TYPE_CHECKING:
+    from gungnir_loop.judge.judging import Judgement
 
 Texts: TypeAlias = tuple[str, ...]
 
@@ -287,6 +290,10 @@ class Judged(NamedTuple):
     snapshot: str | None = None
     outputs: Texts = ()
     """Files that they added where none may be."""
+
+    @classmethod
+    def of(cls, judgement: "Judgement") -> Self:
+        return cls(judgement.verdicts, judgement.digest, judgement.snapshot, judgement.outputs)
 
 
 event_type("ended", "outcome stop_condition reason cause")(End)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from gungnir_loop.commands.local_judge import AsyncThread, local_judge, with_baselines
+from gungnir_loop.commands.local_judge import AsyncThread, local_judge
 from gungnir_loop.commands.run.connection import Connection, ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.task_run import TaskRun
@@ -16,8 +16,7 @@ from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.file import with_distinct_names
 from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
 from gungnir_loop.errors import UsageError
-from gungnir_loop.judge.hiding import without_evidence
-from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.claim import judge_claim
 from gungnir_loop.judge.lock import Lock, require_fit
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.place import Place
@@ -138,16 +137,9 @@ class PlanRun:
         else:
             lock = opened.locks(self._logs).for_checks(contract)
         judge = self._local_judge(contract, lock, outputs)
-
-        async def judged() -> Judgement:
-            """A stage that has not begun has no baseline, and its tests cannot do without one."""
-            lacking = any(each.kind == TESTS and not each.baseline for each in contract.checks)
-            return await ((await with_baselines(judge))[0] if lacking else judge).judge()
-
-        judgement = self._await(judged)
-        if judgement and any(each.contract.hide for each in state.plan.stages):
-            # A later try is told of these.
-            judgement = judgement._replace(verdicts=[*map(without_evidence, judgement.verdicts)])
+        # A later try is told of these verdicts, whichever stage hides files from it.
+        hides = any(each.contract.hide for each in state.plan.stages)
+        judgement = self._await(lambda: judge_claim(judge, hide_evidence=hides))
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
             self.warnings += verdict.warnings
@@ -182,11 +174,13 @@ class PlanRun:
             *(each.contract.grants for each in state.plan.stages)
         )
         judge = self._local_judge(contract, opened.locks(self._logs).for_baselines(contract))
-        measured = self._await(lambda: with_baselines(judge))
+        warnings: list[str] = []
+        judge = attrs.evolve(judge, on_measured=lambda each: warnings.extend(each.warnings))
+        measured = self._await(judge.with_baselines)
         taken: Sequence[Check] = ()
         trouble = None
         if measured is not None:
-            judge, warnings = measured
+            judge = measured
             self.warnings += warnings
             for text in warnings:
                 self.listener({"type": "warning", "text": text})

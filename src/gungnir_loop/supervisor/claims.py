@@ -1,5 +1,7 @@
 """What follows from a claim: the judge runs, and the work is proven, refused or given up."""
 
+from functools import partial
+
 import anyio
 import attrs
 
@@ -7,11 +9,10 @@ from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
-from gungnir_loop.judge.hiding import without_evidence
-from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import pending_exam
+from gungnir_loop.ledger.claims import judge_and_record, recording_baselines
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.place import Place
@@ -40,18 +41,16 @@ class Claims:
     async def measure(self) -> None:
         """Take the baselines that the lock still lacks."""
         run = self._run
-        if run.state.lock is None or not run.state.terms.checks:
+        state = run.state
+        if state.lock is None or not state.terms.checks or not unmeasured(state.terms, run.kinds):
             return
-        for index in unmeasured(run.state.terms, run.kinds):
-            try:
-                with run.running_checks():
-                    session = await self._judge_session(run.state.terms)
-                    baseline, outputs, warnings = await session.measure(index)
-            except UsageError as error:
-                end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
-                raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
-            run.record(events.Measured(check=index, baseline=baseline, outputs=tuple(outputs)))
-            run.warn(*warnings)
+        try:
+            with run.running_checks():
+                session = await self._judge_session(state.terms)
+                await recording_baselines(session, run).with_baselines()
+        except UsageError as error:
+            end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
+            raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
 
     async def _judge_session(self, contract: Contract) -> JudgeSession:
         run, host = self._run, self._host
@@ -76,8 +75,11 @@ class Claims:
             on_check=lambda check: host.announce("gungnir-loop/checking", check),
         )
 
-    async def weigh(self, kind: str, work: bool = False) -> End | Objection:
-        """`work` says that calls came before the claim, in a step that is still open."""
+    async def handle(self, kind: str, work: bool = False) -> End | Objection:
+        """Record a claim, have it judged, and return what follows from the verdicts.
+
+        `work` says that calls came before the claim, in a step that is still open.
+        """
         self._run.record(events.Claimed(kind=kind, follows_work=work))
         await self._reroute()
         await self.verify()  # whatever mode the switch budget left us in
@@ -102,22 +104,9 @@ class Claims:
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
             session = await self._judge_session(contract)
-            judgement = await session.judge(state.answer, await run.passed.take(session))
-            verdicts, seen, outputs, _ = judgement
-            if contract.hide:
-                verdicts = list(map(without_evidence, verdicts))
-            if run.examiner and judgement.snapshot and awaits_an_exam(verdicts):
-                exam = await self._exam(run.examiner)
-                verdicts = [*verdicts, await session.examine(exam, judgement.snapshot)]
-            run.record(
-                events.Judged(
-                    verdicts=tuple(verdicts),
-                    digest=seen,
-                    outputs=tuple(outputs),
-                    snapshot=judgement.snapshot,
-                )
-            )
-            for verdict in verdicts:
+            exam = partial(self._exam, run.examiner) if run.examiner else None
+            judgement = await judge_and_record(session, run, exam, await run.passed.take(session))
+            for verdict in judgement.verdicts:
                 self._host.announce("gungnir-loop/verdict", verdict.to_json())
             claims_again = state.claim.kind == "goal" or isinstance(decide(run.state), Objection)
             if claims_again:

@@ -133,7 +133,7 @@ class RootSupervisor(Guards):
             raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
         if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
             return await super().screen(call)
-        decision = await self._claims.weigh("goal", any_work(call.after))
+        decision = await self._claims.handle("goal", any_work(call.after))
         if isinstance(decision, Objection):
             self.note(*decision)
             return decision.text
@@ -160,7 +160,7 @@ class RootSupervisor(Guards):
             self._round_expected = True
             return ending._replace(expect_wake_ms=_GOAL_ROUND_WAIT_MS)
 
-        decision = await self._claims.weigh("answer")
+        decision = await self._claims.handle("answer")
         if self.run.app in INTERACTIVE_APPS and was_a_question(self.run.state):
             decision = QUESTION_ANSWERED
         if isinstance(decision, End):

@@ -90,6 +90,10 @@ class AgentRun:
     def record(self, event: events.RunEvent) -> None:
         self.stream.append(event, self.state.usage.seconds)
 
+    def warn(self, *texts: str) -> None:
+        for text in texts:
+            self.record(events.Warned(text))
+
     def prompt(self, message: str) -> HookReply:
         if self.state.contract is not None and message.lstrip().startswith(feedback.SENDER):
             return HookReply()
@@ -135,9 +139,9 @@ class AgentRun:
             still = f"[Gungnir] earlier work is still unproven. To judge it again: {again}"
             return HookReply("" if self.state.is_settled else still)
         try:
-            from gungnir_loop.commands.hook.claim import weigh  # slow to import
+            from gungnir_loop.commands.hook.claim import handle_claim  # slow to import
 
-            reply = weigh(self, has_worked=now != self.state.work.snapshot)
+            reply = handle_claim(self, has_worked=now != self.state.work.snapshot)
         except Exception as error:
             reply = self._fail(error)
             self.record(events.SnapshotSaved(snapshot=now))

@@ -4,15 +4,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
-import attrs
 
 from gungnir_loop.commands.hook.protocol import HOOK_SECONDS, HookReply
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.judge.session import unmeasured
 from gungnir_loop.ledger import events, turns
+from gungnir_loop.ledger.claims import judge_and_record
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import marked_active
@@ -26,15 +25,14 @@ if TYPE_CHECKING:
 _JUDGING_SECONDS = HOOK_SECONDS - 120
 
 
-def weigh(run: "AgentRun", has_worked: bool) -> HookReply:
+def handle_claim(run: "AgentRun", has_worked: bool) -> HookReply:
+    """Judge the agent's work, and either send it back or end its turn."""
     place, name = run.place, run.stream.name
     run.record(events.Claimed(kind="answer", follows_work=has_worked))
     with marked_active(place.home, place.root), marked_active(place.home, name):
         judgement = anyio.run(partial(_judge, run))
     if judgement.snapshot is None:
         raise GungnirError(outcome_of(judgement.verdicts).reason)
-    verdicts, outputs = tuple(judgement.verdicts), tuple(judgement.outputs)
-    run.record(events.Judged(verdicts, judgement.state, judgement.snapshot, outputs))
     decision = decide(run.state)
     if isinstance(decision, Objection):
         run.record(events.Notified(agent=name, kind=decision.kind, text=decision.text))
@@ -51,15 +49,7 @@ async def _judge(run: "AgentRun") -> Judgement:
         state.terms, state.lock, run.place, kinds, after_the_work=True, outputs=state.outputs
     )
     with anyio.move_on_after(_JUDGING_SECONDS):
-        for index in unmeasured(state.terms, judge.kinds):
-            taken = await judge.measure(index)
-            run.record(
-                events.Measured(check=index, baseline=taken.baseline, outputs=tuple(taken.outputs))
-            )
-            for text in taken.warnings:
-                run.record(events.Warned(text=text))
-            judge = attrs.evolve(judge, contract=run.state.terms, outputs=run.state.outputs)
-        return await judge.judge()
+        return await judge_and_record(judge, run)
     raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")
 
 

@@ -8,7 +8,7 @@ import anyio
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.commands.local_judge import Listener, local_judge, with_baselines
+from gungnir_loop.commands.local_judge import Listener, local_judge
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_view import HostView
 from gungnir_loop.contract.model import TESTS
@@ -64,6 +64,7 @@ class Locking:
         kinds = [
             each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
         ]
+        warnings: list[str] = []
         try:
             judge = local_judge(
                 given.contract,
@@ -72,10 +73,11 @@ class Locking:
                 kinds,
                 outputs=given.outputs,
                 listener=self.listener,
+                on_measured=lambda taken: warnings.extend(taken.warnings),
             )
         except UsageError:  # the host may have a sandbox that we lack
             return given
-        judge, warnings = await with_baselines(judge)
+        judge = await judge.with_baselines()
         return attrs.evolve(
-            given, contract=judge.contract, outputs=sorted(judge.outputs), warnings=list(warnings)
+            given, contract=judge.contract, outputs=sorted(judge.outputs), warnings=warnings
         )

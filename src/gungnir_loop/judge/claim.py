@@ -1,0 +1,42 @@
+"""The one way from a claim to its verdicts.
+
+A run, a check, a hook, a plan's stage and a merge all call `judge_claim`. They differ only in the
+session that they pass: its lock is the old state, and its workspace holds the work.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+from gungnir_loop.judge.hiding import without_evidence
+from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.outcome import awaits_an_exam
+from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.results import Exam, Verdict
+
+ExamSource: TypeAlias = Exam | Callable[[], Awaitable[Exam | str]]
+"""An exam, or a function that waits for one and may instead say why there is none."""
+
+
+async def judge_claim(
+    session: JudgeSession,
+    answer: str = "",
+    exam: ExamSource | None = None,
+    *,
+    known: Sequence[Verdict] = (),
+    hide_evidence: bool | None = None,
+) -> Judgement:
+    """Take the baselines that are missing, run every check, and then the exam if all has passed.
+
+    `known` are verdicts of the workspace as it is, whose checks need not run again. Evidence is
+    left out if the contract hides files from the model, unless `hide_evidence` says otherwise.
+    Raises `UsageError` if a check cannot run on the old state.
+    """
+    session = await session.with_baselines()
+    judgement = await session.judge(answer, known)
+    verdicts = judgement.verdicts
+    if bool(session.contract.hide) if hide_evidence is None else hide_evidence:
+        verdicts = tuple(map(without_evidence, verdicts))
+    if exam is not None and judgement.snapshot and awaits_an_exam(verdicts):
+        written = exam if isinstance(exam, Exam) else await exam()
+        verdicts += (await session.examine(written, judgement.snapshot),)
+    return judgement._replace(verdicts=verdicts)

@@ -1,0 +1,47 @@
+"""Judging a recorded run's claim, and recording what the judge found."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+
+from gungnir_loop.judge.claim import ExamSource, judge_claim
+from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.session import JudgeSession, Measurement
+from gungnir_loop.ledger import events
+from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.results import Verdict
+
+
+class RecordingRun(Protocol):
+    """A run that is being recorded, by a host or by another agent's hooks."""
+
+    @property
+    def state(self) -> RunState: ...
+
+    def record(self, event: events.RunEvent) -> None: ...
+
+    def warn(self, *texts: str) -> None: ...
+
+
+def recording_baselines(session: JudgeSession, run: RecordingRun) -> JudgeSession:
+    """Return a session that records each baseline in the run as soon as it is taken."""
+
+    def record(taken: Measurement) -> None:
+        run.record(events.Measured(taken.check, taken.baseline, taken.outputs))
+        run.warn(*taken.warnings)
+
+    return attrs.evolve(session, on_measured=record)
+
+
+async def judge_and_record(
+    session: JudgeSession,
+    run: RecordingRun,
+    exam: ExamSource | None = None,
+    known: Sequence[Verdict] = (),
+) -> Judgement:
+    """Judge the run's outstanding claim, and record its baselines and verdicts."""
+    session = recording_baselines(session, run)
+    judgement = await judge_claim(session, run.state.answer, exam, known=known)
+    run.record(events.Judged.of(judgement))
+    return judgement
