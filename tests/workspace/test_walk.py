@@ -9,11 +9,11 @@ from support.trees import EVERYTHING, commit_all, git, write
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace
 
-NAMES = ["a", "b", "1", "a.x", "é", "b ", "[a]", "line\nbreak", "\u2028", "!a", "#"]
+NAMES = ["a", "b", "1", "c.X", "É", "a.x", "é", "b ", "[a]", "line\nbreak", "\u2028", "!a", "#"]
 SEGMENTS = [
     *["a", "b", "*", "*", "**", "***", "*.x", "?", "??", "*a*", "é", "b ", "b\\ ", "\\!a", "\\#"],
     *["[[:digit:]]", "[![:alpha:]]", "[[:nope:]]", "[a-b]", "[b-a]", "[]a]", "[a-]", "[^a]", "[a"],
-    *["\\[a]", "[\\]a]", "line?break", "*[[:space:]]*", "\u2028", "a\\", "[a/b]"],
+    *["\\[a]", "[\\]a]", "line?break", "*[[:space:]]*", "\u2028", "a\\", "[a/b]", "A", "C.*"],
 ]
 
 
@@ -67,6 +67,7 @@ def test_random_repositories_are_seen_as_git_sees_them(tmp_path, seed):
     root.mkdir()
     git(root, "init", "-q", f"--object-format={rng.choice(['sha1', 'sha256'])}")
     write(root, {".git/info/exclude": random_rules(rng)})
+    git(root, "config", "core.ignorecase", str(seed % 3 == 0))
     if rng.random() < 0.3:
         write(tmp_path, {"user/.config/git/ignore": random_rules(rng), "user/own": "1\n*.x"})
         if rng.random() < 0.5:
@@ -116,6 +117,55 @@ def test_a_project_that_a_repository_above_it_ignores_still_has_its_files(tmp_pa
     )
     git(tmp_path, "init", "-q")
     assert sorted(Workspace(tmp_path / "project").look()) == [".gitignore", "a"]
+
+
+def test_conditional_settings_name_the_users_ignore_rules(tmp_path):
+    include = '[includeIf "gitdir:~/work/"]\npath = work.gitconfig'
+    work = {"user/work.gitconfig": "[core]\nexcludesFile = ~/rules", "user/rules": "notes"}
+    write(tmp_path, {"user/.gitconfig": include, **work})
+    for name, counted in ("work", set()), ("play", {"notes"}):
+        write(root := tmp_path / "user" / name / "project", {"notes": ""})
+        git(root, "init", "-q")
+        assert set(Workspace(root).look()) == listed_by_git(root) == counted
+
+
+def test_rules_match_a_decomposed_name_where_git_composes_names(tmp_path):
+    write(tmp_path, {".gitignore": "caf\xe9\n\xe9*", "cafe\u0301": "", "\xe9t\xe9": ""})
+    git(tmp_path, "init", "-q")
+    track(tmp_path, ["\xe9t\xe9"])
+    (tmp_path / "\xe9t\xe9").rename(tmp_path / (tracked := "e\u0301te\u0301"))
+    assert set(Workspace(tmp_path).look()) == {".gitignore", "cafe\u0301", tracked}
+    git(tmp_path, "config", "core.precomposeunicode", "true")
+    assert set(Workspace(tmp_path).look()) == {".gitignore", tracked}
+
+
+def test_a_linked_worktree_below_the_folder_is_no_part_of_the_workspace(tmp_path):
+    root, other = tmp_path / "root", tmp_path / "other"
+    for folder in root, other:
+        write(folder, {"a": ""})
+        commit_all(folder)
+    git(root, "worktree", "add", "-q", ".claude/worktrees/early")
+    workspace = Workspace(root)
+    assert list(workspace.look()) == ["a"]
+    assert is_ignored(workspace.ignore_rules, ".claude/worktrees/early/a")
+    git(root, "worktree", "add", "-q", "late")
+    assert list(workspace.look()) == ["a"]
+    assert list(Workspace(root / "late").look()) == ["a"]
+
+    # Neither a copied pointer nor another repository's worktree hides anything.
+    write(root, {"copy/.git": (root / "late/.git").read_bytes(), "copy/a": ""})
+    git(other, "worktree", "add", "-q", root / "guest")
+    assert sorted(workspace.look()) == ["a", "copy/a", "guest/a"]
+    # An earlier release's lock counted the worktree, whose files must not seem removed.
+    assert "late/a" in Workspace(root, {"late/": "!*"}).look()
+
+
+def test_the_worktrees_around_a_bare_repository_count(tmp_path):
+    write(tmp_path, {"origin/a": "", "root/.git": "gitdir: .bare"})
+    commit_all(tmp_path / "origin")
+    git(tmp_path, "clone", "-q", "--bare", "origin", "root/.bare")
+    git(tmp_path / "root", "worktree", "add", "-q", "main")
+    assert "main/a" in Workspace(tmp_path / "root").look()
 
 
 def test_a_damaged_repository_or_a_slow_pattern_stops_no_look(tmp_path):

@@ -14,6 +14,7 @@ from gungnir_loop.home import require_writable
 from gungnir_loop.stored import stored
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.digests import differences
+from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import holding
@@ -68,19 +69,17 @@ def take_lock(
 
 def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     """Blocks. The lock that a checkout of this git commit would have had."""
-    from gungnir_loop.workspace.git.commit import Commit  # dulwich is slow to import
-
     _require_home_outside(root, home)
     forbids = Bounds(contract).forbids
-    with Commit(ref, root.resolve()) as commit:
-        workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
-        _leave_out_own_output(workspace, commit.has)
-        with holding(workspace.root, workspace.store, exclusive=False):
-            with workspace.store.writing() as objects:
-                now = workspace.save_into(objects)
-                then = commit.save_into(objects, now)
-                snapshot, changed = objects.add_snapshot(then), then.differences(now)
-            files = _beyond(now, contract, workspace)
+    commit = Commit(ref, root.resolve())
+    workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
+    _leave_out_own_output(workspace, commit.has)
+    with holding(workspace.root, workspace.store, exclusive=False):
+        with workspace.store.writing() as objects:
+            now = workspace.save_into(objects)
+            then = commit.save_into(objects, now)
+            snapshot, changed = objects.add_snapshot(then), then.differences(now)
+        files = _beyond(now, contract, workspace)
     # A protected link stands for its file too, so it has changed if that has.
     targets = {workspace.root / path for path in changed}
     kept = {

@@ -1,14 +1,16 @@
 """Ignore rules, read as git reads them: one entry at a time, during a walk.
 
-pathspec and dulwich judge a path together with its parents, which hides a file that `!` brings
-back. Patterns match bytes, as git's do, so `?` is no whole "é".
+pathspec judges a path together with its parents, which hides a file that `!` brings back.
+Patterns match bytes, as git's do, so `?` is no whole "é".
 """
 
 import functools
 import os
 import re
+import string
+import unicodedata
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 IgnoreRules: TypeAlias = Mapping[str, str]
 """Text in the form of a `.gitignore`, by folder: "" for the root, else as in "src/app/"."""
@@ -41,6 +43,36 @@ _CLASSES = {
     "xdigit": "0-9A-Fa-f",
 }
 _PLAIN = re.compile(r"(?:[^*?\[\\]|\\.)+", re.DOTALL)
+_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # Git folds only ASCII.
+_FOLDING_COMMENT = "# Names are matched with:"
+
+
+class NameFolding(NamedTuple):
+    """The spellings that git takes for one name, by two settings that it turns on for macOS.
+
+    Ignore rules are stored as text, so they carry these settings in a comment on their first line.
+    """
+
+    ignorecase: bool = False
+    precomposeunicode: bool = False
+
+    @classmethod
+    def from_rules(cls, text: str) -> Self:
+        words = text.partition("\n")[0].split() if text.startswith(_FOLDING_COMMENT) else []
+        return cls(*(name in words for name in cls._fields))
+
+    def added_to_rules(self, text: str) -> str:
+        names = [name for name, is_on in self._asdict().items() if is_on]
+        return f"{_FOLDING_COMMENT} {' '.join(names)}\n{text}" if names and text else text
+
+    def compose(self, name: str) -> str:
+        """Return a name as git would record it."""
+        return unicodedata.normalize("NFC", name) if self.precomposeunicode else name
+
+    def fold(self, name: str) -> str:
+        """Return the form that all spellings of a name share."""
+        name = self.compose(name)
+        return name.translate(_LOWER_CASE) if self.ignorecase else name
 
 
 class _Rule(NamedTuple):
@@ -55,7 +87,8 @@ class IgnoreFile:
     def __init__(self, text: str) -> None:
         self._plain: dict[str, list[_Rule]] = {}
         self._wild: list[tuple[_Rule, str]] = []
-        for rule in _rules_of(_as_bytes(text)):
+        self._fold = NameFolding.from_rules(text).fold
+        for rule in _rules_of(_as_bytes(self._fold(text))):
             if _PLAIN.fullmatch(rule.glob):
                 name = re.sub(r"(?s)\\(.)", r"\1", rule.glob)
                 self._plain.setdefault("/" * rule.anchored + name, []).append(rule)
@@ -69,7 +102,7 @@ class IgnoreFile:
 
     def ignores(self, path: str, is_folder: bool) -> bool | None:
         """By the last line that matches; None if none does."""
-        path = _as_bytes(path)
+        path = _as_bytes(self._fold(path))
         name = path.rpartition("/")[2]
         found = [*self._plain.get(name, ()), *self._plain.get(f"/{path}", ())]
         if self._any_name(name) or self._any_path(path):
@@ -78,9 +111,6 @@ class IgnoreFile:
             return None
         fitting = [rule for rule in found if is_folder or not rule.folders_only]
         return max(fitting).ignores if fitting else None
-
-    def covers(self, path: str) -> bool:
-        return self.ignores(path, is_folder=False) is not None
 
     def names(self, name: str) -> bool:
         """It has the line `!/name`."""

@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from gungnir_loop.workspace.git.repository import Repository, text_of
+from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import NEVER_COUNTED
 
 _MAX_FOLDERS = 50_000  # A command may be started in `/`, or above a large data set.
@@ -99,7 +100,7 @@ def read_settings(root: Path, env: Mapping[str, str]) -> Iterator[Setting]:
 
 
 def _read(path: Path) -> str:
-    return text_of(path).replace("\r\n", "\n")
+    return read_text_or_empty(path).replace("\r\n", "\n")
 
 
 def _included_path(name: str, including: Path, home: Path) -> Path:
@@ -131,7 +132,7 @@ def _files_in_workspace(root: Path) -> Iterator[Path]:
             for name in names:
                 if name != ".git":
                     yield Path(folder, name)
-                elif repository := Repository.at(Path(folder)):
+                elif repository := Repository.at(Path(folder), root):
                     yield repository.common / "config"
 
 

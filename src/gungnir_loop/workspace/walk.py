@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.workspace.git.repository import Repository, text_of
+from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.workspace.git.repository import Repository, is_linked_worktree
 from gungnir_loop.workspace.ignore import (
     NEVER_COUNTED,
     FolderRules,
@@ -15,6 +16,7 @@ from gungnir_loop.workspace.ignore import (
     literal,
     seen_from,
 )
+from gungnir_loop.workspace.tree import split
 
 _A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -92,9 +94,13 @@ class Walk:
                 names = [entry.name for entry in entries]
                 folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
                 files = _without(names, frozenset(folders))
+                if prefix and ".git" in files and self._leaves_out_worktree(prefix):
+                    continue
                 text = self._rules.get(prefix, "")
                 if self._adopting:
                     text, outer = self._adopt(prefix, names, outer)
+                    if outer.repository:
+                        text = outer.repository.folding.added_to_rules(text)
                 place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
                 tracked: list[str] = []
                 if self._adopting:
@@ -109,6 +115,16 @@ class Walk:
                 counted = _without(files, filtered.ignored)
                 yield WalkedFolder(prefix, descriptor, counted, filtered, len(entries))
 
+    def _leaves_out_worktree(self, prefix: str) -> bool:
+        """Tell whether this folder is a linked worktree, and if adopting, add a rule for it."""
+        # A folder that has rules of its own counted at the lock, and so it still does.
+        if prefix in self._rules or not is_linked_worktree(self._root / prefix, self._root):
+            return False
+        if self._adopting:
+            parent, name = split(prefix)
+            self._rules[parent] = _joined([self._rules.get(parent, ""), f"/{literal(name)}/"])
+        return True
+
     def _filter(
         self, prefix: str, text: str, outer: _Place, files: list[str], folders: list[str]
     ) -> tuple[_Place, Filtered, frozenset[str]]:
@@ -122,9 +138,9 @@ class Walk:
 
     def _adopt(self, prefix: str, names: list[str], outer: _Place) -> tuple[str, _Place]:
         above, folder = "", self._root / prefix
-        if ".git" in names and (repository := Repository.at(folder)):
+        if ".git" in names and (repository := Repository.at(folder, self._root)):
             # No rule from outside holds in a submodule.
-            above = _joined(["!*" if prefix else "", repository.standing_rules()])
+            above = _joined(["!*" if prefix else "", repository.exclude_rules()])
             outer = outer._replace(repository=repository, only_tracked=False)
         elif not prefix and (repository := Repository.around(folder)):
             above, outer = _from_above(repository, folder, self._rules_above)
@@ -162,18 +178,22 @@ def _from_above(
         for folder in reversed(root.parents)
         if folder.is_relative_to(repository.top)
     }
-    outer[""] = _joined([repository.standing_rules(), outer[""]])
-    if is_ignored(outer, within):
+    outer[""] = _joined([repository.exclude_rules(), outer[""]])
+    folding = repository.folding
+    if is_ignored({prefix: folding.added_to_rules(text) for prefix, text in outer.items()}, within):
         if repository.tracks(within[:-1]):
             return "", _Place(repository=repository, only_tracked=True)
         return "", _Place()  # such as a project below a home folder that is a repository
-    lines = (seen_from(within.removeprefix(prefix), text) for prefix, text in outer.items())
+    lines = (
+        seen_from(folding.fold(within.removeprefix(prefix)), folding.fold(text))
+        for prefix, text in outer.items()
+    )
     return _joined(lines), _Place(repository=repository)
 
 
 def _own_rules(folder: Path) -> str:
     file = folder / ".gitignore"
-    return "" if file.is_symlink() else text_of(file)
+    return "" if file.is_symlink() else read_text_or_empty(file)
 
 
 def _joined(texts: Iterable[str]) -> str:

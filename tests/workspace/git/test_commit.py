@@ -67,12 +67,71 @@ def test_refs_are_named_as_in_git_also_in_a_shallow_clone(root, since, tmp_path)
     commit_all(root)
     for ref in ("v1", short, "main^", "@~", "v1^{commit}", "main^{}~1"):
         assert since(root, ref).old("a") == b"1"
-    with pytest.raises(UsageError, match="'mian' names no commit"):
-        since(root, "mian")
+    git(root, "switch", "-qc", "old", "v1")
+    git(root, "switch", "-q", "main")
+    git(root, "branch", "-qu", "old")
+    for ref in ("@{u}", "@{-1}", "main@{1}", "old...HEAD", "main...old", "old..", "HEAD~^{/Files}"):
+        assert since(root, ref).old("a") == b"1"
+    for ref in ("mian", "--all", "^main", "main:a"):
+        with pytest.raises(UsageError, match="names no commit"):
+            since(root, ref)
     git(tmp_path, "clone", "-q", "--depth=1", root.as_uri(), "shallow")
     assert not since(tmp_path / "shallow", "origin/main").changes
     with pytest.raises(UsageError, match="shallow clone"):
         since(tmp_path / "shallow", "HEAD~1")
+
+
+def test_a_partial_clone_is_read_and_what_it_lacks_is_never_fetched(root, since, tmp_path):
+    for content in "12":
+        write(root, {"a": content})
+        commit_all(root)
+    git(root, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", "--filter=blob:none", root.as_uri(), clone := tmp_path / "clone")
+    git(clone, "config", "extensions.partialClone", "origin")
+    git(clone, "config", "remote.origin.uploadpack", f"touch {tmp_path}/ran; git-upload-pack")
+    write(clone, {"a": "3"})
+    assert since(clone).old("a") == b"2"
+    with pytest.raises(UsageError, match="fetch the old files: git diff --stat HEAD~1"):
+        since(clone, "HEAD~1")
+    assert not (tmp_path / "ran").exists()
+    git(clone, "diff", "--stat", "HEAD~1")
+    assert since(clone, "HEAD~1").old("a") == b"1"
+
+
+def test_a_replacement_object_does_not_rewrite_the_old_state(root, since):
+    write(root, {"a": "1"})
+    commit_all(root)
+    write(root, {"a": "2"})
+    git(root, "replace", "HEAD:a", git(root, "hash-object", "-w", "a").strip())
+    assert since(root).old("a") == b"1"
+
+
+@pytest.mark.parametrize(
+    ("setting", "tracked", "on_disk"),
+    [
+        ("core.ignorecase", "Src/Readme", "src/README"),
+        ("core.precomposeunicode", "caf\xe9/\xe9", "cafe\u0301/e\u0301"),
+    ],
+)
+def test_another_spelling_on_disk_is_the_same_file_where_git_says_so(
+    root, since, setting, tracked, on_disk
+):
+    write(root, {tracked: "1"})
+    commit_all(root)
+    remove((root / tracked).parent)
+    write(root, {on_disk: "2"})
+    assert since(root).changes == {tracked: "removed", on_disk: "added"}
+    git(root, "config", setting, "true")
+    found = since(root)
+    assert (found.changes, found.old(on_disk)) == ({on_disk: "changed"}, b"1")
+
+
+def test_a_worktree_that_was_added_like_a_submodule_is_no_change(root, since):
+    write(root, {"a": "1"})
+    commit_all(root)
+    git(root, "worktree", "add", "-q", "other")
+    commit_all(root)
+    assert not since(root).changes
 
 
 @pytest.mark.parametrize(
@@ -84,12 +143,13 @@ def test_refs_are_named_as_in_git_also_in_a_shallow_clone(root, since, tmp_path)
         ("* text=auto\nsub/* -text", "core.autocrlf=true"),
         ("[attr]raw -text\n[attr]dos eol=crlf\n*.txt dos\nsub/* raw", "core.autocrlf=false"),
         ("* binary\na.txt -binary\n*.dos !binary text=auto", "core.autocrlf=true"),
+        ("a.txt ident\nsub/* working-tree-encoding=UTF-16LE", "core.autocrlf=false"),
         ("", "core.autocrlf=input"),
         ("", "core.symlinks=false"),
     ],
 )
 def test_line_ends_are_those_of_a_checkout(root, since, tmp_path, attributes, setting):
-    write(root, {"a.txt": "1\n2\n", "sub/b.txt": "1\n", "c.bin": b"\0\n", "d.dos": "1\r\n2\n"})
+    write(root, {"a.txt": "$Id$\n2\n", "sub/b.txt": "1\n", "c.bin": b"\0\n", "d.dos": "1\r\n2\n"})
     (root / "link").symlink_to("a.txt")
     commit_all(root)
     write(root, {".gitattributes": attributes})

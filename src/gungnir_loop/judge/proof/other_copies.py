@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path, PurePosixPath
 
-from gungnir_loop.workspace.git.repository import bytes_of
+from gungnir_loop.files import read_bytes_or_empty
 
 _IMPORT_ROOTS = ((), ("src",), ("lib",))
 
@@ -32,7 +32,7 @@ def other_copies(
         copy, is_stale = Path(files[0]), opened is not None and path not in opened
         with contextlib.suppress(OSError):
             is_inside = copy.is_relative_to(root)
-            content = read(str(copy.relative_to(root))) if is_inside else bytes_of(copy)
+            content = read(str(copy.relative_to(root))) if is_inside else read_bytes_or_empty(copy)
             is_stale |= bool(content) and content != read(path)
         if is_stale:
             found[path] = files[0]

@@ -1,4 +1,4 @@
-"""Reading a git repository.
+"""Reading and writing git repositories, through the `git` program.
 
-The `git` program is never run, because a repository's settings can name commands.
+Only `command.py` starts it, in such a way that no program which a repository names can run.
 """

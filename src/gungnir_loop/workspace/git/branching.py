@@ -1,36 +1,41 @@
-"""Making commits of our own, with libgit2, which runs no hook and no filter."""
+"""Making commits of our own: the one of `--branch`, and the first one of a view with no history."""
 
+import functools
+import os
 import stat
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import pygit2
-from pygit2.enums import FileMode
-
 from gungnir_loop.errors import UsageError
 from gungnir_loop.text import in_line
-from gungnir_loop.workspace.git.commits import GIT_ERRORS
-from gungnir_loop.workspace.git.repository import Repository
-from gungnir_loop.workspace.tree import Entry
+from gungnir_loop.workspace.git.command import GitError
+from gungnir_loop.workspace.git.repository import (
+    SUBMODULE_MODE,
+    SYMBOLIC,
+    Repository,
+    join_nul,
+    split_nul,
+)
+from gungnir_loop.workspace.tree import Entry, folders_above
 
-_NOBODY = ("Gungnir", "gungnir@localhost")
+_OUR_IDENTITY = {"name": "Gungnir", "email": "gungnir@localhost"}
 
 
 def require_free(root: Path, branch: str) -> None:
     """Raise `UsageError` unless this branch can be made."""
-    users = Repository.around(root)
-    if users is None or users.head() is None:
+    repository = Repository.around(root)
+    if repository is None or repository.commit_id("HEAD") is None:
         raise UsageError("--branch needs a git repository with a commit")
     name = f"refs/heads/{branch}"
-    if branch == "HEAD" or branch.startswith("-") or not pygit2.reference_is_valid_name(name):
+    if (
+        branch == "HEAD"
+        or branch.startswith("-")
+        or repository.ask("check-ref-format", name) is None
+    ):
         raise UsageError(f"{branch!r} is no name for a branch")
-    for other in users.refs():
+    for other in repository.refs():
         if f"{other}/".startswith(f"{name}/") or name.startswith(f"{other}/"):
             raise UsageError(f"the branch {other.removeprefix('refs/heads/')} exists; name another")
-    try:
-        pygit2.Repository(str(users.own))
-    except GIT_ERRORS as error:
-        raise UsageError(f"--branch cannot write this repository: {error}") from error
 
 
 def commit_on(
@@ -42,60 +47,88 @@ def commit_on(
     message: str,
     replaced: str | None,
 ) -> str:
-    """`replaced` is our earlier commit on that branch. Raises one of `GIT_ERRORS`."""
-    users = Repository.around(root)
-    if users is None:
-        raise ValueError("the repository is gone")
-    name, refs = f"refs/heads/{branch}", users.refs()
-    if refs.get(name) not in (None, replaced) or refs["HEAD"] == f"ref: {name}":
-        raise ValueError(f"the branch {branch} is in use")
-    repository, index = pygit2.Repository(str(users.own)), pygit2.Index()
-    index.read_tree(repository[parent].peel(pygit2.Tree))
-    for within, entry in sorted(files.items(), key=lambda each: each[1] is not None):
-        path = users.prefix_of(root) + within
-        if entry is None:
-            index.remove(path)
-            continue
-        content = read(entry.content)
-        if stat.S_ISREG(entry.mode):
-            was = repository[index[path].id].read_raw() if path in index else b""
-            content = _as_stored(users, repository, path, content, was)
-        index.add(
-            pygit2.IndexEntry(path, repository.create_blob(content), FileMode(entry.git_mode))
-        )
-    author = _author(users)
-    tree = index.write_tree(repository)
-    commit = repository.create_commit(None, author, author, message, tree, [parent])
-    repository.create_reference(name, commit, force=name in refs, message="gungnir")
-    return str(commit)
+    """Commit `parent` with these files changed on a branch, and return the commit's id.
+
+    The user's index and files are left alone. `replaced` is our earlier commit on that branch.
+    """
+    if (repository := Repository.around(root)) is None:
+        raise GitError("the repository is gone")
+    name, refs = f"refs/heads/{branch}", repository.refs()
+    if refs.get(name) not in (None, replaced) or refs["HEAD"] == SYMBOLIC + name:
+        raise GitError(f"the branch {branch} is in use")
+    by_path = {repository.prefix_of(root) + path: entry for path, entry in files.items()}
+    tree = _write_tree(repository, parent, by_path, read)
+    identity = [word for each in _missing_identity(repository) for word in ("-c", "=".join(each))]
+    command = [*identity, "commit-tree", "--no-gpg-sign", "-p", parent, tree]
+    commit = repository.run(*command, stdin=message.encode(errors="replace")).decode().strip()
+    repository.run("update-ref", "-m", "gungnir", name, commit, refs.get(name, ""))
+    return commit
 
 
 def start_afresh(folder: Path) -> None:
-    """A repository whose one commit holds the folder's files."""
-    repository, author = pygit2.init_repository(str(folder)), pygit2.Signature(*_NOBODY)
-    repository.index.add_all()
-    repository.index.write()
-    repository.create_commit("HEAD", author, author, "Start\n", repository.index.write_tree(), [])
-    if "user.email" not in repository.config:
-        repository.config["user.name"], repository.config["user.email"] = _NOBODY
+    """Make a repository whose one commit holds the folder's files."""
+    repository = Repository(folder, folder / ".git")
+    repository.run("init", "--quiet", "--template=")
+    repository = Repository(folder, folder / ".git")  # More settings may hold for it now.
+    for setting in _missing_identity(repository):
+        repository.run("config", *setting)
+    repository.run("add", "--all")
+    tree = repository.run("write-tree").decode().strip()
+    identity = {
+        f"GIT_{role}_{key.upper()}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for key, value in _OUR_IDENTITY.items()
+    }
+    commit = repository.run("commit-tree", "--no-gpg-sign", "-m", "Start", tree, env=identity)
+    repository.run("update-ref", "HEAD", commit.decode().strip())
 
 
-def _as_stored(
-    users: Repository, repository: pygit2.Repository, path: str, content: bytes, was: bytes
-) -> bytes:
-    """With the line ends that `git add` would give it."""
-    text, ends, through = (repository.get_attr(path, name) for name in ("text", "eol", "filter"))
-    if isinstance(through, str) and users.has_filter(through):
-        raise ValueError(
-            f"{in_line(path)} goes through git's filter {through}, which Gungnir never runs"
-        )
-    converts = (users.setting("core", "autocrlf") or "").lower() in ("true", "input")
-    is_guessed = text == "auto" or (text is None and bool(ends or converts))
-    if text is True or (is_guessed and b"\0" not in content and b"\r\n" not in was):
-        return content.replace(b"\r\n", b"\n")
-    return content
+def _write_tree(
+    repository: Repository,
+    parent: str,
+    files: Mapping[str, Entry | None],
+    read: Callable[[str], bytes],
+) -> str:
+    """Stage the files in a scratch checkout, so that git converts them as `git add` would."""
+    removed = [repository.tracked_spelling(p) or p for p, entry in files.items() if not entry]
+    written = {}
+    for path, entry in files.items():
+        if entry:
+            # A file that is renamed to another spelling must not take its old one again.
+            tracked = repository.tracked_spelling(path)
+            is_new = tracked is None or tracked in removed
+            written[repository.folding.compose(path) if is_new else str(tracked)] = entry
+    with repository.scratch_checkout() as (tree, env):
+        run = functools.partial(repository.run, env=env)
+        run("read-tree", parent)
+        _refuse_submodules(split_nul(run("ls-files", "-z", "--stage")), [*removed, *written])
+        run("update-index", "--force-remove", "-z", "--stdin", stdin=join_nul(removed))
+        for path, entry in written.items():
+            (tree / path).parent.mkdir(parents=True, exist_ok=True)
+            if stat.S_ISLNK(entry.mode):
+                (tree / path).symlink_to(os.fsdecode(read(entry.content)))
+            else:
+                (tree / path).write_bytes(read(entry.content))
+                (tree / path).chmod(stat.S_IMODE(entry.git_mode))
+        for path, name in repository.filters_of(written, env).items():
+            if stat.S_ISREG(written[path].mode) and repository.has_filter(name):
+                raise GitError(
+                    f"{in_line(path)} goes through git's filter {name}, which Gungnir never runs"
+                )
+        run("update-index", "--add", "--replace", "-z", "--stdin", stdin=join_nul(written))
+        # A partial clone lacks some of the parent's blobs.
+        return run("write-tree", "--missing-ok").decode().strip()
 
 
-def _author(users: Repository) -> pygit2.Signature:
-    name, email = users.setting("user", "name"), users.setting("user", "email")
-    return pygit2.Signature(name, email) if name and email else pygit2.Signature(*_NOBODY)
+def _refuse_submodules(staged: list[str], paths: list[str]) -> None:
+    links = (each for each in staged if each.startswith(f"{SUBMODULE_MODE:o} "))
+    submodules = {each.partition("\t")[2] + "/" for each in links}
+    for path in paths:
+        if not submodules.isdisjoint(folders_above(path)):
+            raise GitError(f"{in_line(path)} is in a submodule")
+
+
+def _missing_identity(repository: Repository) -> list[tuple[str, str]]:
+    """Return our own value for each of `user.name` and `user.email` that is not set."""
+    settings = ((f"user.{key}", value) for key, value in _OUR_IDENTITY.items())
+    return [(name, value) for name, value in settings if not repository.setting(name)]

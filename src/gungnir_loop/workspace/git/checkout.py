@@ -1,206 +1,179 @@
-"""One repository's objects, and the files that git would make of them here."""
+"""The files that a checkout of one repository's blobs would have, as entries of a snapshot.
 
-import contextlib
+Most files are unchanged, and their content hashes to their blob's id. Git is asked only about the
+rest: first whether it would call them unchanged, and then to check out those that have changed.
+"""
+
 import functools
 import hashlib
 import os
 import re
 import stat
-from typing import NamedTuple, TypeVar
-
-from dulwich import objects
-from dulwich.objectspec import parse_commit, parse_object
-from dulwich.refs import DictRefsContainer, Ref
-from dulwich.repo import Repo
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.files import read_bytes_or_empty
 from gungnir_loop.text import in_line
-from gungnir_loop.workspace.git.attributes import Attributes
-from gungnir_loop.workspace.git.repository import Indexed, Repository, bytes_of
+from gungnir_loop.workspace.git import lfs
+from gungnir_loop.workspace.git.repository import Repository, join_nul, quoted_path, split_nul
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, folders_above, id_of
+from gungnir_loop.workspace.tree import Entry
 
-_Object = TypeVar("_Object", bound=objects.ShaFile)
-_PEELING = re.compile(r"\^\{(?:commit)?\}")
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
+# One entry of `git ls-files -z -t --stage --debug`.
+_INDEX_ENTRY = re.compile(
+    r"(\S) \d+ (\w+) \d\t([^\0]*)\0\s*ctime: (\d+):(\d+)\s*mtime: (\d+):(\d+)[^\0]*?size: (\d+).*\n"
+)
 
 
 class Blob(NamedTuple):
-    checkout: "Checkout"
-    path: str
-    """In its own repository."""
     mode: int
-    id: bytes
+    id: str
 
 
-def open_objects(repository: Repository) -> Repo:
-    """dulwich's reader of its objects and references. The caller closes it."""
-    try:
-        tabled = repository.reftable_refs() if repository.has_reftables else None
-        repo = Repo(str(repository.top))
-    except Exception as error:  # dulwich has no one class for the formats that it lacks
-        raise UsageError(
-            f"the git repository {repository.top} cannot be read: {error!r}"
-        ) from error
-    if tabled is not None:
-        repo.refs = DictRefsContainer({Ref(name): value for name, value in tabled.items()})
-    return repo
+class _IndexEntry(NamedTuple):
+    id: str
+    is_skipped: bool
+    """Whether it is outside a sparse checkout."""
+    stamp: tuple[int, ...]
+    """The seconds and nanoseconds of ctime and of mtime, and the size."""
 
 
 class Checkout:
-    def __init__(self, repository: Repository, opened: contextlib.ExitStack) -> None:
-        self.top = repository.top
-        self._repository = repository
-        self._attributes = Attributes(repository).of
-        self._index = functools.cache(repository.index)
-        self._keeps_modes = repository.is_set("fileMode", True)
-        self._keeps_links = repository.is_set("symlinks", True)
-        self._repo = opened.enter_context(open_objects(repository))
+    """One repository's part of a commit. Its paths are relative to that repository's top."""
 
-    def tree_of(self, ref: str) -> bytes:
-        try:
-            # dulwich takes short ids in one function, and steps such as ~2 in another.
-            name, *steps = re.split("([~^])", _PEELING.sub("", ref), maxsplit=1)
-            if "@{" not in name:
-                name = parse_commit(self._repo, "HEAD" if name == "@" else name).id.decode()
-            named = parse_object(self._repo, os.fsencode(name + "".join(steps)))
-            return bytes(parse_commit(self._repo, named.id).tree)
-        except Exception as error:
-            cure = "check its name, or fetch it"
-            if bytes_of(self._repository.common / "shallow"):
-                cure = "this is a shallow clone, so fetch more of it: git fetch --unshallow"
-            elif "@{" in ref and self._repository.has_reftables:
-                cure = "a reftable's log is not read, so give the commit's id"
-            elif ref == "HEAD":
-                cure = "commit the old state first"
-            raise UsageError(f"{ref!r} names no commit in {self.top}; {cure}") from error
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self.blobs: dict[str, Blob] = {}
+        """The files in the workspace, and git's own files in the folders above it."""
 
-    def read(self, key: bytes, kind: type[_Object]) -> _Object:
-        try:
-            found = self._repo[key]
-        except KeyError as error:
-            raise UsageError(
-                f"{self.top} lacks the object {key.decode()}, as a partial clone does; "
-                "clone it without --filter"
-            ) from error
-        if not isinstance(found, kind):
-            raise ValueError(f"{key.decode()} is no {kind.__name__.lower()}")
-        return found
+    def read(self, path: str) -> bytes:
+        """Return a blob's content as it is stored."""
+        return self.repository.run("cat-file", "blob", self.blobs[path].id)
 
     def skips(self, path: str) -> bool:
-        """It is outside a sparse checkout."""
-        indexed = self._indexed(path)
-        return indexed is not None and indexed.is_skipped
+        """Tell whether a path is outside a sparse checkout."""
+        return path in self._index and self._index[path].is_skipped
 
-    def entry_for(self, blob: Blob, now: Entry | None, store: Objects) -> Entry | None:
-        if not now and self.skips(blob.path):
-            return None
-        mode = self._mode(blob.mode, now)
-        if (
-            now
-            and stat.S_IFMT(now.mode) == stat.S_IFMT(mode)
-            and (self._is_checkout_of(blob, now, store) or self._is_clean(blob, now))
-        ):
-            return Entry(mode, now.content)
-        return Entry(mode, store.put(self._checked_out(blob)))
+    def entries(self, present: Mapping[str, Entry | None], store: Objects) -> dict[str, Entry]:
+        """Return the old entry of each path, given its present one, and store the old content."""
+        modes = {
+            path: self._mode(self.blobs[path].mode, now)
+            for path, now in present.items()
+            if now or not self.skips(path)
+        }
+        comparable = {
+            path: now
+            for path, now in present.items()
+            if now and stat.S_IFMT(now.mode) == stat.S_IFMT(modes[path])
+        }
+        contents = {path: comparable[path].content for path in self._unchanged(comparable, store)}
+        if changed := [path for path in modes if path not in contents]:
+            contents |= self._check_out(changed, store)
+        return {path: Entry(mode, contents[path]) for path, mode in modes.items()}
 
     def _mode(self, recorded: int, now: Entry | None) -> int:
-        if stat.S_ISLNK(recorded):
-            recorded = recorded if self._keeps_links else 0o100644
+        """Return a file's old mode. Permissions that git does not record are taken as unchanged."""
+        if stat.S_ISLNK(recorded) and not self.repository.is_enabled("core.symlinks", True):
+            recorded = 0o100644
         mode = Entry(recorded).git_mode
-        if now and stat.S_IFMT(now.mode) == stat.S_IFMT(mode):
-            return now.mode if now.git_mode == mode or not self._keeps_modes else mode
+        if not now or stat.S_IFMT(now.mode) != stat.S_IFMT(mode):
+            return mode
+        if now.git_mode == mode or not self.repository.is_enabled("core.filemode", True):
+            return now.mode
         return mode
 
-    def _indexed(self, path: str) -> Indexed | None:
-        return next(filter(None, map(self._index().get, (path, *folders_above(path)))), None)
+    def _unchanged(self, present: Mapping[str, Entry], store: Objects) -> set[str]:
+        unchanged = {
+            path
+            for path, now in present.items()
+            if now.has_content and _hashes_to(store.get(now.content), self.blobs[path].id)
+        }
+        doubtful = [p for p in present if p not in unchanged and stat.S_ISREG(self.blobs[p].mode)]
+        filters, to_hash = self._filters(doubtful), []
+        for path in doubtful:
+            now = present[path]
+            if (path in filters or not now.has_content) and self._is_as_indexed(path):
+                unchanged.add(path)
+            elif filters.get(path) == "lfs":
+                pointer = lfs.POINTER.match(self.read(path))
+                # The id of a snapshot's content is the start of its SHA-256 too.
+                if pointer and pointer["id"].decode().startswith(now.content):
+                    unchanged.add(path)
+            elif path not in filters and os.access(self.repository.top / path, os.R_OK):
+                to_hash.append(path)
+        if to_hash:
+            lines = "".join(f"{quoted_path(path)}\n" for path in to_hash).encode()
+            ids = self.repository.run("hash-object", "--stdin-paths", stdin=lines).decode().split()
+            unchanged |= {p for p, new in zip(to_hash, ids, strict=True) if new == self.blobs[p].id}
+        return unchanged
 
-    def _is_clean(self, blob: Blob, now: Entry) -> bool:
-        """By the index, as `git status` goes: for a file that is filtered, or too large to read."""
-        indexed = (
-            self._indexed(blob.path) if self._filter_of(blob.path) or not now.has_content else None
-        )
-        if indexed is None or indexed.id != blob.id:
+    def _is_as_indexed(self, path: str) -> bool:
+        """Tell by its times and size alone that a file is as committed, as `git status` does."""
+        indexed = self._index.get(path)
+        if indexed is None or indexed.id != self.blobs[path].id:
             return False
-        info = (self.top / blob.path).lstat()
+        info = (self.repository.top / path).lstat()
         ctime, mtime = (divmod(each, 10**9) for each in (info.st_ctime_ns, info.st_mtime_ns))
         return (*ctime, *mtime, info.st_size & 0xFFFFFFFF) == indexed.stamp
 
-    def _is_checkout_of(self, blob: Blob, now: Entry, store: Objects) -> bool:
-        content = store.get(now.content) if now.has_content else bytes_of(self.top / blob.path)
-        if not (content or now.has_content):
-            return False  # too large to read
-        if _blob_id(content, like=blob.id) == blob.id:
-            return True
-        if stat.S_ISLNK(blob.mode):
-            return False
-        if self._attributes(blob.path).get("filter") == "lfs":
-            pointer = _LFS_POINTER.match(self.read(blob.id, objects.Blob).data)
-            return pointer is not None and pointer[1].decode().startswith(id_of(content))
-        if "ident" in self._attributes(blob.path):
-            content = re.sub(rb"\$Id:[^$\n]*\$", b"$Id$", content)
-        if self._line_end(blob.path, content):
-            content = content.replace(b"\r\n", b"\n")
-        return _blob_id(content, like=blob.id) == blob.id
+    def _check_out(self, paths: list[str], store: Objects) -> dict[str, str]:
+        """Have git convert these blobs by the commit's attributes. Return each one's content id."""
+        attributes = [p for p in self.blobs if p.rpartition("/")[2] == ".gitattributes"]
+        listing = (f"{self.blobs[p].mode:o} {self.blobs[p].id}\t{p}" for p in (*attributes, *paths))
+        contents = {}
+        with self.repository.scratch_checkout() as (tree, env):
+            run = functools.partial(self.repository.run, env=env)
+            run("update-index", "-z", "--index-info", stdin=join_nul(listing))
+            filters = self._filters([p for p in paths if stat.S_ISREG(self.blobs[p].mode)], env)
+            written = run("checkout-index", "--temp", "-z", "--stdin", stdin=join_nul(paths))
+            for name, _, path in (record.partition("\t") for record in split_nul(written)):
+                content = (tree / name).read_bytes()
+                if path in filters:
+                    content = self._unfiltered(path, filters[path], content)
+                contents[path] = store.put(content)
+        return contents
 
-    def _checked_out(self, blob: Blob) -> bytes:
-        content = self.read(blob.id, objects.Blob).data
-        if stat.S_ISLNK(blob.mode):
-            return content
-        needed = self._filter_of(blob.path)
-        if needed == "filter=lfs":
-            return self._from_lfs(blob.path, content)
-        if needed:
+    def _filters(self, paths: list[str], env: Mapping[str, str] | None = None) -> dict[str, str]:
+        named = self.repository.filters_of(paths, env) if paths else {}
+        return {
+            p: name
+            for p, name in named.items()
+            if name == "lfs" or self.repository.has_filter(name)
+        }
+
+    def _unfiltered(self, path: str, filter_name: str, stored: bytes) -> bytes:
+        """Return what a filter would make of a blob, which can be known only for Git LFS."""
+        if filter_name != "lfs":
             raise UsageError(
-                f"{blob.path} has changed, or was touched since the last git status. Its old "
-                f"content needs git's {needed}, which Gungnir does not run; run git status, "
-                "or if it has changed, name a run instead: gungnir check ID"
+                f"{in_line(path)} has changed, or was touched since the last git status. Its old "
+                f"content needs git's filter={filter_name}, which Gungnir does not run; run git "
+                "status, or if it has changed, name a run instead: gungnir check ID"
             )
-        if self._line_end(blob.path, content) == b"\r\n" and b"\r" not in content:
-            return content.replace(b"\n", b"\r\n")
-        return content
-
-    def _from_lfs(self, path: str, pointer: bytes) -> bytes:
-        if not (found := _LFS_POINTER.match(pointer)):
-            return pointer
-        key = found[1].decode()
-        content = bytes_of(self._repository.common / "lfs/objects" / key[:2] / key[2:4] / key)
-        if not key.startswith(id_of(content)):
+        if not (pointer := lfs.POINTER.match(stored)):
+            return stored
+        found = lfs.find_object(self.repository, pointer["id"].decode())
+        if not (content := found and read_bytes_or_empty(found)):
             raise UsageError(
                 f"{in_line(path)} has changed, and Git LFS does not have its old content here; "
                 "get it with git lfs fetch"
             )
         return content
 
-    def _filter_of(self, path: str) -> str | None:
-        """What git would put the file through, beyond line ends. It skips a filter not set up."""
-        attributes = self._attributes(path)
-        if "working-tree-encoding" in attributes:
-            return f"working-tree-encoding={attributes['working-tree-encoding']}"
-        if "ident" in attributes:
-            return "ident attribute"
-        name = attributes.get("filter")
-        if name == "lfs" or (name and self._repository.has_filter(name)):
-            return f"filter={name}"
-        return None
-
-    def _line_end(self, path: str, content: bytes) -> bytes | None:
-        """As checked out; None if git leaves this file's line ends alone."""
-        attributes, repository = self._attributes(path), self._repository
-        text = attributes.get(
-            "text", attributes.get("crlf", "set" if "eol" in attributes else None)
-        )
-        crlf = repository.is_set("autocrlf", False)
-        as_input = repository.setting("core", "autocrlf") == "input"
-        if text is None and (crlf or as_input):
-            text = "auto"
-        if text in (None, "unset") or (text == "auto" and b"\0" in content):
-            return None
-        usual = "crlf" if crlf else "lf" if as_input else repository.setting("core", "eol")
-        return b"\r\n" if attributes.get("eol", usual) == "crlf" else b"\n"
+    @functools.cached_property
+    def _index(self) -> dict[str, _IndexEntry]:
+        listed = os.fsdecode(self.repository.run("ls-files", "-z", "-t", "--stage", "--debug"))
+        return {
+            path: _IndexEntry(object_id, tag == "S", tuple(map(int, stamp)))
+            for tag, object_id, path, *stamp in _INDEX_ENTRY.findall(listed)
+        }
 
 
-def _blob_id(content: bytes, like: bytes) -> bytes:
-    hashed = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(content))
+def blob_id(content: bytes, algorithm: str = "sha1") -> str:
+    hashed = hashlib.new(algorithm, b"blob %d\0" % len(content), usedforsecurity=False)
     hashed.update(content)
-    return hashed.hexdigest().encode()
+    return hashed.hexdigest()
+
+
+def _hashes_to(content: bytes, expected: str) -> bool:
+    return blob_id(content, "sha1" if len(expected) == 40 else "sha256") == expected

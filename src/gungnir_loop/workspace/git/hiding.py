@@ -13,9 +13,8 @@ def hidden_since(
     ref: str, root: Path, rules: IgnoreRules, is_protected: Callable[[str], bool]
 ) -> list[str]:
     """Blocks. Those that `rules` ignore, and the commit's would not."""
-    with Commit(ref, root) as commit:
-        walk = _WalkAsOfCommit(root, commit, is_protected)
-        paths = set(filter(is_protected, (each.prefix + n for each in walk for n in each.names)))
+    walk = _WalkAsOfCommit(root, Commit(ref, root), is_protected)
+    paths = set(filter(is_protected, (each.prefix + n for each in walk for n in each.names)))
     return sorted(path for path in paths - own_output(root) if is_ignored(rules, path))
 
 

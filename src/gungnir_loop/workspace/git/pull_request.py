@@ -1,8 +1,6 @@
 """The commit that a pull request's work began at, from what its CI job is told."""
 
-import contextlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -41,32 +39,21 @@ def _merge_queue_base(env: Mapping[str, str]) -> str:
 
 
 def _on_github(root: Path, env: Mapping[str, str]) -> str | None:
-    from dulwich.graph import find_merge_base  # slow to import
-    from dulwich.objectspec import parse_commit
-
-    from gungnir_loop.workspace.git.checkout import open_objects
-    from gungnir_loop.workspace.git.commit import explaining_damage
-
     if (repository := Repository.around(root)) is None:
         return None
     target = f"origin/{env['GITHUB_BASE_REF']}"
-    with (
-        explaining_damage(root),
-        open_objects(repository) as repo,
-        contextlib.suppress(KeyError),  # a shallow clone
-    ):
-        head = parse_commit(repo, "HEAD")
-        is_trial_merge = env.get("GITHUB_REF", "").endswith("/merge") and len(head.parents) == 2
-        if is_trial_merge and head.id.decode() == env.get("GITHUB_SHA"):
-            return parse_commit(repo, head.parents[0]).id.decode()
-        tip = parse_commit(repo, os.fsencode(f"refs/remotes/{target}"))
-        for base in find_merge_base(repo, [head.id, tip.id]):
-            if base != head.id:
-                return base.decode()
-            raise UsageError(
-                f"the commit that is checked out is part of {target}, so it is not the pull "
-                "request's work; check that out, or give --since"
-            )
+    head, *parents = repository.run("rev-parse", "HEAD", "HEAD^@").decode().split()
+    is_trial_merge = env.get("GITHUB_REF", "").endswith("/merge") and len(parents) == 2
+    if is_trial_merge and head == env.get("GITHUB_SHA"):
+        return parents[0]
+    base = repository.ask("merge-base", head, f"refs/remotes/{target}")
+    if base == head:
+        raise UsageError(
+            f"the commit that is checked out is part of {target}, so it is not the pull "
+            "request's work; check that out, or give --since"
+        )
+    if base:
+        return base
     raise UsageError(
         f"this clone does not reach the commit where the pull request left {target}; "
         "give actions/checkout `fetch-depth: 0`, or give --since"

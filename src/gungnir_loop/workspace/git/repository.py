@@ -1,236 +1,230 @@
-"""What a git repository says about its files, read with no `git` program and never written."""
+"""Finding a git repository, and asking git for its settings, references and tracked files."""
 
 import bisect
 import contextlib
 import functools
-import io
 import os
-import re
-import stat
-import struct
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import Self
 
-from gungnir_loop.workspace.git.reftable import refs_in, varint
+from gungnir_loop.errors import UsageError
+from gungnir_loop.files import read_bytes_or_empty, read_text_or_empty
+from gungnir_loop.workspace.git.command import GitError, run_git
+from gungnir_loop.workspace.ignore import NameFolding
 
-if TYPE_CHECKING:
-    from dulwich.config import StackedConfig
+SYMBOLIC = "ref: "
+"""What the value of a reference begins with, if it names another."""
 
-_MAX_BYTES = 256 << 20
-_STAT_FIELDS_BYTES = 40
-_EXTENDED = _SKIP_WORKTREE = 0x40  # in the first byte of the flags, and of the extended flags
+SUBMODULE_MODE = 0o160000
 
-
-class Indexed(NamedTuple):
-    id: bytes
-    stamp: tuple[int, ...]
-    """The seconds and nanoseconds of ctime and of mtime, and the size."""
-    is_skipped: bool
-    """It is outside a sparse checkout."""
-
-
-def bytes_of(path: Path) -> bytes:
-    """Empty unless it is a regular file: a clone can hold pipes and links to devices."""
-    with contextlib.suppress(OSError, ValueError):
-        info = path.stat()
-        if stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_BYTES:
-            return path.read_bytes()
-    return b""
-
-
-def text_of(path: Path) -> str:
-    return bytes_of(path).decode("utf-8-sig", "surrogateescape")
+# These run no filter and no hook, so the settings need not be read first.
+_ONLY_READING = {"config", "rev-parse", "for-each-ref", "ls-files", "ls-tree", "merge-base"}
 
 
 class Repository:
-    def __init__(self, top: Path, own: Path) -> None:
+    """A work tree with its git folder. Its settings and tracked files are read once, on first use.
+
+    Finding one starts no process, so a workspace that is in no repository needs no git.
+    """
+
+    def __init__(self, top: Path, own: Path, workspace: Path | None = None) -> None:
         self.top = top
         self.own = own
         """Its `.git`, or the folder that a linked worktree or a submodule has instead."""
-        self.common = own / text_of(own / "commondir").rstrip("\r\n")
+        self.common = own / read_text_or_empty(own / "commondir").rstrip("\r\n")
+        """The git folder that all its worktrees share."""
+        self.workspace = workspace or top
+        """The folder that a model may write, whose programs are never run."""
 
     @classmethod
-    def at(cls, top: Path) -> Self | None:
+    def at(cls, top: Path, workspace: Path | None = None) -> Self | None:
+        """Return the repository whose work tree is exactly this folder."""
         own = top / ".git"
-        if (pointer := text_of(own)).startswith("gitdir: "):
+        if (pointer := read_text_or_empty(own)).startswith("gitdir: "):
             own = top / pointer.removeprefix("gitdir: ").rstrip("\r\n")
-        return cls(top, own) if bytes_of(own / "HEAD") else None
+        return cls(top, own, workspace) if read_bytes_or_empty(own / "HEAD") else None
 
     @classmethod
-    def around(cls, folder: Path) -> Self | None:
-        return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
+    def around(cls, workspace: Path) -> Self | None:
+        """Return the innermost repository that holds this folder."""
+        found = (cls.at(folder, workspace) for folder in (workspace, *workspace.parents))
+        return next(filter(None, found), None)
 
-    def prefix_of(self, folder: Path) -> str:
-        return "".join(f"{part}/" for part in folder.relative_to(self.top).parts)
+    def run(
+        self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> bytes:
+        """Run a git command at the top of the work tree, and return its output or raise."""
+        for name in ("commondir", "config", "index", "packed-refs"):
+            if (self.own / name).is_fifo():  # Git would wait for ever.
+                raise GitError(f"{self.own / name} is no regular file")
+        names = () if arguments[0] in _ONLY_READING else self._settings
+        variables = {"GIT_DIR": str(self.own), "GIT_WORK_TREE": str(self.top), **(env or {})}
+        return run_git(arguments, self.workspace, variables, names, stdin)
 
-    def head(self) -> str | None:
-        """The commit that is checked out. Asking dulwich would add its import to every start."""
-        head = text_of(self.own / "HEAD").strip()
-        if self.has_reftables:
-            with contextlib.suppress(ValueError, LookupError):  # damaged, or no commit yet
-                refs = self.reftable_refs()
-                head = os.fsdecode(refs.get(refs[b"HEAD"].removeprefix(b"ref: "), refs[b"HEAD"]))
-        elif head.startswith("ref: "):
-            ref = head.removeprefix("ref: ")
-            packed = re.search(
-                rf"(?m)^(\w+) {re.escape(ref)}$", text_of(self.common / "packed-refs")
-            )
-            head = text_of(self.common / ref).strip() or (packed[1] if packed else "")
-        return head if re.fullmatch("[0-9a-f]{40,64}", head) else None
-
-    def branch(self) -> str:
-        """The one that is checked out, in words for the user."""
-        head = self.refs().get("HEAD", "") if self.has_reftables else text_of(self.own / "HEAD")
-        is_named = head.startswith("ref: ")
-        return head.strip().removeprefix("ref: refs/heads/") if is_named else "a detached HEAD"
-
-    def refs(self) -> dict[str, str]:
-        """`HEAD` and all below `refs/`, each with what its loose file would hold."""
-        if self.has_reftables:
-            with contextlib.suppress(ValueError, LookupError):  # damaged
-                return {os.fsdecode(n): os.fsdecode(v) for n, v in self.reftable_refs().items()}
-        packed = re.findall(r"(?m)^(\w+) (refs/.*)$", text_of(self.common / "packed-refs"))
-        refs = {name: value for value, name in packed}
-        for folder, _, names in os.walk(self.common / "refs"):
-            for path in (Path(folder, name) for name in names if not name.endswith(".lock")):
-                refs[str(path.relative_to(self.common))] = text_of(path).strip()
-        return refs | {"HEAD": text_of(self.own / "HEAD").strip()}
-
-    @property
-    def has_reftables(self) -> bool:
-        return (self.common / "reftable" / "tables.list").is_file()
-
-    def reftable_refs(self) -> dict[bytes, bytes]:
-        """Later tables overrule earlier ones, and a linked worktree's the shared ones."""
-        refs: dict[bytes, bytes | None] = {}
-        for folder in dict.fromkeys([self.common / "reftable", self.own / "reftable"]):
-            for table in text_of(folder / "tables.list").split():
-                refs.update(refs_in(bytes_of(folder / table)))
-        return {name: value for name, value in refs.items() if value is not None}
-
-    def setting(self, section: str, name: str) -> str | None:
+    def ask(self, *arguments: str) -> str | None:
+        """Return the text that a git command prints, or None if it fails."""
         try:
-            return os.fsdecode(self._config.get((section.encode(),), name.encode()))
-        except KeyError:
+            return os.fsdecode(self.run(*arguments)).strip()
+        except GitError:
             return None
 
-    def has_filter(self, name: str) -> bool:
-        section = (b"filter", os.fsencode(name))
-        return any(each.has_section(section) for each in self._config.backends)
+    @contextlib.contextmanager
+    def scratch_checkout(self) -> Iterator[tuple[Path, dict[str, str]]]:
+        """Yield an empty work tree, and the variables that make git use it with an empty index."""
+        with tempfile.TemporaryDirectory(prefix="gungnir-") as scratch:
+            (tree := Path(scratch, "tree")).mkdir()
+            yield tree, {"GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": f"{scratch}/index"}
 
-    def is_set(self, name: str, default: bool) -> bool:
-        value = self.setting("core", name)
+    def prefix_of(self, folder: Path) -> str:
+        """Return a folder's path within the work tree, as in "src/app/"."""
+        return "".join(f"{part}/" for part in folder.relative_to(self.top).parts)
+
+    def commit_id(self, revision: str) -> str | None:
+        """Return the id of the commit that a branch, a tag or any other revision names."""
+        if revision.startswith("-"):
+            return None
+        peeled = revision if revision.startswith(":/") else f"{revision}^{{commit}}"
+        found = self.ask("rev-parse", "--verify", "--quiet", peeled)
+        return found if found and found.isalnum() else None  # `^main` gives `^ID`.
+
+    def head(self) -> str | None:
+        """Return the commit that is checked out, or None if there is none or git cannot tell."""
+        with contextlib.suppress(UsageError):
+            return self.commit_id("HEAD")
+        return None
+
+    def branch(self) -> str:
+        """Name the branch that is checked out, in words for the user."""
+        target = self.ask("symbolic-ref", "--quiet", "HEAD")
+        return target.removeprefix("refs/heads/") if target else "a detached HEAD"
+
+    def refs(self) -> dict[str, str]:
+        """Return `HEAD` and all below `refs/`, each with an id or with `SYMBOLIC` and a name."""
+        refs = {}
+        listed = self.ask("for-each-ref", "--format=%(symref) %(refname) %(objectname)") or ""
+        for line in filter(None, listed.split("\n")):
+            *target, name, value = line.strip(" ").split(" ")
+            refs[name] = SYMBOLIC + target[0] if target else value
+        branch = self.ask("symbolic-ref", "--quiet", "HEAD")
+        head = SYMBOLIC + branch if branch else self.ask("rev-parse", "--verify", "--quiet", "HEAD")
+        return refs | {"HEAD": head or ""}
+
+    def setting(self, name: str) -> str | None:
+        """Return a setting's last value. Give its section and key in lower case."""
+        with contextlib.suppress(GitError):  # Malformed settings stop no snapshot.
+            return self._settings.get(name)
+        return None
+
+    def is_enabled(self, name: str, default: bool = False) -> bool:
+        value = self.setting(name)
         return default if value is None else value.lower() in ("true", "yes", "on", "1")
 
-    def standing_rules(self) -> str:
-        """The user's own list, then the repository's `info/exclude`."""
-        return "\n".join(filter(None, [self.users("excludesFile", "ignore"), self.info("exclude")]))
+    def filters_of(
+        self, paths: Iterable[str], env: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Return the name of the filter that the attributes give each path, if they give one."""
+        fields = split_nul(
+            self.run("check-attr", "-z", "--stdin", "filter", stdin=join_nul(paths), env=env)
+        )
+        named = zip(fields[::3], fields[2::3], strict=True)
+        return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
 
-    def users(self, setting: str, usual_name: str) -> str:
-        named = self.setting("core", setting)
-        usual = _config_home() / usual_name
-        return text_of(usual if named is None else self.top / os.path.expanduser(named))  # noqa: PTH111
+    def has_filter(self, name: str) -> bool:
+        """Tell whether a filter is set up. Git passes over one that is not."""
+        return any(self.setting(f"filter.{name}.{key}") for key in ("clean", "smudge", "process"))
 
-    def info(self, name: str) -> str:
-        return text_of(self.common / "info" / name)
+    @functools.cached_property
+    def folding(self) -> NameFolding:
+        """The spellings that git takes for one name here."""
+        return NameFolding(*map(self.is_enabled, ("core.ignorecase", "core.precomposeunicode")))
+
+    def exclude_rules(self) -> str:
+        """Return the user's own ignore rules, followed by the repository's `info/exclude`."""
+        config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        users = config_home / "git/ignore"
+        if (named := self.setting("core.excludesfile")) is not None:
+            users = self.top / os.path.expanduser(named)  # noqa: PTH111
+        texts = map(read_text_or_empty, (users, self.common / "info/exclude"))
+        return "\n".join(filter(None, texts))
 
     def tracks(self, path: str) -> bool:
-        """That file, or something in that folder."""
-        for wanted in (path, f"{path}/"):
-            index = bisect.bisect_left(self._tracked, wanted)
-            found = self._tracked[index] if index < len(self._tracked) else ""
-            if found == path or found.startswith(f"{path}/"):
-                return True
+        """Tell whether the index has this file, or anything in this folder."""
+        path = self.folding.fold(path)
+        after = bisect.bisect_left(self._sorted_tracked, f"{path}/")
+        is_folder = any(p.startswith(f"{path}/") for p in self._sorted_tracked[after : after + 1])
+        return is_folder or path in self._tracked
+
+    def tracked_spelling(self, path: str) -> str | None:
+        """Return a tracked file's path as the index spells it, which the disk may not."""
+        spellings = self._tracked.get(self.folding.fold(path), ())
+        return path if path in spellings else next(iter(spellings), None)
+
+    @functools.cached_property
+    def _tracked(self) -> dict[str, tuple[str, ...]]:
+        """The paths in the index, by their folded form."""
+        tracked: dict[str, tuple[str, ...]] = {}
+        with contextlib.suppress(GitError):  # A damaged index stops no snapshot.
+            for path in split_nul(self.run("ls-files", "-z")):
+                folded = self.folding.fold(path)
+                tracked[folded] = (*tracked.get(folded, ()), path)
+        return tracked
+
+    @functools.cached_property
+    def _sorted_tracked(self) -> list[str]:
+        return sorted(self._tracked)
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, str]:
+        entries = (each.partition("\n") for each in split_nul(self.run("config", "-z", "--list")))
+        return {name: value if has_value else "true" for name, has_value, value in entries}
+
+
+def is_linked_worktree(folder: Path, workspace: Path) -> bool:
+    """Tell whether `git worktree add` made this folder, for the repository that holds it.
+
+    Only the ends of paths are compared, since a view is read from outside, at another path.
+    """
+    pointer = Path(read_text_or_empty(folder / ".git").rstrip("\r\n"))
+    if pointer.parent.name != "worktrees":
         return False
-
-    def index(self) -> dict[str, Indexed]:
-        """A sparse index lists a folder, with its "/", in place of its files."""
-        return {os.fsdecode(path): _indexed(fields) for path, fields in self._index_entries()}
-
-    @functools.cached_property
-    def _tracked(self) -> list[str]:
-        return sorted(os.fsdecode(path) for path, _ in self._index_entries())
-
-    def _index_entries(self) -> Iterator[tuple[bytes, tuple[bytes, bytes]]]:
-        id_bytes = 32 if self.setting("extensions", "objectFormat") == "sha256" else 20
-        index = bytes_of(self.own / "index")
-        shared = [
-            bytes_of(path)
-            for path in self.own.glob("sharedindex.*")
-            if path.suffix[1:].encode() in _hex_after(b"link", index)
-        ]
-        for each in (*shared, index):
-            with contextlib.suppress(ValueError, IndexError, struct.error):  # damaged
-                yield from _entries_of(each, id_bytes)
-
-    @functools.cached_property
-    def _config(self) -> "StackedConfig":
-        from dulwich.config import ConfigFile, StackedConfig  # slow to import
-
-        env = os.environ
-        users = [Path.home() / ".gitconfig", _config_home() / "config"]
-        if "GIT_CONFIG_GLOBAL" in env:
-            users = [Path(env["GIT_CONFIG_GLOBAL"])]
-        system = [Path(env.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"))]
-        paths = [self.own / "config.worktree", self.common / "config", *users]
-        files = [ConfigFile()]
-        with contextlib.suppress(ValueError, KeyError):  # unset, or malformed
-            for number in range(int(env["GIT_CONFIG_COUNT"])):
-                section, _, name = os.fsencode(env[f"GIT_CONFIG_KEY_{number}"]).rpartition(b".")
-                value = os.fsencode(env[f"GIT_CONFIG_VALUE_{number}"])
-                files[0].set(tuple(section.split(b".", 1)), name, value)
-        for path in paths + system * ("GIT_CONFIG_NOSYSTEM" not in env):
-            with contextlib.suppress(ValueError):  # malformed
-                files.append(
-                    ConfigFile.from_path(
-                        path, file_opener=lambda name: io.BytesIO(bytes_of(Path(name)))
-                    )
-                )
-        return StackedConfig(files)
+    outer = next(filter(None, (Repository.at(each, workspace) for each in folder.parents)), None)
+    if outer is None:
+        return False
+    registered = read_text_or_empty(outer.common / "worktrees" / pointer.name / "gitdir")
+    if not registered.rstrip("\r\n").endswith(f"/{outer.prefix_of(folder)}.git"):
+        return False
+    # Around a bare repository the worktrees are all that there is.
+    return outer.own != outer.common or not outer.is_enabled("core.bare")
 
 
 def git_folders_outside(root: Path) -> list[Path]:
-    """Of a linked worktree, a submodule, or a repository that the workspace is a part of."""
+    """Return the git folders of a linked worktree, a submodule or a repository above `root`."""
     if (repository := Repository.around(root)) is None:
         return []
     folders: list[Path] = []
     for folder in (repository.common.resolve(), repository.own.resolve()):
         is_covered = any(map(folder.is_relative_to, [root, *folders]))
         # A pointer in the workspace can name any folder.
-        is_git_s = (folder / "HEAD").is_file()
-        if is_git_s and not is_covered and not root.is_relative_to(folder):
+        is_git_folder = (folder / "HEAD").is_file()
+        if is_git_folder and not is_covered and not root.is_relative_to(folder):
             folders.append(folder)
     return folders
 
 
-def _config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+def split_nul(output: bytes) -> list[str]:
+    """Split the output of a command that was given `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
 
 
-def _hex_after(extension: bytes, index: bytes) -> bytes:
-    """Where a split index names its other half."""
-    return index.rpartition(extension)[2][4:36].hex().encode()
+def join_nul(records: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{each}\0" for each in records))
 
 
-def _indexed(fields: tuple[bytes, bytes]) -> Indexed:
-    stat_and_id, flags = fields
-    stamp = struct.unpack_from(">4I20xI", stat_and_id)
-    is_skipped = len(flags) > 2 and bool(flags[2] & _SKIP_WORKTREE)
-    return Indexed(stat_and_id[_STAT_FIELDS_BYTES:].hex().encode(), stamp, is_skipped)
-
-
-def _entries_of(index: bytes, id_bytes: int) -> Iterator[tuple[bytes, tuple[bytes, bytes]]]:
-    """Each path, with its fields unparsed. dulwich takes eight times as long, at every lock."""
-    _, version, count = struct.unpack_from(">4sII", index)
-    start, path = 12, b""
-    for _ in range(count):
-        flags = start + _STAT_FIELDS_BYTES + id_bytes
-        at = flags + (4 if index[flags] & _EXTENDED else 2)
-        fields, kept = (index[start:flags], index[flags:at]), b""
-        if version == 4:  # a path begins with the one before, less so many bytes
-            dropped, at = varint(index, at)
-            kept = path[: len(path) - dropped]
-        end = index.index(0, at)
-        yield (path := kept + index[at:end]), fields
-        start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
+def quoted_path(path: str) -> str:
+    """Quote a path as git does, for where a line end or a colon would cut it short."""
+    escaped = (
+        chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(path)
+    )
+    return f'"{"".join(escaped)}"'
