@@ -120,11 +120,11 @@ def test_a_model_newer_than_the_host_takes_after_a_relative(
 @pytest.mark.tier("all")
 def test_a_small_model_is_asked_for_a_summary_that_it_can_write(host, model, providers):
     text = " ".join(map(str, range(10_000, 17_000)))
-    work = [attrs.evolve(bash(f"echo {n}"), text=text, input_tokens=n * 10_000) for n in range(11)]
+    work = [attrs.evolve(bash(f"touch {n}"), text=text, input_tokens=n * 10_000) for n in range(11)]
     providers["openai"].script(*work, FIX, DONE)
     result = run_json(host, "go", *CHECK, "--model", "openai/gpt-4o")
     assert_only_these_were_asked(["openai"], providers, model)
-    assert (result["outcome"], len(providers["openai"].asides)) == ("proven", 1)
+    assert (result["outcome"], len(providers["openai"].asides)) == ("proven", 1), result["reason"]
 
 
 @pytest.mark.tier("all")
