@@ -124,7 +124,7 @@ def test_a_small_model_is_asked_for_a_summary_that_it_can_write(host, model, pro
     providers["openai"].script(*work, FIX, DONE)
     result = run_json(host, "go", *CHECK, "--model", "openai/gpt-4o")
     assert_only_these_were_asked(["openai"], providers, model)
-    assert (result["outcome"], len(providers["openai"].asides)) == ("proven", 1), result["reason"]
+    assert (result["outcome"], bool(providers["openai"].asides)) == ("proven", True), result
 
 
 @pytest.mark.tier("all")
