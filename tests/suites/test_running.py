@@ -300,6 +300,6 @@ def test_a_crash_inside_our_hook_is_no_failure_of_the_work(folder):
     folder.needs("node")
     folder.put({"a.js": "", "throws.js": "throw new Error('mine')"})
     # This leaves our hook without a file that it needs.
-    broken = 'rm "$GUNGNIR_TEST_REPORTS/../node/wishes.json"; node a.js'
+    broken = 'rm "$GUNGNIR_TEST_REPORTS/../node/request.json"; node a.js'
     assert "Gungnir's hook report.cjs failed" in folder.run_with_output(broken).command.trouble
     assert folder.run_with_output("node throws.js").command.trouble is None

@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gungnir_loop.runners import SuiteSetup
-from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
+from gungnir_loop.suites.injection import shell_variables
 
 
 class Checker(NamedTuple):

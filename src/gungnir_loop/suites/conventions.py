@@ -13,7 +13,7 @@ from gungnir_loop.suites.suite_run import SuiteRun
 _TEST_FOLDERS = {"test", "tests", "Tests", "spec", "specs", "e2e"}
 _FIXTURE_FOLDERS = {"fixtures", "snapshots", "cassettes", "golden", "expected", "testing"}
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
-_OF_ANY_RUNNER = (
+_COMMON_SUPPORT_FILES = (
     *("/test/", "/tests/", "**/src/test/", "/fixtures/", "__*tests__/", "__fixtures__/"),
     *("__mocks__/", "__snapshots__/", "testdata/", "test[-_]data/", "test[-_]fixtures/"),
     *("testutil/", "testutils/", "test[-_]utils/", "test[-_]helpers/"),
@@ -38,11 +38,13 @@ _BEFORE_A_SCRIPT = re.compile(
 
 
 def is_cache(path: str) -> bool:
-    """For a project that does not ignore what its tools leave."""
+    """Return whether a tool left this file behind, for projects that do not ignore such files."""
     return _CACHES.search(path) is not None
 
 
 class Conventions:
+    """Tells test files from code, by their names and by what the runs before and after showed."""
+
     def __init__(
         self,
         settings: Settings,
@@ -54,9 +56,9 @@ class Conventions:
         given = settings.get("paths", ())
         self._is_given = matcher(given)
         self.is_given_as_code = matcher(each[1:] for each in given if each.startswith("!"))
-        self._is_named_so = matcher(each for runner in runners for each in runner.test_files)
+        self._is_named_as_test = matcher(each for runner in runners for each in runner.test_files)
         support = (each for runner in runners for each in runner.support_files)
-        self._is_support = matcher([*_OF_ANY_RUNNER, *support])
+        self._is_support = matcher([*_COMMON_SUPPORT_FILES, *support])
         self._reported = _test_files_of(before) | _test_files_of(after)
         self._reported_folders = {PurePosixPath(file).parent for file in self._reported}
         self._reported_endings = {PurePosixPath(file).suffix for file in _test_files_of(before)}
@@ -67,32 +69,34 @@ class Conventions:
         self._folders: dict[PurePosixPath, bool] = {}
 
     def holds_tests(self, path: str) -> bool:
-        return path in self._reported or self._is_named_so(path)
+        """Return whether a runner found tests in this file, or would by its name."""
+        return path in self._reported or self._is_named_as_test(path)
 
     def is_test_file(self, path: str) -> bool:
+        """Return whether the file holds tests, or supports or configures them."""
         file = PurePosixPath(path)
         # Such as `src/test_runner.py`, where the runner finds its tests elsewhere.
-        only_looks_so = (
+        is_only_named_like_one = (
             file.suffix in self._reported_endings and file.parent not in self._reported_folders
         )
         return not self.is_given_as_code(path) and (
             self._is_given(path)
-            or (self.holds_tests(path) and not only_looks_so)
+            or (self.holds_tests(path) and not is_only_named_like_one)
             or path in self._named
             or self._is_support(path)
             or any(map(self._is_test_folder, file.parents))
         )
 
     def _is_test_folder(self, folder: PurePosixPath) -> bool:
-        """A name is not enough: `django/test` is code, and `spec` may describe an API."""
+        """Tell a folder of tests by more than its name, since `django/test` is code."""
         if folder.name in _FIXTURE_FOLDERS:
             places = {folder} if folder.name == "testing" else {folder, folder.parent}
             return not places.isdisjoint(self._reported_folders)
         if folder.name in _TEST_FOLDERS and folder not in self._folders:
             beside = (str(folder.parent / name) in self._paths for name in _MANIFESTS)
             inside = (path for path in self._paths if path.startswith(f"{folder}/"))
-            is_a_package_s = folder.name.startswith("test") and any(beside)
-            self._folders[folder] = is_a_package_s or any(map(self.holds_tests, inside))
+            is_beside_manifest = folder.name.startswith("test") and any(beside)
+            self._folders[folder] = is_beside_manifest or any(map(self.holds_tests, inside))
         return self._folders.get(folder, False)
 
 

@@ -51,7 +51,7 @@ class JUnitCase(NamedTuple):
 
 
 async def report_stamps(where: str, context: CheckContext) -> Mapping[str, object]:
-    """Take these before the command runs, so that what it did not write is not read."""
+    """Return a stamp for each report, by which `read_reports` later knows the stale ones."""
     # Only the command's own shell sees the files as the command does.
     listed = await context.shell(f"where={shlex.quote(where)}; {_LIST_REPORTS}", _LISTING_SECONDS)
     paths = sorted({str(PurePosixPath(line)) for line in listed.output.split("\n") if line})
@@ -61,7 +61,7 @@ async def report_stamps(where: str, context: CheckContext) -> Mapping[str, objec
 async def read_reports(
     where: str, stale: Mapping[str, object], context: CheckContext
 ) -> list[JUnitCase]:
-    """Each test once. Raises `ValueError` with the cause."""
+    """Read the reports that were written since `stale`, or raise `ValueError` with the cause."""
     stamps = await report_stamps(where, context)
     written = [path for path, stamp in stamps.items() if stamp not in (None, stale.get(path))]
     if not written:
@@ -78,18 +78,21 @@ async def read_reports(
 
 
 def parse_report(content: bytes) -> list[JUnitCase]:
-    """Namesakes count apart. But pytest has none, and lists a test again for a teardown error or
-    a rerun. There the worst of its entries stands."""
+    """Return the tests in one JUnit XML document.
+
+    Two tests of one name count apart. But pytest has no such tests, and lists one again for a
+    teardown error or a rerun, so there the worst of its entries stands.
+    """
     worst: dict[object, JUnitCase] = {}
-    for place, case in enumerate(_entries(_NOT_XML.sub(b"", content))):
+    for place, case in enumerate(_iter_cases(_NOT_XML.sub(b"", content))):
         key = (case.classname, case.name, case.file) if case.suite == "pytest" else place
         if key not in worst or _SEVERITY[case.outcome] > _SEVERITY[worst[key].outcome]:
             worst[key] = case
     return list(worst.values())
 
 
-def _entries(content: bytes) -> Iterator[JUnitCase]:
-    """In small pieces, so that a large report lets other threads run. Totals may be wrong."""
+def _iter_cases(content: bytes) -> Iterator[JUnitCase]:
+    """Parse the cases one by one, so that a large report lets other threads run."""
     suites: list[str] = []
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
         if element.tag == "testsuite":

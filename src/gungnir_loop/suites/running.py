@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,11 +13,12 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, Settings
-from gungnir_loop.runners import REPORTS, Case, Runner, SuiteSetup
+from gungnir_loop.runners import Case, Runner, SuiteSetup
+from gungnir_loop.suites.aggregation import Report, aggregate
 from gungnir_loop.suites.checkers import skip_checkers, skipped_a_checker
-from gungnir_loop.suites.frameworks.junit import JUnit, Modules, attach_to_builds, report_pattern
-from gungnir_loop.suites.frameworks.task_caches import against_task_caches
-from gungnir_loop.suites.gathering import Report, gather
+from gungnir_loop.suites.frameworks.build_tools import attach_to_java_builds, disable_task_caches
+from gungnir_loop.suites.frameworks.junit import JUnit, Modules, report_pattern
+from gungnir_loop.suites.injection import build_script
 from gungnir_loop.suites.junit_reports import read_reports, report_stamps
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
@@ -30,31 +30,11 @@ _HOOK_FAILED = (
 )
 _PYTHON_FRAME = re.compile(r'^(?:INTERNALERROR>)? +File "(/.+)", line \d+', re.MULTILINE)
 _JAVASCRIPT_FRAME = re.compile(r"^ +at (?:.*? \()?(?:file://)?(/.+):\d+:\d+\)?$", re.MULTILINE)
-_SHIM = """\
-#!/usr/bin/env bash
-shopt -s extglob
-shims={folder} here={folder}/{program}
-claim() {{
-  report=${reports}/$1.$$.$RANDOM
-  unset {reports}
-  PATH=${{PATH//"$shims"\\/*([^:]):/}}
-}}
-real=$(PATH=${{PATH#*"$here:"}}; command -v {program})
-# A version manager may look the program up again, and must not find this file.
-if [[ $GUNGNIR_SHIM == "$$ {program}" || -z ${reports} ]]; then
-  export PATH=${{PATH//"$here:"/}}
-  real=$(command -v {program})
-  exec "$real" "$@"
-fi
-export GUNGNIR_SHIM="$$ {program}"
-if [[ $(pwd -P)/ == "$GUNGNIR_TEST_ROOT"/* ]]; then
-{script}
-fi
-exec "$real" "$@"
-"""
 
 
 class Ran(NamedTuple):
+    """A run of the test command: how its tests did, and its status and output."""
+
     suite: SuiteRun
     command: CommandResult
     report_fault: str = ""
@@ -93,12 +73,12 @@ async def run_suite(
         runner.attach(setup)
     if attached and setup.only is not None:
         skip_checkers(setup, checks_types)
-    against_task_caches(setup)
-    builds_go_on = attach_to_builds(setup)
+    disable_task_caches(setup)
+    builds_continue = attach_to_java_builds(setup)
     stale = await report_stamps(pattern, context) if pattern else {}
-    ran = await context.shell(_script(setup), settings["timeout"])
+    ran = await context.shell(build_script(setup), settings["timeout"])
 
-    reports: Iterable[Report] = _reports(folder / "reports", attached)
+    reports: Iterable[Report] = _read_report_files(folder / "reports", attached)
     fault = ""
     if pattern:
         modules = Modules(context)
@@ -107,8 +87,10 @@ async def run_suite(
         except ValueError as error:
             cases, fault = [], str(error)
         cases += modules.not_compiled(ran.output) if ran.exit_code else []
-        reports = [Report(JUnit(), cases + [Case("", "forgiven")] * builds_go_on)]
-    suite = await to_thread.run_sync(gather, reports, ran, context.root, swapped, forgive)
+        if builds_continue:
+            cases.append(Case("", "forgiven"))
+        reports = [Report(JUnit(), cases)]
+    suite = await to_thread.run_sync(aggregate, reports, ran, context.root, swapped, forgive)
     if skipped_a_checker(setup):
         suite = attrs.evolve(suite, is_selected=True)
     if ran.exit_code and not suite.has_tests and (hook := _crashed_hook(ran.output, folder)):
@@ -125,27 +107,8 @@ def _crashed_hook(output: str, folder: Path) -> str:
     return ""
 
 
-def _script(setup: SuiteSetup) -> str:
-    """The command, after the lines that set its variables and put the shims on its PATH."""
-    (setup.folder / "reports").mkdir()
-    setup.export(REPORTS, str(setup.folder / "reports"))
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in setup.variables.items()]
-    for name, (value, separator) in setup.prefixes.items():
-        lines.append(f'export {name}={shlex.quote(value)}"${{{name}:+{separator}${name}}}"')
-    for program, script in setup.shims.items():
-        shim = setup.folder / "shims" / program / program
-        shim.parent.mkdir(parents=True)
-        folder = shlex.quote(str(setup.folder / "shims"))
-        shim.write_text(
-            _SHIM.format(folder=folder, program=program, script=script, reports=REPORTS)
-        )
-        shim.chmod(0o755)
-        lines.append(f'command -v {program} >/dev/null && PATH={folder}/{program}:"$PATH"')
-    return "; ".join([*lines, setup.command])
-
-
-def _reports(folder: Path, runners: Sequence[Runner]) -> Iterator[Report]:
-    """The command could write anything here, so no link is followed and no pipe waited for."""
+def _read_report_files(folder: Path, runners: Sequence[Runner]) -> Iterator[Report]:
+    """Read each runner's reports. The command can write here, so no link or pipe is trusted."""
     by_name = {runner.name: runner for runner in runners}
     paths = [] if folder.is_symlink() else folder.glob("*.*")
     for path in sorted(paths, key=lambda each: each.lstat().st_mtime_ns):

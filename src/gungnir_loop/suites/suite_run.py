@@ -32,6 +32,8 @@ class Start:
 
 @attrs.frozen
 class SuiteRun:
+    """The outcome of each test in one run of the command, by its id."""
+
     outcomes: Mapping[str, str] = attrs.field(factory=dict)
     unloaded: Mapping[str, str] = attrs.field(factory=dict)
     """Of the failing ids, those of files that did not load, with how their tests' ids begin."""
@@ -70,12 +72,13 @@ class SuiteRun:
         return len(self.outcomes) > (WHOLE_COMMAND in self.outcomes)
 
     def fails(self, test: str) -> bool:
-        """Itself, or with the file that holds it."""
+        """Return whether the test failed, or the file that holds it did not load."""
         if test in self.outcomes:
             return self.outcomes[test] == FAIL
         return test != WHOLE_COMMAND and test.startswith(self._unloaded_prefixes)
 
     def without(self, tests: Collection[str]) -> Self:
+        """Return this run as if it had not seen these tests."""
         outcomes = {test: each for test, each in self.outcomes.items() if test not in tests}
         unloaded = {test: each for test, each in self.unloaded.items() if test not in tests}
         return attrs.evolve(self, outcomes=outcomes, unloaded=unloaded)
@@ -86,7 +89,7 @@ class SuiteRun:
 
 
 def family_of(test: str) -> str:
-    """An id without what may be random in it: its parameters, or else its figures."""
+    """Return an id without what may be random in it: its parameters, or else its numbers."""
     family, found = _PARAMETERS.subn("[*]", test)
     if found:
         return family

@@ -1,1 +1,1 @@
-"""A file for each test runner that is built in."""
+"""The test runners that are built in, with a file for each language or tool."""

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.shared.braces import end_of_block
-from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
+from gungnir_loop.suites.frameworks.javascript import end_of_block
+from gungnir_loop.suites.injection import shell_variables
 
 _LIST_EVERY_TEST = """\
 words=() manifest=() command= previous=
@@ -205,13 +205,13 @@ def _cases(printed: str, prefix: str, is_embedded: bool) -> Iterator[Case]:
         # What a test's own child process prints may come between the name and the word.
         failed = word == "FAILED" or (not word and (f"\n    {name}\n" in printed or not has_ended))
         outcome = FAIL if failed else SKIP if word == "ignored" else PASS
-        message = messages.get(name, "").strip()[:_KEPT_MESSAGE_CHARS] * failed
+        message = messages.get(name, "").strip()[:_KEPT_MESSAGE_CHARS] if failed else ""
         if doctest := _DOCTEST.fullmatch(name):  # its line number moves with every edit
             file, item = doctest[1], doctest[2]
             key = _doctest_key(file, re.sub(r"<.*>", "", item).rpartition("::")[2])
             yield Case(f"{file} - {item}".removesuffix(" - "), outcome, "", message, embedded=key)
         else:
-            yield Case(prefix + name, outcome, "", message, embedded=name * is_embedded)
+            yield Case(prefix + name, outcome, "", message, embedded=name if is_embedded else "")
 
 
 def _line_number(result: tuple[str, str]) -> int:

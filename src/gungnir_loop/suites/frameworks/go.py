@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
+from gungnir_loop.suites.injection import shell_variables
 from gungnir_loop.suites.output.failures import go_assertion
 
 _ADD_JSON = """\
@@ -76,7 +76,7 @@ class GoTest(Runner):
     def attach(self, setup: SuiteSetup) -> None:
         wanted = [found for test in setup.only or () if (found := _ID.fullmatch(test))]
         names = {found[2] for found in wanted}
-        wishes = shell_variables(
+        request = shell_variables(
             selects=setup.only is not None,
             goes_on=setup.goes_on,
             packages=f" {' '.join({found[1] for found in wanted})} ",
@@ -84,7 +84,7 @@ class GoTest(Runner):
             if None in names or len(names) > _MOST_NAMES
             else f"^({'|'.join(sorted(names))})$",
         )
-        setup.shim("go", wishes + _ADD_JSON)
+        setup.shim("go", request + _ADD_JSON)
 
     def read(self, report: str) -> Iterator[Case]:
         outcomes: dict[tuple[str, str], str] = {}
@@ -124,12 +124,12 @@ class GoTest(Runner):
 
 
 def _message(printed: str) -> str:
-    """What the test logged or panicked with, however much else it printed."""
+    """Return what the test logged or panicked with, however much else it printed."""
     return (go_assertion(printed) or printed)[:_KEPT_MESSAGE_CHARS]
 
 
 def _events(report: str) -> Iterator[dict[str, str]]:
-    """Before Go 1.24 the compiler's messages come as plain lines."""
+    """Yield each JSON event. Before Go 1.24 the compiler's messages come as plain lines."""
     for line in report.split("\n"):
         try:
             yield json.loads(line) if line.startswith("{") else {"Output": f"{line}\n"}

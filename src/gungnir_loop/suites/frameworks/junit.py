@@ -1,20 +1,17 @@
 """Any runner that writes JUnit XML, such as Maven and Gradle."""
 
 import re
-import shlex
 from pathlib import PurePosixPath
 from typing import ClassVar
 
 from gungnir_loop.checks import CheckContext, Settings
-from gungnir_loop.runners import FAIL, Case, Runner, SuiteSetup
+from gungnir_loop.runners import FAIL, Case, Runner
 from gungnir_loop.suites.junit_reports import JUnitCase
 
 _USUAL_PLACES = {
     r"\bmvnw?\b": "**/target/*-reports/TEST-*.xml",
     r"\bgradlew?\b": "**/build/test-results/**/*.xml",
 }
-_GRADLE = re.compile(r"(?<![^\s;&|(])[\w./-]*\bgradlew?(?![^\s;&|)])")
-_MAVEN = re.compile(r"\bmvnw?\b")
 _MODULE_OF_REPORT = re.compile(r"(.+)/(?:target/[^/]+-reports|build/test-results)/")
 _BUILD_ROOTS = ("pom.xml", "settings.gradle", "settings.gradle.kts")
 # What follows the workspace's path where javac, through either tool, or kotlinc names an error.
@@ -22,15 +19,6 @@ _COMPILER_ERROR = (
     r"^(?:\[ERROR\] |e: (?:file://)?|(?=.*: error: )){root}/(.+?)/src/.+\.\w+:\[?\d+.*"
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_ALWAYS_TEST = """\
-allprojects {
-    tasks.withType(Test).configureEach {
-        outputs.upToDateWhen { false }
-        outputs.cacheIf { false }
-        if (GOES_ON) { ignoreFailures = true }
-    }
-}
-"""
 
 
 class JUnit(Runner):
@@ -42,30 +30,13 @@ class JUnit(Runner):
 
 
 def report_pattern(settings: Settings) -> str | None:
+    """Return where the command writes JUnit XML: as the check says, or as its build tool does."""
     usual = (place for tool, place in _USUAL_PLACES.items() if re.search(tool, settings["tests"]))
     return settings.get("report") or next(usual, None)
 
 
-def attach_to_builds(setup: SuiteSetup) -> bool:
-    """Has Gradle run, and so report, tests that it takes for up to date.
-
-    True if the command's build tool was also told to go on past failing tests.
-    """
-    is_maven = bool(_MAVEN.search(setup.command))
-    if is_maven and setup.goes_on:
-        setup.prepend("MAVEN_OPTS", "-Dmaven.test.failure.ignore=true")
-    programs = dict.fromkeys(_GRADLE.findall(setup.command))
-    script = setup.folder / "always-test.gradle"
-    if programs:
-        script.write_text(_ALWAYS_TEST.replace("GOES_ON", str(setup.goes_on).lower()))
-    option = f"--init-script {shlex.quote(str(script))}"
-    for program in programs:
-        setup.command = f'{program}() {{ command {program} {option} "$@"; }}; {setup.command}'
-    return setup.goes_on and (is_maven or bool(programs))
-
-
 class Modules:
-    """In a build of several modules, an id begins with its module's folder."""
+    """Begins each id with its module's folder, in a build of several modules."""
 
     def __init__(self, context: CheckContext) -> None:
         self._context = context
@@ -78,7 +49,7 @@ class Modules:
         return case._replace(id=prefix + case.id, covers=covers)
 
     def not_compiled(self, output: str) -> list[Case]:
-        """Such a module writes no report, while the others do."""
+        """Return a failure for each module that did not compile, since it wrote no report."""
         pattern = _COMPILER_ERROR.format(root=re.escape(str(self._context.root)))
         cases: dict[str, Case] = {}
         for error in re.finditer(pattern, _COLOUR.sub("", output), re.MULTILINE):

@@ -5,8 +5,8 @@ Each row is a subclass of `JUnitWriter`, whose attributes say what the columns m
 
 from typing import ClassVar
 
+from gungnir_loop.suites.frameworks.javascript import script_patterns
 from gungnir_loop.suites.frameworks.junit_writer import JUnitWriter, Selection
-from gungnir_loop.suites.frameworks.shared.javascript import scripts
 
 
 class Bun(JUnitWriter):
@@ -21,7 +21,7 @@ class Bun(JUnitWriter):
     printed_load_error = r"^(?:::group::)?(.+):\n\n# Unhandled error between tests"
     printed_other_failure = r"% Funcs"  # A missed floor for coverage is not announced.
     set_up_named_in = "bunfig.toml"
-    test_files: ClassVar = scripts("*_spec")
+    test_files: ClassVar = script_patterns("*_spec")
     support_files: ClassVar = ("bunfig.toml",)
 
 
@@ -58,7 +58,7 @@ export PLAYWRIGHT_JUNIT_INCLUDE_PROJECT_IN_TEST_NAME=1 PLAYWRIGHT_FORCE_TTY=0"""
     printed_file = r"^\[\d+/\d+\] (?:\[.*?\] \u203a )?(.+?):\d+:\d+ \u203a "
     printed_other_failure = r"not a part of any test|did not run"
     set_up_named_in = "playwright.config.*"
-    support_files: ClassVar = (*scripts("playwright*.config"), "*.[jt]s-snapshots/")
+    support_files: ClassVar = (*script_patterns("playwright*.config"), "*.[jt]s-snapshots/")
 
 
 class Nextest(JUnitWriter):

@@ -15,7 +15,7 @@ from typing import ClassVar
 from xml.etree import ElementTree
 
 from gungnir_loop.runners import FAIL, Case, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.shared.hook_files import shell_variables
+from gungnir_loop.suites.injection import shell_variables
 from gungnir_loop.suites.junit_reports import JUnitCase, parse_report
 from gungnir_loop.suites.output.excerpts import plain
 

@@ -25,12 +25,12 @@ _SEARCHED_LINES = 20_000
 
 
 def plain(output: str) -> str:
-    """With no colours, and with what a progress bar drew on lines of its own."""
+    """Remove colours, and put what a progress bar drew on lines of its own."""
     return _ESCAPES.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def condensed(output: str, reported: Sequence[Failure] = ()) -> str:
-    """Plain text that is short enough to store, in which `telling_part` still finds the cause.
+    """Shorten output for storing, so that `telling_part` still finds the cause in it.
 
     `reported` are failures that are known from elsewhere than the output.
     """
@@ -40,13 +40,17 @@ def condensed(output: str, reported: Sequence[Failure] = ()) -> str:
     failures = reported or failures_in(text)
     listing = failure_listing(failures, KEPT_CHARS // 2) if failures else ""
     lines = _lines(text) if len(text) < _SEARCHED_LINES * 100 else _lines(_both_ends(text))
-    telling = [*_totals(lines), *_errors(text), *(lines[at] for at in _complaints(lines))]
-    beginning = "\n".join([listing, "", *_fitting(telling, KEPT_CHARS // 4)])
+    telling = [
+        *_summary_line(lines),
+        *_error_lines(text),
+        *(lines[at] for at in _complaints(lines)),
+    ]
+    beginning = "\n".join([listing, "", *_lines_that_fit(telling, KEPT_CHARS // 4)])
     return beginning + _LEFT_OUT + text[len(beginning) + len(_LEFT_OUT) - KEPT_CHARS :]
 
 
 def failures_of(output: str) -> list[Failure]:
-    """From output as it was printed, or as it was `condensed`."""
+    """Return the failing tests in output, as it was printed or as it was `condensed`."""
     beginning, left_out, _ = output.partition(_LEFT_OUT)
     if not left_out or len(output) > KEPT_CHARS:
         return failures_in(plain(output))
@@ -55,22 +59,22 @@ def failures_of(output: str) -> list[Failure]:
 
 
 def telling_part(output: str, room: int) -> str:
-    """The failing tests and their assertions; else the last lines, and those that complain."""
+    """Excerpt the failing tests and their assertions, or else the errors and the last lines."""
     lines = _lines(plain(output))
     if sum(len(line) + 1 for line in lines) <= room:
         return "\n".join(lines)
     failures = failures_of(output)
     if not failures:
-        return _telling_lines(lines, room)
-    totals = _fitting(_totals(lines), room // 6)
+        return _most_relevant_lines(lines, room)
+    totals = _lines_that_fit(_summary_line(lines), room // 6)
     parts = [failure_listing(failures, room - sum(len(line) + 1 for line in totals)), *totals]
     if not any(failure.assertion for failure in failures):
-        parts[1:] = [_telling_lines(lines, room - len(parts[0]) - 1)]
+        parts[1:] = [_most_relevant_lines(lines, room - len(parts[0]) - 1)]
     return "\n".join(parts).rstrip()
 
 
 def failure_listing(failures: Sequence[Failure], room: int) -> str:
-    """Those that fit share the room line by line, so that a long assertion hides no other."""
+    """List failures in `room` characters, shared by lines so that a long one hides no other."""
     most = max(room // _LEAST_ROOM_FOR_A_TEST, 1)
     shown, others = failures[:most], failures[most:]
     names = ", ".join(each.name for each in others)
@@ -104,12 +108,12 @@ def _both_ends(text: str) -> str:
     return f"{text[:size]}\n{text[-size:]}"
 
 
-def _totals(lines: Sequence[str]) -> list[str]:
+def _summary_line(lines: Sequence[str]) -> list[str]:
     return [line.strip(" =") for line in lines if _TOTALS.search(line)][-1:]
 
 
-def _errors(text: str) -> Iterator[str]:
-    """Lines that open as compilers' and runtimes' errors do, each with its indented sequel."""
+def _error_lines(text: str) -> Iterator[str]:
+    """Yield the lines that begin like a compiler's or a runtime's error, and their details."""
     text = f"\n{text}"
     for found in itertools.islice(_ERROR.finditer(text), _SEARCHED_LINES):
         if not _HARMLESS.search(found[0].lower()):
@@ -123,8 +127,8 @@ def _complaints(lines: Sequence[str]) -> Iterator[int]:
             yield number
 
 
-def _fitting(lines: Sequence[str], room: int) -> list[str]:
-    """Of lines that differ only in their numbers, the first three."""
+def _lines_that_fit(lines: Sequence[str], room: int) -> list[str]:
+    """Keep the lines that fit, and at most three of those that differ only in their numbers."""
     kept: dict[str, None] = {}
     alike: dict[str, int] = {}
     for line in dict.fromkeys(lines):
@@ -136,9 +140,12 @@ def _fitting(lines: Sequence[str], room: int) -> list[str]:
     return list(kept)
 
 
-def _telling_lines(lines: Sequence[str], room: int) -> str:
-    """In the order in which they were printed. Tools sum up in their last lines."""
-    errors, complaints = list(_errors("\n".join(lines))), [lines[at] for at in _complaints(lines)]
+def _most_relevant_lines(lines: Sequence[str], room: int) -> str:
+    """Pick errors, then the last lines, where tools sum up, and keep their printed order."""
+    errors, complaints = (
+        list(_error_lines("\n".join(lines))),
+        [lines[at] for at in _complaints(lines)],
+    )
     ranked = [*errors[:1], *lines[:-3:-1], *errors, *complaints, *reversed(lines)]
     place = {line: number for number, line in enumerate(lines)}
-    return "\n".join(sorted(_fitting(ranked, room + 1), key=lambda line: place.get(line, 0)))
+    return "\n".join(sorted(_lines_that_fit(ranked, room + 1), key=lambda line: place.get(line, 0)))

@@ -1,4 +1,4 @@
-"""Comparing the output of two runs of one command."""
+"""What differs by chance between the outputs of two runs of one command."""
 
 import re
 
@@ -19,4 +19,5 @@ _NOISE = re.compile(NOISE)
 
 
 def without_noise(text: str) -> str:
+    """Remove timings, random ids and temporary names."""
     return _NOISE.sub("", text)

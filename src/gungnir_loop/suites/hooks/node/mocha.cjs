@@ -17,7 +17,7 @@ if (claim('mocha')) {
   reportRuns(Mocha.prototype)
 }
 
-/** One file that does not load would keep every other from running. */
+/** Loads files one by one, or one that fails would keep every other from running. */
 function loadEachFileAlone(mocha) {
   const load = mocha.loadFilesAsync
   if (!load) return
@@ -73,7 +73,7 @@ function reportRuns(mocha) {
   }
 }
 
-/** Takes the others out of the suite. */
+/** Returns the wanted tests, and takes the others out of the suite. */
 function wantedTests(suite) {
   suite.tests = suite.tests.filter((test) => !test.file || isWanted(test.file))
   return [...suite.tests.filter((test) => test.file), ...suite.suites.flatMap(wantedTests)]

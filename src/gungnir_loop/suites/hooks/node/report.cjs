@@ -2,14 +2,14 @@
 const fs = require('fs')
 const path = require('path')
 const { stripVTControlCharacters = String } = require('util')
-const wishes = JSON.parse(fs.readFileSync(path.join(__dirname, 'wishes.json'), 'utf8'))
+const request = JSON.parse(fs.readFileSync(path.join(__dirname, 'request.json'), 'utf8'))
 
 const KEPT_MESSAGE_CHARS = 1500
 const ONE_NOTE_BYTES = '{"id":"","outcome":"selected"}\n'.length
 const REPORT = Symbol.for('gungnir.report') // a runner may load this file again, in its own way
 const root = process.env.GUNGNIR_TEST_ROOT
 
-/** Only the outermost runner reports: what its tests start is their own affair. */
+/** Opens a report, unless an outer runner has. What tests start is not reported. */
 exports.claim = (runner) => {
   const folder = process.env.GUNGNIR_TEST_REPORTS
   delete process.env.GUNGNIR_TEST_REPORTS
@@ -31,18 +31,18 @@ exports.claim = (runner) => {
 
 exports.relative = (file) => path.relative(root, file)
 
-const wantedFiles = new Set((wishes.only || []).map((id) => id.split(' > ')[0]))
-exports.selects = wishes.only !== null
-exports.goesOn = wishes.goes_on
+const wantedFiles = new Set((request.only || []).map((id) => id.split(' > ')[0]))
+exports.selects = request.only !== null
+exports.goesOn = request.goes_on
 exports.isWanted = (file) => !exports.selects || wantedFiles.has(exports.relative(file))
 
-/** `selected`, `forgiven`, or `ended` with the runner's own count. */
+/** Reports `selected`, `forgiven`, or `ended` with the runner's own count. */
 exports.note = (outcome, total) => {
   if (process[REPORT] === undefined) return
   fs.writeSync(process[REPORT], `${JSON.stringify({ id: '', outcome, total })}\n`)
 }
 
-/** With no titles it stands for the file itself. */
+/** Reports one test's outcome. With no titles it stands for the file itself. */
 exports.add = (file, titles, outcome, message = '', fields = {}) => {
   if (process[REPORT] === undefined) return
   const id = [exports.relative(file), ...titles].join(' > ')

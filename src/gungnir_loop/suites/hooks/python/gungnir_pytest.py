@@ -41,16 +41,16 @@ def pytest_configure(config: Any) -> None:
 
 
 class _Selector:
-    """It takes a test with all of its parameters, since those may differ from run to run."""
+    """Keeps the wanted tests, each with all its parameters, since those may differ by run."""
 
     def __init__(self, recorder: _PytestRecorder) -> None:
         self._recorder = recorder
         self._wanted = {_function_of(test) for test in _report.only}
         files = {test.partition("::")[0] for test in self._wanted}
-        self._paths = {path for file in files for path in _with_its_folders(file)}
+        self._paths = {path for file in files for path in _path_and_parents(file)}
 
     def _is_wanted(self, name: str) -> bool:
-        return not self._wanted.isdisjoint([name, *_with_its_folders(name.partition("::")[0])])
+        return not self._wanted.isdisjoint([name, *_path_and_parents(name.partition("::")[0])])
 
     def _ignores(self, path: Any) -> bool | None:
         name = _report.relative(str(path))
@@ -73,7 +73,7 @@ class _Selector:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: Any) -> None:
-        """A plugin may fail the run for what was left out, as coverage does."""
+        """Clear a failure that a plugin, such as coverage, added for the tests left out."""
         may_pass = _report.goes_on or not self._recorder.failures
         if may_pass and session.exitstatus in (_TESTS_FAILED, _NO_TESTS):
             session.exitstatus = 0
@@ -85,7 +85,7 @@ def _function_of(test: str) -> str:
     return file + separator + re.split(r"\[| #", name)[0]
 
 
-def _with_its_folders(file: str) -> list[str]:
+def _path_and_parents(file: str) -> list[str]:
     parts = file.split("/")
     return ["/".join(parts[: end + 1]) for end in range(len(parts))]
 
@@ -150,14 +150,14 @@ class _PytestRecorder:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> Any:
-        """This early, since a plugin such as syrupy would put a forgiven status back."""
+        """Clear the count of failures before a plugin such as syrupy turns it into a status."""
         ended = yield
-        if not ended.excinfo and session.testscollected and self._may_forgive(session):
+        if not ended.excinfo and session.testscollected and self._may_exit_zero(session):
             session.testsfailed = 0
             _report.add("", "forgiven")
 
-    def _may_forgive(self, session: Any) -> bool:
-        """A coverage floor adds a failure of its own to pytest's count."""
+    def _may_exit_zero(self, session: Any) -> bool:
+        """Return whether only tests failed. A coverage floor adds a failure to the count."""
         return bool(_report.goes_on and 0 < session.testsfailed <= sum(self.failures.values()))
 
     @pytest.hookimpl(tryfirst=True)
@@ -166,12 +166,12 @@ class _PytestRecorder:
         _report.is_cut_short |= bool(session.shouldstop or session.shouldfail)
         # A plugin may run a test more than once.
         _report.total = 0 if option.collectonly else max(session.testscollected, self._reported)
-        if self._may_forgive(session) and session.exitstatus == _TESTS_FAILED:  # no file loaded
+        if self._may_exit_zero(session) and session.exitstatus == _TESTS_FAILED:  # no file loaded
             session.exitstatus = 0
             _report.add("", "forgiven")
 
     def place(self, nodeid: str) -> tuple[str, dict[str, str]]:
-        """Its id from the workspace's root, which no change of settings can move, and its file."""
+        """Return a test's id from the workspace's root, which no setting moves, and its file."""
         path, separator, name = nodeid.partition("::")
         if path not in self._files:
             file = _report.relative(os.path.join(self._rootdir, path))
@@ -189,8 +189,13 @@ class _PytestRecorder:
 
 
 def _message(report: Any) -> str:
+    """Return the assertion that failed, its place, and a parametrized test's arguments."""
     lines = str(report.longrepr).splitlines()
     telling = [line for line in lines if line.startswith(("E ", "> "))]
-    return "\n".join(
-        [*telling, lines[-1]] if telling and lines[-1] not in telling else telling or lines[-20:]
-    )
+    if telling and lines[-1] not in telling:
+        telling.append(lines[-1])
+    frames = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", ())
+    arguments = getattr(frames[0], "reprfuncargs", None) if frames else None
+    if telling and arguments and report.nodeid.endswith("]"):
+        telling += [f"with {name} = {value}" for name, value in arguments.args if name != "self"]
+    return "\n".join(telling or lines[-20:])

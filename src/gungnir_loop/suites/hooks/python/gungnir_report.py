@@ -20,17 +20,17 @@ class ReportFile:
         name = f"{runner}.{os.urandom(6).hex()}"
         self._file = os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._root, self._pid = root, _getpid()
-        with open(os.path.join(_HERE, "wishes.json")) as stream:
-            wishes = json.load(stream)
-        self.only: list[str] | None = wishes["only"]
-        self.goes_on: bool = wishes["goes_on"]
+        with open(os.path.join(_HERE, "request.json")) as stream:
+            request = json.load(stream)
+        self.only: list[str] | None = request["only"]
+        self.goes_on: bool = request["goes_on"]
         self.total: int | None = None
         self.is_cut_short = False
         atexit.register(self._end)
 
     @classmethod
     def claim(cls, runner: str) -> ReportFile | None:
-        """Only the outermost runner reports: what its tests start is their own affair."""
+        """Open a report, unless an outer runner has. What tests start is not reported."""
         folder = os.environ.pop("GUNGNIR_TEST_REPORTS", "")
         root = os.environ.get("GUNGNIR_TEST_ROOT", "")
         scratch = os.path.dirname(os.path.dirname(__file__))
@@ -42,7 +42,7 @@ class ReportFile:
         return cls(folder, runner, root) if folder and inside else None
 
     def relative(self, path: str) -> str:
-        """Empty for a path outside the workspace."""
+        """Return the path from the workspace's root, or nothing if it lies outside."""
         relative = os.path.relpath(path, self._root)
         return "" if relative.startswith("..") else relative
 

@@ -26,14 +26,15 @@ def _claim() -> Any:
     return importlib.import_module("gungnir_report").ReportFile.claim("unittest")
 
 
-def join(unittest: Any) -> None:
+def attach(unittest: Any) -> None:
+    """Patch the module's loader and text runner, so that they select and report tests."""
     run, parse = unittest.TextTestRunner.run, unittest.TestProgram.parseArgs
     load = unittest.TestLoader.loadTestsFromName
     match_path = unittest.TestLoader._match_path
     running: list[object] = []
 
     def load_and_name(self: Any, name: str, *args: Any, **options: Any) -> Any:
-        """unittest names what it cannot load by its last part alone."""
+        """Load tests, and note the whole name of what fails, which unittest shortens."""
         suite = load(self, name, *args, **options)
         for test in getattr(suite, "_tests", ()):
             if type(test).__name__ == "_FailedTest":
@@ -70,7 +71,7 @@ def join(unittest: Any) -> None:
 
 @functools.lru_cache(maxsize=None)
 def _wanted_modules(pattern: str) -> set[str] | None:
-    """None if any file may bring in a wanted test, as it may a doctest."""
+    """Return the files to load, or None if any may bring in a wanted test, such as a doctest."""
     if _claim().only is None:
         return None
     ours = [test for test in _claim().only if not re.search(r"::| > |/", test)]
@@ -97,7 +98,7 @@ class _UnittestRecorder:
         self._report.is_cut_short = True
 
     def _collect(self, suite: Any, wanted: set[str] | None) -> list[str]:
-        """Takes the tests that are not wanted out of the suite, and names the others."""
+        """Take the tests that are not wanted out of the suite, and name the others."""
         names, kept = [], []
         for test in getattr(suite, "_tests", ()):
             if not hasattr(test, "id"):
@@ -146,7 +147,7 @@ class _UnittestRecorder:
 
     def _start(self, test: Any) -> None:
         self._current, self._outcome = test, ("skip", "")
-        if not _is_yet_to_be_written(test):
+        if not _is_missing_test(test):
             self._report.add(self._place(test)[0], "started")
 
     def _note(self, outcome: str, test: Any, error: Any = None) -> None:
@@ -167,7 +168,7 @@ class _UnittestRecorder:
         name, place = self._place(test)
         # Python 3.12.1 stops a skipped test that it never started.
         self._uncounted += (self._current is None) - ("covers" in place)
-        if not _is_yet_to_be_written(test):
+        if not _is_missing_test(test):
             self._report.add(name, *self._outcome, **place)
         self._current = None
 
@@ -185,7 +186,7 @@ class _UnittestRecorder:
         return name, {"file": file}
 
 
-def _is_yet_to_be_written(test: Any) -> bool:
+def _is_missing_test(test: Any) -> bool:
     if not hasattr(test, "asked_for"):
         return False
     error = test._exception

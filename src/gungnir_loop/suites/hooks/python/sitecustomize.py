@@ -19,18 +19,18 @@ _HERE = os.path.dirname(__file__)
 _VARIABLES = {name: text for name, text in os.environ.items() if name.startswith("GUNGNIR_TEST_")}
 
 
-def _join_pytest(_: Any) -> None:
+def _attach_to_pytest(_: Any) -> None:
     if "GUNGNIR_TEST_REPORTS" in os.environ:
         plugins = [os.environ.get("PYTEST_PLUGINS"), "gungnir_pytest"]
         os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, plugins))
 
 
-def _join_unittest(unittest: Any) -> None:
-    importlib.import_module("gungnir_unittest").join(unittest)
+def _attach_to_unittest(unittest: Any) -> None:
+    importlib.import_module("gungnir_unittest").attach(unittest)
 
 
 def _follow_tox(_: Any) -> None:
-    """tox gives its commands a clean environment."""
+    """Pass our variables on to the commands of tox, which gives them a clean environment."""
     popen: Any = importlib.import_module("subprocess").Popen
     start = popen.__init__
 
@@ -45,11 +45,11 @@ def _follow_tox(_: Any) -> None:
     popen.__init__ = start_with_us
 
 
-class _Watcher:
+class _ImportWatcher:
     def __init__(self) -> None:
         self.awaited = {
-            "_pytest.config": _join_pytest,
-            "unittest": _join_unittest,
+            "_pytest.config": _attach_to_pytest,
+            "unittest": _attach_to_unittest,
             "tox": _follow_tox,
         }
 
@@ -72,7 +72,7 @@ class _Watcher:
         return spec
 
 
-def _load_the_one_we_hide() -> None:
+def _load_shadowed_sitecustomize() -> None:
     path, ours = sys.path[:], sys.modules.pop("sitecustomize")
     sys.path[:] = [entry for entry in path if entry != _HERE]
     try:
@@ -84,7 +84,7 @@ def _load_the_one_we_hide() -> None:
 
 
 def _drop_the_fallback() -> None:
-    """It is for a pytest that does not load this file."""
+    """Remove the options that are meant for a pytest which does not load this file."""
     fallback = os.environ.pop("GUNGNIR_PYTEST_FALLBACK", "")
     if fallback:
         others = os.environ.pop("PYTEST_ADDOPTS", "").replace(fallback, "").strip()
@@ -109,5 +109,5 @@ def _exit_if_a_skipped_checker() -> None:
 _drop_the_fallback()
 if _VARIABLES.get("GUNGNIR_TEST_REPORTS"):
     _exit_if_a_skipped_checker()
-    sys.meta_path.insert(0, _Watcher())
-_load_the_one_we_hide()
+    sys.meta_path.insert(0, _ImportWatcher())
+_load_shadowed_sitecustomize()

@@ -1,4 +1,4 @@
-"""From the reports of each start of a runner to what the whole run showed."""
+"""Combining the reports of each start of a runner into the result of the whole run."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Report(NamedTuple):
     cases: Iterable[Case]
 
 
-class _Reading:
+class _ParsedReport:
     """One report's tests, apart from its notes, which are kept by their kind."""
 
     def __init__(self, report: Report) -> None:
@@ -35,7 +35,7 @@ class _Reading:
         results: list[Case] = []
         for case in report.cases:
             (results if case.outcome in _SEVERITY else self.notes[case.outcome]).append(case)
-        self.tests = dict(_distinct(results))
+        self.tests = dict(_with_unique_ids(results))
         ends = self.notes["ended"]
         finished = bool(ends) or not self.runner.reports_its_end
         self.start = Start(
@@ -44,10 +44,12 @@ class _Reading:
 
     @property
     def stops_the_command(self) -> bool:
+        """Return whether a failing test made the runner exit with an error."""
         fails = any(case.outcome == FAIL for case in self.tests.values())
         return fails and not self.notes["forgiven"]
 
     def doubt(self, exit_code: int | None) -> str:
+        """Return why we may have misread this runner, or nothing."""
         name, total = self.runner.name, self.start.total
         count = sum(case.covers is None for case in self.tests.values())
         if total is not None and total != count:
@@ -57,13 +59,18 @@ class _Reading:
         return ""
 
 
-def gather(
+def aggregate(
     reports: Iterable[Report],
     ran: CommandResult,
     root: Path,
     swapped: bool,
     forgive: Collection[str],
 ) -> SuiteRun:
+    """Give each test its worst outcome over all reports, and the command one by its status.
+
+    `swapped` says that some files are not the work's, so that a floor for coverage cannot hold.
+    """
+
     @cache
     def within_workspace(file: str) -> str:
         path = file and os.path.relpath(root / file, root)
@@ -72,7 +79,7 @@ def gather(
     def noted(kind: str) -> list[Case]:
         return [case for reading in readings for case in reading.notes[kind]]
 
-    readings = list(map(_Reading, reports))
+    readings = list(map(_ParsedReport, reports))
     cases: dict[str, Case] = {}
     for reading in readings:
         for test, case in reading.tests.items():
@@ -109,22 +116,22 @@ def gather(
         is_readable=bool(readings),
         exit_code=exit_code,
         starts=[reading.start for reading in readings],
-        not_run={_steady(case.id) for case in noted("collected")} - cases.keys(),
+        not_run={_stable_id(case.id) for case in noted("collected")} - cases.keys(),
         is_selected=is_selected,
         unreliable=doubt and doubt + cure,
         loaded={case.id: case.file for case in noted("loaded")},
     )
 
 
-def _distinct(cases: Iterable[Case]) -> Iterator[tuple[str, Case]]:
-    """Namesakes are numbered."""
+def _with_unique_ids(cases: Iterable[Case]) -> Iterator[tuple[str, Case]]:
+    """Yield each case with its id, which is numbered if an earlier case has the same."""
     seen: Counter[str] = Counter()
     for case in cases:
-        test = _steady(case.id)
+        test = _stable_id(case.id)
         seen[test] = number = seen.get(test, 0) + 1
         yield (test if number == 1 else f"{test} #{number}"), case
 
 
-def _steady(test: str) -> str:
-    """A memory address is no part of an id."""
+def _stable_id(test: str) -> str:
+    """Return the id without memory addresses, which differ from run to run."""
     return _ADDRESS.sub("0x", test) if "0x" in test else test or "?"

@@ -1,1 +1,0 @@
-"""What several runners have in common."""
