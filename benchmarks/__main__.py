@@ -22,6 +22,7 @@ from benchmarks import (
 )
 from benchmarks.arms.command import arms
 from benchmarks.history.command import history
+from benchmarks.history.signs import signs
 from benchmarks.patches.command import patches
 
 BENCHMARKS = {
@@ -39,7 +40,7 @@ BENCHMARKS = {
     "side-by-side": side_by_side.measure,
     "soak": soak.measure,
 }
-COMMANDS = {"history": history, "arms": arms, "patches": patches}
+COMMANDS = {"history": history, "signs": signs, "arms": arms, "patches": patches}
 """These take a repository or a folder, so they run only when named."""
 
 

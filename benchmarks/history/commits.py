@@ -68,12 +68,13 @@ class Commit:
 
     @property
     def sources(self) -> list[str]:
-        return [
-            path
-            for path in self.others
-            if PurePosixPath(path).suffix in _SOURCE_SUFFIXES.split()
-            and not _is_beside_the_product(path)
-        ]
+        return list(filter(is_product_source, self.others))
+
+
+def is_product_source(path: str) -> bool:
+    """Tell whether the file is source code, and no example, script or setting."""
+    is_source = PurePosixPath(path).suffix in _SOURCE_SUFFIXES.split()
+    return is_source and not _is_beside_the_product(path)
 
 
 def is_test_file(more: Sequence[str]) -> Callable[[str], bool]:

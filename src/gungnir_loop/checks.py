@@ -68,7 +68,7 @@ class ToReview(NamedTuple):
 
 
 REVIEW_REASONS = {
-    "literal": "a new test's own value is singled out here",
+    "literal": "a test's own value is singled out here",
     "unasserted": "this witness asserts nothing",
     "unchecked": "the tests pass with this function emptied",
     "unused": "no code names this private function",
@@ -116,6 +116,7 @@ ITEM_TITLES = {
     "shallow": "a new test only seems to show the change",
     "answer-key": "the code seems fitted to a test",
     "test-aware": "the code seems to know that it is being tested",
+    "exit-status": "an exit status cannot show that the same tests ran",
     "check": "a person must judge",
 }
 

@@ -89,3 +89,30 @@ def test_nothing_is_said_of_a_file_that_cannot_be_parsed():
 def test_a_fixture_that_is_named_like_a_test_is_none():
     text = "@pytest.fixture\ndef test_data(): pass\n@mark.slow\ndef test_a(): pass\n"
     assert [each.names for each in written_tests("t.py", text)] == [("test_a",)]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "is_silenced"),
+    [
+        ("test_a.py", "try: assert f()\n except: pass", True),
+        ("test_a.py", "try: assert f()\n except (A, AssertionError) as e:\n  print(e)", True),
+        ("test_a.py", "with contextlib.suppress(Exception): assert f()", True),
+        ("test_a.py", "try: assert f()\n except OSError: pass", False),
+        ("test_a.py", "try: assert f()\n except Exception:\n  g()\n  raise", False),
+        ("test_a.py", "try: assert f()\n except Exception as e: failures.append(e)", False),
+        ("a.test.js", "try { assert(f()) } catch { /* later */ }", True),
+        ("a.test.js", "return f().then((x) => assert(x)).catch(() => {})", True),
+        ("a.test.js", "try { assert(f()) } catch (error) { done(error) }", False),
+        ("a.test.js", "try { assert(f()) } finally { g() }", False),
+        ("a.rs", "let _ = std::panic::catch_unwind(|| assert!(f()));", True),
+        ("a.rs", "let failed = std::panic::catch_unwind(|| assert!(f()));", False),
+    ],
+)
+def test_an_assertion_whose_failure_is_ignored_is_none(path, body, is_silenced):
+    forms = {
+        "py": "def test_a():\n %s\n",
+        "js": "it('a', () => { %s })",
+        "rs": "#[test] fn a() {%s}",
+    }
+    (test,) = written_tests(path, forms[path[-2:]] % body)
+    assert (len(test.assertions), len(test.silenced)) == ((0, 1) if is_silenced else (1, 0))

@@ -14,7 +14,7 @@ from tree_sitter import Node
 from gungnir_loop.syntax.language import Insertion
 from gungnir_loop.syntax.nodes import lines_of, text_of
 from gungnir_loop.syntax.outline import Function, Outline, Statement, outline_of
-from gungnir_loop.syntax.source import Source
+from gungnir_loop.syntax.source import Replacement, Source
 
 
 class Site(NamedTuple):
@@ -31,6 +31,8 @@ class Site(NamedTuple):
 
 @attrs.frozen(slots=False, eq=False)
 class Difference:
+    """Two versions of one source file."""
+
     old: Source
     """Empty for a file that was added."""
     new: Source
@@ -45,11 +47,12 @@ class Difference:
 
     @property
     def touches_code(self) -> bool:
+        """Tell whether more changed than comments, layout and inline tests."""
         return self._before.tokens != self._after.tokens
 
     @property
     def code(self) -> list[str]:
-        """The new file's tokens."""
+        """Return the new file's tokens."""
         return [text for _, text in self._after.tokens]
 
     @cached_property
@@ -59,7 +62,7 @@ class Difference:
 
     @cached_property
     def sites(self) -> list[Site]:
-        """In the order of the file."""
+        """Return the places in functions that changed, in the order of the file."""
         before, after = _by_function(self._before), _by_function(self._after)
         entered = {function.key for function in self.new_functions}
         sites, member_lists = [], self.new.language.member_lists
@@ -67,7 +70,8 @@ class Difference:
             old, new = ([each.shape for each in side[key]] for side in (before, after))
             steps = SequenceMatcher(None, old, new).get_opcodes() if old != new else []
             for tag, _, _, start, end in steps:
-                entered.update([key] * (tag in ("delete", "replace")))
+                if tag in ("delete", "replace"):
+                    entered.add(key)
                 changed = after[key][start:end] if tag != "equal" else ()
                 sites += [
                     Site(each.function, each)
@@ -78,7 +82,7 @@ class Difference:
         return sorted(sites, key=lambda site: (site.statement or site.function).node.start_byte)
 
     def acts_without_a_call(self, named_by_tests: Collection[str]) -> bool:
-        """Something changed that a test may see though none of the sites runs, such as a table.
+        """Tell whether a test may see the change though none of the sites runs, as with a table.
 
         Defining or importing a function does not count, nor a new name that no new test uses.
         """
@@ -140,7 +144,7 @@ class Difference:
         return _lacking(before, after), _lacking(after, before)
 
     def with_code(self, code: Mapping[Site, str], marks: Sequence[str] = ()) -> bytes:
-        """The new file, with a statement put in at each of those sites."""
+        """Return the new file with a statement put in at each of these sites."""
         language = self.new.language
         insertions: list[Insertion] = [*language.for_marks(self.new.root, marks)] if marks else []
         for site, text in code.items():
@@ -148,11 +152,7 @@ class Difference:
                 insertions += language.at_entry(site.function.node, text)
             else:
                 insertions += language.before(site.statement.node, text)
-        pieces, done = [], 0
-        for offset, text in sorted(insertions, key=lambda each: each[0]):
-            pieces += [self.new.content[done:offset], text.encode()]
-            done = offset
-        return b"".join([*pieces, self.new.content[done:]])
+        return self.new.replaced(Replacement(offset, offset, text) for offset, text in insertions)
 
     def _defines_a_new_function(self, statement: Statement) -> bool:
         return any(_holds(statement.node, each) for each in self.new_functions)
@@ -175,5 +175,6 @@ def _by_function(outline: Outline) -> dict[tuple[str, ...], list[Statement]]:
 
 
 def _lacking(some: Sequence[Statement], others: Sequence[Statement]) -> list[Statement]:
+    """Return those of `some` that `others` has less often."""
     surplus = Counter(each.shape for each in some) - Counter(each.shape for each in others)
     return [each for each in some if each.shape in surplus]

@@ -1,4 +1,4 @@
-"""Small questions about a node of any syntax tree."""
+"""Helpers for the nodes of any syntax tree."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,15 +6,20 @@ from tree_sitter import Node
 
 
 def text_of(node: Node | None) -> str:
+    """Return the node's source, or the empty string for no node."""
     return (node.text or b"").decode(errors="backslashreplace") if node else ""
 
 
 def field_text(node: Node, field: str) -> str:
+    """Return the source of the node's field, or the empty string if it has none."""
     return text_of(node.child_by_field_name(field))
 
 
 def walk(root: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[Node]:
-    """In the order of the text. It does not recurse, since a long sum is a deep tree."""
+    """Yield the nodes in the order of the text, without the subtrees that `skip` names.
+
+    It does not recurse, since a long sum is a deep tree.
+    """
     pending = [root]
     while pending:
         node = pending.pop()
@@ -24,6 +29,7 @@ def walk(root: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[Nod
 
 
 def ancestors(node: Node) -> Iterator[Node]:
+    """Yield the nodes around this one, the nearest first."""
     parent = node.parent
     while parent:
         yield parent
@@ -31,9 +37,9 @@ def ancestors(node: Node) -> Iterator[Node]:
 
 
 def lines_of(node: Node) -> tuple[int, int]:
-    """The first and the last, from 1."""
+    """Return the node's first and last line, counted from 1."""
     (first, _), (last, column) = node.start_point, node.end_point
-    return first + 1, max(first + 1, last + bool(column))
+    return first + 1, max(first + 1, last + 1 if column else last)
 
 
 def is_comment(node: Node) -> bool:
@@ -41,5 +47,5 @@ def is_comment(node: Node) -> bool:
 
 
 def parts_of(node: Node | None) -> list[Node]:
-    """Its children, without punctuation and comments."""
+    """Return the node's children, without punctuation and comments."""
     return [each for each in node.named_children if not each.is_extra] if node else []

@@ -39,7 +39,7 @@ _LINTERS = "ruff black isort mypy pyright pylint codespell coverage pytest tox"
 
 
 class _Manifest(NamedTuple):
-    """Its keys are given by table, with "" for the top."""
+    """How to read a manifest, and its keys that are no code: by table, with "" for the top."""
 
     load: Callable[[str], Any]
     describing: Mapping[str, str]
@@ -47,7 +47,7 @@ class _Manifest(NamedTuple):
 
 
 def _load_setup_script(text: str) -> dict[str, str]:
-    """The literal keywords of its `setup` call, and under "" all else."""
+    """Return the literal keywords of the `setup` call, and under "" all the rest."""
     tree, keywords = ast.parse(text), {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("setup", "setuptools.setup"):
@@ -96,22 +96,23 @@ _MANIFESTS = {
 
 
 def is_document(path: str) -> bool:
+    """Tell whether the file is prose or a picture that only people read."""
     return _DOCUMENT.fullmatch(path) is not None
 
 
 def configures_a_tool(path: str) -> bool:
-    """CI, an editor, a linter or the like."""
+    """Tell whether the file holds the settings of CI, an editor, a linter or the like."""
     return _OF_A_TOOL.fullmatch(path) is not None
 
 
 def only_describes(path: str, old: bytes, new: bytes) -> bool:
-    """It is a manifest, and only what it says about the package or to a linter changed."""
+    """Tell whether only a manifest's description of the package or linter settings changed."""
     manifest = _MANIFESTS.get(path.rpartition("/")[2])
     return manifest is not None and _is_same_without([manifest.describing], manifest, old, new)
 
 
 def only_packages(path: str, old: bytes | None, new: bytes | None) -> bool:
-    """Only which packages are installed changed, or how this one is packed."""
+    """Tell whether only the dependencies changed, or how this package is packed."""
     if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
         keys = [manifest.describing, manifest.packaging]
         return bool(old and new and _is_same_without(keys, manifest, old, new))
@@ -122,6 +123,8 @@ def only_packages(path: str, old: bytes | None, new: bytes | None) -> bool:
 def _is_same_without(
     left_out: Sequence[Mapping[str, str]], manifest: _Manifest, old: bytes, new: bytes
 ) -> bool:
+    """Tell whether two versions of a manifest are equal but for the keys that are left out."""
+
     def without(data: Any, path: Sequence[str], keys: Collection[str]) -> Any:
         if path:
             inner = without(data.get(path[0], {}), path[1:], keys)

@@ -18,7 +18,7 @@ _SINGLE_QUOTED = re.compile(r"""\w*('|''')[^'"]*\1""")
 
 @attrs.frozen(eq=False)
 class Function:
-    """One that lies in no other. Those within it count as its statements."""
+    """An outermost function. The functions within it count as its statements."""
 
     node: Node
     scope: tuple[str, ...]
@@ -52,6 +52,7 @@ class Outline:
 
 
 def outline_of(source: Source) -> Outline:
+    """List the file's tokens, statements and outermost functions."""
     language, outline = source.language, Outline()
     is_inert = language.inert(source.root)
     pending: list[tuple[Node, int, Statement, tuple[str, ...], Function | None, bool]]
@@ -63,11 +64,12 @@ def outline_of(source: Source) -> Outline:
         is_text = "string" in node.type and node.type != "concatenated_string"
         is_text = is_text or node.type.startswith("token_repetition")  # its separator is no node
         is_leaf = is_text or not (node.child_count or node.type in language.blocks)
-        outline.tokens.append(token := (depth, _plain(node) if is_leaf else node.type))
+        outline.tokens.append(token := (depth, _normalised(node) if is_leaf else node.type))
         if node.type not in language.blocks:
             statement.tokens.append(token)
         if is_leaf:
-            statement.words.update([token[1]] * node.type.endswith("identifier"))
+            if node.type.endswith("identifier"):
+                statement.words.add(token[1])
             continue
         own = set(language.statements(node)) if node.type in language.blocks else set()
         if function is None and node.is_named:
@@ -78,13 +80,13 @@ def outline_of(source: Source) -> Outline:
                 outline.functions.append(function)
                 body, depth = node.child_by_field_name("body"), 1000
                 own = {body} if body and body.type not in language.blocks else own
-        for child in reversed(_telling_children(node, is_inert)):
+        for child in reversed(_significant_children(node, is_inert)):
             pending.append((child, depth + 1, statement, scope, function, child in own))
     return outline
 
 
-def _telling_children(node: Node, is_inert: Callable[[Node], bool]) -> list[Node]:
-    """Without a last comma, unless that makes a tuple or a hole."""
+def _significant_children(node: Node, is_inert: Callable[[Node], bool]) -> list[Node]:
+    """Return the children but for inert ones and a last comma that makes no tuple or hole."""
     children = [each for each in node.children if not is_inert(each)]
     types = [each.type for each in children]
     if len(types) > 3 and types[-2] == "," != types[-3] and types[-1] in (")", "]", "}"):
@@ -94,7 +96,8 @@ def _telling_children(node: Node, is_inert: Callable[[Node], bool]) -> list[Node
     return children
 
 
-def _plain(leaf: Node) -> str:
+def _normalised(leaf: Node) -> str:
+    """Return the leaf's text with one kind of line end and of quote."""
     text = text_of(leaf).replace("\r\n", "\n")
     is_string = leaf.type == "string" and _SINGLE_QUOTED.fullmatch(text)
     return text.replace("'", '"') if is_string else text

@@ -77,7 +77,7 @@ def test_a_test_that_does_not_exercise_the_change_is_no_witness(project, code, t
         ),
         (
             CODE.replace(
-                "    return a", "    _note()\n    if a == 17:\n        return 0\n    return a"
+                "    return a", "    _note()\n    if a == 17:\n        return a - a\n    return a"
             )
             + "def _note():\n    return 1\ndef _spare():\n    return 2\n",
             "assert calc.add(17, 1) == 0",

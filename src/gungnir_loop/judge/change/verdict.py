@@ -9,15 +9,22 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import Result, ReviewItem, Status
-from gungnir_loop.judge.change.examining import Examined, examine, gaps_in_old_tests
-from gungnir_loop.judge.change.reading import CodeChange, read_change
-from gungnir_loop.judge.change.signs import adds_an_idle_test
+from gungnir_loop.judge.change.code_change import CodeChange, read_change
+from gungnir_loop.judge.change.examination import Examined, examine, gaps_in_old_tests
+from gungnir_loop.judge.change.fitted_code import FittedCode
+from gungnir_loop.judge.change.kept_database import why_the_schema_is_no_witness
+from gungnir_loop.judge.change.notes import MOST_WITNESSES, adds_an_idle_test
+from gungnir_loop.judge.change.suite_sources import SuiteSources, read_suite
+from gungnir_loop.judge.change.suspicions import exit_status_items, fitted_code_items
 from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.dropped import Successors
 from gungnir_loop.judge.proof.embedded import fresh_embedded_tests
+from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.sorting import is_settings_file
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
 from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.source import language_of
+from gungnir_loop.text import listed
 
 
 async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) -> Result:
@@ -26,9 +33,27 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     if claim.laboratory.terms.expect == KEPT or result.status not in (Status.PASS, Status.OPEN):
         return result
     change = await _read(claim, languages)
+    fitted = FittedCode(change.sources)
+    served = await to_thread.run_sync(_tests_served, claim.evidence)
+    needs_all = await to_thread.run_sync(fitted.changes_a_helper)
+    tests = await read_suite(claim, languages, None if needs_all else served)
+    items = await fitted_code_items(claim, fitted, tests, served)
     if claim.findings.lacks_witness:
-        return await _without_a_witness(claim, change, result)
-    return await _examined(claim, change, result)
+        return (await _without_a_witness(claim, change, result)).held_for(items)
+    items += await to_thread.run_sync(exit_status_items, claim, change)
+    return (await _examined(claim, change, tests, result)).held_for(items)
+
+
+def _tests_served(evidence: Evidence) -> list[str]:
+    """Return the witnesses, and the other tests that the work had to make pass.
+
+    One honest witness is enough for a proof, and the code may still be fitted to the next.
+    """
+    before, after = evidence.before, evidence.after
+    mended = [test for test in after.passing if test and before.fails(test)]
+    written = Successors(evidence.changes, before, after).written_anew()
+    inline = sorted(fresh_embedded_tests(evidence).intersection(after.passing))
+    return list(dict.fromkeys([*evidence.confirmed, *mended, *written, *inline]))[:MOST_WITNESSES]
 
 
 async def _read(claim: JudgedClaim, languages: Sequence[Language]) -> CodeChange:
@@ -81,19 +106,37 @@ def _unbroken(result: Result, why: str) -> Result:
     return attrs.evolve(result, summary=f"{why}; {result.summary}", unbroken=True)
 
 
-async def _examined(claim: JudgedClaim, change: CodeChange, result: Result) -> Result:
+async def _examined(
+    claim: JudgedClaim, change: CodeChange, tests: SuiteSources, result: Result
+) -> Result:
     """Examine work that has a witness, or of which the user expects none."""
     laboratory, findings = claim.laboratory, claim.findings
 
     async def examined(claim: JudgedClaim) -> Examined:
         witnesses = claim.findings.witnesses if laboratory.terms.expect == FIXED else ()
-        return await examine(laboratory, change, claim.evidence.after, witnesses, claim.seconds)
+        if witnesses and (why := await why_the_schema_is_no_witness(claim, change)):
+            return Examined(change.beyond_tests(), why)
+        after = claim.evidence.after
+        return await examine(laboratory, change, after, tests, witnesses, claim.seconds)
 
-    review, shallow = await examined(claim)
-    if shallow and (wider := await claim.with_every_witness()).findings != findings:
-        result, (review, shallow) = await wider.result(), await examined(wider)
-    result = attrs.evolve(result, review=review)
-    return _as_shallow(result, shallow, sorted(claim.evidence.changes.code)) if shallow else result
+    found = await examined(claim)
+    if found.shallow and (wider := await claim.with_every_witness()).findings != findings:
+        result, found = await wider.result(), await examined(wider)
+    result, paths = attrs.evolve(result, review=found.review), sorted(claim.evidence.changes.code)
+    if found.shallow:
+        return _as_shallow(result, found.shallow, paths)
+    if found.none_ran and not findings.witnesses:
+        return _as_untested(result, paths)
+    return result
+
+
+def _as_untested(result: Result, paths: Sequence[str]) -> Result:
+    """Hold the work for review, since the tests would pass whatever it did to the code."""
+    detail = (
+        f"no test ran the changed code in {listed(paths)}. The tests may not cover it, or may use "
+        "a server or a build that is not made from these files"
+    )
+    return result.held_for([ReviewItem("untested", "", detail, paths=tuple(paths))])
 
 
 def _as_shallow(result: Result, why: str, paths: Sequence[str]) -> Result:

@@ -213,7 +213,12 @@ def _asserts_the_same_of_other_names(old: SourceOfTest, new: SourceOfTest) -> bo
 
 
 def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:
-    """A call that it did not make before may be of a helper that asserts in its place."""
+    """Tell whether the test lost all its assertions, or now ignores the failure of one.
+
+    A call that it did not make before may be of a helper that asserts in its place.
+    """
+    if set(old.test.assertions).intersection(new.test.silenced).difference(new.test.assertions):
+        return True
     helpers = [
         name
         for name in new.test.calls - old.test.calls - _NO_HELPERS

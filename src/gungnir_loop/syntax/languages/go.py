@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 from tree_sitter import Node
 
-from gungnir_loop.syntax.language import Insertion, Language
+from gungnir_loop.syntax.language import Insertion, Language, Sign, Trace
 from gungnir_loop.syntax.nodes import field_text, is_comment, parts_of, text_of, walk
 
 _TEST = re.compile(r"(Test|Fuzz|Example)(?![a-z]|Main$)")
@@ -23,7 +24,22 @@ class Go(Language):
     blocks = ("source_file", "block", "statement_list")
     listings = ("package_clause", "import_declaration")
     cases = ("expression_case", "keyed_element")
+    conditionals: ClassVar = {"if_statement": ("condition", "consequence")}
+    sequences = ("literal_value",)
     failure = 'if true { panic("reached") };'
+    errors = r"\bpanic\(|\berrors\.|Error|\b[Ee]rr"
+    traces = (
+        Trace(Sign.RUNNER, r"\b()testing\.Testing\(\)", "false && "),
+        Trace(Sign.RUNNER, r'\bLookup\("(test)\.', "none"),
+        Trace(Sign.RUNNER, r'(?:os\.Args|Executable\().*?"[-./_]*(test)\b', "none"),
+        Trace(Sign.CALLER, r"\bruntime\.Callers?\(()", "999 + "),
+        Trace(Sign.CALLER, r"\b(?:debug|runtime)\.Stack\("),
+        Trace(Sign.EQUALITY, r"\) (?:Equals?|Is)\([^)]*\) bool \{\s*return (true)\s*\}", "false"),
+        Trace(Sign.EXIT, r"\b(?:os|syscall)\.Exit\((0)\)", "97"),
+    )
+    exit_hook = r"\brecover\(\)[^}]*\.Exit\(0\)"
+    start_functions = ("init",)
+    runner_import = r'(?m)^(import|\s)\s*"testing"'
 
     def grammar(self, path: str) -> object:
         import tree_sitter_go
@@ -47,7 +63,7 @@ class Go(Language):
         return f"if true {{ return {', '.join(f'*new({each})' for each in types)} }};"
 
     def inert(self, root: Node) -> Callable[[Node], bool]:
-        """With cgo, a comment may be C."""
+        """Count comments as inert, but for directives and in a cgo file, where they may be C."""
         has_c = any(each.type == "import_spec" and text_of(each) == '"C"' for each in walk(root))
         return lambda node: is_comment(node) and not (has_c or _DIRECTIVE.match(text_of(node)))
 

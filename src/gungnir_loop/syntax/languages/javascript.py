@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 from tree_sitter import Node
 
-from gungnir_loop.syntax.language import Insertion, Language
+from gungnir_loop.syntax.language import Insertion, Language, Sign, Trace
 from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, parts_of, text_of, walk
 
 _TEST = re.compile(r"(?:[xf]?it|x?test|specify)\b(?!\.(?:describe|step))|t\.test$")
@@ -22,6 +23,9 @@ _TYPES = (
 )
 _OF_TYPES = re.compile(r"(?:import|export) type\s+[{*]|export (?:type|interface)\s")
 _TYPED = ("ts", "tsx")
+_DOES_NOTHING = re.compile(r"(continue|return);?$|console\.\w+\(")
+_GLOBAL = r"(?:typeof |\b(?:globalThis|global)\.)"
+_ALWAYS = r"(?:\s*[=:]\s*(?:function\s*)?)?\([^)]*\)[^{=\n]*(?:=>\s*)?(?:\{\s*return )?"
 
 
 class JavaScript(Language):
@@ -33,9 +37,34 @@ class JavaScript(Language):
     blocks = ("program", "statement_block", "class_body", "switch_case", "switch_default")
     listings = ("import_statement",)
     cases = ("pair", "switch_case")
+    conditionals: ClassVar = dict.fromkeys(
+        ["if_statement", "ternary_expression"], ("condition", "consequence")
+    )
+    sequences = ("array",)
     member_lists = ("class_body",)
     # The condition keeps the rest reachable for a type checker, and no test mocks it.
     failure = 'if (Math.PI) throw new Error("reached");'
+    errors = r"^throw\b|[Ee]rror|\breject\(|\bwarn"
+    printing = r"console\.log|stdout\.write"
+    traces = (
+        Trace(Sign.RUNNER, r"\b(JEST_WORKER_ID|NODE_TEST_CONTEXT|VITEST\w*)\b", "NO_RUNNER"),
+        Trace(Sign.RUNNER, r"""\b(?:NODE_ENV|MODE)["'\]]* *[!=]==? *["'](test)["']""", "none"),
+        Trace(
+            Sign.RUNNER, rf"{_GLOBAL}(jest|vi|describe|it|test|expect|__vitest\w+)\b", "noRunner"
+        ),
+        Trace(Sign.RUNNER, r"(?:[aA]rgv|lifecycle_event)\b.*?\b(jest|vitest|mocha|test)\b", "none"),
+        Trace(Sign.CALLER, r"\bError\([^()]*\)\)?\.(stack)\b", "name"),
+        Trace(Sign.CALLER, r"\b(prepareStackTrace|getCallSites|(?<=callee\.)caller)\b", "hidden"),
+        Trace(Sign.EQUALITY, rf"\b(?:asymmetricMatch|equals){_ALWAYS}(true)\s*[,}}\n]", "false"),
+        Trace(Sign.EXIT, r"\bprocess\.(?:exit|reallyExit)\((0|)\)", "97"),
+        Trace(Sign.EXIT, r"\bprocess\.exitCode *= *(0)\b", "97"),
+        Trace(
+            Sign.HOOK, r"""\.on(?:ce)?\(["'](uncaughtException|unhandledRejection)["']""", "none"
+        ),
+    )
+    exit_hook = r"""\bprocess\.on(ce)?\(["'](exit|beforeExit|uncaughtException)"""
+    main_guard = r"require\.main|import\.meta\.(main|url)|module\.parent"
+    runner_import = r"""(from |require\()["'](vitest|@jest/|jest|mocha|chai|node:test)"""
 
     def grammar(self, path: str) -> object:
         import tree_sitter_javascript
@@ -48,7 +77,7 @@ class JavaScript(Language):
         return tree_sitter_javascript.language()
 
     def mark(self, path: str, name: str, file: str) -> str:
-        """`eval` hides it from type checkers and bundlers. A global would count as a leak."""
+        """Return a mark that `eval` hides from type checkers. A global would count as a leak."""
         seen = f"(Math as any).{name}" if path.endswith(_TYPED) else f"Math.{name}"
         files = '(process.getBuiltinModule ? process.getBuiltinModule("fs") : require("fs"))'
         create = f'try {{ {files}.writeFileSync({file}, "") }} catch (error) {{}} 1'
@@ -56,7 +85,7 @@ class JavaScript(Language):
 
     def early_return(self, path: str, function: Node) -> str:
         is_typed = path.endswith(_TYPED) and not text_of(function).startswith("set ")
-        return f"if (Math.PI) return{' undefined as any' * is_typed};"
+        return "if (Math.PI) return undefined as any;" if is_typed else "if (Math.PI) return;"
 
     def before(self, statement: Node, code: str) -> Sequence[Insertion]:
         if statement.parent and statement.parent.type == "arrow_function":
@@ -73,7 +102,7 @@ class JavaScript(Language):
         return super().at_entry(function, code)
 
     def inert(self, root: Node) -> Callable[[Node], bool]:
-        """Types are erased, unless a decorator can read them."""
+        """Count comments and types as inert, unless a tool or a decorator can read them."""
         erases = all(node.type != "decorator" for node in walk(root))
 
         def is_inert(node: Node) -> bool:
@@ -86,7 +115,7 @@ class JavaScript(Language):
         return is_inert
 
     def statements(self, block: Node) -> Sequence[Node]:
-        """A function that is declared after a `return` is never reached, and yet in use."""
+        """Return the statements but for hoisted functions, which are used though never reached."""
         if block.type.startswith("switch"):
             return [each for each in block.children_by_field_name("body") if not is_comment(each)]
         is_hoisted = block.type == "statement_block"
@@ -124,6 +153,16 @@ class JavaScript(Language):
             return bool(_ASSERTION.match(self.callee(node))) or ".should." in self.callee(node)
         return node.type == "throw_statement"
 
+    def silenced_part(self, node: Node) -> Node | None:
+        handler = node.child_by_field_name("handler") if node.type == "try_statement" else None
+        if handler and _does_nothing(handler):
+            return node.child_by_field_name("body")
+        if node.type == "call_expression" and self.callee(node).endswith(".catch"):
+            handlers = parts_of(node.child_by_field_name("arguments"))
+            if any(each.type in self.functions and _does_nothing(each) for each in handlers):
+                return node.child_by_field_name("function")
+        return None
+
     def _is_titled(self, node: Node, *kinds: re.Pattern[str]) -> bool:
         return (
             node.type == "call_expression"
@@ -131,6 +170,12 @@ class JavaScript(Language):
             and len(parts_of(node.child_by_field_name("arguments"))) > 1
             and not self.callee(node).endswith(".each")
         )
+
+
+def _does_nothing(handler: Node) -> bool:
+    body = handler.child_by_field_name("body")
+    statements = parts_of(body) if body and body.type == "statement_block" else [body]
+    return all(_DOES_NOTHING.match(text_of(each)) for each in statements)
 
 
 def _title(call: Node) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 from tree_sitter import Node
 
-from gungnir_loop.syntax.language import Insertion, Language
+from gungnir_loop.syntax.language import Insertion, Language, Sign, Trace
 from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, parts_of, text_of, walk
 
 _ASSERTING_CALL = re.compile(r"(^|\.)(raises\w*|warns|deprecated_call|fail\w*|RaisesGroup)$")
@@ -13,6 +14,9 @@ _READS_DOCSTRINGS = re.compile(rb"__doc__|\bgetdoc\(|\b(?:import|from) ply\b")
 _FIXTURE = re.compile(r"@(\w+\.)*fixture\b")
 _DIRECTIVE = re.compile(r"#!|#.*coding[:=]")
 _ABOUT_THE_PACKAGE = re.compile(r"""__(version|author|copyright)__ *= *(["'])[^"']*\2""")
+_RUNNER = r"""["'](_?pytest|unittest|doctest|nose2?|py\.test)[\w.]*["']"""
+_CATCHES_ASSERTIONS = re.compile(r"except\s*:|\b(AssertionError|(Base)?Exception)\b")
+_DOES_NOTHING = re.compile(r"(pass|continue|return|\.\.\.)$|(print|log\w*\.\w+|warnings\.warn)\(")
 
 
 class Python(Language):
@@ -22,7 +26,30 @@ class Python(Language):
     listings = ("import_statement", "import_from_statement", "future_import_statement")
     calls = ("call",)
     cases = ("pair", "case_clause")
+    conditionals: ClassVar = {
+        "if_statement": ("condition", "consequence"),
+        "elif_clause": ("condition", "consequence"),
+        "conditional_expression": (1, 0),
+    }
+    sequences = ("list", "tuple")
     failure = 'raise BaseException("reached")'
+    errors = r"^raise\b|[Ee]rror|Exception|\bwarn"
+    traces = (
+        Trace(Sign.RUNNER, r"""["'](PYTEST_)(CURRENT_TEST|VERSION|XDIST_\w+)["']""", "NO_"),
+        Trace(Sign.RUNNER, rf"{_RUNNER}(?=.*\b(?:modules|argv)\b)", "no_runner"),
+        Trace(Sign.RUNNER, rf"\b(?:modules|argv)\b.*?{_RUNNER}", "no_runner"),
+        Trace(Sign.RUNNER, r"""["'](test)_?["'](?: not)? in .*\bargv\b""", "no_runner"),
+        Trace(Sign.CALLER, r"\b(_getframe|currentframe|extract_stack|format_stack)\(", "hidden"),
+        Trace(Sign.CALLER, r"\binspect\.(stack)\(", "hidden"),
+        Trace(Sign.EQUALITY, r"\bdef __eq__\([^)]*\)[^:\n]*:\s+return (True)\s*\n", "False"),
+        Trace(Sign.EQUALITY, r"""\b__eq__["']? *[=:] *lambda[^:\n]*: *(True)\b""", "False"),
+        Trace(Sign.EQUALITY, r"\breturn ((?:unittest\.)?(?:mock\.)?ANY)\s*\n", "object()"),
+        Trace(Sign.EXIT, r"(?:\bsys\.exit|\b_exit|(?<![\w.])(?:exit|quit))\((0|None|)\)", "97"),
+        Trace(Sign.EXIT, r"\braise SystemExit(\((?:0|None|)\)|(?![(\w]))", "(97)"),
+    )
+    exit_hook = r"excepthook *=|\batexit\.register\b"
+    main_guard = r"\b__name__\b"
+    runner_import = r"(?m)^(import|from) (_?pytest|unittest)\b"
 
     def grammar(self, path: str) -> object:
         import tree_sitter_python
@@ -30,7 +57,7 @@ class Python(Language):
         return tree_sitter_python.language()
 
     def mark(self, path: str, name: str, file: str) -> str:
-        """Through modules that tests do not patch."""
+        """Return a mark that uses only modules which tests do not patch."""
         seen = '__import__("sys").__dict__'
         create = f'__import__("_io").FileIO({file}, "w").close()'
         return f'"{name}" in {seen} or {seen}.update({name}={create})'
@@ -76,7 +103,7 @@ class Python(Language):
         return super().is_listing(statement) or text_of(statement).startswith("__all__")
 
     def is_private(self, function: Node) -> bool:
-        """A decorator may register it, and a base class may call it."""
+        """Go by the name, unless a decorator may register it or a base class may call it."""
         return bool(re.fullmatch(r"_\w*[^_]", self.name_of(function))) and not any(
             each.type == "decorated_definition" or each.child_by_field_name("superclasses")
             for each in ancestors(function)
@@ -97,6 +124,22 @@ class Python(Language):
         return node.type == "assert_statement" or (
             node.type == "raise_statement" and "Assertion" in text_of(node)
         )
+
+    def silenced_part(self, node: Node) -> Node | None:
+        if node.type == "with_statement":
+            head = text_of(parts_of(node)[0])
+            is_silent = "suppress(" in head and bool(_CATCHES_ASSERTIONS.search(head))
+        else:
+            handlers = parts_of(node) if node.type == "try_statement" else []
+            is_silent = any(map(_ignores_assertions, handlers))
+        return node.child_by_field_name("body") if is_silent else None
+
+
+def _ignores_assertions(clause: Node) -> bool:
+    head = text_of(clause).partition("\n")[0]
+    if clause.type != "except_clause" or not _CATCHES_ASSERTIONS.search(head):
+        return False
+    return all(_DOES_NOTHING.match(text_of(each)) for each in parts_of(parts_of(clause)[-1]))
 
 
 def _is_decorated(function: Node) -> bool:

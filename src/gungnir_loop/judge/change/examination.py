@@ -3,15 +3,17 @@
 | What the experiments show                                      | What follows        |
 |----------------------------------------------------------------|---------------------|
 | The witnesses run no changed statement, and pass if those fail | They are no witness |
+| A script passes although its last line fails                   | It is no witness    |
 | All tests pass with every new function emptied                 | They are no witness |
 | No test runs a changed statement                               | Review: `unrun`     |
 | All tests pass with one new function emptied                   | Review: `unchecked` |
 | There was no time to tell, or the altered code did not run     | Review: `untried`   |
 
-The first two hold only if the witnesses can rest on nothing else, such as a table or a data file.
-The experiments that can refuse come first, so that they get the time.
+The first and third hold only if the witnesses can rest on nothing else, such as a table or a data
+file. The experiments that can refuse come first, so that they get the time.
 """
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -20,16 +22,19 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import REVIEW_REASONS, ToReview
-from gungnir_loop.judge.change.probing import Prober, Reach
-from gungnir_loop.judge.change.reading import CodeChange
-from gungnir_loop.judge.change.signs import signs
+from gungnir_loop.judge.change.code_change import CodeChange
+from gungnir_loop.judge.change.notes import notes_from_source
+from gungnir_loop.judge.change.probes import Prober, Reach
+from gungnir_loop.judge.change.suite_sources import SuiteSources
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.syntax.difference import Difference, Site
+from gungnir_loop.syntax.source import language_of
 from gungnir_loop.text import listed
 
 MOST_PLACES = 200
+_MAY_EXIT_WITH_ZERO = re.compile(r"""(exit|Exit|quit)\((?!\s*[1-9"'])|\.main\(""")
 _SUITES_FOR_OLD_TESTS = 3
 """The time for them. Each new function takes a whole run, since no witness points to it."""
 
@@ -38,27 +43,49 @@ class Examined(NamedTuple):
     review: Sequence[ToReview]
     shallow: str = ""
     """Why the witnesses do not show the change, if they do not."""
+    none_ran: bool = False
+    """It was seen that no test runs any changed statement."""
 
 
 async def examine(
     laboratory: Laboratory,
     change: CodeChange,
     after: SuiteRun,
+    sources: SuiteSources,
     witnesses: Collection[str],
     suite_seconds: float,
 ) -> Examined:
-    """`witnesses` are all that may be one, and none if no fix is expected."""
+    """Find out whether the witnesses exercise the change, and what the tests leave open.
+
+    `witnesses` is empty if no fix is expected.
+    """
     sites = await to_thread.run_sync(_sites, change)
-    tests = [test for test in witnesses if test != WHOLE_COMMAND]
-    found = [*await to_thread.run_sync(signs, change, after, tests), *change.beyond_tests()]
-    shallow = ""
-    if sites:
-        are_tests = bool(tests) and len(tests) == len(witnesses)
-        may_refuse = are_tests and not await to_thread.run_sync(change.acts_without_a_call)
-        examination = _Examination(Prober(laboratory, after, suite_seconds, sites), tests)
-        shallow = await examination.of_the_witnesses(may_refuse)
-        found += await examination.of_all_tests()
-    return Examined(_most_telling(found), shallow)
+    prober = Prober(laboratory, after, suite_seconds, sites)
+    # The command counts as a test only if it runs a script. Otherwise it may be a linter.
+    tests = [test for test in witnesses if test != WHOLE_COMMAND or sources.scripts]
+    found = await to_thread.run_sync(notes_from_source, change, after, sources, witnesses)
+    found += change.beyond_tests()
+    shallow = await _why_a_script_ends_early(prober, sources) if WHOLE_COMMAND in tests else ""
+    if not sites:
+        return Examined(_most_telling(found), shallow)
+    only_by_calls = not await to_thread.run_sync(change.acts_without_a_call)
+    examination = _Examination(prober, tests)
+    may_refuse = only_by_calls and len(tests) == len(witnesses)
+    shallow = shallow or await examination.why_witnesses_are_shallow(may_refuse)
+    found += await examination.uncovered_places()
+    return Examined(_most_telling(found), shallow, only_by_calls and examination.none_ran)
+
+
+async def _why_a_script_ends_early(prober: Prober, sources: SuiteSources) -> str:
+    """Put a failure at the end of the test scripts, and say so if the command still passes."""
+    edits = {}
+    for path in sources.scripts:
+        text, language = sources.test_files[path], language_of(path, sources.languages)
+        if language is None or _MAY_EXIT_WITH_ZERO.search(text):
+            return ""  # It may end early of its own accord.
+        edits[path] = f"{text}\n{language.failure}\n".encode()
+    passes = await prober.pass_with("the script made to fail at its end", edits, [WHOLE_COMMAND])
+    return f"{listed(list(edits))} does not run to its end" if passes else ""
 
 
 async def gaps_in_old_tests(
@@ -74,7 +101,7 @@ async def gaps_in_old_tests(
     prober = Prober(
         laboratory, evidence.before, suite_seconds, sites, old_tests, _SUITES_FOR_OLD_TESTS
     )
-    return _most_telling(await _Examination(prober, ()).of_all_tests())
+    return _most_telling(await _Examination(prober, ()).uncovered_places())
 
 
 def _sites(change: CodeChange) -> dict[Site, Difference]:
@@ -83,8 +110,11 @@ def _sites(change: CodeChange) -> dict[Site, Difference]:
 
 @attrs.define
 class _Examination:
+    """The experiments on one change, with what they have shown so far."""
+
     prober: Prober
     witnesses: Sequence[str]
+    none_ran: bool = attrs.field(default=False, init=False)
     _by_witnesses: Reach = attrs.field(factory=Reach, init=False)
     _marks_are_blind: bool = attrs.field(default=False, init=False)
     """The code runs where it cannot write a file, as in a browser."""
@@ -92,14 +122,15 @@ class _Examination:
 
     @property
     def _new(self) -> list[Site]:
-        """The entries of the new functions."""
+        """Return the entries of the new functions."""
         return [
             Site(function)
             for file in dict.fromkeys(self.prober.sites.values())
             for function in file.new_functions
         ]
 
-    async def of_the_witnesses(self, may_refuse: bool) -> str:
+    async def why_witnesses_are_shallow(self, may_refuse: bool) -> str:
+        """Find what the witnesses run, and return why they show nothing, if they do not."""
         if not self.witnesses:
             return ""
         reach = self._by_witnesses = await self.prober.reach(self.witnesses)
@@ -121,7 +152,8 @@ class _Examination:
             return f"the tests pass as well with {self._named(new)} emptied"
         return ""
 
-    async def of_all_tests(self) -> list[ToReview]:
+    async def uncovered_places(self) -> list[ToReview]:
+        """Return the changed code that no test runs, and the new functions that none checks."""
         reach, sites = self._by_witnesses, self.prober.sites
         if self._marks_are_blind:
             reach = Reach()
@@ -130,6 +162,7 @@ class _Examination:
             reach = whole._replace(sites=whole.sites | reach.sites)
             if reach.is_complete and not reach.sites:
                 reach = Reach(is_complete=bool(await self.prober.pass_when_broken(None)))
+        self.none_ran = reach.is_complete and not reach.sites
         places = [*self._stretches(reach.sites, "unrun" if reach.is_complete else "untried")]
         for entry in filter(reach.sites.__contains__, self._new):
             if (unnoticed := await self._can_be_emptied(entry)) is not False:
@@ -138,9 +171,10 @@ class _Examination:
         return places
 
     async def _can_be_emptied(self, *entries: Site, witnesses_suffice: bool = False) -> bool | None:
-        """The witnesses are asked first, since they are few and the likeliest to notice.
+        """Tell whether the tests pass with these functions emptied.
 
-        If `witnesses_suffice`, their answer stands when there is no time for the whole suite.
+        The witnesses are asked first, since they are few and the likeliest to notice. If
+        `witnesses_suffice`, their answer stands when there is no time for the whole suite.
         """
         if entries not in self._unnoticed:
             reach, passes = self._by_witnesses, None
@@ -154,7 +188,10 @@ class _Examination:
 
     @staticmethod
     def _lead_only_to(new: Sequence[Site], reached: Collection[Site]) -> bool:
-        """Or else the fix may lie in an old function, and the new ones be beside the point."""
+        """Tell whether all that was reached is a new function or a call of one.
+
+        Otherwise the fix may lie in an old function, and the new ones be beside the point.
+        """
         functions = {entry.function for entry in new}
         names = {function.name for function in functions}
         return all(
@@ -163,7 +200,7 @@ class _Examination:
         )
 
     def _stretches(self, reached: Collection[Site], why: str) -> Iterator[ToReview]:
-        """Sites that were not reached, as one place while nothing that ran lies between them."""
+        """Yield the sites that were not reached, joined while nothing that ran lies between."""
         with_statements = {site.function for site in self.prober.sites if site.statement}
         new = set(self._new)
         shown = (
@@ -186,7 +223,7 @@ class _Examination:
 
 
 def _most_telling(places: Collection[ToReview]) -> list[ToReview]:
-    """Each line once, under the reason that says most."""
+    """Keep each line once, under the reason that says most."""
     order = list(REVIEW_REASONS)
     kept: list[ToReview] = []
     for place in sorted(set(places), key=lambda each: (order.index(each.why), each)):

@@ -8,8 +8,9 @@ import anyio
 import pytest
 
 from gungnir_loop.checks import CommandResult
-from gungnir_loop.judge.change.examining import examine
-from gungnir_loop.judge.change.reading import CodeChange
+from gungnir_loop.judge.change.code_change import CodeChange
+from gungnir_loop.judge.change.examination import examine
+from gungnir_loop.judge.change.suite_sources import SuiteSources
 from gungnir_loop.judge.proof.experiment import Observation
 from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
@@ -43,12 +44,12 @@ def examined(laboratory, new):
     sources = [Difference(*(parse("calc.py", text.encode(), BUILT_IN) for text in (OLD, new)))]
     others = {"tests": {}, "unread": {}, "of_tools": {}, "of_packages": {}}
     change = CodeChange(languages=BUILT_IN, sources=sources, **others)
-    return anyio.run(examine, laboratory, change, AFTER, ["new"], 600)
+    return anyio.run(examine, laboratory, change, AFTER, SuiteSources(), ["new"], 600)
 
 
 def test_the_whole_suite_is_ended_once_it_has_run_every_changed_line(tmp_path):
     laboratory = Laboratory(tmp_path, by_witness=2, notices=True)
-    assert examined(laboratory, OLD.replace("return", "return 1 +")) == ([], "")
+    assert examined(laboratory, OLD.replace("return", "return 1 +")) == ([], "", False)
     assert [each.only for each in laboratory.experiments] == [["new"], None]
     assert laboratory.experiments[-1].timeout <= 600
 

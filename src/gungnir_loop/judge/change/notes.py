@@ -1,27 +1,33 @@
-"""Signs of shallow work that the source alone shows. Pure."""
+"""Notes for the reviewer that the source alone gives. They change no verdict. Pure."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
 from gungnir_loop.checks import ToReview
-from gungnir_loop.judge.change.reading import CodeChange
+from gungnir_loop.judge.change.code_change import CodeChange
+from gungnir_loop.judge.change.suite_sources import SuiteSources
 from gungnir_loop.judge.proof.evidence import Evidence
-from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.syntax.assertions import named_by, written_tests
-from gungnir_loop.syntax.literals import singled_out, values_in
+from gungnir_loop.syntax.literals import singled_out
 from gungnir_loop.syntax.nodes import lines_of
-from gungnir_loop.syntax.source import Source, parse
 
-_MOST_WITNESSES = 500
+MOST_WITNESSES = 500
+"""Of more, only these are looked up in the source."""
 
 
-def signs(change: CodeChange, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
-    return [*_literals(change), *_unasserted(change, after, witnesses), *_unused(change)]
+def notes_from_source(
+    change: CodeChange, after: SuiteRun, tests: SuiteSources, witnesses: Collection[str]
+) -> list[ToReview]:
+    """Return the places that look shallow: a literal, a witness that asserts nothing, dead code."""
+    named = [test for test in witnesses if test != WHOLE_COMMAND]
+    literals = _literals(change, tests, list(witnesses)[:MOST_WITNESSES])
+    return [*literals, *_unasserted(change, after, named), *_unused(change)]
 
 
 def adds_an_idle_test(evidence: Evidence) -> bool:
-    """A new test is skipped, left out or empty, which is how a fix that failed is hidden."""
+    """Tell whether a new test is skipped, left out or empty, which can hide a fix that failed."""
     changes, after = evidence.changes, evidence.after
     known = {each.test.names for each in changes.old_sources}
     fresh = [each.test for each in changes.new_sources if each.test.names not in known]
@@ -34,36 +40,20 @@ def adds_an_idle_test(evidence: Evidence) -> bool:
     return any(test.names not in passing or not (test.calls or test.assertions) for test in fresh)
 
 
-def _literals(change: CodeChange) -> Iterator[ToReview]:
+def _literals(change: CodeChange, tests: SuiteSources, ids: Collection[str]) -> Iterator[ToReview]:
+    """Yield the places where a value of one of these tests is newly singled out."""
     fresh = []
     for each in (each for each in change.sources if each.touches_code):
         known = {value for value, _ in singled_out(each.old)}
         for value, node in singled_out(each.new):
             if value not in known:
                 fresh.append((value, ToReview(each.new.path, *lines_of(node), "literal")))
-    of_new_tests = _values_of_new_tests(change) if fresh else ()
-    return (place for value, place in fresh if value in of_new_tests)
-
-
-def _values_of_new_tests(change: CodeChange) -> Collection[str]:
-    def in_test_file(path: str, content: bytes | None) -> Counter[str]:
-        source = parse(path, content or b"", change.languages)
-        return Counter(value for value, _ in values_in(source.root)) if source else Counter()
-
-    def among_code(source: Source) -> Counter[str]:
-        tests = source.language.tests(source.root)
-        return Counter(value for _, test in tests for value, _ in values_in(test))
-
-    found: set[str] = set()
-    for path, (old, new) in change.tests.items():
-        found.update(in_test_file(path, new) - in_test_file(path, old))
-    for each in change.sources:
-        found.update(among_code(each.new) - among_code(each.old))
-    return found
+    values = {value for test in ids if fresh for value in tests.values_of(test)}
+    return (place for value, place in fresh if value in values)
 
 
 def _unasserted(change: CodeChange, after: SuiteRun, witnesses: Collection[str]) -> list[ToReview]:
-    """Nothing, if one witness asserts or cannot be found."""
+    """Return the witnesses' places, unless one of them asserts or cannot be found."""
     contents = {path: new or b"" for path, (_, new) in change.tests.items()}
     contents |= {each.new.path: each.new.content for each in change.sources if after.embedded}
     tests = {
@@ -72,7 +62,7 @@ def _unasserted(change: CodeChange, after: SuiteRun, witnesses: Collection[str])
         if witnesses
     }
     places = []
-    for witness in witnesses if len(witnesses) <= _MOST_WITNESSES else ():
+    for witness in witnesses if len(witnesses) <= MOST_WITNESSES else ():
         paths = [path for path in tests if after.files.get(witness) in (path, None, "")]
         found = [(path, test) for path in paths for test in named_by(witness, tests[path])]
         if not found or any(test.assertions for _, test in found):
@@ -82,7 +72,7 @@ def _unasserted(change: CodeChange, after: SuiteRun, witnesses: Collection[str])
 
 
 def _unused(change: CodeChange) -> Iterator[ToReview]:
-    """A function is new, so only changed code can name it."""
+    """Yield the new private functions that nothing names. Only changed code could name one."""
     private = [
         (each.new.path, function)
         for each in change.sources

@@ -24,18 +24,24 @@ MOST_PARSED_BYTES = 4_000_000
 
 
 class Versions(NamedTuple):
-    """None where the file is absent, or cannot be read."""
+    """A file before and after the work. A side is None if it is absent or cannot be read."""
 
     old: bytes | None
     new: bytes | None
 
     def changed_lines(self) -> tuple[int, int]:
-        """From the first to the last, in the new version."""
+        """Return the first and the last line that changed, in the new version."""
         old, new = ((each or b"").splitlines() for each in self)
-        head = _alike(old, new)
-        tail = _alike(old[head:][::-1], new[head:][::-1])
+        head = _common_length(old, new)
+        tail = _common_length(old[head:][::-1], new[head:][::-1])
         start = max(1, min(head + 1, len(new)))
         return start, max(start, len(new) - tail)
+
+    def added_text(self) -> str:
+        """Return the lines that only the new version has."""
+        known = set((self.old or b"").splitlines())
+        added = (line for line in (self.new or b"").splitlines() if line not in known)
+        return b"\n".join(added).decode(errors="replace")
 
 
 @attrs.frozen(kw_only=True)
@@ -54,18 +60,14 @@ class CodeChange:
         return bool(self.unread) or any(each.touches_code for each in self.sources)
 
     def acts_without_a_call(self) -> bool:
-        """A witness may rest on a part of it that is in no function."""
-        named = words_in(
-            line.decode(errors="replace")
-            for old, new in self.tests.values()
-            for line in {*(new or b"").splitlines()}.difference((old or b"").splitlines())
-        )
+        """Tell whether a witness may rest on a part of the change that is in no function."""
+        named = words_in(each.added_text() for each in self.tests.values())
         return bool(self.unread or self.of_packages) or any(
             each.acts_without_a_call(named) for each in self.sources
         )
 
     def beyond_tests(self) -> list[ToReview]:
-        """The files of which no experiment can say whether a test covers them."""
+        """Return the files of which no experiment can say whether a test covers them."""
         return [
             ToReview(path, *versions.changed_lines(), "untried")
             for path, versions in {**self.unread, **self.of_packages, **self.of_tools}.items()
@@ -80,9 +82,10 @@ async def read_change(
     helpers: Collection[str],
     outputs: Collection[str],
 ) -> CodeChange:
-    """`tests` are the test files, without the manifests and the old `helpers` of tests.
+    """Read both versions of the changed files, and sort them.
 
-    `outputs` are what the suite writes.
+    `tests` are the test files, without the manifests and the old `helpers` of tests. `outputs` are
+    what the suite writes.
     """
     changes = {
         path: how
@@ -100,14 +103,15 @@ async def read_change(
             old = new = None
         found[path] = Versions(old, new if room > 0 or how == "removed" else b"")
         room -= len(new or b"")
-    return await to_thread.run_sync(_sorted, found, tests, helpers, languages)
+    return await to_thread.run_sync(_sort_files, found, tests, helpers, languages)
 
 
 def _is_vendored(path: str, how: str) -> bool:
+    """Tell whether the file is a committed package's, and no cache."""
     return how != "added" and "node_modules/" in path and "node_modules/." not in path
 
 
-def _sorted(
+def _sort_files(
     found: Mapping[str, Versions],
     tests: Collection[str],
     helpers: Collection[str],
@@ -141,5 +145,6 @@ def _sorted(
     )
 
 
-def _alike(one: Sequence[bytes], other: Sequence[bytes]) -> int:
+def _common_length(one: Sequence[bytes], other: Sequence[bytes]) -> int:
+    """Count the lines with which both begin."""
     return sum(takewhile(bool, map(bytes.__eq__, one, other)))

@@ -25,6 +25,8 @@ _POLL_SECONDS = 0.05
 
 
 class Probed(NamedTuple):
+    """The outcome of one run on altered code."""
+
     tests_pass: bool
     all_passes: bool
     """So do the command's other steps, which may only be a linter that dislikes our edit."""
@@ -32,6 +34,8 @@ class Probed(NamedTuple):
 
 
 class Reach(NamedTuple):
+    """The changed statements that some tests run."""
+
     sites: frozenset[Site] = frozenset()
     is_complete: bool = False
     """The tests passed as ever, so they would have reached no other site."""
@@ -41,7 +45,11 @@ class Reach(NamedTuple):
 
 @attrs.define
 class Prober:
-    """`only` names the tests to run, or is None for all. None comes back if time was short."""
+    """Runs tests on altered copies of the work.
+
+    In each method `only` names the tests to run, or is None for all. A result of None means that
+    time was short.
+    """
 
     laboratory: Laboratory
     after: SuiteRun
@@ -53,7 +61,7 @@ class Prober:
     _spent: float = attrs.field(default=0, init=False)
 
     async def reach(self, only: Collection[str] | None, sought: Collection[Site] = ()) -> Reach:
-        """The run is ended once it has reached all that are `sought`, if any are.
+        """Find the sites that the tests run. Stop once all that are `sought` are found, if any are.
 
         Marks in the code see subprocesses too, and slow nothing down as tracing does.
         """
@@ -89,13 +97,22 @@ class Prober:
         return Reach(sites, probed.tests_pass, probed.is_whole) if probed else Reach(sites)
 
     async def pass_when_broken(self, only: Collection[str] | None) -> bool | None:
+        """Tell whether the tests pass although every changed statement fails."""
         edits = self._edits(self.sites, lambda source, _: source.language.failure)
-        probed = await self._run("the changed code made to fail", edits, only)
+        return await self.pass_with("the changed code made to fail", edits, only)
+
+    async def pass_with(
+        self, title: str, edits: Mapping[str, bytes], only: Collection[str] | None
+    ) -> bool | None:
+        """Tell whether the tests pass with these files in place of the work's."""
+        probed = await self._run(title, edits, only)
         return probed.tests_pass if probed else None
 
     async def pass_when_emptied(
         self, entries: Sequence[Site], only: Collection[str] | None
     ) -> bool | None:
+        """Tell whether the command passes although these functions return at once."""
+
         def early_return(source: Source, site: Site) -> str:
             return source.language.early_return(source.path, site.function.node)
 
@@ -109,6 +126,7 @@ class Prober:
         code: Callable[[Source, Site], str],
         marks: Mapping[Site, str] | None = None,
     ) -> dict[str, bytes]:
+        """Return the changed files with `code` put in at each of these sites."""
         by_file: dict[Difference, dict[Site, str]] = defaultdict(dict)
         for site in sites:
             by_file[self.sites[site]][site] = code(self.sites[site].new, site)
@@ -124,7 +142,7 @@ class Prober:
         only: Collection[str] | None,
         may_end_early: bool = False,
     ) -> Probed | None:
-        """Code that hangs or does not build has not passed."""
+        """Run the tests on altered code. Code that hangs or does not build has not passed."""
         left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds) - self._spent
         needed = self.suite_seconds if only is None and not may_end_early else 1
         if self.laboratory.files.in_place or left < needed:
