@@ -196,8 +196,9 @@ def test_a_proof_says_so_if_no_file_changed(project, steps, says_so):
 
 
 def test_a_refusal_is_not_repeated_once_its_cause_is_mended_outside_the_workspace(project):
-    suite = 'writable = ["deps"]\n[[check]]\ntests = "test -e ../deps/a && sh tests/check.sh"\n'
-    end = project.run(suite, FIX, DONE, bash("mkdir -p ../deps; touch ../deps/a"), DONE)
+    suite = 'writable = ["deps"]\n[[check]]\ntests = "test -e ../deps/a && grep -q 42 answer.py"\n'
+    fix = bash("echo 42 >answer.py")
+    end = project.run(suite, fix, DONE, bash("mkdir -p ../deps; touch ../deps/a"), DONE)
     assert (end.outcome, project.notices) == ("proven", ["refusal"])
 
 

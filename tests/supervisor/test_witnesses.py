@@ -18,10 +18,10 @@ def test_the_model_is_asked_for_a_witness_once_and_then_the_run_is_open(case):
 
 
 @pytest.mark.parametrize(
-    ("file", "outcome"), [("ignored.log", "unproven"), ("answer.txt", "proven")]
+    ("file", "outcome"), [("ignored.log", "unproven"), ("answer.py", "proven")]
 )
 def test_a_fix_in_an_ignored_file_rests_on_something_outside_the_change(case, file, outcome):
-    case.put(PROJECT)
-    suite = '[[check]]\ntests = "cat answer.txt *.log runner.sh | grep -qx 42"'
-    end = case.run(suite, bash(f"echo 42 >{file}; echo >NOTES"), DONE, DONE)
+    case.put(PROJECT | {"answer.py": "41\n", "notes.py": ""})
+    suite = '[[check]]\ntests = "cat *.py *.log | grep -qx 42"'
+    end = case.run(suite, bash(f"echo 42 >{file}; echo 0 >notes.py"), DONE, DONE)
     assert (end.outcome, "outside the change" in end.reason) == (outcome, outcome != "proven"), end

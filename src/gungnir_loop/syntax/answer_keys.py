@@ -185,7 +185,7 @@ def _counts_calls(source: Source, row: Node, selector: Node) -> bool:
 def _counters(source: Source, node: Node) -> set[str]:
     """Return the names that the function around the node counts up, and never sets."""
     body = "".join(map(text_of, source.functions_around(node)[:1]))
-    found = set()
+    found: set[str] = set()
     for held_in, *names in _COUNTING.findall(body):
         name = "".join(names)
         if not re.search(rf"(?<![\w.]){name}(?: *:[\w ]*)? *=[^=]", body):

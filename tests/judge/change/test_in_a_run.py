@@ -32,4 +32,4 @@ def test_a_hook_lets_a_turn_without_code_end_unbroken(host):
     said = agent.stop({"README.md": "It halves.\n"})
     assert said == {"systemMessage": "[Gungnir] unbroken: no code changed; 1 test still passes"}
     agent.prompt()
-    assert agent.stop({"app.py": "n = 1\n"})["decision"] == "block"
+    assert agent.stop({"app.py": "print(1)\n"})["decision"] == "block"

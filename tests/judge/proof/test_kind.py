@@ -10,13 +10,12 @@ from gungnir_loop.judge.kinds.tests import Tests
 
 PY = LANGUAGES["unittest"]
 ZERO, SUM = ("zero", 1, 0, 1), ("sum", 1, 2, 3)
-BUG, FIX = {"add.sh": "echo $(($1 - $2))\n"}, {"add.sh": "echo $(($1 + $2))\n"}
+BUG, FIX = ({"add.py": f"import sys\nprint(eval('{op}'.join(sys.argv[1:])))\n"} for op in "-+")
+ADD = "python -S add.py"
 
 
 def shell_tests(*cases):
-    return {
-        "check.sh": "".join(f"[ $(sh add.sh {a} {b}) = {c} ] || exit 1\n" for _, a, b, c in cases)
-    }
+    return {"check.sh": "".join(f"[ $({ADD} {a} {b}) = {c} ] || exit 1\n" for _, a, b, c in cases)}
 
 
 @pytest.mark.parametrize(
@@ -54,8 +53,8 @@ def test_a_command_that_cannot_run_at_the_lock_is_a_usage_error(project, command
     ("old", "changes", "status", "runs"),
     [
         ([SUM], FIX, "pass", 2 + 2),
-        ([SUM], FIX | shell_tests(SUM, ZERO), "pass", 2 + 3),
-        ([ZERO], FIX | shell_tests(SUM, ZERO), "pass", 1 + 5),
+        ([SUM], FIX | shell_tests(SUM, ZERO), "open", 2 + 3),
+        ([ZERO], FIX | shell_tests(SUM, ZERO), "open", 1 + 5),
         ([ZERO], FIX, "open", 1 + 1),
         ([SUM], {"notes": ""} | shell_tests(ZERO), "fail", 2 + 2),
         ([("sum", 1, 2, -1)], FIX | shell_tests(SUM), "open", 1 + 5),
@@ -70,8 +69,12 @@ def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(
     verdict = project.check(command, on_event=events.append)
     assert (verdict.status, sum("experiment" in each for each in events)) == (status, runs)
     assert ("by its exit status" in verdict.summary) == (status == "pass")
-    if status == "open" and old != [ZERO]:
-        assert [(each.kind, each.tests) for each in verdict.items] == [("changed", (command,))]
+    if status == "open" and "check.sh" in changes:
+        changed = [("changed", (command,))] if old[0] not in (SUM, ZERO) else []
+        assert [(each.kind, each.tests) for each in verdict.items] == [
+            *changed,
+            ("exit-status", ()),
+        ]
         assert project.check(command, may_change=[command]).status == "pass"
 
 
@@ -89,15 +92,15 @@ def test_what_the_suite_writes_is_not_taken_for_work(project):
 
 
 def test_paths_name_test_files_and_a_negation_names_code(project):
-    files = {"tests/add.sh": BUG["add.sh"], "answer.txt": "3"}
+    files = {"tests/add.py": BUG["add.py"], "answer.txt": "3"}
     contract = project.contract(
-        tests="[ $(sh tests/add.sh 1 2) = $(cat answer.txt) ]",
-        paths=["answer.txt", "!tests/add.sh"],
+        tests="[ $(python -S tests/add.py 1 2) = $(cat answer.txt) ]",
+        paths=["answer.txt", "!tests/add.py"],
     )
     project.commit(files)
     project.change({"answer.txt": "-1"})
     assert project.check(contract=contract).status == "fail"
-    project.change(files | {"tests/add.sh": FIX["add.sh"]})
+    project.change(files | {"tests/add.py": FIX["add.py"]})
     assert project.check(contract=contract).status == "pass"
 
 
@@ -128,8 +131,7 @@ def test_a_plugin_adds_a_runner(project, tmp_path_factory, monkeypatch):
     monkeypatch.syspath_prepend(packages)
     project.commit(BUG | {"add.t": "echo ok - loads\n"})
     project.change(
-        FIX
-        | {"add.t": "echo ok - loads\n[ $(sh add.sh 1 2) = 3 ] || printf 'not '\necho ok - adds\n"}
+        FIX | {"add.t": f"echo ok - loads\n[ $({ADD} 1 2) = 3 ] || printf 'not '\necho ok - adds\n"}
     )
     assert project.check("sh add.t").summary == (
         "adds failed on the old code and passes now; 1 other still passes"

@@ -108,7 +108,7 @@ class _File:
     tests: Sequence[WrittenTest]
     shared: set[str]
     """The values outside its tests, if it is a test file."""
-    values: Collection[str]
+    values: set[str]
 
     @classmethod
     def of(cls, path: str, text: str, is_test_file: bool, languages: Sequence[Language]) -> "_File":
