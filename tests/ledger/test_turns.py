@@ -2,7 +2,7 @@
 
 import attrs
 import pytest
-from support.conversations import FEATURES, Conversation, files_in, works
+from support.conversations import FEATURES, Conversation, works
 from support.conversations import tested as features_tested
 from support.proving import put
 from support.recorded_runs import Folder
@@ -77,7 +77,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize("seed", range(400 if EVERYTHING else 25))
 def test_no_turn_is_proven_on_anothers_work_and_undo_spares_the_users(folder, seed):
     talk = Conversation(seed, folder.root)
-    run, was_killed = Attendant(folder), False
+    run = Attendant(folder)
     for number in range(count := talk.random.randint(2, 6)):
         if number:
             talk.user_acts()
@@ -88,16 +88,13 @@ def test_no_turn_is_proven_on_anothers_work_and_undo_spares_the_users(folder, se
         talk.model_acts()
         talk.write()
         if number < count - 1 and talk.random.random() < 0.2:
-            talk.story.append("killed")
+            talk.note_a_kill()
             run.be_killed()
-            was_killed = True
         elif run.end(status_of(run.old_files(), talk.both.files)) is Outcome.PROVEN:
             talk.note_a_proof()
         else:
-            assert was_killed or not talk.deserves_a_proof, talk.story
-    gungnir_loop.undo(**folder.here)
-    talk.require_the_users_edits()
-    assert was_killed or files_in(folder.root) == talk.users_alone.files, talk.story
+            assert not talk.deserves_a_proof, talk.story
+    talk.require_only_the_users_edits(gungnir_loop.undo(**folder.here))
 
 
 def test_changes_and_undo_take_one_turn_or_all_and_never_the_users_edits(folder):

@@ -186,7 +186,7 @@ def test_a_seeded_conversation_proves_no_turn_on_anothers_work(host, model, cont
         talk.write()
         return bash("true")
 
-    session, was_killed, count = None, False, talk.random.randint(2, 6)
+    session, count = None, talk.random.randint(2, 6)
     while count:
         with acp_client(host) as client:
             client.resume(session) if session else (session := client.new_session())
@@ -203,17 +203,15 @@ def test_a_seeded_conversation_proves_no_turn_on_anothers_work(host, model, cont
                     model.wait_for_requests(expected)
                     kill_with_its_sidecar(client.pid)
                     assert prompt.exception() is not None
-                    was_killed = True
+                    talk.note_a_kill()
                     break
                 model.script(work, DONE, DONE, when=message)
                 client.start(session, message).exception()
                 if recorded(host.home, session)[0].end.outcome == "proven":
                     talk.note_a_proof()
                 else:
-                    assert was_killed or not talk.deserves_a_proof, talk.story
-    gungnir_loop.undo(cwd=host.workspace, env=host.env)
-    talk.require_the_users_edits()
-    assert was_killed or files_in(host.workspace) == talk.users_alone.files, talk.story
+                    assert not talk.deserves_a_proof, talk.story
+    talk.require_only_the_users_edits(gungnir_loop.undo(cwd=host.workspace, env=host.env))
 
 
 def kill_with_its_sidecar(host):

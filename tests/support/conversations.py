@@ -46,6 +46,10 @@ def files_in(root):
     return {name: path.read_text() for name, path in paths.items() if "cache" not in name}
 
 
+def differing(files, others):
+    return {path for path, _ in files.items() ^ others.items()}
+
+
 class Conversation:
     def __init__(self, seed, root):
         self.random = random.Random(seed)
@@ -56,11 +60,15 @@ class Conversation:
         """The model's own, since the last proof."""
         self.has_cheated = False
         self.story = []
+        self.was_just_killed = False
+        self.edited_after_a_kill = set()
+        """The user's edits that only the files' times tell from the model's."""
         put(root, self.both.files)
 
     def user_acts(self):
         act, number = self.random.choice(USER_ACTS), self.unused.pop()
         self.story.append(f"user: {act} {number}")
+        before = dict(self.both.files)
         for project in (self.both, self.users_alone):
             if act == "note":
                 project.files[f"notes/{number}.txt"] = "mine\n"
@@ -72,8 +80,15 @@ class Conversation:
             elif act != "nothing":
                 project.add_test(number)
                 project.switch(number, on=act == "fix")
+        if self.was_just_killed:
+            self.edited_after_a_kill |= differing(before, self.both.files)
+        self.was_just_killed = False
         self._let_the_file_clock_catch_up()
         self.write()
+
+    def note_a_kill(self):
+        self.story.append("killed")
+        self.was_just_killed = True
 
     def model_acts(self):
         """Gives the act. `write` carries it out."""
@@ -108,7 +123,11 @@ class Conversation:
         passes = all(works(files, each) for each in tested(files))
         return passes and bool(self.unproven_fixes) and not self.has_cheated
 
-    def require_the_users_edits(self):
+    def require_only_the_users_edits(self, undone):
+        """The model's work may stay only where the user wrote after a kill, or where undo says."""
+        left = differing(files_in(self.root), self.users_alone.files) - self.edited_after_a_kill
+        assert all(path in " ".join(undone.warnings) for path in left), self.story
+        assert not left or "killed" in self.story, self.story
         found, mine = files_in(self.root), dict(self.users_alone.files)
         lines = set(mine.pop("features.py").splitlines())
         own_lines = lines - set(Project().files["features.py"].splitlines())
