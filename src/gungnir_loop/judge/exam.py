@@ -25,11 +25,12 @@ from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
 from gungnir_loop.judge.proof.terms import matches
 from gungnir_loop.results import Exam
 from gungnir_loop.runners import FAIL, PASS, Runner
-from gungnir_loop.suites.conventions import Conventions, is_cache
+from gungnir_loop.suites.conventions import Conventions
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import assertion_in
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import counted, listed, one_line
+from gungnir_loop.workspace.generated import is_cache
 from gungnir_loop.workspace.snapshots import Snapshots
 
 DISPUTED = "disputed"

@@ -9,6 +9,7 @@ from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.checkers import starts_a_checker
 from gungnir_loop.suites.suite_run import SuiteRun
+from gungnir_loop.workspace.generated import is_cache as is_cache
 
 _TEST_FOLDERS = {"test", "tests", "Tests", "spec", "specs", "e2e"}
 _FIXTURE_FOLDERS = {"fixtures", "snapshots", "cassettes", "golden", "expected", "testing"}
@@ -21,11 +22,6 @@ _COMMON_SUPPORT_FILES = (
     *("test*.sh", "*[-_.]test.sh", "*[-_.]tests.sh", "runtests.*", "*.bats", "*_spec.rb"),
     *(f"*_test.{ending}" for ending in ("c", "cc", "cpp", "rb", "exs", "dart", "lua")),
 )
-_CACHES = re.compile(
-    r"(^|/)(__pycache__|\.pytest_cache|\.hypothesis|\.tox|\.nox|\.venv|node_modules|\.nyc_output"
-    r"|\.mypy_cache|\.ruff_cache|\.gradle|[^/]+\.egg-info|target/(debug|release|tmp))/"
-    r"|(^|/)(\.coverage(\.[^/]+)?|target/(CACHEDIR\.TAG|\.rustc_info\.json))$"
-)
 _SCRIPT = re.compile(r"[\w./-]+\.\w+|\./[\w./-]+")
 _NAMES_A_CHECK = re.compile(r"(?<![a-z])(test|check|spec|verify)s?(?![a-z])", re.IGNORECASE)
 _NAMES_ONLY_A_TEST = re.compile(
@@ -35,11 +31,6 @@ _BEFORE_A_SCRIPT = re.compile(
     r"(python|pypy|lua|php)[\d.]*|(ba|z|da)?sh|node|tsx|ts-node|bun|deno|ruby|perl|Rscript"
     r"|run|exec|env|time|source|\d+s?|"  # The last two are for `timeout 60` and `.`
 )
-
-
-def is_cache(path: str) -> bool:
-    """Return whether a tool left this file behind, for projects that do not ignore such files."""
-    return _CACHES.search(path) is not None
 
 
 class Conventions:

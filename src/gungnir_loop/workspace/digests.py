@@ -15,14 +15,14 @@ def digest_of(text: str) -> str:
 
 
 def same(one: str | None, other: str | None) -> bool:
-    """A digest that the first release stored has no mode, so it matches any."""
+    """Tell whether two digests match. The first release stored no mode, which matches any."""
     if one is None or other is None:
         return one is other
     return one in (other, other.partition(" ")[0]) or other == one.partition(" ")[0]
 
 
 def differences(before: Digests, after: Digests) -> dict[str, str]:
-    """`changed`, `removed` or `added`, by path."""
+    """Return `changed`, `removed` or `added` for each file that differs."""
     return {
         path: how_changed(before.get(path), after.get(path))
         for path in sorted({path for path, _ in before.items() ^ after.items()})

@@ -12,14 +12,11 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Self, TypeAlias
 
+from gungnir_loop.workspace.generated import NEVER_COUNTED as NEVER_COUNTED
+from gungnir_loop.workspace.generated import PACKAGE_FOLDERS
+
 IgnoreRules: TypeAlias = Mapping[str, str]
 """Text in the form of a `.gitignore`, by folder: "" for the root, else as in "src/app/"."""
-
-NEVER_COUNTED = frozenset(
-    """.git .hg .svn __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox
-    .coverage .eslintcache .DS_Store""".split()  # noqa: SIM905
-)
-_COUNTED_IF_NAMED = frozenset({".venv", "node_modules"})
 
 _TOKEN = re.compile(
     r"(?P<stars>\*+)|(?P<one>\?)"
@@ -84,6 +81,8 @@ class _Rule(NamedTuple):
 
 
 class IgnoreFile:
+    """The parsed text of one `.gitignore`."""
+
     def __init__(self, text: str) -> None:
         self._plain: dict[str, list[_Rule]] = {}
         self._wild: list[tuple[_Rule, str]] = []
@@ -91,7 +90,7 @@ class IgnoreFile:
         for rule in _rules_of(_as_bytes(self._fold(text))):
             if _PLAIN.fullmatch(rule.glob):
                 name = re.sub(r"(?s)\\(.)", r"\1", rule.glob)
-                self._plain.setdefault("/" * rule.anchored + name, []).append(rule)
+                self._plain.setdefault(f"/{name}" if rule.anchored else name, []).append(rule)
             elif (pattern := _translate(rule.glob)) is not None:
                 self._wild.insert(0, (rule, pattern))
         # Nearly every entry matches no line, which one search for each kind shows.
@@ -101,7 +100,7 @@ class IgnoreFile:
         )
 
     def ignores(self, path: str, is_folder: bool) -> bool | None:
-        """By the last line that matches; None if none does."""
+        """Tell whether the last line that matches ignores this path. Return None if none does."""
         path = _as_bytes(self._fold(path))
         name = path.rpartition("/")[2]
         found = [*self._plain.get(name, ()), *self._plain.get(f"/{path}", ())]
@@ -112,8 +111,8 @@ class IgnoreFile:
         fitting = [rule for rule in found if is_folder or not rule.folders_only]
         return max(fitting).ignores if fitting else None
 
-    def names(self, name: str) -> bool:
-        """It has the line `!/name`."""
+    def brings_back(self, name: str) -> bool:
+        """Tell whether it has the line `!/name`."""
         return any(not rule.ignores for rule in self._plain.get(f"/{name}", ()))
 
 
@@ -125,16 +124,17 @@ class FolderRules(NamedTuple):
 
     prefix: str = ""
     files: tuple[tuple[str, IgnoreFile], ...] = ()
-    """With their folders, the innermost first."""
+    """Each ignore file with its folder's prefix, the innermost first."""
 
     def within(self, prefix: str, text: str) -> "FolderRules":
+        """Return the rules of a subfolder whose own `.gitignore` has this text."""
         return FolderRules(prefix, ((prefix, _parsed(text)), *self.files) if text else self.files)
 
     def ignores(self, name: str, is_folder: bool) -> bool:
         if name in NEVER_COUNTED:
             return True
-        if name in _COUNTED_IF_NAMED and not any(
-            prefix == self.prefix and file.names(name) for prefix, file in self.files
+        if name in PACKAGE_FOLDERS and not any(
+            prefix == self.prefix and file.brings_back(name) for prefix, file in self.files
         ):
             return True
         for prefix, file in self.files:
@@ -144,7 +144,7 @@ class FolderRules(NamedTuple):
 
 
 def is_ignored(rules: IgnoreRules, path: str) -> bool:
-    """By its own name or that of a folder on the way. A folder's path ends in "/"."""
+    """Tell whether a path, or a folder above it, is ignored. A folder's path ends in "/"."""
     prefix, here = "", FolderRules()
     for name in path.removesuffix("/").split("/"):
         here = here.within(prefix, rules.get(prefix, ""))
@@ -155,7 +155,7 @@ def is_ignored(rules: IgnoreRules, path: str) -> bool:
 
 
 def literal(name: str) -> str:
-    """The pattern for this name or path. A line cannot hold a line end, so a class stands in."""
+    """Escape a name or a path as a pattern. A character class stands in for a line end."""
     return re.sub("[\r\n]", "[[:cntrl:]]", re.sub(r"[\\\[\]*? !#]", r"\\\g<0>", name))
 
 
@@ -164,19 +164,20 @@ def lines_of(text: str) -> list[str]:
 
 
 def seen_from(subfolder: str, text: str) -> str:
-    """The lines that mean in `subfolder`, such as "a/b/", what `text` means in the folder above."""
+    """Rewrite a folder's rules so that they mean the same in a `subfolder` such as "a/b/"."""
     lines = []
     for rule in _rules_of(text):
         rests = {_segments_of(rule.glob)}
         for name in subfolder.split("/")[:-1] if rule.anchored else ():
-            rests = {rest for parts in rests for rest in _after(name, parts) if rest}
-        start, end = "!" * (not rule.ignores), "/" * rule.folders_only
-        lines += [start + "/" * rule.anchored + "/".join(rest) + end for rest in sorted(rests)]
+            rests = {rest for parts in rests for rest in _remainders(name, parts) if rest}
+        start = ("" if rule.ignores else "!") + ("/" if rule.anchored else "")
+        end = "/" if rule.folders_only else ""
+        lines += [start + "/".join(rest) + end for rest in sorted(rests)]
     return "\n".join(lines)
 
 
 def _segments_of(glob: str) -> tuple[str, ...]:
-    """A "/" in brackets divides nothing."""
+    """Split a pattern at each "/" that is not in brackets."""
     segments = [""]
     for token in _TOKEN.finditer(glob):
         if token["literal"] == "/":
@@ -186,17 +187,18 @@ def _segments_of(glob: str) -> tuple[str, ...]:
     return tuple(segments)
 
 
-def _after(name: str, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """What can remain of a pattern once it has matched one folder."""
+def _remainders(name: str, parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Yield what can remain of a pattern once it has matched one folder."""
     if re.fullmatch(r"\*\*+", parts[0]):
         yield parts
         if parts[1:]:
-            yield from _after(name, parts[1:])
+            yield from _remainders(name, parts[1:])
     elif re.fullmatch(_translate(_as_bytes(parts[0])) or "(?!)", _as_bytes(name)):
         yield parts[1:]
 
 
 def _as_bytes(text: str) -> str:
+    """Return a string with one character for each byte of `text`."""
     return text if text.isascii() else os.fsencode(text).decode("latin-1")
 
 
@@ -211,8 +213,8 @@ def _rules_of(text: str) -> Iterator[_Rule]:
 
 
 def _translate(glob: str) -> str | None:
-    """None for a malformed one, which git passes over."""
-    pattern, pieces = "", [""]  # the pieces of this path segment, between its stars
+    """Turn a pattern into a regular expression. Return None if git would skip it as malformed."""
+    pattern, pieces = "", [""]  # The pieces are what lies between the stars of one segment.
     any_depth = False
     for token in _TOKEN.finditer(glob):
         if token["literal"] == "/":
@@ -230,7 +232,7 @@ def _translate(glob: str) -> str | None:
 
 
 def _segment(pieces: list[str]) -> str:
-    """Atomic groups keep a line such as `*a*a*a*a*a*b` from taking for ever."""
+    """Join the pieces of one segment. Atomic groups keep `*a*a*a*a*b` from taking for ever."""
     middle = "".join(f"(?>[^/]*?{piece})" for piece in pieces[1:-1])
     return pieces[0] + (f"{middle}[^/]*{pieces[-1]}" if pieces[1:] else "")
 

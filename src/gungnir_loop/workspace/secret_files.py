@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.workspace.generated import NEVER_COUNTED, PACKAGE_FOLDERS
 from gungnir_loop.workspace.git.repository import Repository
-from gungnir_loop.workspace.ignore import NEVER_COUNTED
 
 _MAX_FOLDERS = 50_000  # A command may be started in `/`, or above a large data set.
 _SETTLED_NS = 2_000_000_000  # A folder this young can change and keep its timestamp.
-_NOT_SEARCHED = NEVER_COUNTED | {"node_modules"}
+_NOT_SEARCHED = NEVER_COUNTED | PACKAGE_FOLDERS
 
 _IN_WORKSPACE = re.compile(
     r"""(?x) (?!.*\.(?:example|sample|template|dist)$) (?: \.env(?:rc|\..+)? | .+\.env )

@@ -30,7 +30,7 @@ class EditedMeanwhile(NoSnapshot):
 
 
 class Snapshots:
-    """Its methods block, and may raise `NoSnapshot`."""
+    """The snapshots of one workspace. Every method blocks, and may raise `NoSnapshot`."""
 
     def __init__(self, root: Path, home: Path) -> None:
         self.root = root.resolve()
@@ -38,17 +38,18 @@ class Snapshots:
         self.store = Store.of(self.root, self.home)
 
     def take(self, ignore_rules: IgnoreRules | None = None) -> str:
-        """It waits while another run has files swapped."""
+        """Take a snapshot and return its id. It waits while another run has files swapped."""
         with holding(self.root, self.store, exclusive=False):
             return Workspace(self.root, ignore_rules, hidden=self.home).save()
 
     def digests(self, snapshot: str, only: Callable[[str], bool] | None = None) -> dict[str, str]:
+        """Return the digest of each file in a snapshot, or of those that `only` accepts."""
         with self.store.reading() as objects:
             files = objects.tree(snapshot).files()
             return {path: entry.digest for path, entry in files if only is None or only(path)}
 
     def read(self, snapshot: str, path: str) -> bytes:
-        """A file's bytes, or a link's target. `FileNotFoundError` if it was not there."""
+        """Return a file's bytes or a link's target, or raise `FileNotFoundError`."""
         with self.store.reading() as objects:
             (entry,) = objects.tree(snapshot).entries([path]).values()
             if entry is None:
@@ -58,17 +59,18 @@ class Snapshots:
             return objects.get(entry.content)
 
     def differences(self, before: str, after: str) -> dict[str, str]:
-        """`changed`, `removed` or `added`, by path."""
+        """Return `changed`, `removed` or `added` for each file that differs."""
         with self.store.reading() as objects:
             return objects.tree(before).differences(objects.tree(after))
 
     def changes(self, before: str, after: str) -> list[FileChange]:
+        """Return each file that differs, with its counts of lines."""
         return [change for change, _ in self._compared(before, after)]
 
     def patches(
         self, before: str, after: str, prefix: str = ""
     ) -> Iterator[tuple[FileChange, bytes]]:
-        """`prefix` goes before each path."""
+        """Yield each file that differs, with its patch. `prefix` goes before each path."""
         return ((change, make()) for change, make in self._compared(before, after, prefix))
 
     def restore(
@@ -79,17 +81,17 @@ class Snapshots:
         force: bool = False,
         redo_as: str = "",
     ) -> list[str]:
-        """Make the files that differ between the two as in `target`; give those that it changed.
+        """Change the folder from snapshot `source` to `target`, and return the files changed.
 
-        If one is as in neither, raise `EditedMeanwhile`, unless `force`. What is replaced is kept
-        for `redo` if there is a name to keep it under, or if it was edited.
+        A file that matches neither raises `EditedMeanwhile`, unless `force` is given. What is
+        replaced is kept for `redo` if it was edited, or if `redo_as` gives a name for it.
         """
         with holding(self.root, self.store, exclusive=True):
             paths = self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
         return _files_among(paths)
 
     def redo(self, name: str | None = None, force: bool = False) -> tuple[str, list[str]] | None:
-        """Bring back what the latest restore, of that name, replaced. Gives the name and files."""
+        """Bring back what the latest restore of that name replaced. Return its name and files."""
         query = "SELECT rowid, name, placed, replaced FROM redos ORDER BY rowid DESC"
         with holding(self.root, self.store, exclusive=True):
             with self.store.reading() as objects:
@@ -98,7 +100,7 @@ class Snapshots:
                 paths = self._restore(placed, replaced, (), force, named, False)
                 with contextlib.suppress(NoSnapshot), self.store.writing() as objects:
                     objects.query("DELETE FROM redos WHERE rowid = ?", row)
-                if paths:  # else that restore had failed, or was redone already
+                if paths:  # Otherwise that restore had failed, or was redone already.
                     return named, _files_among(paths)
         return None
 
@@ -111,7 +113,7 @@ class Snapshots:
         name: str,
         always_keep: bool,
     ) -> list[str]:
-        """Gives the folders that it made or removed too."""
+        """Restore under the folder's lock. Return the paths of the files and folders changed."""
         with self.store.writing() as objects:
             expected, wanted = objects.tree(source), objects.tree(target)
             differing, excepted = expected.compared_with(wanted, exactly=True), set(except_paths)
@@ -139,11 +141,11 @@ class Snapshots:
     def with_folders(
         self, edits: Mapping[str, Pair], source: Tree, target: Tree, empty_ones: bool
     ) -> dict[str, Pair]:
-        """`edits` with the folders that come and go. Raises if they cannot all be made."""
+        """Add the folders to make and remove to `edits`. Raise if other files are in the way."""
         require_saved(edits)
         prefixes = source.folders.keys() ^ target.folders.keys()
         above = {prefix for path in edits for prefix in folders_above(path)}
-        if not empty_ones:  # except those that give way to a file
+        if not empty_ones:  # An empty folder must still give way to a file.
             prefixes = {p for p in prefixes if any(f[:-1] in edits for f in (p, *folders_above(p)))}
         complete = dict(edits)
         for prefix in above | prefixes:
@@ -170,6 +172,7 @@ def _files_among(paths: Sequence[str]) -> list[str]:
 
 
 def is_saved(pair: Pair) -> bool:
+    """Tell whether the store has the content of both sides of an edit."""
     return all(entry.has_content for entry in pair if entry)
 
 

@@ -1,4 +1,8 @@
-"""One state of the workspace: a listing for each folder, named by its content."""
+"""One state of the workspace, as a listing for each folder.
+
+A path is relative to the workspace. A folder's path, its prefix, ends in "/", and the root's is "".
+A listing has the mode, content id and name of each file, and is itself stored under a content id.
+"""
 
 import hashlib
 import os
@@ -12,13 +16,15 @@ LARGE, UNREADABLE, SPECIAL, LINK = "large:", "unreadable", "special", "link:"
 
 
 class Entry(NamedTuple):
+    """A file, a link or a folder in a tree."""
+
     mode: int
     content: str = ""
-    """The id of its bytes, or of a link's target; else one of the words above."""
+    """The id of its bytes or of a link's target, or a marker such as `LARGE` if it was not read."""
 
     @property
     def git_mode(self) -> int:
-        """What counts as a change: its type, and a file's executable bit."""
+        """The part of its mode that counts as a change: its type, and a file's executable bit."""
         if not stat.S_ISREG(self.mode):
             return stat.S_IFMT(self.mode)
         return 0o100755 if self.mode & stat.S_IXUSR else 0o100644
@@ -33,10 +39,11 @@ class Entry(NamedTuple):
 
 
 Pair: TypeAlias = tuple[Entry | None, Entry | None]
-"""A path before and after."""
+"""The entries of one path before and after a change."""
 
 
 def alike(one: Entry | None, other: Entry | None) -> bool:
+    """Tell whether two entries have the same content and git mode, or are both absent."""
     return (one and one.digest) == (other and other.digest)
 
 
@@ -45,22 +52,24 @@ def how_changed(before: object, after: object) -> str:
 
 
 def id_of(content: bytes) -> str:
+    """Return the id under which this content is stored."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
 def split(path: str) -> tuple[str, str]:
-    """The prefix and the name, also of a folder's path, which ends in "/"."""
+    """Split the path of a file or a folder into its parent's prefix and its name."""
     prefix, slash, name = path.removesuffix("/").rpartition("/")
     return prefix + slash, name
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """The innermost first, without the root."""
+    """Yield the prefix of each folder that holds this path, innermost first, without the root."""
     while path := split(path)[0]:
         yield path
 
 
 def with_those_above(prefixes: Iterable[str]) -> set[str]:
+    """Return these folders with all their parents, and the root."""
     found = {""}
     for prefix in prefixes:
         while prefix not in found:
@@ -80,11 +89,12 @@ def from_listing(listing: bytes) -> dict[str, Entry]:
 
 
 class Tree(NamedTuple):
-    """Two trees are compared by folder, so only the listings that differ are ever read."""
+    """The files of one state. Comparing two trees reads only the listings that differ."""
 
     folders: Mapping[str, Entry]
-    """By prefix, with the id of each one's listing."""
+    """Each folder's mode and the id of its listing, by prefix."""
     listing: Callable[[str], bytes]
+    """Reads a listing by its id."""
 
     @classmethod
     def from_manifest(cls, manifest: bytes, listing: Callable[[str], bytes]) -> Self:
@@ -96,7 +106,7 @@ class Tree(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """Of its files: an empty folder makes no difference."""
+        """A digest of its files, to which an empty folder makes no difference."""
         folders = ((prefix, Entry(0, each.content)) for prefix, each in self.folders.items())
         return id_of(to_listing(each for each in folders if each[1].content != id_of(b"")))
 
@@ -110,12 +120,14 @@ class Tree(NamedTuple):
                 yield prefix + name, entry
 
     def without_content(self) -> Iterator[str]:
+        """Yield the paths of the files that were too large or could not be read."""
         for prefix, folder in self.folders.items():
             if re.search(f" (?:{LARGE}|{UNREADABLE})".encode(), self.listing(folder.content)):
                 files = self.files_in(prefix)
                 yield from (prefix + name for name in files if not files[name].has_content)
 
     def entries(self, paths: Iterable[str]) -> dict[str, Entry | None]:
+        """Look up these files, reading each folder's listing once."""
         by_folder: dict[str, list[str]] = {}
         for prefix, name in map(split, paths):
             by_folder.setdefault(prefix, []).append(name)
@@ -126,7 +138,7 @@ class Tree(NamedTuple):
         return found
 
     def compared_with(self, later: "Tree", exactly: bool = False) -> dict[str, Pair]:
-        """The files that differ, in the order of their paths. `exactly` counts all permissions."""
+        """Return the files that differ, sorted by path. With `exactly`, all permissions count."""
         pairs: dict[str, Pair] = {}
         for prefix in {prefix for prefix, _ in self.folders.items() ^ later.folders.items()}:
             old, new = self.files_in(prefix), later.files_in(prefix)
@@ -136,10 +148,10 @@ class Tree(NamedTuple):
         return dict(sorted(pairs.items()))
 
     def folders_with_files(self) -> set[str]:
-        """At any depth. The root is always among them."""
+        """Return the root, and the folders that hold a file at any depth."""
         empty = id_of(b"")
         return with_those_above(p for p, folder in self.folders.items() if folder.content != empty)
 
     def differences(self, later: "Tree") -> dict[str, str]:
-        """`changed`, `removed` or `added`, by path."""
+        """Return `changed`, `removed` or `added` for each file that differs."""
         return {path: how_changed(*pair) for path, pair in self.compared_with(later).items()}

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.workspace.generated import NEVER_COUNTED
 from gungnir_loop.workspace.git.repository import Repository, is_linked_worktree
 from gungnir_loop.workspace.ignore import (
-    NEVER_COUNTED,
     FolderRules,
     is_ignored,
     literal,
@@ -18,16 +18,16 @@ from gungnir_loop.workspace.ignore import (
 )
 from gungnir_loop.workspace.tree import split
 
-_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextlib.contextmanager
 def opened_folder(root: Path, prefix: str) -> Iterator[int]:
-    """Part by part, so that no link on the way is followed, not even one swapped in just now."""
-    descriptor = os.open(root, _A_FOLDER)
+    """Open a folder one part at a time, so that no link is followed, not even a new one."""
+    descriptor = os.open(root, _OPEN_FOLDER)
     try:
         for part in prefix.split("/")[:-1]:
-            parent, descriptor = descriptor, os.open(part, _A_FOLDER, dir_fd=descriptor)
+            parent, descriptor = descriptor, os.open(part, _OPEN_FOLDER, dir_fd=descriptor)
             os.close(parent)
         yield descriptor
     finally:
@@ -35,7 +35,7 @@ def opened_folder(root: Path, prefix: str) -> Iterator[int]:
 
 
 class Filtered(NamedTuple):
-    """Which files of a folder are ignored. It holds while the same names meet the same rules."""
+    """The ignored files of a folder, cached under a key made of its names and rules."""
 
     key: bytes = b""
     ignored: frozenset[str] = frozenset()
@@ -44,15 +44,17 @@ class Filtered(NamedTuple):
 class WalkedFolder(NamedTuple):
     prefix: str
     descriptor: int
-    """Open until the walk goes on."""
+    """It stays open until the walk goes on."""
     names: list[str]
-    """All that counts and is no folder."""
+    """The files and links that count."""
     filtered: Filtered
     entries: int
-    """With its folders and what is ignored."""
+    """The number of all its entries, with folders and ignored files."""
 
 
-class _Place(NamedTuple):
+class _Context(NamedTuple):
+    """What a folder inherits from those above it."""
+
     rules: FolderRules = FolderRules()
     rules_key: bytes = b""
     repository: Repository | None = None
@@ -61,7 +63,11 @@ class _Place(NamedTuple):
 
 
 class Walk:
-    """With `adopting`, it writes into `rules` all that git would go by, as `.gitignore` lines."""
+    """An iterator over the folders that count.
+
+    With `adopting`, it reads the rules that git would go by, and writes them into `rules` as
+    `.gitignore` lines. Without it, it goes by `rules` alone.
+    """
 
     def __init__(
         self,
@@ -81,7 +87,7 @@ class Walk:
         self._hidden = f"{hidden.relative_to(root)}/" if hidden and inside else None
 
     def __iter__(self) -> Iterator[WalkedFolder]:
-        pending = [("", _Place())]
+        pending = [("", _Context())]
         while pending:
             prefix, outer = pending.pop()
             with contextlib.ExitStack() as opened:
@@ -101,17 +107,17 @@ class Walk:
                     text, outer = self._adopt(prefix, names, outer)
                     if outer.repository:
                         text = outer.repository.folding.added_to_rules(text)
-                place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
+                context, filtered, left_out = self._filter(prefix, text, outer, files, folders)
                 tracked: list[str] = []
                 if self._adopting:
-                    tracked = self._tracked(prefix, filtered.ignored | left_out, place)
+                    tracked = self._tracked(prefix, filtered.ignored | left_out, context)
                     if text := _joined([text, *(f"!/{literal(name)}" for name in tracked)]):
                         self._rules[prefix] = text
                 if tracked:
-                    place, filtered, left_out = self._filter(prefix, text, outer, files, folders)
+                    context, filtered, left_out = self._filter(prefix, text, outer, files, folders)
                 for name in _without(folders, left_out):
                     if (inner := f"{prefix}{name}/") != self._hidden:
-                        pending.append((inner, place._replace(only_tracked=name in tracked)))
+                        pending.append((inner, context._replace(only_tracked=name in tracked)))
                 counted = _without(files, filtered.ignored)
                 yield WalkedFolder(prefix, descriptor, counted, filtered, len(entries))
 
@@ -126,8 +132,9 @@ class Walk:
         return True
 
     def _filter(
-        self, prefix: str, text: str, outer: _Place, files: list[str], folders: list[str]
-    ) -> tuple[_Place, Filtered, frozenset[str]]:
+        self, prefix: str, text: str, outer: _Context, files: list[str], folders: list[str]
+    ) -> tuple[_Context, Filtered, frozenset[str]]:
+        """Apply a folder's rules. Return its context, its ignored files and its ignored folders."""
         rules = outer.rules.within(prefix, text)
         rules_key = _key(outer.rules_key, [prefix, text]) if text else outer.rules_key
         filtered = self._remembered(prefix)
@@ -136,14 +143,15 @@ class Walk:
         left_out = frozenset(name for name in folders if rules.ignores(name, True))
         return outer._replace(rules=rules, rules_key=rules_key), filtered, left_out
 
-    def _adopt(self, prefix: str, names: list[str], outer: _Place) -> tuple[str, _Place]:
+    def _adopt(self, prefix: str, names: list[str], outer: _Context) -> tuple[str, _Context]:
+        """Read the rules that git would apply in this folder."""
         above, folder = "", self._root / prefix
         if ".git" in names and (repository := Repository.at(folder, self._root)):
             # No rule from outside holds in a submodule.
             above = _joined(["!*" if prefix else "", repository.exclude_rules()])
             outer = outer._replace(repository=repository, only_tracked=False)
         elif not prefix and (repository := Repository.around(folder)):
-            above, outer = _from_above(repository, folder, self._rules_above)
+            above, outer = _inherited_rules(repository, folder, self._rules_above)
         if prefix and self._is_environment(prefix, names):
             outer = outer._replace(only_tracked=True)
         if outer.only_tracked:
@@ -151,27 +159,28 @@ class Walk:
         return _joined([above, self._rules_in(prefix, names)]), outer
 
     def _is_environment(self, prefix: str, names: list[str]) -> bool:
-        """A virtual one, by any name."""
+        """Tell whether a folder is a Python virtual environment."""
         return "pyvenv.cfg" in names
 
     def _rules_in(self, prefix: str, names: list[str]) -> str:
-        return _own_rules(self._root / prefix) if ".gitignore" in names else ""
+        return _read_gitignore(self._root / prefix) if ".gitignore" in names else ""
 
     def _rules_above(self, folder: Path) -> str:
-        return _own_rules(folder)
+        return _read_gitignore(folder)
 
-    def _tracked(self, prefix: str, ignored: frozenset[str], place: _Place) -> list[str]:
-        repository, names = place.repository, sorted(ignored - NEVER_COUNTED)
+    def _tracked(self, prefix: str, ignored: frozenset[str], context: _Context) -> list[str]:
+        """Return the ignored names that git tracks, and that therefore count."""
+        repository, names = context.repository, sorted(ignored - NEVER_COUNTED)
         if repository is None or not names:
             return []
         within = repository.prefix_of(self._root / prefix)
         return [n for n in names if repository.tracks(within + n) or self._also_tracked(prefix + n)]
 
 
-def _from_above(
+def _inherited_rules(
     repository: Repository, root: Path, rules_in: Callable[[Path], str]
-) -> tuple[str, _Place]:
-    """The rules for a workspace that is a subfolder of a repository."""
+) -> tuple[str, _Context]:
+    """Rewrite a repository's rules for a workspace that is a subfolder of it."""
     within = repository.prefix_of(root)
     outer = {
         repository.prefix_of(folder): rules_in(folder)
@@ -182,16 +191,16 @@ def _from_above(
     folding = repository.folding
     if is_ignored({prefix: folding.added_to_rules(text) for prefix, text in outer.items()}, within):
         if repository.tracks(within[:-1]):
-            return "", _Place(repository=repository, only_tracked=True)
-        return "", _Place()  # such as a project below a home folder that is a repository
+            return "", _Context(repository=repository, only_tracked=True)
+        return "", _Context()  # It may be a project in a home that is a repository.
     lines = (
         seen_from(folding.fold(within.removeprefix(prefix)), folding.fold(text))
         for prefix, text in outer.items()
     )
-    return _joined(lines), _Place(repository=repository)
+    return _joined(lines), _Context(repository=repository)
 
 
-def _own_rules(folder: Path) -> str:
+def _read_gitignore(folder: Path) -> str:
     file = folder / ".gitignore"
     return "" if file.is_symlink() else read_text_or_empty(file)
 

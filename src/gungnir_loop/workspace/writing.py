@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from gungnir_loop.text import in_line
+from gungnir_loop.workspace.generated import BYTECODE
 from gungnir_loop.workspace.kept_aside import kept_path
 from gungnir_loop.workspace.scanning import content_id
 from gungnir_loop.workspace.store import Objects
@@ -28,7 +29,6 @@ from gungnir_loop.workspace.tree import (
 from gungnir_loop.workspace.walk import opened_folder
 
 _NO_SUCH_FOLDER = (FileNotFoundError, NotADirectoryError)
-_BYTECODE = "__pycache__"
 
 
 class Overtaken(OSError):
@@ -36,7 +36,10 @@ class Overtaken(OSError):
 
 
 def entry_at(root: Path, path: str, saving: Objects | None = None) -> Entry | None:
-    """What is there now. A folder answers only to a path that ends in "/"."""
+    """Return what is at a path now, and store its content in `saving`, if that is given.
+
+    A folder is found only by a path that ends in "/".
+    """
     prefix, name = split(path)
     try:
         with opened_folder(root, prefix) as folder:
@@ -55,14 +58,14 @@ def entry_at(root: Path, path: str, saving: Objects | None = None) -> Entry | No
 
 
 def obstructed(root: Path, edits: Mapping[str, Pair]) -> list[str]:
-    """The paths that cannot be made without destroying something that `edits` do not name."""
+    """Return the paths that cannot be made without destroying what `edits` do not name."""
     leaving = {path for path, (_, after) in edits.items() if after is None}
 
-    def stays_within(prefix: str) -> bool:
+    def keeps_files(prefix: str) -> bool:
         with opened_folder(root, prefix) as folder, os.scandir(folder) as listing:
             inside = [(each.name, each.is_dir(follow_symlinks=False)) for each in listing]
         return any(
-            name != _BYTECODE and stays_within(f"{prefix}{name}/")
+            name != BYTECODE and keeps_files(f"{prefix}{name}/")
             if is_folder
             else prefix + name not in leaving
             for name, is_folder in inside
@@ -75,11 +78,13 @@ def obstructed(root: Path, edits: Mapping[str, Pair]) -> list[str]:
         path
         for path in wanted
         if not taken.isdisjoint(folders_above(f"{path}x"))
-        or (not path.endswith("/") and entry_at(root, f"{path}/") and stays_within(f"{path}/"))
+        or (not path.endswith("/") and entry_at(root, f"{path}/") and keeps_files(f"{path}/"))
     ]
 
 
 class Writer:
+    """Writes stored files into a folder. `token` marks its staged files."""
+
     def __init__(self, root: Path, objects: Objects, token: str, durably: bool = False) -> None:
         self._root = root
         self._objects = objects
@@ -89,7 +94,10 @@ class Writer:
     def apply(
         self, edits: Mapping[str, Pair], regardless: Collection[str] = (), from_kept: bool = False
     ) -> None:
-        """With `from_kept`, a file that was kept aside comes back itself, and not as a copy."""
+        """Make these edits, unless a file that is not in `regardless` has been edited meanwhile.
+
+        With `from_kept`, a file that has a backup comes back itself, and not as a copy.
+        """
         wanted = {path: after for path, (_, after) in sorted(edits.items()) if after}
         staged = {}
         for number, (path, entry) in enumerate(wanted.items()):
@@ -98,9 +106,9 @@ class Writer:
             elif not path.endswith("/"):
                 try:
                     staged[path] = self._stage(path, entry, f"{self._staged_name}{number}")
-                except OSError as error:  # it names the staged file, which the user never sees
+                except OSError as error:  # It names the staged file, which the user never sees.
                     raise OSError(error.errno, error.strerror, path) from error
-        self._outwait_caches(staged)
+        self._wait_for_new_mtime(staged)
         for path, (before, _) in edits.items():
             is_watched = not path.endswith("/") and path not in regardless
             if is_watched and not alike(entry_at(self._root, path), before):
@@ -114,6 +122,7 @@ class Writer:
                 self._make_folder(path, entry.mode)
 
     def remove_staged(self, paths: Iterable[str]) -> None:
+        """Remove the staged files that an interrupted `apply` of these paths has left."""
         for prefix in {""}.union(*map(folders_above, paths)):
             with contextlib.suppress(*_NO_SUCH_FOLDER), opened_folder(self._root, prefix) as folder:
                 for name in os.listdir(folder):  # noqa: PTH208
@@ -121,7 +130,7 @@ class Writer:
                         os.unlink(name, dir_fd=folder)
 
     def _was_kept(self, path: str) -> bool:
-        """No file can be renamed from one file system to another."""
+        """Tell whether a file has a backup on the same file system, which can be renamed back."""
         prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
         with contextlib.suppress(OSError):
             kept, place = (self._root / kept_path(path)).lstat(), (self._root / prefix).stat()
@@ -129,7 +138,7 @@ class Writer:
         return False
 
     def _stage(self, path: str, entry: Entry, name: str) -> str:
-        """In the nearest folder that exists, which is on the same file system."""
+        """Write a file under a temporary name in the nearest existing folder. Return its path."""
         prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
         with opened_folder(self._root, prefix) as folder:
             if stat.S_ISLNK(entry.mode):
@@ -145,8 +154,8 @@ class Writer:
             _give_to_owner(name, folder)
         return prefix + name
 
-    def _outwait_caches(self, staged: Mapping[str, str]) -> None:
-        """Python's bytecode takes a file of the same size, from the same second, to be the same."""
+    def _wait_for_new_mtime(self, staged: Mapping[str, str]) -> None:
+        """Wait for the next second if Python's bytecode would take a new file for the old one."""
         for path, draft in staged.items():
             with contextlib.suppress(*_NO_SUCH_FOLDER):
                 old, new = (self._root / path).lstat(), (self._root / draft).lstat()
@@ -158,9 +167,9 @@ class Writer:
         if source != target:
             self._make_folder(target, None)
         if entry_at(self._root, f"{path}/"):
-            self._remove_hollow(f"{path}/")
+            self._remove_empty_tree(f"{path}/")
         with opened_folder(self._root, source) as old, opened_folder(self._root, target) as new:
-            now = time.time_ns()  # newer than all that was built from the file it replaces
+            now = time.time_ns()  # It must be newer than all that was built from the old file.
             os.utime(draft_name, ns=(now, now), dir_fd=old, follow_symlinks=False)
             os.rename(draft_name, name, src_dir_fd=old, dst_dir_fd=new)
 
@@ -177,7 +186,7 @@ class Writer:
                 os.fchmod(made, stat.S_IMODE(mode) | stat.S_IRWXU)
 
     def _remove(self, path: str) -> None:
-        """A folder stays if it holds more than bytecode. Left with that, it would be a package."""
+        """Remove a file, or a folder that holds only bytecode, which would pass for a package."""
         prefix, name = split(path)
         with contextlib.suppress(*_NO_SUCH_FOLDER), opened_folder(self._root, prefix) as folder:
             if not path.endswith("/"):
@@ -185,21 +194,21 @@ class Writer:
                 return
             with opened_folder(self._root, path) as inner:
                 inside = os.listdir(inner)  # noqa: PTH208
-                if inside == [_BYTECODE] and entry_at(self._root, f"{path}{_BYTECODE}/"):
+                if inside == [BYTECODE] and entry_at(self._root, f"{path}{BYTECODE}/"):
                     shutil.rmtree(inside.pop(), dir_fd=inner)
             if not inside:
                 os.rmdir(name, dir_fd=folder)
 
-    def _remove_hollow(self, path: str) -> None:
+    def _remove_empty_tree(self, path: str) -> None:
         with opened_folder(self._root, path) as folder, os.scandir(folder) as listing:
             inner = [each.name for each in listing if each.is_dir(follow_symlinks=False)]
-        for name in set(inner) - {_BYTECODE}:
-            self._remove_hollow(f"{path}{name}/")
+        for name in set(inner) - {BYTECODE}:
+            self._remove_empty_tree(f"{path}{name}/")
         self._remove(path)
 
 
 def _give_to_owner(name: str, folder: int) -> None:
-    """In a container we are often root, and the files are not."""
+    """Give a new file to its folder's owner, since in a container we are often root."""
     if os.geteuid() == 0 and (owner := os.fstat(folder)).st_uid != 0:
         with contextlib.suppress(OSError):
             os.chown(name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)

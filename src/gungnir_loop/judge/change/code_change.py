@@ -8,7 +8,6 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, ToReview
-from gungnir_loop.suites.conventions import is_cache
 from gungnir_loop.syntax.difference import Difference, words_in
 from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.other_files import (
@@ -18,6 +17,7 @@ from gungnir_loop.syntax.other_files import (
     only_packages,
 )
 from gungnir_loop.syntax.source import language_of, parse
+from gungnir_loop.workspace.generated import is_cache
 
 MOST_PARSED_BYTES = 4_000_000
 """Of all changed files together. The rest count as code that was not tried."""

@@ -14,10 +14,11 @@ from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.judge.proof.reach import reach_of
 from gungnir_loop.judge.proof.right_files import is_source
 from gungnir_loop.runners import Runner
-from gungnir_loop.suites.conventions import Conventions, is_cache
+from gungnir_loop.suites.conventions import Conventions
 from gungnir_loop.suites.frameworks.junit import report_pattern
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.assertions import written_tests
+from gungnir_loop.workspace.generated import is_cache
 
 _QUOTED_NAME = re.compile(r'["/]([^"/\n]+)(?=")')
 is_settings_file = matcher(

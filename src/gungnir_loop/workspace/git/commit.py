@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.workspace.generated import NEVER_COUNTED
 from gungnir_loop.workspace.git.checkout import Blob, Checkout
 from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.repository import (
@@ -15,7 +16,6 @@ from gungnir_loop.workspace.git.repository import (
     is_linked_worktree,
     split_nul,
 )
-from gungnir_loop.workspace.ignore import NEVER_COUNTED
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_those_above
 

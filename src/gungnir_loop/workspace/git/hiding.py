@@ -12,14 +12,17 @@ from gungnir_loop.workspace.walk import Filtered, Walk
 def hidden_since(
     ref: str, root: Path, rules: IgnoreRules, is_protected: Callable[[str], bool]
 ) -> list[str]:
-    """Blocks. Those that `rules` ignore, and the commit's would not."""
+    """Return the protected files that `rules` ignore and the commit's rules do not. It blocks."""
     walk = _WalkAsOfCommit(root, Commit(ref, root), is_protected)
     paths = set(filter(is_protected, (each.prefix + n for each in walk for n in each.names)))
     return sorted(path for path in paths - own_output(root) if is_ignored(rules, path))
 
 
 class _WalkAsOfCommit(Walk):
-    """Tools make environments and folders that ignore themselves, but not among protected files."""
+    """A walk by the commit's `.gitignore` files.
+
+    It respects new folders that ignore themselves, as tools make them, unless they are protected.
+    """
 
     def __init__(self, root: Path, commit: Commit, is_protected: Callable[[str], bool]) -> None:
         super().__init__(root, {}, True, None, lambda _: Filtered())
