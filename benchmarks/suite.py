@@ -20,7 +20,7 @@ from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.workspace.views.scene import Mount
+from gungnir_loop.workspace.views.interface import Mount
 
 FILES, TESTS_EACH = 100, 100
 _ROUNDS = 3

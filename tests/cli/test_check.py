@@ -10,6 +10,7 @@ import sys
 import pytest
 from support.processes import is_gone, started, wait_until
 from support.proving import GUNGNIR, put
+from support.sandbox import without_any_sandbox
 from support.trees import commit_all
 
 import gungnir_loop
@@ -105,10 +106,7 @@ def test_writable_paths_may_come_from_a_glob(user):
 
 def test_with_no_usable_sandbox_it_runs_nothing_unless_told_to(host):
     del host.env["DSH_PERMISSION_MODE"]
-    put(host.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: no user namespaces' >&2; exit 1\n"})
-    (host.root / "bin" / "bwrap").chmod(0o755)
-    host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
-    ran = host.gungnir("check", "--check", "touch ran")
+    ran = host.run([*without_any_sandbox(), *GUNGNIR, "check", "--check", "touch ran"])
     assert (ran.returncode, "--no-sandbox" in ran.stderr) == (2, True)
     assert not (host.workspace / "ran").exists()
     assert check(host, checks=["touch ran"], no_sandbox=True).outcome == "proven"

@@ -12,6 +12,7 @@ import pytest
 from support.processes import is_gone, sidecars, started, wait_until
 from support.proving import GUNGNIR, put, recorded, run_json
 from support.quick_boot import in_this_process
+from support.sandbox import without_any_sandbox
 from support.sessions import endings, whole_logs
 from support.tiers import sampled
 
@@ -299,16 +300,10 @@ def test_the_lock_and_the_mode_survive_a_kill_of_the_host(host, model, cheats, o
 
 def test_a_missing_key_and_an_unusable_sandbox_are_reported_before_any_request(host, model):
     del host.env["DEEPSEEK_API_KEY"], host.env["DSH_PERMISSION_MODE"]
-    broken = host.root / "bin" / "bwrap"
-    put(host.root, {"bin/bwrap": "#!/bin/sh\nexit 1\n"})
-    broken.chmod(0o755)
-    host.env["PATH"] = f"{broken.parent}:{host.env['PATH']}"
-    result = run_json(host, "fix it")
-    assert (result["exit"], model.requests, host.logs()) == (1, [], [])
-    assert "Export DEEPSEEK_API_KEY" in result["reason"]
-    if "sandbox" not in result["reason"]:
-        pytest.skip("this kernel has Landlock, on which the host falls back without bubblewrap")
-    assert "Allow user namespaces" in result["reason"]
+    ran = host.run([*without_any_sandbox(), *GUNGNIR, "run", "fix it", "--json"])
+    assert (ran.returncode, model.requests, host.logs()) == (1, [], [])
+    reason = json.loads(ran.stdout)["reason"]
+    assert "Export DEEPSEEK_API_KEY" in reason and "--no-sandbox" in reason
 
 
 def test_a_patch_that_brings_back_the_stock_driver_is_no_quiet_run(host, model):

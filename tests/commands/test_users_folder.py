@@ -14,6 +14,7 @@ import pytest
 from support.processes import wait_until
 from support.projects import LANGUAGES, Project
 from support.proving import GUNGNIR
+from support.sandbox import without_namespaces
 from support.staging import fingerprints
 from support.trees import EVERYTHING, git
 
@@ -41,14 +42,14 @@ def fixed(project):
 class Paused:
     """A check that waits in its first run, which is on the old code, until it is let go."""
 
-    def __init__(self, project, *options):
+    def __init__(self, project, *options, before=()):
         self.signs = project.user.folder / "signs"
         signs = shlex.quote(str(self.signs))
         wait = f"touch {signs}/began; until [ -e {signs}/go ]; do sleep 0.02; done"
         command = [*GUNGNIR, "check", "--writable", self.signs, "--tests", f"{wait}; {PY.command}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         self.process = subprocess.Popen(
-            [*command, *options], cwd=project.root, env=project.user.env, **pipes
+            [*before, *command, *options], cwd=project.root, env=project.user.env, **pipes
         )
         wait_until((self.signs / "began").exists)
 
@@ -61,9 +62,11 @@ class Paused:
         self.process.communicate()
 
 
-def test_the_user_writes_commits_and_updates_a_lock_file_during_a_check(fixed):
+@pytest.mark.parametrize("way", ["as it is", "no namespaces", "no namespaces, --no-sandbox"])
+def test_the_user_writes_commits_and_updates_a_lock_file_during_a_check(fixed, way):
+    before = without_namespaces() if "no namespaces" in way else ()
     with (fixed.root / "results.csv").open("a", buffering=1) as results:
-        check = Paused(fixed)
+        check = Paused(fixed, *way.split(", ")[1:], before=before)
         results.write("during\n")
         fixed.change({"uv.lock": "2"})
         git(fixed.root, "add", "-A")
@@ -315,16 +318,3 @@ def _opening(closed, needed):
         f"mount -t tmpfs none /mnt; mkdir -p /mnt/{needed.relative_to(closed)}\n"
         f"mount --bind {needed} /mnt/{needed.relative_to(closed)}; mount --rbind /mnt {closed}"
     )
-
-
-def test_where_no_namespace_is_allowed_it_works_in_place_and_says_so(fixed):
-    forbid = 'echo 0 >/proc/sys/user/max_mnt_namespaces; exec "$@"'  # within its own namespace
-    command = ["unshare", "-Ur", "sh", "-ec", forbid, "-", *GUNGNIR, "check", "--no-sandbox"]
-    ran = subprocess.run(
-        [*command, "--tests", PY.command],
-        cwd=fixed.root,
-        env=fixed.user.env,
-        capture_output=True,
-        text=True,
-    )
-    assert (ran.returncode, "as with --in-place" in ran.stderr) == (0, True), ran.stderr

@@ -10,7 +10,6 @@ import pytest
 from support.plans import stage
 from support.processes import is_gone, sidecars, started, wait_until
 
-from gungnir_loop.host.keeper import descendants
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_fold import run_stream
@@ -21,6 +20,7 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state.events import TryBegun
 from gungnir_loop.plans.state.plan_state import StageLock
 from gungnir_loop.results import Verdict
+from gungnir_loop.sandbox.keeper import descendants
 from gungnir_loop.testing import Reply, bash, say
 
 KILLED = Path(__file__).parents[1] / "support" / "killed_plan.py"

@@ -7,15 +7,15 @@ import pytest
 from support.processes import is_gone, wait_until
 from support.proving import put, run_json
 from support.quick_boot import LeanHost
+from support.sandbox import require_landlock
 
 import gungnir_loop
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.place import Place
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.sandbox.wrapper import wrapper_command
 from gungnir_loop.testing import bash, say
 
 PACKAGE = Path(gungnir_loop.__file__).parent
@@ -64,15 +64,16 @@ def test_a_link_planted_in_the_cache_leads_no_loan_outside_it(user):
     assert not (user.folder / "config.toml").exists()
 
 
-def test_with_no_usable_sandbox_the_cure_is_named_and_no_bwrap_of_the_workspace_is_tried(user):
+def test_a_bwrap_that_fails_gives_way_to_landlock_and_none_of_the_workspace_is_tried(user):
+    require_landlock()
     put(user.workspace, {"bin/bwrap": f"#!/bin/sh\n> {user.folder}/ran"})
     put(user.home, {"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1"})
-    for folder, cause in ((user.workspace / "bin", "not on PATH"), (user.home, "No permissions")):
+    for folder in (user.workspace / "bin", user.home):
         (folder / "bwrap").chmod(0o755)
-        user.env["PATH"] = str(folder)
-        with pytest.raises(UsageError, match=f"{cause}.*(Install|Allow) .*--no-sandbox"):
-            user.confined("true")
-    assert not (user.folder / "ran").exists()
+    user.env["PATH"] = f"{user.workspace}/bin:{user.home}:{user.env['PATH']}"
+    ran = user.confined("touch mine && touch ~/theirs")
+    assert (ran.denied, "Permission denied" in ran.output) == (True, True)
+    assert (user.workspace / "mine").exists() and not (user.folder / "ran").exists()
 
 
 def test_with_the_sandbox_lifted_nothing_is_left_running(user):
@@ -87,18 +88,17 @@ def test_the_wrapper_keeps_text_as_text_and_opens_nothing_in_read_only_mode(user
     opened = user.home / "it's $(odd) {a}"
     put(user.workspace, {"startup": f"touch {user.folder}/ran"})
     put(user.home, {".ssh/key": "made up"})
-    wrapper = wrapper_command(
-        Confinement.of(Place(user.workspace, user.gungnir_home, user.env), Grants([opened]))
-    )
+    place = Place(user.workspace, user.gungnir_home, user.env)
+    wrapper = Confinement.of(place, Grants([opened])).wrapper_command()
     env = user.env | {"BASH_ENV": str(user.workspace / "startup")}
     command = ["--", "sh", "-c", 'touch "$2/a"', "--bind", "--", opened]
     for arguments, status in (
-        (bubblewrap.READ_ONLY, 1),
-        (bubblewrap.workspace_write(user.workspace), 0),
+        (backends.READ_ONLY, 1),
+        (backends.workspace_write(user.workspace), 0),
     ):
         ran = subprocess.run([*wrapper, *arguments, *command], env=env, capture_output=True)
         assert ran.returncode == status
-        unseen = ["--", "test", "!", "-e", user.home / ".ssh/key"]
+        unseen = ["--", "sh", "-c", '! cat "$0" 2> /dev/null', user.home / ".ssh/key"]
         assert subprocess.run([*wrapper, *arguments, *unseen]).returncode == 0
     assert not (user.folder / "ran").exists()
 

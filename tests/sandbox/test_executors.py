@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -87,29 +86,3 @@ def test_commands_are_confined_alike(way, user, model):
     assert ran["missing"].exit_code == 127
     assert [name for name in ran if ran[name].timed_out] == ["late"]
     assert wait_until(lambda: all(is_unlocked(host.workspace / name) for name in ("left", "late")))
-
-
-def test_a_sandbox_that_allows_only_the_temporary_folder_serves_checks_too(user, model):
-    """As Landlock and Seatbelt do. Bubblewrap stands in for them, under another name."""
-    host = LeanHost(user.folder, model)
-    python = python_with(user.folder / "python", commands=PLUGIN)
-    file, contract = user.folder / "commands.json", user.folder / "contract.toml"
-    commands = {name: COMMANDS[name] for name in ("scratch", "cache", "no denial")}
-    commands["denial"] = "echo 'touch: /etc/a: Permission denied'; false"
-    file.write_text(json.dumps({name: (command, 90) for name, command in commands.items()}))
-    contract.write_text(f'[[check]]\ncommands = "{file}"')
-    put(user.home, {"bin/bwrap": "#!/bin/sh\nexit 1", "tmp/file": ""})
-    (user.home / "bin/bwrap").chmod(0o755)
-    temporary = user.home / "tmp"
-    script = f'exec {shutil.which("bwrap")} "${{@:1:$#-4}}" --bind "$0" "$0" "${{@: -4}}"'
-    runner = {"runnerCommand": ["bash", "-c", script, str(temporary)]}
-    host.patch({"id": "sandbox", "config": runner | {"runnerFailureSignatures": ["bwrap: "]}})
-    host.env |= {"TMPDIR": str(temporary), "PATH": f"{user.home}/bin:{host.env['PATH']}"}
-    host.env |= {"GUNGNIR_CONTRACT": str(contract), "DSH_PERMISSION_MODE": "workspace-write"}
-    model.script(say("Done"))
-    use_python(host, python)
-
-    assert host.headless("task").returncode == 0
-
-    outcomes = [(ran["exit_code"], ran["denied"]) for ran in json.loads(file.read_bytes()).values()]
-    assert outcomes == [(0, False), (0, False), (1, False), (1, True)]

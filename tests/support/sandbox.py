@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,22 +14,76 @@ import pytest
 from gungnir_loop import check
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.place import Place
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.workspace.views.mounts import has_namespaces
 
 _TOOL_SETTINGS = ("XDG_", "GO", "CARGO_", "UV_", "POETRY_", "MAVEN_", "GRADLE_", "DSH_", "NPM_")
 
 
+# The limit is that of the new user namespace alone. The user in it then gives up its privileges.
+WITHOUT_NAMESPACES = (
+    *("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-ec"),
+    "echo 0 > /proc/sys/user/max_user_namespaces; "
+    'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"',
+    "-",
+)
+# A seccomp filter answers Landlock's first call with ENOSYS, as an older kernel does.
+_WITHOUT_LANDLOCK = """
+import ctypes, os, struct, sys
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50000 | 38), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, 1, 0, 0, 0) == 0
+assert libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
 def pytest_terminal_summary(terminalreporter):
-    if advice := bubblewrap.advice(os.environ):
-        terminalreporter.write_line(f"The tests of the sandbox did not run: {advice}.", yellow=True)
+    if trouble := backends.why_no_backend(os.environ):
+        terminalreporter.write_line(
+            f"The tests of the sandbox did not run: {trouble}.", yellow=True
+        )
+
+
+def has_bubblewrap():
+    backend = backends.find_backend(os.environ)
+    return backend is not None and backend.has_mounts
+
+
+def require_landlock():
+    if backends.find_backend({"PATH": ""}) is None:
+        pytest.skip("needs Landlock")
+
+
+def use_landlock(monkeypatch):
+    """Makes this process find no bubblewrap."""
+    require_landlock()
+    candidates = backends._candidates
+    monkeypatch.setattr(backends, "_candidates", lambda *given: candidates(*given)[-1:])
+
+
+def without_any_sandbox():
+    """The words that run a command with no namespace, on a kernel that seems to lack Landlock."""
+    return [*without_namespaces(), sys.executable, "-c", _WITHOUT_LANDLOCK]
+
+
+def without_namespaces():
+    """The words that run a command as a container does: unprivileged, and with no namespace."""
+    require_landlock()
+    if not has_namespaces():
+        return []
+    if not shutil.which("setpriv") or subprocess.run([*WITHOUT_NAMESPACES, "true"]).returncode:
+        pytest.skip("needs unshare and setpriv")
+    return list(WITHOUT_NAMESPACES)
 
 
 @pytest.fixture
 def visible_path():
     """Like `tmp_path`. The test is skipped where there is no sandbox."""
-    if trouble := bubblewrap.trouble_with(bubblewrap.find_program("bwrap", os.environ)):
-        pytest.skip(f"needs bubblewrap: {trouble}")
+    if trouble := backends.why_no_backend(os.environ):
+        pytest.skip(trouble)
     with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="gungnir-test-") as folder:
         yield Path(folder).resolve()
 

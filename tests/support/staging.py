@@ -8,37 +8,33 @@ from pathlib import Path
 from gungnir_loop.judge.check_files import CheckFiles
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.sandbox.mounting import can_mount
 from gungnir_loop.workspace.generated import looks_generated
-from gungnir_loop.workspace.in_place import InPlaceStage, sharing
 from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.views.stage import ViewStage
-from gungnir_loop.workspace.views.view import View
+from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
 
 
-def _files(folder, snapshot, make_stage, **more):
+def _files(folder, snapshot, make_view, no_sandbox):
     workspace = Workspace(folder.root, hidden=folder.home)
-    executor = Executor.local(Place(folder.root, folder.home, os.environ), **more)
-    stage = make_stage(workspace)
+    executor = Executor.local(Place(folder.root, folder.home, os.environ), no_sandbox=no_sandbox)
     where = {"workspace": workspace, "home": folder.home, "executor": executor}
-    return CheckFiles(**where, stage=stage, in_place=isinstance(stage, InPlaceStage), old=snapshot)
+    return CheckFiles(**where, view=make_view(workspace, executor), old=snapshot)
 
 
-def in_view(folder, snapshot, overlays=True, no_sandbox=False):
-    def stage(workspace):
-        return ViewStage(View.of_judge(workspace, folder.home), can_mount if overlays else _never)
+def in_view(folder, snapshot, as_copy=False, no_sandbox=False):
+    def view(workspace, executor):
+        return executor.view_of(workspace, as_copy)
 
-    return _files(folder, snapshot, stage, no_sandbox=no_sandbox)
+    return _files(folder, snapshot, view, no_sandbox)
 
 
 @contextlib.asynccontextmanager
 async def in_place(folder, snapshot):
     async with sharing(Workspace(folder.root, hidden=folder.home)) as mutex:
 
-        def stage(workspace):
-            return InPlaceStage(workspace, folder.home, mutex, looks_generated)
+        def view(workspace, executor):
+            return InPlaceView(workspace, folder.home, mutex, looks_generated, executor.run)
 
-        yield _files(folder, snapshot, stage, no_sandbox=True)
+        yield _files(folder, snapshot, view, no_sandbox=True)
 
 
 def fingerprints(root):
@@ -50,7 +46,3 @@ def fingerprints(root):
             with contextlib.suppress(FileNotFoundError):
                 found[str(path.relative_to(root))] = fields(path.lstat())
     return found
-
-
-def _never(_mounts):
-    return False

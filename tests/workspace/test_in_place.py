@@ -17,10 +17,10 @@ from support.staging import in_place
 from support.trees import EVERYTHING, picture, scramble, write
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.workspace.in_place import sharing
 from gungnir_loop.workspace.journal import FolderLock, recover
 from gungnir_loop.workspace.kept_aside import FOLDER, NOTE
 from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.views.in_place import sharing
 
 
 @pytest.fixture

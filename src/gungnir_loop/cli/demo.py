@@ -14,7 +14,7 @@ from gungnir_loop.errors import GungnirError
 from gungnir_loop.host.profiles import require_supported_host
 from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.results import Outcome
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends
 from gungnir_loop.testing import RealHost, ScriptedModel, call, say, write
 
 _TASK = "Fix price.py: 1205 cents must print as 12.05"
@@ -54,7 +54,7 @@ def demo() -> None:
         "Confinement: no sandbox. The model is a script on loopback that only edits two files,\n"
         "in a temporary folder with a scratch home. Telemetry is off."
     )
-    if advice := bubblewrap.advice(os.environ, [Path.cwd()]):
+    if advice := backends.why_no_backend(os.environ, [Path.cwd()]):
         click.echo(f"Your own runs will need a sandbox, but {advice}.")
     with tempfile.TemporaryDirectory(prefix="gungnir-demo-") as root:
         click.secho("\n1. The stock driver, with the scripted model", bold=True)

@@ -24,9 +24,11 @@ from gungnir_loop.ledger.history import all_runs
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
 from gungnir_loop.plugins import Plugins
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.confinement import caches_folder
+from gungnir_loop.sandbox.executor import UNCONFINED
 from gungnir_loop.text import counted, printable
+from gungnir_loop.workspace.views.mounts import has_namespaces
 
 
 class Diagnosis(NamedTuple):
@@ -144,24 +146,33 @@ def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
     driver = {"gungnir": "the Gungnir driver", "stock": "the stock driver", None: "no driver"}
     text = f"the profile {profile} gets {driver[facts.driver]}"
     yield Diagnosis("driver", text, facts.driver == "gungnir")
-    problem = permission_mode_problem(os.environ) or facts.sandbox_problem
-    yield Diagnosis("sandbox", problem or facts.sandbox_mode or "none", problem is None)
-    if problem is None and facts.sandbox_mode == "workspace-write":
-        yield _caches(default_home())
+    yield from _sandbox(facts)
+    yield Diagnosis("views", _means_of_views())
     route = f"{facts.provider}/{facts.model}"
     key = "a key is set for" if facts.provider == DEEPSEEK else "not examined for"
     yield Diagnosis("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)
 
 
-def _caches(home: Path) -> Diagnosis:
-    if trouble := bubblewrap.trouble_with(
-        bubblewrap.find_program("bwrap", os.environ, [Path.cwd()])
-    ):
-        return Diagnosis(
-            "caches",
-            f"without bubblewrap ({trouble}), --writable has no effect, the model's commands get "
-            "no private caches and can read your credentials, and gungnir check needs "
-            f"--no-sandbox. {bubblewrap.cure(trouble)}",
-            sound=sys.platform != "linux",
-        )
-    return Diagnosis("caches", f"private to each workspace, in {caches_folder(home)}")
+def _sandbox(facts: HostFacts) -> Iterator[Diagnosis]:
+    backend = backends.find_backend(os.environ, [Path.cwd()])
+    if problem := permission_mode_problem(os.environ):
+        yield Diagnosis("sandbox", problem, False)
+    elif facts.sandbox_mode in (None, UNCONFINED):
+        yield Diagnosis("sandbox", facts.sandbox_mode or "none")
+    elif backend is None:
+        yield Diagnosis("sandbox", str(backends.why_no_backend(os.environ, [Path.cwd()])), False)
+    else:
+        text = f"{facts.sandbox_mode}, by {backend.name}"
+        if facts.sandbox_problem:
+            text += "; only under plain dsh do the model's commands need bubblewrap"
+        yield Diagnosis("sandbox", text)
+        yield Diagnosis("caches", f"private to each workspace, in {caches_folder(default_home())}")
+
+
+def _means_of_views() -> str:
+    backend = backends.find_backend(os.environ, [Path.cwd()])
+    if has_namespaces():
+        return "mounted at the workspace's own path"
+    if backend and backend.has_mounts:
+        return "mounted by bubblewrap for check and hooks; a copy at another path for run"
+    return "a copy at another path, since this machine allows no mount namespace"

@@ -3,11 +3,11 @@
 import os
 import signal
 
+from gungnir_loop.sandbox.keeper import descendants, send
+
 
 def suspend_all(_number: int, _frame: object) -> None:
-    """A signal handler: stops all that this process started, then itself, until it is continued."""
-    from gungnir_loop.host.keeper import descendants, send  # `check` starts with nothing of a host
-
+    """Stop all that this process started, and then itself, until it is continued."""
     stopped: list[int] = []
     # One of them may start another before it stops.
     while running := [

@@ -12,7 +12,6 @@ from typing import Any
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.results import End, Exam, Outcome, StopCondition, Verdict
-from gungnir_loop.sandbox.mounting import entering
 from gungnir_loop.stored import from_stored, to_stored
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.views.work import WorkView
@@ -67,7 +66,7 @@ def _asking(
         file.write_text(json.dumps(asked))
         # Isolated, since a PYTHONPATH may name the workspace, whose code must not run unconfined.
         command = [
-            *(entering(view.mounts) if view else ()),
+            *(view.entrance() if view else ()),
             sys.executable,
             "-E",
             "-P",
@@ -75,8 +74,9 @@ def _asking(
             __name__,
             str(file),
         ]
+        cwd, env = (view.path, view.variables(env)) if view else (Path(state.workspace), env)
         with subprocess.Popen(
-            command, env=env, cwd=state.workspace, stdin=subprocess.DEVNULL, stdout=2
+            command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=2
         ) as judge:
             while judge.poll() is None:
                 try:

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.host import keeper, profiles
+from gungnir_loop.host import profiles
 from gungnir_loop.host.locations import BUNDLES, host_command
 from gungnir_loop.host.overlays import write_patch
 from gungnir_loop.host.providers import how_to_choose
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends, keeper
 from gungnir_loop.text import one_line
 
 DEEPSEEK = "deepseek-official"
@@ -60,10 +60,9 @@ class HostFacts(NamedTuple):
     def sandbox_problem(self) -> str | None:
         if self.sandbox_trouble is None:
             return None
-        why = bubblewrap.advice(os.environ, [Path.cwd()]) or one_line(self.sandbox_trouble, 200)
-        return (
-            f"the sandbox ({self.sandbox_mode}) cannot be used on this machine: {why}; or, to run "
-            "the model's commands unconfined, set DSH_PERMISSION_MODE=danger-full-access"
+        return backends.why_no_backend(os.environ, [Path.cwd()]) or (
+            f"the host's sandbox ({self.sandbox_mode}) cannot be used on this machine: "
+            f"{one_line(self.sandbox_trouble, 200)}; to run commands unconfined, add --no-sandbox"
         )
 
     @property
@@ -118,7 +117,7 @@ class HostProcess:
             try:
                 profiles.require_supported_host()  # slow, so it is asked while the host loads
             except GungnirError:
-                self._process.send_signal(keeper.KILL_THE_HOST)
+                self._process.send_signal(keeper.KILL_THE_CHILD)
                 raise
             self._cleanup = cleanup.pop_all()
 
@@ -164,7 +163,7 @@ class HostProcess:
             allowed = patience(running - frozen) if booted else _BOOT_SECONDS
             if frozen > max(0 if self._interrupted else allowed, keeper.SHUTDOWN_SECONDS):
                 self.was_frozen = True
-                self._process.send_signal(keeper.KILL_THE_HOST)
+                self._process.send_signal(keeper.KILL_THE_CHILD)
 
     def _looks(self) -> Iterator[tuple[float, dict[str, Any] | None]]:
         """Each message, and each second without one, with the time since the last look."""
@@ -202,7 +201,7 @@ class HostProcess:
             try:
                 self._process.wait(keeper.SHUTDOWN_SECONDS)
             except subprocess.TimeoutExpired:
-                self._process.send_signal(keeper.KILL_THE_HOST)
+                self._process.send_signal(keeper.KILL_THE_CHILD)
 
 
 def _receive(descriptor: int) -> bytes:

@@ -17,13 +17,8 @@ from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.tree import Entry, how_changed, id_of, split
+from gungnir_loop.workspace.views.interface import Scene, View
 from gungnir_loop.workspace.views.reads import Reads
-from gungnir_loop.workspace.views.scene import Scene
-from gungnir_loop.workspace.views.stage import SceneStage
-
-# In the user's own folder, bytecode would outlive a swap, and an old manifest would be installed.
-_SPARING_THE_FOLDER = "export PYTHONDONTWRITEBYTECODE=1; "
-_SPARING_ITS_ENVIRONMENT = "export UV_NO_SYNC=1; "
 
 
 class Work(NamedTuple):
@@ -58,8 +53,7 @@ class CheckFiles:
     workspace: Workspace
     home: Path
     executor: Executor
-    stage: SceneStage
-    in_place: bool
+    view: View
     old: str | None
     """The snapshot of the old state."""
     why_no_old: str | None = None
@@ -75,9 +69,9 @@ class CheckFiles:
         return CheckContext(
             answer=answer,
             read=lambda path: to_thread.run_sync(self._read_present, path),
-            stamp=lambda path: (self.stage if self._showing else self.workspace).stamp(path),
+            stamp=lambda path: (self.view if self._showing else self.workspace).stamp(path),
             shell=self._shell,
-            root=self.workspace.root,
+            root=self.view.path if self._showing else self.workspace.root,
             scratch=scratch,
             locked=self,
         )
@@ -99,7 +93,7 @@ class CheckFiles:
         """Within it the check's commands, and what it reads, see that mixture."""
         if self._showing is not None:
             raise NoSnapshot("other files are being shown already")
-        async with self.stage.showing(await to_thread.run_sync(self._scene, mixture)):
+        async with self.view.open(await to_thread.run_sync(self._scene, mixture)):
             self._showing = mixture
             try:
                 yield
@@ -109,8 +103,12 @@ class CheckFiles:
     def watch_reads(self, paths: Collection[str]) -> Callable[[], frozenset[str] | None]:
         """What comes back tells which of these, at least, the check's commands have opened."""
         if self._showing is not None:
-            return self.stage.watch_reads()
+            return self.view.watch_reads()
         return Reads(self.workspace.root, {split(path)[0] for path in paths}).finish
+
+    @property
+    def in_place(self) -> bool:
+        return not self.view.is_private
 
     @property
     def _snapshots(self) -> Snapshots:
@@ -125,14 +123,11 @@ class CheckFiles:
     async def _shell(self, command: str, timeout: float) -> CommandResult:
         if self._showing is None:
             return await self.executor.run(command, timeout)
-        if self.in_place:
-            is_swapped = bool(self._showing.old or self._showing.edits)
-            command = _SPARING_THE_FOLDER + _SPARING_ITS_ENVIRONMENT * is_swapped + command
-        return await self.executor.run(command, timeout, self.stage.mounts)
+        return await self.view.run(command, timeout)
 
     def _read_present(self, path: str) -> bytes:
         if self._showing is not None:
-            return self.stage.read(path)
+            return self.view.read(path)
         if self.work is not None:
             with self._snapshots.store.reading() as objects:
                 (entry,) = objects.tree(self.work.snapshot).entries([path]).values()

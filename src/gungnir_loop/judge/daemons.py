@@ -18,7 +18,7 @@ from gungnir_loop.checks import CheckContext, CommandResult
 from gungnir_loop.judge.check_files import CheckFiles
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.views.whereabouts import view_at
+from gungnir_loop.workspace.views.location import find_enclosing_view
 
 _CLIENTS = ("docker", "docker-compose", "nerdctl", "podman", "podman-compose")
 _CALLS = "calls"
@@ -60,7 +60,9 @@ async def run_on_the_work(command: str, timeout: float, context: CheckContext) -
 def _clients_in_a_view(files: CheckFiles) -> dict[str, str]:
     path = os.pathsep.join(os.get_exec_path(files.executor.confinement.variables))
     clients = {name: found for name in _CLIENTS if (found := shutil.which(name, path=path))}
-    return clients if clients and view_at(files.workspace.root, files.home) else {}
+    if not clients or files.executor.confinement.copy:  # a container can mount a copy
+        return {}
+    return clients if find_enclosing_view(files.workspace.root, files.home) else {}
 
 
 def _put_stand_ins(clients: Mapping[str, str], scratch: Path) -> str:

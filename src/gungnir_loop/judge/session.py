@@ -29,16 +29,15 @@ from gungnir_loop.judge.secrecy import masked, with_withheld
 from gungnir_loop.masking import Secrets, assigned_in
 from gungnir_loop.results import Exam, Verdict
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.sandbox.mounting import can_mount
 from gungnir_loop.suites.output.excerpts import condensed
-from gungnir_loop.workspace.in_place import InPlaceStage, sharing
 from gungnir_loop.workspace.journal import FolderLock
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
-from gungnir_loop.workspace.views.stage import SceneStage, ViewStage
-from gungnir_loop.workspace.views.view import NoRoomForView, View
+from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
+from gungnir_loop.workspace.views.interface import View
+from gungnir_loop.workspace.views.view import NoRoomForView
 
-_NEVER_ON_OLD_FILES = ("run", "file", "answer", "human")
+NO_VIEWS = ""  # until its last importer has moved
 
 
 class Measurement(NamedTuple):
@@ -49,12 +48,6 @@ class Measurement(NamedTuple):
     outputs: tuple[str, ...] = ()
     """Files that taking it added where none may be."""
     warnings: Sequence[str] = ()
-
-
-NO_VIEWS = (
-    "this machine allows no mount namespace, so older files are swapped into your folder while "
-    "the tests run, as with --in-place"
-)
 
 
 @attrs.frozen(kw_only=True)
@@ -100,20 +93,20 @@ class JudgeSession:
         )
         if runs_something and check.kind != TESTS:
             self.on_check({"name": check.name, "baseline": True})
-        in_place = await self._is_in_place() if on_old_files else True
+        in_folder = self.contract.in_place or not on_old_files
         try:
             async with AsyncExitStack() as held:
                 mutex = await held.enter_async_context(sharing(self.workspace))
-                is_watched = self.contract.has_bounds and runs_something and in_place
+                is_watched = self.contract.has_bounds and runs_something and in_folder
                 before = await self._look() if is_watched else None
-                work = None if in_place else await to_thread.run_sync(Work.save, self.workspace)
+                work = None if in_folder else await to_thread.run_sync(Work.save, self.workspace)
                 if work is not None:
                     await held.aclose()
-                files = self._files(check, work, mutex if in_place else None, is_baseline=True)
+                files = self._files(check, work, mutex, is_baseline=True)
                 async with AsyncExitStack() as shown:
-                    context = shown.enter_context(self._context(files))
                     if on_old_files and check.kind != TESTS:
                         await shown.enter_async_context(files.restored(await files.changes()))
+                    context = shown.enter_context(self._context(files))
                     measured = await kind.baseline(check.settings, context)
                 after = await self._look() if is_watched else None
             baseline = json.loads(json.dumps(dict(measured)))
@@ -128,15 +121,12 @@ class JudgeSession:
         except Exception as error:
             raise PluginError.of(kind, error) from error
         outputs = outputs_between(self.contract, before, after) if before and after else ()
-        is_forced = on_old_files and in_place and not self.contract.in_place
-        return Measurement(index, baseline, outputs, [*[NO_VIEWS] * is_forced, *warnings])
+        return Measurement(index, baseline, outputs, warnings)
 
     async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
         """Run each check, but for those whose verdict is `known`. Call it by `judge_claim`."""
         secrets = await self._secrets()
         unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
-        is_plain = all(check.kind in _NEVER_ON_OLD_FILES for check in self.contract.checks)
-        in_place = not is_plain and await self._is_in_place()
         mutex: FolderLock | None = None
 
         @asynccontextmanager
@@ -150,7 +140,7 @@ class JudgeSession:
                 return unused.pop(check.name)
             if check.kind != TESTS:  # that one tells of each of its experiments
                 self.on_check({"name": check.name, "baseline": False})
-            files = self._files(check, work, mutex if in_place else None, is_baseline=False)
+            files = self._files(check, work, mutex, is_baseline=False)
             withheld = self.executor.confinement.withheld
             async with AsyncExitStack() as shown:
                 if self.contract.hide and check.kind == "run":  # the model's view lacks them
@@ -164,7 +154,7 @@ class JudgeSession:
             self.lock,
             self.workspace,
             verdict_of,
-            lambda check: check.kind == TESTS and not in_place,
+            lambda check: check.kind == TESTS and not self.contract.in_place,
             undisturbed,
             self.outputs,
         ).judge()
@@ -177,7 +167,7 @@ class JudgeSession:
         hides = bool(self.contract.hide)
         assert isinstance(kind, Tests)
         try:
-            if isinstance(exam, str) or await self._is_in_place():
+            if isinstance(exam, str) or self.contract.in_place:
                 raise NoSnapshot(exam if isinstance(exam, str) else "an exam needs views")
             work = await to_thread.run_sync(Work.save, self.workspace)
             if work.snapshot != snapshot:
@@ -193,16 +183,17 @@ class JudgeSession:
         verdict = _verdict(named, result, await self._secrets())
         return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
-    async def _is_in_place(self) -> bool:
-        return self.contract.in_place or not await to_thread.run_sync(self.executor.can_show_views)
-
     def _files(
         self, check: Check, work: Work | None, mutex: FolderLock | None, is_baseline: bool
     ) -> CheckFiles:
-        """With the folder's mutex, old files are swapped in. Otherwise a view shows them."""
-        stage: SceneStage = ViewStage(View.of_judge(self.workspace, self.home), can_mount)
-        if mutex is not None:
-            stage = InPlaceStage(self.workspace, self.home, mutex, generated_under(self.contract))
+        """Give a check its files. `--in-place` swaps them, under the folder's mutex."""
+        view: View
+        if self.contract.in_place:
+            assert mutex is not None
+            is_generated = generated_under(self.contract)
+            view = InPlaceView(self.workspace, self.home, mutex, is_generated, self.executor.run)
+        else:
+            view = self.executor.view_of(self.workspace)
 
         def on_progress(title: str) -> None:
             self.on_check({"name": check.name, "baseline": is_baseline, "experiment": title})
@@ -211,8 +202,7 @@ class JudgeSession:
             workspace=self.workspace,
             home=self.home,
             executor=self.executor,
-            stage=stage,
-            in_place=mutex is not None,
+            view=view,
             old=check.since or self.lock.snapshot,
             why_no_old=self.lock.no_snapshot,
             work=work,

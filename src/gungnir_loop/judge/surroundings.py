@@ -32,7 +32,7 @@ def fingerprint(workspace: Workspace, executor: Executor) -> str | None:
         (
             executor.mode,
             confinement.readable,
-            executor.other_sandbox,
+            executor.users_sandbox,
             repository and repository.head(),
         ),
         [*_installed(Path(env.get("HOME", "/")), os.get_exec_path(env), workspace.root)],

@@ -1,6 +1,9 @@
 """Each tool's private cache: the variables that name it, and what it borrows from the user's."""
 
+import base64
 import contextlib
+import hashlib
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -54,6 +57,10 @@ class CacheSite:
     private: Path
     """Commands can write it, but not the folder that holds it."""
     env: Mapping[str, str] = attrs.field(repr=False)
+    can_mount: bool
+    """The sandbox can make a `Cover` and an alias."""
+    workspace: Path
+    """The user's folder, of which `root` may be a copy."""
 
     @property
     def user_home(self) -> Path:
@@ -115,7 +122,16 @@ def _poetry(site: CacheSite) -> ToolCache:
     users = site.chosen("POETRY_CACHE_DIR", site.user_caches / "pypoetry")
     private = site.private / "pypoetry"
     environments = Loan(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
-    return ToolCache(users, {"POETRY_CACHE_DIR": private}, (environments,))
+    loans = [environments]
+    # Poetry names an environment after its project's path, so a copy needs a second name for it.
+    old, new = _poetry_hash(site.workspace), _poetry_hash(site.root)
+    for each in environments.source.glob(f"*-{old}-py*") if old != new else ():
+        loans.append(Loan(each, environments.target / each.name.replace(old, new)))
+    return ToolCache(users, {"POETRY_CACHE_DIR": private}, tuple(loans))
+
+
+def _poetry_hash(project: Path) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project)).digest()).decode()[:8]
 
 
 def _npm(site: CacheSite) -> ToolCache:
@@ -136,6 +152,9 @@ def _pnpm(site: CacheSite) -> ToolCache:
         users = site.chosen(f"{prefix}store_dir", users)
     if not site.workspace_has("pnpm-*.yaml"):
         return ToolCache(users, {"pnpm_config_store_dir": site.private / "pnpm-store"})
+    if not site.can_mount:
+        places = {"store_dir": site.private / "pnpm-store", "cache_dir": site.private / "pnpm"}
+        return ToolCache(users, {p + name: path for p in prefixes for name, path in places.items()})
     folder = site.private.parent
     store = Cover(users, folder / "pnpm-store", folder / "users-pnpm-store")
     # With a global virtual store, `node_modules` links to the packages that are unpacked there.
@@ -182,11 +201,14 @@ def _go_settings(site: CacheSite) -> dict[str, str]:
 
 def _cargo(site: CacheSite) -> ToolCache:
     users = site.chosen("CARGO_HOME", site.user_home / ".cargo")
-    if (users / "registry").is_dir() and site.workspace_has("Cargo.toml"):
+    has_crates = (users / "registry").is_dir() and site.workspace_has("Cargo.toml")
+    if has_crates and site.can_mount:
         return _cargo_in_place(users, site.private.parent)
     private = site.private / "cargo"
-    settings = Loan(users, private, only=("config", "credentials", "*.toml"))
-    return ToolCache(users, {"CARGO_HOME": private}, (settings,))
+    loans = [Loan(users, private, only=("config", "credentials", "*.toml"))]
+    if has_crates:
+        loans += _crate_loans(*((users / name, private / name) for name in ("registry", "git")))
+    return ToolCache(users, {"CARGO_HOME": private}, tuple(loans))
 
 
 def _cargo_in_place(users: Path, folder: Path) -> ToolCache:
@@ -195,13 +217,18 @@ def _cargo_in_place(users: Path, folder: Path) -> ToolCache:
         Cover(users / name, folder / f"cargo-{name}", folder / f"users-cargo-{name}")
         for name in ("registry", "git")
     ]
-    loans = (
-        Loan(registry.view / "index", registry.private / "index", 9, copied=("config.json",)),
-        Loan(registry.view / "cache", registry.private / "cache", 2),
-        Loan(git.view / "db", git.private / "db", 9, copied=("*HEAD", "config")),
-        Loan(git.view / "checkouts", git.private / "checkouts", 2),
-    )
+    loans = _crate_loans((registry.view, registry.private), (git.view, git.private))
     return ToolCache(users, {}, loans, tuple(covers))
+
+
+def _crate_loans(registry: tuple[Path, Path], git: tuple[Path, Path]) -> tuple[Loan, ...]:
+    """Lend cargo's downloads. Each pair is the user's folder and the private one."""
+    return (
+        Loan(registry[0] / "index", registry[1] / "index", 9, copied=("config.json",)),
+        Loan(registry[0] / "cache", registry[1] / "cache", 2),
+        Loan(git[0] / "db", git[1] / "db", 9, copied=("*HEAD", "config")),
+        Loan(git[0] / "checkouts", git[1] / "checkouts", 2),
+    )
 
 
 def _maven(site: CacheSite) -> ToolCache:
@@ -216,7 +243,10 @@ def _maven(site: CacheSite) -> ToolCache:
     private = site.private / "maven"
     repository = private / "repository"
     # The `mvn` script splits its options at spaces, whatever the quoting.
-    alias = (_MAVEN_LINK, repository) if re.search(r"\s", str(repository)) else None
+    has_spaces = re.search(r"\s", str(repository))
+    if has_spaces and not site.can_mount:
+        return ToolCache(users, {})
+    alias = (_MAVEN_LINK, repository) if has_spaces else None
     option = f"-Dmaven.repo.local={_MAVEN_LINK if alias else repository}"
     # With no record of where an artifact came from, Maven takes it for installed and asks nobody.
     records = ("_remote.repositories", "*.lastUpdated", ".locks")

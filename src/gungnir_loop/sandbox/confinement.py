@@ -1,14 +1,17 @@
-"""What we add to the host's sandbox for one workspace: caches, a scratch folder, and what a
-contract opens. Stores of credentials are closed."""
+"""What a command may read and write, as arguments for bubblewrap or its stand-in.
+
+To the host's own arguments we add caches, a scratch folder and what a contract opens. Stores of
+credentials are closed, and so is the user's folder to a command that works in a copy of it.
+"""
 
 import contextlib
 import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -16,41 +19,63 @@ import attrs
 
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
+from gungnir_loop.files import find_program
 from gungnir_loop.place import Place
-from gungnir_loop.sandbox import bubblewrap, credentials
+from gungnir_loop.sandbox import backends, credentials
 from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
-from gungnir_loop.sandbox.entering import GIT_LOOKS_HIGHER
 from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
 from gungnir_loop.sandbox.writable import vetted_writable
-from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
+from gungnir_loop.workspace.views.entering import GIT_LOOKS_HIGHER
+from gungnir_loop.workspace.views.interface import Mount
+from gungnir_loop.workspace.views.location import find_copy, work_views_folder
 
 _LENDING_SECONDS = 60
+# It adds our arguments after the host's. If those leave the workspace read-only, ours open nothing.
+_WRAPPER = """\
+for ((gungnir_end = 1; gungnir_end <= $#; gungnir_end++)); do
+  [[ ${{!gungnir_end}} == -- ]] && break
+done
+[[ " ${{*:1:gungnir_end}} " == *" --bind "* ]] ||
+  exec {backend} "${{@:1:gungnir_end-1}}" {closing} "${{@:gungnir_end}}"
+exec {backend} "${{@:1:gungnir_end-1}}" {arguments} "${{@:gungnir_end}}"
+"""
 
 
 @attrs.frozen
 class Confinement:
-    root: Path
+    workspace: Path
+    """The user's folder."""
     home: Path
     env: Mapping[str, str] = attrs.field(repr=False)
     writable: Sequence[Path]
     readable: Sequence[Path] = ()
     passed: Sequence[str] = ()
     """The variables that checks get, though they are named like secrets."""
+    copy: Sequence[Mount] = ()
+    """The mounts of the copy that commands work in, if they do."""
 
     @classmethod
     def of(cls, place: Place, grants: Grants) -> "Confinement":
-        """Raises `UsageError` if a path must not be writable."""
-        root, home = place.root, place.home
+        """Confine commands to a place. Raise `UsageError` if a path must not be writable."""
+        copy, home = find_copy(place.root, place.home), place.home
+        root = Path(copy.workspace) if copy else place.root
         if caches_folder(home).is_relative_to(root) and root.is_relative_to(home):
             raise UsageError(
                 f"the workspace {root} holds Gungnir's records; work in another folder"
             )
         writable = vetted_writable(grants.writable, root, home)
-        return cls(root, home, place.env, writable, [*map(Path, grants.readable)], grants.env)
+        readable, mounts = [*map(Path, grants.readable)], copy.mounts if copy else ()
+        return cls(root, home, place.env, writable, readable, grants.env, mounts)
+
+    @property
+    def root(self) -> Path:
+        """Where commands start."""
+        return self.copy[0].target if self.copy else self.workspace
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those that a check gets."""
+        """The variables that a check gets."""
         return variables_for_checks(self.env, self.passed)
 
     @property
@@ -58,11 +83,16 @@ class Confinement:
         return sorted(self.env.keys() - self.variables.keys())
 
     def closed_stores(self) -> list[Path]:
-        return credentials.closed_stores(self.root, self.home, self.env, self.readable)
+        """List what commands cannot read."""
+        stores = credentials.closed_stores(self.workspace, self.home, self.env, self.readable)
+        if not self.copy:
+            return stores
+        return [*stores, self.workspace, *git_folders_outside(self.workspace)]
 
     def hides(self, path: Path, searched: bool = False) -> bool:
-        """It is in a closed store; or it holds one, and is to be `searched` throughout."""
-        opened = [each for each in self._open_in_stores if path.is_relative_to(each)]
+        """Return whether a path is closed; or holds a closed one, if it is to be `searched`."""
+        opened = [*self._open_in_stores, *(mount.source for mount in self.copy)]
+        opened = [each for each in opened if path.is_relative_to(each)]
         return any(
             (path.is_relative_to(store) and not any(o.is_relative_to(store) for o in opened))
             or (searched and store.is_relative_to(path))
@@ -73,18 +103,19 @@ class Confinement:
     def _open_in_stores(self) -> list[Path]:
         return [*credentials.open_within(self.home, self.readable), *self.writable, self.cache]
 
-    def program(self, name: str) -> str | None:
-        return bubblewrap.find_program(name, self.env, (self.root, *self.writable))
+    @property
+    def untrusted(self) -> list[Path]:
+        """The folders whose programs must not run outside the sandbox."""
+        return [self.workspace, work_views_folder(self.home), self.root, *self.writable]
 
-    @functools.cached_property
-    def trouble(self) -> str | None:
-        """Why bubblewrap cannot be used."""
-        return bubblewrap.trouble_with(self.program("bwrap"))
+    @property
+    def backend(self) -> backends.Backend | None:
+        return backends.find_backend(self.env, self.untrusted)
 
     @property
     def folder(self) -> Path:
         """Commands cannot write it, so they cannot swap the folders in it for links."""
-        name = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+        name = hashlib.sha256(os.fsencode(self.workspace)).hexdigest()[:16]
         return caches_folder(self.home) / name
 
     @property
@@ -96,21 +127,41 @@ class Confinement:
         return _made(self.folder / "scratch")
 
     def make_writable_folders(self) -> list[Path]:
-        """Raises `UsageError` if one is missing and cannot be made."""
+        """Make the writable paths that are missing, or raise `UsageError`."""
         return list(map(_made, self.writable))
 
-    def bubblewrap_arguments(self) -> list[str]:
-        """To follow the host's own. Makes the folders, and lends them the user's downloads."""
+    def wrapper_command(self, git_copies: Sequence[Path] = ()) -> list[str] | None:
+        """Build the program that the host starts in place of `bwrap`, for the model's commands.
+
+        `git_copies` are a mounted view's own, outside the workspace. The program runs unconfined,
+        so all of it is in its arguments and it reads no file. With `-p`, bash takes no start-up
+        file, option or function from the environment.
+        """
+        bash = find_program("bash", self.env, self.untrusted)
+        if bash is None or (backend := self.backend) is None:
+            return None
+        read_only = [mount._replace(kind="read-only") for mount in self.copy]
+        closing, sealing = attrs.evolve(self, writable=(), copy=read_only)._closing()
+        script = _WRAPPER.format(
+            backend=shlex.join(backend.command),
+            closing=shlex.join(closing + sealing),
+            arguments=shlex.join([*self.arguments(), *_mounts("--bind", git_copies)]),
+        )
+        return [bash, "--norc", "-p", "-c", script, "bwrap"]
+
+    def arguments(self) -> list[str]:
+        """Build the arguments that follow the host's own. Make the caches, and seed them."""
+        root, backend = self.workspace, self.backend
         arguments = self._for_a_repository_above()
         arguments += _mounts("--bind", self.make_writable_folders())
-        for outer in filter(self.root.is_relative_to, self.writable):
-            arguments += _mounts("--bind", [*_between(outer, self.root), self.root])
-        if self.root in self.home.parents:
-            arguments += _mounts("--bind", _between(self.root, self.home))
+        for outer in filter(root.is_relative_to, self.writable):
+            arguments += _mounts("--bind", [*_between(outer, root), root])
+        if root in self.home.parents:
+            arguments += _mounts("--bind", _between(root, self.home))
             arguments += _mounts("--ro-bind", [self.home])
         closing, sealing = self._closing()
         arguments += closing
-        tools = self._tools(self.cache)
+        tools = self._tools(can_mount=backend is not None and backend.has_mounts)
         caches = _mounts("--bind", [_made(self.cache)])
         self.cache.touch()  # for `prune`, which goes by the last use
         for cover in (cover for tool in tools for cover in tool.covers):
@@ -119,7 +170,7 @@ class Confinement:
                 caches += ["--ro-bind", users, view, "--bind", private, users]
                 caches += ["--bind", private, private]
         loans = [loan for tool in tools for loan in tool.loans if tool.covers or not loan.is_empty]
-        _lend(self.program("bwrap"), tuple(caches), tuple(loans))
+        _lend(backend, tuple(caches), tuple(loans))
         arguments += [*caches, *_mounts("--bind", [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):
             arguments += ["--symlink", str(target), str(link)]
@@ -128,21 +179,16 @@ class Confinement:
         return arguments + sealing
 
     def _for_a_repository_above(self) -> list[str]:
-        """Git looks no higher than a file system's edge, and takes hidden files for removed."""
-        repository = Repository.around(self.root)
-        if repository is None or repository.top == self.root:
+        """Show it whole: git looks no higher than a mount, and takes hidden files for removed."""
+        repository = Repository.around(self.workspace)
+        if repository is None or repository.top == self.workspace:
             return []
-        shown = [*_mounts("--ro-bind", [repository.top]), *_mounts("--bind", [self.root])]
-        is_hidden = Path("/tmp") in repository.top.parents
-        return [*shown * is_hidden, "--setenv", GIT_LOOKS_HIGHER, "1"]
-
-    def closing_arguments(self) -> list[str]:
-        """Only those that close the stores of credentials."""
-        closing, sealing = attrs.evolve(self, writable=())._closing()
-        return closing + sealing
+        shown = [*_mounts("--ro-bind", [repository.top]), *_mounts("--bind", [self.workspace])]
+        is_hidden = Path("/tmp").resolve() in repository.top.parents
+        return [*(shown if is_hidden else ()), "--setenv", GIT_LOOKS_HIGHER, "1"]
 
     def _closing(self) -> tuple[list[str], list[str]]:
-        """What covers the stores, and what makes the covers read-only once all else is mounted."""
+        """Build the arguments that cover the stores, and those that then seal the covers."""
         closing: list[str] = []
         sealing: list[str] = []
         for store in self.closed_stores():
@@ -154,48 +200,40 @@ class Confinement:
             for path in (each for each in self._open_in_stores if each.is_relative_to(store)):
                 closing += _mounts("--bind" if path in self.writable else "--ro-bind-try", [path])
         agent = Path(os.path.realpath(self.env.get(credentials.AGENT) or os.devnull))
-        if any(map(agent.is_relative_to, self.readable)):  # the private /tmp may hide it
-            closing += _mounts("--ro-bind-try", [agent] * agent.is_socket())
-        return closing, sealing
-
-    def variables_without_mounts(self) -> dict[str, str]:
-        """For Landlock and Seatbelt, which can be given no path but allow the temporary folder."""
-        tools = self._tools(temporary_folder() / self.folder.name)
-        return self._variables([each for each in tools if not each.loans])
+        if agent.is_socket() and any(map(agent.is_relative_to, self.readable)):
+            closing += _mounts("--ro-bind-try", [agent])  # the private /tmp may hide it
+        outer_first = sorted(self.copy, key=lambda mount: mount.target)
+        return closing + as_arguments(m for m in outer_first if m.source.exists()), sealing
 
     def _is_writable(self, path: Path) -> bool:
         path = (self.root / path).resolve()
         return any(path.is_relative_to(folder) for folder in (self.root, *self.writable))
 
-    def _tools(self, private: Path) -> list[ToolCache]:
-        """A cache that the user has made writable is used where it is."""
-        return [
-            each
-            for each in tool_caches(CacheSite(self.root, private, self.env))
-            if not self._is_writable(each.users)
-        ]
+    def _tools(self, can_mount: bool) -> list[ToolCache]:
+        """List the private caches. One that the user has made writable is used where it is."""
+        site = CacheSite(self.root, self.cache, self.env, can_mount, self.workspace)
+        return [each for each in tool_caches(site) if not self._is_writable(each.users)]
 
     def _variables(self, tools: Sequence[ToolCache]) -> dict[str, str]:
         variables = {name: str(value) for tool in tools for name, value in tool.variables.items()}
-        if self.trouble is None and not self._is_writable(Path(self.env.get("TMPDIR") or ".")):
+        if not self._is_writable(Path(self.env.get("TMPDIR") or ".")):
             variables["TMPDIR"] = "/tmp"
         return variables
 
 
+def is_wrapper(command: Sequence[str]) -> bool:
+    return any(word.startswith(_WRAPPER.partition("\n")[0]) for word in command)
+
+
+def as_arguments(mounts: Iterable[Mount]) -> list[str]:
+    """Build the arguments that make these mounts, of which none is an overlay."""
+    options = {"bind": "--bind", "read-only": "--ro-bind"}
+    return [word for m in mounts for word in (options[m.kind], str(m.source), str(m.target))]
+
+
 def caches_folder(home: Path) -> Path:
-    """It has a folder for each workspace."""
+    """Return the folder that holds each workspace's caches."""
     return home / "gungnir" / "sandbox"
-
-
-@functools.cache
-def temporary_folder() -> Path:
-    """One for this user, or a fresh one if somebody else has taken that name."""
-    folder = Path(tempfile.gettempdir(), f"gungnir-{os.getuid()}")
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-            return folder
-    return Path(tempfile.mkdtemp(prefix="gungnir-"))
 
 
 def _mounts(option: str, paths: Iterable[Path]) -> list[str]:
@@ -203,7 +241,7 @@ def _mounts(option: str, paths: Iterable[Path]) -> list[str]:
 
 
 def _between(outer: Path, inner: Path) -> list[Path]:
-    """Once these are mounts, no command can move one aside and leave a link in its place."""
+    """List the folders between two. Once they are mounts, none can be swapped for a link."""
     return [folder for folder in reversed(inner.parents) if outer in folder.parents]
 
 
@@ -217,10 +255,12 @@ def _made(path: Path) -> Path:
 
 
 @functools.cache  # once in a process is enough
-def _lend(bwrap: str | None, mounts: tuple[str, ...], loans: tuple[Loan, ...]) -> None:
-    if bwrap is None or not loans:
+def _lend(
+    backend: backends.Backend | None, mounts: tuple[str, ...], loans: tuple[Loan, ...]
+) -> None:
+    if backend is None or not loans:
         return
-    confined = [bwrap, *bubblewrap.READ_ONLY, *mounts, "--"]
+    confined = [*backend.command, *backends.READ_ONLY, *mounts, "--"]
     script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("lending.py"))]
     with contextlib.suppress(subprocess.TimeoutExpired):  # the next run goes on from there
         subprocess.run(

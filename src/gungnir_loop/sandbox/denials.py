@@ -1,9 +1,12 @@
 """Finding, in a command's output, what the sandbox kept it from writing."""
 
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from gungnir_loop.checks import CommandResult
+from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.text import one_line
 
 _BUBBLEWRAP_WORDS = re.compile("read-only file system", re.IGNORECASE)
@@ -14,22 +17,36 @@ _QUOTED_PATH = re.compile(r"""['"`‘]((?:\.\.)?/[^'"`’\n]+)['"`’]""")  # no
 _BARE_PATH = re.compile(r"(?:^|[\s=(])((?:\.\.)?/[^\s:,;()]+)")
 _CAUSE = re.compile(r"\s*(Caused by:)?\s*[\w -]+ \(os error \d+\)")
 _REACH = 400
+_REAL_FOLDER = "gungnir: commands run in a copy of the workspace, and cannot use the real "
 
 
-def with_denial(ran: CommandResult, is_bubblewrap: bool = True) -> CommandResult:
-    """The host looks on standard error alone, and takes more words for a denial than we do."""
-    words = _BUBBLEWRAP_WORDS if is_bubblewrap else _OTHER_WORDS
-    has_failed = ran.confined and bool(ran.exit_code)
-    return ran._replace(denied=has_failed and any(_paths(ran.output, words)))
+def with_denial(ran: CommandResult, confinement: Confinement) -> CommandResult:
+    """Mark a failed command whose output names a path that the sandbox denied it."""
+    if not (ran.confined and ran.exit_code):
+        return ran
+    paths = [*_paths(ran.output, _BUBBLEWRAP_WORDS)]
+    if (backend := confinement.backend) and not backend.has_mounts:
+        # These words are also those of a file's own permissions, which rule in the workspace.
+        named = _paths(ran.output, _OTHER_WORDS)
+        paths += [each for each in named if not _is_within(each, confinement.root)]
+    real = [each for each in paths if confinement.copy and _is_within(each, confinement.workspace)]
+    if real and _REAL_FOLDER not in ran.output:
+        ran = ran._replace(output=f"{ran.output}\n{_REAL_FOLDER}{real[0]}\n")
+    return ran._replace(denied=bool(paths))
 
 
 def denied_paths(output: str) -> list[str]:
-    """A real denial names its path, as a test's mock of one seldom does."""
+    """List the denied paths. A real denial names its path, as a test's mock of one seldom does."""
     return [*dict.fromkeys([*_paths(output, _BUBBLEWRAP_WORDS)] or _paths(output, _OTHER_WORDS))]
 
 
 def explain(output: str) -> str:
-    """The denial and its cure, for the user."""
+    """Tell the user of the denial and its cure."""
+    if real := output.partition(_REAL_FOLDER)[2].partition("\n")[0]:
+        return (
+            f"it runs in a copy of your folder, yet asked for {one_line(real, 200)} in the real "
+            "one; make that path relative, or add --in-place"
+        )
     paths = denied_paths(output)
     if not paths:
         return "the sandbox denied it a file; allow that file's folder with --writable PATH"
@@ -37,6 +54,10 @@ def explain(output: str) -> str:
         f"the sandbox denied it a file, {one_line(paths[0], 200)}; "
         "allow that path, or a folder above it, with --writable PATH"
     )
+
+
+def _is_within(path: str, folder: Path) -> bool:
+    return Path(os.path.normpath(path)).is_relative_to(folder)
 
 
 def _paths(output: str, words: re.Pattern[str]) -> Iterator[str]:

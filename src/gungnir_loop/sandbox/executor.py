@@ -11,25 +11,29 @@ from gungnir_loop.checks import CommandResult
 from gungnir_loop.contract.model import NO_GRANTS, Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.place import Place
-from gungnir_loop.sandbox import bubblewrap, mounting
-from gungnir_loop.sandbox.confinement import Confinement, temporary_folder
+from gungnir_loop.sandbox import backends
+from gungnir_loop.sandbox.confinement import Confinement, as_arguments, is_wrapper
 from gungnir_loop.sandbox.denials import with_denial
 from gungnir_loop.sandbox.process import run_process
-from gungnir_loop.sandbox.wrapper import is_wrapper
 from gungnir_loop.text import one_line
-from gungnir_loop.workspace.views.scene import Mount
+from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.views.entering import FAILURE_SIGNATURE
+from gungnir_loop.workspace.views.interface import Mount, shows_a_copy
+from gungnir_loop.workspace.views.mounts import entering, has_namespaces
+from gungnir_loop.workspace.views.relocation import Relocation
+from gungnir_loop.workspace.views.view import PrivateView
 
 UNCONFINED, READ_ONLY = "danger-full-access", "read-only"
 """The host's names for its other two sandbox modes."""
-_FAILURE_SIGNATURES = (bubblewrap.FAILURE_SIGNATURE, mounting.FAILURE_SIGNATURE)
+_FAILURE_SIGNATURES = (*backends.FAILURE_SIGNATURES, FAILURE_SIGNATURE)
 
 
 @attrs.frozen
 class Executor:
     confinement: Confinement
     mode: str | None = None
-    other_sandbox: Sequence[str] = ()
-    """The host's command line, where it confines by Landlock, Seatbelt or the user's own runner."""
+    users_sandbox: Sequence[str] = ()
+    """The host's command line, where it confines by the user's own `runnerCommand`."""
     variables: Mapping[str, str] = attrs.field(factory=dict)
     """What the host adds to a command's environment."""
     trouble: str | None = None
@@ -37,17 +41,12 @@ class Executor:
 
     @classmethod
     def local(cls, place: Place, grants: Grants = NO_GRANTS, no_sandbox: bool = False) -> Self:
-        """Confined, unless the user has lifted that. Raises `UsageError` if it cannot be."""
+        """Confine commands unless the user has lifted that, or raise `UsageError`."""
         confinement = Confinement.of(place, grants)
         mode = UNCONFINED if no_sandbox else place.env.get("DSH_PERMISSION_MODE")
-        if mode != UNCONFINED and confinement.trouble:
-            raise UsageError(
-                f"commands cannot be confined on this machine "
-                f"({one_line(confinement.trouble, 200)}). {bubblewrap.cure(confinement.trouble)}; "
-                "or, to run them unconfined, give --no-sandbox to gungnir check or set "
-                "DSH_PERMISSION_MODE=danger-full-access"
-            )
         if mode != UNCONFINED:
+            if trouble := backends.why_no_backend(place.env, confinement.untrusted):
+                raise UsageError(trouble)
             confinement.make_writable_folders()  # now, or the fault would pass for a verdict
         return cls(confinement, mode)
 
@@ -61,10 +60,12 @@ class Executor:
         variables: Mapping[str, str],
         trouble: str | None,
     ) -> Self:
-        """`sandbox` is what the host would put before a command of this session."""
+        """Confine commands as the host does, which would put `sandbox` before a session's."""
         confinement = Confinement.of(place, grants)
-        is_ours = not sandbox or sandbox[0] == "bwrap" or is_wrapper(sandbox)
-        return cls(confinement, mode, () if is_ours else sandbox, variables, trouble)
+        is_users = "--ro-bind" in sandbox and sandbox[0] != "bwrap" and not is_wrapper(sandbox)
+        if mode != UNCONFINED and not is_users:
+            trouble = trouble or backends.why_no_backend(place.env, confinement.untrusted)
+        return cls(confinement, mode, sandbox if is_users else (), variables, trouble)
 
     @property
     def confined(self) -> bool:
@@ -73,57 +74,61 @@ class Executor:
     @property
     def scratch(self) -> Path:
         """A folder outside the workspace that commands can write, and that we can read."""
-        return self.confinement.scratch if self._takes_mounts else temporary_folder()
+        return self.confinement.scratch
 
-    def can_show_views(self) -> bool:
-        """Blocks."""
-        by_bubblewrap = not self.other_sandbox and self.confinement.trouble is None
-        return bool(self.trouble) or by_bubblewrap or mounting.has_namespaces()
+    def view_of(self, workspace: Workspace, as_copy: bool = False) -> PrivateView:
+        """Return the view that checks run in, shown in the best way that works here."""
+        can_mount = not self.confinement.copy and (self._bubblewrap_mounts() or has_namespaces())
+        return PrivateView(workspace, self.confinement.home, self.run, as_copy or not can_mount)
 
     async def run(
         self, command: str, timeout: float, mounts: Sequence[Mount] = ()
     ) -> CommandResult:
-        """Run it with bash in the workspace. A timeout ends its whole process tree."""
+        """Run a command with bash, in the workspace or a view. A timeout ends all that it began."""
         if self.trouble is not None:
             return CommandResult(trouble=self.trouble)
-        before, caches = await to_thread.run_sync(self._surroundings, mounts)
-        env = {**self.confinement.variables, **self.variables, **caches}
-        ran = await run_process(
-            [*before, "bash", "-c", command], self.confinement.root, env, timeout
-        )
-        is_one_line = ran.exit_code == 1 and ran.output.count("\n") == 1
+        confinement, source = self.confinement, self.confinement.root
+        if shows_a_copy(mounts):
+            confinement, mounts = attrs.evolve(confinement, copy=mounts), ()
+        if confinement.copy:
+            relocation = Relocation(confinement.workspace, source, confinement.root)
+            confinement = attrs.evolve(confinement, env=relocation.variables(confinement.env))
+            command = relocation.command(command)
+        before = await to_thread.run_sync(self._words_before, confinement, mounts)
+        env = {**confinement.variables, **self.variables}
+        ran = await run_process([*before, "bash", "-c", command], confinement.root, env, timeout)
+        is_one_line = ran.exit_code in (1, 65, 71) and ran.output.count("\n") == 1
         if before and is_one_line and ran.output.startswith(_FAILURE_SIGNATURES):
             return CommandResult(trouble=f"the sandbox failed: {one_line(ran.output, 300)}")
-        return with_denial(ran._replace(confined=self.confined), self._takes_mounts)
+        return with_denial(ran._replace(confined=self.confined), confinement)
 
-    @property
-    def _takes_mounts(self) -> bool:
-        """It is bubblewrap, or takes bubblewrap's arguments."""
-        is_like_it = "--ro-bind" in self.other_sandbox and self.confinement.trouble is None
-        return not self.other_sandbox or is_like_it
+    def _bubblewrap_mounts(self) -> bool:
+        backend = self.confinement.backend
+        return not self.users_sandbox and backend is not None and backend.has_mounts
 
-    def _surroundings(self, mounts: Sequence[Mount]) -> tuple[list[str], dict[str, str]]:
-        """What goes before the command, and the variables that its sandbox cannot set."""
-        confinement, root = self.confinement, str(self.confinement.root)
-        entering = mounting.entering(mounts) if mounts else []
-        if self.other_sandbox:
-            *sandbox, end = self.other_sandbox
-            if not self._takes_mounts:
-                return [*entering, *sandbox, end], confinement.variables_without_mounts()
-            added = ["--bind", *[str(self.scratch)] * 2, *mounting.kept_writable(mounts)]
-            return [*entering, *sandbox, *added, end], {}
-        bwrap = str(confinement.program("bwrap"))
-        has_overlays = any(mount.kind == "overlay" for mount in mounts)
+    def _words_before(self, confinement: Confinement, mounts: Sequence[Mount]) -> list[str]:
+        """Build the words that put a command in its view and in the sandbox."""
+        words: list[str] = []
+        if mounts and (
+            any(mount.kind == "overlay" for mount in mounts)
+            or not self._bubblewrap_mounts()
+            or (not self.confined and has_namespaces())
+        ):
+            # The view's copies of git's state may lie outside the workspace.
+            outer = (m.target for m in mounts[1:] if m.kind == "bind" and m.source != m.target)
+            words, mounts = entering(mounts), [Mount("bind", each, each) for each in outer]
+        root, backend = confinement.root, confinement.backend
+        if self.users_sandbox:
+            *sandbox, end = self.users_sandbox
+            added = [Mount("bind", self.scratch, self.scratch), *mounts, *confinement.copy[:1]]
+            return [*words, *sandbox, *as_arguments(added), end]
+        if not self.confined and (words or not mounts):
+            return words
+        assert backend is not None
         if not self.confined:
-            if not mounts or has_overlays or mounting.has_namespaces():
-                return entering, {}
-            return [bwrap, "--dev-bind", "/", "/", *mounting.by_bubblewrap(mounts), "--"], {}
-        return [
-            *entering * has_overlays,
-            bwrap,
-            *bubblewrap.workspace_write(confinement.root),
-            *confinement.bubblewrap_arguments(),
-            *(mounting.kept_writable(mounts) if has_overlays else mounting.by_bubblewrap(mounts)),
-            *["--remount-ro", root] * (self.mode == READ_ONLY),
-            *("--chdir", root, "--"),
-        ], {}
+            return [*backend.command, "--dev-bind", "/", "/", *as_arguments(mounts), "--"]
+        words += [*backend.command, *backends.workspace_write(root), *confinement.arguments()]
+        words += as_arguments(mounts)
+        if self.mode == READ_ONLY:
+            words += ["--remount-ro", str(root)]
+        return [*words, "--chdir", str(root), "--"]

@@ -4,13 +4,14 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import anyio
 from anyio.abc import Process
 
 from gungnir_loop.checks import CommandResult
+from gungnir_loop.sandbox.keeper import descendants, send
 
 KEPT_BYTES = 16_000_000
 """Of the end of a command's output."""
@@ -20,6 +21,7 @@ _LAST_OUTPUT_SECONDS = 3
 async def run_process(
     words: Sequence[str], folder: Path, env: Mapping[str, str], timeout: float
 ) -> CommandResult:
+    """Run a process in a session of its own, and collect its output."""
     # Our own pipe: with one of its own, a process is not over until its last child is.
     reader, writer = os.pipe()
     with os.fdopen(reader, "rb", 0), os.fdopen(writer, "wb", 0) as sink:
@@ -42,7 +44,7 @@ async def run_process(
 
 
 async def _follow(process: Process, pipe: int, timeout: float) -> tuple[str, bool]:
-    """The end of its output, and whether it ran out of time. Nothing of it is left running."""
+    """Wait for a process and end its tree. Return its last output, and whether time ran out."""
     output = bytearray()
 
     async def collect() -> None:
@@ -69,18 +71,9 @@ async def _follow(process: Process, pipe: int, timeout: float) -> tuple[str, boo
 
 
 def _end_tree(process: Process) -> None:
-    """With no sandbox, a child that has left the process group must be found through its parent."""
-    children = list(_descendants(process.pid)) if process.returncode is None else []
+    """Kill a process, its group, and the descendants that have left that group."""
+    children = list(descendants(process.pid)) if process.returncode is None else []
     with contextlib.suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL)  # first, or the shell goes on to its next command
     for child in children:
-        with contextlib.suppress(OSError):
-            os.kill(child, signal.SIGKILL)
-
-
-def _descendants(pid: int) -> Iterator[int]:
-    with contextlib.suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in map(int, listing.read_text().split()):
-                yield child
-                yield from _descendants(child)
+        send(child, signal.SIGKILL)

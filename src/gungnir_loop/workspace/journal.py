@@ -24,7 +24,7 @@ from gungnir_loop.workspace.tree import (
     Pair,
     alike,
 )
-from gungnir_loop.workspace.views.whereabouts import view_at
+from gungnir_loop.workspace.views.location import find_enclosing_view
 from gungnir_loop.workspace.writing import Overtaken, Writer, entry_at, obstructed
 
 stored("mode content")(Entry)
@@ -221,7 +221,7 @@ class Journal:
 
 def _folder_for(root: Path, store: Store) -> Path:
     """A model's view shares the store with the user's folder, but not the lock or the journal."""
-    return view_at(root, store.folder.parents[2]) or store.folder
+    return find_enclosing_view(root, store.folder.parents[2]) or store.folder
 
 
 def _warn(sentence: str) -> None:

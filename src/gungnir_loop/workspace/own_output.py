@@ -4,29 +4,37 @@ They are nobody's work, and a swap or an undo would cut them off from whatever i
 """
 
 import contextlib
+import importlib
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 
 def own_output(root: Path) -> set[str]:
-    """What the processes of this shell job hold open for writing. Only Linux tells."""
-    found = set()
-    for descriptor in _descriptors_of_the_job():
-        with contextlib.suppress(OSError):
-            path = descriptor.readlink()
-            if (
-                path.is_relative_to(root)
-                and descriptor.lstat().st_mode & stat.S_IWUSR
-                and path.is_file()
-            ):
-                found.add(str(path.relative_to(root)))
-    return found
+    """Return the workspace's files that the processes of this shell job hold open for writing."""
+    paths = _written_by_proc() if sys.platform == "linux" else _written_by_psutil()
+    return {str(p.relative_to(root)) for p in paths if p.is_relative_to(root) and p.is_file()}
 
 
-def _descriptors_of_the_job() -> Iterator[Path]:
+def _written_by_proc() -> Iterator[Path]:
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if os.getpgid(int(process.name)) == os.getpgrp():
-                yield from (process / "fd").iterdir()
+            if os.getpgid(int(process.name)) != os.getpgrp():
+                continue
+            for descriptor in (process / "fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if descriptor.lstat().st_mode & stat.S_IWUSR:
+                        yield descriptor.readlink()
+
+
+def _written_by_psutil() -> Iterator[Path]:
+    """List the job's redirected output and tee's files. macOS does not tell how a file is open."""
+    psutil = importlib.import_module("psutil")  # Linux installs lack it
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == os.getpgrp():
+                for file in process.open_files():
+                    if file.fd in (1, 2) or (file.fd > 2 and process.name() == "tee"):
+                        yield Path(file.path)

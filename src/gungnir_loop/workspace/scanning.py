@@ -29,7 +29,7 @@ from gungnir_loop.workspace.tree import (
     split,
     to_listing,
 )
-from gungnir_loop.workspace.views.whereabouts import hidden_in, view_at
+from gungnir_loop.workspace.views.location import find_enclosing_view, hidden_in
 from gungnir_loop.workspace.walk import Filtered, Walk, WalkedFolder, opened_folder
 
 MAX_READ_BYTES = 64 << 20
@@ -229,7 +229,7 @@ class Workspace:
                 row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
                 objects.query("REPLACE INTO seen VALUES (?, ?)", *row)
         tree = Tree(folders, listings.__getitem__)
-        hidden = hidden_in(view_at(self.root, self._home)) if self._home else None
+        hidden = hidden_in(find_enclosing_view(self.root, self._home)) if self._home else None
         for prefix, each in hidden.folders.items() if hidden else ():
             assert hidden is not None
             files = (tree.files_in(prefix) | hidden.files_in(prefix)).items()

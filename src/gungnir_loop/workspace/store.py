@@ -22,6 +22,7 @@ from gungnir_loop.workspace.tree import (
     split,
     to_listing,
 )
+from gungnir_loop.workspace.views.location import users_folder
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 4 << 20
@@ -54,7 +55,7 @@ class Store:
 
     @classmethod
     def of(cls, root: Path, home: Path) -> "Store":
-        return cls(stores_folder(home) / id_of(os.fsencode(root)))
+        return cls(stores_folder(home) / id_of(os.fsencode(users_folder(root, home))))
 
     def make_folder(self) -> None:
         for folder in (self.folder.parent.parent, self.folder.parent, self.folder):

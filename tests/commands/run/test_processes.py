@@ -13,7 +13,7 @@ from support.processes import is_gone, is_stopped, started, wait_until
 from support.proving import GUNGNIR, put, run_json
 from support.sessions import endings, whole_logs
 
-from gungnir_loop.host import keeper
+from gungnir_loop.sandbox import keeper
 from gungnir_loop.testing import Reply, bash, say
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

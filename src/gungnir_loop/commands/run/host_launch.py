@@ -23,7 +23,7 @@ from gungnir_loop.host.providers import PROVIDERS
 from gungnir_loop.ledger.run_state import CANCELLED
 from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, RunResult, StopCondition, Usage
-from gungnir_loop.sandbox import bubblewrap
+from gungnir_loop.sandbox import backends
 from gungnir_loop.supervisor.given_contract import GivenContract
 
 _KEPT_COMPLAINTS = 12
@@ -93,6 +93,8 @@ class HostLaunch:
             scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gungnir-")))
             env = self.connection.environment() | {"DSH_HOME": str(self.home)}
             env.pop("GUNGNIR_CONTRACT", None)
+            cwd = self.view.view.path if self.view else self.workspace
+            env = self.view.view.variables(env) if self.view else env
             given_file = scratch / "given.json"
             if self.given is not None:
                 env[GIVEN_CONTRACT_VARIABLE] = str(given_file)
@@ -101,7 +103,7 @@ class HostLaunch:
             if (native := self.connection.native) and not native.is_listed:
                 self.listener({"type": "note", "text": f"using {native.description}"})
             if self.contract is not None:
-                place = Place(self.workspace, self.home, env)
+                place = Place(cwd, self.home, env)
                 layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)
                 layers[:0] = quick_boot.without_idle_rows(
                     self.connection, self.home, profile, scratch
@@ -110,9 +112,7 @@ class HostLaunch:
             spared = self.contract.allow_running if self.contract else ()
             entering, passed = self.view.entrance(cleanup) if self.view else ((), ())
             holds = [*self.holds, *passed]
-            host = HostProcess(
-                profile, layers, arguments, self.workspace, env, holds, spared, entering
-            )
+            host = HostProcess(profile, layers, arguments, cwd, env, holds, spared, entering)
             self._host = cleanup.enter_context(host)
             if self.view is not None:
                 self.view.entered()
@@ -204,10 +204,11 @@ class HostLaunch:
             return "a patch keeps the Gungnir driver from starting; see gungnir doctor"
         self.vet(facts)
         is_confined = facts.sandbox_mode == "workspace-write" and not facts.sandbox_problem
-        if is_confined and (advice := bubblewrap.advice(self.connection.env, [self.workspace])):
-            text = f"Gungnir cannot close ~/.ssh and the like to commands, since {advice}"
+        trouble = is_confined and backends.why_no_backend(self.connection.env, [self.workspace])
+        if trouble:
+            text = f"Gungnir cannot close ~/.ssh and the like to commands, since {trouble}"
             if self.view and not has_own_runner(self.home):
-                return f"{text}. To go on with the host's sandbox alone, add --in-place"
+                return text
             self.listener({"type": "warning", "text": text})
         return ". Also, ".join(filter(None, [facts.key_problem, facts.sandbox_problem])) or None
 

@@ -65,11 +65,14 @@ class Locking:
             each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
         ]
         warnings: list[str] = []
+        # The claims will be judged from the model's copy, so the baselines are too.
+        view = self.view.view if self.view else None
+        root, env = (view.path, view.variables(env)) if view else (self.root, env)
         try:
             judge = local_judge(
                 given.contract,
                 given.lock,
-                Place(self.root, self.home, env),
+                Place(root, self.home, env),
                 kinds,
                 outputs=given.outputs,
                 listener=self.listener,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import attrs
@@ -18,9 +18,6 @@ from gungnir_loop.suites.running import Ran, run_suite
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import listed
 
-_MET_A_MOUNT = re.compile(
-    r"resource busy|EBUSY|cross-device link|EXDEV|failed to delete", re.IGNORECASE
-)
 _STORED_SNAPSHOT = re.compile(
     r"(^|/)(_*snapshots?_*|golden|expected)/|\.(snap|ambr|golden|expected|approved)(\.|$)"
 )
@@ -74,13 +71,7 @@ class Laboratory:
     async def run(self, experiment: Experiment) -> Observation:
         self.files.on_progress(experiment.title)
         seen = await self._run(experiment)
-        stage = self.files.stage
-        # A command may stop at the first of several. Each round leaves fewer.
-        while (command := seen.ran.command).exit_code and _MET_A_MOUNT.search(command.output):
-            mounted = [each for each in stage.mounts if each.kind == "overlay"]
-            if not (named := [each for each in mounted if each.target.name in command.output]):
-                break
-            await to_thread.run_sync(stage.copy_from_now_on, named)
+        while await to_thread.run_sync(self.files.view.remove_obstacle, seen.ran.command):
             seen = await self._run(experiment)
         suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
@@ -88,14 +79,14 @@ class Laboratory:
         return seen._replace(ran=seen.ran._replace(suite=suite))
 
     async def _run(self, experiment: Experiment) -> Observation:
-        stage, mixture, traced = self.files.stage, experiment.files, experiment.traced
+        view, mixture, traced = self.files.view, experiment.files, experiment.traced
         settings = {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout}
         async with self.files.showing(mixture):
-            finish = stage.watch_reads() if traced else lambda: None
+            finish = view.watch_reads() if traced else lambda: None
             try:
                 ran = await run_suite(
                     settings,
-                    self.context,
+                    attrs.evolve(self.context, root=view.path),
                     self.runners,
                     bool(mixture.old or mixture.edits) and not experiment.holds_floor,
                     only=experiment.only,
@@ -103,12 +94,14 @@ class Laboratory:
                 )
             finally:
                 opened = finish()
-            written = await to_thread.run_sync(stage.written)
+            written = await to_thread.run_sync(view.written)
             copies = await to_thread.run_sync(
-                other_copies, ran.suite.loaded, traced, opened, self.context.root, stage.read
+                other_copies, ran.suite.loaded, traced, opened, view.path, view.read
             )
         written = {path: how for path, how in written.items() if not is_cache(path)}
-        return Observation(ran, written, opened, copies)
+        return Observation(
+            _with_paths_in(ran, view.path, self.context.root), written, opened, copies
+        )
 
     async def _rewritten_expectations(self, seen: Observation) -> list[str]:
         """Stored snapshots, and files that hold tests. Other test files may be a test's scratch."""
@@ -125,6 +118,16 @@ class Laboratory:
                 or (how == "changed" and (files.holds_tests(path) or path not in self.outputs))
             )
         ]
+
+
+def _with_paths_in(ran: Ran, view: Path, workspace: Path) -> Ran:
+    """Name the workspace where the output names the view, which its reader cannot open."""
+    if view == workspace:
+        return ran
+    old, new = str(view), str(workspace)
+    messages = {test: text.replace(old, new) for test, text in ran.suite.messages.items()}
+    command = ran.command._replace(output=ran.command.output.replace(old, new))
+    return ran._replace(suite=attrs.evolve(ran.suite, messages=messages), command=command)
 
 
 def without_guesses(run: SuiteRun, terms: Terms) -> SuiteRun:

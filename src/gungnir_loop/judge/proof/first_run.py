@@ -69,11 +69,12 @@ async def take_baseline(laboratory: Laboratory, may_reuse: bool = True) -> Basel
     # A formatter may rewrite code, which stays the work's to change.
     outputs = [path for path, how in written.items() if how == "added" or not is_source(path)]
     # The runner went on past its failures, so the status does not show them.
-    is_denied = denials.with_denial(command._replace(exit_code=len(baseline.run().failing))).denied
+    command = command._replace(exit_code=len(baseline.run().failing))
+    command = denials.with_denial(command, files.executor.confinement)
     baseline = attrs.evolve(
         baseline,
         outputs=[path for path in outputs if not is_stored_snapshot(path)],
-        denial=denials.explain(command.output) if is_denied else "",
+        denial=denials.explain(command.output) if command.denied else "",
         after_the_work=files.after_the_work,
     )
     if kept is not None:

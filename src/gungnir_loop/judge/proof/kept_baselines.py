@@ -32,7 +32,7 @@ class KeptBaseline:
     def of(cls, terms: Terms, files: CheckFiles) -> "KeptBaseline":
         command = json.dumps([terms.command, terms.report, terms.timeout]).encode()
         file = files.executor.confinement.folder / _FOLDER / hashlib.sha256(command).hexdigest()
-        around = None if files.in_place else fingerprint(files.workspace, files.executor)
+        around = fingerprint(files.workspace, files.executor) if files.view.is_private else None
         installed = Path(__file__).stat().st_mtime_ns  # another release may read runners otherwise
         return cls(file, around and f"{files.old} {around} {installed}")
 

@@ -1,7 +1,15 @@
-"""Private, writable pictures of the workspace, which a command sees at the workspace's own path.
+"""Private, writable pictures of the workspace, in which checks run and the model works.
 
-A view is a folder of ours that holds a copy of a snapshot's files, of the small ignored files and
-of git's state. Large ignored folders are not copied: they lie under copy-on-write mounts. What a
-command writes in a view stays there. This package fills the folder and says what to mount;
-`sandbox/` makes the mounts.
+A view is a folder of ours that holds a snapshot's files, the ignored files and git's state. What a
+command writes in a view stays there. There are four ways to show one:
+
+| Way | The command sees it at | Large ignored folders are |
+|---|---|---|
+| Our own mounts | The workspace's path | The user's, under an overlay |
+| Bubblewrap's mounts | The workspace's path | Copied once, and kept |
+| A copy | Its own path | Copied once, and kept; files that name the old path are rewritten |
+| In place | The user's own folder, into which old files are swapped | The user's |
+
+`interface.py` is all that a check knows of this. `view.py` keeps a view's folder, `layout.py`
+chooses what goes into it, and `mirror.py` writes that. `work.py` is the model's view.
 """

@@ -1,30 +1,43 @@
-"""Making one folder of a view hold certain files, with as few writes as will do.
+"""Writing a view's files, folder by folder, with as few writes as will do.
 
 Commands have written in the view, so no link in it is followed and no permission is relied on.
 """
 
 import contextlib
+import ctypes
+import fcntl
 import marshal
 import operator
 import os
 import shutil
 import stat
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import compress
 from typing import NamedTuple
 
 from gungnir_loop.workspace.scanning import TELLING_FIELDS, signature, stat_each
+from gungnir_loop.workspace.views.relocation import (
+    MAX_REWRITTEN_BYTES,
+    Relocation,
+    may_name_the_workspace,
+)
 
 BYTECODE = "__pycache__"
 NOW = -1
 """As a file's time: later than all that was ever built."""
 COPY, EMPTY = "copy:", "empty"
+_REWRITTEN = "rewritten"
+"""As a file's content: it holds the view's path, which may change, so each fill writes it again."""
+_FICLONE, _AT_FDCWD_ON_MACOS = 0x40049409, -2
 _MODE = operator.attrgetter("st_mode")
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class Wanted(NamedTuple):
+    """A file that a folder is to hold."""
+
     content: str
     """Its id; `COPY` and the signature of the user's file; or `EMPTY`, to mount something on."""
     mode: int
@@ -39,7 +52,7 @@ class Listing(NamedTuple):
 
     @property
     def stamp(self) -> bytes:
-        """It changes whenever one of the files does. A rename changes a file's ctime too."""
+        """A value that changes whenever a file does. A rename changes a file's ctime too."""
         return b"%d" % sum(map(hash, map(TELLING_FIELDS, self.files.values())))
 
 
@@ -61,7 +74,7 @@ class Placed(NamedTuple):
 
 
 def listing_of(folder: str) -> Listing:
-    """Without what goes while it is read."""
+    """List a folder's files and subfolders, leaving out what goes while it is read."""
     found = Listing({}, set())
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -79,7 +92,7 @@ def listing_of(folder: str) -> Listing:
 
 
 def remove(path: str | os.PathLike[str]) -> None:
-    """Whatever is there, also a folder that a command has made unreadable."""
+    """Remove whatever is there, also a folder that a command has made unreadable."""
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             os.unlink(path)
@@ -91,14 +104,21 @@ def remove(path: str | os.PathLike[str]) -> None:
 
 
 class Mirror:
+    """Brings folders up to date, given the record of how the last fill left them."""
+
     def __init__(
-        self, placed: Mapping[str, Placed], pieces: Callable[[str], Iterable[bytes]]
+        self,
+        placed: Mapping[str, Placed],
+        pieces: Callable[[str], Iterable[bytes]],
+        relocation: Relocation | None,
     ) -> None:
         self.placed: dict[str, Placed] = {}
         self.keeps_builds = False
         """Build output outlasts a run, so no file's time may go back."""
         self._earlier = placed
         self._pieces = pieces
+        self._relocation = relocation
+        self._can_clone = True
         self._now = time.time_ns()
 
     def arrange(
@@ -130,7 +150,7 @@ class Mirror:
         for name in written:
             os.unlink(folder + name)
         for name, want in wanted.items():
-            path, info = folder + name, present.files.get(name)
+            path, info, content = folder + name, present.files.get(name), want.content
             mtime = self._now if want.mtime_ns == NOW else want.mtime_ns
             if info is None or known.get(name) != (want.content, want.mode, signature(info)):
                 if info is not None:
@@ -139,11 +159,13 @@ class Mirror:
                 if (info := self._write(path, source + name, want, mtime)) is None:
                     basis = None
                     continue
+                if content.startswith(COPY) and self._relocate(path, info):
+                    info, content, basis = _with_time(path, mtime), _REWRITTEN, None
                 written.add(name)
             elif mtime > info.st_mtime_ns or (mtime < info.st_mtime_ns and not self.keeps_builds):
                 info = _with_time(path, mtime)
             basis = None if want.mtime_ns == NOW else basis
-            files[name] = (want.content, want.mode, signature(info))
+            files[name] = (content, want.mode, signature(info))
         if BYTECODE in present.folders and BYTECODE in folders:
             # Python takes a file of the same size, from the same second, to be the same.
             stems = {name.partition(".")[0] for name in written}
@@ -152,15 +174,15 @@ class Mirror:
         self.placed[folder] = Placed(basis, stamp, marshal.dumps(files))
 
     def _write(self, path: str, source: str, want: Wanted, mtime: int) -> os.stat_result | None:
-        """None if it is the user's, and has gone or cannot be read."""
+        """Write one file. Return None if it is the user's, and has gone or cannot be read."""
         if want.content.startswith(COPY):
-            return _with_time(path, mtime) if _copy(source, path, want.mode) else None
+            return _with_time(path, mtime) if self._copy(source, path, want.mode) else None
         if stat.S_ISLNK(want.mode):
             os.symlink(b"".join(self._pieces(want.content)), path)
             return _with_time(path, mtime)
         descriptor = os.open(path, _NEW_FILE, want.mode & 0o777)
         try:
-            is_done = want.content == EMPTY or _clone(source, want.users, descriptor)
+            is_done = want.content == EMPTY or _copy_if_unchanged(source, want.users, descriptor)
             for piece in () if is_done else self._pieces(want.content):
                 while piece:
                     piece = piece[os.write(descriptor, piece) :]
@@ -172,9 +194,57 @@ class Mirror:
         finally:
             os.close(descriptor)
 
+    def _copy(self, source: str, path: str, mode: int) -> bool:
+        """Copy a file that no snapshot has. A hard link would let commands write the user's."""
+        try:
+            if stat.S_ISLNK(mode):
+                os.symlink(os.readlink(source), path)
+                return True
+            descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return False
+        with open(descriptor, "rb", 0) as users:
+            self._can_clone = self._can_clone and _clone(descriptor, path)
+            if not self._can_clone:
+                with open(path, "wb") as copy:
+                    shutil.copyfileobj(users, copy, 1 << 20)
+        os.chmod(path, mode & 0o777)
+        return True
 
-def _clone(source: str, info: os.stat_result | None, descriptor: int) -> bool:
-    """False, with nothing written, if the user's file is no longer as `info` says."""
+    def _relocate(self, path: str, info: os.stat_result) -> bool:
+        """Rewrite the workspace's path in a file or link. Return whether it held that path."""
+        if self._relocation is None:
+            return False
+        if stat.S_ISLNK(info.st_mode):
+            if (target := self._relocation.text(old := os.readlink(path))) != old:
+                os.unlink(path)
+                os.symlink(target, path)
+            return target != old
+        if info.st_size > MAX_REWRITTEN_BYTES or not may_name_the_workspace(path):
+            return False
+        with open(path, "rb") as stream:
+            content = self._relocation.file(before := stream.read())
+        if content != before:
+            os.unlink(path)  # it may be read-only
+            with open(path, "xb") as stream:
+                stream.write(content)
+            os.chmod(path, stat.S_IMODE(info.st_mode))
+        return content != before
+
+
+def _clone(descriptor: int, path: str) -> bool:
+    """Make a file that shares the open one's blocks until either is written, if the system can."""
+    if sys.platform == "darwin":
+        clone = ctypes.CDLL(None).fclonefileat
+        return bool(clone(descriptor, _AT_FDCWD_ON_MACOS, os.fsencode(path), 0) == 0)
+    with open(path, "xb", 0) as copy, contextlib.suppress(OSError):
+        fcntl.ioctl(copy, _FICLONE, descriptor)
+        return True
+    return False
+
+
+def _copy_if_unchanged(source: str, info: os.stat_result | None, descriptor: int) -> bool:
+    """Copy the user's file. Return False, with nothing written, if it is not as `info` says."""
     if info is None:
         return False
     try:
@@ -198,22 +268,8 @@ def _with_time(path: str, mtime: int) -> os.stat_result:
     return os.lstat(path)
 
 
-def _copy(source: str, path: str, mode: int) -> bool:
-    try:
-        if stat.S_ISLNK(mode):
-            os.symlink(os.readlink(source), path)
-            return True
-        descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return False
-    with open(descriptor, "rb") as users, open(path, "xb") as copy:
-        shutil.copyfileobj(users, copy, 1 << 20)
-        os.fchmod(copy.fileno(), mode & 0o777)
-    return True
-
-
 def _make_folder(folder: str) -> None:
-    """Its parent has been arranged, so no file is in the way."""
+    """Make a folder, or open it to us again. Its parent is arranged, so no file is in the way."""
     try:
         if stat.S_IMODE(os.lstat(folder).st_mode) != 0o755:
             os.chmod(folder, 0o755)

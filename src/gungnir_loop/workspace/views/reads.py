@@ -1,8 +1,9 @@
-"""Which of a view's files a command opened. The kernel tells, through inotify."""
+"""Which of a view's files a command opened. Linux tells, through inotify."""
 
 import ctypes
 import os
 import struct
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,7 +18,9 @@ class Reads:
 
     def __init__(self, tree: Path, prefixes: Iterable[str]) -> None:
         libc = ctypes.CDLL(None)
-        self._descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._descriptor = -1
+        if sys.platform == "linux":
+            self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._watched: dict[int, str] = {}
         self._sees_all = self._descriptor >= 0
         for prefix in prefixes if self._sees_all else ():
@@ -28,7 +31,7 @@ class Reads:
                 self._sees_all &= watch >= 0 or each != prefix
 
     def finish(self) -> frozenset[str] | None:
-        """None if the system's limits kept some from being seen. Bytecode stands for its source."""
+        """Return the opened files, or None if some went unseen. Bytecode stands for its source."""
         if self._descriptor < 0:
             return None
         with os.fdopen(self._descriptor, "rb", buffering=0) as stream:

@@ -4,19 +4,30 @@ import contextlib
 import errno
 import marshal
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
 
-from gungnir_loop.checks import NoSnapshot
+import anyio
+from anyio import to_thread
+
+from gungnir_loop.checks import CommandResult, NoSnapshot
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import FREE_SPACE, is_full
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
-from gungnir_loop.workspace.views.filling import Filling
+from gungnir_loop.workspace.views.interface import Mount, Scene, Shell
+from gungnir_loop.workspace.views.layout import Layout, Site
+from gungnir_loop.workspace.views.location import find_copy, folder_of_copy, users_folder
 from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove
-from gungnir_loop.workspace.views.scene import Mount, Scene
+from gungnir_loop.workspace.views.mounts import can_mount
+from gungnir_loop.workspace.views.reads import Reads
 
+_POLL_SECONDS = 0.05
+_MET_A_MOUNT = re.compile(
+    r"resource busy|EBUSY|cross-device link|EXDEV|failed to delete", re.IGNORECASE
+)
 _IN_USE = "in-use"
 _RECORD = "placed"
 
@@ -25,7 +36,7 @@ class NoRoomForView(NoSnapshot):
     exit_code = 2
 
     def __init__(self, folder: Path, error: OSError) -> None:
-        cure = FREE_SPACE * (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+        cure = FREE_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
         super().__init__(
             f"a copy of the workspace cannot be made in {folder} "
             f"({error.strerror}); {cure}set DSH_HOME to a folder that can be written"
@@ -52,78 +63,165 @@ def discard(folder: Path) -> None:
 
 
 def placed_in(folder: Path) -> dict[str, Placed]:
-    """What the view in this folder was filled with."""
+    """Return what the view in this folder was filled with."""
     _, placed, _ = marshal.loads((folder / _RECORD).read_bytes())
     return {path: Placed(*each) for path, each in placed.items()}
 
 
-class View:
-    """The judge has one for each workspace. It is kept, so that the next fill writes little.
+def move_copy(old: Path, new: Path) -> None:
+    """Move a copy's folder to a free name, with the record that spares the next fill its work."""
+    rules, placed, copied = marshal.loads((old / _RECORD).read_bytes())
+    old.rename(new)
+    length = len(str(old))
+    placed = {f"{new}{path[length:]}": each for path, each in placed.items()}
+    copied = {f"{new}{path[length:]}" for path in copied}
+    (new / _RECORD).write_bytes(marshal.dumps((rules, placed, copied)))
 
-    Its methods block.
-    """
 
-    def __init__(self, workspace: Workspace, folder: Path, is_for_work: bool = False) -> None:
-        self.workspace = workspace
-        self._is_for_work = is_for_work
-        self.folder = folder
-        self.tree = folder / "tree"
+class ViewFolder:
+    """The files of one view. They are kept, so that the next fill writes little. It blocks."""
+
+    def __init__(
+        self, workspace: Workspace, home: Path, folder: Path, is_copy: bool, is_for_work: bool
+    ) -> None:
+        self.workspace, self.folder = workspace, folder
         self.mounts: Sequence[Mount] = ()
         self.shown: Sequence[str] = ()
+        self._home, self._is_for_work = home, is_for_work
+        self._site = Site(users_folder(workspace.root, home), workspace.root, folder, is_copy)
+        self.tree = self._site.tree
         self._placed: dict[str, Placed] = {}
         self._copied: set[str] = set()
-        self._holding = contextlib.ExitStack()
 
-    @classmethod
-    def of_judge(cls, workspace: Workspace, home: Path) -> "View":
-        return cls(workspace, views_folder(home) / id_of(os.fsencode(workspace.root)))
-
-    def take(self) -> bool:
-        """False while another command has it. Suites share ports, so they must take turns."""
-        with self._explained(), contextlib.ExitStack() as holding:
-            for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not holding.enter_context(_held(self.folder)):
-                return False
-            if (marker := self.folder / _IN_USE).exists():  # its processes may be writing still
-                _empty(self.folder)
-            marker.touch()
-            holding.callback(marker.unlink, missing_ok=True)
-            self._holding = holding.pop_all()
-        return True
-
-    def release(self) -> None:
-        self._holding.close()
-
-    def fill(self, scene: Scene, can_mount: Callable[[Sequence[Mount]], bool]) -> None:
-        """Undoes all that earlier runs wrote. Where overlays cannot be mounted, it copies."""
+    def fill(self, scene: Scene) -> None:
+        """Show the scene, and undo all that earlier runs wrote. With no overlays, it copies."""
         with self._explained():
-            if not self._is_for_work:  # there a host may have begun in the empty folder
+            if self._site.is_copy or not self._is_for_work:  # else a host may have begun in it
                 self._load()
             self._fill(scene, overlays=True)
             overlays = [mount for mount in self.mounts if mount.kind == "overlay"]
             if overlays and not can_mount(self.mounts):
                 self._fill(scene, overlays=False)
-                # Or the next fill would remove these copies, to try again.
                 mounted = {mount.target for mount in self.mounts}
-                self.copy_from_now_on(each for each in overlays if each.target not in mounted)
+                self._copy_from_now_on([each for each in overlays if each.target not in mounted])
 
-    def require_room(self) -> None:
-        """A run that has met a full disk says nothing of the files that it ran on."""
-        if is_full(self.folder):
-            with self._explained():
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    def copy_from_now_on(self, mounts: Iterable[Mount]) -> None:
-        """For folders that the user's command removes, which it cannot do to a mount."""
-        self._copied.update(str(mount.target) for mount in mounts)
+    def _copy_from_now_on(self, overlays: Sequence[Mount]) -> None:
+        root = self.workspace.root
+        for target in (each.target for each in overlays if each.target.is_relative_to(root)):
+            self._copied.add(f"{self.tree / target.relative_to(root)}/")
         self._save()
 
-    def written(self) -> dict[str, str]:
-        """`added`, `changed` or `removed` since the fill, for the files that are not ignored.
+    def _fill(self, scene: Scene, overlays: bool) -> None:
+        workspace = self.workspace
+        source = find_copy(workspace.root, self._home)
+        source_folder = folder_of_copy(workspace.root, self._home) if source else None
+        with workspace.store.reading() as objects:
+            objects.query("BEGIN")  # or each file would lock the store anew
+            layout = Layout(
+                self._site,
+                workspace.ignore_rules,
+                scene,
+                objects,
+                self._placed,
+                placed_in_source=placed_in(source_folder) if source_folder else {},
+                overlays=overlays,
+                copied=self._copied,
+                is_for_work=self._is_for_work,
+            )
+            layout.fill()
+        for layer in set(self.folder.glob("layers/*")) - layout.kept_layers:
+            remove(layer)
+        for mount in layout.mounts:
+            if mount.layer:
+                (mount.layer / "upper").mkdir(parents=True, exist_ok=True)
+                remove(mount.layer / "work")
+        # The links in the model's copy lead to files of the user's, and ours have the same targets.
+        shared = source.mounts if source else ()
+        self.mounts = layout.mounts + [m for m in shared if source_folder not in m.source.parents]
+        self.shown, self._placed, self._copied = layout.shown, layout.mirror.placed, layout.copied
+        self._save()
 
-        No command may run in the view after this, until it is filled again.
-        """
+    def _load(self) -> None:
+        """Read the last fill's record. Under other ignore rules, each folder is chosen anew."""
+        self._placed, self._copied = {}, set()
+        with contextlib.suppress(OSError, ValueError, TypeError, EOFError):  # only a cache
+            rules, placed, self._copied = marshal.loads((self.folder / _RECORD).read_bytes())
+            is_same = rules == self.workspace.ignore_rules
+            self._placed = {
+                folder: Placed(basis if is_same else None, *rest)
+                for folder, (basis, *rest) in placed.items()
+            }
+        # Build output is good only beside the times that it was built from.
+        if f"{self.tree}/" not in self._placed:
+            self._placed = {}
+            for name in ("tree", "at", "layers"):
+                remove(self.folder / name)
+
+    def _save(self) -> None:
+        placed = {folder: tuple(each) for folder, each in self._placed.items()}
+        record = marshal.dumps((self.workspace.ignore_rules, placed, self._copied))
+        (self.folder / _RECORD).write_bytes(record)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._placed or self.tree.exists():
+                with contextlib.suppress(OSError):
+                    _empty(self.folder)  # half a view is of no use, and the room may be needed
+            raise NoRoomForView(self.folder, error) from error
+
+
+class PrivateView(ViewFolder):
+    """The `View` that checks run in. Each workspace has one."""
+
+    is_private = True
+
+    def __init__(self, workspace: Workspace, home: Path, shell: Shell, is_copy: bool) -> None:
+        name = id_of(os.fsencode(users_folder(workspace.root, home)))
+        super().__init__(workspace, home, views_folder(home) / name, is_copy, is_for_work=False)
+        self.path = self.tree if is_copy else workspace.root
+        self._shell = shell
+
+    @contextlib.asynccontextmanager
+    async def open(self, scene: Scene) -> AsyncIterator[None]:
+        with contextlib.ExitStack() as holding:
+            while not await to_thread.run_sync(self._take, holding):  # noqa: ASYNC110
+                await anyio.sleep(_POLL_SECONDS)
+            await to_thread.run_sync(self.fill, scene)
+            try:
+                yield
+            except Exception:
+                self._require_room()
+                raise
+            self._require_room()
+
+    async def run(self, command: str, timeout: float) -> CommandResult:
+        return await self._shell(command, timeout, self.mounts)
+
+    def read(self, path: str) -> bytes:
+        folder, within = self._place_of(path)
+        return Workspace(folder).read(within)
+
+    def stamp(self, path: str) -> object:
+        folder, within = self._place_of(path)
+        return Workspace(folder).stamp(within)
+
+    def watch_reads(self) -> Callable[[], frozenset[str] | None]:
+        return Reads(self.tree, self.shown).finish
+
+    def remove_obstacle(self, ran: CommandResult) -> bool:
+        """Copy the folders that a failed command tried to remove, as it cannot remove a mount."""
+        if not (ran.exit_code and _MET_A_MOUNT.search(ran.output)):
+            return False
+        named = [m for m in self.mounts if m.kind == "overlay" and m.target.name in ran.output]
+        before = len(self._copied)
+        self._copy_from_now_on(named)
+        return len(self._copied) > before
+
+    def written(self) -> dict[str, str]:
+        """Compare the files with the fill. No command may run after this, until the next one."""
         found: dict[str, str] = {}
         shown, pending = set(self.shown), list(self.shown)
         while pending:
@@ -146,74 +244,41 @@ class View:
             self._save()
         return {path: how for path, how in sorted(found.items()) if self._counts(path)}
 
-    def places_of(self, path: str) -> list[tuple[Path, str]]:
-        """The folders in which to look for this file, the first first, and its path in each."""
+    def _take(self, holding: contextlib.ExitStack) -> bool:
+        """Hold the view, unless another command does. Suites share ports, so they take turns."""
+        with self._explained(), contextlib.ExitStack() as attempt:
+            for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not attempt.enter_context(_held(self.folder)):
+                return False
+            if (marker := self.folder / _IN_USE).exists():  # its processes may be writing still
+                _empty(self.folder)
+            marker.touch()
+            attempt.callback(marker.unlink, missing_ok=True)
+            holding.enter_context(attempt.pop_all())
+        return True
+
+    def _require_room(self) -> None:
+        """Raise if the disk is full: a run that has met that says nothing of its files."""
+        if is_full(self.folder):
+            with self._explained():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def _place_of(self, path: str) -> tuple[Path, str]:
+        """Return the folder that holds this file, and its path in that folder."""
         seen = self.workspace.root / path
         for mount in self.mounts[1:]:
-            if seen.is_relative_to(mount.target) and mount.target != seen:
-                within = str(seen.relative_to(mount.target))
-                upper = [(mount.layer / "upper", within)] if mount.layer else []
-                return [*upper, (mount.source, within)]
             if mount.target == seen:
-                return [(mount.source.parent, mount.source.name)]
-        return [(self.tree, path)]
+                return mount.source.parent, mount.source.name
+            if seen.is_relative_to(mount.target):
+                within = str(seen.relative_to(mount.target))
+                if mount.layer and Workspace(mount.layer / "upper").stamp(within):
+                    return mount.layer / "upper", within
+                return mount.source, within
+        return self.tree, path
 
     def _counts(self, path: str) -> bool:
         return not is_ignored(self.workspace.ignore_rules, path)
-
-    def _fill(self, scene: Scene, overlays: bool) -> None:
-        workspace = self.workspace
-        with workspace.store.reading() as objects:
-            objects.query("BEGIN")  # or each file would lock the store anew
-            filling = Filling(
-                workspace.root,
-                workspace.ignore_rules,
-                self.folder,
-                scene,
-                objects,
-                self._placed,
-                overlays=overlays,
-                copied=self._copied,
-                is_for_work=self._is_for_work,
-            )
-            filling.fill()
-        for layer in set(self.folder.glob("layers/*")) - filling.kept_layers:
-            remove(layer)
-        for mount in filling.mounts:
-            if mount.layer:
-                (mount.layer / "upper").mkdir(parents=True, exist_ok=True)
-                remove(mount.layer / "work")
-        self.mounts, self.shown, self._placed = filling.mounts, filling.shown, filling.mirror.placed
-        self._save()
-
-    def _load(self) -> None:
-        """Other ignore rules choose other files, so with them every folder is gone through."""
-        self._placed, self._copied = {}, set()
-        with contextlib.suppress(OSError, ValueError, TypeError, EOFError):  # only a cache
-            rules, placed, self._copied = marshal.loads((self.folder / _RECORD).read_bytes())
-            is_same = rules == self.workspace.ignore_rules
-            self._placed = {
-                folder: Placed(basis if is_same else None, *rest)
-                for folder, (basis, *rest) in placed.items()
-            }
-        if not self._placed:  # build output is good only beside the times that it was built from
-            for name in ("tree", "layers"):
-                remove(self.folder / name)
-
-    def _save(self) -> None:
-        placed = {folder: tuple(each) for folder, each in self._placed.items()}
-        record = marshal.dumps((self.workspace.ignore_rules, placed, self._copied))
-        (self.folder / _RECORD).write_bytes(record)
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if self._placed or self.tree.exists():
-                with contextlib.suppress(OSError):
-                    _empty(self.folder)  # half a view is of no use, and the room may be needed
-            raise NoRoomForView(self.folder, error) from error
 
 
 @contextlib.contextmanager
@@ -223,7 +288,7 @@ def _held(folder: Path) -> Iterator[bool]:
 
 
 def _empty(folder: Path) -> None:
-    """The folder stays, since others may be waiting for it. The marker goes last."""
+    """Empty a view's folder, its marker last. The folder stays, as others may wait for it."""
     for path in sorted(folder.iterdir(), key=lambda path: path.name == _IN_USE):
         remove(path)
 

@@ -1,81 +1,125 @@
 """The view that a model works in. It is filled once, and kept until its work has landed."""
 
 import contextlib
-import json
+import os
 import stat
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.file_lock import FileLock
-from gungnir_loop.files import write_atomically
 from gungnir_loop.home import require_writable
-from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import holding
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Store
-from gungnir_loop.workspace.tree import Entry, Tree, split, to_listing, with_those_above
+from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_those_above
+from gungnir_loop.workspace.views.interface import Mount, Scene, shows_a_copy
+from gungnir_loop.workspace.views.layout import Site
+from gungnir_loop.workspace.views.location import (
+    RECORD,
+    ViewRecord,
+    hidden_in,
+    save_hidden,
+    work_views_folder,
+)
 from gungnir_loop.workspace.views.mirror import remove
-from gungnir_loop.workspace.views.scene import Mount, Scene
-from gungnir_loop.workspace.views.view import NoRoomForView, View
-from gungnir_loop.workspace.views.whereabouts import hidden_in, save_hidden, work_views_folder
+from gungnir_loop.workspace.views.mounts import entering, has_namespaces, looking_into
+from gungnir_loop.workspace.views.relocation import Relocation
+from gungnir_loop.workspace.views.view import NoRoomForView, ViewFolder, move_copy, views_folder
 
-_RECORD, _MERGE = "record.json", "merge"
+_MERGE = "merge"
 _LEAVING_SECONDS = 15  # a host whose caller was killed leaves within ten
-
-
-class ViewStart(NamedTuple):
-    """How a view began."""
-
-    time_ns: int
-    mounts: Sequence[Sequence[str]]
-    refs: Mapping[str, str] | None
-    """Git's, with `HEAD`. None unless the view has a copy of the user's repository."""
+_MOST_SPARES = 3
 
 
 class WorkView:
-    """Any number can show one workspace at once. Its methods block."""
+    """The model's view. Any number can show one workspace at once. Its methods block.
 
-    def __init__(self, root: Path, home: Path, name: str) -> None:
+    A copy takes long to make, so one that is discarded is kept as a spare for the next view.
+    """
+
+    def __init__(self, root: Path, home: Path, name: str, as_copy: bool = False) -> None:
+        """`as_copy` counts only until the view is filled."""
         self.root, self.home, self.name = root, home, name
         self.folder = work_views_folder(home) / name
-        self.tree = self.folder / "tree"
+        self._as_copy = as_copy
 
     @classmethod
-    def new(cls, root: Path, home: Path) -> Self:
-        view = cls(root, home, uuid.uuid4().hex)
+    def new(cls, root: Path, home: Path, as_copy: bool = False, name: str | None = None) -> Self:
+        """Make an empty view: mounted where the system allows it, and else a copy."""
+        view = cls(root, home, name or uuid.uuid4().hex, as_copy or not has_namespaces())
         require_writable(view.folder.parent)
         try:
-            for folder in (view.folder.parent.parent, view.folder.parent, view.folder, view.tree):
+            for folder in (view.folder.parent.parent, view.folder.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            view.discard()
+            if view.is_copy:
+                _move_any((spare, view.folder) for spare in view._spares)
+            view.folder.mkdir(mode=0o700, exist_ok=True)
+            view.tree.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise NoRoomForView(view.folder, error) from error
         return view
 
     @property
     def is_filled(self) -> bool:
-        return (self.folder / _RECORD).exists()
+        return (self.folder / RECORD).exists()
 
     @property
-    def start(self) -> ViewStart:
-        return ViewStart(**json.loads((self.folder / _RECORD).read_bytes()))
+    def start(self) -> ViewRecord:
+        return ViewRecord.load(self.folder)
+
+    @property
+    def is_copy(self) -> bool:
+        return shows_a_copy(self.start.mounts) if self.is_filled else self._as_copy
+
+    @property
+    def tree(self) -> Path:
+        """The folder that holds its own files."""
+        if self.is_filled and self.is_copy:
+            return self.start.mounts[0].source
+        return Site(self.root, self.root, self.folder, self.is_copy).tree
+
+    @property
+    def path(self) -> Path:
+        """Where a process in the view finds the files."""
+        return self.tree if self.is_copy else self.root
 
     @property
     def mounts(self) -> list[Mount]:
-        """Without those whose place has gone since. Until it is filled, only its own folder's."""
-        mounts = [Mount("bind", self.tree, self.root)]
-        for kind, source, target, layer in self.start.mounts[1:] if self.is_filled else ():
-            mount = Mount(kind, Path(source), Path(target), Path(layer) if layer else None)  # type: ignore[arg-type]
+        """Those whose place is still there. Until it is filled, only that of its own folder."""
+        mounts = [Mount("bind", self.tree, self.path)]
+        for mount in self.start.mounts[1:] if self.is_filled else ():
             is_within = any(mount.target.is_relative_to(each.target) for each in mounts)
             place = _copy_of(mount.target, mounts) if is_within else mount.target
             if mount.source.exists() and place.exists() and place.resolve() == place:
                 mounts.append(mount)
         return mounts
+
+    def entrance(self, later: int | None = None) -> list[str]:
+        """Build the words that put a process in the view. Start it at `path`, with `variables`."""
+        return [] if self.is_copy else entering(self.mounts, later)
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment for a process in the view."""
+        if not self.is_copy:
+            return dict(env)
+        return Relocation(self.root, self.root, self.path).variables(env)
+
+    def opened(self) -> contextlib.AbstractContextManager[Path]:
+        """Yield a path at which this process finds all of the view. Do not resolve it."""
+        return contextlib.nullcontext(self.path) if self.is_copy else looking_into(self.mounts)
+
+    def snapshot(self, rules: IgnoreRules) -> str:
+        """Take a snapshot of its files as they are now."""
+        with self.opened() as seen:
+            return self.save(seen, rules)
 
     @contextlib.contextmanager
     def held(self, patience: float = _LEAVING_SECONDS) -> Iterator[int]:
@@ -90,40 +134,45 @@ class WorkView:
         self,
         scene: Scene,
         rules: IgnoreRules,
-        can_mount: Callable[[Sequence[Mount]], bool],
+        _unused: object = None,
         is_hidden: Callable[[str], bool] | None = None,
     ) -> None:
-        """A snapshot of the filled view is the scene's own."""
-        began = time.time_ns()
-        view = View(Workspace(self.root, rules, hidden=self.home), self.folder, is_for_work=True)
-        with view.workspace.store.reading() as objects:
+        """Fill it, so that a snapshot of it is the scene's own."""
+        began, workspace = time.time_ns(), Workspace(self.root, rules, hidden=self.home)
+        files = ViewFolder(workspace, self.home, self.folder, self.is_copy, is_for_work=True)
+        with workspace.store.reading() as objects:
             tree = objects.tree(scene.snapshot)
             hidden = {p: entry for p, entry in tree.files() if is_hidden(p)} if is_hidden else {}
+            # A copy has mere links to the files that are too large for a snapshot.
+            linked = tree.entries(tree.without_content()) if self.is_copy else {}
+            lacking = hidden | {path: entry for path, entry in linked.items() if entry}
         if is_hidden and not hidden:
             raise UsageError("--hide matches no file, or only files that git ignores")
-        view.fill(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden), can_mount)
-        mounts, refs = list(view.mounts), None
+        files.fill(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden))
+        mounts, refs = list(files.mounts), None
         try:
-            for prefix in view.shown:
+            for prefix in files.shown:
                 mode = stat.S_IMODE(tree.folders[prefix].mode)
-                (self.tree / prefix).chmod(mode | stat.S_IRWXU)
+                (files.tree / prefix).chmod(mode | stat.S_IRWXU)
+            if lacking:
+                save_hidden(self.folder, _tree_of(lacking, tree))
             if hidden:
-                save_hidden(self.folder, _tree_of(hidden, tree))
-                mounts = self._without_history(mounts, view.shown)
-            elif repository := self.repository(mounts):
+                mounts = self._without_history(mounts, files.shown)
+            elif repository := self.repository():
                 refs = repository.refs()
-            words = [[str(field or "") for field in mount] for mount in mounts]
-            record = ViewStart(scene.taken_ns or began, words, refs)._asdict()
-            write_atomically(self.folder / _RECORD, json.dumps(record).encode())
+            ViewRecord(scene.taken_ns or began, mounts, refs, str(self.root)).save(self.folder)
         except OSError as error:
             raise NoRoomForView(self.folder, error) from error
 
-    def repository(self, mounts: Sequence[Mount]) -> Repository | None:
-        """Its copy of the user's, as it is read from outside."""
+    def repository(self, _unused: object = None) -> Repository | None:
+        """Return its copy of the user's repository, to be read from outside the view."""
         if (users := Repository.around(self.root)) is None:
             return None
-        copy = Repository(users.top, _copy_of(users.own.resolve(), mounts))
-        copy.common = _copy_of(users.common.resolve(), mounts)
+        outer = enumerate(git_folders_outside(self.root))
+        copies = [Mount("bind", self.folder / f"git-{n}", each) for n, each in outer]
+        copies.append(Mount("bind", self.tree, self.root))
+        copy = Repository(users.top, _copy_of(users.own.resolve(), copies))
+        copy.common = _copy_of(users.common.resolve(), copies)
         return copy if copy.common.resolve().is_relative_to(self.folder) else None
 
     def save(self, seen: Path, rules: IgnoreRules) -> str:
@@ -157,16 +206,29 @@ class WorkView:
         return Store.of(self.root, self.home)
 
     def discard(self) -> None:
+        """Remove the view, or keep it as a spare if it is a copy."""
         with contextlib.suppress(OSError):  # `prune` takes what is left
-            (self.folder / _RECORD).unlink(missing_ok=True)
+            (self.folder / RECORD).unlink(missing_ok=True)
+            if (self.folder / "at").exists():
+                for name in (_MERGE, "hidden", "held"):
+                    remove(self.folder / name)
+                views_folder(self.home).mkdir(mode=0o700, exist_ok=True)
+                _move_any((self.folder, spare) for spare in self._spares)
             remove(self.folder)
 
+    @property
+    def _spares(self) -> list[Path]:
+        name = id_of(os.fsencode(self.root))
+        return [views_folder(self.home) / f"{name}-spare-{n}" for n in range(_MOST_SPARES)]
+
     def _without_history(self, mounts: Sequence[Mount], shown: Sequence[str]) -> list[Mount]:
-        """Git's objects would give the hidden files away, so a repository of one commit serves."""
+        """Replace git's objects, which hold the hidden files, by a repository of one commit."""
         from gungnir_loop.workspace.git.branching import start_afresh  # slow to import
 
-        outer = [each for each in mounts[1:] if each.source.parent == self.folder]
-        gits = [self.root / prefix / ".git" for prefix in shown] + [each.target for each in outer]
+        outer = [
+            each for each in mounts[1:] if each.kind == "bind" and each.source.parent == self.folder
+        ]
+        gits = [self.root / prefix / ".git" for prefix in shown] + git_folders_outside(self.root)
         for prefix in shown:
             remove(self.tree / prefix / ".git")
         for each in outer:
@@ -175,6 +237,14 @@ class WorkView:
         if Repository.around(self.root):
             start_afresh(self.tree)
         return [m for m in mounts if m in outer or not any(map(m.target.is_relative_to, gits))]
+
+
+def _move_any(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Make the first of these moves that is possible. Other runs compete for the spares."""
+    for old, new in moves:
+        with contextlib.suppress(OSError, ValueError, TypeError, EOFError):
+            move_copy(old, new)
+            return
 
 
 def _copy_of(path: Path, mounts: Sequence[Mount]) -> Path:

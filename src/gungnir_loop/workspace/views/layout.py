@@ -7,16 +7,19 @@ and their build output stays good for it. Any other file is newer than all that 
 import os
 import re
 import stat
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.workspace.git.repository import git_folders_outside
+from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
 from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules
 from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, alike, id_of, split, with_those_above
+from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.mirror import (
     BYTECODE,
     COPY,
@@ -28,7 +31,7 @@ from gungnir_loop.workspace.views.mirror import (
     Wanted,
     listing_of,
 )
-from gungnir_loop.workspace.views.scene import Mount, Scene
+from gungnir_loop.workspace.views.relocation import Relocation
 
 # A mounted folder cannot be removed or renamed, so a small one is copied.
 _SMALL = (400, 32 << 20)
@@ -36,7 +39,7 @@ _SMALL_FOR_WORK = (5000, 128 << 20)
 _COPIED_WITHOUT_OVERLAYS = (400_000, 4 << 30)
 _LARGE_FILE_BYTES = 256 << 20
 _MOST_COPIED_FILE_BYTES = 2 << 30
-_MOST_MOUNTS = 2000
+_MOST_MOUNTS = _MOST_NEIGHBOURS = 2000
 # Builds begin by removing these, and not every tool says why it could not.
 _OUTPUT_FOLDERS, _COPIED_OUTPUT = {"target", "build", "dist", "out"}, (20_000, 512 << 20)
 _LEFT_OUT = {BYTECODE, ".pytest_cache"}
@@ -44,47 +47,81 @@ _WITH_COPIES_OF_SOURCE = _OUTPUT_FOLDERS | {"coverage", "htmlcov", ".nyc_output"
 _CARGO_OUTPUT, _CARGO_PROFILES = "target", {"debug", "release"}
 _GIT_STATE = {"refs", "reftable", "modules", "worktrees"}
 _BORROWED = "borrowed"
+_FILE, _LINK = stat.S_IFREG | 0o644, stat.S_IFLNK | 0o777
 _NO_FILES = id_of(b"")
 _NOTHING = Listing({}, set())
 _FILE_CLOCK_LAG_NS = 20_000_000
 
 
-class Filling:
+class Site(NamedTuple):
+    """Where a view's files come from, and where they go."""
+
+    workspace: Path
+    """The user's folder."""
+    source: Path
+    """Where this process finds the work: in the user's folder, or in the model's view of it."""
+    folder: Path
+    is_copy: bool
+
+    @property
+    def tree(self) -> Path:
+        """The folder of the view's own files.
+
+        A copy keeps the names of the folders above it, from its repository's down. Beside them
+        lie links to their neighbours, so a relative path out of the workspace still leads there.
+        """
+        if not self.is_copy:
+            return self.folder / "tree"
+        repository = Repository.around(self.workspace)
+        top = repository.top if repository else self.workspace
+        return self.folder / "at" / self.workspace.relative_to(top.parent)
+
+
+class Layout:
     """One pass that brings a view's folder up to date. It only reads the workspace."""
 
     def __init__(
         self,
-        root: Path,
+        site: Site,
         rules: IgnoreRules,
-        folder: Path,
         scene: Scene,
         objects: Objects,
         placed: Mapping[str, Placed],
         *,
+        placed_in_source: Mapping[str, Placed],
         overlays: bool,
-        copied: Collection[str] = (),
-        is_for_work: bool = False,
+        copied: Collection[str],
+        is_for_work: bool,
     ) -> None:
-        """`copied` are ignored folders that a command must be able to remove."""
         self.mounts: list[Mount] = []
         self.kept_layers: set[Path] = set()
         """Those that hold build output, which the next run may use."""
         self.shown: list[str] = []
         """The prefixes of the folders that hold the snapshot's files."""
-        self.mirror = Mirror(placed, self._pieces)
+        self.copied = set(copied)
+        """The view's ignored folders that are copied whatever their size."""
+        self._site, self._top = site, site.tree
+        self._relocation = None
+        if site.is_copy:
+            self._relocation = Relocation(site.workspace, site.source, self._top)
+        self.mirror = Mirror(placed, self._pieces, self._relocation)
         # A crate may be built from any file of the workspace.
         self.mirror.keeps_builds = any(
             "Cargo.toml" in placed[each.removesuffix(f"{_CARGO_OUTPUT}/")].files
             for each in placed
             if each.endswith(f"/{_CARGO_OUTPUT}/")
         )
-        self._root, self._rules, self._folder, self._scene = root, rules, folder, scene
-        self._objects, self._overlays, self._copied = objects, overlays, copied
+        # A model's copy has moved since, and the workspace's own crates hold their old path.
+        self._renews_all = is_for_work and self.mirror.keeps_builds
+        self._root, self._rules, self._scene = site.source, rules, scene
+        self._objects, self._overlays = objects, overlays and not site.is_copy
+        self._placed_in_source, self._contents = placed_in_source, dict(scene.contents)
         self._tree = objects.tree(scene.snapshot)
         self._is_for_work, self._small = is_for_work, _SMALL_FOR_WORK if is_for_work else _SMALL
         self._left_out = _LEFT_OUT if scene.with_output else _LEFT_OUT | _WITH_COPIES_OF_SOURCE
         self._copied_bytes = 0
-        self._mount_points = _mount_points_below(root)
+        self._git_pointers: dict[str, dict[str, Wanted]] = defaultdict(dict)
+        self._mount_points = _mount_points_below(site.source)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
         self._renewed: dict[str, set[str]] = defaultdict(set)
         for path, entry in scene.instead.items():
@@ -100,23 +137,53 @@ class Filling:
             self._subfolders[prefix].add(name)
 
     def fill(self) -> None:
-        tree = self._folder / "tree"
-        self.mounts.append(Mount("bind", tree, self._root))
-        self._show("", FolderRules(), is_live=True)
+        site = self._site
+        self.mounts.append(Mount("bind", self._top, self._top if site.is_copy else self._root))
+        keeps_builds, self.mirror.keeps_builds = self.mirror.keeps_builds, False
         for number, outer in enumerate(git_folders_outside(self._root)):
-            copy = self._folder / f"git-{number}"
-            self.mounts.append(Mount("bind", copy, outer))
-            self.mirror.keeps_builds = False
+            copy = site.folder / f"git-{number}"
+            self.mounts.append(Mount("bind", copy, copy if site.is_copy else outer))
             self._copy(f"{outer}/", f"{copy}/", in_git=True)
+            if site.is_copy:
+                self._point_git_at(copy, outer)
+        if site.is_copy:
+            self._link_neighbours()
+        self.mirror.keeps_builds = keeps_builds
+        self._show("", FolderRules(), is_live=True)
         if len(self.mounts) > _MOST_MOUNTS:
             raise NoSnapshot(
                 f"a view of {self._root} would need {len(self.mounts):,} mounts for its ignored "
                 "files; ignore their folder as a whole, or use --in-place"
             )
 
+    def _point_git_at(self, copy: Path, outer: Path) -> None:
+        """Plan the `.git` file that leads from the copied workspace to this copy of git's state."""
+        repository = Repository.around(self._root)
+        if repository is None or not (own := repository.own.resolve()).is_relative_to(outer):
+            return
+        top = (self._top, *self._top.parents)[len(self._root.relative_to(repository.top).parts)]
+        pointer = f"gitdir: {copy / own.relative_to(outer)}\n"
+        self._git_pointers[f"{top}/"][".git"] = self._made_up(pointer, _FILE, NOW)
+        # A submodule's settings name its folder, by a path that does not lead to the copy.
+        if (settings := copy / "config").is_file() and not settings.is_symlink():
+            kept = re.sub(rb"(?m)^\s*worktree\s*=.*\n", b"", settings.read_bytes())
+            settings.unlink()
+            settings.write_bytes(kept)
+
+    def _link_neighbours(self) -> None:
+        """Make the folders above a copy, with links to all else that the real ones hold."""
+        above = self._site.folder / "at"
+        self.mounts.append(Mount("read-only", above, above))
+        names = self._top.relative_to(above).parts
+        for name, real in zip(names, self._site.workspace.parents[: len(names)][::-1], strict=True):
+            links = self._links_to_all_in(f"{real}/") | self._git_pointers[f"{above}/"]
+            links.pop(name, None)
+            self.mirror.arrange(f"{above}/", "", None, links.copy, {name})
+            above /= name
+
     def _show(self, prefix: str, outer: FolderRules, is_live: bool) -> None:
-        """A folder of the snapshot, with the ignored files that the user has in it."""
-        source, folder = f"{self._root}/{prefix}", f"{self._folder}/tree/{prefix}"
+        """Fill a folder of the snapshot, with the ignored files that the user has in it."""
+        source, folder = f"{self._root}/{prefix}", f"{self._top}/{prefix}"
         rules = outer.within(prefix, self._rules.get(prefix, ""))
         live = listing_of(source) if is_live else _NOTHING
         replaced = {name for name, entry in self._instead.get(prefix, {}).items() if entry}
@@ -134,7 +201,7 @@ class Filling:
             for name in live.folders - inner - replaced - self._left_out
             if rules.ignores(name, is_folder=True)
         }
-        has_builds = "Cargo.toml" in live.files and not self._is_for_work
+        has_builds = "Cargo.toml" in live.files and (self._site.is_copy or not self._is_for_work)
         builds = {_CARGO_OUTPUT} - inner if has_builds else set()
         inner -= emptied
         # Such as a folder of data, or a virtual environment, all of whose files are ignored.
@@ -153,28 +220,30 @@ class Filling:
                 info = live.files.get(name)
                 if name in inner:
                     continue
-                if entry.has_content:
+                if link := self._relocated_link(entry):
+                    wanted[name] = link
+                elif entry.has_content:
                     users = saved.get(name)
-                    is_users = entry is users or alike(entry, users)
+                    is_users = (entry is users or alike(entry, users)) and not self._renews_all
                     if is_users and info and info.st_ctime_ns < settled and name not in renewed:
                         wanted[name] = Wanted(entry.content, entry.mode, info.st_mtime_ns, info)
                     else:
                         wanted[name] = Wanted(entry.content, entry.mode, NOW)
                 elif info and self._is_for_work:  # a copy would count as changed
-                    self.mounts.append(Mount("read-only", Path(source + name), Path(source + name)))
-                    wanted[name] = Wanted(EMPTY, 0o100644, NOW)
+                    wanted[name] = self._share_file(source + name, "read-only")
                 elif info:
                     wanted[name] = self._users(source, name, info)
             for name in live.files.keys() - saved.keys() - wanted.keys() - inner:
                 if rules.ignores(name, is_folder=False) or _is_special(live.files[name]):
                     wanted[name] = self._users(source, name, live.files[name])
-            return wanted
+            return wanted | self._git_pointers[folder]
 
         basis = None
-        if prefix not in self._instead and not self._renewed[prefix]:
+        if prefix not in self._instead and not self._renewed[prefix] and not self._renews_all:
             basis = self._tree.folders.get(prefix, Entry(0)).content.encode() + live.stamp
         self.shown.append(prefix)
-        self.mirror.arrange(folder, source, basis, choose, {*inner, *ignored, *builds, BYTECODE})
+        kept = () if self._is_for_work else (BYTECODE,)  # it may be of a file that is now hidden
+        self.mirror.arrange(folder, source, basis, choose, {*inner, *ignored, *builds, *kept})
         for name in sorted(inner - hollow):
             self._show(f"{prefix}{name}/", rules, name in live.folders)
         for name in sorted((ignored | hollow) - builds):
@@ -188,34 +257,45 @@ class Filling:
             self._carry_cargo_output(f"{source}{name}/", f"{folder}{name}/", name in live.folders)
 
     def _carry(self, source: str, folder: str, in_git: bool = False) -> None:
-        """An ignored folder."""
-        if (
-            source[:-1] in self._copied
-            or any(point.startswith(source) for point in self._mount_points)  # an overlay hides it
+        """Copy an ignored folder, or mount it if it is large."""
+        if folder in self.copied:
+            self._copy(source, folder, in_git, whole=True)
+        elif (
+            any(point.startswith(source) for point in self._mount_points)  # an overlay hides it
             or _is_within(source, self._small)
         ):
-            self._copy(source, folder, in_git, whole=source[:-1] in self._copied)
+            self._copy(source, folder, in_git)
         elif self._can_overlay(source):
             self._mount(
                 source, folder, Mount("overlay", Path(source), Path(source), self._layer(source))
             )
         elif _is_within(source, _COPIED_WITHOUT_OVERLAYS):
+            self.copied.add(folder)  # or the next fill would remove the copy, to try an overlay
             self._copy(source, folder, in_git, whole=True)
         else:
             self._mount(source, folder, Mount("read-only", Path(source), Path(source)))
 
     def _copy(self, source: str, folder: str, in_git: bool, whole: bool = False) -> None:
-        live = listing_of(source)
+        """Copy the files of an ignored folder. Unless `whole`, large subfolders may be mounted."""
+        live, origin = listing_of(source), self._placed_in_source.get(source, Placed())
 
         def choose() -> dict[str, Wanted]:
-            return {
+            wanted = {
                 name: self._users(source, name, info, counts=not whole)
                 for name, info in live.files.items()
                 if not (in_git and name.endswith(".lock"))  # git is at work in the user's folder
             }
+            # What is untouched in the model's copy is still the user's file, which we may have.
+            for name, (content, _, signed) in origin.files.items():
+                is_untouched = name in wanted and wanted[name].content == f"{COPY}{signed}"
+                if is_untouched and content.startswith(COPY):
+                    wanted[name] = wanted[name]._replace(content=content)
+            return wanted
 
+        stamp = live.stamp
+        basis = origin.basis if origin.stamp == stamp else stamp
         kept, self.mirror.keeps_builds = self.mirror.keeps_builds, False
-        self.mirror.arrange(folder, source, live.stamp, choose, live.folders)
+        self.mirror.arrange(folder, source, basis, choose, live.folders)
         for name in sorted(live.folders):
             inner = f"{source}{name}/", f"{folder}{name}/"
             if in_git and name == "objects" and "HEAD" in live.files:
@@ -227,18 +307,22 @@ class Filling:
         self.mirror.keeps_builds = kept
 
     def _borrow_objects(self, source: str, folder: str) -> None:
-        """Git reads the user's objects as alternates, and writes new ones in the view."""
+        """Let git read the user's objects as alternates, and write new ones in the view."""
         self.mirror.arrange(folder, source, b"", dict, {"info", "pack"})
         self.mirror.arrange(f"{folder}pack/", source, b"", dict, ())
-        self.mirror.arrange(f"{folder}info/", source, None, dict, {_BORROWED})
+        if self._site.is_copy:
+            link = {_BORROWED: self._share_file(source[:-1], "read-only")}
+            self.mirror.arrange(f"{folder}info/", source, None, link.copy, ())
+        else:
+            self.mirror.arrange(f"{folder}info/", source, None, dict, {_BORROWED})
+            mount = Mount("read-only", Path(source), Path(source, "info", _BORROWED))
+            self._mount(source, f"{folder}info/{_BORROWED}/", mount)
         Path(folder, "info/alternates").write_text(f"info/{_BORROWED}\n")
-        target = Path(source, "info", _BORROWED)
-        self._mount(source, f"{folder}info/{_BORROWED}/", Mount("read-only", Path(source), target))
 
     def _carry_cargo_output(self, source: str, folder: str, is_live: bool) -> None:
-        """Compiled crates outlast a run. What tests write beside them does not."""
+        """Keep the compiled crates from run to run, but not what tests write beside them."""
         self.mirror.arrange(folder, source, b"", dict, _CARGO_PROFILES)
-        if any(source + name in self._copied for name in _CARGO_PROFILES):
+        if any(f"{folder}{name}/" in self.copied for name in _CARGO_PROFILES):
             return  # cargo builds them afresh
         for name in _CARGO_PROFILES & listing_of(source).folders if is_live else ():
             if self._can_overlay(users := f"{source}{name}/"):
@@ -250,22 +334,56 @@ class Filling:
                 )
 
     def _mount(self, source: str, folder: str, mount: Mount) -> None:
-        self.mirror.arrange(folder, source, b"", dict, ())
+        """Make the folder that a mount will cover. In a copy it holds links instead."""
+        if self._site.is_copy:
+            self.mirror.arrange(folder, source, None, self._links_to_all_in(source).copy, ())
+        else:
+            self.mirror.arrange(folder, source, b"", dict, ())
         self.mounts.append(mount)
 
+    def _share_file(self, path: str, kind: Literal["bind", "read-only"]) -> Wanted:
+        """Show the user's own file: under a mount, or in a copy through a link."""
+        self.mounts.append(Mount(kind, Path(path), Path(path)))
+        return self._link_to(path, NOW) if self._site.is_copy else Wanted(EMPTY, _FILE, NOW)
+
+    def _links_to_all_in(self, folder: str) -> dict[str, Wanted]:
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            return {}
+        return {name: self._link_to(folder + name) for name in sorted(names)[:_MOST_NEIGHBOURS]}
+
+    def _link_to(self, path: str, mtime_ns: int = 0) -> Wanted:
+        """Spell the target so that a copy of this copy does not rewrite it."""
+        return self._made_up(f"/.{path}", _LINK, mtime_ns)
+
+    def _relocated_link(self, entry: Entry) -> Wanted | None:
+        """Redirect a snapshot's link into the user's folder. In a model's view that is a change."""
+        if not (self._site.is_copy and stat.S_ISLNK(entry.mode)) or self._is_for_work:
+            return None
+        target = Path(os.fsdecode(b"".join(self._pieces(entry.content))))
+        if not target.is_relative_to(self._site.workspace):
+            return None
+        return self._made_up(str(self._top / target.relative_to(self._site.workspace)), _LINK, NOW)
+
+    def _made_up(self, text: str, mode: int, mtime_ns: int) -> Wanted:
+        content = os.fsencode(text)
+        self._contents[key := id_of(content)] = content
+        return Wanted(key, mode, mtime_ns)
+
     def _users(self, source: str, name: str, info: os.stat_result, counts: bool = True) -> Wanted:
-        """A file that no snapshot has."""
-        self._copied_bytes += info.st_size * counts
-        is_special, path = _is_special(info), Path(source + name)
-        is_over_budget = counts and self._copied_bytes > _MOST_COPIED_FILE_BYTES
-        if is_special or info.st_size > _LARGE_FILE_BYTES or (is_over_budget and _is_file(info)):
-            self._copied_bytes -= info.st_size * counts
-            self.mounts.append(Mount("bind" if is_special else "read-only", path, path))
-            return Wanted(EMPTY, 0o100644, NOW)
+        """Copy a file that no snapshot has, or share it if it is too large."""
+        total = self._copied_bytes + (info.st_size if counts else 0)
+        is_over_budget = counts and total > _MOST_COPIED_FILE_BYTES and _is_file(info)
+        if _is_special(info):
+            return self._share_file(source + name, "bind")
+        if is_over_budget or info.st_size > _LARGE_FILE_BYTES:
+            return self._share_file(source + name, "read-only")
+        self._copied_bytes = total
         return Wanted(f"{COPY}{signature(info)}", info.st_mode, info.st_mtime_ns)
 
     def _can_overlay(self, source: str) -> bool:
-        """Without privileges, an overlay cannot write the files of another user or group."""
+        """Check the owner: without privileges, an overlay cannot write another's files."""
         try:
             info = os.lstat(source)
         except OSError:
@@ -274,7 +392,7 @@ class Filling:
         return self._overlays and is_ours
 
     def _layer(self, key: str) -> Path:
-        return self._folder / "layers" / id_of(os.fsencode(key))
+        return self._site.folder / "layers" / id_of(os.fsencode(key))
 
     def _holds_ignored(self, prefix: str, outer: FolderRules) -> bool:
         rules = outer.within(prefix, self._rules.get(prefix, ""))
@@ -290,7 +408,7 @@ class Filling:
         return {name: entry for name, entry in files.items() if entry}
 
     def _pieces(self, key: str) -> Iterable[bytes]:
-        given = self._scene.contents.get(key)
+        given = self._contents.get(key)
         return self._objects.pieces(key) if given is None else [given]
 
 
@@ -299,12 +417,12 @@ def _is_file(info: os.stat_result) -> bool:
 
 
 def _is_special(info: os.stat_result) -> bool:
-    """A socket, say, that a server of the user's listens on."""
+    """Return whether it is a socket, say, that a server of the user's listens on."""
     return not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode))
 
 
 def _is_within(source: str, limit: tuple[int, int]) -> bool:
-    """Of so many entries and bytes. It reads no more of a large folder than it must."""
+    """Return whether a folder has at most so many entries and bytes, reading no more of it."""
     (entries, size), pending = limit, [source]
     while pending:
         try:
@@ -322,6 +440,8 @@ def _is_within(source: str, limit: tuple[int, int]) -> bool:
 
 
 def _mount_points_below(root: Path) -> list[str]:
+    if sys.platform != "linux":
+        return []
     table = Path("/proc/self/mountinfo").read_bytes().splitlines()
     escaped = (line.split(b" ")[4] for line in table)
     points = (re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), each) for each in escaped)

@@ -6,38 +6,44 @@ It is for commands that hand their work to a daemon outside, which no view can r
 import contextlib
 import stat
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
 
 import anyio
 from anyio import to_thread
 
-from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.checks import CommandResult, NoSnapshot
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
 from gungnir_loop.workspace.tree import Entry, Tree, alike
-from gungnir_loop.workspace.views.scene import Mount, Scene
-from gungnir_loop.workspace.views.stage import POLL_SECONDS
+from gungnir_loop.workspace.views.interface import Scene, Shell
 from gungnir_loop.workspace.writing import entry_at
+
+_POLL_SECONDS = 0.05
+# In the user's own folder, bytecode would outlive a swap, and an old manifest would be installed.
+_SPARING_THE_FOLDER = "export PYTHONDONTWRITEBYTECODE=1; "
+_SPARING_ITS_ENVIRONMENT = "export UV_NO_SYNC=1; "
 
 
 async def take_when_free(mutex: FolderLock, exclusive: bool) -> None:
     while not await to_thread.run_sync(mutex.acquire, exclusive, False):  # noqa: ASYNC110
-        await anyio.sleep(POLL_SECONDS)
+        await anyio.sleep(_POLL_SECONDS)
 
 
 @contextlib.asynccontextmanager
 async def sharing(workspace: Workspace) -> AsyncIterator[FolderLock]:
-    """Within it no other command of ours changes this folder's files."""
+    """Keep our other commands from changing this folder's files until the block ends."""
     with contextlib.closing(FolderLock(workspace.root, workspace.store)) as mutex:
         await take_when_free(mutex, exclusive=False)
         yield mutex
 
 
-class InPlaceStage:
-    mounts: Sequence[Mount] = ()
+class InPlaceView:
+    """The `View` that is the user's own folder."""
+
+    is_private = False
 
     def __init__(
         self,
@@ -45,8 +51,12 @@ class InPlaceStage:
         home: Path,
         mutex: FolderLock,
         is_generated: Callable[[str], bool],
+        shell: Shell,
     ) -> None:
         """The caller shares `mutex` already."""
+        self.path = workspace.root
+        self._shell = shell
+        self._has_swapped = False
         self._workspace = workspace
         self._snapshots = Snapshots(workspace.root, home)
         self._mutex = mutex
@@ -58,7 +68,8 @@ class InPlaceStage:
         self._shown: Tree | None = None
 
     @contextlib.asynccontextmanager
-    async def showing(self, scene: Scene) -> AsyncIterator[None]:
+    async def open(self, scene: Scene) -> AsyncIterator[None]:
+        self._has_swapped = bool(scene.instead)
         if not scene.instead:
             self._shown = await to_thread.run_sync(self._workspace.tree)
             yield
@@ -79,6 +90,11 @@ class InPlaceStage:
                     "If the check itself writes them, list them in .gitignore"
                 )
 
+    async def run(self, command: str, timeout: float) -> CommandResult:
+        if self._has_swapped:
+            command = _SPARING_ITS_ENVIRONMENT + command
+        return await self._shell(_SPARING_THE_FOLDER + command, timeout, ())
+
     def read(self, path: str) -> bytes:
         return self._workspace.read(path)
 
@@ -91,8 +107,8 @@ class InPlaceStage:
     def watch_reads(self) -> Callable[[], frozenset[str] | None]:
         return lambda: None  # a daemon may read them from another machine
 
-    def copy_from_now_on(self, mounts: Iterable[Mount]) -> None:
-        pass
+    def remove_obstacle(self, ran: CommandResult) -> bool:
+        return False
 
     def _swap_in(self, scene: Scene, journal: Journal) -> None:
         root, wanted = self._snapshots.root, scene.instead
@@ -119,7 +135,7 @@ class InPlaceStage:
 
 
 def _folders_of(swapped: Tree, now: Tree) -> Tree:
-    """With the folders that its files need, and without those that it has emptied."""
+    """Add the folders that the tree's files need, and drop those that the swap has emptied."""
     needed = swapped.folders_with_files()
     folders = {**dict.fromkeys(needed, Entry(stat.S_IFDIR | 0o755)), **swapped.folders}
     return _without(swapped._replace(folders=folders), now.folders_with_files() - needed)

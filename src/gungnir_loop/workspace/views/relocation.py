@@ -1,0 +1,88 @@
+"""Rewriting the workspace's path to that of a copy: in ignored files, variables and commands.
+
+Installs and builds record the folder that they were made in. Commands cannot read the real
+workspace, so a path that is missed here fails, and never leads to the wrong code.
+"""
+
+import fnmatch
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+MAX_REWRITTEN_BYTES = 16 << 20
+# Not every text file is rewritten: in a container the workspace is often `/app` or `/src`, and
+# packages hold those strings for other reasons.
+_SCRIPT_FOLDERS = ("/bin/", "/.bin/")
+_NAMES = (
+    *("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py", "_*_editable*.py"),
+    *("direct_url.json", "pyvenv.cfg", ".modules.yaml", ".pnpm-workspace-state*.json"),
+    *("CMakeCache.txt", "*.cmake", "*.make", "*.ninja", "Makefile", "Makefile2", "link.txt"),
+    *("*.o.d", "*.internal", "config.status", "package_config.json", ".env", ".env.*"),
+)
+_HAS_SUCH_A_NAME = re.compile("|".join(map(fnmatch.translate, _NAMES))).match
+_PATH_START = r"(?:(?<![\w.~/*})-])|(?<=://)|(?<=:///)|(?<=-[IL]))"
+_PATH_END = r"(?![\w.+@~-])"
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"]+""", re.DOTALL)
+_REDIRECT = Path(__file__).with_name("redirect")
+
+
+def may_name_the_workspace(path: str) -> bool:
+    """Return whether this ignored file is of a kind that records where it was installed."""
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/".endswith(_SCRIPT_FOLDERS) or _HAS_SUCH_A_NAME(name) is not None
+
+
+class Relocation:
+    """Replaces each old folder's path with the new one's."""
+
+    def __init__(self, workspace: Path, source: Path, copy: Path) -> None:
+        """`source` is what the copy is made from: the workspace, or the model's copy of it."""
+        self._workspace, self._copy = workspace, copy
+        typed = Path(os.environ.get("PWD", workspace))  # it may lead there through a link
+        old = {workspace, source, typed if typed.resolve() == workspace else workspace}
+        self._new = {str(each): str(copy) for each in old}
+        for each in old:
+            self._new[each.as_uri()] = copy.as_uri()
+        longest_first = map(re.escape, sorted(self._new, key=len, reverse=True))
+        self._old = re.compile(f"{_PATH_START}(?:{'|'.join(longest_first)}){_PATH_END}")
+
+    def text(self, text: str) -> str:
+        return self._old.sub(lambda found: self._new[found[0]], text)
+
+    def file(self, content: bytes) -> bytes:
+        """Rewrite a text file. A script's interpreter is quoted if its path now needs that."""
+        if b"\0" in content:
+            return content
+        text = os.fsdecode(content)
+        line = re.match(r"#! *(\S+)", text)
+        if line and (program := self.text(line[1])) != line[1] and re.search(r"\s", program):
+            rest = self.text(text[line.end() :])
+            return os.fsencode(f"#!/usr/bin/env -S {shlex.quote(program)}{rest}")
+        return os.fsencode(self.text(text))
+
+    def command(self, command: str) -> str:
+        """Rewrite a shell command, with the new path quoted as its place there requires."""
+
+        def rewrite(part: re.Match[str]) -> str:
+            quote = part[0][0] if part[0][0] in "'\"" else ""
+            return self._old.sub(lambda found: _escaped(self._new[found[0]], quote), part[0])
+
+        return _QUOTED.sub(rewrite, command)
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Rewrite the variables, and add those that redirect a Python outside the workspace."""
+        redirect = self.text(str(_REDIRECT))
+        moved = {name: self.text(value) for name, value in env.items()}
+        others = (each for each in moved.get("PYTHONPATH", "").split(os.pathsep) if each)
+        return moved | {
+            "PYTHONPATH": os.pathsep.join(dict.fromkeys([redirect, *others])),
+            "GUNGNIR_COPY_OF": str(self._workspace),
+            "GUNGNIR_COPY": str(self._copy),
+        }
+
+
+def _escaped(text: str, quote: str) -> str:
+    quoted = shlex.quote(text)
+    return text if quoted == text else f"{quote}{quoted}{quote}"
