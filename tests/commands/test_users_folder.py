@@ -44,6 +44,7 @@ class Paused:
 
     def __init__(self, project, *options, before=()):
         self.signs = project.user.folder / "signs"
+        self.signs.mkdir(exist_ok=True)
         signs = shlex.quote(str(self.signs))
         wait = f"touch {signs}/began; until [ -e {signs}/go ]; do sleep 0.02; done"
         command = [*GUNGNIR, "check", "--writable", self.signs, "--tests", f"{wait}; {PY.command}"]
