@@ -15,14 +15,17 @@ from gungnir_loop.text import counted, listed, printable
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--attempt", type=click.IntRange(1), metavar="K", help="Take that attempt's change.")
 @click.option("--markers", is_flag=True, help="On a conflict, write conflict markers.")
-def apply(run_id: str | None, attempt: int | None, markers: bool) -> None:
+@click.option(
+    "--ignored", metavar="GLOB", multiple=True, help="Also land these ignored files. Repeatable."
+)
+def apply(run_id: str | None, attempt: int | None, markers: bool, ignored: tuple[str, ...]) -> None:
     """Bring the change of the run ID into its folder, merged with your edits.
 
     With no ID, the newest run in this folder. On a conflict nothing changes and it exits 3.
     """
     try:
         with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
-            done = applying.apply(run_id, attempt=attempt, markers=markers)
+            done = applying.apply(run_id, attempt=attempt, markers=markers, ignored=ignored)
     except NotLanded as error:
         cure = " --markers writes conflict markers." * bool(error.conflicts)
         click.echo(f"gungnir: {printable(str(error))}\nNothing was changed.{cure}", err=True)
@@ -34,5 +37,7 @@ def apply(run_id: str | None, attempt: int | None, markers: bool) -> None:
         click.echo(f"conflicts in {printable(listed(done.conflicts))}. {kept}")
     if done.merged:
         click.echo(f"To judge it as merged with your edits: gungnir check {short_id(done.run)}")
+    if done.install:
+        click.echo(f"To install its packages: {printable(done.install)}")
     for warning in done.warnings:
         click.echo(f"gungnir: {printable(warning)}", err=True)

@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, view_of
+from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, require_workspace, view_of
 from gungnir_loop.commands.gathering import settle
-from gungnir_loop.contract.options import StrPath
+from gungnir_loop.contract.options import StrPath, require_list
+from gungnir_loop.contract.patterns import parse_pattern
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger import events
@@ -23,14 +24,21 @@ def apply(
     *,
     attempt: int | None = None,
     markers: bool = False,
+    ignored: Sequence[str] = (),
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Landed:
     """Land the change of `run`, or else of the newest run in `cwd`, merged with your edits.
 
     Another `attempt` takes the place of the one that has landed. On a conflict nothing changes and
-    `NotLanded` names the files, unless `markers`.
+    `NotLanded` names the files, unless `markers`. The changed ignored files that match the
+    patterns in `ignored` land too, also when the rest has landed already.
     """
+    require_list("ignored", ignored)
+    try:
+        patterns = [parse_pattern(each) for each in ignored]
+    except ValueError as error:
+        raise UsageError(f"--ignored: {error}") from error
     env = os.environ if env is None else env
     home = default_home(env)
     with Ledger(home, env) as ledger, contextlib.ExitStack() as held:
@@ -38,6 +46,7 @@ def apply(
         stream = run_stream(ledger, name)
         if is_active(home, name):
             raise UsageError(f"{name} is at work; let it end first")
+        require_workspace(stream.state)
         raced = stream.state.attempts_allowed if stream.state.attempts.is_racing else None
         if raced and attempt is not None and not 1 <= attempt <= raced:
             raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
@@ -49,10 +58,12 @@ def apply(
         attempts = {each.number: each for each in state.all_attempts}
         if attempt is not None and attempt not in attempts:
             raise UsageError(f"{name} has no attempt {attempt}; it had {len(attempts)}")
+        delivery = Delivery(stream=stream, home=home, env=env)
         if attempt in (None, state.attempts.current) and state.unlanded is None:
+            if patterns:
+                return delivery.land_ignored(patterns)
             redo = f"gungnir undo --redo {short_id(name)}"
             raise UsageError(f"that change has landed already. If you undid it, use: {redo}")
-        delivery = Delivery(stream=stream, home=home, env=env)
         delivery.save()
 
         def switch_to(number: int) -> None:
@@ -61,7 +72,10 @@ def apply(
 
         switch_to(attempt or state.attempts.current)
         try:
-            return delivery.land(is_asked_for=True, markers=markers)
+            return delivery.land(markers, patterns)
+        except UsageError:
+            switch_to(state.attempts.current)
+            raise
         except (NotLanded, NoSnapshot) as error:
             switch_to(state.attempts.current)
             raise NotLanded(str(error), getattr(error, "conflicts", ())) from error

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import snapshot_of, view_of
+from gungnir_loop.commands.delivery import snapshot_of, view_of, work_name
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
@@ -20,11 +20,14 @@ from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import Landing, RunState, Stretch
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.turns import OwnWork, own_work
-from gungnir_loop.text import counted, listed
+from gungnir_loop.text import counted, listed, printable
 from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.packages import install_command, manifests_among
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.workspace.views.retention import SavedFiles
 from gungnir_loop.workspace.views.work import WorkView
 
 
@@ -92,6 +95,8 @@ class Changes:
 class Summary(NamedTuple):
     files: Sequence[FileChange]
     text: str
+    install: str | None = None
+    """The command that installs the packages which have been declared."""
 
     def to_json(self) -> list[dict[str, Any]]:
         return [each._asdict() for each in self.files]
@@ -118,6 +123,8 @@ def changes_of(span: Span) -> Changes:
         warnings.append(f"{span.name} did not end, so this is all that changed since it began")
     if unsaved := [each.path for each in files if not each.saved]:
         warnings.append(f"the patch lacks these, as they are {UNSAVED}: {listed(unsaved)}")
+    if ignored := _landed_ignored(span):
+        warnings.append(f"the patch lacks these ignored files, which landed: {listed(ignored)}")
     if by_others := [each.path for each in files if each.path in span.user_edits]:
         warnings.append(f"changed while the model had no tool running: {listed(by_others)}")
     return Changes(
@@ -136,16 +143,40 @@ def summary(session: str, state: RunState, home: Path) -> Summary | None:
     span = span_of(session, state, home)
     if state.unlanded:
         return summary_of(span, f"gungnir changes {short}", f"gungnir apply {short}", "land them")
-    return summary_of(span, f"gungnir changes {short}", f"gungnir undo {short}")
+    saved = SavedFiles.load(span.root, home, work_name(session, state))
+    commands = f"gungnir changes {short}", f"gungnir undo {short}"
+    found = summary_of(span, *commands)
+    return found and with_install(found, span.root, list(saved.manifests) if saved else [])
 
 
 def summary_of(span: Span, to_see: str, to_act: str, act: str = "take them back") -> Summary | None:
     try:
-        files = span.snapshots.changes(*span.ends())
+        files, ignored = span.snapshots.changes(*span.ends()), _landed_ignored(span)
     except NoSnapshot:
         return None
-    commands = f"\n  see them:       {to_see}\n  {act + ':':15} {to_act}"
-    return Summary(files, totals(files) + commands * bool(files))
+    lines = [totals(files)]
+    if ignored:
+        lines.append(f"  ignored, and landed as asked: {printable(listed(ignored))}")
+    if files or ignored:
+        lines += [f"  see them:       {to_see}", f"  {act + ':':15} {to_act}"]
+    return Summary(files, "\n".join(lines))
+
+
+def with_install(summary: Summary, root: Path, manifests: Sequence[str] = ()) -> Summary:
+    """Add the install command to the summary of landed work, as one is due after a `git pull`."""
+    changed = manifests_among(each.path for each in summary.files)
+    if (command := install_command(root, [*changed, *manifests])) is None:
+        return summary
+    text = f"{summary.text}\n  install first:  {printable(command)}"
+    return Summary(summary.files, text, command)
+
+
+def _landed_ignored(span: Span) -> list[str]:
+    """Return the ignored files that have landed beside the patch."""
+    pairs = (each.ignored for each in span.landings if each.ignored)
+    paths = {path for pair in pairs for path in span.snapshots.differences(*pair)}
+    rules = span.lock.ignore_rules if span.lock else {}
+    return sorted(path for path in paths if is_ignored(rules, path))
 
 
 def totals(files: Sequence[FileChange]) -> str:

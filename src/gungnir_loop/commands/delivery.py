@@ -1,34 +1,47 @@
 """Bringing the work in a model's view to the user: into their folder, or onto a branch.
 
+Only the patch that was judged and shown lands, and unasked only if `is_fit_to_land` says so.
 Files land all or nothing, under the folder's journal. Each step can be done again after a kill.
 """
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.contract.model import Contract
+from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.judge.lock import Lock, take_lock
+from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events
+from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_fold import apply
 from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
 from gungnir_loop.ledger.stream import Stream
-from gungnir_loop.results import StopCondition
+from gungnir_loop.results import End, StopCondition
 from gungnir_loop.sandbox.mounting import looking_into
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
 from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.packages import install_command, manifests_among
 from gungnir_loop.workspace.snapshots import EditedMeanwhile, Snapshots, require_saved
-from gungnir_loop.workspace.views.leavings import leavings
+from gungnir_loop.workspace.views import retention
+from gungnir_loop.workspace.views.ignored_changes import (
+    IgnoredChanges,
+    find_ignored_changes,
+    outermost_ignored,
+)
+from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
 
 _TRIES = 3
@@ -54,6 +67,63 @@ class Landed(NamedTuple):
     """The folder had been edited meanwhile."""
     conflicts: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    install: str | None = None
+    """The command that installs the packages which the change declares."""
+
+
+class Predecessors(NamedTuple):
+    """The work of other runs on the same task."""
+
+    landed: Sequence[Change] = ()
+    unlanded: Change | None = None
+    """The patch to go on from."""
+    work_name: str | None = None
+    """That under which its ignored files are saved."""
+
+
+class _Merge(NamedTuple):
+    """The work, merged with the user's folder as it is now."""
+
+    found: str
+    """The snapshot of that folder."""
+    users: str
+    """The same, without any other attempt's work."""
+    landed: events.Landed
+    conflicts: list[str]
+    has_user_edits: bool
+
+
+def is_fit_to_land(end: End | None) -> bool:
+    """Tell whether work that ended so lands unasked: every test passes."""
+    return end is not None and (end.stop_condition is StopCondition.PASS or end.needs_review)
+
+
+def ending_of(state: RunState) -> End | None:
+    """Return the run's ending, or its verdicts' if a kill came between the two."""
+    is_decided = state.claim.is_judged or not state.terms.verdict_names
+    if state.end is None and state.claim.kind == "answer" and is_decided:
+        return outcome_of(state.verdicts)
+    return state.end
+
+
+def named_files(contract: Contract) -> list[str]:
+    """Return the paths that `file` checks name. They land even if they are ignored."""
+    checks = (check for check in contract.checks if check.kind == "file")
+    return [str(PurePosixPath(check.settings["file"])) for check in checks]
+
+
+def work_name(run: str, state: RunState) -> str:
+    """Return the name under which the ignored files of the run's current attempt are saved."""
+    return f"{quote(run, safe='')}-{state.attempts.current}"
+
+
+def require_workspace(state: RunState) -> None:
+    """Raise `UsageError`, with the cure, if the run's folder is no longer at its path."""
+    if state.workspace and not Path(state.workspace).is_dir():
+        raise UsageError(
+            f"the folder {state.workspace} is gone. The work is kept, and is found by that path: "
+            "if you renamed or moved the folder, move it back"
+        )
 
 
 def view_of(state: RunState, home: Path, attempt: int | None = None) -> WorkView | None:
@@ -79,12 +149,16 @@ class Delivery:
     is_cancelled: Callable[[], bool] = lambda: False
     joins_edits: bool = True
     """The user's edits join the old state. A plan sets that itself."""
+    earlier_work: Sequence[Change] = ()
+    """What other runs of the same task have landed, as a plan's earlier tries."""
 
     def save(self) -> None:
         """Record what the last host left, in its view or in the folder. May raise `NoSnapshot`."""
         state, view = self._state, view_of(self._state, self.home)
         if state.lock is None or state.lock.snapshot is None:
             return
+        if view is not None and (view.shows_a_merge or not state.work.is_final):
+            require_workspace(state)
         if state.work.is_final:
             if view and view.shows_a_merge and state.work.snapshot:
                 with looking_into(view.mounts) as seen:
@@ -98,29 +172,89 @@ class Delivery:
             snapshot = self._snapshots.take(state.lock.ignore_rules)
         self.stream.append(events.SnapshotSaved(snapshot=snapshot))
 
-    def deliver(self) -> None:
-        """At a run's ending. If the work cannot be delivered, the ledger says why."""
+    def deliver(self, end: End | None = None) -> None:
+        """Land or commit the work if it is fit to. If that fails, the ledger says why.
+
+        An `end` overrules that in the ledger, as when the host failed after it was recorded.
+        """
         if self._state.unlanded is None:
             return
+        is_fit = is_fit_to_land(end or ending_of(self._state))
         try:
+            require_workspace(self._state)
             self.save()
             if self._state.delivery.branch:
-                self._commit(self._state.delivery.branch)
-                return
-            for text in self.land(is_asked_for=False).warnings:
-                if text not in self._state.warnings:
-                    self.stream.append(events.Warned(text=text))
-                    self.listener({"type": "warning", "text": text})
+                if is_fit:
+                    self._commit(self._state.delivery.branch)
+            elif is_fit or self._is_empty():
+                with self._taking_turns():
+                    landed = self._land_with_retries(is_asked_for=False, is_fit=is_fit)
+                self._warn(landed.warnings)
         except (NotLanded, NoSnapshot, UsageError, OSError) as error:
             self.stream.append(events.LandingRefused(reason=str(error)))
+        self._let_views_expire()
 
-    def land(self, is_asked_for: bool, markers: bool = False) -> Landed:
-        """Unless it `is_asked_for`, it lands only on the same branch, and a proof only as one."""
+    def land(self, markers: bool = False, ignored: Sequence[str] = ()) -> Landed:
+        """Land the work because the user asks, with the ignored files that match these patterns."""
         with self._taking_turns():
-            for _ in range(_TRIES - 1):
-                with contextlib.suppress(EditedMeanwhile):
-                    return self._land(is_asked_for, markers)
-            return self._land(is_asked_for, markers)
+            landed = self._land_with_retries(is_asked_for=True, markers=markers, patterns=ignored)
+        self._let_views_expire()
+        return landed
+
+    def land_ignored(self, patterns: Sequence[str]) -> Landed:
+        """Land the ignored files that match, of work whose patch has landed."""
+        state, snapshots = self._state, self._snapshots
+        saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
+        if saved is None or state.work.snapshot is None:
+            raise UsageError(
+                "that run changed no ignored file, or its files are no longer kept: only those of "
+                f"the newest {retention.KEPT_PER_WORKSPACE} runs in a folder are"
+            )
+        changes, no_change = saved.changes, Change(state.work.snapshot, state.work.snapshot)
+        paths = self._matching(changes, patterns)
+        with self._taking_turns():
+            plan = landing.ignored_landing(
+                snapshots, changes.source, paths, changes.since_ns, no_change
+            )
+            self.stream.append(events.LandingBegun(ignored=plan.change))
+            written = landing.land(snapshots, no_change, plan.change, changes.since_ns)
+        return Landed(self.stream.name, written, warnings=_refusal_warnings(plan.refused))
+
+    def join_user_edits(self) -> None:
+        """Merge what the user has done meanwhile into work that has not landed and is to go on.
+
+        If that conflicts, the work goes on as it was.
+        """
+        state = self._state
+        if not (state.unlanded and state.work.is_final) or state.attempts.is_racing:
+            return
+        pending, lock, work = self._work
+        if state.delivery.branch or state.delivery.half_landed or self._other_branch(pending):
+            return
+        merge = self._merge()
+        if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
+            return
+        if view := view_of(state, self.home):
+            with looking_into(view.mounts) as seen:
+                view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
+        after, joined = merge.landed.after, merge.landed.lock or lock
+        self.stream.append(events.HandedBack(work.after, after, joined, base=merge.users))
+        self.save()
+
+    def release_view(self) -> None:
+        """Save the view's ignored files and discard it, so that the work goes on in a new one.
+
+        That one has the user's ignored files and commits as they are now. A view stays if it holds
+        commits or files that no snapshot has.
+        """
+        view = view_of(self._state, self.home)
+        if view is None or not self._state.work.is_final:
+            return
+        with looking_into(view.mounts) as seen:
+            changes = self._ignored_changes(view, seen)
+            retention.save_ignored(view, changes, self._work_name)
+        if not (changes.oversized or has_commits(view)):
+            view.discard()
 
     @property
     def _state(self) -> RunState:
@@ -140,6 +274,35 @@ class Delivery:
         assert state.unlanded and state.lock and state.work.snapshot
         return state.unlanded, state.lock, Change(state.unlanded.base, state.work.snapshot)
 
+    @property
+    def _work_name(self) -> str:
+        return work_name(self.stream.name, self._state)
+
+    def _warn(self, warnings: Sequence[str]) -> None:
+        for text in warnings:
+            if text not in self._state.warnings:
+                self.stream.append(events.Warned(text=text))
+                self.listener({"type": "warning", "text": text})
+
+    def _is_empty(self) -> bool:
+        """Tell whether landing the work would leave the folder and its repository as they are."""
+        state, (_, _, work) = self._state, self._work
+        other, view = state.delivery.in_folder, view_of(state, self.home)
+        if other and other.attempt != state.attempts.current and other.old != other.work:
+            return False
+        return work.before == work.after and not (view and has_commits(view))
+
+    def _let_views_expire(self) -> None:
+        """Keep the home bounded. Only the view of passing work that is held up must stay."""
+        state = self._state
+        must_stay = state.delivery.not_landed is not None or not state.work.is_final
+        with contextlib.suppress(OSError):
+            for number in state.delivery.pending:
+                if view := view_of(state, self.home, number):
+                    is_current = number == state.attempts.current
+                    retention.set_expendable(view, not (is_current and must_stay))
+        retention.discard_old(self.home)
+
     @contextlib.contextmanager
     def _taking_turns(self) -> Iterator[None]:
         """So that each merge is judged with all that landed before it."""
@@ -148,11 +311,8 @@ class Delivery:
                 raise NotLanded("it was cancelled while another run was landing")
             yield
 
-    def _land(self, is_asked_for: bool, markers: bool) -> Landed:
-        state, snapshots, view = self._state, self._snapshots, view_of(self._state, self.home)
-        apart, lock, work = self._work
-        if not self._root.is_dir():
-            raise NotLanded(f"the folder {self._root} is gone")
+    def _merge(self) -> _Merge:
+        state, snapshots, (_, lock, work) = self._state, self._snapshots, self._work
         now = take_lock(state.terms, self._root, self.home, ignore_rules=lock.ignore_rules)
         if now.snapshot is None:
             raise NoSnapshot(str(now.no_snapshot))
@@ -169,55 +329,149 @@ class Delivery:
             after, more = landing.merged(objects, work, users, lock.ignore_rules)
             is_merged = bool(objects.tree(work.before).differences(objects.tree(users)))
             old = carry(objects, work.before, users, str(lock.snapshot), lambda _, no: not no)
-        conflicts = sorted({*conflicts, *more})
-        if not is_asked_for and work.before != work.after:
-            self._require_same_branch(apart)
-        if conflicts and not markers:
-            raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
         files = {path: digest for path, digest in lock.files.items() if path not in old.paths}
         files |= {path: digest for path, digest in now.files.items() if path in old.paths}
         landed = events.Landed(before, after, lock._replace(snapshot=old.snapshot, files=files))
-        ignored, since_ns = landing.Ignored(), view.start.time_ns if view else 0
-        if view is not None:
-            with looking_into(view.mounts) as seen:
-                left = leavings(view, seen)
-                ignored = landing.ignored_change(
-                    snapshots, left, seen, lock.ignore_rules, work, since_ns
-                )
-                if is_merged and not is_asked_for and after != users:
-                    self._require_proof(view, seen, landed)
-        moves, of_git = self._take_commits(view, with_commits=not conflicts)
+        return _Merge(now.snapshot, users, landed, sorted({*conflicts, *more}), is_merged)
+
+    def _land_with_retries(
+        self,
+        is_asked_for: bool,
+        is_fit: bool = True,
+        markers: bool = False,
+        patterns: Sequence[str] = (),
+    ) -> Landed:
+        for _ in range(_TRIES - 1):
+            with contextlib.suppress(EditedMeanwhile):
+                return self._land(is_asked_for, is_fit, markers, patterns)
+        return self._land(is_asked_for, is_fit, markers, patterns)
+
+    def _land(
+        self, is_asked_for: bool, is_fit: bool, markers: bool, patterns: Sequence[str]
+    ) -> Landed:
+        state, snapshots, view = self._state, self._snapshots, view_of(self._state, self.home)
+        (pending, lock, work), merge = self._work, self._merge()
+        landed, conflicts = merge.landed, merge.conflicts
+        if not is_asked_for and work.before != work.after and (now := self._other_branch(pending)):
+            raise NotLanded(f"the run began on {pending.head}, and now {now} is checked out")
+        if conflicts and not markers:
+            raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
+        if not is_asked_for and landed.after != merge.users:
+            self._require_no_loss(Change(merge.users, landed.after))
+        with looking_into(view.mounts) if view else contextlib.nullcontext() as seen:
+            warnings: list[str] = []
+            if view and seen:
+                if not is_asked_for and landed.after != merge.users:
+                    self._require_proof(view, seen, merge)
+                changes = self._ignored_changes(view, seen, warnings)
+            else:
+                saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
+                changes = saved.changes if saved else IgnoredChanges(self._root)
+            named = set(named_files(state.terms) if is_fit else ()).intersection(changes.paths)
+            wanted = sorted({*named, *changes.oversized, *self._matching(changes, patterns)})
+            ignored = landing.ignored_landing(
+                snapshots, changes.source, wanted, changes.since_ns, work
+            )
+            moves, of_git = self._take_commits(view, with_commits=not conflicts)
+            if view:
+                retention.save_ignored(view, changes, self._work_name)
         self.stream.append(
-            events.LandingBegun(files=(before, after), ignored=ignored.change, moves=moves)
+            events.LandingBegun((str(landed.before), landed.after), ignored.change, moves)
         )
-        written = landing.land(snapshots, Change(now.snapshot, after), ignored.change, since_ns)
+        change = Change(merge.found, landed.after)
+        written = landing.land(snapshots, change, ignored.change, changes.since_ns)
         of_git += move_refs(self._root, moves, "the model's commits do not land")
         self.stream.append(landed if self.joins_edits else landed._replace(lock=None))
         if view is not None:
             view.discard()
-        return Landed(self.stream.name, written, is_merged, conflicts, [*ignored.warnings, *of_git])
+        unwanted = set(changes.undeclared).difference(wanted)
+        if left := outermost_ignored(sorted(unwanted), lock.ignore_rules):
+            warnings.append(
+                f"changes to ignored files do not land: {listed(left)}. To take some: "
+                f"gungnir apply {short_id(self.stream.name)} --ignored GLOB"
+            )
+        warnings += [*_refusal_warnings(ignored.refused), *of_git]
+        install = install_command(self._root, [*manifests_among(written), *changes.manifests])
+        return Landed(self.stream.name, written, merge.has_user_edits, conflicts, warnings, install)
 
-    def _require_same_branch(self, apart: UnlandedAttempt) -> None:
+    def _ignored_changes(
+        self, view: WorkView, seen: Path, warnings: list[str] | None = None
+    ) -> IgnoredChanges:
+        """Find them, and add to `warnings` if the model has changed git's hooks or settings."""
+        (_, lock, work), changes = self._work, find_changes(view, seen)
+        if warnings is not None and (settings := listed(changes.git_settings)):
+            warnings.append(f"changes to git's hooks and settings never land: {settings}")
+        with self._snapshots.store.reading() as objects:
+            old, new = map(objects.tree, work)
+            return find_ignored_changes(
+                view,
+                changes,
+                seen=seen,
+                users=self._root,
+                rules=lock.ignore_rules,
+                old=old,
+                new=new,
+            )
+
+    def _matching(self, changes: IgnoredChanges, patterns: Sequence[str]) -> list[str]:
+        """Return the changed ignored paths that match. Each pattern must match one."""
+        for pattern in patterns:
+            if not any(map(matcher([pattern]), changes.paths)) and not pattern.startswith("!"):
+                assert self._state.lock is not None
+                names = outermost_ignored(changes.paths, self._state.lock.ignore_rules)
+                raise UsageError(
+                    f"{pattern!r} matches no ignored file in which that run differs from your "
+                    f"folder; it has {listed(names) or 'none'}"
+                )
+        return list(filter(matcher(patterns), changes.paths)) if patterns else []
+
+    def _other_branch(self, pending: UnlandedAttempt) -> str | None:
+        """Return the branch that is checked out, if the work began on another."""
         repository = Repository.around(self._root)
-        if apart.head and repository and (now := repository.branch()) != apart.head:
-            raise NotLanded(f"the run began on {apart.head}, and now {now} is checked out")
+        now = repository.branch() if repository and pending.head else pending.head
+        return str(now) if now != pending.head else None
 
-    def _require_proof(self, view: WorkView, seen: Path, landed: events.Landed) -> None:
-        state = self._state
-        end = state.end
-        if not (end and end.stop_condition is StopCondition.PASS and state.terms.verdict_names):
+    def _require_no_loss(self, change: Change) -> None:
+        """Hold back a change that would destroy work which the user has not committed."""
+        if (repository := Repository.around(self._root)) is None:
+            return
+        from gungnir_loop.workspace.git.commit import Commit  # slow to import
+
+        in_folder = self._state.delivery.in_folder
+        stretches = in_folder.stretches if in_folder else ()
+        own = [Change(each.start, each.end) for each in stretches if each.end]
+        with contextlib.ExitStack() as opened:
+            commit = opened.enter_context(Commit("HEAD", self._root)) if repository.head() else None
+            objects = opened.enter_context(self._snapshots.store.writing())
+            head = commit.save_into(objects, objects.tree(change.before)) if commit else None
+            lost = landing.lost_uncommitted(objects, change, head, [*self.earlier_work, *own])
+        if lost:
+            raise NotLanded(f"it would discard your uncommitted work in {listed(lost)}")
+
+    def _require_proof(self, view: WorkView, seen: Path, merge: _Merge) -> None:
+        """Judge the files that are to land, unless they are the very ones that were judged."""
+        state, (_, lock, work) = self._state, self._work
+        end = ending_of(state)
+        if end is None or not state.terms.verdict_names:
+            return
+        if not (merge.has_user_edits or self._changed_since_judged(work.after)):
             return
         from gungnir_loop.commands.rejudging import judge_view  # seldom needed
 
-        self.listener({"type": "note", "text": "the folder has changed; judging the merge"})
-        rules = self._work[1].ignore_rules
-        view.show(seen, rules, landed.after, is_a_merge=True)
-        as_merged = apply(state, landed)
-        again = judge_view(view, as_merged, self.env, self.is_cancelled)
-        view.show(seen, rules, self._work[2].after, is_a_merge=False)
-        is_as_good = again.outcome in (end.outcome, "proven")
-        if not is_as_good:
-            raise NotLanded(f"merged with your edits, it is {again.outcome}: {again.reason}")
+        how = "merged with your edits" if merge.has_user_edits else "as a job of its own left it"
+        what = "the merge" if merge.has_user_edits else "it again"
+        self.listener({"type": "note", "text": f"the folder has changed; judging {what}"})
+        view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
+        again = judge_view(view, apply(state, merge.landed), self.env, self.is_cancelled)
+        view.show(seen, lock.ignore_rules, work.after, is_a_merge=False)
+        if not is_fit_to_land(again) or (again.needs_review and not end.needs_review):
+            raise NotLanded(f"{how}, it is {again.outcome}: {again.reason}")
+
+    def _changed_since_judged(self, snapshot: str) -> bool:
+        """Tell whether a background job has written files after the last verdicts."""
+        recorded = (event for event, _ in read_events(self.stream.rows()))
+        judged = [event.snapshot for event in recorded if isinstance(event, events.Judged)]
+        return bool(judged and judged[-1] and self._snapshots.differences(judged[-1], snapshot))
 
     def _take_commits(self, view: WorkView | None, with_commits: bool) -> tuple[Any, list[str]]:
         users, start = Repository.around(self._root), view.start if view else None
@@ -265,6 +519,17 @@ class Delivery:
             except GIT_ERRORS as error:
                 raise NotLanded(f"no commit was made on {branch}: {error}") from error
         self.stream.append(events.Committed(parent=parent, commit=made))
+
+
+def has_commits(view: WorkView) -> bool:
+    """Tell whether the model has moved a reference of git's in this view."""
+    copy = view.repository(view.mounts)
+    return copy is not None and view.start.refs is not None and copy.refs() != view.start.refs
+
+
+def _refusal_warnings(paths: Sequence[str]) -> list[str]:
+    text = f"you have changed these ignored files too, and yours stay: {listed(paths)}"
+    return [text] if paths else []
 
 
 def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]:

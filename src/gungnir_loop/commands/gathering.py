@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import Delivery, view_of
+from gungnir_loop.commands.delivery import Delivery, has_commits, view_of
 from gungnir_loop.ledger import beside, events
 from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.run_fold import run_stream
@@ -17,7 +17,7 @@ from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Verdict
 from gungnir_loop.sandbox.mounting import looking_into
 from gungnir_loop.workspace.ignore import NEVER_COUNTED, is_ignored
-from gungnir_loop.workspace.views.leavings import leavings
+from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
 
 
@@ -81,12 +81,12 @@ class Gathering:
 
 
 def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
-    """Commits, or ignored files such as packages."""
-    copy, rules = view.repository(view.mounts), state.lock.ignore_rules if state.lock else {}
-    if copy is not None and copy.refs() != view.start.refs:
+    """Tell whether it has commits, or ignored files such as packages."""
+    rules = state.lock.ignore_rules if state.lock else {}
+    if has_commits(view):
         return True
     with looking_into(view.mounts) as seen:
-        written = leavings(view, seen).written
+        written = find_changes(view, seen).written
     return any(is_ignored(rules, p) and NEVER_COUNTED.isdisjoint(p.split("/")) for p in written)
 
 

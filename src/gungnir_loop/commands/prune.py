@@ -23,6 +23,7 @@ from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX
+from gungnir_loop.workspace.views.retention import saved_files_folder
 from gungnir_loop.workspace.views.view import clear_abandoned, discard, views_folder
 from gungnir_loop.workspace.views.whereabouts import work_views_folder
 from gungnir_loop.workspace.views.work import WorkView
@@ -66,6 +67,9 @@ def prune(home: Path, older_than: float) -> Pruned:
         if folder.name not in claims.kept and (is_recorded or folder.stat().st_mtime < settled):
             with contextlib.suppress(UsageError), WorkView(Path(), home, folder.name).held(0):
                 freed += _remove(folder)
+    for folder in sorted(saved_files_folder(home).glob("*/*/")):
+        if folder.stat().st_mtime < cutoff:
+            freed += _remove(folder)
     return Pruned(dropped, freed, warnings)
 
 
@@ -116,10 +120,8 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
         return False
     if state.contract is None:  # it was killed after its examiner began, and before it did
         return True
-    is_delivered = state.unlanded is None or (
-        state.delivery.branch and not state.delivery.not_landed
-    )
-    return state.end is not None and bool(is_delivered)
+    is_held_up = state.unlanded is not None and bool(state.delivery.not_landed)
+    return state.end is not None and not is_held_up
 
 
 def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:

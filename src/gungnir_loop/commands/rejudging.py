@@ -11,7 +11,7 @@ from typing import Any
 
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.results import End, Exam, Outcome, StopCondition, Verdict
+from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition, Verdict
 from gungnir_loop.stored import from_stored, to_stored
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.views.work import WorkView
@@ -26,8 +26,8 @@ def judge_view(
     found = _asking(view, view.home, state, {}, env, is_cancelled)
     if found is None:
         return _undecided("it was cancelled" if is_cancelled() else "the judge broke")
-    outcome, stop_condition, reason = found
-    return End(Outcome(outcome), StopCondition(stop_condition), reason)
+    outcome, stop_condition, reason, cause = found
+    return End(Outcome(outcome), StopCondition(stop_condition), reason, cause and Cause(cause))
 
 
 def examine_view(
@@ -115,9 +115,9 @@ async def _judged(asked: Mapping[str, Any]) -> Any:
             exams = from_stored(asked["exams"], list[Exam])
             return to_stored([await session.examine(each, asked["snapshot"]) for each in exams])
         exam = from_stored(asked["exam"], Exam) if asked["exam"] else None
-        return outcome_of((await judge_claim(session, asked["answer"], exam)).verdicts)[:3]
+        return outcome_of((await judge_claim(session, asked["answer"], exam)).verdicts)
     except GungnirError as error:
-        return [] if "exams" in asked else _undecided(one_line(str(error), 400))[:3]
+        return [] if "exams" in asked else _undecided(one_line(str(error), 400))
 
 
 if __name__ == "__main__":

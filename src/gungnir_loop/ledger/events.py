@@ -96,7 +96,7 @@ class Asked(NamedTuple):
     contract: Contract | None = None
 
 
-@event_type("handed-back", "left snapshot seal paths doubtful", lock="seal")
+@event_type("handed-back", "left snapshot seal paths doubtful", later="base", lock="seal")
 class HandedBack(NamedTuple):
     """The user has edited the folder since the work stopped, and those edits join the old state."""
 
@@ -109,6 +109,8 @@ class HandedBack(NamedTuple):
     """Those that joined the old state."""
     doubtful: Texts = ()
     """Those that may have been edited by either side, as after a kill."""
+    base: str | None = None
+    """If the work has not landed, the user's folder; `snapshot` is then the two merged."""
 
 
 @event_type("user-edits", "paths", later="snapshot")

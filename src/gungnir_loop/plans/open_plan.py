@@ -9,12 +9,13 @@ from pathlib import Path
 
 import attrs
 
-from gungnir_loop.checks import CheckKind
-from gungnir_loop.commands.delivery import Delivery, view_of
+from gungnir_loop.checks import CheckKind, NoSnapshot
+from gungnir_loop.commands.delivery import Delivery, Predecessors, view_of, work_name
 from gungnir_loop.commands.gathering import settle
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.plans import mutex, spans
@@ -28,6 +29,7 @@ from gungnir_loop.plans.state.plan_state import Edit, PlanState
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
 from gungnir_loop.text import one_line
+from gungnir_loop.workspace.landing import Change
 
 
 def check_kinds(env: Mapping[str, str]) -> list[CheckKind]:
@@ -103,15 +105,45 @@ class OpenPlan:
             raise UsageError(f"plan {name} is archived; for more work, propose a new one")
 
     def land_killed_try(self) -> None:
-        """The next try has a session of its own, and starts from what this one had done."""
+        """Save the work of the open try, and land it if it had passed before the kill."""
         session = sessions.open_session(self.ledger, self.state)
+        if session is not None and not read_run(self.ledger, session).damage:
+            stream = run_stream(self.ledger, session)
+            settle(self.ledger, stream, self.home)
+            with self._delivery(stream) as delivery:
+                delivery.deliver()
+
+    def predecessors(self, stage_id: str) -> Predecessors:
+        """Return what a new try of this stage starts from, with any work that has not landed."""
+        state = self.state
+        tries = state.tries_of(stage_id)[state.progress[stage_id].tries_before :]
+        session = next((each.session for each in reversed(tries) if each.session), None)
         if session is None or read_run(self.ledger, session).damage:
-            return
+            return Predecessors(self._landed_work)
         stream = run_stream(self.ledger, session)
-        settle(self.ledger, stream, self.home)
+        with self._delivery(stream) as delivery, contextlib.suppress(NoSnapshot, OSError):
+            delivery.release_view()
+        run, unlanded = stream.state, None
+        if run.unlanded and run.work.snapshot:
+            unlanded = Change(run.unlanded.base, run.work.snapshot)
+        return Predecessors(self._landed_work, unlanded, work_name(session, run))
+
+    @property
+    def _landed_work(self) -> list[Change]:
+        works = (each.work for each in self.state.tries_since(None))
+        return [Change(work.since, work.snapshot) for work in works if work]
+
+    @contextlib.contextmanager
+    def _delivery(self, stream: Stream[RunState]) -> Iterator[Delivery]:
         view = view_of(stream.state, self.home)
         with view.held() if view else contextlib.nullcontext():
-            Delivery(stream=stream, home=self.home, env=os.environ, joins_edits=False).deliver()
+            yield Delivery(
+                stream=stream,
+                home=self.home,
+                env=os.environ,
+                joins_edits=False,
+                earlier_work=self._landed_work,
+            )
 
     def close_try(self, reported: RunResult | None = None) -> None:
         # Before the try is settled, or a kill between the two would hide whose edit it may be.

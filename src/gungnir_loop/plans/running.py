@@ -282,6 +282,7 @@ class PlanRun:
             connection=connection,
             listener=listener,
             holds=(self.opened.host_mutex,),
+            predecessors=self.opened.predecessors(self.opened.state.tries[-1].stage),
         )
         self._on_cancel(run.cancel)
         return self.run_task(run)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.changes import Span, Summary, span_of, summary_of, totals
+from gungnir_loop.commands.changes import Span, Summary, span_of, summary_of, totals, with_install
 from gungnir_loop.commands.undo import is_later
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import Lock
@@ -26,6 +26,9 @@ class PlanSpan(NamedTuple):
 
 def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
     """Blocks. For a run that was killed, the workspace as it is now stands in for its end."""
+    if run.unlanded:  # the folder has none of it
+        base = run.unlanded.base
+        return TryWork(since=base, snapshot=base, head=run.unlanded.lock.head)
     span = span_of("the try", run, home, heartbeat)
     try:
         since, snapshot = span.ends()
@@ -83,5 +86,6 @@ def summary(state: PlanState, home: Path) -> Summary | None:
         only = ("--stage", stage_id) if stage_id else ()
         commands = (" ".join(command(state, verb, *only)) for verb in ("changes", "undo"))
         with contextlib.suppress(NoSnapshot):
-            return summary_of(span_since(state, stage_id, home).span, *commands)
+            found = summary_of(span_since(state, stage_id, home).span, *commands)
+            return found and with_install(found, Path(state.workspace))
     return None

@@ -1,40 +1,25 @@
-"""Working out what landing a change does to the user's folder. Nothing here writes that folder.
+"""Working out what landing a change does to the user's folder, and doing it.
 
-| The model | Then |
-|---|---|
-| edited files that count | They are merged with the user's edits |
-| added or changed an ignored file | It lands, unless the user has changed it too |
-| removed one | That lands only in a folder of dependencies or of build output |
-| wrote a cache, or in git's folder | That stays behind; `git/commits.py` lands commits |
+Files that count are merged with the user's edits. An ignored file lands only if the user has asked
+for it by name, and never over one that they have changed. `git/commits.py` lands commits.
 """
 
 import contextlib
 import os
-import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.text import listed
-from gungnir_loop.workspace.ignore import NEVER_COUNTED, IgnoreRules, is_ignored
+from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
 from gungnir_loop.workspace.merging import save_overlaid
+from gungnir_loop.workspace.paths import changed_since, is_same
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.three_way import merge
 from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above, id_of
-from gungnir_loop.workspace.views.leavings import Leavings
 from gungnir_loop.workspace.writing import entry_at, obstructed
 
-_REBUILT = re.compile(
-    r"""(?x) (?:\A|/) (?: node_modules | \.?venv | (?:site|dist)-packages | vendor | \.yarn
-    | target | build | dist | \.next | \.nuxt | \.gradle | [^/]*\.egg-info ) /"""
-)
-_CACHES = NEVER_COUNTED - {".git"}
-_CARGO_CACHE = re.compile(r"(?:\A|/)target/(?:debug|release)/(?:deps|incremental|build|\.f\w+)/")
-_IN_GIT = re.compile(r"(?s)((?:.*?/)??\.git)(?:/(.*))?")
-_GIT_HISTORY = re.compile(r"(?s)HEAD|index|packed-refs|(?:refs|logs|objects(?!/info))/.*|")
-_GIT_SETTINGS = re.compile(r"(?s)(?:.*/)?(?:config(?:\.worktree)?|(?:hooks|info)/.*[^/])")
 _NO_FILES = id_of(b"")
 
 
@@ -78,59 +63,58 @@ def merged(objects: Objects, change: Change, onto: str, rules: IgnoreRules) -> M
     return Merge(objects.add_snapshot(tree._replace(folders=folders)), conflicts)
 
 
-class Ignored(NamedTuple):
+class IgnoredLanding(NamedTuple):
     change: Change | None = None
     """Its snapshots hold only the ignored files that land, and what those replace."""
-    warnings: tuple[str, ...] = ()
+    refused: Sequence[str] = ()
+    """The files that stay as the user has them."""
 
 
-def ignored_change(
-    snapshots: Snapshots,
-    left: Leavings,
-    seen: Path,
-    rules: IgnoreRules,
-    work: Change,
-    since_ns: int,
-) -> Ignored:
-    """`seen` is the view, which was filled at `since_ns`. Files too large to save count too."""
+def ignored_landing(
+    snapshots: Snapshots, source: Path, paths: Iterable[str], since_ns: int, work: Change
+) -> IgnoredLanding:
+    """Plan to make these files as in `source`, but for those that the user wrote since then."""
     root = snapshots.root
     edits: dict[str, Pair] = {}
-    kept, users, settings = [], [], [p for p in left.in_outer_git if _is_git_setting(p)]
+    refused = []
     with snapshots.store.writing() as objects:
-        counted = objects.tree(work.before).compared_with(objects.tree(work.after))
-        unsaved = {path for path, pair in counted.items() if not is_saved(pair)}
-        for path in sorted(left.written | left.removed):
-            if not _CACHES.isdisjoint(path.split("/")) or _CARGO_CACHE.search(path):
+        for path in paths:
+            if changed_since(root, path, since_ns) and not is_same(root, source, path):
+                refused.append(path)
                 continue
-            if git := _IN_GIT.fullmatch(path):
-                is_new = not os.path.lexists(root / git[1])
-                if not (is_new and git[2] is not None and _GIT_HISTORY.fullmatch(git[2])):
-                    settings += [path] * (_is_git_setting(path) and not path.endswith(".sample"))
-                    continue
-            if path not in unsaved and not is_ignored(rules, path):
-                continue
-            if path in left.removed and not _REBUILT.search(path):
-                kept += [path] * bool(entry_at(root, path) and not path.endswith("/"))
-                continue
-            pair = entry_at(root, path, objects), entry_at(seen, path, objects)
-            if alike(*pair) or not is_saved(pair):
-                continue
-            if not path.endswith("/") and _has_changed(root / path, since_ns):
-                users.append(path)
-            else:
+            pair = entry_at(root, path, objects), entry_at(source, path, objects)
+            if not alike(*pair) and is_saved(pair):
                 edits[path] = pair
-        for path in obstructed(root, {**counted, **edits}):
-            users += [path] * (edits.pop(path, None) is not None)
-        change = None
-        if edits:
-            sides = ({path: pair[side] for path, pair in edits.items()} for side in (0, 1))
-            change = Change(*(_snapshot_of(objects, side) for side in sides))
-    texts = {
-        "the model removed these ignored files, and yours stay": kept,
-        "you and the model both changed these ignored files, and yours stay": users,
-        "the model changed these of git's hooks and settings, which never land": sorted(settings),
-    }
-    return Ignored(change, tuple(f"{text}: {listed(ps)}" for text, ps in texts.items() if ps))
+        if not edits:
+            return IgnoredLanding(None, refused)
+        counted = objects.tree(work.before).compared_with(objects.tree(work.after))
+        blocked = obstructed(root, {**counted, **edits})
+        refused += [path for path in blocked if edits.pop(path, None)]
+        sides = ({path: pair[side] for path, pair in edits.items()} for side in (0, 1))
+        return IgnoredLanding(Change(*(_snapshot_of(objects, side) for side in sides)), refused)
+
+
+def lost_uncommitted(
+    objects: Objects, change: Change, head: Tree | None, earlier: Sequence[Change]
+) -> list[str]:
+    """Return the files whose uncommitted content the change takes back to `head`, or removes.
+
+    What the `earlier` changes of the same task wrote is not the user's. A file that was only
+    renamed is not lost.
+    """
+    edits = objects.tree(change.before).compared_with(objects.tree(change.after))
+    committed = head.entries(edits) if head else dict.fromkeys(edits)
+    users = {path: old for path, (old, new) in edits.items() if alike(new, committed[path])}
+    for each in reversed(earlier if users else ()):
+        before, after = (objects.tree(side).entries(users) for side in each)
+        users = {path: before[path] if alike(e, after[path]) else e for path, e in users.items()}
+    written = {new.content for _, new in edits.values() if new}
+    return [
+        path
+        for path, entry in users.items()
+        if not alike(entry, committed[path])
+        if not (entry and entry.content in written and edits[path][1] is None)
+    ]
 
 
 def with_ignored(objects: Objects, change: Change, ignored: Iterable[Change]) -> Change:
@@ -176,14 +160,3 @@ def _snapshot_of(
     known = dict.fromkeys(["", *lasting], Entry(stat.S_IFDIR | 0o755, _NO_FILES)) | folders
     tree = Tree(known | dict(base.folders if base else {}), objects.listing)
     return objects.add_snapshot(objects.overlaid(tree, files))
-
-
-def _is_git_setting(path: str) -> bool:
-    return "/objects/" not in path and _GIT_SETTINGS.fullmatch(path) is not None
-
-
-def _has_changed(path: Path, since_ns: int) -> bool:
-    try:
-        return not path.is_dir() and path.lstat().st_ctime_ns >= since_ns
-    except OSError:
-        return False

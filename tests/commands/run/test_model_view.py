@@ -61,7 +61,7 @@ def views(host):
     return list((host.home / "gungnir" / "work").iterdir())
 
 
-def test_a_careless_model_loses_nothing_and_its_install_and_commit_land(host, model):
+def test_a_careless_model_loses_nothing_and_its_commit_lands(host, model):
     root = host.workspace
     put(root, {"list.txt": "stashed\n"})
     git(root, "stash", "-q")
@@ -77,15 +77,15 @@ def test_a_careless_model_loses_nothing_and_its_install_and_commit_land(host, mo
         meanwhile(lambda: untouched.append(picture(root) == before)),
     )
     untouched = []
-    result = run_json(host, "fix it", "--check", "test -f fixed -a -f node_modules/c/index.js")
+    result = run_json(host, "fix it", "--check", "test -f fixed")
 
     assert (result["exit"], result["landed"], untouched) == (0, True, [True]), result["stderr"]
     assert "Say ahoy." in model.requests[0].text
-    assert (read(host, "local.db"), read(host, "node_modules/c/index.js")) == ("rows", "new\n")
-    assert not (root / "node_modules/b").exists() and not (root / ".git/hooks/pre-commit").exists()
+    assert (read(host, "local.db"), read(host, "node_modules/b/index.js")) == ("rows", "old")
+    assert not (root / "node_modules/c").exists() and not (root / ".git/hooks/pre-commit").exists()
     assert git(root, "stash", "list") and git(root, "status", "--porcelain") == b""
     assert git(root, "log", "-1", "--format=%s %D") == b"Fix HEAD -> fix\n"
-    for named in ("local.db", ".git/hooks/pre-commit", "refs/stash"):
+    for named in ("local.db, node_modules/", ".git/hooks/pre-commit", "refs/stash"):
         assert any(named in each for each in result["warnings"]), named
     assert views(host) == []
     git(root, "fsck", "--strict")
@@ -145,7 +145,7 @@ def test_nothing_lands_until_it_is_applied(host, model, edit, cause):
 def test_a_killed_run_leaves_the_folder_as_it_was_and_resumes_in_its_view(host, model):
     before, worked, killed = picture(host.workspace), threading.Event(), threading.Event()
     model.script(bash("touch half kept.db"), meanwhile(lambda: (worked.set(), killed.wait(60))))
-    command = [*GUNGNIR, "run", "fix it", "--check", "test -f half -a -f whole -a -f kept.db"]
+    command = [*GUNGNIR, "run", "fix it", "--check", "test -f half -a -f whole"]
     with subprocess.Popen(command, cwd=host.workspace, env=host.env) as running:
         worked.wait(60)
         running.kill()
@@ -156,9 +156,9 @@ def test_a_killed_run_leaves_the_folder_as_it_was_and_resumes_in_its_view(host, 
     (session,) = (each["session"] for each in json.loads(host.gungnir("status", "--json").stdout))
 
     assert picture(host.workspace) == before and changed(host, session) == [("half", 0, 0)]
-    model.script(bash("touch whole"), DONE)
+    model.script(bash("mv kept.db whole"), DONE)
     assert run_json(host, "--resume", session)["exit"] == 0
-    assert picture(host.workspace).keys() - before.keys() == {"half", "whole", "kept.db"}
+    assert picture(host.workspace).keys() - before.keys() == {"half", "whole"}
 
 
 def test_a_kill_among_gits_references_is_finished_by_apply_and_can_be_undone(host, model):

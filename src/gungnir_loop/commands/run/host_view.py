@@ -17,7 +17,10 @@ from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.events import ViewOpened
 from gungnir_loop.sandbox import mounting
 from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.landing import Change, merged
+from gungnir_loop.workspace.views.retention import Inheritance
 from gungnir_loop.workspace.views.scene import Scene
+from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 
 
@@ -34,6 +37,10 @@ class HostView:
     branch: str | None = None
     is_new: bool = True
     """No model has worked in it."""
+    inheritance: Inheritance | None = None
+    """The ignored files that a new view gets from earlier work."""
+    unlanded: Change | None = None
+    """The patch of an earlier run that a new view starts with, if it still merges."""
     _about: dict[str, str | None] = attrs.field(factory=dict, init=False)
     _later: socket.socket | None = attrs.field(default=None, init=False)
     _cleanup: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
@@ -59,7 +66,17 @@ class HostView:
         self._about = {"base": snapshot, "head": repository.branch() if repository else None}
         is_hidden = matcher(self.contract.hide) if self.contract.hide else None
         scene = Scene(snapshot, time.time_ns() if taken_ns is None else taken_ns)
+        if self.unlanded is not None:
+            with contextlib.suppress(NoSnapshot), self.view.store.writing() as objects:
+                after, conflicts = merged(objects, self.unlanded, snapshot, lock.ignore_rules)
+                scene = scene if conflicts else Scene(after, taken_ns=0)
         self.view.fill(scene, lock.ignore_rules, mounting.can_mount, is_hidden)
+        if self.inheritance is not None:
+            with mounting.looking_into(self.view.mounts) as seen:
+                try:
+                    self.inheritance.copy_into(self.view, seen)
+                except OSError as error:
+                    raise NoRoomForView(self.view.folder, error) from error
         if self._later is not None:
             mounting.mount_later(self._later, self.view.mounts[1:])
 

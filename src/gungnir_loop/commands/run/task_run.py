@@ -10,7 +10,13 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Summary, summary
-from gungnir_loop.commands.delivery import Delivery, view_of
+from gungnir_loop.commands.delivery import (
+    Delivery,
+    Predecessors,
+    require_workspace,
+    view_of,
+    work_name,
+)
 from gungnir_loop.commands.run import resuming
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, Attempts, model_of
 from gungnir_loop.commands.run.connection import Connection
@@ -21,13 +27,13 @@ from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.launch import HostFacts
 from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.beside import is_beside
+from gungnir_loop.ledger.beside import is_beside, number_of
 from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import is_active, marked_active
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
@@ -36,6 +42,7 @@ from gungnir_loop.sandbox.executor import UNCONFINED
 from gungnir_loop.sandbox.mounting import has_namespaces
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.journal import recover
+from gungnir_loop.workspace.views.retention import find_inheritance, set_expendable
 from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -63,6 +70,8 @@ class TaskRun:
     """For a session beside a run: its model, which may be on another server."""
     earlier_session: str | None = None
     """One of the same run, whose provider this one must not leave unasked."""
+    predecessors: Predecessors = attrs.field(factory=Predecessors)
+    """For a plan's try: what the tries before it have done."""
     limits: Limits | None = attrs.field(default=None, init=False)
     """Afterwards, the limits that were in force."""
     summary: Summary | None = attrs.field(default=None, init=False)
@@ -136,7 +145,7 @@ class TaskRun:
             if stream is None:
                 return result
             try:
-                if self._move_on(stream):
+                if self._move_on(stream, result):
                     self.given = self.given and attrs.evolve(self.given, message="")
                     continue
             except (LedgerError, NoSnapshot) as error:
@@ -188,6 +197,7 @@ class TaskRun:
             raise UsageError(f"{stream.name} is a check, which has no session to resume")
         if is_active(self.home, stream.name):
             raise UsageError(f"{stream.name} is at work; let it end first")
+        require_workspace(stream.state)
         if view := view_of(stream.state, self.home):
             self._hold(view)
         record_prices(stream.catch_up())
@@ -209,8 +219,18 @@ class TaskRun:
             is_a_reply = self.given.message and state.only_answered
             if not (state.is_settled or is_a_reply):
                 self._start_another(attempts)
+            if self.given.lock is None:
+                self._refresh_view(stream)
 
-    def _move_on(self, stream: Stream[RunState]) -> bool:
+    def _refresh_view(self, stream: Stream[RunState]) -> None:
+        """Show work that is resumed what the user has done meanwhile, such as clear an obstacle."""
+        if view := view_of(stream.state, self.home):
+            self._hold(view)
+        with contextlib.suppress(NoSnapshot, OSError):  # the work then goes on as it was left
+            self._delivery(stream).join_user_edits()
+            self._delivery(stream).release_view()
+
+    def _move_on(self, stream: Stream[RunState], result: RunResult) -> bool:
         """After a host has left. True if another is to be started."""
         for sentence in recover(self.workspace, self.home):  # it may have been killed in a swap
             self.listener({"type": "warning", "text": sentence})
@@ -223,7 +243,8 @@ class TaskRun:
             if self._start_another(attempts):
                 return True
             attempts.keep_the_best()
-        self._delivery(stream).deliver()
+        has_broken_off = result.outcome in (Outcome.ERROR, Outcome.CANCELLED)
+        self._delivery(stream).deliver(_error(result.reason) if has_broken_off else None)
         return False
 
     def _save(self, stream: Stream[RunState]) -> None:
@@ -242,6 +263,7 @@ class TaskRun:
             listener=self.listener,
             is_cancelled=lambda: self._cancelled,
             joins_edits=self.given is None or self.given.lock is None,
+            earlier_work=self.predecessors.landed,
         )
 
     def _attempts(self, stream: Stream[RunState]) -> Attempts:
@@ -313,7 +335,9 @@ class TaskRun:
             is_new=not view.is_filled,
         )
         if not held.is_new:
+            set_expendable(view, False)
             return held
+        self._inherit(held, state)
         self._at_work.callback(lambda: None if view.is_filled else view.discard())
         if needs_lock and held.can_wait(self.connection):
             return held
@@ -333,6 +357,18 @@ class TaskRun:
             held.fill(lock, taken_ns=began)
             self._first_lock = lock if needs_lock else None
         return held
+
+    def _inherit(self, view: HostView, state: RunState) -> None:
+        """Give a new view what earlier work has left and the user's folder lacks."""
+        name = self.predecessors.work_name
+        is_examiner = is_beside(self.session or "") and number_of(str(self.session)) == EXAMINER
+        if state.work.snapshot is not None and self.session is not None:
+            name = work_name(self.session, state)
+        elif is_examiner:
+            name = None
+        else:
+            view.unlanded = self.predecessors.unlanded
+        view.inheritance = find_inheritance(self.workspace, self.home, name)
 
     def _then(self, state: RunState) -> Sequence[str]:
         return self.connection.then or state.attempts.then

@@ -103,6 +103,10 @@ def with_lock(state: RunState, lock: Lock) -> RunState:
 def handed_back(state: RunState, event: events.HandedBack) -> RunState:
     state = user_edited(with_lock(state, event.lock), events.UserEdited(event.doubtful))
     state = next_stretch(state, event.left, event.snapshot)
+    if event.base is not None and state.unlanded is not None:
+        rebased = state.unlanded._replace(base=event.base, lock=event.lock)
+        pending = {**state.delivery.pending, state.attempts.current: rebased}
+        state = state._replace(delivery=state.delivery._replace(pending=pending))
     return snapshot_saved(state, events.SnapshotSaved(event.snapshot))
 
 

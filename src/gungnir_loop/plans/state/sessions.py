@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from gungnir_loop.checks import Status
 from gungnir_loop.ledger import events as run_events
 from gungnir_loop.ledger.formats import read_events
-from gungnir_loop.ledger.history import all_runs, first_lock, read_run
+from gungnir_loop.ledger.history import all_runs, first_lock, read_run, short_id
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.state import baselines, events, suites
@@ -33,6 +33,8 @@ def closing_events(
     _, run, rows, _ = read_run(ledger, session or "")
     heartbeat = rows[-1].time if rows else current.started
     result, reason = _result(run, reported)
+    if run.unlanded and not run.delivery.not_landed:
+        reason += f". Its work has not landed; to see it: gungnir changes {short_id(str(session))}"
     has_passed, as_judged = result is TryResult.PASSED, run
     for event, _ in read_events(rows) if has_passed else ():
         if isinstance(event, run_events.SnapshotSaved):  # The user's edits came after its verdicts.

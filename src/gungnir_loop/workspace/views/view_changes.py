@@ -1,5 +1,6 @@
 """What a model has written and removed in its view, by the files' signatures and the overlays."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,12 @@ from gungnir_loop.workspace.views.view import placed_in
 from gungnir_loop.workspace.views.whereabouts import hidden_in
 from gungnir_loop.workspace.views.work import WorkView
 
+_GIT_SETTING = re.compile(
+    r"(?s)(?:\A|/)\.git/(?:modules/.*/)?(?:config(?:\.worktree)?|(?:hooks|info)/.*[^/])\Z"
+)
 
-class Leavings(NamedTuple):
+
+class ViewChanges(NamedTuple):
     """Paths, ignored ones too. A folder's ends in "/"."""
 
     written: set[str]
@@ -19,11 +24,17 @@ class Leavings(NamedTuple):
     in_outer_git: set[str]
     """Either, in a git folder outside the workspace. They begin with `.git/`."""
 
+    @property
+    def git_settings(self) -> list[str]:
+        """Those that are hooks or settings of git's."""
+        paths = self.written | self.removed | self.in_outer_git
+        return sorted(p for p in paths if _GIT_SETTING.search(p) and not p.endswith(".sample"))
 
-def leavings(view: WorkView, seen: Path) -> Leavings:
-    """`seen` is where this process finds the view with its mounts."""
+
+def find_changes(view: WorkView, seen: Path) -> ViewChanges:
+    """Compare the view with its filling. `seen` is where this process finds it with its mounts."""
     placed, mounts = placed_in(view.folder), view.mounts
-    found = Leavings(*_in_copy(view.tree, placed), set())
+    found = ViewChanges(*_in_copy(view.tree, placed), set())
     for mount in mounts[1:]:
         if mount.source.parent == view.folder:
             found.in_outer_git.update(
@@ -42,7 +53,7 @@ def leavings(view: WorkView, seen: Path) -> Leavings:
                         gone = f"{here}{name}/{inner}"
                         found.removed.update([gone], (gone + each for each in files))
     if hidden_in(view.folder):  # its repository is one of our making
-        return Leavings(*({p for p in paths if ".git" not in p.split("/")} for paths in found))
+        return ViewChanges(*({p for p in paths if ".git" not in p.split("/")} for paths in found))
     return found
 
 
