@@ -20,8 +20,8 @@ from gungnir_loop.judge.proof.sorting import sources_in
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.proof.wording import Wording
 from gungnir_loop.runners import Case
-from gungnir_loop.suites.frameworks.pytest import Pytest
-from gungnir_loop.suites.gathering import Report, gather
+from gungnir_loop.suites.aggregation import Report, gather
+from gungnir_loop.suites.frameworks.python import Pytest
 from gungnir_loop.suites.running import Ran
 
 PY = SPELLINGS["pytest"]
