@@ -186,6 +186,21 @@ def test_a_plan_on_a_local_server_goes_to_deepseek_only_when_asked(project, mode
     assert project.json("run", "--model", "deepseek-flash")["outcome"] == "proven"
 
 
+def test_a_plan_takes_the_users_defaults_and_does_not_follow_their_change(project, host, tries):
+    config, seen = host.root / "config.toml", []
+    config.write_text('model = "anthropic/a"\n[limits]\ncost = 2\ntokens = 5')
+    host.env["GUNGNIR_CONFIG"] = str(config)
+    host.run_task = lambda run: seen.append(run) or tries.run_task(run)
+    stages = research("look", check='run = "true"'), stage("do", check='run = "true"')
+    project.plan("[limits]\ntokens = 900", *stages)
+    project.do("run", exits=3)
+    limits = seen[0].given.contract.limits
+    assert (seen[0].connection.model, limits.cost, limits.tokens) == ("anthropic/a", 2, 900)
+    project.review("look", "pass")
+    config.write_text('model = "openai/b"')
+    assert "last ran with --model anthropic/a" in project.do("run", exits=2).stderr
+
+
 def test_a_try_that_cannot_start_after_the_baselines_is_an_error_and_keeps_its_options(
     project, host
 ):

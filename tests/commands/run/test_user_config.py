@@ -114,7 +114,8 @@ def test_a_default_that_a_run_cannot_use_is_left_out(user, options, then, examin
 
 def test_names_that_were_written_for_one_server_do_not_go_to_another(user):
     user.config.write_text(USUAL)
-    assert models_of(user.prepare(base_url=LOCAL, model="m")) == ("m", LOCAL, (), None)
+    local = user.prepare(base_url=LOCAL, model="m")
+    assert (models_of(local), local.connection.reasoning) == (("m", LOCAL, (), None), None)
     user.config.write_text(f'base_url = "{LOCAL}"\nmodel = "m"\nthen = "openai/gpt-oss"')
     assert models_of(user.prepare(model="openai/n")) == (
         "openai/n",

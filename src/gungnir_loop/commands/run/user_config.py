@@ -83,7 +83,8 @@ class UserConfig:
         return self.without_models()
 
     def without_models(self) -> Self:
-        return attrs.evolve(self, model=None, base_url=None, then=(), examiner=None)
+        """Keep the limits alone, since all else was chosen for the file's own models."""
+        return type(self)(limits=self.limits)
 
     def for_contract(self, contract: Contract, stated_limits: Mapping[str, Any]) -> Self:
         """Leave out what the contract states for itself, and what this run cannot use.
