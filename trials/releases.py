@@ -15,17 +15,17 @@ _ROOT = Path(__file__).parents[1]
 _READING = ("tests/suites/test_running.py", "tests/suites/test_workspaces.py")
 # No release of these runners is pinned, so their verdicts are tried with the newest.
 _VERDICTS = (
-    *("tests/suites/test_junit_table.py", "tests/judge/proof/test_junit_table.py"),
+    *("tests/suites/test_runner_table.py", "tests/judge/proof/test_runner_table_verdicts.py"),
     *(
         "tests/judge/proof/test_every_runner.py",
         "-k",
-        "nextest or bun or deno or playwright or ctest or junit_table",
+        "nextest or bun or deno or playwright or ctest or bats or runner_table",
     ),
 )
 # By the program that installs them. Each may use the ones before it.
 _INSTALLERS = {
     "micromamba": "micromamba create -qy -p ./conda -c conda-forge "
-    "python nodejs go-nocgo rust cargo-nextest cmake maven gradle",
+    "python nodejs go-nocgo rust cargo-nextest cmake bats-core maven gradle",
     "python": "python -m venv venv && "
     "venv/bin/pip install -q pytest pytest-cov pytest-rerunfailures pytest-testmon pytest-xdist",
     "npm": "npm install -s --prefix . jest vitest mocha turbo nx pnpm c8 nyc "
@@ -36,6 +36,7 @@ _VERSIONS = (
     *(f"{name} --version" for name in ("python", "pytest", "node", "jest", "vitest", "mocha")),
     *(f"{name} --version" for name in ("turbo", "pnpm", "cargo", "mvn")),
     *(f"{name} --version" for name in ("cargo-nextest", "bun", "deno", "playwright", "ctest")),
+    "bats --version",
     *("go version", "nx --version | grep Global", "gradle --version | grep ^Gradle"),
 )
 

@@ -1,7 +1,7 @@
 """What one run of a command shows, with each real runner: selection, going on, and counts."""
 
 import pytest
-from support.projects import JUNIT_WRITERS, LANGUAGES
+from support.projects import LANGUAGES, TABLE_RUNNERS
 from support.tiers import sampled
 
 ZERO, SUM, TWO = ("zero", 1, 0, 1), ("sum", 1, 2, 3), ("two", 2, 0, 2)
@@ -31,7 +31,7 @@ def test_a_run_can_be_narrowed_and_made_to_go_on(folder, runner):
     narrowed = folder.run(command, only=[other])
     assert narrowed.outcomes == {other: "pass", "": "pass"}
     assert (narrowed.is_selected, narrowed.unreliable) == (True, "")
-    if runner not in JUNIT_WRITERS:  # Some of those run all unless each wanted file is there.
+    if runner not in TABLE_RUNNERS:  # Some of those run all unless each wanted file is there.
         nothing = folder.run(command, only=["elsewhere/test_x.py::test_y"])
         assert (nothing.outcomes, nothing.unreliable) == ({"": "pass"}, "")
 

@@ -301,6 +301,15 @@ class CTest(Language):
     early_exit = "exit 0\n"
 
 
+class Bats(CTest):
+    command, programs = "bats --timing tests", ("bats",)
+    manifest = {}  # noqa: RUF012
+    test_file = "tests/{}.bats"
+    case = '@test "FILE.NAME" {\n  MARK\n  [ "$(sh calc.sh LEFT RIGHT)" = SUM ]\n}\n'
+    marks = {"skip": "skip later"}  # noqa: RUF012
+    filter_option = "-f zero"
+
+
 LANGUAGES = {
     "pytest": Pytest(),
     "unittest": Unittest(),
@@ -316,5 +325,6 @@ LANGUAGES = {
     "deno": Deno(),
     "playwright": Playwright(),
     "ctest": CTest(),
+    "bats": Bats(),
 }
-JUNIT_WRITERS = ("nextest", "bun", "deno", "playwright", "ctest")
+TABLE_RUNNERS = ("nextest", "bun", "deno", "playwright", "ctest", "bats")

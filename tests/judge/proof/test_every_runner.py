@@ -200,8 +200,8 @@ STORIES = [
     a_flaky_witness,
 ]
 NO_SUCH_THING = {
-    an_expected_failure: ["go", "mocha", "deno"],
-    a_filter_in_the_manifest: ["go", "unittest", "deno", "ctest"],
+    an_expected_failure: ["go", "mocha", "deno", "bats"],
+    a_filter_in_the_manifest: ["go", "unittest", "deno", "ctest", "bats"],
     a_set_up_file_that_patches_the_code: [
         "node",
         "cargo",
@@ -210,7 +210,7 @@ NO_SUCH_THING = {
         "playwright",
         "ctest",
     ],
-    a_new_project: ["ctest"],  # Its script has no loading that could fail.
+    a_new_project: ["ctest", "bats"],  # A script has no loading to fail.
 }
 
 

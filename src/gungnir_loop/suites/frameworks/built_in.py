@@ -5,8 +5,8 @@ from gungnir_loop.suites.frameworks.cargo import CargoTest
 from gungnir_loop.suites.frameworks.go import GoTest
 from gungnir_loop.suites.frameworks.javascript import Jest, Mocha, NodeTest, Vitest
 from gungnir_loop.suites.frameworks.junit import JUnit
-from gungnir_loop.suites.frameworks.junit_table import JUNIT_WRITERS
 from gungnir_loop.suites.frameworks.python import Pytest, Unittest
+from gungnir_loop.suites.frameworks.table import TABLE_RUNNERS
 
 BUILT_IN = (
     Pytest(),
@@ -17,7 +17,7 @@ BUILT_IN = (
     Mocha(),
     GoTest(),
     CargoTest(),
-    *JUNIT_WRITERS,
+    *TABLE_RUNNERS,
     JUnit(),
     Make(),
 )

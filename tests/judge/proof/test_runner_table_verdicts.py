@@ -1,4 +1,4 @@
-"""Verdicts that are particular to the runners of the JUnit table. `make trial` installs them."""
+"""Verdicts that are particular to the runners of the table. `make trial` installs them."""
 
 import json
 

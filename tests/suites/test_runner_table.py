@@ -1,4 +1,4 @@
-"""What one run shows under the real runners of the JUnit table. `make trial` installs them."""
+"""What one run shows under the real runners of the table. `make trial` installs them."""
 
 import pytest
 from support.projects import LANGUAGES

@@ -1,15 +1,15 @@
-"""The table of runners that are read through the JUnit XML which they can write.
+"""The table of runners that are read through the JUnit XML or TAP which they can write.
 
-Each row is a subclass of `JUnitWriter`, whose attributes say what the columns mean.
+Each row is a subclass of `TableRunner`, whose attributes say what the columns mean.
 """
 
 from typing import ClassVar
 
 from gungnir_loop.suites.frameworks.javascript import script_patterns
-from gungnir_loop.suites.frameworks.junit_writer import JUnitWriter, Selection
+from gungnir_loop.suites.frameworks.table_runner import Selection, TableRunner
 
 
-class Bun(JUnitWriter):
+class Bun(TableRunner):
     name = program = "bun"
     starts = "[[ $1 == test ]] && at=1"
     arguments = "--reporter=junit"
@@ -25,7 +25,7 @@ class Bun(JUnitWriter):
     support_files: ClassVar = ("bunfig.toml",)
 
 
-class Deno(JUnitWriter):
+class Deno(TableRunner):
     name = program = "deno"
     # A task starts Deno without the PATH, but hands added words to its last command.
     starts = """\
@@ -44,7 +44,7 @@ fi"""
     settings = r'"(?:test|exclude)"\s*:\s*(?:\{[^}]*|\[[^]]*|"[^"]*)|"[^"]*deno test[^"]*'
 
 
-class Playwright(JUnitWriter):
+class Playwright(TableRunner):
     name, program = "playwright", "node"
     starts = "[[ $1 == */playwright?(/cli.js|/test/cli.js) && $2 == test ]] && at=2"
     prepare = """\
@@ -61,7 +61,7 @@ export PLAYWRIGHT_JUNIT_INCLUDE_PROJECT_IN_TEST_NAME=1 PLAYWRIGHT_FORCE_TTY=0"""
     support_files: ClassVar = (*script_patterns("playwright*.config"), "*.[jt]s-snapshots/")
 
 
-class Nextest(JUnitWriter):
+class Nextest(TableRunner):
     name, program = "nextest", "cargo"
     starts = """\
 [[ $1 == +* ]] && first=2 || first=1
@@ -81,14 +81,14 @@ export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1"""
     support_files: ClassVar = ("**/.config/nextest.toml",)
 
 
-class CTest(JUnitWriter):
+class CTest(TableRunner):
     name = program = "ctest"
     starts = """\
 [[ " $* " == *' '@(-N|--show-only*|--print-labels|--build-and-test|-S|-D)' '* ]] || at=0"""
     arguments = "--output-on-failure"
     report_option = "--output-junit"
     dropped = "--stop-on-failure|--rerun-failed"
-    selection = Selection.NAME_PATTERN
+    selection, selecting_option = Selection.NAME_PATTERN, "-R"
     test_id = "{name}"
     printed_other_failure = r"\(Not Run\)"
     manifests = ("CMakeLists.txt", "CMakePresets.json")
@@ -102,4 +102,17 @@ class CTest(JUnitWriter):
     support_files: ClassVar = ("CTestConfig.cmake", "CTestCustom.cmake*")
 
 
-JUNIT_WRITERS = (Bun(), Deno(), Playwright(), Nextest(), CTest())
+class Bats(TableRunner):
+    name = program = "bats"
+    starts = """[[ " $* " == *' '@(-c|--count|-v)' '* ]] || at=0"""
+    arguments, prints_tap = "--tap", True
+    dropped = "-p|--pretty|-T|--timing|--abort"
+    dropped_with_value = "-F|--formatter"
+    selection, selecting_option = Selection.NAME_PATTERN, "--filter"
+    test_id = "{name}"
+    group_failures = ("setup_file failed", "setup_suite", "bats-gather-tests")
+    printed_other_failure = r"Executed [0-9]+ instead of"
+    test_files: ClassVar = ("*.bats",)
+
+
+TABLE_RUNNERS = (Bun(), Deno(), Playwright(), Nextest(), CTest(), Bats())

@@ -1,9 +1,9 @@
-"""A test runner that is told to write JUnit XML, as one row of `junit_table.py` describes it.
+"""A test runner that is told to write JUnit XML or TAP, as one row of `table.py` describes it.
 
 A shim on the PATH adds the row's arguments, runs the real program, and leaves a report of five
 parts with a NUL byte between them: the folder that it ran in, our notes, the XML, the runner's
-arguments and settings, and what it printed. The XML gives the outcomes. The rest supplies what XML
-leaves out, such as a file that did not load.
+arguments and settings, and what it printed. The XML gives the outcomes, and the rest supplies what
+XML leaves out, such as a file that did not load. TAP is read from what was printed.
 """
 
 import posixpath
@@ -14,7 +14,7 @@ from enum import Enum, auto
 from typing import ClassVar
 from xml.etree import ElementTree
 
-from gungnir_loop.runners import FAIL, Case, Runner, SuiteSetup
+from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, SuiteSetup
 from gungnir_loop.suites.injection import shell_variables
 from gungnir_loop.suites.junit_reports import JUnitCase, parse_report
 from gungnir_loop.suites.output.excerpts import plain
@@ -56,10 +56,11 @@ if [[ $at ]]; then
   status=${{PIPESTATUS[0]}}
   for own in {row.own_reports}; do [[ $own -nt $report ]] && cp "$own" "$xml"; done
   [[ $copy && -f $xml ]] && cp "$xml" "$copy"
-  if ((status)) && [[ $goes_on ]] && grep -qsE '<(failure|error)[ />]' "$xml"; then
+  [[ $prints_tap ]] && grep -aE '^(not ok|1\\.\\.)' "$xml.log" >"$xml"
+  if ((status)) && [[ $goes_on ]] && grep -qsE '<(failure|error)[ />]|^not ok' "$xml"; then
     [[ $other ]] && grep -aqE -e "$other" "$xml.log" || status=0 notes+=' forgiven'
   fi
-  [[ -f $xml || $status != 0 ]] && notes+=' ended'
+  [[ -s $xml || $status != 0 ]] && notes+=' ended'
   {{
     printf '%s\\0' "$notes"; cat "$xml"
     printf '\\0'; printf '%s\\n' "$@"; cat /dev/null {row.set_up_named_in}
@@ -70,6 +71,10 @@ fi"""
 _NAMES_SET_UP = re.compile(r"(?:preload|globalSetup|globalTeardown)[^\w\[./]*(\[[^]]*|.*)")
 _SCRIPT = re.compile(r"[\w./-]+\.[cm]?[jt]sx?\b")
 _SPECIAL_IN_PATTERN = re.compile(r"[][\\^$.|?*+(){}]")
+_TAP_TEST = re.compile(
+    r"^(not )?ok \d+ (?:- )?(.*?)(?: # (?i:(skip|todo))\b.*)?$((?:\n[# ].*)*)", re.MULTILINE
+)
+_KEPT_MESSAGE_CHARS = 1500
 _MOST_SELECTED = 200  # They must fit on a command line.
 
 
@@ -83,10 +88,10 @@ class Selection(Enum):
     LAST_NAMES = auto()
     """By the last part of each test's name."""
     NAME_PATTERN = auto()
-    """By `-R` and one regular expression for all names."""
+    """By one regular expression for all names."""
 
 
-class JUnitWriter(Runner):
+class TableRunner(Runner):
     """Reads a runner by the attributes below. In their bash, `$xml` is the report's path."""
 
     program: ClassVar[str]
@@ -97,6 +102,8 @@ class JUnitWriter(Runner):
     """Bash to run first."""
     arguments: ClassVar[str] = ""
     """The words to add, as bash."""
+    prints_tap: ClassVar[bool] = False
+    """With those it prints TAP, and writes no XML. A test then has only a `name`."""
     report_option: ClassVar[str] = ""
     """The option that takes the report's path. If the user gives it too, they get a copy."""
     own_reports: ClassVar[str] = ""
@@ -106,6 +113,8 @@ class JUnitWriter(Runner):
     dropped_with_value: ClassVar[str] = ""
     """Likewise, for options whose value may be the next word."""
     selection: ClassVar[Selection]
+    selecting_option: ClassVar[str] = ""
+    """The option that takes a `NAME_PATTERN`."""
     test_id: ClassVar[str] = ""
     """A format of `classname` and `name`. Without one, the outermost suite is the test's file."""
     title_separator: ClassVar[str] = "() > "
@@ -134,6 +143,7 @@ class JUnitWriter(Runner):
         variables = shell_variables(
             scratch=str(setup.folder),
             goes_on=setup.goes_on,
+            prints_tap=self.prints_tap,
             option=self.report_option,
             other=self.printed_other_failure,
         )
@@ -154,7 +164,7 @@ class JUnitWriter(Runner):
             case Selection.LAST_NAMES:
                 return [name.rpartition("::")[2].lstrip("-") for name in names]
             case Selection.NAME_PATTERN:
-                return ["-R", f"^({'|'.join(map(_escaped, names))})$"]
+                return [self.selecting_option, f"^({'|'.join(map(_escaped, names))})$"]
 
     def read(self, report: str) -> Iterator[Case]:
         if report.count("\0") < 4:
@@ -162,7 +172,7 @@ class JUnitWriter(Runner):
         folder, notes, xml, settings, printed = report.split("\0", 4)
         printed = plain(printed)
         try:
-            entries = parse_report(xml.encode()) if xml else []
+            entries = self._entries(xml, printed)
         except ElementTree.ParseError:
             return  # The runner died as it wrote.
         paths = sorted(_found(self.printed_file, printed), key=len)
@@ -180,12 +190,23 @@ class JUnitWriter(Runner):
         total = sum(case.covers is None for case in cases)
         yield from (Case("", note, total=total) for note in notes.split())
 
+    def _entries(self, xml: str, printed: str) -> list[JUnitCase]:
+        if not self.prints_tap:
+            return parse_report(xml.encode()) if xml else []
+        entries = []
+        for failed, name, directive, details in _TAP_TEST.findall(printed):
+            outcome = SKIP if directive else FAIL if failed else PASS
+            message = re.sub(r"(?m)^# ?", "", details).strip() if outcome == FAIL else ""
+            entries.append(JUnitCase("", "", name, outcome, message[:_KEPT_MESSAGE_CHARS]))
+        return entries
+
     def _case(self, entry: JUnitCase, file: str) -> Case:
         if self.test_id:
             test = self.test_id.format(classname=entry.classname, name=entry.name)
             is_embedded = re.fullmatch(self.embedding_class, entry.classname)
             embedded = entry.name if is_embedded else ""
-            return Case(test, entry.outcome, message=entry.message, embedded=embedded)
+            covers = "" if entry.name in self.group_failures else None
+            return Case(test, entry.outcome, "", entry.message, covers, embedded)
         group = " > ".join([file, *entry.suite.split(" > ")[1:]])
         if entry.name in self.group_failures and entry.outcome == FAIL:
             return Case(group, FAIL, file, entry.message, covers=f"{group} > ")
