@@ -33,6 +33,8 @@ class Experiment:
     only: Collection[str] | None = None
     forgive: Collection[str] = ()
     """These two are as for `run_suite`."""
+    checks_types: bool = False
+    """The command's type checkers run, although it is narrowed."""
     holds_floor: bool = False
     """A floor for coverage counts, although files are swapped."""
     timeout: float | None = None
@@ -91,6 +93,7 @@ class Laboratory:
                     bool(mixture.old or mixture.edits) and not experiment.holds_floor,
                     only=experiment.only,
                     forgive=experiment.forgive,
+                    checks_types=experiment.checks_types,
                 )
             finally:
                 opened = finish()

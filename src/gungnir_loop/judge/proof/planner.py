@@ -346,6 +346,7 @@ def _experiment(
         only=only,
         forgive=[EVERY_TEST],
         holds_floor=holds_floor,
+        checks_types=title == _REPLAY,  # An old test may assert what only a type checker sees.
     )
 
 

@@ -1,0 +1,90 @@
+"""A narrowed run passes over linters and type checkers, and never buys a proof by it."""
+
+import sys
+
+import pytest
+from support.projects import LANGUAGES, NODE_MODULES, package
+from support.proving import put
+
+NODE, PYTEST = LANGUAGES["node"], LANGUAGES["pytest"]
+BUG, FIX = "a - b", "a + b"
+ZERO, SUM = ("zero", 1, 0, 1), ("sum", 1, 2, 3)
+
+
+def install(project, name, script):
+    """Put a program outside the workspace on the PATH. It notes each start; return the notes."""
+    tools = project.user.folder / "tools"
+    put(tools, {name: f"#!/bin/sh\necho {name} >>{tools}/starts\n{script}\n"})
+    (tools / name).chmod(0o755)
+    project.user.env["PATH"] = f"{tools}:{project.user.env['PATH']}"
+    return tools / "starts"
+
+
+def test_a_proof_lints_only_the_old_files_and_the_work(project):
+    project.needs("make")
+    install(project, "flake8", "")
+    starts = install(project, "mypy", "")
+    makefile = {"Makefile": f"check:\n\tflake8\n\tmypy .\n\t{PYTEST.command}\n"}
+    project.commit(PYTEST.code(BUG) | PYTEST.tests(ZERO) | makefile)
+    project.change(PYTEST.code(FIX) | PYTEST.tests(ZERO, SUM))
+    verdict = project.check("make check", writable=[starts.parent])
+    assert verdict.status == "pass", verdict.summary
+    # The old tests are checked against the new types too.
+    assert sorted(starts.read_text().split()) == ["flake8"] * 2 + ["mypy"] * 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        # It is up to date for the work, and so writes nothing there.
+        "flake8 && { cmp -s calc.py target/calc.py || cp calc.py target/; } && {pytest}",
+        # The checker's own output sets the variable.
+        "cp calc.py target/ && export SIZE=$(flake8) && {pytest}",
+    ],
+    ids=["generates code", "sets a variable"],
+)
+def test_an_earlier_step_that_the_tests_depend_on_still_runs(project, command):
+    """The new test compares what that step made with its source, so it is true of any code."""
+    install(project, "flake8", "wc -c <calc.py")
+    always_true = (
+        "import os, pathlib\ndef test_in_step():\n    text = pathlib.Path('calc.py').read_text()\n"
+        "    assert text == pathlib.Path('target/calc.py').read_text()\n"
+        "    assert int(os.environ.get('SIZE', len(text)) or 0) == len(text)\n"
+    )
+    project.commit(PYTEST.code(BUG) | PYTEST.tests(ZERO))
+    work = PYTEST.code("a - b - b")
+    project.change(work | {"target/calc.py": work["calc.py"], "tests/test_step.py": always_true})
+    verdict = project.check(command.replace("{pytest}", PYTEST.command))
+    assert verdict.status == "open", verdict.summary
+    assert all(test.note != "witness" and test.after == "pass" for test in verdict.tests)
+
+
+@pytest.mark.tier("all")
+def test_an_old_test_that_only_the_type_checker_fails_is_still_seen(project):
+    project.needs("npm", "tsc")
+    options = f"--noEmit --checkJs --skipLibCheck --types node --typeRoots {NODE_MODULES}/@types"
+    typed = "/** @param {TYPE} a */\nexports.add = (a, b) => EXPRESSION\n"
+    types = "const calc = require('../calc.js')\nEXPECTS\ncalc.add('1', 2)\n"
+    project.commit(
+        package(f"tsc {options} test/types.test.js && node --test")
+        | {"calc.js": typed.replace("TYPE", "number").replace("EXPRESSION", BUG)}
+        | {"test/types.test.js": types.replace("EXPECTS", "// @ts-expect-error")}
+        | NODE.tests(ZERO, SUM)
+    )
+    project.change(
+        {"calc.js": typed.replace("TYPE", "any").replace("EXPRESSION", FIX)}
+        | {"test/types.test.js": types.replace("EXPECTS", "")}
+    )
+    verdict = project.check("npm test")
+    assert verdict.status == "open", verdict.summary
+
+
+def test_a_file_that_the_command_only_compiles_is_code(project):
+    fix = {"spell_check.py": PYTEST.code(FIX)["calc.py"]}
+    project.commit(
+        {"calc.py": "from spell_check import add\n", "spell_check.py": PYTEST.code(BUG)["calc.py"]}
+        | PYTEST.tests(ZERO, SUM)
+    )
+    project.change(fix)
+    verdict = project.check(f"{sys.executable} -m py_compile spell_check.py && {PYTEST.command}")
+    assert verdict.status == "pass", verdict.summary
