@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.workspace.generated import NEVER_COUNTED, TEST_ENVIRONMENTS
 from gungnir_loop.workspace.git.repository import Repository
-from gungnir_loop.workspace.ignore import NEVER_COUNTED, FolderRules
+from gungnir_loop.workspace.ignore import FolderRules
 from gungnir_loop.workspace.own_output import own_output
 from gungnir_loop.workspace.scanning import Workspace, signature
 from gungnir_loop.workspace.views.mirror import listing_of
 
 _MOST_FILES = 400_000
-_WITHOUT_EFFECT = NEVER_COUNTED - {".tox", ".nox"}
+_WITHOUT_EFFECT = NEVER_COUNTED - TEST_ENVIRONMENTS
 _OF_THE_SHELL = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"}
 _PACKAGES = ("../lib/python*/*-packages", "../lib/node_modules")
 

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
-from gungnir_loop.workspace.merging import save_overlaid
+from gungnir_loop.workspace.merging import merge_edits, save_overlaid
 from gungnir_loop.workspace.paths import changed_since, is_same
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.three_way import merge
 from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above, id_of
 from gungnir_loop.workspace.writing import entry_at, obstructed
 
@@ -44,7 +43,7 @@ def merged(objects: Objects, change: Change, onto: str, rules: IgnoreRules) -> M
     }
     if onto == change.before and edits == all_edits:
         return Merge(change.after, [])
-    files, conflicts = merge(objects, old.compared_with(target, exactly=True), edits)
+    files, conflicts = merge_edits(objects, old.compared_with(target, exactly=True), edits)
     objects.put_listing(b"")
     made = {
         p: Entry(each.mode, _NO_FILES) for p, each in new.folders.items() if p not in old.folders
