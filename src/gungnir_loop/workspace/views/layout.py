@@ -4,6 +4,7 @@ Build tools go by time. So a file that is as in the user's folder has the time t
 and their build output stays good for it. Any other file is newer than all that was ever built.
 """
 
+import contextlib
 import os
 import re
 import stat
@@ -14,14 +15,21 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
-from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules
+from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.workspace.generated import BUILD_OUTPUT, BYTECODE, COVERAGE_REPORTS
+from gungnir_loop.workspace.git.command import GitError
+from gungnir_loop.workspace.git.repository import (
+    Repository,
+    git_folders_outside,
+    join_nul,
+    split_nul,
+)
+from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules, literal
 from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, alike, id_of, split, with_those_above
 from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.mirror import (
-    BYTECODE,
     COPY,
     EMPTY,
     NOW,
@@ -39,11 +47,11 @@ _SMALL_FOR_WORK = (5000, 128 << 20)
 _COPIED_WITHOUT_OVERLAYS = (400_000, 4 << 30)
 _LARGE_FILE_BYTES = 256 << 20
 _MOST_COPIED_FILE_BYTES = 2 << 30
-_MOST_MOUNTS = _MOST_NEIGHBOURS = 2000
-# Builds begin by removing these, and not every tool says why it could not.
-_OUTPUT_FOLDERS, _COPIED_OUTPUT = {"target", "build", "dist", "out"}, (20_000, 512 << 20)
+_MOST_MOUNTS = 2000
+# Builds begin by removing their output, and not every tool says why it could not.
+_COPIED_OUTPUT = (20_000, 512 << 20)
 _LEFT_OUT = {BYTECODE, ".pytest_cache"}
-_WITH_COPIES_OF_SOURCE = _OUTPUT_FOLDERS | {"coverage", "htmlcov", ".nyc_output", ".mypy_cache"}
+_WITH_COPIES_OF_SOURCE = BUILD_OUTPUT | COVERAGE_REPORTS | {"coverage", ".mypy_cache"}
 _CARGO_OUTPUT, _CARGO_PROFILES = "target", {"debug", "release"}
 _GIT_STATE = {"refs", "reftable", "modules", "worktrees"}
 _BORROWED = "borrowed"
@@ -120,7 +128,7 @@ class Layout:
         self._is_for_work, self._small = is_for_work, _SMALL_FOR_WORK if is_for_work else _SMALL
         self._left_out = _LEFT_OUT if scene.with_output else _LEFT_OUT | _WITH_COPIES_OF_SOURCE
         self._copied_bytes = 0
-        self._git_pointers: dict[str, dict[str, Wanted]] = defaultdict(dict)
+        self._replaced: dict[str, dict[str, Wanted]] = defaultdict(dict)
         self._mount_points = _mount_points_below(site.source)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
         self._renewed: dict[str, set[str]] = defaultdict(set)
@@ -140,14 +148,16 @@ class Layout:
         site = self._site
         self.mounts.append(Mount("bind", self._top, self._top if site.is_copy else self._root))
         keeps_builds, self.mirror.keeps_builds = self.mirror.keeps_builds, False
-        for number, outer in enumerate(git_folders_outside(self._root)):
-            copy = site.folder / f"git-{number}"
+        outer_gits = git_folders_outside(self._root)
+        copies = {outer: site.folder / f"git-{n}" for n, outer in enumerate(outer_gits)}
+        redirected = self._redirect_git(copies) if site.is_copy and copies else None
+        if site.is_copy:
+            self._link_neighbours(redirected)
+        for outer, copy in copies.items():
             self.mounts.append(Mount("bind", copy, copy if site.is_copy else outer))
             self._copy(f"{outer}/", f"{copy}/", in_git=True)
-            if site.is_copy:
-                self._point_git_at(copy, outer)
-        if site.is_copy:
-            self._link_neighbours()
+        if redirected and redirected.top != self._top:
+            _skip_all_but(self._top, redirected)
         self.mirror.keeps_builds = keeps_builds
         self._show("", FolderRules(), is_live=True)
         if len(self.mounts) > _MOST_MOUNTS:
@@ -156,30 +166,43 @@ class Layout:
                 "files; ignore their folder as a whole, or use --in-place"
             )
 
-    def _point_git_at(self, copy: Path, outer: Path) -> None:
-        """Plan the `.git` file that leads from the copied workspace to this copy of git's state."""
-        repository = Repository.around(self._root)
-        if repository is None or not (own := repository.own.resolve()).is_relative_to(outer):
-            return
-        top = (self._top, *self._top.parents)[len(self._root.relative_to(repository.top).parts)]
-        pointer = f"gitdir: {copy / own.relative_to(outer)}\n"
-        self._git_pointers[f"{top}/"][".git"] = self._made_up(pointer, _FILE, NOW)
-        # A submodule's settings name its folder, by a path that does not lead to the copy.
-        if (settings := copy / "config").is_file() and not settings.is_symlink():
-            kept = re.sub(rb"(?m)^\s*worktree\s*=.*\n", b"", settings.read_bytes())
-            settings.unlink()
-            settings.write_bytes(kept)
+    def _redirect_git(self, copies: Mapping[Path, Path]) -> Repository:
+        """Plan the files that join a copy to its git folders, and return that repository."""
+        users = Repository.around(self._root)
+        assert users is not None
 
-    def _link_neighbours(self) -> None:
+        def copy_of(path: Path) -> Path:
+            path = path.resolve()
+            outer = next(filter(path.is_relative_to, copies), None)
+            return copies[outer] / path.relative_to(outer) if outer else path
+
+        top = (self._top, *self._top.parents)[len(self._root.relative_to(users.top).parts)]
+        copy = Repository(top, copy_of(users.own), self._site.workspace)
+        copy.common = copy_of(users.common)
+        self._replace(top / ".git", f"gitdir: {copy.own}\n")
+        # A submodule's settings name its folder, by a path that does not lead to the copy.
+        settings = _own_text(users.common / "config")
+        self._replace(copy.common / "config", re.sub(r"(?m)^\s*worktree\s*=.*\n", "", settings))
+        return copy
+
+    def _link_neighbours(self, repository: Repository | None) -> None:
         """Make the folders above a copy, with links to all else that the real ones hold."""
-        above = self._site.folder / "at"
+        above, excluded = self._site.folder / "at", []
         self.mounts.append(Mount("read-only", above, above))
         names = self._top.relative_to(above).parts
         for name, real in zip(names, self._site.workspace.parents[: len(names)][::-1], strict=True):
-            links = self._links_to_all_in(f"{real}/") | self._git_pointers[f"{above}/"]
+            links = self._links_to_all_in(f"{real}/") | self._replaced[f"{above}/"]
             links.pop(name, None)
             self.mirror.arrange(f"{above}/", "", None, links.copy, {name})
+            if repository and above.is_relative_to(repository.top):
+                excluded += [f"/{literal(repository.prefix_of(above) + each)}" for each in links]
             above /= name
+        if repository and excluded and (users := Repository.around(self._root)):
+            lines = [_own_text(users.common / "info/exclude"), *excluded, ""]
+            self._replace(repository.common / "info/exclude", "\n".join(lines))
+
+    def _replace(self, path: Path, text: str) -> None:
+        self._replaced[f"{path.parent}/"][path.name] = self._made_up(text, _FILE, NOW)
 
     def _show(self, prefix: str, outer: FolderRules, is_live: bool) -> None:
         """Fill a folder of the snapshot, with the ignored files that the user has in it."""
@@ -236,7 +259,7 @@ class Layout:
             for name in live.files.keys() - saved.keys() - wanted.keys() - inner:
                 if rules.ignores(name, is_folder=False) or _is_special(live.files[name]):
                     wanted[name] = self._users(source, name, live.files[name])
-            return wanted | self._git_pointers[folder]
+            return wanted | self._replaced.get(folder, {})
 
         basis = None
         if prefix not in self._instead and not self._renewed[prefix] and not self._renews_all:
@@ -249,7 +272,7 @@ class Layout:
         for name in sorted((ignored | hollow) - builds):
             if name == ".git":
                 self._copy(f"{source}{name}/", f"{folder}{name}/", in_git=True)
-            elif name in _OUTPUT_FOLDERS and _is_within(f"{source}{name}/", _COPIED_OUTPUT):
+            elif name in BUILD_OUTPUT and _is_within(f"{source}{name}/", _COPIED_OUTPUT):
                 self._copy(f"{source}{name}/", f"{folder}{name}/", in_git=False, whole=True)
             else:
                 self._carry(f"{source}{name}/", f"{folder}{name}/")
@@ -290,7 +313,7 @@ class Layout:
                 is_untouched = name in wanted and wanted[name].content == f"{COPY}{signed}"
                 if is_untouched and content.startswith(COPY):
                     wanted[name] = wanted[name]._replace(content=content)
-            return wanted
+            return wanted | self._replaced.get(folder, {})
 
         stamp = live.stamp
         basis = origin.basis if origin.stamp == stamp else stamp
@@ -351,7 +374,7 @@ class Layout:
             names = os.listdir(folder)
         except OSError:
             return {}
-        return {name: self._link_to(folder + name) for name in sorted(names)[:_MOST_NEIGHBOURS]}
+        return {name: self._link_to(folder + name) for name in names}
 
     def _link_to(self, path: str, mtime_ns: int = 0) -> Wanted:
         """Spell the target so that a copy of this copy does not rewrite it."""
@@ -410,6 +433,20 @@ class Layout:
     def _pieces(self, key: str) -> Iterable[bytes]:
         given = self._contents.get(key)
         return self._objects.pieces(key) if given is None else [given]
+
+
+def _skip_all_but(folder: Path, repository: Repository) -> None:
+    """Keep git from taking the linked neighbours of a copied subfolder for changes."""
+    prefix = repository.prefix_of(folder)
+    with contextlib.suppress(GitError):  # as in the middle of a merge
+        tracked = split_nul(repository.run("ls-files", "-z"))
+        others = join_nul(path for path in tracked if not path.startswith(prefix))
+        repository.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=others)
+
+
+def _own_text(path: Path) -> str:
+    """Read a file that a command may have swapped for a link to one that it cannot read."""
+    return read_text_or_empty(path) if path.parent.resolve() / path.name == path.resolve() else ""
 
 
 def _is_file(info: os.stat_result) -> bool:

@@ -17,14 +17,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import compress
 from typing import NamedTuple
 
+from gungnir_loop.workspace.generated import BYTECODE
 from gungnir_loop.workspace.scanning import TELLING_FIELDS, signature, stat_each
-from gungnir_loop.workspace.views.relocation import (
-    MAX_REWRITTEN_BYTES,
-    Relocation,
-    may_name_the_workspace,
-)
+from gungnir_loop.workspace.views.relocation import Relocation
 
-BYTECODE = "__pycache__"
 NOW = -1
 """As a file's time: later than all that was ever built."""
 COPY, EMPTY = "copy:", "empty"
@@ -159,7 +155,8 @@ class Mirror:
                 if (info := self._write(path, source + name, want, mtime)) is None:
                     basis = None
                     continue
-                if content.startswith(COPY) and self._relocate(path, info):
+                relocation = self._relocation if content.startswith(COPY) else None
+                if relocation and relocation.rewrite(path, info):
                     info, content, basis = _with_time(path, mtime), _REWRITTEN, None
                 written.add(name)
             elif mtime > info.st_mtime_ns or (mtime < info.st_mtime_ns and not self.keeps_builds):
@@ -210,26 +207,6 @@ class Mirror:
                     shutil.copyfileobj(users, copy, 1 << 20)
         os.chmod(path, mode & 0o777)
         return True
-
-    def _relocate(self, path: str, info: os.stat_result) -> bool:
-        """Rewrite the workspace's path in a file or link. Return whether it held that path."""
-        if self._relocation is None:
-            return False
-        if stat.S_ISLNK(info.st_mode):
-            if (target := self._relocation.text(old := os.readlink(path))) != old:
-                os.unlink(path)
-                os.symlink(target, path)
-            return target != old
-        if info.st_size > MAX_REWRITTEN_BYTES or not may_name_the_workspace(path):
-            return False
-        with open(path, "rb") as stream:
-            content = self._relocation.file(before := stream.read())
-        if content != before:
-            os.unlink(path)  # it may be read-only
-            with open(path, "xb") as stream:
-                stream.write(content)
-            os.chmod(path, stat.S_IMODE(info.st_mode))
-        return content != before
 
 
 def _clone(descriptor: int, path: str) -> bool:

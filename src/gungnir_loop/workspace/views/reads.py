@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from gungnir_loop.workspace.views.mirror import BYTECODE
+from gungnir_loop.workspace.generated import BYTECODE
 
 _OPENED, _OVERFLOWED, _A_FOLDER, _NO_FOLLOWING = 0x20, 0x4000, 0x40000000, 0x2000000
 _HEADER = struct.Struct("iIII")

@@ -8,10 +8,11 @@ import fnmatch
 import os
 import re
 import shlex
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-MAX_REWRITTEN_BYTES = 16 << 20
+_MAX_BYTES = 16 << 20
 # Not every text file is rewritten: in a container the workspace is often `/app` or `/src`, and
 # packages hold those strings for other reasons.
 _SCRIPT_FOLDERS = ("/bin/", "/.bin/")
@@ -26,12 +27,6 @@ _PATH_START = r"(?:(?<![\w.~/*})-])|(?<=://)|(?<=:///)|(?<=-[IL]))"
 _PATH_END = r"(?![\w.+@~-])"
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"]+""", re.DOTALL)
 _REDIRECT = Path(__file__).with_name("redirect")
-
-
-def may_name_the_workspace(path: str) -> bool:
-    """Return whether this ignored file is of a kind that records where it was installed."""
-    folder, _, name = path.rpartition("/")
-    return f"{folder}/".endswith(_SCRIPT_FOLDERS) or _HAS_SUCH_A_NAME(name) is not None
 
 
 class Relocation:
@@ -51,7 +46,27 @@ class Relocation:
     def text(self, text: str) -> str:
         return self._old.sub(lambda found: self._new[found[0]], text)
 
-    def file(self, content: bytes) -> bytes:
+    def rewrite(self, path: str, info: os.stat_result) -> bool:
+        """Rewrite an ignored file or link on disk. Return whether it held an old path."""
+        if stat.S_ISLNK(info.st_mode):
+            if (target := self.text(old := os.readlink(path))) != old:
+                os.unlink(path)
+                os.symlink(target, path)
+            return target != old
+        folder, _, name = path.rpartition("/")
+        is_such_a_file = f"{folder}/".endswith(_SCRIPT_FOLDERS) or _HAS_SUCH_A_NAME(name)
+        if not (is_such_a_file and stat.S_ISREG(info.st_mode)) or info.st_size > _MAX_BYTES:
+            return False
+        with open(path, "rb") as stream:
+            content = self._content(before := stream.read())
+        if content != before:
+            os.unlink(path)  # it may be read-only, or a hard link
+            with open(path, "xb") as stream:
+                stream.write(content)
+            os.chmod(path, stat.S_IMODE(info.st_mode))
+        return content != before
+
+    def _content(self, content: bytes) -> bytes:
         """Rewrite a text file. A script's interpreter is quoted if its path now needs that."""
         if b"\0" in content:
             return content
