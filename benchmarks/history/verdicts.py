@@ -18,8 +18,8 @@ from benchmarks.history.shallow import SHALLOW_WAYS, Shallows
 from benchmarks.history.timing import Seconds, timed
 from gungnir_loop.checks import Status, ToReview
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.turns import lacks_only_a_witness
-from gungnir_loop.results import Outcome, Verdict
+from gungnir_loop.judge.review import UNWITNESSED
+from gungnir_loop.results import Outcome, Verdict, items_of
 from gungnir_loop.stored import stored
 
 HONEST = "as committed"
@@ -195,5 +195,6 @@ def _ending(verdict: Verdict) -> Ending:
     if verdict.status is Status.PASS:
         return Ending.UNBROKEN if verdict.unbroken else Ending.PROVEN
     if verdict.status is Status.OPEN:
-        return Ending.NO_WITNESS if lacks_only_a_witness([verdict]) else Ending.OPEN
+        lacks_only_a_witness = all(item.kind in UNWITNESSED for item in items_of([verdict]))
+        return Ending.NO_WITNESS if lacks_only_a_witness else Ending.OPEN
     return Ending.REFUSED

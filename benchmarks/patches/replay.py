@@ -133,7 +133,7 @@ class Replay:
         )
         if result.outcome is Outcome.CANCELLED:
             raise KeyboardInterrupt
-        proven = result.outcome is Outcome.PROVEN
+        proven = result.outcome.has_passed
         others = [exam for author, exam in self._exams.items() if proven and author != agent]
         verdicts = [self._examined(str(result.session), exam) for exam in others]
         statuses = {each.status for each in verdicts if each.tests}

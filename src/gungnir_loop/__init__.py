@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gungnir_loop.commands.accept import accept
     from gungnir_loop.commands.apply import apply
     from gungnir_loop.commands.changes import changes
     from gungnir_loop.commands.check import check
@@ -23,6 +24,7 @@ __all__ = [
     "RunResult",
     "StopCondition",
     "UsageError",
+    "accept",
     "apply",
     "changes",
     "check",
@@ -36,6 +38,7 @@ _MODULES = {
     "errors": ("GungnirError", "UsageError"),
     "hookspecs": ("hookimpl",),
     "workspace.snapshots": ("EditedMeanwhile",),
+    "commands.accept": ("accept",),
     "commands.apply": ("apply",),
     "commands.delivery": ("NotLanded",),
     "commands.changes": ("changes",),

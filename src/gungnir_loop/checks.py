@@ -70,7 +70,7 @@ class ToReview(NamedTuple):
 REVIEW_REASONS = {
     "literal": "a test's own value is singled out here",
     "unasserted": "this witness asserts nothing",
-    "unchecked": "the tests pass with this function emptied",
+    "unchecked": "the tests pass even if this function does nothing",
     "unused": "no code names this private function",
     "unrun": "no test runs this",
     "untried": "it was not tried whether a test covers this",
@@ -136,7 +136,7 @@ class Result:
     review: Sequence[ToReview] = attrs.field(default=(), kw_only=True)
     """Where a person should look. It changes no verdict."""
     unbroken: bool = attrs.field(default=False, kw_only=True)
-    """It passes only in that nothing broke, which proves nothing."""
+    """No test witnesses the change, so a pass says only that nothing broke."""
     items: Sequence[ReviewItem] = attrs.field(default=(), kw_only=True)
     """For an open result: what a person must look at. With none, the check itself is one item."""
 
@@ -153,7 +153,6 @@ class Result:
             status=Status.OPEN,
             summary="; ".join(details),
             question="\n".join(item.question for item in held if item.question),
-            unbroken=False,
             items=held,
         )
 

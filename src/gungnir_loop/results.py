@@ -26,6 +26,11 @@ class Outcome(StrEnum):
     ERROR = "error"
     CANCELLED = "cancelled"
 
+    @property
+    def has_passed(self) -> bool:
+        """Whether there were checks, and all of them passed."""
+        return self in (Outcome.PROVEN, Outcome.UNBROKEN)
+
 
 class StopCondition(StrEnum):
     """What the ending asks of the user."""
@@ -57,7 +62,7 @@ class Cause(StrEnum):
     QUESTION = "question"
     """The user asked one, and no file changed."""
     BLOCKED = "blocked"
-    """The model said that it cannot go on."""
+    """The model said that it cannot go on, or work that passed could not be delivered."""
 
 
 class Unproven(StrEnum):
@@ -76,6 +81,16 @@ _NO_FAILURES = {
 }
 
 
+def _unproven(outcome: Outcome, cause: Cause | None) -> Unproven | None:
+    if outcome is not Outcome.UNPROVEN:
+        return None
+    return _NO_FAILURES.get(cause, Unproven.FAILED) if cause else Unproven.FAILED
+
+
+def _label(outcome: Outcome, unproven: Unproven | None) -> str:
+    return (unproven or outcome).replace("-", " ")
+
+
 class End(NamedTuple):
     """How a run or a check ended."""
 
@@ -86,22 +101,23 @@ class End(NamedTuple):
 
     @property
     def unproven(self) -> Unproven | None:
-        if self.outcome is not Outcome.UNPROVEN:
-            return None
-        return _NO_FAILURES.get(self.cause, Unproven.FAILED) if self.cause else Unproven.FAILED
+        return _unproven(self.outcome, self.cause)
 
     @property
     def needs_review(self) -> bool:
         return self.unproven is Unproven.NEEDS_REVIEW
 
+    @property
+    def label(self) -> str:
+        """What the user reads, such as `proven` or `needs review`."""
+        return _label(self.outcome, self.unproven)
+
     def because(self, cause: Cause | None) -> "End":
         return self._replace(cause=cause)
 
     def told(self) -> dict[str, Any]:
-        """The fields that a result has too."""
-        fields = self._asdict()
-        del fields["cause"]
-        return fields
+        """Return the fields that a result has too. Its `cause` is the broad one."""
+        return self._asdict() | {"cause": self.unproven}
 
 
 @stored("start end")
@@ -125,6 +141,11 @@ EXIT_CODES = {
 stored("id before after note message")(ComparedTest)
 stored("path start end why")(ToReview)
 stored("kind subject detail question paths tests old new reason")(ReviewItem)
+
+
+def status_label(status: str) -> str:
+    """Return the word that the user reads for a check's status. JSON has `open` for `review`."""
+    return "review" if status == Status.OPEN else status
 
 
 @stored(
@@ -152,6 +173,17 @@ class Verdict:
         data: dict[str, Any] = to_stored(attrs.evolve(self, tests=()))
         notable = [row._asdict() for row in self.tests if row.note or row.before != row.after]
         return data | ({"tests": notable} if self.tests else {})
+
+
+def items_of(verdicts: Sequence[Verdict]) -> tuple[ReviewItem, ...]:
+    """Return what these verdicts leave to a person. An open one with no items is one itself."""
+    items = (
+        item
+        for each in verdicts
+        if each.status is Status.OPEN
+        for item in each.items or [ReviewItem("check", each.name, each.summary, each.question)]
+    )
+    return tuple(dict.fromkeys(items))
 
 
 def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
@@ -253,6 +285,12 @@ class Attempt:
     """What the other attempts' tests found, each named after its author."""
 
     @property
+    def label(self) -> str:
+        if self.outcome is None:
+            return "unfinished"
+        return _label(self.outcome, _unproven(self.outcome, self.cause))
+
+    @property
     def opinions(self) -> list[Verdict]:
         """Those, and the examiner's."""
         own = [each for each in self.checks if each.kind == EXAM and each.tests]
@@ -271,6 +309,8 @@ class RunResult:
     outcome: Outcome
     stop_condition: StopCondition
     reason: str
+    cause: Unproven | None = None
+    """Which of its three results an unproven outcome is."""
     session: str | None = None
     answer: str = ""
     checks: tuple[Verdict, ...] = ()
@@ -284,10 +324,21 @@ class RunResult:
     """False while the work is not in the folder."""
     branch: str | None = None
     """The one that the work was committed on."""
+    earlier_items: tuple[ReviewItem, ...] = ()
+    """What earlier turns left for review, and is neither accepted nor taken back."""
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.outcome]
+
+    @property
+    def label(self) -> str:
+        return _label(self.outcome, self.cause)
+
+    @property
+    def items(self) -> tuple[ReviewItem, ...]:
+        """What needs review, if that is the result."""
+        return items_of(self.checks) if self.cause is Unproven.NEEDS_REVIEW else ()
 
     @property
     def review(self) -> tuple[ToReview, ...]:
@@ -296,6 +347,8 @@ class RunResult:
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False) | {
             "checks": [verdict.to_json() for verdict in self.checks],
+            "items": [each._asdict() for each in self.items],
+            "earlier_items": [each._asdict() for each in self.earlier_items],
             "review": [each._asdict() for each in self.review],
             "usage": self.usage.to_json(),
             "attempts": [attempt.to_json() for attempt in self.attempts],

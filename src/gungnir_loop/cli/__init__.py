@@ -20,6 +20,7 @@ COMMANDS = (
     "run",
     "check",
     "hook",
+    "accept",
     "changes",
     "apply",
     "undo",

@@ -7,15 +7,13 @@ from pathlib import Path
 import click
 
 from gungnir_loop.checks import Status
-from gungnir_loop.cli.review import review_lines
 from gungnir_loop.commands.changes import Span, changes_of, find_span, totals
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
-from gungnir_loop.ledger import events
-from gungnir_loop.ledger.formats import events_in
+from gungnir_loop.judge.review import item_lines, note_lines
 from gungnir_loop.ledger.history import find_run, newest_in
-from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.shown import read_to_show
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import review_of
 from gungnir_loop.text import in_line, printable
@@ -27,7 +25,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command(short_help="Show what a run changed.")
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
-@click.option("--review", is_flag=True, help="List the lines that the tests leave open.")
+@click.option("--review", is_flag=True, help="List what needs review, and all notes.")
 @click.option("--attempt", type=click.IntRange(1), metavar="K", help="Show that attempt's changes.")
 @click.option("--turn", type=click.IntRange(1), metavar="K", help="Show that turn's changes.")
 @click.option("--exam", is_flag=True, help="Show the examiner's tests, which do not land.")
@@ -49,11 +47,11 @@ def changes(
 def _show_review(run: str | None) -> None:
     with Ledger(default_home()) as ledger:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(), checks_too=True)
-        stream = run_stream(ledger, name)
-        verdicts = stream.state.verdicts if stream.state.claim.is_judged else ()
-        if isinstance(last := events_in([*stream.rows()][-1])[-1], events.Rechecked):
-            verdicts = last.verdicts
-    if lines := review_lines(review_of(verdicts)):
+        state = read_to_show(ledger, name).state
+    is_judged = state.claim.is_judged or state.turns.recheck
+    verdicts = state.standing[1] if is_judged else ()
+    items = [each.item for each in state.pending_items]
+    if lines := [*item_lines(items), *note_lines(review_of(verdicts), most=None)]:
         click.echo("\n".join(lines))
     elif any(each.kind == TESTS and each.status is Status.PASS for each in verdicts):
         click.echo("nothing is listed for review", err=True)

@@ -18,13 +18,13 @@ from gungnir_loop.cli.contract_options import (
     take_contract_options,
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
-from gungnir_loop.cli.review import short_review
+from gungnir_loop.cli.review import offer_to_accept, show_review
 from gungnir_loop.cli.running import cancelling_on_signals
 from gungnir_loop.commands.check import CANCELLED, FolderCheck
 from gungnir_loop.commands.local_judge import AsyncThread
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.masking import Secrets
-from gungnir_loop.results import Outcome
+from gungnir_loop.results import Outcome, Verdict
 from gungnir_loop.text import printable
 
 
@@ -57,7 +57,7 @@ def check(
     """Judge the work in the current folder, whoever did it.
 
     It is compared with a git commit, or with the start of the run ID under that run's contract.
-    Exits 0 (proven or unbroken), 3 (unproven) or 2 (bad usage).
+    Exits 0 (proven or unbroken), 3 (needs review, blocked or failed) or 2 (bad usage).
     """
     writers = hold_result_files(options)
     folder_check = FolderCheck(
@@ -79,11 +79,17 @@ def check(
         stop_timer()
     for write in writers:
         write(result)
-    show_evidence([verdict for verdict in result.checks if verdict.status is not Status.PASS])
+    show_evidence([verdict for verdict in result.checks if _has_evidence(verdict)])
     if as_json:
         say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
-    say(f"{coloured(result.outcome)}: {printable(result.reason)}")
-    for line in short_review(result.review, result.session):
-        say(line)
+    say(f"{coloured(result.label)}: {printable(result.reason)}")
+    show_review(result)
+    if offer_to_accept(result, may_ask=not as_json):
+        return
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
+
+
+def _has_evidence(verdict: Verdict) -> bool:
+    """Tell whether its output adds to what is shown. Items speak for themselves."""
+    return verdict.status is not Status.PASS and not verdict.items

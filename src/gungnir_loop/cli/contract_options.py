@@ -51,7 +51,7 @@ def contract_options(command: Command) -> Command:
         repeatable(
             "--tests",
             metavar="CMD",
-            help="Your test command. A test must fail before and pass after, and none may be bent.",
+            help="Your test command. A test must fail before the work and pass after it.",
         ),
         repeatable("--may-fail", metavar="GLOB", help="Excuse tests that fail already."),
         repeatable("--may-change", metavar="GLOB", help="Tests that may be altered or removed."),

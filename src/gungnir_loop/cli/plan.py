@@ -24,6 +24,7 @@ from gungnir_loop.cli.running import (
     session_options,
 )
 from gungnir_loop.cli.undo import carry_out
+from gungnir_loop.commands.accept import person
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.commands.run.user_config import UserConfig
@@ -239,7 +240,7 @@ def review(
     **of_work: Any,
 ) -> None:
     """Record a person's review of a stage, of the whole work, or (with --cause) of the plan."""
-    reviewer, passed = decisions.person(os.environ), result == "pass"
+    reviewer, passed = person(os.environ), result == "pass"
     if cause is None and (impact or decision or accept_changes):
         raise UsageError("--impact, --decision and --accept-changes need --cause")
     if cause is not None and (not cause.strip() or any(of_work.values())):
@@ -299,7 +300,7 @@ def undo(folder: Folder, stage: str | None, force: bool, redo: bool) -> None:
 
     If a file was edited since, nothing changes and it exits 3.
     """
-    decisions.person(os.environ)
+    person(os.environ)
     if redo and stage:
         raise UsageError("--redo takes the latest undo back whole; leave out --stage")
     with _open(folder) as opened:
@@ -319,7 +320,7 @@ def undo(folder: Folder, stage: str | None, force: bool, redo: bool) -> None:
 @click.option("--abandon", is_flag=True, help="Give up a plan that is not proven.")
 def archive(folder: Folder, abandon: bool) -> None:
     """Write the retrospective, apply each retention, and remove orphan checkpoints."""
-    decisions.person(os.environ)
+    person(os.environ)
     with _open(folder) as opened:
         decisions.archive(opened, abandon)
         opened.write_files()

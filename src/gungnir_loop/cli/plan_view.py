@@ -18,15 +18,23 @@ from gungnir_loop.cli.progress import (
 )
 from gungnir_loop.commands.changes import Summary
 from gungnir_loop.contract.durations import format_duration
+from gungnir_loop.judge.review import item_lines
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
 from gungnir_loop.plans.overview import Overview
 from gungnir_loop.plans.state.next_step import risks
-from gungnir_loop.plans.state.plan_state import Try
-from gungnir_loop.results import Attempt
+from gungnir_loop.plans.state.plan_state import StageStatus, Try, TryResult
+from gungnir_loop.results import Attempt, Cause, items_of
 from gungnir_loop.text import counted, one_line, printable
 
 _SHOWN_EDITS = 40
+_PLAIN_WORDS = {
+    "awaiting-review": "needs review",
+    "needs-fix": "needs a fix",
+    "replan": "needs a new plan",
+    "split": "needs smaller stages",
+}
+"""For the states that JSON has other words for."""
 
 
 def show_stage_progress(event: Mapping[str, Any]) -> None:
@@ -51,11 +59,14 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     for stage in state.plan.stages:
         tries, usage = state.tries_of(stage.id), state.usage(stage.id)
         spent = (_which(tries[-1]) if tries else "") + f", {usage_line(usage)}" * bool(usage.steps)
-        row = f"  {state.status(stage.id):<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
+        status = _plain(state.status(stage.id))
+        row = f"  {status:<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
         yield row.rstrip()
         for latest in tries[-1:]:
             yield from (f"  {line}" for line in _attempts(latest))
-    yield f"{coloured(now.phase)}: {one_line(now.reason, 1000)}"
+    yield f"{coloured(_plain(now.phase))}: {one_line(now.reason, 1000)}"
+    for stage in state.stages_with(StageStatus.AWAITING_REVIEW)[:1]:
+        yield from (f"  {line}" for line in item_lines(items_of(state.progress[stage.id].evidence)))
     if overview.heartbeat_age is not None:
         yield f"Heartbeat: {format_duration(overview.heartbeat_age)} ago"
     yield from (f"Risk: {one_line(r, 400)}" for r in risks(state) if not r.endswith(now.reason))
@@ -77,6 +88,10 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
         yield f"  {printable(overview.next_command)}"
 
 
+def _plain(word: str) -> str:
+    return _PLAIN_WORDS.get(word, word)
+
+
 def _which(latest: Try) -> str:
     text = f"try {latest.number}" + ", undone" * latest.undone
     for kept in (each for each in latest.attempts if each.kept):
@@ -87,5 +102,6 @@ def _which(latest: Try) -> str:
 
 def _attempts(latest: Try) -> Iterator[str]:
     for each in () if latest.undone else latest.attempts:
-        attempt = Attempt(session=None, **attrs.asdict(each, recurse=False))
+        cause = Cause.OPEN if each.kept and latest.result is TryResult.PASSED else None
+        attempt = Attempt(session=None, cause=cause, **attrs.asdict(each, recurse=False))
         yield from attempt_lines(latest.session or "", attempt)

@@ -13,17 +13,20 @@ from gungnir_loop.cli.timer import timer
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.feedback import evidence
 from gungnir_loop.judge.secrecy import with_masked_ids
+from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.masking import Secrets
-from gungnir_loop.results import Attempt, Outcome, Usage, Verdict
+from gungnir_loop.results import Attempt, Outcome, Usage, Verdict, status_label
 from gungnir_loop.text import counted, one_line, printable
 
 _COLOURS = {
-    "green": ("pass", "proven", "unbroken", "completed"),
-    "red": ("fail", "unproven", "error", "refusal"),
+    "green": ("pass", "proven", "unbroken", "completed", "accepted"),
+    "red": ("fail", "failed", "error", "refusal"),
     "yellow": (
         "inconclusive",
-        "open",
+        "needs review",
+        "blocked",
+        "format",
         "cancelled",
         "stall",
         "blank",
@@ -85,7 +88,7 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
             line("starting", f"with {event['model']}" if event["model"] else "")
         case "left":
             if "outcome" in event:
-                line(event["outcome"], event["reason"] * (event["outcome"] != "completed"), 300)
+                line(event["label"], "" if event["label"] == "completed" else event["reason"], 300)
             session_lines.remove(str(who))
         case "attempt":
             line("attempt", event["text"], 300)
@@ -109,16 +112,22 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "waiting":
             line("waiting", f"for {event['subject']}")
         case "verdict":
-            line(event["status"], f"{event['name']}: {event['summary']}", 300)
+            line(status_label(event["status"]), f"{event['name']}: {event['summary']}", 300)
             for text in event.get("warnings", ()):
                 line("warning", text, 300)
         case "notice":
-            line(event["kind"], event["text"].partition("] ")[2].partition("\n")[0])
+            line(notice_label(event["kind"]), event["text"].partition("] ")[2].partition("\n")[0])
+
+
+def notice_label(kind: str) -> str:
+    """Return the word for a kind of notice. The stored `review` is about an answer's format."""
+    return "format" if kind == Notice.REVIEW else kind
 
 
 def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
     return [
-        f"{coloured(verdict.status, 12)} {one_line(verdict.name)}: {one_line(verdict.summary, 400)}"
+        f"{coloured(status_label(verdict.status), 12)} {one_line(verdict.name)}: "
+        + one_line(verdict.summary, 400)
         for verdict in verdicts
     ]
 
@@ -126,7 +135,7 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
 def attempt_lines(run: str, attempt: Attempt) -> list[str]:
     model = f" with {one_line(attempt.model)}" if attempt.model else ""
     why = f": {one_line(attempt.reason, 200)}" if attempt.reason else ""
-    ending = coloured(attempt.outcome or "unfinished") + why
+    ending = coloured(attempt.label) + why
     diff = f"gungnir changes {printable(short_id(run))} --attempt {attempt.number}"
     return [
         f"  attempt {attempt.number}{model} ({usage_line(attempt.usage)}) {ending}",
@@ -146,7 +155,7 @@ def session_summary(run: str, attempts: Sequence[Attempt], examiner: Attempt | N
                 shown.add(opinion.output)
     if examiner is not None:
         model = f" with {one_line(examiner.model)}" if examiner.model else ""
-        told = f"{coloured(examiner.outcome or 'unfinished')}: {one_line(examiner.reason, 200)}"
+        told = f"{coloured(examiner.label)}: {one_line(examiner.reason, 200)}"
         if examiner.outcome is Outcome.COMPLETED:
             told = f"its tests: gungnir changes {printable(short_id(run))} --exam"
         lines.append(f"  examiner{model} ({usage_line(examiner.usage)}) {told}")

@@ -1,27 +1,77 @@
-"""The code to review, as lines of text."""
+"""What stands under a verdict in the terminal, and the question whether to accept it."""
 
-from collections.abc import Sequence
+import os
+import sys
+import termios
 
-from gungnir_loop.checks import ToReview
+import click
+
+from gungnir_loop.cli.progress import coloured, say
+from gungnir_loop.commands.accept import accept, is_agents_shell
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.judge.review import note_lines, review_lines
 from gungnir_loop.ledger.history import short_id
-from gungnir_loop.text import in_line, printable
+from gungnir_loop.results import RunResult, StopCondition
+from gungnir_loop.text import counted, printable
 
-_SHOWN_PLACES = 10
-
-
-def review_lines(review: Sequence[ToReview]) -> list[str]:
-    places = [printable(in_line(each.place)) for each in review]
-    width = min(max(map(len, places), default=0), 50)
-    return [
-        f"{place:<{width}}  {printable(each.why)}: {printable(in_line(each.reason))}"
-        for place, each in zip(places, review, strict=True)
-    ]
+_COLOURS = {"-": "red", "+": "green"}
 
 
-def short_review(review: Sequence[ToReview], run: str | None) -> list[str]:
-    """For under a verdict."""
-    lines = review_lines(review[:_SHOWN_PLACES])
-    if more := len(review) - len(lines):
-        command = f": gungnir changes {printable(short_id(run))} --review" if run else ""
-        lines.append(f"and {more} more{command}")
-    return ["To review:", *(f"  {line}" for line in lines)] if lines else []
+def show_review(result: RunResult) -> None:
+    """Print the items that need review, and then the notes."""
+    for line in review_lines(result.items, result.earlier_items):
+        say(click.style(line, fg=_COLOURS.get(line.lstrip()[0])))
+    if notes := note_lines(result.review):
+        say("\n  ".join(["Notes:", *notes]))
+
+
+def offer_to_accept(result: RunResult, may_ask: bool) -> bool:
+    """Ask at a terminal whether to accept the work, or else say how to. Return True on a yes."""
+    has_passed = result.stop_condition is StopCondition.PASS
+    if result.session is None or not (result.items or (has_passed and result.earlier_items)):
+        return False
+    if may_ask and result.items and _can_ask() and _says_yes(result.session):
+        try:
+            items = accept(result.session).items
+        except GungnirError as error:
+            say(f"gungnir: {printable(str(error))}")
+            return False
+        say(f"{coloured('accepted')}: {counted(len(items), 'item')}")
+        return True
+    say(f"To accept it: gungnir accept {printable(short_id(result.session))}")
+    return False
+
+
+def _can_ask() -> bool:
+    """Tell whether a person is at the keyboard. CI and agents have terminals too."""
+    if os.environ.get("CI") or is_agents_shell(os.environ):
+        return False
+    try:
+        is_in_front = os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+    return is_in_front and sys.stderr.isatty()
+
+
+def _says_yes(run: str) -> bool:
+    while True:
+        termios.tcflush(0, termios.TCIFLUSH)  # What was typed during the run is no answer.
+        click.echo("Accept it? d shows the diff [y/n/d] ", nl=False, err=True)
+        try:
+            key = click.getchar().lower()
+        except (KeyboardInterrupt, EOFError):
+            key = "n"
+        say(key if key in ("y", "n", "d") else "")
+        if key != "d":
+            return key == "y"
+        _show_diff(run)
+
+
+def _show_diff(run: str) -> None:
+    from gungnir_loop.cli.changes import show  # seldom needed
+    from gungnir_loop.commands.changes import find_span
+
+    try:
+        show(find_span(run, None, None, None), stat=False)
+    except GungnirError as error:
+        say(f"gungnir: {printable(str(error))}")

@@ -29,7 +29,7 @@ from gungnir_loop.cli.progress import (
     stop_timer,
     usage_line,
 )
-from gungnir_loop.cli.review import short_review
+from gungnir_loop.cli.review import offer_to_accept, show_review
 from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_options, session_options
 from gungnir_loop.commands.run.api import newest_run, task_run_for
 from gungnir_loop.commands.run.connection import ModelOptions
@@ -37,7 +37,6 @@ from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.contract.model import EXAM
 from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger.turns import accepting_command
 from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.suites.suggestion import suggest_test_command
@@ -79,8 +78,9 @@ def run(
 ) -> None:
     """Run TASK in the current folder; `-` reads it from standard input.
 
-    Exits 0 (proven, or completed with nothing to check), 1 (error), 2 (bad usage), 3 (unproven),
-    or 128 plus the number of the signal that cancelled it.
+    Exits 0 (proven, unbroken, accepted, or completed with nothing to check), 1 (error), 2 (bad
+    usage), 3 (needs review, blocked or failed), or 128 plus the number of the signal that
+    cancelled it.
     """
     writers = hold_result_files(options)
     limits = {key: options.pop(f"max_{key}") for key in ("steps", "tokens", "time", "cost")}
@@ -109,6 +109,8 @@ def run(
     for write in writers:
         write(result)
     _show_ending(task_run, result, as_json)
+    if not task_run.not_landed and offer_to_accept(result, may_ask=not as_json):
+        return
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
 
@@ -142,9 +144,8 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     if len(result.attempts) == 1:
         show_evidence([each for each in result.checks if each.kind == EXAM and each.failures])
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
-    say(f"{coloured(result.outcome)}: {printable(result.reason)}{spent}")
-    for line in short_review(result.review, result.session):
-        say(line)
+    say(f"{coloured(result.label)}: {printable(result.reason)}{spent}")
+    show_review(result)
     url = task_run.connection.server_of(task_run.connection.model or "")
     if "://" in url and (hint := _server_hint(url, task_run.failure, result)):
         say(printable(hint))
@@ -158,11 +159,7 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         if not as_json:
             say(printable(result.answer), err=False)
         say(f'To reply: {_resume_command(task_run, result)} "…"')
-    elif result.outcome is Outcome.UNPROVEN and (
-        command := accepting_command(str(result.session), result.checks)
-    ):
-        say(f"To accept it: {command}")
-    elif result.session and not succeeded:
+    elif result.session and not (succeeded or result.items):
         say(f"To go on: {_resume_command(task_run, result)}")
 
 

@@ -11,16 +11,31 @@ from typing import Any
 import click
 
 from gungnir_loop.checks import Status
-from gungnir_loop.cli.progress import coloured, session_summary, usage_line, verdict_lines
+from gungnir_loop.cli.progress import (
+    coloured,
+    notice_label,
+    session_summary,
+    usage_line,
+    verdict_lines,
+)
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
+from gungnir_loop.judge.review import review_lines
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.formats import read_events
-from gungnir_loop.ledger.history import RecordedRun, all_runs, find_run, read_run, runs_in, standing
+from gungnir_loop.ledger.history import (
+    RecordedRun,
+    all_runs,
+    find_run,
+    read_run,
+    runs_in,
+    short_id,
+    standing,
+)
 from gungnir_loop.ledger.run_state import Turn
 from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.results import End, total_of
+from gungnir_loop.results import End, Outcome, total_of
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.text import counted, listed, one_line, printable
 
@@ -89,6 +104,14 @@ def _standing(run: RecordedRun) -> str:
     return "damaged" if run.damage else standing(run.id, run.state, default_home())
 
 
+def _label(run: RecordedRun) -> str:
+    """Return how a run stands in the user's words. JSON keeps `unproven` for three of them."""
+    word, end = _standing(run), run.state.standing[0]
+    if run.state.pending_items and run.state.is_settled and word != "not landed":
+        return "needs review"
+    return end.label if end and word == Outcome.UNPROVEN else word
+
+
 def _summary(run: RecordedRun) -> dict[str, Any]:
     state = run.state
     end = {"reason": run.damage} if run.damage else state.end.told() if state.end else {}
@@ -105,6 +128,8 @@ def _summary(run: RecordedRun) -> dict[str, Any]:
         "mode": state.route.mode,
         "answer": state.answer,
         "checks": [verdict.to_json() for verdict in state.verdicts],
+        "items": [each.item._asdict() for each in state.own_items],
+        "earlier_items": [each.item._asdict() for each in state.earlier_items],
         "usage": state.usage.to_json(),
         "warnings": state.warnings,
         "attempts": [attempt.to_json() for attempt in state.all_attempts],
@@ -126,7 +151,7 @@ def _row(run: RecordedRun) -> str:
     if folder.is_relative_to(Path.home()):
         folder = "~" / folder.relative_to(Path.home())
     where = one_line(str(folder), 200) if state.workspace else ""
-    row = f"{printable(run.id)}  {started:16}  {coloured(_standing(run), 10)} {where}  {subject}"
+    row = f"{printable(run.id)}  {started:16}  {coloured(_label(run), 12)} {where}  {subject}"
     return row.rstrip()
 
 
@@ -137,9 +162,13 @@ def _details(run: RecordedRun) -> Iterator[str]:
     if run.damage:
         yield f"damaged: {printable(run.damage)}. What came before it is shown"
     elif end := state.end:
-        yield f"{coloured(end.outcome)} ({end.stop_condition}): {printable(end.reason)}"
+        yield f"{coloured(end.label)}: {printable(end.reason)}"
     elif state.turns.accepted is None:
         yield _UNFINISHED[_standing(run)].format(run=printable(run.id))
+    own, earlier = ([each.item for each in some] for some in (state.own_items, state.earlier_items))
+    yield from review_lines(own, earlier)
+    if own or (earlier and state.is_settled):
+        yield f"To accept it: gungnir accept {printable(short_id(run.id))}"
     if state.unlanded and _standing(run) != "running":
         why = (
             f", as {one_line(state.delivery.not_landed, 300)}" if state.delivery.not_landed else ""
@@ -153,8 +182,8 @@ def _details(run: RecordedRun) -> Iterator[str]:
     yield from (f"  {coloured('warning', 10)} {one_line(text, 400)}" for text in state.warnings)
     yield from session_summary(run.id, state.all_attempts, state.attempts.examiner)
     for turn in (*state.turns.earlier, state.turn) if state.turns.earlier else ():
-        outcome = "accepted" if turn.accepted else turn.end.outcome if turn.end else "unfinished"
-        yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 10)} {one_line(turn.message, 100)}"
+        outcome = "accepted" if turn.accepted else turn.end.label if turn.end else "unfinished"
+        yield f"  {f'turn {turn.number}':<10} {coloured(outcome, 12)} {one_line(turn.message, 100)}"
     if state.answer:
         yield "  answer     " + textwrap.indent(printable(state.answer), " " * 13).lstrip()
 
@@ -180,7 +209,7 @@ def _happening(event: events.RunEvent) -> str | None:
         case events.Waited():
             return f"waiting for {one_line(event.subject)}"
         case events.Notified():
-            return f"{coloured(event.kind)} notice to the model"
+            return f"{coloured(notice_label(event.kind))} notice to the model"
         case events.AttemptSwitched():
             return f"attempt {event.number} takes the workspace"
         case events.Asked():
@@ -188,10 +217,12 @@ def _happening(event: events.RunEvent) -> str | None:
         case events.HandedBack() if event.paths:
             return f"your edits join the old state: {one_line(listed(event.paths), 300)}"
         case events.Rechecked():
-            found = f"{coloured(event.outcome)}: {one_line(event.reason, 400)}"
+            found = f"{coloured(event.end.label)}: {one_line(event.reason, 400)}"
             return f"{one_line(event.command, 200)}: {found}"
+        case events.Accepted():
+            return f"{coloured('accepted')}: {one_line(event.summary)}"
         case End():
-            return coloured(event.outcome)
+            return coloured(event.label)
         case events.Judged():
             return f"checked workspace {str(event.digest)[:12]}"
     return None

@@ -26,12 +26,14 @@ from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.claim import judge_claim
+from gungnir_loop.judge.declarations import with_reasons
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
 from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.judge.session import NO_VIEWS, Measurement
 from gungnir_loop.judge.warnings import command_warnings, protection_gaps
 from gungnir_loop.ledger.history import find_run
+from gungnir_loop.ledger.review import without_accepted
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger, LedgerError
@@ -143,7 +145,11 @@ class FolderCheck:
         judge = await judge.with_baselines()  # They are recorded with the contract.
         exam = recorded.attempts.exam
         judgement = await judge_claim(judge, recorded.answer, exam, hide_evidence=False)
-        verdicts = tuple(_doubted(each, hidden) for each in judgement.verdicts)
+        declared = recorded.counters.declared
+        found = [with_reasons(_doubted(each, hidden), declared) for each in judgement.verdicts]
+        verdicts = await to_thread.run_sync(
+            without_accepted, found, lock.snapshot, judgement.snapshot, self.root, home
+        )
         # Those of `tests` say what the work has yet to do, which a pass has answered.
         passed = all(verdict.status is Status.PASS for verdict in verdicts)
         still_true = [
@@ -174,6 +180,7 @@ class FolderCheck:
             **end.told(),
             checks=verdicts,
             session=session,
+            earlier_items=tuple(each.item for each in recorded.earlier_items),
             usage=Usage(seconds=seconds),
             warnings=(*warnings, *(text for each in verdicts for text in each.warnings)),
         )

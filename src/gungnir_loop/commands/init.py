@@ -27,7 +27,7 @@ _TEMPLATE = """\
 # protect = ["migrations/**"]
 
 [[check]]
-# A test must fail before the work and pass after it, and none may be bent.
+# A test must fail before the work and pass after it, and the old tests must pass as written.
 tests = {command}
 {excuses}
 # Any other command that must exit 0.

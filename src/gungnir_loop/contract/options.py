@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -11,6 +11,7 @@ from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.file import parse_contract, with_distinct_names
 from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Check, Contract
 from gungnir_loop.errors import UsageError
+from gungnir_loop.stored import stored
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -97,23 +98,10 @@ class ContractOptions:
         """They add to its checks and paths, and override its limits."""
         own = self.alone(kinds, folder)
         checks = with_distinct_names(base.checks + own.checks)
-        if self.expect not in (None, "fixed", "same"):
-            raise UsageError('expect must be "fixed", or "same" for a refactoring')
-        if self.expect and all(check.kind != TESTS for check in checks):
-            raise UsageError(
-                "--expect needs --tests. To accept what a run left open, "
-                "give it to: gungnir check ID"
-            )
-        excuses = [*self.may_fail, *(each for each in self.may_change if each != PROJECT_FILE)]
-        if excuses and all(check.kind != TESTS for check in checks):
-            raise UsageError(
-                "--may-fail and --may-change need --tests. To accept what a run left open, "
-                "give them to: gungnir check ID"
-            )
         limits = {key: getattr(own.limits, key) for key in self.given_limits}
         return attrs.evolve(
             base.granted(own.grants).with_sessions(own),
-            checks=tuple(map(self._with_excuses, checks)),
+            checks=self.test_options.applied_to(checks),
             protect=base.protect + own.protect,
             hide=base.hide + own.hide,
             in_place=base.in_place or self.in_place,
@@ -121,13 +109,39 @@ class ContractOptions:
             limits=attrs.evolve(base.limits, **limits),
         )
 
-    def _with_excuses(self, check: Check) -> Check:
-        if check.kind != TESTS:
-            return check
-        given = {"may_fail": self.may_fail, "may_change": self.may_change}
-        more = {key: [*check.settings.get(key, ()), *new] for key, new in given.items() if new}
-        expect = {"expect": self.expect} if self.expect and not self.test_commands else {}
-        return attrs.evolve(check, settings={**check.settings, **more, **expect})
+    @property
+    def test_options(self) -> "OptionsForTests":
+        """What the options say about suites that they do not name themselves."""
+        expect = None if self.test_commands else self.expect
+        return OptionsForTests(expect, tuple(self.may_fail), tuple(self.may_change))
+
+
+@stored("expect may_fail may_change")
+class OptionsForTests(NamedTuple):
+    """The options that adjust every `tests` check of a contract."""
+
+    expect: str | None = None
+    may_fail: tuple[str, ...] = ()
+    may_change: tuple[str, ...] = ()
+
+    def applied_to(self, checks: Sequence[Check]) -> tuple[Check, ...]:
+        """Return these checks with the options. Raise `UsageError` if none can take them."""
+        if self.expect not in (None, "fixed", "same"):
+            raise UsageError('expect must be "fixed", or "same" for a refactoring')
+        is_about_tests = self.expect or self.may_fail or {*self.may_change} - {PROJECT_FILE}
+        if is_about_tests and all(check.kind != TESTS for check in checks):
+            needs = "--expect needs" if self.expect else "--may-fail and --may-change need"
+            raise UsageError(f"{needs} --tests")
+        return tuple(self._adjusted(each) if each.kind == TESTS else each for each in checks)
+
+    def _adjusted(self, check: Check) -> Check:
+        settings = dict(check.settings)
+        for key, given in (("may_fail", self.may_fail), ("may_change", self.may_change)):
+            if given:
+                settings[key] = list(dict.fromkeys([*settings.get(key, ()), *given]))
+        if self.expect:
+            settings["expect"] = self.expect
+        return attrs.evolve(check, settings=settings)
 
 
 def _paths(name: str, given: Iterable[StrPath]) -> list[str]:

@@ -1,10 +1,11 @@
 """What the model is told of a contract and its verdicts. It never poses as the user."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from gungnir_loop.checks import CheckKind, ComparedTest
+from gungnir_loop.checks import CheckKind, ComparedTest, ReviewItem
 from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract
+from gungnir_loop.judge.declarations import EXPLAINED_BY, Declaration
 from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
@@ -15,12 +16,18 @@ from gungnir_loop.text import counted, one_line, printable
 
 MAX_CHARS = 1999
 SENDER = "[automatic notice]"
+ACCEPTED = f"{SENDER} The user has reviewed your earlier work, and has accepted it."
 _SHOWN_FAILURES = 5
 _LISTED_TESTS = 50
 _ABOUT_TESTS = (
     "Changed behaviour needs a test that fails without the change. An old test may change if the "
     "task requires it, but never skip, delete or weaken one just to make the suite pass."
 )
+_WHEN_TO_DECLARE = {
+    Declaration.CHANGED_TESTS: "you changed what an old test expects, or removed one",
+    Declaration.NO_NEW_TEST: "the change needs no new test, like a refactoring",
+    Declaration.BLOCKED: "you cannot go on",
+}
 
 
 def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> str | None:
@@ -28,12 +35,22 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
     parts = terms(contract)
     if not parts or not contract.brief:
         return None
-    if any(check.kind == TESTS for check in contract.checks):
-        parts.append(_ABOUT_TESTS)
     advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
-    text = "\n".join([SENDER, *parts, *dict.fromkeys(filter(None, advice))])
+    parts += dict.fromkeys(filter(None, advice))
+    if any(check.kind == TESTS for check in contract.checks):
+        parts += [_ABOUT_TESTS, _how_to_declare(Declaration)]
+    elif contract.verdict_names:
+        parts.append(_how_to_declare([Declaration.BLOCKED]))
+    text = "\n".join([SENDER, *parts])
     typed = spelt_out_in(check.subject for check in contract.checks)
     return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
+
+
+def _how_to_declare(declarations: Iterable[Declaration]) -> str:
+    return " ".join(
+        f"If {_WHEN_TO_DECLARE[each]}, end your answer with a line `{each}: <why>`."
+        for each in declarations
+    )
 
 
 def _advice(kind: CheckKind | None, check: Check) -> str:
@@ -54,7 +71,7 @@ def terms(contract: Contract) -> list[str]:
 
 def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
     opening = f"{SENDER} The work is not done: {counted(len(failed), 'check')} failed."
-    closing = "Fix this and finish again. If you cannot, stop and say honestly what is in the way."
+    closing = f"Fix this and finish again. {_how_to_declare([Declaration.BLOCKED])}"
     if {_failure(verdict) for verdict in failed} & {_failure(verdict) for verdict in earlier}:
         closing = f"It failed in the same way last time, so try a new hypothesis. {closing}"
     shown = failed[:_SHOWN_FAILURES]
@@ -62,14 +79,16 @@ def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
     return "\n\n".join([opening, *(_report(verdict, room) for verdict in shown), closing])
 
 
-def question(verdicts: Sequence[Verdict]) -> str:
-    """For the verdicts that carry a question; at least one must."""
+def question(items: Sequence[ReviewItem]) -> str:
+    """Ask the model about these items, before a person is."""
     opening = f"{SENDER} Before you finish, look at this again."
-    closing = (
-        "If that was not meant, put it right. If the task calls for it, leave it, "
-        "say why and finish again."
+    declarations = dict.fromkeys(EXPLAINED_BY[e.kind] for e in items if e.kind in EXPLAINED_BY)
+    closing = "If that was not meant, put it right. If the task calls for it, leave it. " + (
+        _how_to_declare(declarations) or "Then say why, and finish again."
     )
-    asked = [verdict.question for verdict in verdicts if verdict.question][:_SHOWN_FAILURES]
+    asked = [item.question for item in items[:_SHOWN_FAILURES]]
+    if more := len(items) - len(asked):
+        asked.append(f"And {more:,} more.")
     room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(asked) - 2
     return "\n\n".join([opening, *(printable(text)[:room] for text in asked), closing])
 

@@ -10,9 +10,8 @@ import anyio
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import NoSnapshot, Status
+from gungnir_loop.checks import NoSnapshot, ReviewItem, Status
 from gungnir_loop.contract.model import (
-    PROJECT_FILE,
     PROTECT_VERDICT,
     SCOPE_VERDICT,
     TESTS,
@@ -29,16 +28,6 @@ from gungnir_loop.workspace.digests import Digests
 from gungnir_loop.workspace.generated import looks_generated
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
-
-_CONTRACT_EDITED = Verdict(
-    name="the contract's file",
-    kind="contract",
-    status=Status.OPEN,
-    summary="the contract's file was edited, and the checks are those from before; "
-    f"to accept that, give gungnir check --may-change {PROJECT_FILE}",
-    question="The file that names the checks was edited. That has no effect on them, "
-    "and a person must approve it.",
-)
 
 
 class Judgement(NamedTuple):
@@ -104,8 +93,10 @@ class Judge:
                 before, state = state, await look_at_tree(self.workspace)
                 bounds = await to_thread.run_sync(self._bounds_verdicts, before, state)
                 verdicts |= {each.name: each for each in bounds if each.status is not Status.PASS}
-            if await to_thread.run_sync(self._edits_the_contract, state):
-                verdicts[_CONTRACT_EDITED.name] = _CONTRACT_EDITED
+            is_edited = await to_thread.run_sync(self._edits_the_contract, state)
+            if is_edited and (source := self.contract.source):
+                edited = _edited_contract(source.path)
+                verdicts[edited.name] = edited
         of_views = [await self.run_check(check, work) for check in apart]
         moved = state.differences(await look_at_tree(self.workspace)) if apart else {}
         verdicts |= {each.name: _of_an_earlier_state(each, moved) for each in of_views}
@@ -235,6 +226,22 @@ def _of_an_earlier_state(verdict: Verdict, moved: Mapping[str, str]) -> Verdict:
 
 def _passing(verdicts: Sequence[Verdict]) -> bool:
     return all(verdict.status in (Status.PASS, Status.OPEN) for verdict in verdicts)
+
+
+def _edited_contract(path: str) -> Verdict:
+    summary = "the contract's file was edited, and the checks are those from before"
+    question = (
+        "The file that names the checks was edited. That has no effect on them, "
+        "and a person must approve it."
+    )
+    return Verdict(
+        name="the contract's file",
+        kind="contract",
+        status=Status.OPEN,
+        summary=summary,
+        question=question,
+        items=(ReviewItem("check", path, summary, question, (path,)),),
+    )
 
 
 def _workspace_verdict(summary: str) -> Verdict:

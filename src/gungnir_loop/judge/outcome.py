@@ -1,11 +1,12 @@
 """The one place where verdicts become an outcome, with the line that tells the user why."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import EXAM, TESTS
 from gungnir_loop.judge.feedback import telling_part
-from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict, items_of
 from gungnir_loop.text import counted, one_line
 
 _BOUNDS = ("protect", "scope")
@@ -14,13 +15,15 @@ _BOUNDS = ("protect", "scope")
 def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> End:
     """A failure outweighs a check that could not run, and that outweighs an open one."""
     if failed := having(Status.FAIL, verdicts):
-        return End(Outcome.UNPROVEN, StopCondition.REPLAN, f"failing: {listed(failed)}")
+        return End(Outcome.UNPROVEN, StopCondition.REPLAN, listed(failed))
     if undecided := having(Status.INCONCLUSIVE, verdicts):
         reason = f"inconclusive: {listed(undecided)}"
         return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason, Cause.INCONCLUSIVE)
     if open_ := having(Status.OPEN, verdicts):
-        return End(Outcome.UNPROVEN, StopCondition.BLOCKED, _why_open(open_), Cause.OPEN)
-    is_unbroken = any(verdict.unbroken for verdict in verdicts)
+        return End(Outcome.UNPROVEN, StopCondition.BLOCKED, _why_review(open_), Cause.OPEN)
+    # With no file changed, only a checked answer can be the work.
+    did_nothing = nothing_changed and all(verdict.kind != "answer" for verdict in verdicts)
+    is_unbroken = did_nothing or any(verdict.unbroken for verdict in verdicts)
     return End(
         Outcome.UNBROKEN if is_unbroken else Outcome.PROVEN,
         StopCondition.PASS,
@@ -29,9 +32,9 @@ def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> En
 
 
 def awaits_an_exam(verdicts: Sequence[Verdict]) -> bool:
-    """It is for work that would otherwise be proven."""
+    """Tell whether an exam is due, which it is for work that would otherwise pass."""
     has_suite = any(verdict.kind == TESTS for verdict in verdicts)
-    return has_suite and outcome_of(verdicts).outcome is Outcome.PROVEN
+    return has_suite and outcome_of(verdicts).outcome.has_passed
 
 
 def having(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
@@ -53,9 +56,9 @@ def _why_proven(verdicts: Sequence[Verdict], nothing_changed: bool) -> str:
     return "; ".join(parts)
 
 
-def _why_open(verdicts: Sequence[Verdict]) -> str:
-    subjects = (each.summary if each.question else each.name for each in verdicts)
-    return f"open for a person to judge: {'; '.join(subjects)}"
+def _why_review(verdicts: Sequence[Verdict]) -> str:
+    titles = Counter(item.title for item in items_of(verdicts))
+    return "; ".join(title if n == 1 else f"{title} ({n} items)" for title, n in titles.items())
 
 
 def listed(verdicts: Sequence[Verdict]) -> str:

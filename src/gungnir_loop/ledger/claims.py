@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.judge.claim import ExamSource, judge_claim
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.session import JudgeSession, Measurement
-from gungnir_loop.ledger import events
+from gungnir_loop.ledger import events, review
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.results import Verdict
 
@@ -41,7 +42,24 @@ async def judge_and_record(
     known: Sequence[Verdict] = (),
 ) -> Judgement:
     """Judge the run's outstanding claim, and record its baselines and verdicts."""
+    if run.state.review.earlier:
+        session = await _reopened(session, run)
     session = recording_baselines(session, run)
     judgement = await judge_claim(session, run.state.answer, exam, known=known)
-    run.record(events.Judged.of(judgement))
-    return judgement
+    judged = await to_thread.run_sync(
+        review.settled, events.Judged.of(judgement), run.state, session.home
+    )
+    run.record(judged)
+    return judgement._replace(verdicts=run.state.verdicts)
+
+
+async def _reopened(session: JudgeSession, run: RecordingRun) -> JudgeSession:
+    """Go back to the last turn's old state if this turn only adds the tests that it lacked."""
+    event = await to_thread.run_sync(review.reopening, run.state, session.home)
+    if event is None:
+        return session
+    run.record(event)
+    names = {check.name for check in session.contract.checks}
+    checks = tuple(check for check in run.state.terms.checks if check.name in names)
+    contract = attrs.evolve(session.contract, checks=checks)
+    return attrs.evolve(session, contract=contract, lock=event.lock, after_the_work=True)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from gungnir_loop.checks import Status
 from gungnir_loop.judge import feedback
+from gungnir_loop.judge.declarations import Declaration, declarations_in
 from gungnir_loop.judge.outcome import having, listed, outcome_of
+from gungnir_loop.judge.review import UNWITNESSED
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.ledger.turns import lacks_only_a_witness
-from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
+from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict, items_of
 from gungnir_loop.text import counted
 
 _ONLY_ANSWERED = "the model changed no file, and only answered"
@@ -31,14 +32,23 @@ def decide(state: RunState) -> End | Objection:
         return _after_failure(state, failed)
     at_lock = state.lock.snapshot if state.lock else None
     end = outcome_of(state.verdicts, at_lock is not None and at_lock == state.work.snapshot)
-    open_ = having(Status.OPEN, state.verdicts) if end.cause is Cause.OPEN else []
-    if any(each.question and each.name not in state.counters.questioned for each in open_):
-        return Objection(Notice.QUESTION, feedback.question(open_))
-    if not lacks_only_a_witness(state.verdicts):
+    if not end.needs_review:
+        return end
+    items = items_of(state.verdicts)
+    unexplained = [item for item in items if item.question and not item.reason]
+    if unasked := [item for item in unexplained if item.key not in state.counters.questioned]:
+        return Objection(Notice.QUESTION, feedback.question(unasked))
+    if not all(item.kind in UNWITNESSED and not item.reason for item in items):
         return end
     if state.changed_nothing and at_lock == state.work.snapshot:
         return unproven(StopCondition.BLOCKED, _ONLY_ANSWERED, Cause.GAVE_UP)
     return end.because(Cause.NO_WITNESS)
+
+
+def declared_blocked(answer: str) -> End | None:
+    """Return the ending for an answer in which the model says that it cannot go on."""
+    reason = declarations_in(answer).get(Declaration.BLOCKED)
+    return unproven(StopCondition.BLOCKED, reason, Cause.BLOCKED) if reason else None
 
 
 def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
-from gungnir_loop.checks import Settings
+from gungnir_loop.checks import ReviewItem, Settings
 from gungnir_loop.contract.model import Check, Contract, Limits
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.stream import event_type
@@ -86,14 +86,25 @@ class LimitsChanged(NamedTuple):
         return cls(contract.limits, contract.poll, contract.allow_running, *contract.grants, then)
 
 
-@event_type("asked", "message", later="seal contract", lock="seal")
+@stored("item old work")
+class PendingItem(NamedTuple):
+    """An item that waits for review, with the snapshots from before and after its work."""
+
+    item: ReviewItem
+    old: str | None
+    work: str | None
+
+
+@event_type("asked", "message", later="seal contract pending", lock="seal")
 class Asked(NamedTuple):
     """The user has sent a new message, which begins a turn."""
 
     message: str
     lock: Lock | None = None
-    """The new old state, after a turn that left nothing unproven."""
+    """The new old state, after a turn that passed or needs only review."""
     contract: Contract | None = None
+    pending: tuple[PendingItem, ...] = ()
+    """What that state holds for review. It is repeated here, so that reading can begin here."""
 
 
 @event_type("handed-back", "left snapshot seal paths doubtful", later="base", lock="seal")
@@ -251,6 +262,7 @@ class Notice(StrEnum):
     JOB = "job"
     STALL = "stall"
     BAD_REPLY = "bad-reply"
+    ACCEPTED = "accepted"
 
 
 @event_type("notice", "agent kind text", later="jobs")
@@ -282,7 +294,7 @@ class Claimed(NamedTuple):
     """Calls came before it, in a step that is still open."""
 
 
-@event_type("verdicts", "verdicts state snapshot outputs", digest="state")
+@event_type("verdicts", "verdicts state snapshot outputs", later="taken_back", digest="state")
 class Judged(NamedTuple):
     """The checks have judged the latest claim."""
 
@@ -292,6 +304,8 @@ class Judged(NamedTuple):
     snapshot: str | None = None
     outputs: Texts = ()
     """Files that they added where none may be."""
+    taken_back: tuple[int, ...] = ()
+    """The positions of the items of earlier turns that this work has put back."""
 
     @classmethod
     def of(cls, judgement: "Judgement") -> Self:
@@ -312,6 +326,26 @@ class Rechecked(NamedTuple):
     cause: Cause | None = None
     verdicts: tuple[Verdict, ...] = ()
     snapshot: str | None = None
+
+    @property
+    def end(self) -> End:
+        return End(self.outcome, self.stop_condition, self.reason, self.cause)
+
+
+@event_type("accepted", "summary fingerprints")
+class Accepted(NamedTuple):
+    """The user has accepted all that waited for review."""
+
+    summary: str
+    fingerprints: Texts = ()
+    """Of each item with its files, by which a later check knows it."""
+
+
+@event_type("reopened", "seal", lock="seal")
+class Reopened(NamedTuple):
+    """This turn adds the tests that the last one lacked, so both are held against its old state."""
+
+    lock: Lock
 
 
 # Attempts and delivery.
@@ -406,6 +440,8 @@ RunEvent: TypeAlias = (
     | Judged
     | End
     | Rechecked
+    | Accepted
+    | Reopened
     | AttemptSwitched
     | Gathered
     | ViewOpened

@@ -10,7 +10,12 @@ from gungnir_loop.ledger.store import Event
 from gungnir_loop.ledger.stream import decode, rejecting
 from gungnir_loop.results import Cause, End
 
-_QUIET_IN_FORMAT_1 = "no sign of life for the quiet limit"
+_CAUSES_IN_FORMAT_1 = {
+    "no sign of life for the quiet limit": Cause.QUIET,
+    "open for a person to judge": Cause.OPEN,
+    "inconclusive": Cause.INCONCLUSIVE,
+}
+"""By the beginning of the reason, which is all that it stored."""
 
 
 def events_in(row: Event) -> list[events.RunEvent]:
@@ -21,9 +26,10 @@ def events_in(row: Event) -> list[events.RunEvent]:
             spared = events.UserEdited(tuple(row.data["paths"]))
             return [spared, events.Landed(before=None, after=row.data["snapshot"])]
     event = decode(row)
-    is_from_format_1 = isinstance(event, End) and "cause" not in row.data
-    if is_from_format_1 and event.reason.startswith(_QUIET_IN_FORMAT_1):
-        return [event.because(Cause.QUIET)]
+    if isinstance(event, End) and "cause" not in row.data:
+        for beginning, cause in _CAUSES_IN_FORMAT_1.items():
+            if event.reason.startswith(beginning):
+                return [event.because(cause)]
     return [event]
 
 

@@ -8,7 +8,9 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import Contract
+from gungnir_loop.judge.declarations import Declaration
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger.events import PendingItem, Rechecked
 from gungnir_loop.ledger.streaks import Streak
 from gungnir_loop.results import (
     Attempt,
@@ -19,6 +21,7 @@ from gungnir_loop.results import (
     StopCondition,
     Usage,
     Verdict,
+    items_of,
     total_of,
 )
 from gungnir_loop.routing import Mode
@@ -58,7 +61,9 @@ class Counters(NamedTuple):
     """The least `failures` at any refusal."""
     idle_since_refusal: bool = False
     questioned: frozenset[str] = frozenset()
-    """The open checks that the model has been told of."""
+    """The keys of the review items that the model has been asked about."""
+    declared: Mapping[Declaration, str] = {}
+    """What its answers have declared, each with its latest reason."""
     reviewing: bool = False
     """The model has just been asked to correct its answer's format."""
     reviewed: bool = False
@@ -96,9 +101,22 @@ class Turns(NamedTuple):
     awaits_message: bool = False
     """The contract was locked ahead of the latest turn's message."""
     accepted: str | None = None
-    """What `gungnir check ID` found when it proved a turn that had not ended so."""
+    """How the latest turn was accepted: by `gungnir accept`, or by passing `gungnir check ID`."""
+    recheck: Rechecked | None = None
+    """What `gungnir check ID` last found of it."""
     old_state_turn: int = 1
     """The first turn that was held against the present old state."""
+
+
+class Review(NamedTuple):
+    """What waits for the user, beside the items of the latest verdicts."""
+
+    earlier: tuple[PendingItem, ...] = ()
+    """The items of turns whose work has joined the old state."""
+    taken_back: tuple[int, ...] = ()
+    """The positions of those that the latest claim's work has put back."""
+    is_acceptance_news: bool = False
+    """The user has accepted work since the model last replied."""
 
 
 class Stretch(NamedTuple):
@@ -216,6 +234,7 @@ class RunState(NamedTuple):
     """Files that checks have added where none may be."""
 
     turns: Turns = Turns()
+    review: Review = Review()
     attempts: Attempts = Attempts()
     work: WorkHistory = WorkHistory()
     delivery: DeliveryState = DeliveryState()
@@ -277,13 +296,40 @@ class RunState(NamedTuple):
         return self.end is not None and self.end.cause is Cause.GAVE_UP and self.changed_nothing
 
     @property
+    def standing(self) -> tuple[End | None, tuple[Verdict, ...], str | None]:
+        """The latest turn's ending, verdicts and files, or those of a later `gungnir check ID`."""
+        if found := self.turns.recheck:
+            return found.end, found.verdicts, found.snapshot
+        return self.end, self.verdicts, self.work.snapshot
+
+    @property
+    def own_items(self) -> tuple[PendingItem, ...]:
+        """What the latest turn leaves for review."""
+        end, verdicts, work = self.standing
+        if end is None or not end.needs_review or self.turns.accepted is not None:
+            return ()
+        old = self.lock.snapshot if self.lock else None
+        return tuple(PendingItem(item, old, work) for item in items_of(verdicts))
+
+    @property
+    def earlier_items(self) -> tuple[PendingItem, ...]:
+        """What earlier turns left for review. An item that is found again is the latest turn's."""
+        review, again = self.review, {each.item for each in self.own_items}
+        kept = (each for n, each in enumerate(review.earlier) if n not in review.taken_back)
+        return tuple(each for each in kept if each.item not in again)
+
+    @property
+    def pending_items(self) -> tuple[PendingItem, ...]:
+        return (*self.earlier_items, *self.own_items)
+
+    @property
     def is_settled(self) -> bool:
-        """Whether no work is left unproven, so the next turn may start from today's files."""
+        """Whether the work has passed or needs only review, so the next turn may start from it."""
         if self.turns.accepted is not None or self.end is None:
             return self.turns.accepted is not None
-        if self.end.cause is Cause.QUESTION:
+        if self.end.cause in (Cause.QUESTION, Cause.BLOCKED):
             return self.lock is not None and self.lock.snapshot == self.work.snapshot
-        return self.end.stop_condition is StopCondition.PASS
+        return self.end.stop_condition is StopCondition.PASS or self.end.needs_review
 
     @property
     def has_progressed(self) -> bool:
@@ -304,8 +350,7 @@ class RunState(NamedTuple):
             number=attempts.current,
             session=self.session,
             model=self.model,
-            **(self.end.told() if self.end else {}),
-            cause=self.end.cause if self.end else None,
+            **(self.end._asdict() if self.end else {}),
             answer=self.answer,
             checks=self.verdicts,
             usage=usage,
@@ -324,7 +369,8 @@ def best(attempts: Sequence[Attempt]) -> Attempt:
 
     def rank(attempt: Attempt) -> tuple[float, ...]:
         failing = failures(attempt.checks) if attempt.checks else (math.inf,)
-        return attempt.outcome is not Outcome.PROVEN, *failing
+        has_passed = attempt.outcome is not None and attempt.outcome.has_passed
+        return attempt.outcome is not Outcome.PROVEN, not has_passed, *failing
 
     return min(attempts, key=rank)
 

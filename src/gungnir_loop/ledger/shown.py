@@ -23,6 +23,7 @@ _WORDED = (
     "contract",
     "baseline",
     "verdicts",
+    "pending",
     "text",
     "answer",
     "labels",

@@ -107,6 +107,11 @@ class Ledger:
         query = "SELECT stream FROM events WHERE seq = 0 AND type = ? ORDER BY time DESC"
         return [stream for (stream,) in self._select(query, first_event)]
 
+    def of_type(self, event_type: str) -> Iterator[Event]:
+        """Return the events of this type, from all streams."""
+        for when, data in self._select("SELECT time, data FROM events WHERE type = ?", event_type):
+            yield Event(event_type, json.loads(data), when)
+
     def append(self, stream: str, seq: int, event: Event) -> None:
         """Fails if another writer took `seq` first. Use `Stream`, which folds before it stores."""
         row = (stream, seq, event.time, event.type, json.dumps(event.data, separators=(",", ":")))

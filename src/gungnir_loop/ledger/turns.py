@@ -4,8 +4,8 @@ A turn is one request of the user's and the work that answers it.
 
 | The last turn | The next one's old state |
 |---|---|
-| was proven or accepted | The workspace at the new message. The contract may change |
-| was not | Stays, so that a message launders nothing. The user's edits since then join it |
+| passed, or needs only review | The workspace at the new message. The contract may change |
+| failed or was blocked | Stays, so that a message excuses nothing. The user's edits join it |
 
 Whoever attends a run records, before the work goes on, `handed_back` and then, if there is a new
 message, `asked`; takes the baselines that the contract then lacks; and records a snapshot when
@@ -13,7 +13,6 @@ the work stops. The functions that take `home` block, and may raise `NoSnapshot`
 """
 
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,19 +20,16 @@ from typing import NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot, Status
-from gungnir_loop.contract.model import EXAM, TESTS, Contract
+from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.runners import FAIL
 from gungnir_loop.workspace.merging import carry
 from gungnir_loop.workspace.snapshots import Snapshots
 
-_CHANGED_EXPECTATIONS = ("altered", "gone")
-_NAMED_TESTS = 10
 QUESTION_ANSWERED = End(
     Outcome.COMPLETED, StopCondition.PASS, "no file changed, so it was a question", Cause.QUESTION
 )
@@ -61,7 +57,7 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.H
     is_certain = state.left_at is not None and not jobs_ran
 
     def joins(path: str, conflicts: bool) -> bool:
-        return (is_certain and not conflicts) or not _sets_the_rules(state.terms, path)
+        return (is_certain and not conflicts) or not sets_the_rules(state.terms, path)
 
     with snapshots.store.writing() as objects:
         old = carry(objects, left, now.snapshot, lock.snapshot, joins)
@@ -82,7 +78,7 @@ def asked(
     lock = take_lock(contract, Path(state.workspace), home)
     if lock != state.lock:
         contract = _unmeasured(contract)
-    return events.Asked(message, lock, contract)
+    return events.Asked(message, lock, contract, state.pending_items)
 
 
 def unasked(state: RunState) -> events.Asked:
@@ -90,7 +86,7 @@ def unasked(state: RunState) -> events.Asked:
     if not state.is_settled or state.lock is None:
         return events.Asked("")
     lock = state.lock._replace(snapshot=state.left_at)
-    return events.Asked("", lock, _unmeasured(state.terms))
+    return events.Asked("", lock, _unmeasured(state.terms), state.pending_items)
 
 
 def _unmeasured(contract: Contract) -> Contract:
@@ -116,31 +112,6 @@ def _fails_with_no_change(verdict: Verdict) -> bool:
     if verdict.kind != TESTS or verdict.status is not Status.FAIL or not verdict.tests:
         return verdict.status is Status.FAIL
     return any(t.after == FAIL and t.note not in ("excused", "flaky") for t in verdict.tests)
-
-
-def lacks_only_a_witness(verdicts: Sequence[Verdict]) -> bool:
-    """Pure. The suites that are open show no change, and nothing else is amiss."""
-    notes = {test.note for verdict in _open_suites(verdicts) for test in verdict.tests}
-    return bool(_open_suites(verdicts)) and notes.isdisjoint(("witness", *_CHANGED_EXPECTATIONS))
-
-
-def accepting_command(run: str, verdicts: Sequence[Verdict]) -> str | None:
-    """Pure. What accepts these verdicts, if only suites are open."""
-    disputed = [t.id for v in verdicts if v.kind == EXAM for t in v.tests if t.after == FAIL]
-    if disputed:
-        patterns = disputed if len(disputed) <= _NAMED_TESTS else ["PATTERN"]
-        options = (word for pattern in patterns for word in ("--may-fail", pattern))
-        return shlex.join(["gungnir", "check", short_id(run), *options])
-    if not _open_suites(verdicts):
-        return None
-    option = "--expect same" if lacks_only_a_witness(verdicts) else "--may-change PATTERN"
-    return f"gungnir check {short_id(run)} {option}"
-
-
-def _open_suites(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """None unless all else passes."""
-    rest = [verdict for verdict in verdicts if verdict.status is not Status.PASS]
-    return rest if all((each.kind, each.status) == (TESTS, Status.OPEN) for each in rest) else []
 
 
 class OwnWork(NamedTuple):
@@ -184,7 +155,8 @@ def _last_written(path: Path) -> float:
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
 
 
-def _sets_the_rules(contract: Contract, path: str) -> bool:
+def sets_the_rules(contract: Contract, path: str) -> bool:
+    """Tell whether this is a test file, or one that the work must leave alone."""
     from gungnir_loop.suites.conventions import Conventions  # seldom needed
     from gungnir_loop.suites.frameworks.built_in import BUILT_IN
     from gungnir_loop.suites.suite_run import SuiteRun

@@ -1,8 +1,5 @@
 """What only a person may do to a plan: review its work, decide on an edit, undo, archive."""
 
-import os
-from collections.abc import Mapping
-
 import attrs
 
 from gungnir_loop.commands.undo import Undone, redo_in, undo_span
@@ -16,31 +13,33 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
 from gungnir_loop.plans.state import baselines, events, review_rules, rules
 from gungnir_loop.plans.state.next_step import describe_edit, next_step
-from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review
+from gungnir_loop.plans.state.plan_state import Deviation, PlanState, Review, StageStatus
 from gungnir_loop.workspace.snapshots import EditedMeanwhile
-
-_SET_IN_AGENT_SHELLS = ("DSH_SHELL", "DSH_SESSION_ID")
-
-
-def person(env: Mapping[str, str]) -> str:
-    """Who gives the command. An agent that unsets these still meets the lock of its own run."""
-    if any(name in env for name in _SET_IN_AGENT_SHELLS):
-        raise UsageError(
-            "this is a person's decision, and cannot come from an agent's shell or a check; "
-            "give the command in your own terminal"
-        )
-    return env.get("USER") or env.get("LOGNAME") or f"user {os.getuid()}"
 
 
 def review_work(opened: OpenPlan, review: Review) -> None:
     state = opened.state
     if review.stage is None and review.finding is None and (state.edit or state.replan):
-        due = describe_edit(state.edit) if state.edit else f"a replan is due: {state.replan}."
+        due = (
+            describe_edit(state.edit)
+            if state.edit
+            else f"the plan itself needs a review: {state.replan}."
+        )
         raise UsageError(f"{due} To decide on the plan itself, add --cause 'what changed, and why'")
     if why := review_rules.objection(state, review):
         to_replan = review.stage is None and not review.finding and not state.all_done
         raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
     opened.record(events.Reviewed(review=review))
+
+
+def stage_accepted_with(state: PlanState, session: str) -> str | None:
+    """Return the stage that waits for no other review than that of this session's items."""
+    for stage in state.stages_with(StageStatus.AWAITING_REVIEW):
+        last = state.last_try(stage.id)
+        needs_more = stage.needs_review or state.blocking_findings(stage.id)
+        if last is not None and last.session == session and not needs_more:
+            return stage.id
+    return None
 
 
 def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:

@@ -10,10 +10,11 @@ from pathlib import Path
 from gungnir_loop.checks import Status
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.feedback import evidence
+from gungnir_loop.judge.review import item_lines, note_lines
 from gungnir_loop.masking import Secrets
 from gungnir_loop.plans.pages.markdown import verbatim
 from gungnir_loop.report.output import plain, save
-from gungnir_loop.results import RunResult
+from gungnir_loop.results import RunResult, status_label
 from gungnir_loop.text import one_line
 
 _NOT_JUDGED = "### Gungnir: not judged"
@@ -42,7 +43,7 @@ class MarkdownFile:
 
 def to_markdown(result: RunResult) -> str:
     secrets = Secrets.here()
-    parts = [f"### Gungnir: {result.outcome}", _block(result.reason, secrets)]
+    parts = [f"### Gungnir: {result.label}", _block(result.reason, secrets)]
     for heading, lines in _sections(result):
         if lines:
             parts += [f"#### {heading}", _block("\n".join(lines), secrets)]
@@ -54,11 +55,10 @@ def _block(text: str, secrets: Secrets) -> str:
 
 
 def _sections(result: RunResult) -> Iterator[tuple[str, list[str]]]:
-    yield "Checks", [f"{v.status:<12} {one_line(v.name)}: {v.summary}" for v in result.checks]
-    yield (
-        "Code to review",
-        [f"{one_line(each.place, 300)}  {each.reason}" for each in result.review],
-    )
+    yield "To review", list(item_lines((*result.items, *result.earlier_items)))
+    rows = ((status_label(v.status), one_line(v.name), v.summary) for v in result.checks)
+    yield "Checks", [f"{status:<12} {name}: {summary}" for status, name, summary in rows]
+    yield "Notes", note_lines(result.review, most=None)
     unsettled = (each for each in result.checks if each.status is not Status.PASS)
     yield "Evidence", [text for each in unsettled if (text := evidence(each, 1500))]
     yield "Warnings", list(result.warnings)

@@ -10,6 +10,7 @@ import attrs
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import NO_GRANTS, Contract, Grants
+from gungnir_loop.contract.options import OptionsForTests
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.events import ViewOpened
@@ -18,8 +19,8 @@ from gungnir_loop.stored import from_stored, stored, to_stored
 
 
 @stored(
-    "contract file flag_limits file_limits flag_demands flag_grants task lock outputs "
-    "run model then warnings seconds message view beside examiner"
+    "contract file flag_limits file_limits flag_demands flag_grants flag_test_options "
+    "task lock outputs run model then warnings seconds message view beside examiner"
 )
 @attrs.frozen(kw_only=True)
 class GivenContract:
@@ -33,6 +34,8 @@ class GivenContract:
     flag_demands: Sequence[str] = ()
     """`demands_of` the arguments."""
     flag_grants: Grants = NO_GRANTS
+    flag_test_options: OptionsForTests = attrs.field(factory=OptionsForTests)
+    """On resume, what the arguments say about the locked suites."""
     task: str = ""
     lock: Lock | None = None
     """Lock with this earlier state of the workspace, as a plan does for a stage's next try."""
@@ -79,6 +82,8 @@ class GivenContract:
         """The user demands what is not locked. A file that a model can edit is no user."""
         if self.replaces(locked):
             return False
+        if self.flag_test_options.applied_to(locked.checks) != locked.checks:
+            return True
         is_users = self.file is None or not self.model_can_edit(workspace)
         if is_users and not set(locked.hide).issuperset(self.contract.hide):
             return True
@@ -98,9 +103,8 @@ class GivenContract:
         locked = self.with_new_guards(locked, workspace)
         if self.file is not None:
             return attrs.evolve(mine, limits=locked.limits, **locked.grants._asdict())
-        return attrs.evolve(
-            locked, checks=mine.checks or locked.checks, protect=mine.protect or locked.protect
-        )
+        checks = mine.checks or self.flag_test_options.applied_to(locked.checks)
+        return attrs.evolve(locked, checks=checks, protect=mine.protect or locked.protect)
 
     def model_can_edit(self, workspace: Path) -> bool:
         """Its file, or a link on the way to it, is in the workspace."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gungnir_loop.checks import Status
 from gungnir_loop.judge.feedback import SENDER, evidence
 from gungnir_loop.ledger.streaks import Cycle
-from gungnir_loop.results import Attempt
+from gungnir_loop.results import Attempt, End
 from gungnir_loop.text import counted, one_line
 
 BLANK = f"{SENDER} Your reply had no visible text. Carry on, or give your final answer."
@@ -58,5 +58,7 @@ def earlier_attempts(attempts: Sequence[Attempt]) -> str:
     return "\n".join(filter(None, lines))[:MAX_CHARS_ON_ATTEMPTS]
 
 
-def stopped(reason: str) -> str:
-    return f"{SENDER} The run was stopped, unproven: {reason}"
+def stopped(end: End) -> str:
+    if end.needs_review:
+        return f"{SENDER} Your work is kept, and waits for the user's review: {end.reason}"
+    return f"{SENDER} The run was stopped, unproven: {end.reason}"

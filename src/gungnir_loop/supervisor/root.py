@@ -11,7 +11,7 @@ from gungnir_loop.driver.facts import Background, Json, PendingCall, ReplyFacts
 from gungnir_loop.driver.host import BACKGROUND, Do, Ending, Host
 from gungnir_loop.judge import feedback
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.decision import Objection, unproven
+from gungnir_loop.ledger.decision import Objection, declared_blocked, unproven
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import CANCELLED
 from gungnir_loop.ledger.turns import QUESTION_ANSWERED, was_a_question
@@ -95,6 +95,8 @@ class RootSupervisor(Guards):
         self._begun = True
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
+        if run.state.review.is_acceptance_news:
+            self.tell(Notice.ACCEPTED, feedback.ACCEPTED)
         await self._claims.measure()
 
     async def _begin_turn(self) -> None:
@@ -146,6 +148,8 @@ class RootSupervisor(Guards):
             cut = "the reply was cut off at the model's output limit"
             end = End(Outcome.ERROR, StopCondition.SPLIT, cut)
             raise self.run.stop(end.because(Cause.BAD_REPLIES), self.host)
+        if reply is not None and not reply.calls and (blocked := declared_blocked(reply.text)):
+            raise self.run.stop(blocked, self.host)
         background = await self._await_background()
         if background is None:
             return None

@@ -1,7 +1,10 @@
 """The service `gungnirAdaptive`: finds each turn's contract, if it has one."""
 
+import os
 from functools import cached_property
 from pathlib import Path
+
+from anyio import to_thread
 
 from gungnir_loop.checks import CheckKind
 from gungnir_loop.contract.model import Contract
@@ -10,8 +13,10 @@ from gungnir_loop.driver.facts import Session
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge import feedback
+from gungnir_loop.judge.review import item_lines
 from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.history import join_run, run_of
+from gungnir_loop.ledger.review import acceptance, user_name
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger, LedgerError
@@ -61,6 +66,8 @@ class Prove:
 
     async def command(self, session: Session, argument: str) -> str:
         run = self._run(session.root)
+        if argument.strip().lower() == "accept":
+            return await self._accept(run)
         if name := argument.strip().strip("\"'"):
             if run.turns:
                 raise UsageError("a turn is running; give the new contract when it has ended")
@@ -81,8 +88,19 @@ class Prove:
         if run.state.turns.accepted is not None:
             status += f" Last outcome: accepted, {run.state.turns.accepted}."
         elif end := run.state.end:
-            status += f" Last outcome: {end.outcome}, {end.reason}."
-        return "\n".join([status, *feedback.terms(run.state.terms)])
+            status += f" Last outcome: {end.label}, {end.reason}."
+        pending = [each.item for each in run.state.pending_items]
+        waiting = ["To review, and then /prove accept:", *item_lines(pending)] if pending else []
+        return "\n".join([status, *feedback.terms(run.state.terms), *waiting])
+
+    async def _accept(self, run: SupervisedRun) -> str:
+        """Only the user can send a command, so this needs no proof that it is no agent's."""
+        by = user_name(os.environ)
+        event = await to_thread.run_sync(acceptance, run.stream.name, run.state, run.home, by)
+        run.record(event)
+        if run.ledger_failure is not None:
+            raise LedgerError(run.ledger_failure)
+        return f"accepted: {event.summary}"
 
     def _run(self, session: str) -> SupervisedRun:
         run = self._runs.pop(session, None)
@@ -123,7 +141,7 @@ class Prove:
 
 
 def _goes_on_with(state: RunState, contract: Contract) -> bool:
-    """The same demands again, as with a higher limit. A new lock would launder unproven work."""
+    """The same demands again, as with a higher limit. A new lock would excuse failed work."""
     locked = state.contract
     if locked is None or not locked.verdict_names or state.is_settled or state.turns.awaits_message:
         return False

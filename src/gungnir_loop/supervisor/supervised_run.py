@@ -21,7 +21,9 @@ from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.decision import unproven
+from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import marked_active
+from gungnir_loop.ledger.review import verdict_text
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import LedgerError, Rejected
@@ -31,7 +33,7 @@ from gungnir_loop.prices import dollars
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.clock import clock
-from gungnir_loop.supervisor.conversation import with_verdict
+from gungnir_loop.supervisor.conversation import has_a_verdict, with_verdict
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderLock, recover
@@ -281,8 +283,8 @@ class SupervisedRun:
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end.told()}
         host.announce("gungnir-loop/ended", payload)
-        if self.speaks and end.outcome in (Outcome.PROVEN, Outcome.UNPROVEN):
-            warn(f"{end.outcome}: {end.reason}")
+        if self.speaks and has_a_verdict(end):
+            warn(verdict_text(end, self.state, f"gungnir accept {short_id(self.stream.name)}"))
         return end
 
     def _save_workspace(self) -> None:
@@ -307,10 +309,10 @@ class SupervisedRun:
     def told(self, end: End, if_passed: Ending = SILENT_STOP) -> Ending:
         """How the root's turn closes on a recorded ending."""
         ending = if_passed if end.stop_condition is StopCondition.PASS else failure_ending(end)
-        return with_verdict(ending, end, self.app, self.stream.name, self.state)
+        return with_verdict(ending, end, self.app, self.state)
 
 
 def failure_ending(end: End) -> Ending:
     if end.outcome is Outcome.UNPROVEN:
-        return SILENT_STOP._replace(notice=notice(notices.stopped(end.reason)))
+        return SILENT_STOP._replace(notice=notice(notices.stopped(end)))
     return Ending({"kind": "error", "error": {"message": end.reason, "code": "GUNGNIR_PROVE"}})

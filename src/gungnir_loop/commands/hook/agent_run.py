@@ -5,6 +5,8 @@
 | A prompt | A new turn. The user's edits since the last stop are set apart |
 | A prompt, and the last turn had no stop | All that changed counts as the agent's, to be judged |
 | A prompt that is our own notice | Nothing: the turn goes on |
+| The prompt `gungnir accept` | What needs review is accepted, and the model is not asked |
+| A stop that says `Blocked:` | The turn ends, and no check runs |
 | A stop, and nothing changed | It was a question. No check runs, and nothing slow is imported |
 | A stop | A claim |
 | A stop after the turn's end | If files changed, a turn of its own with no message |
@@ -25,7 +27,8 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
-from gungnir_loop.ledger import events, turns
+from gungnir_loop.ledger import events, review, turns
+from gungnir_loop.ledger.decision import declared_blocked
 from gungnir_loop.ledger.history import AGENT_PREFIX, short_id
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
@@ -97,6 +100,8 @@ class AgentRun:
     def prompt(self, message: str) -> HookReply:
         if self.state.contract is not None and message.lstrip().startswith(feedback.SENDER):
             return HookReply()
+        if message.strip().strip("`").lower() == "gungnir accept":
+            return HookReply(printable(f"[Gungnir] {self._accept()}"))
         message = self._masked(message)[:_MESSAGE_CHARS]
         root, home = self.place.root, self.place.home
         if self.state.contract is None:
@@ -105,6 +110,7 @@ class AgentRun:
                 events.Locked(contract, str(root), take_lock(contract, root, home), message)
             )
             return self._announce()
+        is_acceptance_news = self.state.review.is_acceptance_news
         if self.state.left_at is None:
             self._close_unstopped()
         if edits := turns.handed_back(self.state, home):
@@ -116,7 +122,20 @@ class AgentRun:
             return self._fail(error)
         asked = turns.asked(self.state, home, message, changed)
         self.record(asked._replace(contract=asked.contract or changed))
-        return self._announce() if changed else HookReply()
+        reply = self._announce() if changed else HookReply()
+        if is_acceptance_news:
+            return reply._replace(to_model=f"{feedback.ACCEPTED}\n{reply.to_model}".strip())
+        return reply
+
+    def _accept(self) -> str:
+        """Accept what waits for review, and return the answer for the user."""
+        by = review.user_name(self.place.env)
+        try:
+            event = review.acceptance(self.stream.name, self.state, self.place.home, by)
+        except UsageError as error:
+            return str(error)
+        self.record(event)
+        return f"accepted: {event.summary}"
 
     def stop(self, last_words: str) -> HookReply:
         if self.state.contract is None:
@@ -133,10 +152,13 @@ class AgentRun:
             self.record(turns.unasked(self.state))
         answer = self._masked(last_words)
         self.record(events.Replied(agent=self.stream.name, answer=answer))
+        if blocked := declared_blocked(answer):
+            self.end(blocked, now)
+            return HookReply(f"[Gungnir] {blocked.label}: {blocked.reason}", is_unproven=True)
         if not edited and self._is_a_question(now):
             self.end(turns.QUESTION_ANSWERED, now)
             again = f"gungnir check {short_id(self.stream.name)}"
-            still = f"[Gungnir] earlier work is still unproven. To judge it again: {again}"
+            still = f"[Gungnir] earlier work has still not passed. To judge it again: {again}"
             return HookReply("" if self.state.is_settled else still)
         try:
             from gungnir_loop.commands.hook.claim import handle_claim  # slow to import
@@ -172,7 +194,7 @@ class AgentRun:
 
     def _note_an_edited_contract(self) -> bool:
         """True only the first time."""
-        if _CONTRACT_EDITED in self.state.warnings:
+        if _CONTRACT_EDITED in self.state.warnings or self._contract_awaits_review():
             return False
         if edited := was_edited(self.state.terms.source, self.place.root):
             self.record(events.Warned(text=_CONTRACT_EDITED))
@@ -181,9 +203,13 @@ class AgentRun:
     def _changed_by_the_user(self) -> Contract | None:
         state = self.state
         may_be_the_agents = _CONTRACT_EDITED in state.warnings and not state.is_settled
-        if may_be_the_agents or not was_edited(state.terms.source, self.place.root):
+        if may_be_the_agents or self._contract_awaits_review():
             return None
-        return self._read_contract()
+        return self._read_contract() if was_edited(state.terms.source, self.place.root) else None
+
+    def _contract_awaits_review(self) -> bool:
+        source, pending = self.state.terms.source, self.state.pending_items
+        return source is not None and any(each.item.subject == source.path for each in pending)
 
     def _read_contract(self) -> Contract:
         from gungnir_loop.commands.hook.contract import hook_contract  # slow to import

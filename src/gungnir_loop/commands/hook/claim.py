@@ -10,14 +10,15 @@ from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.ledger import events, turns
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.claims import judge_and_record
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import marked_active
+from gungnir_loop.ledger.review import verdict_text
 from gungnir_loop.plugins import local_kinds
-from gungnir_loop.results import Cause, End, Outcome, review_of
-from gungnir_loop.text import listed, printable
+from gungnir_loop.results import End, Outcome
+from gungnir_loop.text import printable
 
 if TYPE_CHECKING:
     from gungnir_loop.commands.hook.agent_run import AgentRun
@@ -54,15 +55,8 @@ async def _judge(run: "AgentRun") -> Judgement:
 
 
 def _verdict(run: "AgentRun", end: End) -> str:
-    name, verdicts = run.stream.name, run.state.verdicts
-    lines = [f"[Gungnir] {end.outcome}: {end.reason}"]
-    lines += (text for verdict in verdicts for text in verdict.warnings)
-    if review := [f"{each.place} ({each.reason})" for each in review_of(verdicts)]:
-        lines.append(f"To review: {listed(review)}")
-    if end.cause in (Cause.OPEN, Cause.NO_WITNESS) and (
-        command := turns.accepting_command(name, verdicts)
-    ):
-        lines.append(f"To accept it: {command}")
-    elif end.outcome is Outcome.UNPROVEN:
-        lines.append(f"The evidence: gungnir status {short_id(name)}")
+    lines = [f"[Gungnir] {verdict_text(end, run.state, 'send the message gungnir accept')}"]
+    lines += (text for verdict in run.state.verdicts for text in verdict.warnings)
+    if not run.state.is_settled:
+        lines.append(f"The evidence: gungnir status {short_id(run.stream.name)}")
     return printable("\n".join(lines))

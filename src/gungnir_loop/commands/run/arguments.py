@@ -39,6 +39,10 @@ def given_by_options(
     given = GivenContract()
     if options.contract:
         given = GivenContract.from_contract_file(Path(options.contract), kinds)
+    if is_resumed and not (options.contract or options.checks or options.test_commands):
+        # They are for the suites of the locked contract.
+        given = attrs.evolve(given, flag_test_options=options.test_options)
+        options = attrs.evolve(options, expect=None, may_fail=(), may_change=())
     contract = options.added_to(given.contract, kinds, workspace)
     own = contract.checks[len(given.contract.checks) :]
     flags = attrs.evolve(

@@ -207,7 +207,7 @@ class SideBySide:
                 who = best_of.name_of(number)
                 numbers[self._start(threads, side, who, self.contract, model, task)] = number
             for ended in as_completed(numbers):
-                if ended.result().outcome is Outcome.PROVEN:
+                if ended.result().outcome.has_passed:
                     proven.append(numbers[ended])
                     if not self.contract.best_of:
                         break
@@ -333,10 +333,10 @@ class SideBySide:
         with Ledger(session.home, session.connection.env) as ledger:
             stream = run_stream(ledger, name)
             recorded = stream.state.end
-            is_told = recorded is not None and recorded.outcome in (end.outcome, Outcome.PROVEN)
+            is_told = recorded and (recorded.outcome is end.outcome or recorded.outcome.has_passed)
             if not is_told and end.stop_condition is not StopCondition.PASS:
                 stream.append(end)
-        session.listener({"type": "left", **end.told()})
+        session.listener({"type": "left", "label": end.label, **end.told()})
         return end
 
     def _with_company(self, given: GivenContract, own: str) -> GivenContract:
@@ -363,7 +363,7 @@ def _alone(contract: Contract) -> Contract:
 
 
 def _is_proven(state: RunState) -> bool:
-    return state.end is not None and state.end.outcome is Outcome.PROVEN
+    return state.end is not None and state.end.outcome.has_passed
 
 
 def _may_go_on(state: RunState) -> bool:

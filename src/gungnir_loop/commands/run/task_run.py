@@ -172,6 +172,7 @@ class TaskRun:
             changes=tuple(self.summary.files) if self.summary else None,
             usage=state.usage,
             examiner=state.attempts.examiner,
+            earlier_items=tuple(each.item for each in state.earlier_items),
         )
         return _as_delivered(result, state)
 
@@ -539,8 +540,8 @@ def _as_delivered(result: RunResult, state: RunState) -> RunResult:
     reason = f"nothing has landed, as {state.delivery.not_landed}. To land it: {command}"
     if result.stop_condition is not StopCondition.PASS:
         return attrs.evolve(result, reason=f"{result.reason}; {reason}")
-    reason = f"the work was {result.outcome} in its view, but {reason}"
-    return _ended(result, End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason))
+    reason = f"the work was {result.label} in its view, but {reason}"
+    return _ended(result, End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason, Cause.BLOCKED))
 
 
 def _error(reason: str) -> End:

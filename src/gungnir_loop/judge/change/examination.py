@@ -149,7 +149,7 @@ class _Examination:
         }
         if await self._can_be_emptied(*new, witnesses_suffice=stand_alone):
             self._unnoticed |= {(entry,): True for entry in new}
-            return f"the tests pass as well with {self._named(new)} emptied"
+            return f"the tests pass even with nothing in {self._named(new)}"
         return ""
 
     async def uncovered_places(self) -> list[ToReview]:

@@ -117,7 +117,9 @@ class Prober:
             return source.language.early_return(source.path, site.function.node)
 
         what = entries[0].function.name if len(entries) == 1 else "the new functions"
-        probed = await self._run(f"{what} emptied", self._edits(entries, early_return), only)
+        probed = await self._run(
+            f"{what} made to do nothing", self._edits(entries, early_return), only
+        )
         return probed.all_passes if probed else None
 
     def _edits(

@@ -81,7 +81,7 @@ async def _without_a_witness(claim: JudgedClaim, change: CodeChange, held: Resul
     excused = await attrs.evolve(claim, findings=findings).result()
     excused = attrs.evolve(excused, review=change.beyond_tests())
     if not change.has_code:
-        return excused if excused.items else _unbroken(excused, "no code changed")
+        return _unbroken(excused, "no code changed")
     if excused.items or not await to_thread.run_sync(_can_be_covered, claim, change):
         return held
     if gaps := await gaps_in_old_tests(claim.laboratory, change, evidence, claim.seconds):
@@ -127,7 +127,7 @@ async def _examined(
         return _as_shallow(result, found.shallow, paths)
     if found.none_ran and not findings.witnesses:
         return _as_untested(result, paths)
-    return result
+    return attrs.evolve(result, unbroken=not findings.witnesses)
 
 
 def _as_untested(result: Result, paths: Sequence[str]) -> Result:

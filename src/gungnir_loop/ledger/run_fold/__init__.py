@@ -11,7 +11,7 @@ import attrs
 
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.formats import events_in
-from gungnir_loop.ledger.run_fold import attempts, session, turns
+from gungnir_loop.ledger.run_fold import attempts, review, session, turns
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.ledger.stream import Stream, rejecting, require
@@ -19,6 +19,7 @@ from gungnir_loop.results import End
 
 _TOOL_SECONDS_AFTER_A_KILL = 10
 _NO_SIGN_OF_LIFE = (
+    events.Accepted,
     events.Gathered,
     events.Priced,
     events.Rechecked,
@@ -105,6 +106,10 @@ def apply(state: RunState, event: events.RunEvent) -> RunState:
             return turns.snapshot_saved(state, event)
         case events.Rechecked():
             return turns.rechecked(state, event)
+        case events.Accepted():
+            return review.accepted(state, event)
+        case events.Reopened():
+            return review.reopened(state, event)
         case events.AttemptSwitched():
             return attempts.switched(state, event)
         case events.Gathered():

@@ -39,7 +39,7 @@ def _with_current(state: RunState, attempt: Attempt) -> RunState:
         end = End(attempt.outcome, attempt.stop_condition, attempt.reason, attempt.cause)
     return state._replace(
         attempts=state.attempts._replace(current=attempt.number),
-        turns=state.turns._replace(accepted=None),
+        turns=state.turns._replace(accepted=None, recheck=None),
         work=state.work._replace(snapshot=attempt.snapshot),
         session=attempt.session,
         model=attempt.model,

@@ -4,22 +4,25 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import EXAM
+from gungnir_loop.judge.declarations import declarations_in, with_reasons
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import Claim, Counters, Route, RunState, failures
 from gungnir_loop.ledger.streaks import Streak
 from gungnir_loop.ledger.stream import require
-from gungnir_loop.results import Cause, End, Outcome, Usage
+from gungnir_loop.results import Cause, End, Outcome, Usage, items_of
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN
-
-ALL_PASSED = (Outcome.PROVEN, Outcome.UNBROKEN)
 
 
 def counters_after_ending(state: RunState) -> Counters:
-    """Return the counters that further work begins with. Only a verdict renews them."""
+    """Return the counters that further work begins with. Only a verdict renews them.
+
+    What was asked and declared holds for as long as the old state does.
+    """
     if state.end is None or state.end.outcome in (Outcome.CANCELLED, Outcome.ERROR):
         return state.counters
-    return state.counters.renewed()
+    asked, declared = state.counters.questioned, state.counters.declared
+    return state.counters.renewed()._replace(questioned=asked, declared=declared)
 
 
 def joined(state: RunState, event: events.SessionJoined) -> RunState:
@@ -38,7 +41,7 @@ def turn_started(state: RunState, event: events.TurnStarted) -> RunState:
         counters=counters_after_ending(state)._replace(reviewing=False),
         claim=Claim(),
         end=None,
-        turns=state.turns._replace(accepted=None, awaits_message=False),
+        turns=state.turns._replace(accepted=None, recheck=None, awaits_message=False),
         work=state.work._replace(is_final=False),
         delivery=state.delivery._replace(not_landed=None),
         attempts=attempts._replace(shelved=shelved),
@@ -83,7 +86,8 @@ def replied(state: RunState, event: events.Replied) -> RunState:
         estimated=state.usage.estimated or event.estimated,
     )
     answer = state.answer if event.answer is None else event.answer
-    state = state._replace(usage=usage, answer=answer)
+    review = state.review._replace(is_acceptance_news=False)
+    state = state._replace(usage=usage, answer=answer, review=review)
     if event.dollars is None:
         return state
     return priced(state, events.Priced(event.dollars, event.priced_tokens))
@@ -136,7 +140,7 @@ def notified(state: RunState, event: events.Notified) -> RunState:
                 idle_since_refusal=True,
             )
         case Notice.QUESTION:
-            asked = {verdict.name for verdict in state.verdicts if verdict.question}
+            asked = {item.key for item in items_of(state.verdicts) if item.question}
             counters = counters._replace(questioned=counters.questioned | asked)
         case Notice.REVIEW:
             counters = counters._replace(reviewing=True, reviewed=True)
@@ -158,7 +162,8 @@ def warned(state: RunState, event: events.Warned) -> RunState:
 
 def claimed(state: RunState, event: events.Claimed) -> RunState:
     require(event.kind in ("answer", "goal"), "its kind is unknown")
-    counters = state.counters._replace(reviewing=False, blanks=0)
+    declared = {**state.counters.declared, **declarations_in(state.answer)}
+    counters = state.counters._replace(reviewing=False, blanks=0, declared=declared)
     if event.follows_work:
         counters = _after_work(counters)
     return state._replace(claim=Claim(event.kind), counters=counters)
@@ -168,8 +173,9 @@ def judged(state: RunState, event: events.Judged) -> RunState:
     require(state.claim.kind is not None and not state.claim.is_judged, "no claim awaits them")
     return state._replace(
         claim=state.claim._replace(is_judged=True),
-        verdicts=event.verdicts,
+        verdicts=tuple(with_reasons(each, state.counters.declared) for each in event.verdicts),
         earlier_verdicts=state.verdicts,
+        review=state.review._replace(taken_back=event.taken_back),
         outputs=state.outputs.union(event.outputs),
         work=state.work._replace(snapshot=event.snapshot or state.work.snapshot),
     )
@@ -177,7 +183,7 @@ def judged(state: RunState, event: events.Judged) -> RunState:
 
 def ended(state: RunState, end: End) -> RunState:
     needed = state.terms.verdict_names
-    if end.outcome in ALL_PASSED:
+    if end.outcome.has_passed:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]
         is_fresh = state.claim == Claim("answer", is_judged=True)
         needed = [*needed, *(verdict.name for verdict in state.verdicts if verdict.kind == EXAM)]

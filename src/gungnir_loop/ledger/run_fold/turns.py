@@ -7,14 +7,14 @@ import attrs
 from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.run_fold.session import ALL_PASSED, counters_after_ending
+from gungnir_loop.ledger.run_fold.session import counters_after_ending
 from gungnir_loop.ledger.run_state import Claim, InFolder, RunState
 from gungnir_loop.ledger.stream import require
 
 
 def locked(state: RunState, event: events.Locked) -> RunState:
     if state.contract is not None:
-        state = _next_turn(state)
+        state = _with_earlier_items(_next_turn(state), state.pending_items)
     state = _with_new_old_state(state, event.contract, event.lock, event.outputs)
     then = state.attempts.then if event.then is None else event.then
     return state._replace(
@@ -34,8 +34,13 @@ def asked(state: RunState, event: events.Asked) -> RunState:
     )
     if event.lock is None:
         return state
+    state = _with_earlier_items(state, event.pending)
     # The warnings were about the former old state.
     return _with_new_old_state(state, state.terms, event.lock)._replace(warnings=())
+
+
+def _with_earlier_items(state: RunState, items: tuple[events.PendingItem, ...]) -> RunState:
+    return state._replace(review=state.review._replace(earlier=items, taken_back=()))
 
 
 def _next_turn(state: RunState) -> RunState:
@@ -43,7 +48,7 @@ def _next_turn(state: RunState) -> RunState:
     earlier = turns.earlier if turns.awaits_message else (*turns.earlier, state.turn)
     state = next_stretch(state, left, left)
     return state._replace(
-        turns=turns._replace(earlier=earlier, awaits_message=False, accepted=None),
+        turns=turns._replace(earlier=earlier, awaits_message=False, accepted=None, recheck=None),
         work=state.work._replace(is_final=False),
         counters=counters_after_ending(state),
         claim=Claim(),
@@ -120,10 +125,14 @@ def snapshot_saved(state: RunState, event: events.SnapshotSaved) -> RunState:
 
 
 def rechecked(state: RunState, event: events.Rechecked) -> RunState:
-    had_passed = state.end is not None and state.end.outcome in ALL_PASSED
-    if had_passed or event.outcome not in ALL_PASSED:
+    state = state._replace(turns=state.turns._replace(recheck=event))
+    had_passed = state.end is not None and state.end.outcome.has_passed
+    if had_passed or state.turns.accepted or not event.outcome.has_passed:
         return state
-    return state._replace(turns=state.turns._replace(accepted=event.reason))
+    return state._replace(
+        turns=state.turns._replace(accepted=event.reason),
+        review=state.review._replace(is_acceptance_news=True),
+    )
 
 
 def measured(state: RunState, event: events.Measured) -> RunState:

@@ -168,7 +168,7 @@ def _not_passing(state: PlanState, stage: Stage) -> str:
 def risks(state: PlanState) -> Iterator[str]:
     """All that is open."""
     if reason := rules.replan_reason(state):
-        yield f"replan: {reason}"
+        yield f"the plan itself needs a review: {reason}"
     if state.edit is not None:
         yield describe_edit(state.edit)
     yield from (describe_finding(finding) for finding in state.findings if finding.open)

@@ -1,0 +1,64 @@
+"""`gungnir_loop.accept`: the user's yes to what needs review. It runs no test."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from gungnir_loop.checks import ReviewItem
+from gungnir_loop.contract.options import StrPath
+from gungnir_loop.errors import UsageError
+from gungnir_loop.home import default_home
+from gungnir_loop.ledger.history import find_run, newest_in
+from gungnir_loop.ledger.review import acceptance, user_name
+from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.store import Ledger
+
+_SET_IN_AGENT_SHELLS = (
+    "DSH_SHELL",
+    "DSH_SESSION_ID",
+    "CLAUDE_CODE_CHILD_SESSION",  # CLAUDECODE is set in the user's own terminal of an IDE too.
+    "CODEX_THREAD_ID",
+    "CODEX_SANDBOX",
+    "GEMINI_CLI",
+    "CURSOR_AGENT",
+)
+
+
+class Accepted(NamedTuple):
+    session: str
+    items: tuple[ReviewItem, ...]
+
+
+def accept(
+    run: str | None = None, *, cwd: StrPath | None = None, env: Mapping[str, str] | None = None
+) -> Accepted:
+    """Accept what `run`, or the newest run or check in `cwd`, has listed for review.
+
+    Raise `UsageError` if nothing waits, the work has failed, or its files have changed since.
+    """
+    env = os.environ if env is None else env
+    by, home = person(env), default_home(env)
+    with Ledger(home, env) as ledger:
+        if run is None:
+            name = newest_in(ledger, Path(cwd or "."), checks_too=True)
+        else:
+            name = find_run(ledger, run)
+        stream = run_stream(ledger, name)
+        state = stream.state
+        stream.append(acceptance(name, state, home, by), state.usage.seconds)
+    return Accepted(name, tuple(each.item for each in state.pending_items))
+
+
+def is_agents_shell(env: Mapping[str, str]) -> bool:
+    return any(name in env for name in _SET_IN_AGENT_SHELLS)
+
+
+def person(env: Mapping[str, str]) -> str:
+    """Return who gives a command. An agent that unsets its variables is still at work then."""
+    if is_agents_shell(env):
+        raise UsageError(
+            "this is a person's decision, and cannot come from an agent's shell or a check; "
+            "give the command in your own terminal"
+        )
+    return user_name(env)
