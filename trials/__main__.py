@@ -2,6 +2,7 @@
 
 The name `releases` tries each test runner's pinned release, and then its newest. The name
 `agents` tries the hooks under other agents' clients, and `installs` a model that adds a dependency.
+`lower-bounds` tries the oldest release of each library that we allow.
 """
 
 import json
@@ -18,11 +19,17 @@ import click
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, call, say, write
 from trials.agents import try_agents
 from trials.installs import try_installs
+from trials.lower_bounds import try_lower_bounds
 from trials.projects import PROJECTS, TOOLS, Project
 from trials.releases import try_releases
 
 _BY_NAME = {project.name: project for project in (*PROJECTS, *TOOLS)}
-_OTHER_TRIALS = {"releases": try_releases, "agents": try_agents, "installs": try_installs}
+_OTHER_TRIALS = {
+    "releases": try_releases,
+    "agents": try_agents,
+    "installs": try_installs,
+    "lower-bounds": try_lower_bounds,
+}
 _OPTIONS = ("--check", "--tests")
 _IGNORED = ".venv .tox .gradle .coverage __pycache__ *.egg-info node_modules coverage build target"
 _COMMIT = "git add -A && git -c user.name=trial -c user.email=trial@localhost commit -qm 'A bug'"
