@@ -44,8 +44,7 @@ SCRIPTS = {
         write("tests/test_comma.py", COMMA_TEST),
         say("Done."),
         bash("sed -i 's/float(/100 * &/' importer.py; sed -i 's/: 2.5}/: 250}/' tests/*.py"),
-        say("Done."),
-        say("The task calls for it."),
+        say("Done.\n\nChanged tests: prices are in cents now."),
     ],
     "docs/landing.md": [bash(FIX), say("Done.")],
     "docs/refactor.md": [
