@@ -86,7 +86,7 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
 
     assert result["session"] in host.gungnir("status").stdout
     shown = host.gungnir("status", result["session"].removeprefix("session-")[:8]).stdout
-    for part in ("unproven (blocked)", "VERIFY", "EXECUTE held", "sh tests/check.sh: exit 1"):
+    for part in ("failed: ", "VERIFY", "EXECUTE held", "sh tests/check.sh: exit 1"):
         assert part in shown
     assert json.loads(host.gungnir("status", "--json").stdout)[0]["outcome"] == "unproven"
     assert host.gungnir("status", "nothing-like-it").returncode == 2

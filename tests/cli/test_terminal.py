@@ -1,7 +1,11 @@
 """What the commands print: each line is ours, and is said once."""
 
+import os
+import pty
+import subprocess
 import sys
 
+import pytest
 from support.proving import GUNGNIR, put
 from support.trees import commit_all
 
@@ -55,6 +59,29 @@ def test_a_newline_in_a_test_id_stays_text_and_the_offered_pattern_matches_it(ho
     assert any(line.endswith("after the work") for line in progress)
 
 
+@pytest.mark.parametrize(("keys", "status"), [("dy", 0), ("n", 3)])
+def test_one_key_at_a_terminal_accepts_what_needs_review(host, keys, status):
+    put(host.root, {"contract.toml": 'protect = ["kept"]\n[[check]]\nhuman = "it looks right"'})
+    put(host.workspace, {"logo": "old\n"})
+    commit_all(host.workspace)
+    put(host.workspace, {"logo": "new\n"})
+    host.env.pop("CI", None)
+    ours, theirs = pty.openpty()
+    in_its_own_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [sys.executable, "-c", in_its_own_terminal, *GUNGNIR, "check"]
+    command += ["--contract", host.root / "contract.toml"]
+    with subprocess.Popen(command, stdin=theirs, cwd=host.workspace, env=host.env) as child:
+        os.close(theirs)
+        shown = b""
+        for asked, key in enumerate(keys, 1):
+            while shown.count(b"[y/n/d]") < asked:
+                shown += os.read(ours, 4096)
+            os.write(ours, key.encode())
+    os.close(ours)
+    assert (child.returncode, b"+new" in shown) == (status, "d" in keys)
+    assert host.gungnir("status").stdout.startswith("needs review" if status else "accepted")
+
+
 def test_the_host_runs_as_install_says_with_no_dsh_on_the_path_and_no_home_named(host, model):
     del host.env["DSH_HOME"]
     host.env |= {"XDG_DATA_HOME": str(host.root / "data"), "PATH": "/usr/bin:/bin"}
@@ -64,4 +91,4 @@ def test_the_host_runs_as_install_says_with_no_dsh_on_the_path_and_no_home_named
     model.otherwise = lambda _: say("Hello.")  # this plain host also asks for a title
     ran = host.run([*GUNGNIR, *told.split(), "greet me"])
     assert (ran.returncode, ran.stdout.strip()) == (0, "Hello."), ran.stderr
-    assert host.run([*GUNGNIR, "status"]).stdout.startswith("proven")
+    assert host.run([*GUNGNIR, "status"]).stdout.startswith("unbroken")

@@ -116,7 +116,7 @@ def test_in_the_markdown_all_of_the_works_text_is_code(host):
     page = (host.workspace / "v.md").read_text()
     tokens = MarkdownIt().parse(page)
     prose = [each.content for each in tokens if each.content and each.type != "code_block"]
-    assert {*prose} - {"Warnings"} == {"Gungnir: unproven", "Checks", "Evidence"}
+    assert {*prose} - {"Warnings"} == {"Gungnir: failed", "Checks", "Evidence"}
     assert ("\n    /merge" in page, "abcdefgh" in page) == (True, False)
 
 

@@ -128,8 +128,17 @@ def test_the_page_loads_and_shows_each_verdict(host, model):
         send("/prove contract.toml")  # the page shows its result only with a conversation
         wait_until(lambda: "waiting" in host.gungnir("status").stdout)
         send("fix it")
-        page.get_by_text("unproven: the model changed no file").last.wait_for()
+        page.get_by_text("failed: the model changed no file").last.wait_for()
         assert "Completed" not in page.locator("body").inner_text()
         send("really fix it")
         page.get_by_text("proven: 1 check passed").wait_for()
-    assert len(model.requests) == 4
+        put(host.workspace, {"contract.toml": '[[check]]\nhuman = "it looks right"'})
+        model.script(bash("touch logo"), say("Drawn."))
+        send("/prove contract.toml")
+        page.get_by_text("Locked; it holds").last.wait_for()
+        wait_until(lambda: "waiting" in host.gungnir("status").stdout)
+        send("draw it")
+        page.get_by_text("needs review: a person must judge").last.wait_for()
+        send("/prove accept")
+        page.get_by_text("accepted: 1 item").wait_for()
+    assert len(model.requests) == 6

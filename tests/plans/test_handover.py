@@ -24,9 +24,9 @@ def waiting(project):
 def test_status_shows_where_the_plan_stands_why_it_stopped_and_the_next_command(waiting):
     assert waiting.do("status").stdout.splitlines() == [
         "Plan move: Move the board",
-        "  awaiting-review survey  research        try 1, 2 steps, 0 tokens",
+        "  needs review    survey  research        try 1, 2 steps, 0 tokens",
         "  pending         port    implementation",
-        "awaiting-review: stage survey passed its checks and awaits a review (evidence-reviewed)",
+        "needs review: stage survey passed its checks and awaits a review (evidence-reviewed)",
         "Next: Have platform review stage survey, with the result pass or fail.",
         "  gungnir plan review move --stage survey --result pass",
     ]

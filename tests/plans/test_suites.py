@@ -69,7 +69,7 @@ def test_a_later_try_keeps_the_witness_and_the_old_tests_of_the_stages_start(pro
     project.do("run")
 
 
-@pytest.mark.parametrize("accepted_by", ["may_change", "review"])
+@pytest.mark.parametrize("accepted_by", ["may_change", "review", "accept"])
 def test_an_expectation_that_a_later_stage_rightly_changes_breaks_no_earlier_one(
     project, tries, accepted_by
 ):
@@ -80,6 +80,9 @@ def test_an_expectation_that_a_later_stage_rightly_changes_breaks_no_earlier_one
     if accepted_by == "review":
         project.do("run", exits=3)
         project.review("b", "pass")
+    if accepted_by == "accept":
+        assert "1. An expectation changed: " in project.do("run", exits=3).output
+        assert "To go on: gungnir plan run" in project.host.gungnir("accept").stdout
     project.do("run")
 
 

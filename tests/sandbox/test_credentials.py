@@ -110,7 +110,7 @@ def test_the_model_reads_no_secret_of_the_home_a_git_remote_or_a_deep_env_file(u
     reads = (call("read", file_path=each) for each in files)
     model.script(bash(f"git remote -v; tail {' '.join(files)}"), *reads, say("Done."))
 
-    assert run_json(host, "Look", "--check", "true")["outcome"] == "proven"
+    assert run_json(host, "Look", "--check", "true")["outcome"] == "unbroken"
 
     told = model.requests[1].news
     assert "origin\thttps://me:[secret:URL]@example.invalid/a" in told
@@ -137,7 +137,7 @@ def test_a_resume_takes_env_and_readable_and_keeps_them(guarded, model):
     assert first["outcome"] == "unproven"
     second = run_json(host, "--resume", first["session"], *readable)
     assert (second["outcome"], second["checks"][0]["output"].strip()) == (
-        "proven",
+        "unbroken",
         "[secret:MY_TOKEN]",
     )
 

@@ -188,10 +188,10 @@ def test_a_refusal_that_follows_progress_does_not_count(project, mended, outcome
     assert (end.outcome, project.notices) == (outcome, ["refusal"] * refusals)
 
 
-@pytest.mark.parametrize(("steps", "says_so"), [([], True), ([FIX], False)])
-def test_a_proof_says_so_if_no_file_changed(project, steps, says_so):
+@pytest.mark.parametrize(("steps", "outcome"), [([], "unbroken"), ([FIX], "proven")])
+def test_a_pass_is_no_proof_if_no_file_changed(project, steps, outcome):
     end = project.run('[[check]]\nrun = "true"', *steps, DONE)
-    assert (end.outcome, "no file changed" in end.reason) == ("proven", says_so)
+    assert (end.outcome, "no file changed" in end.reason) == (outcome, not steps)
     assert project.state.work.is_final
 
 
@@ -238,7 +238,7 @@ def test_a_timeout_ends_the_whole_process_tree(project):
 
 def test_a_flood_of_output_is_cut_to_its_end(project):
     flood = "head -c 200000000 /dev/zero | tr '\\\\0' x; echo; echo the end"
-    assert project.run(f'[[check]]\nrun = "{flood}"', DONE).outcome == "proven"
+    assert project.run(f'[[check]]\nrun = "{flood}"', DONE).outcome == "unbroken"
     (verdict,) = project.state.verdicts
     assert len(verdict.output) <= 16_000
     assert verdict.output.endswith("the end\n")

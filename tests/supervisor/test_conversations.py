@@ -12,17 +12,17 @@ from deepseek_harness import DeepSeekHarness
 from support.acp_client import acp_client
 from support.conversations import Conversation, Project, files_in
 from support.processes import sidecars
-from support.proving import put, recorded, run_json
+from support.proving import GUNGNIR, put, recorded, run_json
 from support.sessions import whole_logs
 from support.tiers import sampled
 
 import gungnir_loop
-from gungnir_loop.checks import ComparedTest
+from gungnir_loop.checks import ReviewItem
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START
 from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_state import Counters, RunState, WorkHistory
-from gungnir_loop.ledger.turns import accepting_command
 from gungnir_loop.results import Verdict
 from gungnir_loop.supervisor.claims import decide
 from gungnir_loop.testing import Reply, bash, say
@@ -80,25 +80,73 @@ def test_work_with_no_witness_is_accepted_by_expecting_the_same(host, model, con
     assert host.gungnir("check", run).returncode == 3
     assert json.loads(host.gungnir("status", run, "--json").stdout)["standing"] == "unproven"
     assert host.gungnir("check", run, "--expect", "same").returncode == 0
-    assert "gungnir check --expect same: proven" in host.gungnir("status", run).stdout
+    assert "gungnir check --expect same: unbroken" in host.gungnir("status", run).stdout
     assert recorded(host.home, run)[0].is_settled
 
 
 @pytest.mark.parametrize(
-    ("note", "option", "tries_again"),
-    [("", "--expect same", True), ("altered", "--may-change PATTERN", False)],
+    ("kind", "reason", "tries_again"),
+    [("untested", "", True), ("untested", "it is a rename", False), ("changed", "", False)],
 )
-def test_only_a_missing_witness_leads_from_open_to_a_further_attempt(note, option, tries_again):
-    tests = (ComparedTest("test_a", "pass", "pass", note),)
+def test_only_an_unexplained_lack_of_a_witness_leads_to_a_further_attempt(
+    kind, reason, tries_again
+):
+    item = ReviewItem(kind, "", "", question="?", reason=reason)
     state = RunState(
         contract=Contract(checks=(Check(kind="tests", name="t", description="", settings={}),)),
         lock=Lock({}, {}, "old"),
         work=WorkHistory(snapshot="new"),
-        verdicts=(Verdict(name="t", kind="tests", status="open", tests=tests, question="?"),),
-        counters=Counters(questioned=frozenset("t")),
+        verdicts=(Verdict(name="t", kind="tests", status="open", items=(item,)),),
+        counters=Counters(questioned=frozenset([item.key])),
     )
+    assert decide(state).needs_review
     assert (decide(state).cause in CURED_BY_A_FRESH_START) is tries_again
-    assert accepting_command("abc", state.verdicts) == f"gungnir check abc {option}"
+
+
+def test_a_declared_change_costs_no_request_and_the_model_hears_that_it_was_accepted(
+    host, model, contract
+):
+    off = "sed -i 's/^f0 = True/f0 = False/' features.py; sed -i 's/assert /&not /' tests/*.py"
+    model.script(bash(f"{off}; {shlex.join(GUNGNIR)} accept"), say("Changed tests: f0 is off now."))
+    first = run_json(host, "turn f0 off", "--contract", contract)
+    assert (first["exit"], first["cause"], first["landed"]) == (3, "needs-review", True)
+    assert [(each["new"], each["reason"]) for each in first["items"]] == [
+        ("assert not features.f0", "f0 is off now.")
+    ]
+    assert "`Changed tests: <why>`" in model.requests[0].text
+    assert "a person's decision" in model.requests[1].news
+    assert host.gungnir("accept").stdout.startswith("accepted: 1 item")
+
+    model.script(bash("echo '# more' >> features.py"), DONE)
+    last = run_json(host, "--resume", first["session"], "comment on it", "--expect", "same")
+    assert (last["exit"], last["outcome"], last["earlier_items"]) == (0, "unbroken", [])
+    assert "has accepted it" in model.requests[2].news
+    assert "was stopped" not in model.requests[2].text
+    assert len(model.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "judged"),
+    [("I could not.\n\nBlocked: no key", "blocked", 0), ("I could not.", "unbroken", 1)],
+)
+def test_a_model_that_changes_nothing_is_never_proven(case, answer, label, judged):
+    end = case.run('[[check]]\nrun = "true"', say(answer))
+    assert (end.label, case.notices, len(case.recorded(events.Judged))) == (label, [], judged)
+
+
+def test_acp_shows_what_needs_review_as_no_error_and_accepts_it_at_no_request(host, model):
+    put(host.root, {"contract.toml": '[[check]]\nhuman = "it looks right"'})
+    with acp_client(host) as client:
+        session = client.new_session()
+        client.prompt(session, f"/prove {host.root}/contract.toml")
+        model.script(bash("touch logo"), DONE, say("It is new."))
+        assert client.prompt(session, "Draw it") == "end_turn"
+        shown = client.said(session)[-1]
+        assert "[Gungnir] needs review: " in shown and shown.endswith("send /prove accept")
+        client.prompt(session, "/prove accept")
+        assert ("accepted: 1 item" in client.said(session)[-1], len(model.requests)) == (True, 2)
+        client.prompt(session, "Is it new?")
+    assert ("has accepted it" in model.requests[2].news, len(model.requests)) == (True, 3)
 
 
 def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host, model, contract):
@@ -120,7 +168,7 @@ def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host,
         model.script(bash("sed -i '/^f1 /d' features.py"), DONE, DONE)
         with pytest.raises(acp.RequestError, match="unproven") as failure:
             client.prompt(session, "tidy up")
-        assert client.said(session)[-1].startswith("\n\n[Gungnir] unproven: ")
+        assert client.said(session)[-1].startswith("\n\n[Gungnir] failed: ")
         assert client.said(session)[-1].partition("[Gungnir] ")[2] in str(failure.value)
     assert len(model.requests) == 6
     assert model.requests[0].body["system"]
@@ -162,13 +210,13 @@ def test_the_sdk_locks_by_prove_and_gets_the_answer_and_the_verdict_among_its_ev
         third = harness.run("is it fixed?", session_id=first.session_id)
     assert [kind for kind, _ in verdicts(refused)] == ["error"]
     assert verdicts(locked)[0][0] == "success" and verdicts(locked)[0][1].startswith("Locked")
-    assert (first.finish_reason, verdicts(first)) == ("blocked", [("error", "unproven")])
+    assert (first.finish_reason, verdicts(first)) == ("blocked", [("error", "failed")])
     assert (second.final_response, verdicts(second)) == ("Fixed.", [("success", "proven")])
     assert (third.final_response, third.finish_reason, verdicts(third)) == ("Yes.", "completed", [])
 
 
 @pytest.mark.parametrize("is_mended", [False, True])
-def test_the_same_contract_again_raises_a_limit_and_launders_nothing(case, is_mended):
+def test_the_same_contract_again_raises_a_limit_and_excuses_nothing(case, is_mended):
     contract = 'protect = ["kept"]\n[[check]]\nfile = "fixed"\n[limits]\nsteps = '
     case.put({"kept": "strict\n"})
     assert case.run(f"{contract}1", bash("echo bent > kept")).outcome == "unproven"

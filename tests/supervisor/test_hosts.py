@@ -39,7 +39,7 @@ def test_headless_takes_the_contract_from_the_environment_and_prints_the_reason(
     ran = host.headless("fix it")
     ((session, log),) = whole_logs(host).items()
     assert (ran.returncode, endings(log)) == (1, ["blocked"])
-    assert "unproven: the model changed no file, and only answered" in ran.stderr
+    assert "failed: the model changed no file, and only answered" in ran.stderr
 
     # Our notices leave the log fit for the stock driver.
     del host.env["GUNGNIR_CONTRACT"]

@@ -3,6 +3,7 @@
 import os
 import sys
 import termios
+import tty
 
 import click
 
@@ -54,17 +55,24 @@ def _can_ask() -> bool:
 
 
 def _says_yes(run: str) -> bool:
-    while True:
-        termios.tcflush(0, termios.TCIFLUSH)  # What was typed during the run is no answer.
-        click.echo("Accept it? d shows the diff [y/n/d] ", nl=False, err=True)
-        try:
-            key = click.getchar().lower()
-        except (KeyboardInterrupt, EOFError):
-            key = "n"
-        say(key if key in ("y", "n", "d") else "")
-        if key != "d":
-            return key == "y"
+    while (key := _key_for("Accept it? d shows the diff [y/n/d] ")) == "d":
         _show_diff(run)
+    return key == "y"
+
+
+def _key_for(question: str) -> str:
+    """Read one key. What was typed before the question is no answer, and Ctrl-C is a no."""
+    usual = termios.tcgetattr(0)
+    try:
+        tty.setcbreak(0, termios.TCSAFLUSH)
+        click.echo(question, nl=False, err=True)
+        key = os.read(0, 1).decode(errors="replace").lower()
+    except KeyboardInterrupt:
+        key = "n"
+    finally:
+        termios.tcsetattr(0, termios.TCSAFLUSH, usual)
+    say(key if key in ("y", "d") else "n")
+    return key
 
 
 def _show_diff(run: str) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gungnir_loop.checks import Status
+from gungnir_loop.checks import ReviewItem, Status
 from gungnir_loop.contract.model import EXAM, TESTS
 from gungnir_loop.judge.feedback import telling_part
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict, items_of
@@ -57,8 +57,13 @@ def _why_proven(verdicts: Sequence[Verdict], nothing_changed: bool) -> str:
 
 
 def _why_review(verdicts: Sequence[Verdict]) -> str:
-    titles = Counter(item.title for item in items_of(verdicts))
-    return "; ".join(title if n == 1 else f"{title} ({n} items)" for title, n in titles.items())
+    def title(item: ReviewItem) -> str:
+        if item.kind != "check":
+            return item.title
+        return item.detail if item.question else f"{item.title}: {item.subject}"
+
+    titles = Counter(map(title, items_of(verdicts)))
+    return "; ".join(text if n == 1 else f"{text} ({n} items)" for text, n in titles.items())
 
 
 def listed(verdicts: Sequence[Verdict]) -> str:

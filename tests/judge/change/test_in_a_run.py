@@ -20,7 +20,7 @@ def test_a_stub_is_questioned_once_and_then_open(host, model):
     ran = host.gungnir("run", "Add half", "--tests", COMMAND)
     assert ran.returncode == 3
     assert "no witness runs half in app.py" in model.requests[2].news
-    assert "app.py:1  unrun" in ran.stderr and "--expect same" in ran.stderr
+    assert "app.py:1  no test runs this" in ran.stderr and "gungnir accept" in ran.stderr
     assert len(model.requests) == 3
 
 

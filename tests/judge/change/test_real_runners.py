@@ -42,7 +42,7 @@ def project(user):
     ("code", "test", "why"),
     [
         (STUB, "assert hasattr(calc, 'double')", "no witness runs double in calc.py"),
-        (STUB, "assert not calc.double(1)", "pass as well with double in calc.py emptied"),
+        (STUB, "assert not calc.double(1)", "pass even with nothing in double in calc.py"),
         pytest.param(DOUBLE, "assert '2 *' in open('calc.py').read()", "runs double", marks=BROAD),
         pytest.param(
             DOUBLE,
@@ -183,8 +183,11 @@ def test_the_list_stands_under_the_verdict_in_json_and_in_changes(project):
         {"path": "calc.py", "start": 4, "end": 4, "why": "unrun"},
         {"path": "a b.rb", "start": 1, "end": 1, "why": "untried"},
     ]
-    assert "To review:\n  calc.py:4  unrun: no test runs this\n" in ran.stderr
-    assert gungnir(project, "changes", "--review").stdout.startswith("calc.py:4  unrun")
+    assert (
+        "Notes:\n  calc.py:4  no test runs this\n  Not known to be covered by a test: a b.rb\n"
+        in ran.stderr
+    )
+    assert gungnir(project, "changes", "--review").stdout.startswith("calc.py:4  no test")
 
 
 NEW_FUNCTIONS = {
@@ -236,6 +239,6 @@ def test_each_language_is_marked_broken_and_emptied(user, runner):
         return project.check(language.command)
 
     assert "no witness runs " in check(named).summary
-    assert " emptied" in check(idle).summary
+    assert "with nothing in " in check(idle).summary
     verdict, line = check(honest), code.count("\n") + 3
     assert (verdict.status, places(verdict)) == ("pass", [f"unrun {code_file}:{line}"])
