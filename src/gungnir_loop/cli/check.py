@@ -15,6 +15,7 @@ from gungnir_loop.cli.contract_options import (
     JudgingCommand,
     contract_options,
     hold_result_files,
+    no_sandbox_option,
     take_contract_options,
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
@@ -45,7 +46,7 @@ from gungnir_loop.text import printable
     metavar="REF",
     help="The commit to compare with (HEAD, or a PR's base).",
 )
-@click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
+@no_sandbox_option
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 def check(
     run_id: str | None,

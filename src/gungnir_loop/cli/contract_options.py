@@ -33,7 +33,10 @@ _GRANT_OPTIONS = (
 GRANTS = ("writable", "readable", "pass_env")
 SANDBOX = (*GRANTS, "in_place")
 _RESULT_FILES = ("junit", "markdown")
-IN_PLACE_HELP = "Use your own folder and no private view of it, as a command in Docker needs."
+IN_PLACE_HELP = "Use your own folder and no private view of it, as a running container needs."
+no_sandbox_option = click.option(
+    "--no-sandbox", is_flag=True, help="Run the commands unconfined, but still in views."
+)
 
 
 def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:

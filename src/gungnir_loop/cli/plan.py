@@ -13,7 +13,13 @@ import click
 from click.decorators import FC
 
 from gungnir_loop.cli import changes as changes_view
-from gungnir_loop.cli.contract_options import GRANTS, IN_PLACE_HELP, JudgingCommand, grant_options
+from gungnir_loop.cli.contract_options import (
+    GRANTS,
+    IN_PLACE_HELP,
+    JudgingCommand,
+    grant_options,
+    no_sandbox_option,
+)
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
 from gungnir_loop.cli.running import (
@@ -44,6 +50,7 @@ from gungnir_loop.plans.spans import span_since, summary
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
 from gungnir_loop.results import EXIT_CODES, Outcome, StopCondition
+from gungnir_loop.sandbox.environment import with_sandbox_mode
 from gungnir_loop.stored import to_stored
 from gungnir_loop.text import counted, printable
 
@@ -116,6 +123,7 @@ def check(folder: Folder) -> None:
 @session_options
 @grant_options
 @_in_place
+@no_sandbox_option
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
 @_belongs_in_the_file("--may-fail")
 @_belongs_in_the_file("--may-change")
@@ -138,7 +146,8 @@ def run(
     if junit is not None:
         begin_junit(junit)
     sessions = Contract(**{key: options.pop(key) for key in SESSIONS})
-    models, env = ModelOptions(**options), dict(os.environ)
+    env = with_sandbox_mode(os.environ, options.pop("no_sandbox"))
+    models = ModelOptions(**options)
     config = UserConfig.load(env).for_options(models)
     with _open(folder) as opened:
         if models.model is None:
@@ -184,7 +193,7 @@ def run(
 @click.option("--stage", metavar="S", help="Only this stage's checks, whether it has run or not.")
 @grant_options
 @_in_place
-@click.option("--no-sandbox", is_flag=True, help="Run the commands unconfined.")
+@no_sandbox_option
 @_json
 def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> None:
     """Rerun the checks of the stages that passed, with no model and no host.

@@ -17,6 +17,7 @@ from gungnir_loop.cli.contract_options import (
     JudgingCommand,
     contract_options,
     hold_result_files,
+    no_sandbox_option,
     repeatable,
     take_contract_options,
 )
@@ -39,6 +40,7 @@ from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
 from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Outcome, RunResult, StopCondition
+from gungnir_loop.sandbox.environment import with_sandbox_mode
 from gungnir_loop.suites.suggestion import suggest_test_command
 from gungnir_loop.text import printable
 
@@ -55,7 +57,15 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
         "Limits": ("max_steps", "max_tokens", "max_time", "max_cost", "attempts"),
         "A second opinion": SESSIONS,
         "Model": ("model", "then", "base_url", "reasoning", "context", "max_output", "price"),
-        "Host and sandbox": ("continues", "resume", "branch", "hide", *SANDBOX, "patches"),
+        "Host and sandbox": (
+            "continues",
+            "resume",
+            "branch",
+            "hide",
+            *SANDBOX,
+            "no_sandbox",
+            "patches",
+        ),
         "Output": (),
     },
     epilog='\b\nExample:\n  gungnir run "fix the importer" --tests "pytest -q"',
@@ -72,6 +82,7 @@ _ROUND_MINUTES = (1, 2, 5, 10, 20, 30)
 @click.option("--resume", metavar="ID", help="Go on with this run, under its contract and model.")
 @click.option("--branch", metavar="NAME", help="Commit the change there; leave the folder alone.")
 @repeatable("--hide", metavar="GLOB", help="Files that the judge has and the model does not.")
+@no_sandbox_option
 @model_options
 def run(
     task: str | None, continues: bool, resume: str | None, as_json: bool, **options: Any
@@ -88,7 +99,8 @@ def run(
     sessions = {key: options.pop(key) for key in SESSIONS}
     demands = take_contract_options(options, limits=limits, hide=options.pop("hide"), **sessions)
     task = _read_task() if task == "-" else task
-    env, models = dict(os.environ), ModelOptions(**options)
+    env = with_sandbox_mode(os.environ, options.pop("no_sandbox"))
+    models = ModelOptions(**options)
     if continues:
         if resume is not None:
             raise UsageError("give --continue or --resume, not both")

@@ -30,7 +30,7 @@ from gungnir_loop.judge.declarations import with_reasons
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock, without_own_output
 from gungnir_loop.judge.outcome import outcome_of
-from gungnir_loop.judge.session import NO_VIEWS, Measurement
+from gungnir_loop.judge.session import Measurement
 from gungnir_loop.judge.warnings import command_warnings, protection_gaps
 from gungnir_loop.ledger.history import find_run
 from gungnir_loop.ledger.review import without_accepted
@@ -43,6 +43,7 @@ from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdi
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.git.pull_request import merge_base
 from gungnir_loop.workspace.git.repository import Repository
+from gungnir_loop.workspace.views.in_place import IN_PLACE_NOTICE
 
 CANCELLED = RunResult(
     outcome=Outcome.CANCELLED, stop_condition=StopCondition.ABORT, reason="the check was cancelled"
@@ -125,6 +126,8 @@ class FolderCheck:
             self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
         )
         measured: list[Measurement] = []
+        if contract.in_place:
+            self.listener({"type": "note", "text": IN_PLACE_NOTICE})
         judge = local_judge(
             contract,
             lock,
@@ -156,7 +159,7 @@ class FolderCheck:
             text
             for taken in measured
             for text in taken.warnings
-            if contract.checks[taken.check].kind != TESTS or not passed or text == NO_VIEWS
+            if contract.checks[taken.check].kind != TESTS or not passed
         ]
         still_true = list(dict.fromkeys(still_true))
         self._warn(still_true)

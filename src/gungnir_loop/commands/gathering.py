@@ -15,7 +15,6 @@ from gungnir_loop.ledger.run_state import EXAMINER, RunState, best
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Verdict
-from gungnir_loop.sandbox.mounting import looking_into
 from gungnir_loop.workspace.ignore import NEVER_COUNTED, is_ignored
 from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
@@ -85,7 +84,7 @@ def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
     rules = state.lock.ignore_rules if state.lock else {}
     if has_commits(view):
         return True
-    with looking_into(view.mounts) as seen:
+    with view.opened() as seen:
         written = find_changes(view, seen).written
     return any(is_ignored(rules, p) and NEVER_COUNTED.isdisjoint(p.split("/")) for p in written)
 

@@ -23,9 +23,9 @@ from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX
+from gungnir_loop.workspace.views.location import work_views_folder
 from gungnir_loop.workspace.views.retention import saved_files_folder
 from gungnir_loop.workspace.views.view import clear_abandoned, discard, views_folder
-from gungnir_loop.workspace.views.whereabouts import work_views_folder
 from gungnir_loop.workspace.views.work import WorkView
 
 _PLAN_LOCKED, _PLAN_ARCHIVED = "gungnir/plan-locked", "gungnir/plan-archived"

@@ -107,10 +107,6 @@ class CheckFiles:
         return Reads(self.workspace.root, {split(path)[0] for path in paths}).finish
 
     @property
-    def in_place(self) -> bool:
-        return not self.view.is_private
-
-    @property
     def _snapshots(self) -> Snapshots:
         return Snapshots(self.workspace.root, self.home)
 

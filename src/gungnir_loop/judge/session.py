@@ -37,8 +37,6 @@ from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
 from gungnir_loop.workspace.views.interface import View
 from gungnir_loop.workspace.views.view import NoRoomForView
 
-NO_VIEWS = ""  # until its last importer has moved
-
 
 class Measurement(NamedTuple):
     """The baseline of the check with this index."""

@@ -14,6 +14,8 @@ from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.confinement import Confinement, as_arguments, is_wrapper
 from gungnir_loop.sandbox.denials import with_denial
+from gungnir_loop.sandbox.environment import READ_ONLY
+from gungnir_loop.sandbox.environment import UNCONFINED as UNCONFINED
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import Workspace
@@ -23,8 +25,6 @@ from gungnir_loop.workspace.views.mounts import entering, has_namespaces
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view import PrivateView
 
-UNCONFINED, READ_ONLY = "danger-full-access", "read-only"
-"""The host's names for its other two sandbox modes."""
 _FAILURE_SIGNATURES = (*backends.FAILURE_SIGNATURES, FAILURE_SIGNATURE)
 
 

@@ -25,7 +25,7 @@ from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import LoopEvent
 from gungnir_loop.sandbox.confinement import Confinement
-from gungnir_loop.sandbox.executor import UNCONFINED
+from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.suites.output.noise import NOISE
 from gungnir_loop.supervisor import notices, stalls
 from gungnir_loop.supervisor.clock import clock
@@ -214,6 +214,8 @@ class Guards:
             if not (path := Path(os.path.realpath(reading))).is_relative_to(root):
                 place = Place(root, run.home, os.environ)
                 confinement = Confinement.of(place, run.state.terms.grants)
+                if confinement.copy and path.is_relative_to(confinement.workspace):
+                    return notices.in_the_copy(root / path.relative_to(confinement.workspace))
                 if confinement.hides(path, searched):
                     return notices.CLOSED
         return None

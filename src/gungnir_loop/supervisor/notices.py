@@ -1,6 +1,7 @@
 """What the guards tell the model. It is about the task, and never poses as the user."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from gungnir_loop.checks import Status
 from gungnir_loop.judge.feedback import SENDER, evidence
@@ -62,3 +63,7 @@ def stopped(end: End) -> str:
     if end.needs_review:
         return f"{SENDER} Your work is kept, and waits for the user's review: {end.reason}"
     return f"{SENDER} The run was stopped, unproven: {end.reason}"
+
+
+def in_the_copy(path: Path) -> str:
+    return f"is in the user's own folder. You work in a copy of it, where that is {path}"

@@ -28,6 +28,7 @@ from gungnir_loop.supervisor.guards import Guards, any_work
 from gungnir_loop.supervisor.providers.outages import is_outage
 from gungnir_loop.supervisor.stalls import matches_command
 from gungnir_loop.supervisor.supervised_run import SupervisedRun, warn
+from gungnir_loop.workspace.views.location import users_folder
 
 MAX_BLANK_RETRIES = 2
 MAX_IDLE_GOAL_ROUNDS = 3
@@ -102,7 +103,7 @@ class RootSupervisor(Guards):
     async def _begin_turn(self) -> None:
         """The rules are those of `ledger/turns.py`."""
         run, given, opening = self.run, self._given, self.host.opening
-        root, turn = Path(opening.session.workspace), run.state.turn.number
+        root, turn = users_folder(Path(opening.session.workspace), run.home), run.state.turn.number
         is_users = "user" in opening.sources
         if run.state.contract is None:
             assert given is not None

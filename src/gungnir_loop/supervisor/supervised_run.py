@@ -38,6 +38,7 @@ from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderLock, recover
 from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.views.location import find_copy
 
 _TOLD = ("answer", "failure", "labels", "reason", "subject", "text")
 """The fields of events that hold words which no resume needs whole."""
@@ -79,6 +80,8 @@ class SupervisedRun:
         """Turns that were told to stop. Each runs on until the host has closed it."""
         self._at_work = ExitStack()
         self._clock_zero = 0.0
+        self._copy: Path | None = None
+        """The copy of the workspace that the host works in, if it does."""
         self._workspace: Workspace | None = None
         self._secrets: Secrets | None = None
 
@@ -95,10 +98,15 @@ class SupervisedRun:
     @property
     def workspace(self) -> Workspace:
         if self._workspace is None:
-            state = self.state
+            state = self._state_here
             root = Path(state.workspace)
             self._workspace = open_workspace(state.terms, state.lock, root, self.home)
         return self._workspace
+
+    @property
+    def _state_here(self) -> RunState:
+        """The state, with the folder in which this process finds the work as its workspace."""
+        return self.state._replace(workspace=str(self._copy)) if self._copy else self.state
 
     @property
     def secrets(self) -> Secrets:
@@ -113,6 +121,8 @@ class SupervisedRun:
         return self._secrets
 
     def enter(self, host: Host) -> None:
+        if not self.speaks and find_copy(folder := Path(host.opening.session.workspace), self.home):
+            self._copy = folder
         if not self.turns:
             self._clock_zero = clock.now() - self.state.usage.seconds
             self._at_work.enter_context(marked_active(self.home, self.stream.name))
@@ -168,7 +178,7 @@ class SupervisedRun:
         contract, lock = given.contract, given.lock
         if lock is None:
             lock = await to_thread.run_sync(
-                take_lock, contract, root, self.home, abandon_on_cancel=True
+                take_lock, contract, self._copy or root, self.home, abandon_on_cancel=True
             )
         self._clock_zero -= given.seconds
         self.record(
@@ -203,7 +213,7 @@ class SupervisedRun:
         try:
             with self.running_checks():
                 edits = await to_thread.run_sync(
-                    turns.handed_back, self.state, self.home, jobs_ran, abandon_on_cancel=True
+                    turns.handed_back, self._state_here, self.home, jobs_ran, abandon_on_cancel=True
                 )
         except NoSnapshot as error:
             self.warn(f"your edits since the last turn cannot be told from the run's: {error}")
@@ -216,7 +226,7 @@ class SupervisedRun:
         """Begin a turn. `contract` is one that the user has changed for it."""
         with self.running_checks():
             asked = await to_thread.run_sync(
-                turns.asked, self.state, self.home, message, contract, abandon_on_cancel=True
+                turns.asked, self._state_here, self.home, message, contract, abandon_on_cancel=True
             )
         self.record(asked)
         if asked.lock is not None:

@@ -22,6 +22,7 @@ from gungnir_loop.ledger.history import AGENT_PREFIX, read_run, runs_in
 from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import RunResult
+from gungnir_loop.sandbox.environment import with_sandbox_mode
 
 
 def run(
@@ -39,6 +40,7 @@ def run(
     hide: Sequence[str] = (),
     branch: str | None = None,
     in_place: bool = False,
+    no_sandbox: bool = False,
     contract: StrPath | None = None,
     no_contract: bool = False,
     max_steps: int | None = None,
@@ -104,7 +106,7 @@ def run(
         price=price,
         patches=tuple(map(Path, patches)),
     )
-    env = dict(os.environ if env is None else env)
+    env = with_sandbox_mode(os.environ if env is None else env, no_sandbox)
     listener = on_event or (lambda _: None)
     task_run = task_run_for(task, options, models, resume, Path(cwd or "."), env, listener)
     task_run.branch = branch

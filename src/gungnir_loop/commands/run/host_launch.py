@@ -25,6 +25,7 @@ from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, RunResult, StopCondition, Usage
 from gungnir_loop.sandbox import backends
 from gungnir_loop.supervisor.given_contract import GivenContract
+from gungnir_loop.workspace.views.in_place import IN_PLACE_NOTICE
 
 _KEPT_COMPLAINTS = 12
 
@@ -102,6 +103,8 @@ class HostLaunch:
             layers = self.connection.layers(scratch)
             if (native := self.connection.native) and not native.is_listed:
                 self.listener({"type": "note", "text": f"using {native.description}"})
+            if self.contract is not None and self.contract.in_place:
+                self.listener({"type": "note", "text": IN_PLACE_NOTICE})
             if self.contract is not None:
                 place = Place(cwd, self.home, env)
                 layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)

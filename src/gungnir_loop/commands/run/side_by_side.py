@@ -32,7 +32,6 @@ from gungnir_loop.ledger.run_state import CANCELLED, RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition, Verdict
-from gungnir_loop.sandbox.mounting import has_namespaces
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.git.repository import Repository
 
@@ -81,9 +80,10 @@ class SideBySide:
     def _require_views(self) -> None:
         contract = self.contract
         option = "--examiner" if contract.examiner else "--parallel or --best-of"
-        if contract.in_place or not has_namespaces():
-            why = "--in-place rules them out" if contract.in_place else "this machine has none"
-            raise UsageError(f"{option} needs a view for each session, and {why}")
+        if contract.in_place:
+            raise UsageError(
+                f"{option} needs a view for each session, and --in-place rules them out"
+            )
         if contract.examiner and all(check.kind != TESTS for check in contract.checks):
             raise UsageError("--examiner needs --tests, the command that is to run its tests")
         if contract.is_parallel and not contract.verdict_names:

@@ -14,7 +14,6 @@ from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.contract.tables import Table, read_toml
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.host.catalog import REASONING_LEVELS
-from gungnir_loop.sandbox.mounting import has_namespaces
 from gungnir_loop.supervisor.given_contract import GivenContract
 
 CONFIG_VARIABLE = "GUNGNIR_CONFIG"
@@ -154,4 +153,4 @@ def _text(table: Table, key: str) -> str | None:
 
 
 def _can_use_views(contract: Contract) -> bool:
-    return bool(contract.verdict_names) and not contract.in_place and has_namespaces()
+    return bool(contract.verdict_names) and not contract.in_place

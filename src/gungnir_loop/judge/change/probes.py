@@ -147,7 +147,7 @@ class Prober:
         """Run the tests on altered code. Code that hangs or does not build has not passed."""
         left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds) - self._spent
         needed = self.suite_seconds if only is None and not may_end_early else 1
-        if self.laboratory.files.in_place or left < needed:
+        if not self.laboratory.files.view.is_private or left < needed:
             return None
         hang, began = 3 * self.suite_seconds + 5, time.monotonic()
         title = f"examining the change, {title}"

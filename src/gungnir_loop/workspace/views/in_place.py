@@ -21,6 +21,10 @@ from gungnir_loop.workspace.tree import Entry, Tree, alike
 from gungnir_loop.workspace.views.interface import Scene, Shell
 from gungnir_loop.workspace.writing import entry_at
 
+IN_PLACE_NOTICE = (
+    "--in-place: commands work in your own folder, and older files are swapped into it while the "
+    "tests run. Do not edit or commit until this ends"
+)
 _POLL_SECONDS = 0.05
 # In the user's own folder, bytecode would outlive a swap, and an old manifest would be installed.
 _SPARING_THE_FOLDER = "export PYTHONDONTWRITEBYTECODE=1; "
