@@ -135,6 +135,13 @@ def local_kinds(environ: Mapping[str, str]) -> list[CheckKind]:
     return plugins.check_kinds()
 
 
+def installed_runners(environ: Mapping[str, str] = os.environ) -> list["Runner"]:
+    """Return the test runners that the `tests` check uses: the built-in ones and the plugins'."""
+    from gungnir_loop.judge.kinds.tests import Tests
+
+    return Tests(Plugins(environ, with_driver=False).test_runners).runners()
+
+
 @contextlib.contextmanager
 def _loading(plugin: str) -> Iterator[None]:
     try:

@@ -18,14 +18,19 @@ from gungnir_loop.text import counted, listed, printable
 @click.option(
     "--ignored", metavar="GLOB", multiple=True, help="Also land these ignored files. Repeatable."
 )
-def apply(run_id: str | None, attempt: int | None, markers: bool, ignored: tuple[str, ...]) -> None:
+@click.option("--exam", is_flag=True, help="Add the examiner's tests to the folder instead.")
+def apply(
+    run_id: str | None, attempt: int | None, markers: bool, ignored: tuple[str, ...], exam: bool
+) -> None:
     """Bring the change of the run ID into its folder, merged with your edits.
 
     With no ID, the newest run in this folder. On a conflict nothing changes and it exits 3.
     """
     try:
         with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
-            done = applying.apply(run_id, attempt=attempt, markers=markers, ignored=ignored)
+            done = applying.apply(
+                run_id, attempt=attempt, markers=markers, ignored=ignored, exam=exam
+            )
     except NotLanded as error:
         cure = " --markers writes conflict markers." * bool(error.conflicts)
         click.echo(f"gungnir: {printable(str(error))}\nNothing was changed.{cure}", err=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.changes import Span, find_span
 from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, require_workspace, view_of
 from gungnir_loop.commands.gathering import settle
 from gungnir_loop.contract.options import StrPath, require_list
@@ -17,6 +18,8 @@ from gungnir_loop.ledger.history import find_run, newest_in, short_id
 from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger
+from gungnir_loop.text import listed
+from gungnir_loop.workspace import landing
 
 
 def apply(
@@ -25,6 +28,7 @@ def apply(
     attempt: int | None = None,
     markers: bool = False,
     ignored: Sequence[str] = (),
+    exam: bool = False,
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Landed:
@@ -32,7 +36,8 @@ def apply(
 
     Another `attempt` takes the place of the one that has landed. On a conflict nothing changes and
     `NotLanded` names the files, unless `markers`. The changed ignored files that match the
-    patterns in `ignored` land too, also when the rest has landed already.
+    patterns in `ignored` land too, also when the rest has landed already. With `exam`, the
+    examiner's tests land instead, and nothing else.
     """
     require_list("ignored", ignored)
     try:
@@ -40,6 +45,8 @@ def apply(
     except ValueError as error:
         raise UsageError(f"--ignored: {error}") from error
     env = os.environ if env is None else env
+    if exam and (attempt or patterns):
+        raise UsageError("--exam lands only the examiner's tests, so give it alone")
     home = default_home(env)
     with Ledger(home, env) as ledger, contextlib.ExitStack() as held:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
@@ -47,6 +54,8 @@ def apply(
         if is_active(home, name):
             raise UsageError(f"{name} is at work; let it end first")
         require_workspace(stream.state)
+        if exam:
+            return _land_exam(find_span(name, None, cwd, env, exam=True), markers)
         raced = stream.state.attempts_allowed if stream.state.attempts.is_racing else None
         if raced and attempt is not None and not 1 <= attempt <= raced:
             raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
@@ -79,3 +88,15 @@ def apply(
         except (NotLanded, NoSnapshot) as error:
             switch_to(state.attempts.current)
             raise NotLanded(str(error), getattr(error, "conflicts", ())) from error
+
+
+def _land_exam(exam: Span, markers: bool) -> Landed:
+    """Add the examiner's test files to the folder, where they count as the user's own edit."""
+    assert exam.lock is not None
+    snapshots, rules = exam.snapshots, exam.lock.ignore_rules
+    found = snapshots.take(rules)
+    with snapshots.store.writing() as objects:
+        after, conflicts = landing.merged(objects, landing.Change(*exam.ends()), found, rules)
+    if conflicts and not markers:
+        raise NotLanded(f"the exam conflicts with your files {listed(conflicts)}", conflicts)
+    return Landed(exam.name, snapshots.restore(found, after), conflicts=conflicts)

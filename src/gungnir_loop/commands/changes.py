@@ -215,14 +215,15 @@ def find_span(
     only_landed: bool = False,
     exam: bool = False,
 ) -> Span:
-    home = default_home(os.environ if env is None else env)
+    env = os.environ if env is None else env
+    home = default_home(env)
     with Ledger(home) as ledger:
         session = find_run(ledger, run) if run else newest_in(ledger, Path(cwd or "."))
         state = run_stream(ledger, session).state
         if exam and (attempt or turn):
             raise UsageError("one exam serves all attempts and turns; give --exam alone")
         if exam:
-            return _of_exam(session, read_run(ledger, session).state, home)
+            return _of_exam(session, read_run(ledger, session).state, home, env)
         if (
             state.attempts.is_racing
             and not only_landed
@@ -258,17 +259,16 @@ def find_span(
     return span._replace(lock=lock, end=ends[attempt], stretches=())
 
 
-def _of_exam(session: str, state: RunState, home: Path) -> Span:
+def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
     from gungnir_loop.judge.exam import files_of  # seldom needed
-    from gungnir_loop.suites.frameworks.built_in import BUILT_IN
+    from gungnir_loop.plugins import installed_runners
 
     if state.attempts.exam is None or state.lock is None:
         raise UsageError(f"{session} has no exam: no examiner has finished one")
     snapshots, (start, end) = Snapshots(Path(state.workspace), home), state.attempts.exam
     suites = [check.all_settings for check in state.terms.checks if check.kind == TESTS]
-    paths = {
-        path for each in suites for path in files_of(state.attempts.exam, each, BUILT_IN, snapshots)
-    }
+    exam, runners = state.attempts.exam, installed_runners(env)
+    paths = {path for each in suites for path in files_of(exam, each, runners, snapshots)}
     with snapshots.store.writing() as objects:
         tests = carry(objects, start, end, start, lambda path, _: path in paths).snapshot
     return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)
