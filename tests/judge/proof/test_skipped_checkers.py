@@ -54,7 +54,7 @@ def test_an_earlier_step_that_the_tests_depend_on_still_runs(project, command):
     project.commit(PYTEST.code(BUG) | PYTEST.tests(ZERO))
     work = PYTEST.code("a - b - b")
     project.change(work | {"target/calc.py": work["calc.py"], "tests/test_step.py": always_true})
-    verdict = project.check(command.replace("{pytest}", PYTEST.command))
+    verdict = project.check(command.replace("{pytest}", PYTEST.command), expect="fixed")
     assert verdict.status == "open", verdict.summary
     assert all(test.note != "witness" and test.after == "pass" for test in verdict.tests)
 
@@ -76,7 +76,7 @@ def test_an_old_test_that_only_the_type_checker_fails_is_still_seen(project):
         | {"test/types.test.js": types.replace("EXPECTS", "")}
     )
     verdict = project.check("npm test")
-    assert verdict.status == "open", verdict.summary
+    assert verdict.status == "fail" and "cannot be run as written" in verdict.summary
 
 
 def test_a_file_that_the_command_only_compiles_is_code(project):

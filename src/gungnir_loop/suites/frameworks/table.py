@@ -69,7 +69,7 @@ class Nextest(TableRunner):
     prepare = """\
 printf "[profile.default.junit]\\npath = '%s'\\n" "$xml" >"$xml.toml"
 store=$(dirname "$("$real" locate-project --workspace --message-format plain)")/target/nextest
-[[ $notes == selected ]] && export NEXTEST_NO_TESTS=pass
+[[ $notes == selected ]] && export NEXTEST_NO_TESTS=pass || export NEXTEST_STATUS_LEVEL=skip
 export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1"""
     arguments = '--no-fail-fast --tool-config-file "gungnir:$xml.toml"'
     own_reports = '"$store"/*/*.xml'
@@ -77,6 +77,7 @@ export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1"""
     dropped_with_value = "--max-fail"
     selection = Selection.LAST_NAMES
     test_id = "{classname}::{name}"
+    printed_skip = r"^ +SKIP \[ +\] (?:\(.*?\) )?(\S+) (\S+)$"
     embedding_class = r"[^:]+(::bin/.*)?"
     support_files: ClassVar = ("**/.config/nextest.toml",)
 

@@ -125,6 +125,8 @@ class TableRunner(Runner):
     """The names that stand for a file or a group whose tests did not start."""
     printed_load_error: ClassVar[str] = ""
     """A pattern that finds, in the output, each file that did not load."""
+    printed_skip: ClassVar[str] = ""
+    """A pattern that finds the class and name of each skipped test, if the XML leaves those out."""
     printed_file: ClassVar[str] = ""
     """A pattern that finds each file's path in the output, if the XML has only its end."""
     printed_other_failure: ClassVar[str] = ""
@@ -191,14 +193,12 @@ class TableRunner(Runner):
         yield from (Case("", note, total=total) for note in notes.split())
 
     def _entries(self, xml: str, printed: str) -> list[JUnitCase]:
-        if not self.prints_tap:
-            return parse_report(xml.encode()) if xml else []
-        entries = []
-        for failed, name, directive, details in _TAP_TEST.findall(printed):
-            outcome = SKIP if directive else FAIL if failed else PASS
-            message = re.sub(r"(?m)^# ?", "", details).strip() if outcome == FAIL else ""
-            entries.append(JUnitCase("", "", name, outcome, message[:_KEPT_MESSAGE_CHARS]))
-        return entries
+        if self.prints_tap:
+            return list(_parse_tap(printed))
+        entries = parse_report(xml.encode()) if xml else []
+        skipped = re.findall(self.printed_skip, printed, re.MULTILINE) if self.printed_skip else []
+        unlisted = set(skipped) - {(entry.classname, entry.name) for entry in entries}
+        return entries + [JUnitCase("", group, name, SKIP) for group, name in sorted(unlisted)]
 
     def _case(self, entry: JUnitCase, file: str) -> Case:
         if self.test_id:
@@ -218,6 +218,15 @@ class TableRunner(Runner):
 
     def settings_in(self, path: str, text: str) -> object:
         return ["".join(part.split()) for part in re.findall(self.settings, text)]
+
+
+def _parse_tap(printed: str) -> Iterator[JUnitCase]:
+    for failed, name, directive, details in _TAP_TEST.findall(printed):
+        if failed and not directive:
+            message = re.sub(r"(?m)^# ?", "", details).strip()
+            yield JUnitCase("", "", name, FAIL, message[:_KEPT_MESSAGE_CHARS])
+        else:
+            yield JUnitCase("", "", name, SKIP if directive else PASS)
 
 
 def _found(pattern: str, printed: str) -> set[str]:
