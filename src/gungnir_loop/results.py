@@ -324,6 +324,8 @@ class RunResult:
     """False while the work is not in the folder."""
     branch: str | None = None
     """The one that the work was committed on."""
+    install: str | None = None
+    """The command that installs the packages which the landed work declares."""
     earlier_items: tuple[ReviewItem, ...] = ()
     """What earlier turns left for review, and is neither accepted nor taken back."""
 

@@ -7,14 +7,13 @@ Files land all or nothing, under the folder's journal. Each step can be done aga
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.file_lock import FileLock
@@ -27,7 +26,6 @@ from gungnir_loop.ledger.run_fold import apply
 from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition
-from gungnir_loop.sandbox.mounting import looking_into
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
 from gungnir_loop.workspace.git.repository import Repository
@@ -41,7 +39,6 @@ from gungnir_loop.workspace.views.ignored_changes import (
     find_ignored_changes,
     outermost_ignored,
 )
-from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
 
 _TRIES = 3
@@ -106,12 +103,6 @@ def ending_of(state: RunState) -> End | None:
     return state.end
 
 
-def named_files(contract: Contract) -> list[str]:
-    """Return the paths that `file` checks name. They land even if they are ignored."""
-    checks = (check for check in contract.checks if check.kind == "file")
-    return [str(PurePosixPath(check.settings["file"])) for check in checks]
-
-
 def work_name(run: str, state: RunState) -> str:
     """Return the name under which the ignored files of the run's current attempt are saved."""
     return f"{quote(run, safe='')}-{state.attempts.current}"
@@ -134,8 +125,7 @@ def view_of(state: RunState, home: Path, attempt: int | None = None) -> WorkView
 
 
 def snapshot_of(view: WorkView, lock: Lock) -> str:
-    with looking_into(view.mounts) as seen:
-        return view.save(seen, lock.ignore_rules)
+    return view.snapshot(lock.ignore_rules)
 
 
 @attrs.frozen(kw_only=True)
@@ -161,7 +151,7 @@ class Delivery:
             require_workspace(state)
         if state.work.is_final:
             if view and view.shows_a_merge and state.work.snapshot:
-                with looking_into(view.mounts) as seen:
+                with view.opened() as seen:
                     view.show(seen, state.lock.ignore_rules, state.work.snapshot, is_a_merge=False)
             return
         if view is not None:
@@ -235,7 +225,7 @@ class Delivery:
         if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
             return
         if view := view_of(state, self.home):
-            with looking_into(view.mounts) as seen:
+            with view.opened() as seen:
                 view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
         after, joined = merge.landed.after, merge.landed.lock or lock
         self.stream.append(events.HandedBack(work.after, after, joined, base=merge.users))
@@ -250,9 +240,8 @@ class Delivery:
         view = view_of(self._state, self.home)
         if view is None or not self._state.work.is_final:
             return
-        with looking_into(view.mounts) as seen:
-            changes = self._ignored_changes(view, seen)
-            retention.save_ignored(view, changes, self._work_name)
+        with view.opened() as seen:
+            changes = self._save_ignored(view, seen)
         if not (changes.oversized or has_commits(view)):
             view.discard()
 
@@ -358,23 +347,19 @@ class Delivery:
             raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
         if not is_asked_for and landed.after != merge.users:
             self._require_no_loss(Change(merge.users, landed.after))
-        with looking_into(view.mounts) if view else contextlib.nullcontext() as seen:
-            warnings: list[str] = []
-            if view and seen:
+        warnings = []
+        if view is not None:
+            with view.opened() as seen:
                 if not is_asked_for and landed.after != merge.users:
                     self._require_proof(view, seen, merge)
-                changes = self._ignored_changes(view, seen, warnings)
-            else:
-                saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
-                changes = saved.changes if saved else IgnoredChanges(self._root)
-            named = set(named_files(state.terms) if is_fit else ()).intersection(changes.paths)
-            wanted = sorted({*named, *changes.oversized, *self._matching(changes, patterns)})
-            ignored = landing.ignored_landing(
-                snapshots, changes.source, wanted, changes.since_ns, work
-            )
-            moves, of_git = self._take_commits(view, with_commits=not conflicts)
-            if view:
-                retention.save_ignored(view, changes, self._work_name)
+                if settings := listed(self._save_ignored(view, seen).git_settings):
+                    warnings.append(f"changes to git's hooks and settings never land: {settings}")
+        saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
+        changes = saved.changes if saved else IgnoredChanges(self._root)
+        named = set(state.terms.named_files if is_fit else ()).intersection(changes.paths)
+        wanted = sorted({*named, *changes.oversized, *self._matching(changes, patterns)})
+        ignored = landing.ignored_landing(snapshots, changes.source, wanted, changes.since_ns, work)
+        moves, of_git = self._take_commits(view, with_commits=not conflicts)
         self.stream.append(
             events.LandingBegun((str(landed.before), landed.after), ignored.change, moves)
         )
@@ -394,24 +379,14 @@ class Delivery:
         install = install_command(self._root, [*manifests_among(written), *changes.manifests])
         return Landed(self.stream.name, written, merge.has_user_edits, conflicts, warnings, install)
 
-    def _ignored_changes(
-        self, view: WorkView, seen: Path, warnings: list[str] | None = None
-    ) -> IgnoredChanges:
-        """Find them, and add to `warnings` if the model has changed git's hooks or settings."""
-        (_, lock, work), changes = self._work, find_changes(view, seen)
-        if warnings is not None and (settings := listed(changes.git_settings)):
-            warnings.append(f"changes to git's hooks and settings never land: {settings}")
+    def _save_ignored(self, view: WorkView, seen: Path) -> IgnoredChanges:
+        """Keep the ignored files that the work has changed, so that they outlast its view."""
+        (_, lock, work), named = self._work, self._state.terms.named_files
         with self._snapshots.store.reading() as objects:
-            old, new = map(objects.tree, work)
-            return find_ignored_changes(
-                view,
-                changes,
-                seen=seen,
-                users=self._root,
-                rules=lock.ignore_rules,
-                old=old,
-                new=new,
-            )
+            trees = objects.tree(work.before), objects.tree(work.after)
+            changes = find_ignored_changes(view, seen, self._root, lock.ignore_rules, trees, named)
+        retention.save_ignored(view, changes, self._work_name)
+        return changes
 
     def _matching(self, changes: IgnoredChanges, patterns: Sequence[str]) -> list[str]:
         """Return the changed ignored paths that match. Each pattern must match one."""
@@ -465,7 +440,7 @@ class Delivery:
         again = judge_view(view, apply(state, merge.landed), self.env, self.is_cancelled)
         view.show(seen, lock.ignore_rules, work.after, is_a_merge=False)
         if not is_fit_to_land(again) or (again.needs_review and not end.needs_review):
-            raise NotLanded(f"{how}, it is {again.outcome}: {again.reason}")
+            raise NotLanded(f"{how}, it is {again.label}: {again.reason}")
 
     def _changed_since_judged(self, snapshot: str) -> bool:
         """Tell whether a background job has written files after the last verdicts."""
@@ -475,7 +450,7 @@ class Delivery:
 
     def _take_commits(self, view: WorkView | None, with_commits: bool) -> tuple[Any, list[str]]:
         users, start = Repository.around(self._root), view.start if view else None
-        copy = view.repository(view.mounts) if view else None
+        copy = view.repository() if view else None
         if not (users and copy and start and start.refs) or copy.refs() == start.refs:
             return {}, []
         if not with_commits:
@@ -523,7 +498,7 @@ class Delivery:
 
 def has_commits(view: WorkView) -> bool:
     """Tell whether the model has moved a reference of git's in this view."""
-    copy = view.repository(view.mounts)
+    copy = view.repository()
     return copy is not None and view.start.refs is not None and copy.refs() != view.start.refs
 
 
@@ -550,7 +525,7 @@ def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
 
     task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.turns.message]))).strip()
     subject = one_line(task.partition("\n")[0], 72)
-    ending = f"{state.end.outcome}: {state.end.reason}" if state.end else "The run did not end."
+    ending = f"{state.end.label}: {state.end.reason}" if state.end else "The run did not end."
     checks = "\n".join(
         f"- {v.status}: {v.name} ({one_line(v.summary, 300)})" for v in state.verdicts
     )

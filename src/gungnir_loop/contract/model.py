@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -135,6 +136,12 @@ class Contract:
     def has_bounds(self) -> bool:
         """Some paths may not change."""
         return bool(self.protect) or self.scope is not None
+
+    @property
+    def named_files(self) -> list[str]:
+        """The paths that `file` checks name. They land even if they are ignored."""
+        checks = (check for check in self.checks if check.kind == "file")
+        return [str(PurePosixPath(check.settings["file"])) for check in checks]
 
     @property
     def verdict_names(self) -> list[str]:

@@ -11,6 +11,7 @@ from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.undeclared_files import as_it_will_land, with_advice
 from gungnir_loop.results import Exam, Verdict
 
 ExamSource: TypeAlias = Exam | Callable[[], Awaitable[Exam | str]]
@@ -31,6 +32,18 @@ async def judge_claim(
     left out if the contract hides files from the model, unless `hide_evidence` says otherwise.
     Raises `UsageError` if a check cannot run on the old state.
     """
+    async with as_it_will_land(session) as set_aside:
+        judgement = await _judge(session, answer, exam, known, hide_evidence)
+    return judgement._replace(verdicts=with_advice(judgement.verdicts, set_aside))
+
+
+async def _judge(
+    session: JudgeSession,
+    answer: str,
+    exam: ExamSource | None,
+    known: Sequence[Verdict],
+    hide_evidence: bool | None,
+) -> Judgement:
     session = await session.with_baselines()
     judgement = await session.judge(answer, known)
     verdicts = judgement.verdicts

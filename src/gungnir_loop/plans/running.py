@@ -1,8 +1,9 @@
 """Taking a plan's stages through fresh host sessions, and its checks through the local judge."""
 
+import contextlib
 import itertools
 import shlex
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,6 +31,9 @@ from gungnir_loop.plans.state.plan_state import TryResult, Verification
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Verdict
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, one_line
+from gungnir_loop.workspace.views.interface import Scene
+from gungnir_loop.workspace.views.retention import find_inheritance
+from gungnir_loop.workspace.views.work import WorkView
 
 T = TypeVar("T")
 
@@ -136,10 +140,10 @@ class PlanRun:
             outputs = sessions.check_outputs(opened.ledger, state.sessions(alone.id))
         else:
             lock = opened.locks(self._logs).for_checks(contract)
-        judge = self._local_judge(contract, lock, outputs)
         # A later try is told of these verdicts, whichever stage hides files from it.
         hides = any(each.contract.hide for each in state.plan.stages)
-        judgement = self._await(lambda: judge_claim(judge, hide_evidence=hides))
+        with self._local_judge(contract, lock, outputs) as judge:
+            judgement = self._await(lambda: judge_claim(judge, hide_evidence=hides))
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
             self.warnings += verdict.warnings
@@ -173,10 +177,10 @@ class PlanRun:
         contract = Contract(checks=checks, protect=last.protect, scope=last.scope).granted(
             *(each.contract.grants for each in state.plan.stages)
         )
-        judge = self._local_judge(contract, opened.locks(self._logs).for_baselines(contract))
         warnings: list[str] = []
-        judge = attrs.evolve(judge, on_measured=lambda each: warnings.extend(each.warnings))
-        measured = self._await(judge.with_baselines)
+        with self._local_judge(contract, opened.locks(self._logs).for_baselines(contract)) as judge:
+            judge = attrs.evolve(judge, on_measured=lambda each: warnings.extend(each.warnings))
+            measured = self._await(judge.with_baselines)
         taken: Sequence[Check] = ()
         trouble = None
         if measured is not None:
@@ -287,18 +291,37 @@ class PlanRun:
         self._on_cancel(run.cancel)
         return self.run_task(run)
 
+    @contextlib.contextmanager
     def _local_judge(
         self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()
-    ) -> JudgeSession:
-        return local_judge(
-            attrs.evolve(contract.granted(self.grants), in_place=self._is_in_place),
-            lock,
-            Place(self.opened.folder.workspace, self.opened.home, self.connection.env),
-            self.opened.kinds,
-            no_sandbox=self.no_sandbox,
-            outputs=outputs,
-            listener=self.listener,
-        )
+    ) -> Iterator[JudgeSession]:
+        with self._place_with_packages(lock) as place:
+            yield local_judge(
+                attrs.evolve(contract.granted(self.grants), in_place=self._is_in_place),
+                lock,
+                place,
+                self.opened.kinds,
+                no_sandbox=self.no_sandbox,
+                outputs=outputs,
+                listener=self.listener,
+            )
+
+    @contextlib.contextmanager
+    def _place_with_packages(self, lock: Lock) -> Iterator[Place]:
+        """Yield the workspace, or a copy of it while it lacks packages that a stage installed."""
+        root, home, env = self.opened.folder.workspace, self.opened.home, self.connection.env
+        packages = None if self._is_in_place else find_inheritance(root, home)
+        if packages is None or lock.snapshot is None:
+            yield Place(root, home, env)
+            return
+        view = WorkView.new(root, home, as_copy=True)
+        try:
+            with view.held():
+                view.fill(Scene(lock.snapshot, taken_ns=0), lock.ignore_rules)
+                packages.copy_into(view, view.path)
+                yield Place(view.path, home, view.variables(env))
+        finally:
+            view.discard()
 
     def _await(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """None if it was cancelled."""

@@ -20,6 +20,7 @@ _CACHE_PATH = re.compile(
     r"""(?x) /\.coverage\.[^/]+\Z | \.egg-info/
     | /target/(?: (?:debug|release|tmp)/ | (?:CACHEDIR\.TAG|\.rustc_info\.json)\Z )"""
 )
+_COMPILED_CRATES = re.compile(r"/target/(?:debug|release)/(?:deps|incremental|build|\.f\w+)/")
 _GENERATED_FILE = re.compile(
     r"""(?ix) (?: [.-]lock(?:b|\.json|\.yaml)? | go\.sum
       | \.(?:log|out|snap|tsbuildinfo|lcov|prof|profraw|gcda|gcno|o|class|pyc|tmp)
@@ -33,6 +34,12 @@ def is_cache(path: str) -> bool:
     names = path.split("/")
     is_named = not (NEVER_COUNTED | _BUILD_CACHES | PACKAGE_FOLDERS).isdisjoint(names)
     return is_named or _CACHE_PATH.search(f"/{path}") is not None
+
+
+def is_remade_on_demand(path: str) -> bool:
+    """Tell whether a tool keeps this path only to be faster, and makes it again if it is absent."""
+    is_named = not (NEVER_COUNTED | _BUILD_CACHES | {".cache"}).isdisjoint(path.split("/"))
+    return is_named or _COMPILED_CRATES.search(f"/{path}") is not None
 
 
 def looks_generated(path: str) -> bool:

@@ -11,10 +11,12 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
+from gungnir_loop.workspace.generated import BYTECODE
 from gungnir_loop.workspace.tree import split
 from gungnir_loop.workspace.walk import opened_folder
 
-_BYTECODE = "__pycache__"
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def is_same(one: Path, other: Path, path: str) -> bool:
@@ -36,10 +38,17 @@ def changed_since(root: Path, path: str, time_ns: int) -> bool:
     return info is not None and info.st_ctime_ns >= time_ns
 
 
-def copy_paths(source: Path, target: Path, paths: Collection[str], link: bool = False) -> None:
+def copy_paths(
+    source: Path,
+    target: Path,
+    paths: Collection[str],
+    link: bool = False,
+    latest_ns: int | None = None,
+) -> None:
     """Make `target` as `source` is at these paths, following no link in either.
 
     With `link`, a file becomes a hard link where it can, so a program that has it open keeps it.
+    A copy keeps its time, unless that is after `latest_ns`.
     """
     present = {path: info for path in paths if (info := stat_at(source, path))}
     for path in sorted(paths, reverse=True):
@@ -47,7 +56,8 @@ def copy_paths(source: Path, target: Path, paths: Collection[str], link: bool = 
             _remove(target, path)
     for path, info in sorted(present.items()):
         if _make_folders(target, path) and not path.endswith("/"):
-            _copy_file(source, target, path, info, link)
+            time_ns = min(info.st_mtime_ns, latest_ns or info.st_mtime_ns)
+            _copy_file(source, target, path, info.st_mode, time_ns, link)
 
 
 def stat_at(root: Path, path: str) -> os.stat_result | None:
@@ -65,7 +75,7 @@ def _remove(root: Path, path: str) -> None:
     with contextlib.suppress(OSError), opened_folder(root, prefix) as folder:
         if path.endswith("/"):
             with opened_folder(root, path) as inner:
-                shutil.rmtree(_BYTECODE, ignore_errors=True, dir_fd=inner)
+                shutil.rmtree(BYTECODE, ignore_errors=True, dir_fd=inner)
             os.rmdir(name, dir_fd=folder)
         else:
             os.unlink(name, dir_fd=folder)
@@ -85,7 +95,7 @@ def _make_folders(root: Path, path: str) -> bool:
     return False
 
 
-def _copy_file(source: Path, target: Path, path: str, info: os.stat_result, link: bool) -> None:
+def _copy_file(source: Path, target: Path, path: str, mode: int, time_ns: int, link: bool) -> None:
     prefix, name = split(path)
     with (
         contextlib.suppress(FileExistsError, FileNotFoundError, PermissionError),
@@ -96,15 +106,13 @@ def _copy_file(source: Path, target: Path, path: str, info: os.stat_result, link
             with contextlib.suppress(OSError):
                 os.link(name, name, src_dir_fd=old, dst_dir_fd=new, follow_symlinks=False)
                 return
-        if stat.S_ISLNK(info.st_mode):
+        if stat.S_ISLNK(mode):
             os.symlink(os.readlink(name, dir_fd=old), name, dir_fd=new)
-        elif stat.S_ISREG(info.st_mode):
-            reading = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            creating = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        elif stat.S_ISREG(mode):
             with (
-                os.fdopen(os.open(name, reading, dir_fd=old), "rb") as original,
-                os.fdopen(os.open(name, creating, 0o600, dir_fd=new), "wb") as copy,
+                os.fdopen(os.open(name, _READING, dir_fd=old), "rb") as original,
+                os.fdopen(os.open(name, _CREATING, 0o600, dir_fd=new), "wb") as copy,
             ):
                 shutil.copyfileobj(original, copy)
-                os.fchmod(copy.fileno(), info.st_mode & 0o777)
-        os.utime(name, ns=(info.st_mtime_ns,) * 2, dir_fd=new, follow_symlinks=False)
+                os.fchmod(copy.fileno(), mode & 0o777)
+        os.utime(name, ns=(time_ns, time_ns), dir_fd=new, follow_symlinks=False)

@@ -20,7 +20,7 @@ from gungnir_loop.judge.proof.sorting import sources_in
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.proof.wording import Wording
 from gungnir_loop.runners import Case
-from gungnir_loop.suites.aggregation import Report, gather
+from gungnir_loop.suites.aggregation import Report, aggregate
 from gungnir_loop.suites.frameworks.python import Pytest
 from gungnir_loop.suites.running import Ran
 
@@ -91,7 +91,7 @@ class Simulation:
             }
             cases, status = self._start(tests, code.values, bool(experiment.forgive))
             reports.append(Report(Pytest(), [Case("", "selected")] * bool(wanted) + cases))
-        run = gather(reports, CommandResult(status), Path("/"), False, experiment.forgive)
+        run = aggregate(reports, CommandResult(status), Path("/"), False, experiment.forgive)
         return without_guesses(run, self.terms)
 
     def _start(self, tests, values, goes_on):

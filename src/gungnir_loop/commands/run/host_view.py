@@ -15,11 +15,11 @@ from gungnir_loop.contract.model import Contract
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.events import ViewOpened
-from gungnir_loop.sandbox import mounting
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change, merged
+from gungnir_loop.workspace.views.interface import Scene
+from gungnir_loop.workspace.views.mounts import mount_later
 from gungnir_loop.workspace.views.retention import Inheritance
-from gungnir_loop.workspace.views.scene import Scene
 from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -51,7 +51,8 @@ class HostView:
         ours = (sys.executable, sys.prefix, __file__, *filter(None, sys.path[1:]))
         searched = (connection.env.get(name, "") for name in ("PYTHONPATH", "NODE_OPTIONS"))
         return not (
-            connection.patches
+            self.view.is_copy
+            or connection.patches
             or (root / ".env").exists()
             or (home / "cordis.patch.yml").exists()
             or any(Path(each).absolute().is_relative_to(root) for each in ours)
@@ -70,24 +71,24 @@ class HostView:
             with contextlib.suppress(NoSnapshot), self.view.store.writing() as objects:
                 after, conflicts = merged(objects, self.unlanded, snapshot, lock.ignore_rules)
                 scene = scene if conflicts else Scene(after, taken_ns=0)
-        self.view.fill(scene, lock.ignore_rules, mounting.can_mount, is_hidden)
+        self.view.fill(scene, lock.ignore_rules, is_hidden=is_hidden)
         if self.inheritance is not None:
-            with mounting.looking_into(self.view.mounts) as seen:
+            with self.view.opened() as seen:
                 try:
                     self.inheritance.copy_into(self.view, seen)
                 except OSError as error:
                     raise NoRoomForView(self.view.folder, error) from error
         if self._later is not None:
-            mounting.mount_later(self._later, self.view.mounts[1:])
+            mount_later(self._later, self.view.mounts[1:])
 
     def entrance(self, cleanup: contextlib.ExitStack) -> tuple[Sequence[str], Sequence[int]]:
         """What goes before the host's command, and the descriptors that it is to inherit."""
         if self.view.is_filled:
-            return mounting.entering(self.view.mounts), [self.descriptor]
+            return self.view.entrance(), [self.descriptor]
         self._later, theirs = map(cleanup.enter_context, socket.socketpair())
         self._cleanup.enter_context(theirs)
         later = theirs.fileno()
-        return mounting.entering(self.view.mounts, later), [self.descriptor, later]
+        return self.view.entrance(later), [self.descriptor, later]
 
     def entered(self) -> None:
         self._cleanup.close()

@@ -54,6 +54,7 @@ class Locking:
         """Before and after are only comparable if commands see the same variables and paths."""
         return not (
             self.connection.patches
+            or (self.view and self.view.inheritance)
             or any((folder / ".env").exists() for folder in (self.root, self.home))
             or self.connection.env.get("DSH_PERMISSION_MODE") == "read-only"
         )

@@ -170,6 +170,7 @@ class TaskRun:
         result = attrs.evolve(
             _over_all_attempts(result, state),
             changes=tuple(self.summary.files) if self.summary else None,
+            install=self.summary.install if self.summary else None,
             usage=state.usage,
             examiner=state.attempts.examiner,
             earlier_items=tuple(each.item for each in state.earlier_items),

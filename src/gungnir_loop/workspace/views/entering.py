@@ -5,6 +5,8 @@ Bubblewrap has overlays only from 0.11, and cannot leave a command unconfined. I
 path, before each command in a view, so it imports next to nothing.
 
 The KIND `later` names a socket, on which more mounts come while the command is running already.
+The KIND `watch` leaves a process behind that mounts an overlay anew once the user has installed
+into its lower folder: an overlay lists a folder that was replaced under it as empty.
 """
 
 import ctypes
@@ -18,7 +20,22 @@ GIT_LOOKS_HIGHER = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _FOLLOWER = 0x1, 0x20, 0x1000, 0x4000, 0x80000
 _KEPT_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec, which a remount may not clear
+WATCH_SECONDS = 0.2
 _SIGKILL, _SIGPIPE, _SIGXFSZ, _SET_PARENT_DEATH_SIGNAL = 9, 13, 25, 1
+
+
+def install_stamp(folder: str) -> list[tuple[int, int]]:
+    """Return a value that changes when packages are added to this folder, or removed."""
+    places, stamp = [folder, f"{folder}/.pnpm"], []
+    _, pythons, _ = next(os.walk(f"{folder}/lib"), ("", [], []))
+    places += [f"{folder}/lib/{name}/site-packages" for name in pythons]
+    for place in places:
+        try:
+            info = os.stat(place)
+        except OSError:
+            continue
+        stamp.append((info.st_ino, info.st_mtime_ns))
+    return stamp
 
 
 def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
@@ -45,6 +62,18 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
                 stream.write(line)
     mount("none", "/", _RECURSIVE | _FOLLOWER)
     outer: dict[str, str] = {}
+    stamps: dict[tuple[str, str, str], object] = {}
+    is_watched = any(kind == "watch" for kind, *_ in mounts)
+
+    def overlay(source: str, target: str, layer: str) -> None:
+        stamps[source, target, layer] = install_stamp(source)
+        os.makedirs(work := f"{layer}/work/{time.time_ns()}")
+        names = [opened(each) for each in (source, f"{layer}/upper", work)]
+        # Without `volatile`, each unmount would wait for the whole disk to be synced.
+        options = "lowerdir={},upperdir={},workdir={},userxattr,index=off,volatile"
+        mount("overlay", target, 0, "overlay", options.format(*names))
+        for name in names:
+            os.close(int(name.rpartition("/")[2]))
 
     def make(mounts: list[list[str]]) -> None:
         # Our copies will cover these, and the user's folders in them are then reached this way.
@@ -56,14 +85,8 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
             if kind == "later":
                 make_later(int(source))
             elif kind == "overlay":
-                os.makedirs(work := f"{layer}/work/{time.time_ns()}")
-                names = [opened(each) for each in (source, f"{layer}/upper", work)]
-                # Without `volatile`, each unmount would wait for the whole disk to be synced.
-                options = "lowerdir={},upperdir={},workdir={},userxattr,index=off,volatile"
-                mount("overlay", target, 0, "overlay", options.format(*names))
-                for name in names:
-                    os.close(int(name.rpartition("/")[2]))
-            else:
+                overlay(source, target, layer)
+            elif kind != "watch":
                 mount(source, target, _BIND | _RECURSIVE)
             if kind == "read-only":
                 kept = os.statvfs(target).f_flag & _KEPT_FLAGS
@@ -77,13 +100,32 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
             with open(socket, "rb", closefd=False) as stream:
                 make(_in_fours(os.fsdecode(stream.read()).split("\0")[:-1]))
             os.write(socket, MADE)
+            watch()
         except OSError as error:
             os.write(socket, os.fsencode(str(error)))
         finally:
             os._exit(0)
 
-    device = os.stat(folder).st_dev
+    def watch() -> None:
+        """Renew each overlay whose lower folder has changed, for as long as the command lives."""
+        kept = {int(name.rpartition("/")[2]) for name in outer.values()}
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept:
+            os.closerange(descriptor, descriptor + 1)  # they hold the command's locks and pipes
+        while is_watched and stamps and os.getppid() == command_id:
+            time.sleep(WATCH_SECONDS)
+            for key, stamp in stamps.items():
+                if (now := install_stamp(key[0])) != stamp and now:
+                    time.sleep(WATCH_SECONDS)
+                    if install_stamp(key[0]) == now:
+                        overlay(*key)
+
+    device, command_id = os.stat(folder).st_dev, os.getpid()
     make(mounts)
+    if is_watched and stamps and os.fork() == 0:
+        try:
+            watch()
+        finally:
+            os._exit(0)
     os.chdir(folder)
     # Python has changed these at its start, and the command must not inherit that.
     for number in (_SIGPIPE, _SIGXFSZ):

@@ -1,22 +1,24 @@
 """The ignored files that a model has changed in its view. They never land unasked."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gungnir_loop.files import write_atomically
 from gungnir_loop.workspace import packages
-from gungnir_loop.workspace.ignore import NEVER_COUNTED, IgnoreRules, is_ignored
-from gungnir_loop.workspace.paths import is_same, stat_at
+from gungnir_loop.workspace.generated import PACKAGE_FOLDERS, is_cache, is_remade_on_demand
+from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
+from gungnir_loop.workspace.paths import copy_paths, is_same, stat_at
 from gungnir_loop.workspace.snapshots import is_saved
 from gungnir_loop.workspace.tree import Tree, folders_above
-from gungnir_loop.workspace.views.view_changes import ViewChanges
+from gungnir_loop.workspace.views.mirror import remove
+from gungnir_loop.workspace.views.relocation import Relocation
+from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
 
-_CACHE_FOLDERS = NEVER_COUNTED | {".cache", ".vite", ".vite-temp", ".turbo", ".gradle"}
-_CARGO_CACHE = re.compile(r"(?:\A|/)target/(?:debug|release)/(?:deps|incremental|build|\.f\w+)/")
-_INHERITED_MANIFESTS = "manifests.json"
+_INHERITED_MANIFESTS, _SET_ASIDE, _SET_ASIDE_RECORD = "manifests.json", "aside", "aside.json"
 
 
 class IgnoredChanges(NamedTuple):
@@ -32,6 +34,8 @@ class IgnoredChanges(NamedTuple):
     """When the view was filled. The model has not seen what the user wrote after that."""
     oversized: Sequence[str] = ()
     """Changed files that are not ignored, but are too large for a snapshot."""
+    git_settings: Sequence[str] = ()
+    """The changed hooks and settings of git's, which never land."""
 
     @property
     def packages(self) -> list[str]:
@@ -46,23 +50,23 @@ class IgnoredChanges(NamedTuple):
 
 def find_ignored_changes(
     view: WorkView,
-    changes: ViewChanges,
-    *,
     seen: Path,
     users: Path,
     rules: IgnoreRules,
-    old: Tree,
-    new: Tree,
+    work: tuple[Tree, Tree],
+    named: Collection[str] = (),
 ) -> IgnoredChanges:
     """Compare the view, which is found at `seen`, with the user's folder, found at `users`.
 
-    `old` and `new` hold the files that count, before and after the work.
+    `work` has the files that count, before and after. `named` paths are never taken for caches.
     """
+    put_back(view, seen)  # in case a judge was killed
+    (old, new), changes = work, find_changes(view, seen, users)
     paths = [
         path
         for path in sorted(changes.written | changes.removed)
-        if path and not _is_cache(path) and is_ignored(rules, path)
-        if not is_same(seen, users, path)
+        if path in named or (path and not is_remade_on_demand(path))
+        if is_ignored(rules, path) and not is_same(seen, users, path)
     ]
     edits = old.compared_with(new)
     manifests = {*packages.manifests_among(edits), *_inherited_manifests(view)}
@@ -72,7 +76,42 @@ def find_ignored_changes(
         candidates = packages.manifests_among(path for path, _ in new.files())
         manifests.update(each for each in candidates if packages.declares_any(seen / each, added))
     oversized = [path for path, pair in edits.items() if not is_saved(pair)]
-    return IgnoredChanges(seen, paths, sorted(manifests), view.start.time_ns, oversized)
+    since_ns = view.start.time_ns
+    return IgnoredChanges(seen, paths, sorted(manifests), since_ns, oversized, changes.git_settings)
+
+
+def set_aside(view: WorkView, seen: Path, users: Path, paths: Sequence[str]) -> None:
+    """Give the view the user's version of these paths, until `put_back` is called."""
+    aside = view.folder / _SET_ASIDE
+    remove(aside)
+    aside.mkdir()
+    for source, group in group_by_mount(view, seen, paths).items():
+        copy_paths(source, aside, group, link=True)
+    write_atomically(view.folder / _SET_ASIDE_RECORD, json.dumps(paths).encode())
+    # Build tools go by time, and what the user has built knows nothing of the model's edits.
+    copy_paths(users, seen, paths, latest_ns=view.start.time_ns)
+    relocate(seen, paths, view.root, view.path)
+
+
+def put_back(view: WorkView, seen: Path) -> None:
+    """Give the view its own version of what was set aside, if anything was."""
+    aside, record = view.folder / _SET_ASIDE, view.folder / _SET_ASIDE_RECORD
+    if record.exists():
+        for target, group in group_by_mount(view, seen, json.loads(record.read_bytes())).items():
+            copy_paths(aside, target, group, link=True)
+        record.unlink()
+        remove(aside)
+
+
+def relocate(folder: Path, paths: Iterable[str], old: Path, new: Path) -> None:
+    """Rewrite the workspace's path in these files, which have moved into a copy or out of one."""
+    if old == new:
+        return
+    relocation = Relocation(old, old, new)
+    for path in paths:
+        file, info = f"{folder}/{path}", stat_at(folder, path)
+        if info and relocation.rewrite(file, info):
+            os.utime(file, ns=(info.st_mtime_ns,) * 2, follow_symlinks=False)
 
 
 def inherit_manifests(view: WorkView, manifests: Sequence[str]) -> None:
@@ -85,7 +124,8 @@ def outermost_ignored(paths: Iterable[str], rules: IgnoreRules) -> list[str]:
     names: dict[str, None] = {}
     for path in paths:
         folders = [*folders_above(path)][::-1]
-        if not path.endswith("/") and names.keys().isdisjoint(folders):
+        is_build_cache = is_cache(path) and PACKAGE_FOLDERS.isdisjoint(path.split("/"))
+        if not (path.endswith("/") or is_build_cache) and names.keys().isdisjoint(folders):
             names[next((each for each in folders if is_ignored(rules, each)), path)] = None
     return list(names)
 
@@ -103,7 +143,3 @@ def group_by_mount(view: WorkView, seen: Path, paths: Sequence[str]) -> dict[Pat
 def _inherited_manifests(view: WorkView) -> list[str]:
     file = view.folder / _INHERITED_MANIFESTS
     return json.loads(file.read_bytes()) if file.exists() else []
-
-
-def _is_cache(path: str) -> bool:
-    return not _CACHE_FOLDERS.isdisjoint(path.split("/")) or bool(_CARGO_CACHE.search(path))

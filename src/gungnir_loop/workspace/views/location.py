@@ -16,7 +16,7 @@ from gungnir_loop.files import write_atomically
 from gungnir_loop.workspace.tree import Entry, Tree
 from gungnir_loop.workspace.views.interface import Mount, shows_a_copy
 
-RECORD, _HIDDEN = "record.json", "hidden"
+RECORD, USERS, _HIDDEN = "record.json", "users", "hidden"
 
 
 class ViewRecord(NamedTuple):

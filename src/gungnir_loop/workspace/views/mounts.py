@@ -17,12 +17,24 @@ _SCRIPT = Path(__file__).with_name("entering.py")
 _TRY_SECONDS = 30
 
 
-def entering(mounts: Sequence[Mount], later: int | None = None) -> list[str]:
+def entering(
+    mounts: Sequence[Mount], later: int | None = None, users: Path | None = None
+) -> list[str]:
     """Build the words that go before a command, which then starts at the first mount's target.
 
-    `later` is a socket that the command inherits, for `mount_later`.
+    `later` is a socket that the command inherits, for `mount_later`. A view that lasts long
+    gives `users`: the user's folder is readable there, and overlays are renewed when it changes.
     """
     words = _words(mounts) + ([] if later is None else ["later", str(later), "", ""])
+    if users is not None:
+        words = [
+            *_words([Mount("read-only", mounts[0].target, users)]),
+            "watch",
+            "",
+            "",
+            "",
+            *words,
+        ]
     return [sys.executable, "-I", "-S", str(_SCRIPT), str(mounts[0].target), *words, "--"]
 
 

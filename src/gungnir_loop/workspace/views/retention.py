@@ -22,9 +22,10 @@ from gungnir_loop.workspace.views.ignored_changes import (
     IgnoredChanges,
     group_by_mount,
     inherit_manifests,
+    relocate,
 )
+from gungnir_loop.workspace.views.location import work_views_folder
 from gungnir_loop.workspace.views.mirror import remove
-from gungnir_loop.workspace.views.whereabouts import work_views_folder
 from gungnir_loop.workspace.views.work import WorkView
 from gungnir_loop.workspace.writing import entry_at
 
@@ -52,7 +53,9 @@ class SavedFiles(NamedTuple):
         with contextlib.suppress(OSError, ValueError):
             record = json.loads((folder / _RECORD).read_bytes())
             paths, manifests = record["paths"], record["manifests"]
-            changes = IgnoredChanges(folder / _FILES, paths, list(manifests), record["since_ns"])
+            changes = IgnoredChanges(
+                folder / _FILES, paths, list(manifests), record["since_ns"], record["oversized"]
+            )
             return cls(changes, manifests, record["saved_ns"])
         return None
 
@@ -70,14 +73,17 @@ def save_ignored(view: WorkView, changes: IgnoredChanges, name: str) -> None:
     """Keep these files of the view under this name, in place of any that were kept before."""
     folder = _folder_of(view.root, view.home) / name
     _discard(folder)
-    if not changes.paths:
+    paths = [*changes.paths, *changes.oversized]
+    if not paths:
         return
     saved_files_folder(view.home).mkdir(mode=0o700, exist_ok=True)
     (folder / _FILES).mkdir(parents=True)
-    for source, paths in group_by_mount(view, changes.source, changes.paths).items():
-        copy_paths(source, folder / _FILES, paths, link=True)
+    for source, group in group_by_mount(view, changes.source, paths).items():
+        copy_paths(source, folder / _FILES, group, link=True)
+    relocate(folder / _FILES, changes.paths, view.path, view.root)
     record = {
         "paths": changes.paths,
+        "oversized": changes.oversized,
         "manifests": _contents(changes.source, changes.manifests),
         "since_ns": changes.since_ns,
         "saved_ns": time.time_ns(),
@@ -94,6 +100,7 @@ class Inheritance(NamedTuple):
 
     def copy_into(self, view: WorkView, seen: Path) -> None:
         copy_paths(self.source, seen, self.paths)
+        relocate(seen, self.paths, view.root, view.path)
         inherit_manifests(view, self.manifests)
 
 

@@ -5,6 +5,7 @@ import errno
 import marshal
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,17 +15,26 @@ from anyio import to_thread
 from gungnir_loop.checks import CommandResult, NoSnapshot
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import FREE_SPACE, is_full
+from gungnir_loop.workspace.generated import PACKAGE_FOLDERS
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
+from gungnir_loop.workspace.views.entering import WATCH_SECONDS, install_stamp
 from gungnir_loop.workspace.views.interface import Mount, Scene, Shell
 from gungnir_loop.workspace.views.layout import Layout, Site
-from gungnir_loop.workspace.views.location import find_copy, folder_of_copy, users_folder
+from gungnir_loop.workspace.views.location import (
+    USERS,
+    find_copy,
+    find_enclosing_view,
+    folder_of_copy,
+    users_folder,
+)
 from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove
 from gungnir_loop.workspace.views.mounts import can_mount
 from gungnir_loop.workspace.views.reads import Reads
 
 _POLL_SECONDS = 0.05
+_SETTLING_SECONDS = 5 * WATCH_SECONDS  # a model's view must renew its own overlay first
 _MET_A_MOUNT = re.compile(
     r"resource busy|EBUSY|cross-device link|EXDEV|failed to delete", re.IGNORECASE
 )
@@ -183,6 +193,7 @@ class PrivateView(ViewFolder):
         super().__init__(workspace, home, views_folder(home) / name, is_copy, is_for_work=False)
         self.path = self.tree if is_copy else workspace.root
         self._shell = shell
+        self._installs: object = None
 
     @contextlib.asynccontextmanager
     async def open(self, scene: Scene) -> AsyncIterator[None]:
@@ -190,6 +201,7 @@ class PrivateView(ViewFolder):
             while not await to_thread.run_sync(self._take, holding):  # noqa: ASYNC110
                 await anyio.sleep(_POLL_SECONDS)
             await to_thread.run_sync(self.fill, scene)
+            self._installs = await to_thread.run_sync(self._install_stamps)
             try:
                 yield
             except Exception:
@@ -212,7 +224,13 @@ class PrivateView(ViewFolder):
         return Reads(self.tree, self.shown).finish
 
     def remove_obstacle(self, ran: CommandResult) -> bool:
-        """Copy the folders that a failed command tried to remove, as it cannot remove a mount."""
+        """Wait for an install that disturbed a failed command, or copy what it tried to remove."""
+        if ran.exit_code and self._install_stamps() != self._installs:
+            while self._installs != (now := self._install_stamps()):
+                self._installs = now
+                time.sleep(_SETTLING_SECONDS)
+            return True
+        # A mount cannot be removed.
         if not (ran.exit_code and _MET_A_MOUNT.search(ran.output)):
             return False
         named = [m for m in self.mounts if m.kind == "overlay" and m.target.name in ran.output]
@@ -243,6 +261,15 @@ class PrivateView(ViewFolder):
         with self._explained():
             self._save()
         return {path: how for path, how in sorted(found.items()) if self._counts(path)}
+
+    def _install_stamps(self) -> object:
+        """Stamp the user's folders of packages that lie under overlays."""
+        root = self.workspace.root
+        enclosing = find_enclosing_view(root, self._home)
+        users = enclosing / USERS if enclosing else root
+        folders = (each.target for each in self.mounts if each.kind == "overlay")
+        packages = (each for each in folders if each.name in PACKAGE_FOLDERS)
+        return [install_stamp(f"{users / each.relative_to(root)}") for each in packages]
 
     def _take(self, holding: contextlib.ExitStack) -> bool:
         """Hold the view, unless another command does. Suites share ports, so they take turns."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.views.mirror import Placed, listing_of
 from gungnir_loop.workspace.views.view import placed_in
-from gungnir_loop.workspace.views.whereabouts import hidden_in
 from gungnir_loop.workspace.views.work import WorkView
 
 _GIT_SETTING = re.compile(
@@ -31,28 +30,32 @@ class ViewChanges(NamedTuple):
         return sorted(p for p in paths if _GIT_SETTING.search(p) and not p.endswith(".sample"))
 
 
-def find_changes(view: WorkView, seen: Path) -> ViewChanges:
-    """Compare the view with its filling. `seen` is where this process finds it with its mounts."""
+def find_changes(view: WorkView, seen: Path, users: Path | None = None) -> ViewChanges:
+    """Compare the view with its filling.
+
+    This process finds the view at `seen`, and the user's folder at `users` if not at its own path.
+    """
     placed, mounts = placed_in(view.folder), view.mounts
     found = ViewChanges(*_in_copy(view.tree, placed), set())
     for mount in mounts[1:]:
-        if mount.source.parent == view.folder:
+        if mount.kind == "bind" and mount.source.parent == view.folder:
             found.in_outer_git.update(
                 f".git/{p}" for s in _in_copy(mount.source, placed) for p in s
             )
         elif mount.layer and mount.target.is_relative_to(view.root):
             top = f"{mount.target.relative_to(view.root)}/"
+            lower = (users or view.root) / top
             for prefix, written in _walk(mount.layer / "upper"):
-                users = listing_of(f"{mount.source}/{prefix}"[:-1])
+                then = listing_of(f"{lower}/{prefix}"[:-1])
                 now = listing_of(f"{seen}/{top}{prefix}"[:-1])
                 here = top + prefix
                 found.written.update([here], (here + n for n in written.keys() & now.files.keys()))
-                found.removed.update(here + name for name in users.files.keys() - now.files.keys())
-                for name in users.folders - now.folders:
-                    for inner, files in _walk(mount.source / prefix / name):
+                found.removed.update(here + name for name in then.files.keys() - now.files.keys())
+                for name in then.folders - now.folders:
+                    for inner, files in _walk(lower / prefix / name):
                         gone = f"{here}{name}/{inner}"
                         found.removed.update([gone], (gone + each for each in files))
-    if hidden_in(view.folder):  # its repository is one of our making
+    if view.start.refs is None:  # any repository in it is of our making, or the model's
         return ViewChanges(*({p for p in paths if ".git" not in p.split("/")} for paths in found))
     return found
 

@@ -23,6 +23,7 @@ from gungnir_loop.workspace.views.interface import Mount, Scene, shows_a_copy
 from gungnir_loop.workspace.views.layout import Site
 from gungnir_loop.workspace.views.location import (
     RECORD,
+    USERS,
     ViewRecord,
     hidden_in,
     save_hidden,
@@ -104,7 +105,15 @@ class WorkView:
 
     def entrance(self, later: int | None = None) -> list[str]:
         """Build the words that put a process in the view. Start it at `path`, with `variables`."""
-        return [] if self.is_copy else entering(self.mounts, later)
+        if self.is_copy:
+            return []
+        self.users_inside.mkdir(exist_ok=True)
+        return entering(self.mounts, later, users=self.users_inside)
+
+    @property
+    def users_inside(self) -> Path:
+        """Where a process in the view can read the user's folder. Commands cannot."""
+        return self.root if self.is_copy else self.folder / USERS
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the environment for a process in the view."""
@@ -210,8 +219,9 @@ class WorkView:
         with contextlib.suppress(OSError):  # `prune` takes what is left
             (self.folder / RECORD).unlink(missing_ok=True)
             if (self.folder / "at").exists():
-                for name in (_MERGE, "hidden", "held"):
-                    remove(self.folder / name)
+                for path in self.folder.iterdir():
+                    if path.name != "at" and not path.name.startswith(("placed", "git-")):
+                        remove(path)
                 views_folder(self.home).mkdir(mode=0o700, exist_ok=True)
                 _move_any((self.folder, spare) for spare in self._spares)
             remove(self.folder)
