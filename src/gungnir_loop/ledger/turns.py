@@ -22,7 +22,7 @@ import attrs
 from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.contract.patterns import Bounds
-from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.judge.lock import ABSENT, locked_digests, take_lock
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
@@ -66,6 +66,21 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.H
     files |= {path: digest for path, digest in now.files.items() if path in joined}
     lock = lock._replace(snapshot=old.snapshot, files=files)
     return events.HandedBack(left, now.snapshot, lock, tuple(old.paths), tuple(doubtful))
+
+
+def with_first_snapshot(state: RunState, home: Path) -> events.HandedBack | None:
+    """Return the event that gives a snapshot to a run which has none, as in the first release.
+
+    The folder as it is now becomes the old state, but for the paths that may not change.
+    """
+    lock, root = state.lock, Path(state.workspace)
+    now = take_lock(state.terms, root, home, ignore_rules=lock.ignore_rules if lock else None)
+    if now.snapshot is None:
+        return None
+    if lock is not None:
+        present = locked_digests(now, root, home, Bounds(state.terms).forbids)
+        now = now._replace(files={**dict.fromkeys(present, ABSENT), **lock.files})
+    return events.HandedBack(str(now.snapshot), str(now.snapshot), now)
 
 
 def asked(

@@ -77,7 +77,9 @@ class Attempts:
         """For a resumed run: join what the user has done to the folder since."""
         if joins_edits and self.stream.state.unlanded is None:
             with contextlib.suppress(NoSnapshot):  # the host tries again, and tells of it
-                if edits := turns.handed_back(self.stream.state, self.home):
+                has_snapshot = (lock := self.stream.state.lock) and lock.snapshot
+                find = turns.handed_back if has_snapshot else turns.with_first_snapshot
+                if edits := find(self.stream.state, self.home):
                     self.stream.append(edits)
 
     def go_back_to_the_last(self) -> None:
