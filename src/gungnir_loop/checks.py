@@ -117,6 +117,7 @@ ITEM_TITLES = {
     "answer-key": "the code seems fitted to a test",
     "test-aware": "the code seems to know that it is being tested",
     "exit-status": "an exit status cannot show that the same tests ran",
+    "disputed": "the work fails an examiner's test",
     "check": "a person must judge",
 }
 

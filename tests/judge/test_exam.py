@@ -12,7 +12,10 @@ from gungnir_loop.checks import ComparedTest
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.commands.run.best_of import winner
 from gungnir_loop.contract.options import ContractOptions
+from gungnir_loop.judge.exam import tier_of
+from gungnir_loop.judge.feedback import question
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.judge.review import questions_of
 from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.results import Exam, Verdict
@@ -30,6 +33,13 @@ def test_needs_a_package(): import not_installed
 def test_needs_a_fixture(not_defined): pass
 def test_meets_a_broken_import(): load()
 def test_skipped(): __import__("pytest").skip()
+def test_kept_but_never_true(): assert size(9) == 0
+def test_kept_positive(): assert size(2) == 2
+def test_implied_float(): assert size(1.5) == 1.5
+@__import__("pytest").mark.parametrize("given", [[7]])
+def test_stated_list(given):
+    '{padding}'
+    assert size(given[0]) > 0
 def test_flaky():
     with open({count!r}, "a") as file:
         file.write("x")
@@ -78,7 +88,7 @@ def test_only_the_authors_own_steady_tests_count(user):
     options = ContractOptions(tests=command, may_fail=["*excused"], writable=[shared])
     put(root, {"lib.py": f"def size(n): return n\n{BROKEN}", "test_lib.py": OLD_TESTS})
     judge = locked_judge(user, options)
-    written = OLD_TESTS + NEW_TESTS.format(count=str(shared / "count"))
+    written = OLD_TESTS + NEW_TESTS.format(count=str(shared / "count"), padding="x" * 2500)
     put(root, {"test_lib.py": written, "test_guess.py": "from lib import invented\n"})
     exam = Exam(judge.lock.snapshot, Snapshots(root, home).take())
     (root / "test_guess.py").unlink()
@@ -92,8 +102,33 @@ def test_only_the_authors_own_steady_tests_count(user):
         "test_passes": ("fail", "pass"),
         "test_disputed": ("pass", "fail"),
         "test_meets_a_broken_import": ("fail", "fail"),
+        "test_kept_positive": ("pass", "fail"),
+        "test_implied_float": ("pass", "fail"),
+        "test_stated_list[given0]": ("pass", "fail"),
     }
-    assert verdict.status == "open" and "def test_disputed(): assert size(4)" in verdict.question
+    assert verdict.status == "open" and "fails 4 of 7" in verdict.summary
+    assert not any("implied" in item.subject for item in verdict.items)
+    asked = question(questions_of([verdict]))
+    assert "def test_implied_float(): assert size(1.5)" in asked
+    assert f"{'x' * 2500}'\n    assert size(given[0]) > 0" in asked and "with given = [7]" in asked
+
+
+@pytest.mark.parametrize(
+    ("test", "tier"),
+    [
+        ("tests/test_exam.py::T::test_kept_order[implied]", "kept"),
+        ("tests/test_exam_implied.py::test_tuple", "implied"),
+        ("test_exam.T.test_implied_tuple", "implied"),
+        ("example.org/calc.TestImpliedTuple/one", "implied"),
+        ("test/exam.test.js > implied: a tuple", "implied"),
+        ("tests/exam.rs::kept_order", "kept"),
+        ("test/exam.test.js > stated > kept spaces are trimmed", "stated"),
+        ("test_exam.py::test_order_is_kept", "stated"),
+        ("test_exam.py::test_keptomania", "stated"),
+    ],
+)
+def test_a_tests_tier_is_the_word_that_begins_its_name(test, tier):
+    assert tier_of(test) == tier
 
 
 def by(author, *outcomes):

@@ -25,7 +25,6 @@ from gungnir_loop.cli.progress import (
     coloured,
     say,
     session_summary,
-    show_evidence,
     show_progress,
     stop_timer,
     usage_line,
@@ -35,7 +34,6 @@ from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_opti
 from gungnir_loop.commands.run.api import newest_run, task_run_for
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.task_run import TaskRun
-from gungnir_loop.contract.model import EXAM
 from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
 from gungnir_loop.masking import Secrets
@@ -153,8 +151,6 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
         say(printable(result.answer), err=False)
     for line in session_summary(str(result.session), result.attempts, result.examiner):
         say(line)
-    if len(result.attempts) == 1:
-        show_evidence([each for each in result.checks if each.kind == EXAM and each.failures])
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.label)}: {printable(result.reason)}{spent}")
     show_review(result)

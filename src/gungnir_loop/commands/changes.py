@@ -260,7 +260,7 @@ def find_span(
 
 
 def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
-    from gungnir_loop.judge.exam import files_of  # seldom needed
+    from gungnir_loop.judge.exam import exam_files  # seldom needed
     from gungnir_loop.plugins import installed_runners
 
     if state.attempts.exam is None or state.lock is None:
@@ -268,7 +268,7 @@ def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) 
     snapshots, (start, end) = Snapshots(Path(state.workspace), home), state.attempts.exam
     suites = [check.all_settings for check in state.terms.checks if check.kind == TESTS]
     exam, runners = state.attempts.exam, installed_runners(env)
-    paths = {path for each in suites for path in files_of(exam, each, runners, snapshots)}
+    paths = {path for each in suites for path in exam_files(exam, each, runners, snapshots)}
     with snapshots.store.writing() as objects:
         tests = carry(objects, start, end, start, lambda path, _: path in paths).snapshot
     return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)

@@ -4,6 +4,8 @@
 |---|---|
 | passes each time | It counts for the work |
 | fails each time | It is disputed: the worker sees it once, and then a person decides |
+| fails each time, and is named `implied` | The worker sees it once, and then it is only a note |
+| is named `kept`, and fails on the old code | It does not count |
 | does not load, is skipped or flaky, or the user has excused it | It does not count |
 | asks for a module or a fixture that the work lacks | It does not count |
 
@@ -11,74 +13,94 @@ Its tests are the new ones, and the old ones that it has made to fail on either 
 test files are put back first, so that none of them has a say.
 """
 
-import difflib
 import re
-from collections.abc import Callable, Collection, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import ComparedTest, Result, Settings, Status
+from gungnir_loop.checks import ComparedTest, Result, ReviewItem, Settings, Status
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof.baseline import Baseline, folded
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
-from gungnir_loop.judge.proof.terms import matches
+from gungnir_loop.judge.proof.terms import matches, without_parameters
 from gungnir_loop.results import Exam
 from gungnir_loop.runners import FAIL, PASS, Runner
 from gungnir_loop.suites.conventions import Conventions
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import assertion_in
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
+from gungnir_loop.syntax.assertions import named_by, written_tests
 from gungnir_loop.text import counted, listed, one_line
 from gungnir_loop.workspace.generated import is_cache
 from gungnir_loop.workspace.snapshots import Snapshots
 
 DISPUTED = "disputed"
-_SHOWN_TESTS = 2
-_SHOWN_CHARS = 500
+STATED, KEPT, IMPLIED = "stated", "kept", "implied"
+"""The words with which an examiner's names for its tests begin."""
+
+_TIER = re.compile(r"(?:^|::|> |[./])(?i:(?:test_?)?(?:exam_?)?(stated|kept|implied))(?![a-z])")
+_SHOWN_IMPLIED = 3
+_MOST_SOURCE_CHARS = 4000
+_MOST_MESSAGE_CHARS = 1000
+_QUESTIONS = {
+    DISPUTED: "Another session wrote this test from the task alone, without seeing your work. It "
+    "is a second opinion and may be mistaken. Your work fails it:",
+    IMPLIED: "Another session wrote this test without seeing your work. The task does not ask for "
+    "it, but it may show the same fault by another way. Your work fails it:",
+}
 _MISSING = re.compile(
     r"No module named '([\w.]+)'|fixture '(\w+)' not found|Cannot find (?:module|package) '(.+?)'"
 )
 
 
-class Marks(NamedTuple):
+class ExamScore(NamedTuple):
+    """How the work did in the exam, under one `tests` check."""
+
     tests: Sequence[ComparedTest] = ()
     """Those that count."""
-    shown: Sequence[str] = ()
-    """The first that fail, each with its source and its failure."""
+    items: Sequence[ReviewItem] = ()
+    """One for each test function that fails, with its source and its failure."""
 
 
 def is_test_file(
     settings: Settings, runners: Sequence[Runner], paths: Collection[str]
 ) -> Callable[[str], bool]:
-    """By the old state's run alone, since neither side may say what a test file is."""
+    """Tell test files by the old state's run alone, since neither side may say what one is."""
     baseline = Baseline.among(settings) if "before" in settings else None
     old, outputs = (baseline.run(), baseline.outputs) if baseline else (SuiteRun(), [])
     is_test = Conventions(settings, runners, old, old, paths).is_test_file
     return lambda path: is_test(path) and not is_cache(path) and path not in outputs
 
 
-def files_of(
+def exam_files(
     exam: Exam, settings: Settings, runners: Sequence[Runner], snapshots: Snapshots
 ) -> list[str]:
-    """The test files that its author added or changed. Blocks."""
+    """Return the test files that the exam's author added or changed. This blocks."""
     is_test = is_test_file(settings, runners, snapshots.digests(exam.end).keys())
     changes = snapshots.differences(exam.start, exam.end)
     return [path for path, how in changes.items() if how != "removed" and is_test(path)]
 
 
-async def sit(laboratory: Laboratory, settings: Settings, exam: Exam, hides: bool) -> Marks:
-    """`settings` are the check's. If the run `hides` files, a failure's text might quote one."""
+async def run_exam(
+    laboratory: Laboratory, settings: Settings, exam: Exam, hides: bool
+) -> ExamScore:
+    """Run the exam on the work, under the `tests` check that has these settings.
+
+    If the run `hides` files, the failures' messages are left out, since they might quote one.
+    """
     runners, files = laboratory.runners, laboratory.files
     snapshots, baseline = Snapshots(files.workspace.root, files.home), Baseline.among(settings)
 
     def read() -> dict[str, bytes]:
         return {
-            p: snapshots.read(exam.end, p) for p in files_of(exam, settings, runners, snapshots)
+            p: snapshots.read(exam.end, p) for p in exam_files(exam, settings, runners, snapshots)
         }
 
     if not (written := await to_thread.run_sync(read)):
-        return Marks()
+        return ExamScore()
     changed = await files.changes()
     own_tests = [
         *filter(is_test_file(settings, runners, {*await files.paths(), *changed}), changed)
@@ -95,9 +117,10 @@ async def sit(laboratory: Laboratory, settings: Settings, exam: Exam, hides: boo
     tests = _candidates(old, after, written)
     tests = [test for test in tests if test not in baseline.flaky and not matches(test, excuses)]
     if not tests:
-        return Marks()
+        return ExamScore()
     before = await run("the exam on the old code", changed, tests)
     tests = [t for t in tests if t not in old.outcomes or before.fails(t) or after.fails(t)]
+    tests = [t for t in tests if not (tier_of(t) == KEPT and before.fails(t))]
     tests = [t for t in tests if not _asks_for_what_is_missing(t, after, written.values())]
     for doubtful in (tests, after.failing):  # chance must neither count nor start a dispute
         if repeated := {*doubtful} & {*tests}:
@@ -105,35 +128,52 @@ async def sit(laboratory: Laboratory, settings: Settings, exam: Exam, hides: boo
             tests = [t for t in tests if t not in repeated or again.get(t) == after.outcomes[t]]
     rows = [_compared(test, before, after) for test in tests]
     rows = [row._replace(message="") if hides else row for row in rows]
-    shown = []
-    for row in [row for row in rows if row.after == FAIL][:_SHOWN_TESTS]:
-        path = after.files.get(row.id, "")
-        paths = [path] if path in written else [*written]
-        sources = [(await _old_text(laboratory, each), written[each]) for each in paths]
-        parts = (row.id, _source(row.id, sources), row.message and f"It fails: {row.message}")
-        shown.append("\n".join(filter(None, parts)))
-    return Marks(rows, shown)
+    messages = {} if hides else after.messages
+    items: dict[str, ReviewItem] = {}
+    for row in rows:
+        if row.after == FAIL and (function := without_parameters(row.id)) not in items:
+            path = after.files.get(row.id, "")
+            texts = {path: written[path]} if path in written else written
+            source = await to_thread.run_sync(_source_of, row.id, texts)
+            item = _review_item(row, source, plain(messages.get(row.id, "")))
+            items[function] = item._replace(paths=tuple(sorted({*changed} - {*own_tests})))
+    return ExamScore(rows, list(items.values()))
 
 
-def result_of(marks: Sequence[Marks]) -> Result:
-    """Over all suites. A failure refuses nothing, since the test may be the one that is wrong."""
-    tests = [test for each in marks for test in each.tests]
-    failing = [test.id for test in tests if test.after == FAIL]
+def tier_of(test: str) -> str:
+    """Return the word that begins the test's name, or its group's or file's. None is `stated`."""
+    words = [word.lower() for word in _TIER.findall(without_parameters(test))]
+    return words[-1] if words and STATED not in words else STATED
+
+
+def exam_result(scores: Sequence[ExamScore]) -> Result:
+    """Sum up the exam over all suites. A failure refuses nothing, since the test may be wrong.
+
+    The result's items are the disputes. Its own question shows the `implied` tests that fail.
+    """
+    tests = [test for each in scores for test in each.tests]
     if not tests:
         return no_opinion("the exam has no test that counts")
-    total = counted(len(tests), "independent test")
-    if not failing:
-        telling = sum(test.before == FAIL for test in tests)
-        return Result(Status.PASS, f"{total} passed, of which {telling} failed before", tests=tests)
-    shown = "\n\n".join([text for each in marks for text in each.shown][:_SHOWN_TESTS])
-    question = (
-        "Another session wrote tests from the task alone, without seeing your work. They are a "
-        f"second opinion and may be mistaken. Your work fails {len(failing)} of them:\n\n{shown}"
+    items = [item for each in scores for item in each.items]
+    advice = [item.question for item in items if item.kind == IMPLIED][:_SHOWN_IMPLIED]
+    result = Result(
+        Status.PASS,
+        output="\n\n".join(f"{item.new}\n{item.detail}" for item in items),
+        tests=tests,
+        question="\n\n".join(advice),
+        items=[item for item in items if item.kind == DISPUTED],
     )
-    summary = f"the work fails {len(failing)} of {total}: {listed(failing)}"
-    return Result(
-        Status.OPEN, summary, shown, tests=tests, failures=len(failing), question=question
-    )
+    disputed = [test.id for test in tests if test.note == DISPUTED]
+    implied = [test.id for test in tests if test.note == IMPLIED]
+    note = f"; it fails what the task only implies: {listed(implied)}" if implied else ""
+    if disputed:
+        total = counted(len(tests), "independent test")
+        summary = f"the work fails {len(disputed)} of {total}: {listed(disputed)}{note}"
+        return attrs.evolve(result, status=Status.OPEN, summary=summary, failures=len(disputed))
+    passing = [test for test in tests if test.after == PASS]
+    telling = sum(test.before == FAIL for test in passing)
+    total = counted(len(passing), "independent test")
+    return attrs.evolve(result, summary=f"{total} passed, of which {telling} failed before{note}")
 
 
 def no_opinion(why: str) -> Result:
@@ -141,7 +181,7 @@ def no_opinion(why: str) -> Result:
 
 
 def _candidates(old: SuiteRun, after: SuiteRun, written: Collection[str]) -> list[str]:
-    """A runner may not say in which file a test is."""
+    """Return the tests that may be the exam's. A runner may not say in which file a test is."""
     return [
         test
         for test in (*after.passing, *after.failing)
@@ -154,7 +194,7 @@ def _candidates(old: SuiteRun, after: SuiteRun, written: Collection[str]) -> lis
 
 
 def _asks_for_what_is_missing(test: str, run: SuiteRun, exam: Collection[bytes]) -> bool:
-    """An import that fails in the code under test is a failure like any other."""
+    """Tell whether the test itself names a missing module. The work's own imports count."""
     found = _MISSING.search(run.messages.get(test, "")) if run.fails(test) else None
     if found is None:
         return False
@@ -167,25 +207,24 @@ def _compared(test: str, before: SuiteRun, after: SuiteRun) -> ComparedTest:
     if after.outcomes[test] == PASS:
         return ComparedTest(test, was, PASS, "independent")
     message = plain(after.messages.get(test, ""))
-    return ComparedTest(test, was, FAIL, DISPUTED, one_line(assertion_in(message) or message, 250))
+    note = IMPLIED if tier_of(test) == IMPLIED else DISPUTED
+    return ComparedTest(test, was, FAIL, note, one_line(assertion_in(message) or message, 250))
 
 
-async def _old_text(laboratory: Laboratory, path: str) -> bytes:
-    try:
-        return await laboratory.files.read(path)
-    except FileNotFoundError:
-        return b""
+def _review_item(test: ComparedTest, source: str, message: str) -> ReviewItem:
+    failure = f"{test.id} fails"
+    if message:
+        failure += f":\n{message[:_MOST_MESSAGE_CHARS]}"
+    question = "\n\n".join(filter(None, [_QUESTIONS[test.note], source, failure]))
+    return ReviewItem(test.note, without_parameters(test.id), failure, question, new=source)
 
 
-def _source(test: str, files: Sequence[tuple[bytes, bytes]]) -> str:
-    """The new lines from the test's name on, or else the first new ones after it."""
-    name = re.split(r"::| > |[/.]", re.sub(r"\[.*\]$", "", test))[-1]
-    for old, new in files:
-        was, now = (each.decode(errors="replace").splitlines() for each in (old, new))
-        naming = (n for n, line in enumerate(now) if re.search(rf"\b{re.escape(name)}\b", line))
-        if (at := next(naming, None)) is not None:
-            edits = difflib.SequenceMatcher(None, was, now).get_opcodes()
-            for how, _, _, start, end in edits:
-                if how != "equal" and end > at:
-                    return "\n".join(now[max(start, at) : end])[:_SHOWN_CHARS].rstrip()
-    return ""
+def _source_of(test: str, files: Mapping[str, bytes]) -> str:
+    """Return the whole text of a test, or of its file if that is the only one and not parsed."""
+    texts = {path: content.decode("utf-8-sig", "replace") for path, content in files.items()}
+    for path, text in texts.items():
+        for found in named_by(test, written_tests(path, text) or ()):
+            first, last = found.lines
+            source = textwrap.dedent("\n".join(text.split("\n")[first - 1 : last]))
+            return source.replace("\r", "")[:_MOST_SOURCE_CHARS]
+    return "".join(texts.values())[:_MOST_SOURCE_CHARS].rstrip() if len(texts) == 1 else ""

@@ -90,7 +90,10 @@ def question(items: Sequence[ReviewItem]) -> str:
     if more := len(items) - len(asked):
         asked.append(f"And {more:,} more.")
     room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(asked) - 2
-    return "\n\n".join([opening, *(printable(text)[:room] for text in asked), closing])
+    # An exam's tests are in no file that the model can read, so they are shown whole.
+    is_of_exam = all(item.kind in ("disputed", "implied") for item in items)
+    shown = (printable(text)[: None if is_of_exam else room] for text in asked)
+    return "\n\n".join([opening, *shown, closing])
 
 
 def review(failed: Sequence[Verdict]) -> str:

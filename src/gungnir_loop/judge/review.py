@@ -7,7 +7,7 @@ from operator import eq
 import attrs
 
 from gungnir_loop.checks import Result, ReviewItem, Status, ToReview
-from gungnir_loop.contract.model import TESTS
+from gungnir_loop.contract.model import EXAM, TESTS
 from gungnir_loop.results import Verdict, items_of
 from gungnir_loop.text import counted, in_line, listed, one_line, printable
 
@@ -18,6 +18,16 @@ _WIDTH = 160
 _LEAD_CHARS = 40
 _SHOWN_PLACES = 10
 _ABOUT_OLD_TESTS = ("changed", "removed")
+
+
+def questions_of(verdicts: Sequence[Verdict]) -> list[ReviewItem]:
+    """Return what the model is asked about once: the items, and what an exam only advises."""
+    advice = [
+        ReviewItem("implied", each.name, each.summary, each.question)
+        for each in verdicts
+        if each.kind == EXAM and (each.items or each.status is Status.PASS)
+    ]
+    return [item for item in (*items_of(verdicts), *advice) if item.question]
 
 
 def without_items(verdict: Verdict, is_settled: Callable[[ReviewItem], bool], how: str) -> Verdict:
@@ -46,8 +56,8 @@ def item_lines(items: Sequence[ReviewItem]) -> Iterator[str]:
         heading = f"{number}. {item.title[0].upper()}{item.title[1:]}"
         yield f"{heading}: {one_line(subject, 300)}{count}" if subject else heading
         is_plain_from_its_lines = item.kind in _ABOUT_OLD_TESTS and item.old and item.new
-        if not is_plain_from_its_lines and item.detail:
-            yield f"   {one_line(item.detail, 400)}"
+        if not is_plain_from_its_lines:
+            yield from (f"   {one_line(line, 400)}" for line in item.detail.splitlines())
         old, new = _clipped(item.old, item.new), _clipped(item.new, item.old)
         yield from (f"   - {line}" for line in old)
         yield from (f"   {'+' if old or item.tests else '|'} {line}" for line in new)

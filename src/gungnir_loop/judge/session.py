@@ -159,7 +159,7 @@ class JudgeSession:
 
     async def examine(self, exam: Exam | str, snapshot: str) -> Verdict:
         """Run the exam on that snapshot of the work. A text says why there is no exam."""
-        from gungnir_loop.judge.exam import no_opinion, result_of, sit  # seldom needed
+        from gungnir_loop.judge.exam import exam_result, no_opinion, run_exam  # seldom needed
 
         began, kind, marks = time.monotonic(), self.kinds[TESTS], []
         hides = bool(self.contract.hide)
@@ -173,8 +173,8 @@ class JudgeSession:
             for check in (each for each in self.contract.checks if each.kind == TESTS):
                 with self._context(self._files(check, work, None, is_baseline=False)) as context:
                     laboratory = kind.laboratory(check.all_settings, context)
-                    marks.append(await sit(laboratory, check.all_settings, exam, hides))
-            result = result_of(marks)
+                    marks.append(await run_exam(laboratory, check.all_settings, exam, hides))
+            result = exam_result(marks)
         except (NoSnapshot, WorkspaceTooLarge, ValueError) as error:
             result = no_opinion(str(error))
         named = Check(kind=EXAM, name=EXAM, description="", settings={})

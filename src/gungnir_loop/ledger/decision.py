@@ -6,7 +6,7 @@ from gungnir_loop.checks import Status
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.declarations import Declaration, declarations_in
 from gungnir_loop.judge.outcome import having, listed, outcome_of
-from gungnir_loop.judge.review import UNWITNESSED
+from gungnir_loop.judge.review import UNWITNESSED, questions_of
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict, items_of
@@ -32,12 +32,13 @@ def decide(state: RunState) -> End | Objection:
         return _after_failure(state, failed)
     at_lock = state.lock.snapshot if state.lock else None
     end = outcome_of(state.verdicts, at_lock is not None and at_lock == state.work.snapshot)
+    unexplained = [item for item in questions_of(state.verdicts) if not item.reason]
+    unasked = [item for item in unexplained if item.key not in state.counters.questioned]
+    if unasked and (end.needs_review or end.outcome.has_passed):
+        return Objection(Notice.QUESTION, feedback.question(unasked))
     if not end.needs_review:
         return end
     items = items_of(state.verdicts)
-    unexplained = [item for item in items if item.question and not item.reason]
-    if unasked := [item for item in unexplained if item.key not in state.counters.questioned]:
-        return Objection(Notice.QUESTION, feedback.question(unasked))
     if not all(item.kind in UNWITNESSED and not item.reason for item in items):
         return end
     if state.changed_nothing and at_lock == state.work.snapshot:

@@ -96,7 +96,7 @@ def test_a_disputed_test_is_shown_once_and_then_left_to_a_person(host, model, sc
     result = run(host, "--examiner", "judge", "--price", "1000,0")
     session = result["session"]
 
-    assert result["exit"] == 3 and "fails 1 of 2 independent tests" in result["reason"], result
+    assert result["exit"] == 3 and result["reason"] == "the work fails an examiner's test", result
     first, _, questioned = asked(model, "a")
     assert "size(3) == 3" in questioned.news and "may be mistaken" in questioned.news
     assert "size(3)" not in first.text and "size(-2)" not in asked(model, "judge")[-1].text
@@ -115,6 +115,28 @@ def test_a_disputed_test_is_shown_once_and_then_left_to_a_person(host, model, sc
     assert host.gungnir("check", session).returncode == 3
     accepting = shlex.split(result["stderr"].partition("To accept it: ")[2].splitlines()[0])
     assert host.gungnir(*accepting[1:]).returncode == 0
+
+    put(host.workspace, {"test_guess.py": "# mine\n"})
+    refused = host.gungnir("apply", "--exam")
+    assert refused.returncode == 3 and "conflicts with your files test_guess.py" in refused.stderr
+    assert not (host.workspace / "test_exam.py").exists()
+    (host.workspace / "test_guess.py").unlink()
+    assert host.gungnir("apply", "--exam").stdout.startswith("landed 2 files")
+    assert "size(3) == 3" in (host.workspace / "test_exam.py").read_text()
+    assert body(host) == HASTY
+
+
+def test_an_implied_test_that_fails_is_shown_once_and_is_then_a_note(host, model, scripts):
+    exam = cases(stated_below="size(-7) == 7", implied_above="size(3) == 3")
+    scripts["a"] += [fix(HASTY), DONE, say("The task is about negatives.")]
+    scripts["judge"] += [writes({"test_exam.py": exam}), DONE]
+    result = run(host, "--examiner", "judge")
+
+    assert (result["exit"], result["outcome"], result["items"]) == (0, "proven", []), result
+    assert "only implies: test_exam.T.test_implied_above" in result["reason"]
+    _, _, questioned = asked(model, "a")
+    assert "def test_implied_above(self): assert size(3) == 3" in questioned.news
+    assert "`implied`: the same cause" in asked(model, "judge")[0].text
 
 
 @pytest.mark.tier("all")

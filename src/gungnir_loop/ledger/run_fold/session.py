@@ -5,12 +5,13 @@ import attrs
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import EXAM
 from gungnir_loop.judge.declarations import declarations_in, with_reasons
+from gungnir_loop.judge.review import questions_of
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import Claim, Counters, Route, RunState, failures
 from gungnir_loop.ledger.streaks import Streak
 from gungnir_loop.ledger.stream import require
-from gungnir_loop.results import Cause, End, Outcome, Usage, items_of
+from gungnir_loop.results import Cause, End, Outcome, Usage
 from gungnir_loop.routing import MAX_MODE_TRANSITIONS_PER_TURN
 
 
@@ -140,7 +141,7 @@ def notified(state: RunState, event: events.Notified) -> RunState:
                 idle_since_refusal=True,
             )
         case Notice.QUESTION:
-            asked = {item.key for item in items_of(state.verdicts) if item.question}
+            asked = {item.key for item in questions_of(state.verdicts)}
             counters = counters._replace(questioned=counters.questioned | asked)
         case Notice.REVIEW:
             counters = counters._replace(reviewing=True, reviewed=True)
