@@ -54,10 +54,11 @@ def test_a_declared_item_is_never_sent_back_and_stays_listed_until_it_is_accepte
         "Still to review, from earlier turns:",
         *item,
     ]
-    assert "accepted: 1 item" in agent.prompt("gungnir accept")["systemMessage"]
+    taken = agent.prompt("gungnir accept")
+    assert (taken["decision"], "accepted: 1 item" in taken["reason"]) == ("block", True)
     assert "has accepted it" in agent.prompt()["hookSpecificOutput"]["additionalContext"]
     assert (agent.stop(), agent.prompt(), agent.stop()) == ({}, {}, {})
-    assert "nothing waits for review" in agent.prompt("gungnir accept")["systemMessage"]
+    assert "nothing waits for review" in agent.prompt("gungnir accept")["reason"]
     assert agent.status()["turns"][0]["accepted"]
 
 

@@ -4,12 +4,14 @@ import contextlib
 import json
 import os
 import sys
-from pathlib import Path
 
 import click
 
-from gungnir_loop.commands.hook.answering import answer
 from gungnir_loop.commands.hook.dialects import DIALECTS
+from gungnir_loop.commands.hook.handler import handle_hook_event
+from gungnir_loop.commands.hook.protocol import HookOptions
+from gungnir_loop.commands.hook.settings import install_hooks, settings_file, uninstall_hooks
+from gungnir_loop.errors import UsageError
 from gungnir_loop.text import printable
 
 _agent = click.argument("agent", type=click.Choice(list(DIALECTS)))
@@ -17,6 +19,9 @@ _contract = click.option(
     "--contract",
     metavar="FILE",
     help="A contract file in place of gungnir.toml. It may open the sandbox.",
+)
+_user = click.option(
+    "--user", is_flag=True, help="Use your own settings, which cover every gungnir.toml."
 )
 
 
@@ -28,33 +33,40 @@ def hook() -> None:
 @hook.command()
 @_agent
 @_contract
-def install(agent: str, contract: str | None) -> None:
+@_user
+def install(agent: str, contract: str | None, user: bool) -> None:
     """Add the hooks to this project's settings for that agent, and keep all else in them."""
-    from gungnir_loop.commands.hook.settings import install_hooks
-
     dialect = DIALECTS[agent]
-    install_hooks(dialect, Path.cwd().resolve(), contract, os.environ)
-    click.echo(f"The hooks are in {dialect.settings}. {dialect.next_step}")
+    file = settings_file(dialect, user, os.environ)
+    if file.project:
+        from gungnir_loop.commands.hook.contract import hook_contract  # slow to import
+
+        hook_contract(file.project, contract, os.environ)  # A fault is better met now.
+    elif contract:
+        raise UsageError("--contract is for one project, so it cannot go with --user")
+    install_hooks(dialect, file, HookOptions(contract, user), os.environ)
+    click.echo(f"The hooks are in {printable(file.shown)}. {dialect.next_step}")
 
 
 @hook.command()
 @_agent
-def uninstall(agent: str) -> None:
+@_user
+def uninstall(agent: str, user: bool) -> None:
     """Take the hooks out again."""
-    from gungnir_loop.commands.hook.settings import uninstall_hooks
-
-    dialect = DIALECTS[agent]
-    had_some = uninstall_hooks(dialect, Path.cwd().resolve())
-    click.echo(f"{dialect.settings} has no hooks of Gungnir's{' now' * had_some}.")
+    file = settings_file(DIALECTS[agent], user, os.environ)
+    now = " now" if uninstall_hooks(DIALECTS[agent], file) else ""
+    click.echo(f"{printable(file.shown)} has no hooks of Gungnir's{now}.")
 
 
 @hook.command()
 @_agent
 @_contract
-def judge(agent: str, contract: str | None) -> None:
-    """What the agent itself runs: answer the event on standard input. It always exits 0."""
+@_user
+def judge(agent: str, contract: str | None, user: bool) -> None:
+    """Answer the event on standard input. The agent itself runs this, and it always exits 0."""
+    options = HookOptions(contract, user)
     with contextlib.redirect_stdout(sys.stderr):
-        output, shown = answer(DIALECTS[agent], sys.stdin.buffer.read(), contract, os.environ)
+        output, shown = handle_hook_event(DIALECTS[agent], sys.stdin.buffer, options, os.environ)
     click.echo(json.dumps(output))
     if shown:
         click.echo(printable(shown), err=True)

@@ -1,5 +1,6 @@
 """Turns under another agent's hooks. `make trial` shows the same with the real clients."""
 
+import io
 import json
 import subprocess
 import sys
@@ -9,8 +10,9 @@ from support.proving import put
 from support.trees import commit_all
 
 import gungnir_loop
-from gungnir_loop.commands.hook.answering import answer
 from gungnir_loop.commands.hook.dialects import DIALECTS
+from gungnir_loop.commands.hook.handler import handle_hook_event
+from gungnir_loop.commands.hook.protocol import HookOptions
 
 pytestmark = pytest.mark.tier("quick")
 ANSWER = '[[check]]\nrun = "grep -qx 42 answer.txt"\n'
@@ -20,6 +22,7 @@ WEAK = '[[check]]\nrun = "true"\n'
 class Agent:
     def __init__(self, host, name="claude"):
         self.host, self.dialect, self.file = host, DIALECTS[name], None
+        self.for_user = False
         folder = str(host.workspace)
         self.about = {"session_id": "one", "cwd": folder}
         if name == "cursor":
@@ -28,7 +31,8 @@ class Agent:
 
     def send(self, event, **more):
         raw = json.dumps({**self.about, "hook_event_name": event, **more}).encode()
-        return answer(self.dialect, raw, self.file, self.host.env)[0]
+        options = HookOptions(self.file, self.for_user)
+        return handle_hook_event(self.dialect, io.BytesIO(raw), options, self.host.env)[0]
 
     def prompt(self, text="Do it"):
         return self.send(self.dialect.prompt_event, prompt=text)
@@ -97,9 +101,9 @@ def test_it_lets_go_at_the_limit_and_no_later_prompt_launders_the_work(agent):
     agent.prompt()
     *refused, last = (agent.stop({"answer.txt": str(number)}) for number in range(3))
     assert [each["decision"] for each in refused] == ["block"] * 2
-    assert "unproven: still failing after 2 refusals" in last["systemMessage"]
+    assert "failed: still failing after 2 refusals" in last["systemMessage"]
     agent.prompt("Why?")
-    assert "still unproven" in agent.stop()["systemMessage"]
+    assert "still not passed" in agent.stop()["systemMessage"]
     agent.prompt("Go on")
     assert "answer.txt was changed" in agent.stop({"other": ""})["reason"]
     assert "did nothing after a refusal" in agent.stop()["systemMessage"]
@@ -128,7 +132,7 @@ def test_codex_is_told_of_an_unproven_end_in_a_way_that_exec_shows(agent):
     agent = Agent(agent.host, "codex")
     agent.prompt(), agent.stop({"answer.txt": "1"})
     ended = agent.stop()
-    assert (ended["continue"], ended["stopReason"][:18]) == (False, "[Gungnir] unproven")
+    assert (ended["continue"], ended["stopReason"][:17]) == (False, "[Gungnir] failed:")
 
 
 def test_changes_undo_status_and_report_cover_the_agents_work_and_not_the_users(agent):
@@ -157,7 +161,7 @@ def test_the_agent_cannot_change_its_checks_and_the_user_can(agent):
     agent.put({"gungnir.toml": ANSWER})
     agent.about["session_id"] = "two"
     agent.prompt()
-    assert [agent.stop({"answer.txt": "2\n"}), agent.stop()][1]["systemMessage"].count("unproven")
+    assert [agent.stop({"answer.txt": "2\n"}), agent.stop()][1]["systemMessage"].count("] failed")
     agent.put({"gungnir.toml": WEAK})
     assert agent.prompt()["systemMessage"].endswith("using gungnir.toml: true")
     assert verdict(agent.stop({"answer.txt": "3\n"})) == "proven"
@@ -217,7 +221,7 @@ def test_cursor_is_judged_once_and_has_its_model_relay_an_unproven_end_once(agen
     assert (cursor.stop({"answer.txt": "1"}, status="aborted"), agent.stop()) == ({}, {})
     assert "not done" in cursor.stop()["followup_message"]
     relay = cursor.stop(loop_count=1)["followup_message"]
-    assert "tell the user this:\n[Gungnir] unproven" in relay
+    assert "tell the user this:\n[Gungnir] failed" in relay
     cursor.prompt(relay)
     assert "not done" in cursor.stop({"answer.txt": "2"}, loop_count=2)["followup_message"]
     assert cursor.stop(loop_count=3) == {}
@@ -237,8 +241,8 @@ def test_committed_work_is_judged_and_each_turn_needs_its_own_witness(agent):
     agent.about["cwd"] = str(agent.host.root)
     shown = agent.stop()["systemMessage"]
     assert "proven: test_one.py::test_one failed before" in shown
-    assert "To review: code_.py:6 (no test runs this)" in shown
+    assert "Notes:\n  code_.py:6  no test runs this" in shown
     agent.prompt("Describe it")
     assert verdict(agent.stop({"README.md": "Counts."})) == "unbroken"
     assert agent.stop({"code_.py": code(1, 1)})["decision"] == "block"
-    assert "To accept it: gungnir check agent-" in agent.stop()["systemMessage"]
+    assert "To accept it: send the message gungnir accept" in agent.stop()["systemMessage"]

@@ -1,9 +1,12 @@
 """`gungnir hook install` and `uninstall`."""
 
 import json
+import shlex
 import subprocess
+import sys
 
 import pytest
+from commands.hook.test_agent_run import Agent
 from support.proving import put
 
 from gungnir_loop.commands.hook.dialects import DIALECTS
@@ -71,3 +74,52 @@ def test_the_installed_command_runs_and_never_exits_2(project):
     assert (ran.returncode, "not judged" in json.loads(ran.stdout)["systemMessage"]) == (0, True)
     of_another_release = ["sh", "-c", command.replace(" claude ", " --unknown ")]
     assert subprocess.run(of_another_release, capture_output=True).returncode == 1
+
+
+def test_endless_input_is_not_judged_and_a_long_prompt_is(project):
+    judge = shlex.join([sys.executable, "-P", "-m", "gungnir_loop", "hook", "judge", "claude"])
+    ran = project.run(["sh", "-c", f"yes | {judge}"])
+    assert (ran.returncode, "not judged" in json.loads(ran.stdout)["systemMessage"]) == (0, True)
+    assert "limit of 32 MiB" in ran.stdout
+    assert "using gungnir.toml" in Agent(project).prompt("word " * 400_000)["systemMessage"]
+
+
+def test_entries_from_881d81a_still_judge_and_are_replaced_by_a_new_install(project):
+    command = f"{sys.executable} -P -m gungnir_loop hook judge claude || exit 1"
+    entries = [{"hooks": [{"type": "command", "command": command, "timeout": 3600}]}]
+    old = {"hooks": {"UserPromptSubmit": entries, "Stop": entries}}
+    put(project.workspace, {".claude/settings.json": json.dumps(old)})
+    for event, file in (("UserPromptSubmit", "../before"), ("Stop", "work")):
+        given = json.dumps({"hook_event_name": event, "session_id": "1", "cwd": "."})
+        ran = project.run(["sh", "-c", f"touch {file}; echo '{given}' | {command}"])
+    assert json.loads(ran.stdout)["systemMessage"].startswith("[Gungnir] proven")
+    project.gungnir("hook", "install", "claude")
+    hooks = json.loads((project.workspace / ".claude/settings.json").read_text())["hooks"]
+    assert {event: len(each) for event, each in hooks.items()} == dict.fromkeys(
+        DIALECTS["claude"].events, 1
+    )
+
+
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=list(DIALECTS))
+def test_the_users_settings_need_no_project_and_may_be_a_link(host, dialect):
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+        host.env.pop(name, None)
+    host.env["HOME"] = str(host.root / "me")
+    put(host.root, {"dotfiles.json": "{}\n", f"me/{dialect.settings}.other": ""})
+    link = host.root / "me" / dialect.settings
+    link.symlink_to(host.root / "dotfiles.json")
+    assert (
+        host.gungnir("hook", "install", dialect.name, "--user", "--contract", "a").returncode == 2
+    )
+    assert host.gungnir("hook", "install", dialect.name, "--user").returncode == 0
+    assert f"hook judge {dialect.name} --user" in (host.root / "dotfiles.json").read_text()
+    host.gungnir("hook", "uninstall", dialect.name, "--user")
+    assert (link.is_symlink(), "hook" in link.read_text()) == (True, False)
+    assert list(host.workspace.iterdir()) == []
+
+
+def test_geminis_entries_name_the_variables_that_it_would_strip_and_hold_no_value(project):
+    project.gungnir("hook", "install", "gemini")
+    text = (project.workspace / ".gemini/settings.json").read_text()
+    [handler] = json.loads(text)["hooks"]["AfterAgent"][0]["hooks"]
+    assert (handler["env"]["DSH_HOME"], str(project.home) in text) == ("${DSH_HOME:-}", False)

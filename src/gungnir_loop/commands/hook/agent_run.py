@@ -1,39 +1,33 @@
-"""Another agent's session, recorded as a run by the rules of `ledger/turns.py`.
+"""Another agent's work in one folder, recorded as a run by the rules of `ledger/turns.py`.
 
 | Event | What follows |
 |---|---|
 | A prompt | A new turn. The user's edits since the last stop are set apart |
 | A prompt, and the last turn had no stop | All that changed counts as the agent's, to be judged |
-| A prompt that is our own notice | Nothing: the turn goes on |
-| The prompt `gungnir accept` | What needs review is accepted, and the model is not asked |
 | A stop that says `Blocked:` | The turn ends, and no check runs |
 | A stop, and nothing changed | It was a question. No check runs, and nothing slow is imported |
 | A stop | A claim |
 | A stop after the turn's end | If files changed, a turn of its own with no message |
+| The same, once a background task has woken the agent | If files changed, the same turn goes on |
 """
-
-import hashlib
-from collections.abc import Mapping
-from pathlib import Path
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.hook.answering import cause_of, not_judged
-from gungnir_loop.commands.hook.protocol import AgentEvent, HookReply
+from gungnir_loop.commands.hook.protocol import HookReply, describe_error, not_judged
+from gungnir_loop.commands.hook.worktrees import rebuild_lock, was_created_since, was_written_since
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
 from gungnir_loop.contract.project_file import announcement, was_edited
 from gungnir_loop.errors import UsageError
-from gungnir_loop.home import default_home
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.ledger import events, review, turns
 from gungnir_loop.ledger.decision import declared_blocked
-from gungnir_loop.ledger.history import AGENT_PREFIX, short_id
+from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.ledger.stream import Stream, name_of
+from gungnir_loop.ledger.stream import Stream, decode, name_of
 from gungnir_loop.masking import Secrets
 from gungnir_loop.place import Place
 from gungnir_loop.results import End, Outcome, StopCondition
@@ -46,23 +40,8 @@ _INTERRUPTED = End(Outcome.CANCELLED, StopCondition.ABORT, "a new prompt came be
 _CONTRACT_EDITED = "the contract's file changed during a turn, so the earlier one stays in force"
 
 
-def attend(agent: str, event: AgentEvent, file: str | None, env: Mapping[str, str]) -> HookReply:
-    home = default_home(env)
-    name = AGENT_PREFIX + hashlib.sha256(ascii((agent, event.session)).encode()).hexdigest()[:32]
-    with Ledger(home, env) as ledger:
-        stream = _from_the_last_old_state(ledger, name)
-        here = project_around(event.folder.resolve())
-        root = Path(stream.state.workspace or here or event.folder.resolve())
-        recover(root, home)
-        run = AgentRun(stream, Place(root, home, env), file)
-        reply = run.stop(event.text) if event.is_stop else run.prompt(event.text)
-    if event.is_stop and not reply.to_user and here not in (None, root):
-        return HookReply(f"[Gungnir] this session is judged in {root}, and nothing in {here} is")
-    return reply
-
-
-def _from_the_last_old_state(ledger: Ledger, name: str) -> Stream[RunState]:
-    """Turns that are settled are skipped, or a long session would slow every prompt."""
+def open_agent_stream(ledger: Ledger, name: str) -> Stream[RunState]:
+    """Fold a run from its last old state on, since settled turns would only slow each prompt."""
     stream = Stream(ledger, name, fold, RunState(session=name))
     if start := ledger.last_with(name, name_of(events.Asked), "seal"):
         first = fold(stream.state, next(ledger.read(name)))
@@ -71,16 +50,11 @@ def _from_the_last_old_state(ledger: Ledger, name: str) -> Stream[RunState]:
     return stream.catch_up()
 
 
-def project_around(folder: Path) -> Path | None:
-    marks = (PROJECT_FILE, ".git")
-    above = (folder, *folder.parents)
-    return next((each for each in above if any((each / mark).exists() for mark in marks)), None)
-
-
 @attrs.frozen
 class AgentRun:
     """A run whose work another agent does. Each call of a hook takes it up from the ledger."""
 
+    ledger: Ledger
     stream: Stream[RunState]
     place: Place
     file: str | None
@@ -90,6 +64,25 @@ class AgentRun:
     def state(self) -> RunState:
         return self.stream.state
 
+    @property
+    def has_begun(self) -> bool:
+        return self.state.contract is not None
+
+    @property
+    def is_in_a_turn(self) -> bool:
+        return self.has_begun and self.state.end is None
+
+    @property
+    def brief(self) -> str:
+        """Return the contract's terms in words for the model."""
+        return (self.has_begun and feedback.brief(self.state.terms)) or ""
+
+    @property
+    def asked_at(self) -> float:
+        """Return the time at which the latest turn began."""
+        position = self.ledger.last_with(self.stream.name, name_of(events.Asked), "message")
+        return next(self.ledger.read(self.stream.name, position or 0)).time
+
     def record(self, event: events.RunEvent) -> None:
         self.stream.append(event, self.state.usage.seconds)
 
@@ -98,12 +91,10 @@ class AgentRun:
             self.record(events.Warned(text))
 
     def prompt(self, message: str) -> HookReply:
-        if self.state.contract is not None and message.lstrip().startswith(feedback.SENDER):
-            return HookReply()
-        if message.strip().strip("`").lower() == "gungnir accept":
-            return HookReply(printable(f"[Gungnir] {self._accept()}"))
+        """Begin a turn, and announce the contract if it is new."""
         message = self._masked(message)[:_MESSAGE_CHARS]
         root, home = self.place.root, self.place.home
+        recover(root, home)
         if self.state.contract is None:
             contract = self._read_contract()
             self.record(
@@ -112,11 +103,11 @@ class AgentRun:
             return self._announce()
         is_acceptance_news = self.state.review.is_acceptance_news
         if self.state.left_at is None:
-            self._close_unstopped()
+            self._close_interrupted_turn()
         if edits := turns.handed_back(self.state, home):
             self.record(edits)
         try:
-            changed = self._changed_by_the_user()
+            changed = self._contract_edited_by_the_user()
         except UsageError as error:
             self.record(turns.asked(self.state, home, message))
             return self._fail(error)
@@ -127,7 +118,7 @@ class AgentRun:
             return reply._replace(to_model=f"{feedback.ACCEPTED}\n{reply.to_model}".strip())
         return reply
 
-    def _accept(self) -> str:
+    def accept(self) -> str:
         """Accept what waits for review, and return the answer for the user."""
         by = review.user_name(self.place.env)
         try:
@@ -137,19 +128,52 @@ class AgentRun:
         self.record(event)
         return f"accepted: {event.summary}"
 
+    def join_turn(self, other: "AgentRun", since: float) -> None:
+        """Take part in a turn that began in another worktree at the time `since`."""
+        root, message = self.place.root, other.state.turns.message
+        recover(root, self.place.home)
+        if self.has_begun:
+            changed = self._changed_since_last_seen()
+            if not any(was_written_since(root / path, since) for path in changed):
+                self.prompt(message)
+                return
+            self.record(turns.unasked(self.state)._replace(message=message))
+        else:
+            contract = turns._unmeasured(other.state.terms)
+            lock, changed = rebuild_lock(contract, self.place, since)
+            # A contract that was edited here in this turn is the work's, and sets no rules.
+            is_as_it_was = (self.file or PROJECT_FILE) not in changed
+            if is_as_it_was and (own := self._read_contract()).source != contract.source:
+                contract, (lock, changed) = own, rebuild_lock(own, self.place, since)
+            self.record(events.Locked(contract, str(root), lock, message))
+            if was_created_since(root, since):
+                return
+        # These files may hold older edits of the user's too, so `undo` leaves them.
+        self.record(events.UserEdited(paths=changed))
+
+    def note_ended_task(self) -> None:
+        """Record that a background task has woken the agent, so that its last turn may go on."""
+        if self.state.left_at is None:
+            return
+        # Nothing tells the task's edits from the user's, so `undo` leaves them all.
+        self.record(events.UserEdited(paths=self._changed_since_last_seen()))
+        self.record(events.Notified(agent=self.stream.name, kind=events.Notice.JOB))
+
     def stop(self, last_words: str) -> HookReply:
+        """Judge the turn's work, unless it changed no file."""
+        recover(self.place.root, self.place.home)
         if self.state.contract is None:
-            self._read_contract()  # its fault is the likeliest cause
+            self._read_contract()  # Its fault is the likeliest cause.
             raise UsageError("no old state was taken at the prompt; the next turn will be judged")
         now, end = self._snapshot(), self.state.end
-        if end is not None and self.state.left_at is None:  # its prompt met a fault
+        if end is not None and self.state.left_at is None:  # Its prompt met a fault.
             self.record(events.SnapshotSaved(snapshot=now))
             return not_judged(end.reason)
         edited = self._note_an_edited_contract()
         if end is not None:
             if now == self.state.left_at and not edited:
                 return HookReply()
-            self.record(turns.unasked(self.state))
+            self.record(events.TurnStarted(0) if self._was_woken() else turns.unasked(self.state))
         answer = self._masked(last_words)
         self.record(events.Replied(agent=self.stream.name, answer=answer))
         if blocked := declared_blocked(answer):
@@ -170,11 +194,12 @@ class AgentRun:
         return reply._replace(may_repeat=not self.state.turns.message)
 
     def end(self, end: End, snapshot: str) -> None:
+        """End the turn, which left the files as in `snapshot`."""
         self.record(events.SnapshotSaved(snapshot=snapshot))
         self.record(end)
 
     def _is_a_question(self, now: str) -> bool:
-        """Work that an earlier turn left with no verdict is judged all the same."""
+        """Tell whether the turn changed nothing, and no earlier one left work with no verdict."""
         state = self.state
         if state.claim.is_judged or now != state.work.stretch_start:
             return False
@@ -182,25 +207,36 @@ class AgentRun:
         was_cut_short = last is not None and last.outcome in (Outcome.CANCELLED, Outcome.ERROR)
         return not was_cut_short or (state.lock is not None and now == state.lock.snapshot)
 
-    def _close_unstopped(self) -> None:
-        """Nothing tells the agent's last edits from the user's, so `undo` leaves them all."""
-        now, known = self._snapshot(), self.state.work.snapshot or self.state.work.stretch_start
-        assert known is not None
-        doubtful = Snapshots(self.place.root, self.place.home).differences(known, now)
-        self.record(events.UserEdited(paths=tuple(doubtful), snapshot=now))
+    def _close_interrupted_turn(self) -> None:
+        """End a turn that had no stop. Its last edits may be the user's, so `undo` leaves them."""
+        now = self._snapshot()
+        self.record(events.UserEdited(paths=self._changed_since_last_seen(now), snapshot=now))
         if self.state.end is None:
             self._note_an_edited_contract()
         self.end(self.state.end or _INTERRUPTED, now)
 
+    def _changed_since_last_seen(self, now: str | None = None) -> tuple[str, ...]:
+        """Return the paths that differ from the last recorded snapshot."""
+        known = self.state.work.snapshot or self.state.work.stretch_start
+        assert known is not None
+        snapshots = Snapshots(self.place.root, self.place.home)
+        return tuple(snapshots.differences(known, now or self._snapshot()))
+
+    def _was_woken(self) -> bool:
+        """Tell whether the last event is the end of a background task."""
+        last = decode(next(self.ledger.read(self.stream.name, self.stream.length - 1)))
+        return isinstance(last, events.Notified) and last.kind is events.Notice.JOB
+
     def _note_an_edited_contract(self) -> bool:
-        """True only the first time."""
+        """Record that the contract's file was edited in a turn, and return True if that is news."""
         if _CONTRACT_EDITED in self.state.warnings or self._contract_awaits_review():
             return False
         if edited := was_edited(self.state.terms.source, self.place.root):
             self.record(events.Warned(text=_CONTRACT_EDITED))
         return edited
 
-    def _changed_by_the_user(self) -> Contract | None:
+    def _contract_edited_by_the_user(self) -> Contract | None:
+        """Return the new contract, if its file has changed and the edit is surely the user's."""
         state = self.state
         may_be_the_agents = _CONTRACT_EDITED in state.warnings and not state.is_settled
         if may_be_the_agents or self._contract_awaits_review():
@@ -217,13 +253,14 @@ class AgentRun:
         return hook_contract(self.place.root, self.file, self.place.env)
 
     def _announce(self) -> HookReply:
+        """Tell the user which contract is in force, and the model its terms."""
         from gungnir_loop.judge.warnings import lock_warnings  # seldom needed
 
         contract, lock = self.state.terms, self.state.lock
         assert lock is not None
         lines = [f"[Gungnir] {announcement(contract, self.file or PROJECT_FILE)}"]
         lines += map(printable, lock_warnings(contract, lock, self.place.root))
-        return HookReply("\n".join(lines), feedback.brief(contract) or "")
+        return HookReply("\n".join(lines), self.brief)
 
     def _snapshot(self) -> str:
         lock, root, home = self.state.lock, self.place.root, self.place.home
@@ -235,7 +272,8 @@ class AgentRun:
         return lock.snapshot
 
     def _fail(self, error: Exception) -> HookReply:
-        end = End(Outcome.ERROR, StopCondition.BLOCKED, cause_of(error))
+        """End the turn as not judged."""
+        end = End(Outcome.ERROR, StopCondition.BLOCKED, describe_error(error))
         self.record(end)
         return not_judged(end.reason)
 

@@ -55,6 +55,7 @@ async def _judge(run: "AgentRun") -> Judgement:
 
 
 def _verdict(run: "AgentRun", end: End) -> str:
+    """Word a turn's ending for the user."""
     lines = [f"[Gungnir] {verdict_text(end, run.state, 'send the message gungnir accept')}"]
     lines += (text for verdict in run.state.verdicts for text in verdict.warnings)
     if not run.state.is_settled:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import attrs
 
+from gungnir_loop.commands.hook.worktrees import contract_folder
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
 from gungnir_loop.contract.no_task import with_no_task
@@ -15,16 +16,18 @@ from gungnir_loop.plugins import local_kinds
 
 
 def hook_contract(root: Path, file: str | None, env: Mapping[str, str]) -> Contract:
-    """`file` is one that the user has given, and so may hold any key."""
-    name = str(root / file) if file else PROJECT_FILE
-    if (written := written_in(root, name)) is None:
+    """Read the project's contract, or `file`, which the user gave and so may hold any key."""
+    folder = contract_folder(root, file)
+    name = str(folder / file) if file else PROJECT_FILE
+    if (written := written_in(folder, name)) is None:
         raise UsageError(f"there is no {root / name}; gungnir init writes a {PROJECT_FILE}")
     kinds = local_kinds(env)
     if file:
         contract = parse_contract(written, file, Path(name).parent, kinds)
-        contract = attrs.evolve(contract, source=source_of(written, name))
     else:
         contract = project_contract(written, ContractOptions(), kinds, root)
+    if file or folder != root:
+        contract = attrs.evolve(contract, source=source_of(written, str(folder / name)))
     if not contract.verdict_names:
         raise UsageError(f"{file or name} has no check")
     if any(check.kind == "answer" for check in contract.checks):

@@ -1,62 +1,62 @@
-"""What an agent tells a hook and what it is answered, and the form that most agents share."""
+"""What an agent tells a hook and what the hook answers, in no agent's own dialect."""
 
-from collections.abc import Mapping
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from gungnir_loop.errors import GungnirError
+from gungnir_loop.text import one_line
 
 HOOK_SECONDS = 3600
 """An agent ends a hook after this time, and carries on as if it had passed."""
 
 
+class EventKind(Enum):
+    PROMPT = auto()
+    STOP = auto()
+    TASK_ENDED = auto()
+    """A background task has ended, and wakes the agent."""
+    COMPACTED = auto()
+    FORKED = auto()
+    """The session has begun as a copy of another."""
+    ENTERED_WORKTREE = auto()
+    CHANGED_FOLDER = auto()
+
+
 class AgentEvent(NamedTuple):
-    is_stop: bool
-    """Otherwise it is a prompt."""
+    kind: EventKind
     session: str
     folder: Path
-    text: str
+    text: str = ""
     """The prompt, or the agent's last words."""
+
+
+class HookOptions(NamedTuple):
+    """The options of `gungnir hook`, which the installed command repeats."""
+
+    contract: str | None = None
+    """A contract file in place of the project's."""
+    for_user: bool = False
+    """The hook is in the user's own settings, and so runs in every folder."""
 
 
 class HookReply(NamedTuple):
     to_user: str = ""
     to_model: str = ""
-    """At a prompt, the contract's terms. At a stop, why it must go on."""
+    """At a stop, why the agent must go on. Otherwise the contract's terms."""
     is_unproven: bool = False
     """The turn ends, and the user must not take it for a pass."""
     may_repeat: bool = False
     """The same would be said at a further stop."""
+    takes_prompt: bool = False
+    """The prompt was meant for us, so the model must not get it."""
 
 
-class Dialect:
-    name: str
-    settings: str
-    """The project's settings file."""
-    next_step: str
-    """What the user must do before the hooks take effect."""
-    prompt_event = "UserPromptSubmit"
-    stop_event = "Stop"
-    last_words = "last_assistant_message"
-    refusal = "block"
-    timeout = HOOK_SECONDS
-    required_settings: Mapping[str, Any] = {}
+def describe_error(error: Exception) -> str:
+    """Word an error in one line, with its type if it is none that we expect."""
+    return one_line(str(error) if isinstance(error, GungnirError | OSError) else repr(error), 1500)
 
-    def entry(self, event: str, command: str) -> dict[str, Any]:
-        """What goes into the event's list in the settings."""
-        return {"hooks": [{"type": "command", "command": command, "timeout": self.timeout}]}
 
-    def read(self, given: Mapping[str, Any]) -> AgentEvent | None:
-        """None for an event that is not to be judged."""
-        if given["hook_event_name"] not in (self.prompt_event, self.stop_event):
-            return None
-        is_stop = given["hook_event_name"] == self.stop_event
-        text = given.get(self.last_words if is_stop else "prompt") or ""
-        return AgentEvent(is_stop, given["session_id"], Path(given["cwd"]), text)
-
-    def write(self, reply: HookReply, given: Mapping[str, Any]) -> dict[str, Any]:
-        output: dict[str, Any] = {"systemMessage": reply.to_user} if reply.to_user else {}
-        if not reply.to_model:
-            return output
-        if given["hook_event_name"] == self.stop_event:
-            return output | {"decision": self.refusal, "reason": reply.to_model}
-        context = {"hookEventName": self.prompt_event, "additionalContext": reply.to_model}
-        return output | {"hookSpecificOutput": context}
+def not_judged(cause: str) -> HookReply:
+    """Build the reply that lets the agent go on, and tells the user that this is no pass."""
+    return HookReply(f"[Gungnir] not judged, so the work is unproven: {cause}", is_unproven=True)
