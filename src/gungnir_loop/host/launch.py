@@ -1,4 +1,4 @@
-"""Running the host as a child that reports to us and cannot outlive us."""
+"""Runs the host as a child that reports to us and cannot outlive us."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ from gungnir_loop.text import one_line
 
 DEEPSEEK = "deepseek-official"
 _BOOT_SECONDS = 120
-_LONGEST_LOOK = 2  # a longer gap between two looks is ours: a Ctrl-Z, or work of our own
+_LONGEST_GAP = 2  # A longer one between two reads is ours: a Ctrl-Z, or work of our own.
 _PERMISSION_MODES = ("read-only", "workspace-write", "danger-full-access")
 _NODE_NOISE = re.compile(
     rb"\s+at .*:\d+|\s+at .*\(<anonymous>\)|Node\.js v|file:///snapshot/|\s+throw |\s+\^$"
@@ -33,7 +33,7 @@ _NODE_NOISE = re.compile(
 
 
 def permission_mode_problem(env: Mapping[str, str]) -> str | None:
-    """With an unknown mode the host starts all the same, but offers no shell and no file tool."""
+    """Name an unknown `DSH_PERMISSION_MODE`, with which the host would offer no shell or files."""
     mode = env.get("DSH_PERMISSION_MODE")
     if mode is None or mode in _PERMISSION_MODES:
         return None
@@ -58,6 +58,7 @@ class HostFacts(NamedTuple):
 
     @property
     def sandbox_problem(self) -> str | None:
+        """Say why commands cannot be confined, with the cure, or return None."""
         if self.sandbox_trouble is None:
             return None
         return backends.why_no_backend(os.environ, [Path.cwd()]) or (
@@ -67,12 +68,13 @@ class HostFacts(NamedTuple):
 
     @property
     def key_problem(self) -> str | None:
+        """Say that the model's key is missing, with the cure, or return None."""
         cure = f"Export DEEPSEEK_API_KEY, or {how_to_choose(os.environ)}"
         return f"there is no API key for DeepSeek. {cure}" if self.key_missing else None
 
 
 class HostProcess:
-    """Its standard input stays open, so the headless app waits until it is given its task."""
+    """A running host. As a headless app it waits until `give_task` closes its standard input."""
 
     def __init__(
         self,
@@ -85,7 +87,10 @@ class HostProcess:
         spared: Sequence[str] = (),
         entering: Sequence[str] = (),
     ) -> None:
-        """All that the host starts ends with it, but for commands that match `spared`."""
+        """Start the host. All that it starts ends with it, but for commands that match `spared`.
+
+        It inherits the descriptors in `holds`, and `entering` is the command that it runs under.
+        """
         self.was_frozen = False
         """It stopped responding, and was killed for that."""
         patterns = [pattern for pattern in spared if "\0" not in pattern]
@@ -128,6 +133,7 @@ class HostProcess:
         self._cleanup.close()
 
     def give_task(self, task: str) -> None:
+        """Write the task to the host's standard input, and close that."""
         assert self._process.stdin is not None
         unsent = memoryview(task.encode("utf-8", "replace"))
         with contextlib.suppress(BrokenPipeError), self._process.stdin as stream:
@@ -135,7 +141,7 @@ class HostProcess:
                 unsent = unsent[stream.write(unsent) :]
 
     def interrupt(self) -> None:
-        """The host closes its log and leaves. Asked again, it does not wait for the log."""
+        """Ask the host to close its log and leave. Asked again, it does not wait for the log."""
         if self._interrupted:
             self._process.send_signal(signal.SIGINT)
         self._interrupted = True
@@ -148,12 +154,12 @@ class HostProcess:
     def messages(
         self, patience: Callable[[float], float] = lambda _: _BOOT_SECONDS
     ) -> Iterator[dict[str, Any]]:
-        """The probe's reports and the app's JSON lines. Other lines come as `stderr` messages.
+        """Yield the probe's reports and the app's JSON lines, and other lines as `stderr` messages.
 
         A host is killed if it has been frozen for `patience(seconds from its boot to the freeze)`.
         """
         booted, running, frozen = False, 0.0, 0.0
-        for gap, message in self._looks():
+        for gap, message in self._timed_messages():
             running += gap if booted else 0
             frozen += gap
             if message is not None and message["type"] != "stderr":  # Python writes there too
@@ -165,14 +171,14 @@ class HostProcess:
                 self.was_frozen = True
                 self._process.send_signal(keeper.KILL_THE_CHILD)
 
-    def _looks(self) -> Iterator[tuple[float, dict[str, Any] | None]]:
-        """Each message, and each second without one, with the time since the last look."""
-        looked = time.monotonic()
-        for message in self._messages():
-            before, looked = looked, time.monotonic()
-            yield min(looked - before, _LONGEST_LOOK), message
+    def _timed_messages(self) -> Iterator[tuple[float, dict[str, Any] | None]]:
+        """Yield each message, or None for a silent second, with the time since the last yield."""
+        last_read = time.monotonic()
+        for message in self._read_messages():
+            before, last_read = last_read, time.monotonic()
+            yield min(last_read - before, _LONGEST_GAP), message
 
-    def _messages(self) -> Iterator[dict[str, Any] | None]:
+    def _read_messages(self) -> Iterator[dict[str, Any] | None]:
         with selectors.DefaultSelector() as selector:
             for source in (self._process.stdout, self._reports, self._process.stderr):
                 assert source is not None
@@ -192,8 +198,8 @@ class HostProcess:
                     key.data.extend(received or b"\n")
                     *lines, key.data[:] = key.data.split(b"\n")
                     structured = key.fileobj is not self._process.stderr
-                    telling = (line for line in lines if line and not _NODE_NOISE.match(line))
-                    yield from (_message(line, structured) for line in telling)
+                    useful = (line for line in lines if line and not _NODE_NOISE.match(line))
+                    yield from (_parse_line(line, structured) for line in useful)
 
     def _stop(self) -> None:
         if self._process.poll() is None:
@@ -211,7 +217,7 @@ def _receive(descriptor: int) -> bytes:
         return b""
 
 
-def _message(line: bytes, structured: bool) -> dict[str, Any]:
+def _parse_line(line: bytes, structured: bool) -> dict[str, Any]:
     text = line.decode("utf-8", "replace")
     with contextlib.suppress(ValueError):
         if structured and isinstance(message := json.loads(text), dict) and "type" in message:

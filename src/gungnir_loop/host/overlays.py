@@ -14,18 +14,18 @@ STORED_KEYS = PATCHES / "stored-keys.yml"
 
 
 def write_patch(path: Path, entries: Sequence[Mapping[str, Any]]) -> Path:
-    """JSON is YAML, and keeps every value a plain value."""
+    """Write patch entries as JSON, which is YAML that keeps every value a plain value."""
     path.write_text(json.dumps(list(entries), ensure_ascii=False), encoding="utf-8")
     return path
 
 
 def key_layers(env: Mapping[str, str]) -> list[Path]:
-    """An exported key goes first, though the host's store would put its own before it."""
+    """Return the patch that reads the host's stored keys, unless an exported key must win."""
     return [] if env.get("DEEPSEEK_API_KEY") else [STORED_KEYS]
 
 
 def openai_compatible_env(base_url: str, model: str, key: str | None = None) -> dict[str, str]:
-    """The variables that `OPENAI_COMPATIBLE` reads. The adapter insists on a key."""
+    """Return the variables that `OPENAI_COMPATIBLE` reads. The adapter insists on a key."""
     return {
         "DSH_GUNGNIR_BASE_URL": base_url,
         "DSH_GUNGNIR_MODEL": model,
