@@ -5,6 +5,7 @@ import pytest
 from support.conversations import FEATURES, Conversation, works
 from support.conversations import tested as features_tested
 from support.proving import put
+from support.python_plugin import put_plugin
 from support.recorded_runs import Folder
 from support.tiers import EVERYTHING
 
@@ -16,7 +17,7 @@ from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger, Rejected
-from gungnir_loop.results import Outcome, Verdict
+from gungnir_loop.results import Exam, Outcome, Verdict
 
 SUITE = Check(kind="tests", name="suite", description="", settings={"tests": "pytest"}, baseline={})
 CONTRACT = Contract(checks=(SUITE,))
@@ -159,6 +160,35 @@ def test_an_edit_to_a_test_joins_the_old_state_only_if_it_is_surely_the_users(fo
     joins = case == "the user's own"
     assert run.old_files() == {"tests/test_a.py": "edited\n" if joins else "strict\n"}
     assert (run.state.terms.checks[0].baseline is None) is joins
+
+
+RUNNER_PLUGIN = """
+from gungnir_loop import hookimpl
+from gungnir_loop.runners import Runner
+
+class Perl(Runner):
+    name, test_files = "perl", ("*.t",)
+
+@hookimpl
+def gungnir_test_runners():
+    return [Perl()]
+"""
+
+
+def test_a_plugin_names_test_files_for_turns_and_exams(folder, tmp_path_factory, monkeypatch):
+    packages = tmp_path_factory.mktemp("packages")
+    put_plugin(packages, "perl_runner", RUNNER_PLUGIN)
+    monkeypatch.syspath_prepend(packages)
+    run = Attendant(folder)
+    run.end("fail")
+    put(folder.root, {"add.t": "ok", "add.pl": "1"})
+    exam = Exam(run.state.lock.snapshot, folder.snapshots.take())
+    run.record(events.Gathered({}, exam))
+    shown = gungnir_loop.changes(run.id, exam=True, env={"DSH_HOME": str(folder.home)})
+    assert [each.path for each in shown.files] == ["add.t"]
+
+    run.ask(jobs_ran=True)  # Then an edit to a test file may be the model's.
+    assert {"add.t", "add.pl"} & run.old_files().keys() == {"add.pl"}
 
 
 def test_the_ledger_takes_no_new_old_state_after_an_unproven_turn(folder):

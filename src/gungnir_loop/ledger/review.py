@@ -27,7 +27,7 @@ from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import decode, name_of
-from gungnir_loop.ledger.turns import sets_the_rules
+from gungnir_loop.ledger.turns import rule_file_matcher
 from gungnir_loop.results import End, StopCondition, Verdict, items_of, review_of
 from gungnir_loop.text import counted, listed, printable
 from gungnir_loop.workspace.snapshots import Snapshots
@@ -137,7 +137,7 @@ def reopening(state: RunState, home: Path) -> events.Reopened | None:
     if not any(each.item.kind in UNWITNESSED for each in last):
         return None
     changed = Snapshots(Path(state.workspace), home).differences(lock.snapshot, _now(state, home))
-    if not changed or not all(sets_the_rules(state.terms, path) for path in changed):
+    if not changed or not all(map(rule_file_matcher(state.terms), changed)):
         return None
     return events.Reopened(lock._replace(snapshot=last[-1].old))
 

@@ -13,7 +13,7 @@ the work stops. The functions that take `home` block, and may raise `NoSnapshot`
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,9 +55,10 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.H
     if left is None:
         left, doubtful = _as_a_kill_left_it(state, snapshots, now.snapshot)
     is_certain = state.left_at is not None and not jobs_ran
+    sets_the_rules = rule_file_matcher(state.terms)
 
     def joins(path: str, conflicts: bool) -> bool:
-        return (is_certain and not conflicts) or not sets_the_rules(state.terms, path)
+        return (is_certain and not conflicts) or not sets_the_rules(path)
 
     with snapshots.store.writing() as objects:
         old = carry(objects, left, now.snapshot, lock.snapshot, joins)
@@ -170,14 +171,18 @@ def _last_written(path: Path) -> float:
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
 
 
-def sets_the_rules(contract: Contract, path: str) -> bool:
-    """Tell whether this is a test file, or one that the work must leave alone."""
-    from gungnir_loop.suites.conventions import Conventions  # seldom needed
-    from gungnir_loop.suites.frameworks.built_in import BUILT_IN
+def rule_file_matcher(contract: Contract) -> Callable[[str], bool]:
+    """Return a function that tells a test file, or one that the work must leave alone."""
+    from gungnir_loop.plugins import installed_runners  # seldom needed
+    from gungnir_loop.suites.conventions import Conventions
     from gungnir_loop.suites.suite_run import SuiteRun
 
-    return Bounds(contract).forbids(path) or any(
-        Conventions(check.settings, BUILT_IN, SuiteRun(), SuiteRun(), [path]).is_test_file(path)
-        for check in contract.checks
-        if check.kind == TESTS
+    suites = [check.settings for check in contract.checks if check.kind == TESTS]
+    runners = installed_runners() if suites else []
+    return lambda path: (
+        Bounds(contract).forbids(path)
+        or any(
+            Conventions(settings, runners, SuiteRun(), SuiteRun(), [path]).is_test_file(path)
+            for settings in suites
+        )
     )
