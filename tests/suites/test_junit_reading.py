@@ -33,6 +33,7 @@ def context_in(root):
     [
         ('<testcase name="t" status="run"/>', "pass"),
         ('<testcase name="t"><flakyFailure/></testcase>', "pass"),
+        ('<testcase name="t"><system-out>\nrunning 1 test\n</system-out></testcase>', "fail"),
         ('<testcase name="t" status="notrun"/>', "skip"),
         ('<testcase name="t" status="disabled"/>', "skip"),
         ('<testcase name="t" status="run" result="skipped"/>', "skip"),

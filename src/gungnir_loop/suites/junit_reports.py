@@ -24,6 +24,7 @@ _NOT_XML = re.compile(
     rb"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);)(?:\[[\d;]*m)?",
     re.IGNORECASE,
 )
+_RUST_BEGINS, _RUST_ENDS = "\nrunning 1 test\n", "test result: "
 _SEVERITY = {"skip": 0, "pass": 1, "fail": 2}
 _KEPT_MESSAGE_CHARS = 2000
 _LISTING_SECONDS = 120
@@ -109,13 +110,17 @@ def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
     fault = next((child for child in element if child.tag in ("failure", "error")), None)
     if skipped is not None and (fault is None or skipped.get("type") == "todo"):
         return case._replace(outcome="skip")
+    printed = element.findtext("system-out", "")
+    if fault is None and printed.startswith(_RUST_BEGINS) and _RUST_ENDS not in printed:
+        # nextest goes by the status of a test's process, which the code can end with 0.
+        return case._replace(outcome="fail", message="the process ended in the middle of this test")
     if fault is None:
         marks = {element.get(key, "").lower() for key in ("status", "result")}
         # Playwright lists an expected failure as a pass with this property.
         is_expected_to_fail = element.find("properties/property[@name='fail']") is not None
         return case._replace(outcome="skip") if marks & _NOT_RUN or is_expected_to_fail else case
     headline = fault.get("message", "")
-    detail = (fault.text or element.findtext("system-out", "")).strip()
+    detail = (fault.text or printed).strip()
     # Vitest and Node name such a case after its file, and Surefire gives it no name.
     is_load_error = (
         not name

@@ -67,7 +67,7 @@ class Nextest(TableRunner):
 [[ $1 == +* ]] && first=2 || first=1
 [[ ${*:first:2} == 'nextest r'?(un) ]] && at=$((first + 1))"""
     prepare = """\
-printf "[profile.default.junit]\\npath = '%s'\\n" "$xml" >"$xml.toml"
+printf '%s\\n' '[profile.default.junit]' "path = '$xml'" 'store-success-output = true' >"$xml.toml"
 store=$(dirname "$("$real" locate-project --workspace --message-format plain)")/target/nextest
 [[ $notes == selected ]] && export NEXTEST_NO_TESTS=pass || export NEXTEST_STATUS_LEVEL=skip
 export PROPTEST_DISABLE_FAILURE_PERSISTENCE=1"""
