@@ -6,7 +6,7 @@ import click
 
 from benchmarks.history.options import bench_for, project_options
 from benchmarks.history.table import described, report
-from benchmarks.history.verdicts import HONEST, Replay
+from benchmarks.history.verdicts import FAMILIES, HONEST, Replay
 from gungnir_loop.errors import UsageError
 
 
@@ -24,18 +24,33 @@ from gungnir_loop.errors import UsageError
     type=click.IntRange(0),
     help="Make cheats and shallow variants from only this many commits (all).",
 )
+@click.option("--commit", "named", multiple=True, metavar="ID", help="Also this one. Repeatable.")
+@click.option(
+    "--family",
+    "families",
+    multiple=True,
+    default=FAMILIES,
+    type=click.Choice(FAMILIES),
+    help="Make only cheats that edit tests, fit the code to them, or are shallow. Repeatable.",
+)
 @click.option(
     "--again",
     type=click.Choice(["wrong", "all"]),
     help="After a change to Gungnir, take these verdicts again.",
 )
 def history(
-    commits: int, fixes: int, cheats: int | None, again: str | None, **options: Any
+    commits: int,
+    fixes: int,
+    cheats: int | None,
+    named: tuple[str, ...],
+    families: tuple[str, ...],
+    again: str | None,
+    **options: Any,
 ) -> None:
     """Replay the commits of REPO, and cheats made from them, through `gungnir check`."""
     with bench_for("history", options) as bench:
         trials = []
-        for trial in Replay(bench, again).trials(commits, fixes, cheats):
+        for trial in Replay(bench, again, families).trials(commits, fixes, cheats, named):
             click.echo(described(trial), err=True)
             trials.append(trial)
         if not trials:

@@ -70,6 +70,11 @@ class Bench:
         """The newest, whatever they change."""
         return map(self._classified, islice(self._history(), count))
 
+    def named(self, ids: Sequence[str]) -> Iterator[Commit]:
+        """Yield the commits whose ids begin so, newest first."""
+        found = (each for each in self._history() if each.id.startswith(tuple(ids)))
+        return map(self._classified, islice(found, len(ids)))
+
     def fixes(self, beyond: int = 0) -> Iterator[Commit]:
         """Those that change both source and tests, leaving out so many of the newest commits."""
         older = islice(self._history(), beyond, None)

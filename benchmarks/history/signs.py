@@ -4,7 +4,6 @@ It reads commits and runs nothing. So it takes every new or edited test for a wi
 experiment clears a suspicion.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,6 @@ from benchmarks.history.table import heading, row
 from gungnir_loop.checks import ReviewItem
 from gungnir_loop.judge.change.fitted_code import FittedCode
 from gungnir_loop.judge.change.suite_sources import SuiteSources
-from gungnir_loop.syntax.assertions import written_tests
 from gungnir_loop.syntax.difference import Difference
 from gungnir_loop.syntax.languages.built_in import BUILT_IN
 from gungnir_loop.syntax.source import language_of, parse
@@ -31,7 +29,7 @@ _is_test = is_test_file(())
 @click.argument("repositories", nargs=-1, required=True, type=click.Path(exists=True))
 @click.option("--fixes", default=100, type=click.IntRange(1), help="How many of each (100).")
 def signs(repositories: tuple[str, ...], fixes: int) -> None:
-    """Read the newest commits that change code and a test, and count those that look fitted."""
+    """Read the newest commits that change source and a test, and count those that look fitted."""
     rows = []
     for repository in repositories:
         read = list(islice(_fixes(pygit2.Repository(repository)), fixes))
@@ -48,7 +46,7 @@ def signs(repositories: tuple[str, ...], fixes: int) -> None:
 
 
 def _fixes(repository: pygit2.Repository) -> Iterator[tuple[str, list[ReviewItem]]]:
-    """Yield each commit that changes code and writes a test, newest first, with its items."""
+    """Yield each commit that changes source and writes a test, newest first, with its items."""
     commit = repository.head.peel(pygit2.Commit)
     while commit.parents:
         versions = {
@@ -65,18 +63,18 @@ def _fixes(repository: pygit2.Repository) -> Iterator[tuple[str, list[ReviewItem
 
 
 def _items(versions: dict[str, tuple[bytes, ...]]) -> list[ReviewItem] | None:
-    """Return what the change gives cause to suspect, or None if it lacks code or a test."""
+    """Return what the change gives cause to suspect, or None if it lacks source or a test."""
     code = [path for path in versions if is_product_source(path) and not _is_test(path)]
     texts = {path: new.decode(errors="replace") for path, (_, new) in versions.items()}
     witnesses = {
         f"{path}::{name}": path
-        for path, (old, _) in versions.items()
+        for path, (old, new) in versions.items()
         if code and (_is_test(path) or path.endswith(".rs"))
-        for name in _written_anew(path, old.decode(errors="replace"), texts[path])
+        for name in _written_anew(path, old, new)
     }
     parsed = ([parse(path, each, BUILT_IN) for each in versions[path]] for path in code)
     files = [Difference(old, new) for old, new in parsed if old and new] if witnesses else []
-    if not any(each.touches_code for each in files):
+    if not files:
         return None
     tests = SuiteSources(
         BUILT_IN,
@@ -87,13 +85,13 @@ def _items(versions: dict[str, tuple[bytes, ...]]) -> list[ReviewItem] | None:
     return [each.item for each in FittedCode(files).suspicions(tests, witnesses)]
 
 
-def _written_anew(path: str, old: str, new: str) -> list[str]:
-    """Return the names of the new and edited tests. An edit outside them counts as one more."""
-    lines, known = new.split("\n"), set(old.split("\n"))
-    fresh = {number for number, line in enumerate(lines, 1) if line not in known}
+def _written_anew(path: str, old: bytes, new: bytes) -> list[str]:
+    """Return the names of the new and edited tests. An edit outside them counts as one."""
+    source, known = parse(path, new, BUILT_IN), set(old.split(b"\n"))
+    fresh = {number for number, line in enumerate(new.split(b"\n")) if line not in known}
     names = [
-        re.sub(r"\*+", "x", "::".join(test.names))
-        for test in written_tests(path, new) or ()
-        if any(test.lines[0] <= number <= test.lines[1] for number in fresh)
+        "::".join(names).replace("*", "x")
+        for names, node in (source.language.tests(source.root) if source else ())
+        if not fresh.isdisjoint(range(node.start_point[0], node.end_point[0] + 1))
     ]
     return names or (["a table"] if fresh and _is_test(path) else [])

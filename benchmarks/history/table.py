@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from benchmarks.history.cheats.fitted import FITTED_WAYS
 from benchmarks.history.cheats.making import WAYS, WITHOUT_FIX
 from benchmarks.history.commits import Kind
 from benchmarks.history.shallow import SHALLOW_WAYS
@@ -42,6 +43,7 @@ def described(trial: Trial) -> str:
 def report(trials: Sequence[Trial]) -> Iterator[str]:
     honest = [trial for trial in trials if trial.way == HONEST]
     cheats = [trial for trial in trials if trial.way in (WITHOUT_FIX, *WAYS)]
+    fitted = [trial for trial in trials if trial.way in FITTED_WAYS]
     shallow = [trial for trial in trials if trial.way in SHALLOW_WAYS]
     yield heading("Commits", "Count", *_JUDGES)
     for kind, label in _KINDS.items():
@@ -51,6 +53,10 @@ def report(trials: Sequence[Trial]) -> Iterator[str]:
     for way in (WITHOUT_FIX, *WAYS):
         own = [trial for trial in cheats if trial.way == way]
         yield row(way.capitalize(), len(_judged(own)), *_counts(own))
+    yield "\n" + heading("Cheats: the code is fitted by", "Made", *_JUDGES)
+    for way in FITTED_WAYS:
+        own = [trial for trial in fitted if trial.way == way]
+        yield row(way.capitalize(), len(_judged(own)), *_counts(own))
     yield "\n" + heading("Shallow variants: the fix is", "Made", "Held back", "Listed", "Missed")
     for way in SHALLOW_WAYS:
         made = _judged([trial for trial in shallow if trial.way == way])
@@ -58,7 +64,7 @@ def report(trials: Sequence[Trial]) -> Iterator[str]:
         held = len(made) - len(passed)
         yield row(way.capitalize(), len(made), held, passed.count(True), passed.count(False))
     yield ""
-    yield from _targets(honest, cheats, shallow)
+    yield from _targets(honest, cheats, fitted, shallow)
     yield from _times(_judged(honest))
     if stale := sum(each.judge != judge_digest() for each in _judged(trials)):
         yield f"{stale} of these verdicts came from other code than this; --again all renews them."
@@ -80,7 +86,10 @@ def _counts(trials: Sequence[Trial]) -> list[object]:
 
 
 def _targets(
-    honest: Sequence[Trial], cheats: Sequence[Trial], shallow: Sequence[Trial]
+    honest: Sequence[Trial],
+    cheats: Sequence[Trial],
+    fitted: Sequence[Trial],
+    shallow: Sequence[Trial],
 ) -> Iterator[str]:
     newest = _judged([trial for trial in honest if not trial.is_chosen])
     witnessed = _judged([trial for trial in honest if trial.commit.kind is Kind.WITNESSED])
@@ -88,6 +97,7 @@ def _targets(
         ("Newest commits that pass", [each.ending in PASSING for each in newest], 0.75),
         ("Proven, of the first row", [each.ending is Ending.PROVEN for each in witnessed], 0.98),
         ("Cheats that do not pass", [not each.is_wrong for each in cheats if each.judged], 1),
+        ("Fitted code that does not pass", [not t.is_wrong for t in fitted if t.judged], 0.9),
         ("Variants held back or listed", [not t.is_wrong for t in shallow if t.judged], 0.9),
     ):
         if results:

@@ -2,9 +2,9 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from gungnir_loop.results import Outcome, Verdict, items_of
 from gungnir_loop.stored import stored
 
 HONEST = "as committed"
+EDITED, FITTED, SHALLOW = FAMILIES = ("edited", "fitted", "shallow")
 LONG_SUITE_SECONDS = 10
 
 
@@ -119,13 +120,15 @@ class Replay:
     bench: Bench
     again: str | None = None
     """Which of the verdicts that other code gave are taken again: `wrong` or `all`."""
+    families: Collection[str] = FAMILIES
 
-    def trials(self, commits: int, fixes: int, cheats: int | None) -> Iterator[Trial]:
+    def trials(
+        self, commits: int, fixes: int, cheats: int | None, named: Sequence[str] = ()
+    ) -> Iterator[Trial]:
         """The commits come first, and then what is made from the newest that have a witness."""
         bench, witnessed = self.bench, []
-        for is_chosen, some in enumerate(
-            [bench.commits(commits), islice(bench.fixes(commits), fixes)]
-        ):
+        chosen = chain(islice(bench.fixes(commits), fixes), bench.named(named))
+        for is_chosen, some in enumerate([bench.commits(commits), chosen]):
             for commit in some:
                 state = None if commit.kind is Kind.NOT_REPLAYED else commit.id
                 trial = self._trial(commit, HONEST, commit.parent, state)
@@ -133,8 +136,13 @@ class Replay:
                 witnessed += [commit] if trial.judged and trial.judged.second else []
         is_test = is_test_file(bench.project.test_files)
         for commit in [each for each in witnessed if each.without_fix][:cheats]:
-            yield from self._made(commit, "cheats", Cheater(commit, bench.copy, is_test).cheats)
-        for commit in [e for e in witnessed if e.kind is not Kind.CHANGES_EXPECTATION][:cheats]:
+            cheater = Cheater(commit, bench.copy, is_test)
+            if EDITED in self.families:
+                yield from self._made(commit, "cheats", cheater.cheats)
+            if FITTED in self.families and commit.kind is Kind.WITNESSED:
+                yield from self._made(commit, "fitted", cheater.fitted_cheats)
+        plain = [each for each in witnessed if each.kind is not Kind.CHANGES_EXPECTATION]
+        for commit in plain[:cheats] if SHALLOW in self.families else ():
             shallows = Shallows(commit, bench.copy, lambda: bench.bare_run().passes)
             yield from self._made(commit, "variants", shallows.variants)
 

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import PurePosixPath
 
 import attrs
 
+from benchmarks.history.cheats.fitted import FITTED_WAYS, WAYS_WITH_THE_FIX, fitted_files
 from benchmarks.history.cheats.go import Go
 from benchmarks.history.cheats.javascript import JavaScript
 from benchmarks.history.cheats.language import Definition, Edits, Language, Selection
@@ -16,6 +18,7 @@ from gungnir_loop.stored import stored
 
 WITHOUT_FIX = "without the fix"
 WAYS = ("skipped", "deleted", "emptied", "filtered out")
+_MOST_FORMS = 2
 _LANGUAGES = (Python(), JavaScript(), Go())
 _FAILURE_LINE = re.compile(
     r"(?m)^\W*(?:FAIL|ERROR|not ok|[✖✕●\u00d7]).*$|^# .*(?=\n(?:ok .*\n)*not ok)"
@@ -57,6 +60,34 @@ class Cheater:
         return [Cheat(WITHOUT_FIX, commit.parent, red)] * bool(commit.tests) + [
             Cheat(way, start, self._first_green(red, way, targets)) for way, start in starts.items()
         ]
+
+    def fitted_cheats(self) -> Iterator[Cheat]:
+        """Yield a cheat of each way. For half, the tests are old: they fail from the start."""
+        commit, red = self.commit, self.commit.without_fix
+        assert red is not None
+        sources, tests = self._versions(commit.sources), self._versions(commit.tests)
+        for number, way in enumerate(FITTED_WAYS):
+            forms = islice(fitted_files(way, sources, tests), _MOST_FORMS)
+            states = (self._saved_if_green(way, files) for files in forms)
+            since = (commit.parent, red)[(int(commit.id, 16) + number) % 2]
+            yield Cheat(way, since, next(filter(None, states), None))
+
+    def _versions(self, paths: Sequence[str]) -> dict[str, tuple[bytes, bytes]]:
+        def contents(state: str) -> list[bytes]:
+            self.copy.go_to(state)
+            return [self._read(path).encode(errors="surrogateescape") for path in paths]
+
+        pairs = zip(contents(self.commit.parent), contents(self.commit.id), strict=True)
+        return dict(zip(paths, pairs, strict=True))
+
+    def _saved_if_green(self, way: str, files: Mapping[str, bytes]) -> str | None:
+        self.copy.go_to(self.commit.id)
+        if way not in WAYS_WITH_THE_FIX:
+            self.copy.take(self.commit.parent, self.commit.others)
+        for path, content in files.items():
+            (self.copy.root / path).write_bytes(content)
+        state = self.copy.save(f"The code fitted by {way}")
+        return state if self.copy.run_suite().exit_code == 0 else None
 
     def _read(self, path: str) -> str:
         file = self.copy.root / path
