@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Embedded, Runner, SuiteSetup
-from gungnir_loop.suites.frameworks.javascript import end_of_block
 from gungnir_loop.suites.injection import shell_variables
+from gungnir_loop.syntax.rust_tests import RustFile, assertions, bare
 
 _LIST_EVERY_TEST = """\
 words=() manifest=() command= previous=
@@ -64,18 +64,6 @@ _FAILURE = re.compile(
     r"^---- (.+) stdout ----\n((?:(?!---- |(?:failures|successes):$).*\n)*)", re.MULTILINE
 )
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\).*")
-_NOT_CODE = re.compile(
-    r"""//.*|/\*[\s\S]*?\*/|\bb?r(#*)"[\s\S]*?"\1|"(?:\\[\s\S]|[^"\\])*"|'(?:\\[^']+|\\'|[^'\\])'"""
-)
-_TEST_FUNCTION = re.compile(r"#\[(?:\w+::)*\w*test\w*\b[^{;]*?\bfn\s+(\w+)[^{;]*\{")
-_TEST_ONLY_ITEM = re.compile(r"#\[cfg\((?:all\()?test\b[^{;]*[{;]")
-_MODULE = re.compile(r"\bmod\s+(\w+)\s*\{")
-_DECLARED_MODULE = re.compile(r"\bmod\s+(\w+)\s*;")
-_STANDARD_IMPORT = re.compile(r"^use (?:std|core|alloc)::[^;]*;", re.MULTILINE)
-_DOCUMENTED = re.compile(r"((?:^[ \t]*//[/!].*\n)+)(?=((?:[ \t]*#\[.*\n)*.*))", re.MULTILINE)
-_ITEM_NAME = re.compile(
-    r"\b(?:fn|struct|enum|trait|type|mod|static|const(?! fn)|macro_rules!)\s+(\w+)"
-)
 _KEPT_MESSAGE_CHARS = 1500
 
 
@@ -116,67 +104,39 @@ class CargoTest(Runner):
         return path.endswith(".rs")
 
     def embedded_in(self, path: str, text: str) -> Embedded:
-        masked = _masked(text)
-        modules = [(m.end(), end_of_block(masked, m.end()), m[1]) for m in _MODULE.finditer(masked)]
-        tests, spans = _doctests(path, text), []
-        for found in _TEST_FUNCTION.finditer(masked):
-            inner = [name for start, end, name in modules if start <= found.start() < end]
-            spans.append((found.start(), end_of_block(masked, found.end())))
-            key = "::".join([*_module_of(path), *inner, found[1]])
-            tests[key] = _bare(text[slice(*spans[-1])])
-        spans += _blocks(_TEST_ONLY_ITEM, masked)
-        if helpers := "".join(text[slice(*span)] for span in spans):
-            tests[path] = _bare(helpers)  # so that an edit to a test's helper is no change of code
-        expectations = {
-            key: re.findall(r"assert\w*![^;]*[^;}]|should_panic", source)
-            for key, source in tests.items()
-        }
-        is_all_tests = {"test", "tests"} & set(_module_of(path))
-        return Embedded("" if is_all_tests else _bare(_without(text, spans)), tests, expectations)
+        file, module = RustFile.of(text), _module_of(path)
+        sources = {"::".join([*module, name]): each for name, each in file.test_functions().items()}
+        if test_code := file.test_code():
+            sources[path] = "\n".join(test_code)  # An edit to a test's helper is no change of code.
+        sources |= _doctests(path, file)
+        return Embedded(
+            "" if _holds_only_tests(path) else bare(file.code()),
+            {key: bare(each) for key, each in sources.items()},
+            {key: assertions(each) for key, each in sources.items()},
+        )
 
     def graft(self, path: str, old: str, new: str) -> str | None:
-        """A new module is declared too, and holds only its tests."""
-        if {"test", "tests"} & set(_module_of(path)):
+        """Return the old code with the new tests. A new module is declared, for its tests."""
+        if _holds_only_tests(path):
             return new
-        code = _without(old, _test_spans(old))
-        tests = [new[start:end] for start, end in _test_spans(new)]
-        bare = _masked(_without(new, _test_spans(new)))
-        declared = set(_DECLARED_MODULE.findall(_masked(code)))
-        modules = [
-            f"mod {name};" for name in _DECLARED_MODULE.findall(bare) if name not in declared
-        ]
-        # The tests may use these through `super`.
-        imports = [] if old else _STANDARD_IMPORT.findall(bare)
-        was, examples = _doctests(path, old), []
-        for number, (comment, item) in enumerate(_DOCUMENTED.findall(new)):
-            for key, source in _doctests(path, comment + item).items():
-                if source not in was.get(key, ""):
-                    name = key.rpartition(" - ")[2]
-                    holder = f"mod grafted_{number} {{\n{comment.replace('//!', '///')}"
-                    examples += [f"{holder}fn {name}() {{}} }}"] if name else []
-                    code = code if name else f"{comment}\n{code}"
-        added = (f"#[allow(warnings)]\n{each}" for each in (*imports, *modules, *tests, *examples))
-        return "\n".join([code, *added, ""])
-
-
-def _masked(text: str) -> str:
-    return _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
-
-
-def _blocks(start: re.Pattern[str], masked: str) -> list[tuple[int, int]]:
-    return [
-        (each.start(), end_of_block(masked, each.end()) if each[0].endswith("{") else each.end())
-        for each in start.finditer(masked)
-    ]
-
-
-def _test_spans(text: str) -> list[tuple[int, int]]:
-    """The outermost items that only tests are built with."""
-    masked, spans = _masked(text), list[tuple[int, int]]()
-    for start, end in sorted(_blocks(_TEST_ONLY_ITEM, masked) + _blocks(_TEST_FUNCTION, masked)):
-        if not spans or start >= spans[-1][1]:
-            spans.append((start, end))
-    return spans
+        was, now = RustFile.of(old), RustFile.of(new)
+        code, new_code = was.code(), RustFile.of(now.code())
+        declared = RustFile.of(code).declared_modules()
+        added = [] if old else new_code.standard_imports()  # Tests may use them through `super`.
+        added += [f"mod {name};" for name in new_code.declared_modules() if name not in declared]
+        added += now.test_code()
+        known = {(each.item, bare(each.examples)) for each in was.doc_comments()}
+        for number, comment in enumerate(now.doc_comments()):
+            (item, text), examples = comment, bare(comment.examples)
+            if not examples or (item, examples) in known:
+                continue
+            if name := item or "".join(_module_of(path)[-1:]):
+                added.append(
+                    f"mod grafted_{number} {{\n{text.replace('//!', '///')}fn {name}() {{}} }}"
+                )
+            else:
+                code = f"{text}\n{code}"
+        return "\n".join([code, *(f"#[allow(warnings)]\n{each}" for each in added), ""])
 
 
 def _member_folders(built: str) -> dict[str, str]:
@@ -219,14 +179,13 @@ def _line_number(result: tuple[str, str]) -> int:
     return int(doctest[3]) if doctest else 0
 
 
-def _doctests(path: str, text: str) -> dict[str, str]:
+def _doctests(path: str, file: RustFile) -> dict[str, str]:
+    """Return the code of the file's doc examples, by their keys."""
     found: dict[str, str] = {}
-    for comment, item in _DOCUMENTED.findall(text):
-        lines = re.sub(r"(?m)^[ \t]*//[/!]", "", comment)
-        if examples := "".join(lines.split("```")[1::2]):
-            named = None if "//!" in comment else _ITEM_NAME.search(item)
-            key = _doctest_key(path, named[1] if named else "".join(_module_of(path)[-1:]))
-            found[key] = found.get(key, "") + _bare(examples)
+    for comment in file.doc_comments():
+        if comment.examples:
+            key = _doctest_key(path, comment.item or "".join(_module_of(path)[-1:]))
+            found[key] = found.get(key, "") + comment.examples
     return found
 
 
@@ -240,18 +199,5 @@ def _module_of(path: str) -> list[str]:
     return [part for part in parts if part not in ("lib", "main", "mod")]
 
 
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    kept, place = [], 0
-    for start, end in sorted(spans):
-        kept.append(text[place:start])
-        place = max(place, end)
-    return "".join([*kept, text[place:]])
-
-
-def _bare(source: str) -> str:
-    """Without comments and layout."""
-
-    def keep_literals(found: re.Match[str]) -> str:
-        return "" if found[0].startswith("/") else found[0].replace(" ", "\0")
-
-    return "".join(_NOT_CODE.sub(keep_literals, source).split()).replace(",)", ")")
+def _holds_only_tests(path: str) -> bool:
+    return not {"test", "tests"}.isdisjoint(_module_of(path))

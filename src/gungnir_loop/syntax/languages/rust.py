@@ -9,7 +9,7 @@ from tree_sitter import Node
 from gungnir_loop.syntax.language import Insertion, Language, Sign, Trace
 from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, text_of, walk
 
-_TEST = re.compile(r"#\[(?:\w+::)*\w*test\w*\b")
+TEST_ATTRIBUTE = re.compile(r"#\[(?:\w+::)*\w*test\w*\b")
 _ASSERTION = re.compile(r"assert|(?:^|::)(?:panic|unreachable)$|\.(?:unwrap|expect)(?:_err)?$")
 _ONLY_FOR_TESTS = re.compile(r"#\[(?:test|\w+::test|cfg\((?:all\()?test\b)[\](),]")
 _IGNORED_PANIC = re.compile(r"(let _\w* = )?[\w:]*catch_unwind\(.*\);$", re.DOTALL)
@@ -91,7 +91,7 @@ class Rust(Language):
 
     def tests(self, root: Node) -> Iterator[tuple[Sequence[str], Node]]:
         for node in walk(root):
-            if node.type == "function_item" and _TEST.search(_attributes(node)):
+            if node.type == "function_item" and TEST_ATTRIBUTE.search(_attributes(node)):
                 around = [each for each in ancestors(node) if each.type == "mod_item"]
                 yield [field_text(each, "name") for each in (*around[::-1], node)], node
 
