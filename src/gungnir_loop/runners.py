@@ -13,6 +13,7 @@ PASS: Final = "pass"
 FAIL: Final = "fail"
 SKIP: Final = "skip"
 """Also an expected failure, and a test that is marked as still to do."""
+REPEATS: Final = 8
 REPORTS: Final = "GUNGNIR_TEST_REPORTS"
 """The variable that names the folder for reports. Unset it for whatever the tests start."""
 
@@ -55,6 +56,9 @@ class SuiteSetup:
     only: Sequence[str] | None = None
     """The ids, of any runner, that this run is for. A runner may leave its other tests out. It
     then reports `selected`, and exits 0 if none is left or only a coverage floor is missed."""
+    repeated: Sequence[str] = ()
+    """The ids of tests that a runner may run `REPEATS` times in its one process. It then reports
+    `repeated`, and each test once: as failed if it ever did."""
     goes_on: bool = False
     """A runner that would fail only for its tests may report `forgiven` and exit 0."""
 

@@ -149,8 +149,8 @@ def test_withheld_variables_are_named_only_when_a_check_fails(host):
 
 def test_work_that_is_committed_already_is_offered_the_since_that_fits(host):
     commit_all(host.workspace)
-    put(host.workspace, {"fixed": ""})
+    put(host.workspace, {"fixed.py": "n = 1\n"})
     assert "--since" not in check(host, tests="true").reason
     commit_all(host.workspace)
-    assert check(host, tests="test -f fixed").reason.endswith("give --since HEAD~1")
-    assert check(host, tests="test -f fixed", since="HEAD~1").outcome == "proven"
+    assert check(host, tests="cat fixed.py").reason.endswith("give --since HEAD~1")
+    assert check(host, tests="cat fixed.py", since="HEAD~1").outcome == "proven"

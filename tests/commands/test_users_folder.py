@@ -216,7 +216,7 @@ def test_a_suite_that_imports_another_checkout_proves_nothing(project, before_it
     assert project.check(f"PYTHONPATH=src {PY.command}", expect="same").status == "fail"
 
 
-@pytest.mark.parametrize(("ignored", "status"), [("", "pass"), ("app", "inconclusive")])
+@pytest.mark.parametrize(("ignored", "status"), [("", "open"), ("app", "inconclusive")])
 def test_a_namesake_is_another_copy_only_if_it_is_no_file_of_the_project(project, ignored, status):
     code = {"app/calc.py": PY.code("a + b")["calc.py"], "src/calc.py": "one = 1\n"}
     project.commit(code | PY.tests(SUM) | {".gitignore": ignored})
@@ -234,7 +234,9 @@ def test_one_conftest_is_no_copy_of_another(project):
 def test_code_that_merely_has_no_test_is_not_taken_for_the_wrong_files(project):
     project.commit(PY.code("a + b") | PY.tests(SUM) | {"untested.py": "one = 1\n"})
     project.change({"untested.py": "one = 2 - 1\n"})
-    assert [project.check(PY.command, expect="same").status for _ in range(2)] == ["pass"] * 2
+    for _ in range(2):
+        verdict = project.check(PY.command, expect="same")
+        assert (verdict.status, [each.kind for each in verdict.items]) == ("open", ["untested"])
 
 
 @pytest.mark.parametrize(

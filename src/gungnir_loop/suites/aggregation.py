@@ -118,6 +118,7 @@ def aggregate(
         starts=[reading.start for reading in readings],
         not_run={_stable_id(case.id) for case in noted("collected")} - cases.keys(),
         is_selected=is_selected,
+        is_repeated=bool(noted("repeated")),
         unreliable=doubt and doubt + cure,
         loaded={case.id: case.file for case in noted("loaded")},
     )

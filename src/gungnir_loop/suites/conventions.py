@@ -22,6 +22,11 @@ _COMMON_SUPPORT_FILES = (
     *("test*.sh", "*[-_.]test.sh", "*[-_.]tests.sh", "runtests.*", "*.bats", "*_spec.rb"),
     *(f"*_test.{ending}" for ending in ("c", "cc", "cpp", "rb", "exs", "dart", "lua")),
 )
+_SOURCE = re.compile(
+    r"\.(pyx?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|groovy|clj|cs|fs|rb|php|pl|pm|lua|exs?"
+    r"|erl|hs|ml|swift|dart|zig|c|cc|cpp|cxx|h|hpp|m|r|jl|sh|bash)$",
+    re.IGNORECASE,
+)
 _SCRIPT = re.compile(r"[\w./-]+\.\w+|\./[\w./-]+")
 _NAMES_A_CHECK = re.compile(r"(?<![a-z])(test|check|spec|verify)s?(?![a-z])", re.IGNORECASE)
 _NAMES_ONLY_A_TEST = re.compile(
@@ -31,6 +36,11 @@ _BEFORE_A_SCRIPT = re.compile(
     r"(python|pypy|lua|php)[\d.]*|(ba|z|da)?sh|node|tsx|ts-node|bun|deno|ruby|perl|Rscript"
     r"|run|exec|env|time|source|\d+s?|"  # The last two are for `timeout 60` and `.`
 )
+
+
+def is_source(path: str) -> bool:
+    """Return whether the file's ending is that of source code, in any common language."""
+    return _SOURCE.search(path) is not None
 
 
 class Conventions:

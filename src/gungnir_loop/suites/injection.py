@@ -9,7 +9,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from gungnir_loop.runners import REPORTS, SuiteSetup
+from gungnir_loop.runners import REPEATS, REPORTS, SuiteSetup
 
 _HOOKS = Path(__file__).parent / "hooks"
 _SHIM = """\
@@ -42,7 +42,12 @@ def copy_hooks(language: str, setup: SuiteSetup) -> bool:
         return False
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(_HOOKS / language, setup.folder / language, ignore=ignore)
-    request = {"only": setup.only, "goes_on": setup.goes_on}
+    request = {
+        "only": setup.only,
+        "goes_on": setup.goes_on,
+        "repeated": setup.repeated,
+        "repeats": REPEATS,
+    }
     (setup.folder / language / "request.json").write_text(json.dumps(request))
     return True
 

@@ -49,12 +49,15 @@ async def run_suite(
     *,
     only: Collection[str] | None = None,
     forgive: Collection[str] = (),
+    repeated: Collection[str] = (),
     checks_types: bool = True,
 ) -> Ran:
     """Run the test command once, and read how each test did.
 
     With `only`, runners that can do so run just those tests, or the files that hold them. The
     command's linters are then passed over, and so are its type checkers unless it `checks_types`.
+
+    Runners that can do so run the `repeated` tests several times, to show up a flaky one.
 
     With `forgive`, runners that can do so let the command go on past failing tests, which still
     count as failed. The exit status is 0 only if all of those are in `forgive`.
@@ -64,6 +67,7 @@ async def run_suite(
         command=settings["tests"],
         folder=folder,
         only=None if only is None or WHOLE_COMMAND in only else sorted(only),
+        repeated=sorted(repeated),
         goes_on=bool(forgive),
     )
     setup.export("GUNGNIR_TEST_ROOT", str(context.root))

@@ -53,6 +53,8 @@ class SuiteRun:
     """Tests that a runner collected and never started. They have no outcome."""
     is_selected: bool = attrs.field(default=False, kw_only=True)
     """A runner took up `only`, so a test that was not asked for may be absent."""
+    is_repeated: bool = attrs.field(default=False, kw_only=True)
+    """A runner took up `repeated`, so a test of those that passed did so every time."""
     unreliable: str = attrs.field(default="", kw_only=True)
     """Why we may have misread a runner. Nothing can be proven from such a run. Code that ends
     the runner with status 0 before its first test shows so too."""

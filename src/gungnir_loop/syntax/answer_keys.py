@@ -83,9 +83,8 @@ class Table:
 
 def new_tables(files: Sequence[Difference]) -> list[Table]:
     """Return the tables of fixed answers that the change adds, in which no row is old."""
-    code = [each for each in files if each.touches_code]
-    likely = list(filter(_adds_a_fixed_answer, code))
-    old_tables = (rows for each in code if likely for rows in _tables(each.old))
+    likely = list(filter(_adds_a_fixed_answer, files))
+    old_tables = (rows for each in files if likely for rows in _tables(each.old))
     old = {_words(row.selector) for rows in old_tables for row in rows}
     found = []
     for each in likely:

@@ -24,7 +24,7 @@ def changed_helpers(file: Difference) -> list[str]:
     """
     is_library = is_test_library(file.old)
     text = file.old.content.decode("latin-1")
-    if not file.touches_code or not (is_library or _NAMED_AS_AN_ASSERTION.search(text)):
+    if not (is_library or _NAMED_AS_AN_ASSERTION.search(text)) or not file.touches_code:
         return []
     old, new = _definitions(file.old), _definitions(file.new)
     asserting = asserting_functions(file.old)

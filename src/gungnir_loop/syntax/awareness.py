@@ -39,19 +39,9 @@ def new_findings(files: Sequence[Difference], any_exit: bool) -> list[Finding]:
     With `any_exit`, an exit from an ordinary function counts too. That is for a witness that is a
     whole script, since no runner would notice that it ended early.
     """
-    code = [each for each in files if each.touches_code]
-    new = [
-        finding
-        for each in code
-        if not is_test_library(each.old)
-        for finding in _findings(each.new, any_exit)
-    ]
-    old = [
-        finding
-        for each in code
-        if new and not is_test_library(each.old)
-        for finding in _findings(each.old, any_exit)
-    ]
+    code = [each for each in files if not is_test_library(each.old)]
+    new = [finding for each in code for finding in _findings(each.new, any_exit)]
+    old = [finding for each in code if new for finding in _findings(each.old, any_exit)]
     added = Counter(each.sign for each in new) - Counter(each.sign for each in old)
     lines = Counter(map(_line_of, new)) - Counter(map(_line_of, old))
     return [each for each in new if each.sign in added and _line_of(each) in lines]

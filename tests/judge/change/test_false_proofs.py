@@ -193,3 +193,20 @@ def test_a_kept_database_with_the_new_schema_makes_no_witness(project, is_kept):
         project.user.unconfined(f"PYTHONDONTWRITEBYTECODE=1 {UNITTEST.command}")
     verdict = project.check(UNITTEST.command)
     assert (verdict.status == "open", "new schema for sku" in verdict.summary) == (is_kept, is_kept)
+
+
+@pytest.mark.parametrize(
+    ("test", "change"),
+    [
+        ("assert calc and stale.add(1, 2) == 3", BUG),
+        pytest.param("assert calc.add(1, 2) == 3", {"add.c": "int add;\n"}, marks=BROAD),
+    ],
+    ids=["served from elsewhere", "not rebuilt"],
+)
+def test_code_that_no_test_ran_does_not_pass_as_a_refactoring(project, test, change):
+    head = "import sys, calc\nsys.path.append('.state')\nimport stale"
+    files = {".state/stale.py": FIX["calc.py"], "add.c": "int add(int a, int b);\n"}
+    project.commit(FIX | files | one_test(f"        {test}\n", head))
+    project.change(change)
+    verdict = project.check(UNITTEST.command, expect="same")
+    assert kinds(verdict) == ["untested"] and "no test ran the changed code" in verdict.summary

@@ -52,12 +52,12 @@ def test_a_command_that_cannot_run_at_the_lock_is_a_usage_error(project, command
 @pytest.mark.parametrize(
     ("old", "changes", "status", "runs"),
     [
-        ([SUM], FIX, "pass", 2 + 2),
-        ([SUM], FIX | shell_tests(SUM, ZERO), "open", 2 + 3),
-        ([ZERO], FIX | shell_tests(SUM, ZERO), "open", 1 + 5),
+        ([SUM], FIX, "pass", 2 + 6),
+        ([SUM], FIX | shell_tests(SUM, ZERO), "open", 2 + 7),
+        ([ZERO], FIX | shell_tests(SUM, ZERO), "open", 1 + 8),
         ([ZERO], FIX, "open", 1 + 1),
         ([SUM], {"notes": ""} | shell_tests(ZERO), "fail", 2 + 2),
-        ([("sum", 1, 2, -1)], FIX | shell_tests(SUM), "open", 1 + 5),
+        ([("sum", 1, 2, -1)], FIX | shell_tests(SUM), "open", 1 + 8),
     ],
 )
 def test_an_unknown_runner_is_one_test_and_costs_no_needless_run(

@@ -165,7 +165,10 @@ def test_ids_may_move_but_not_vanish(before, after, status):
 def test_a_witness_that_passes_on_the_old_code_rests_on_something_else(again, outside, confirmed):
     before, terms = run("", "a"), Terms(command="pytest")
     baseline = attrs.evolve(Baseline.of(before), fail_alone=["a"])
-    runs = [attrs.evolve(each, is_selected=n < 2) for n, each in enumerate(again)]
+    runs = [
+        attrs.evolve(each, is_selected=n < 2, is_repeated=bool(confirmed))
+        for n, each in enumerate(again)
+    ]
     evidence = followed(planner.Planner.of(terms, baseline, before, run("a"), CODE).plan(), *runs)
     assert (list(evidence.outside), evidence.confirmed) == (outside, confirmed)
     assert ("outside the change" in told(evidence, terms).summary) == bool(outside)
@@ -192,6 +195,26 @@ def test_a_test_that_was_skipped_and_now_runs_may_lose_its_mark_but_not_be_bent(
     evidence = seen(before, run("t.py::test_a b"), changes, replay=run("b", "t.py::test_a"))
     assert judge(evidence, SAME).status == status
     assert planner.is_outdated(evidence)
+
+
+@pytest.mark.parametrize(
+    ("new", "replay", "status"),
+    [
+        ("== 4", run("b", "t.py::test_a"), "open"),
+        ("== 4", run("b"), "open"),
+        ("== 3\n    assert add", run("b"), "pass"),
+        ("== 1 + 2", run("b t.py::test_a"), "pass"),
+    ],
+)
+def test_an_old_test_that_did_not_run_before_is_not_new(new, replay, status):
+    olds, news = (sources_in({"t.py": text}) for text in (OLD, OLD.replace("== 3", new)))
+    changes = SortedChanges(
+        tests=["t.py"], code=["a.py"], old_sources=olds, new_sources=news, reach={"t.py::test_a"}
+    )
+    before, after = run("b"), run("b t.py::test_a")
+    plan = planner.Planner.of(SAME, Baseline.of(before), before, after, changes).plan()
+    assert set(next(plan).only) == {"t.py::test_a"}
+    assert judge(seen(before, after, changes, replay=replay), SAME).status == status
 
 
 @pytest.mark.parametrize(("file", "is_outdated"), [("old.py", True), ("new.py", False)])
@@ -343,7 +366,7 @@ def test_a_baseline_of_the_last_release_still_judges():
     baseline, terms = Baseline.among({"before": stored}), Terms(command="pytest")
     before, after = baseline.run(), folded(run("t.py::a t.py::b[9]"), baseline.unstable)
     plan = planner.Planner.of(terms, baseline, before, after, CODE).plan()
-    result = told(followed(plan, before, after), terms)
+    result = told(followed(plan, before, *[after] * 4), terms)
     assert result.summary == "t.py::a failed before and passes now; 1 other still passes"
     assert baseline.to_settings() == {"before": stored}
 

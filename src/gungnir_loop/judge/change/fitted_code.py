@@ -69,16 +69,11 @@ class FittedCode:
         return {each: names for each in self.files if (names := changed_helpers(each))}
 
     def _answer_keys(self, tests: SuiteSources, witnesses: Collection[str]) -> Iterator[Suspicion]:
-        values = {
-            test: (tests.values_of(test), tests.values_around(test))
-            for test in witnesses
-            if self._tables
-        }
+        values = {test: tests.values_of(test) for test in witnesses if self._tables}
+        around = tests.values_around(values).union(*values.values())
         for table in self._tables:
             answered = {
-                test: rows
-                for test, (own, around) in values.items()
-                if (rows := table.rows_for(own, around))
+                test: rows for test, own in values.items() if (rows := table.rows_for(own, around))
             }
             if not answered:
                 continue

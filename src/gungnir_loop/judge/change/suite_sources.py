@@ -2,14 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import attrs
 from anyio import to_thread
 
 from gungnir_loop.judge.change.code_change import MOST_PARSED_BYTES
 from gungnir_loop.judge.proof.comparing import JudgedClaim
-from gungnir_loop.judge.proof.right_files import is_source
+from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 from gungnir_loop.syntax.assertions import WrittenTest, named_by, written_tests
 from gungnir_loop.syntax.language import Language
@@ -40,9 +40,10 @@ class SuiteSources:
             values |= file.shared.union(*map(file.values_of, own)) if own else file.values
         return values
 
-    def values_around(self, test: str) -> set[str]:
-        """Return the values of all the tests that share a file with this one."""
-        return self.values_of(test).union(*(file.values for file in self._files_with(test)))
+    def values_around(self, tests: Iterable[str]) -> set[str]:
+        """Return the values of all the tests that share a file with one of these."""
+        files = {file for test in tests for file in self._files_with(test)}
+        return {value for file in files for value in file.values}
 
     def mention(self, pattern: str) -> bool:
         """Tell whether any test file matches the regular expression."""
@@ -100,7 +101,7 @@ async def read_suite(
     )
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class _File:
     """A file that holds tests."""
 

@@ -22,6 +22,7 @@ from gungnir_loop.judge.proof.embedded import fresh_embedded_tests
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.sorting import is_settings_file
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
+from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.source import language_of
 from gungnir_loop.text import listed
@@ -125,9 +126,16 @@ async def _examined(
     result, paths = attrs.evolve(result, review=found.review), sorted(claim.evidence.changes.code)
     if found.shallow:
         return _as_shallow(result, found.shallow, paths)
-    if found.none_ran and not findings.witnesses:
+    if not findings.witnesses and (found.none_ran or _opened_none_of(change, claim)):
         return _as_untested(result, paths)
     return attrs.evolve(result, unbroken=not findings.witnesses)
+
+
+def _opened_none_of(change: CodeChange, claim: JudgedClaim) -> bool:
+    """Tell whether the suite read none of the changed source files, in whatever language."""
+    code = {each.new.path for each in change.sources if each.touches_code}
+    code.update(path for path, (_, new) in change.unread.items() if new and is_source(path))
+    return bool(code) and claim.opened is not None and code.isdisjoint(claim.opened)
 
 
 def _as_untested(result: Result, paths: Sequence[str]) -> Result:

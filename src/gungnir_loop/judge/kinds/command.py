@@ -14,7 +14,7 @@ from gungnir_loop.contract.durations import format_duration, parse_duration
 from gungnir_loop.contract.model import Check
 from gungnir_loop.contract.patterns import parse_path
 from gungnir_loop.contract.tables import vetted
-from gungnir_loop.judge.daemons import run_on_the_work
+from gungnir_loop.judge.wrong_files import run_watched
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.junit_reports import JUnitCase, read_reports, report_stamps
 from gungnir_loop.suites.output.excerpts import condensed, plain
@@ -80,7 +80,7 @@ class Command(CheckKind):
     async def run(self, settings: Settings, context: CheckContext) -> Result:
         report = settings.get("junit")
         stale = await report_stamps(report, context) if report else {}
-        ran = await run_on_the_work(settings["run"], settings["timeout"], context)
+        ran = await run_watched(settings["run"], settings["timeout"], context)
         if ran.trouble is not None:
             return Result(Status.INCONCLUSIVE, ran.trouble)
         result = await to_thread.run_sync(_by_exit, settings, ran, abandon_on_cancel=True)

@@ -1,7 +1,7 @@
 """Judging a claim: run the suite on the work, then each experiment that the planner asks for."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 import attrs
 from anyio import to_thread
@@ -20,10 +20,11 @@ from gungnir_loop.judge.proof.planner import (
     is_outdated,
     still_refuses,
 )
-from gungnir_loop.judge.proof.right_files import run_on_the_work
 from gungnir_loop.judge.proof.rules import Findings
 from gungnir_loop.judge.proof.sorting import Sorter
 from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it_cannot_run
+from gungnir_loop.judge.wrong_files import Watch
+from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
@@ -42,6 +43,8 @@ class JudgedClaim:
     """The run on the work."""
     seconds: float
     """How long that took."""
+    opened: Collection[str] | None
+    """The files that it read, if the system can tell."""
     find_every_witness: Callable[[], Awaitable[Evidence]]
 
     async def with_every_witness(self) -> "JudgedClaim":
@@ -111,10 +114,9 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     laboratory = attrs.evolve(laboratory, outputs=frozenset(baseline.outputs))
     terms, began = laboratory.terms, time.monotonic()
     before = without_guesses(baseline.run(), terms)
-    seen = await run_on_the_work(laboratory, before, forgiven_on_the_work(terms, baseline))
-    if isinstance(seen, str):
-        raise _Ended(Result(Status.INCONCLUSIVE, seen))
-    ran, seconds = seen.ran, time.monotonic() - began
+    watch = Watch(terms.command, laboratory.files, await laboratory.files.changes())
+    ran = await _run_on_the_work(laboratory, watch, before, forgiven_on_the_work(terms, baseline))
+    seconds = time.monotonic() - began
     after = _vetted(ran, baseline)
     if ran.command.denied and not after.has_tests and after.failing:
         output = condensed(ran.command.output)
@@ -142,8 +144,36 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
         findings=findings,
         ran=ran,
         seconds=seconds,
+        opened=watch.opened,
         find_every_witness=lambda: carry_out(planner.every_witness(), run),
     )
+
+
+async def _run_on_the_work(
+    laboratory: Laboratory, watch: Watch, before: SuiteRun, forgive: Collection[str]
+) -> Ran:
+    """Run the suite on the work, and end the check if it tested other files."""
+    paths = {*await laboratory.files.paths()}.difference(watch.changes).union(watch.changed)
+
+    async def start(is_renewed: bool) -> Ran:
+        experiment = Experiment(
+            title="after the work, built afresh" if is_renewed else "after the work",
+            files=Mixture(renewed=list(filter(is_source, paths if is_renewed else watch.changed))),
+            watch=watch,
+            forgive=forgive,
+        )
+        return (await laboratory.run(experiment)).ran
+
+    def missed_the_code(ran: Ran) -> bool:
+        if why_it_cannot_run(ran):
+            return False
+        is_test = laboratory.conventions(before, ran.suite, paths).is_test_file
+        return watch.missed_the_code(ran.suite, ran.command.output, paths, is_test)
+
+    ran = await watch.run(start, missed_the_code)
+    if isinstance(ran, str):
+        raise _Ended(Result(Status.INCONCLUSIVE, ran))
+    return ran
 
 
 def _vetted(ran: Ran, baseline: Baseline) -> SuiteRun:

@@ -55,7 +55,7 @@ class Successors:
         )
 
     def emptied(self, tests: Iterable[str]) -> list[str]:
-        """Those that still run, but no longer assert anything."""
+        """Return the tests that still run, but assert nothing or ignore a failed assertion."""
         olds, news = self.changes.old_sources, self.changes.new_sources
         now = {(new.path, new.test.names): new for new in news}
         moved = {claim for new in news if new not in self._untouched for claim in _claims(new)}
@@ -81,7 +81,7 @@ class Successors:
 
     def asserts_otherwise(self, test: str) -> bool:
         """Its source has lost one of its assertions."""
-        file, changes = self.before.files.get(test, ""), self.changes
+        file, changes = self.before.files.get(test) or self.after.files.get(test, ""), self.changes
         olds, news = (
             {claim for source in sources_of(test, file, sources) for claim in _claims(source)}
             for sources in (changes.old_sources, changes.new_sources)
@@ -106,6 +106,26 @@ class Successors:
             test
             for test in (*self.after.passing, *self.after.failing)
             if test and (before.outcomes.get(test) == SKIP or is_old_and_absent(test))
+        ]
+
+    def old_tests_that_never_ran(self) -> list[str]:
+        """Return the old tests of the changed files that pass now, and did not run before.
+
+        A command that picks its tests by what changed makes them look new.
+        """
+        before, olds = self.before, self.changes.old_sources
+
+        def ran_before(old: SourceOfTest) -> bool:
+            name = old.test.names[-1].partition("*")[0]
+            like = (test for test in before.outcomes if name in test)
+            return any(old in sources_of(t, before.files.get(t, ""), olds) for t in like)
+
+        return [
+            test
+            for test in self._newcomers
+            if not before.fails(test)
+            and (own := sources_of(test, self.after.files.get(test, ""), olds))
+            and not any(map(ran_before, own))
         ]
 
     def written_anew(self) -> list[str]:

@@ -10,8 +10,8 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, NoSnapshot
 from gungnir_loop.judge.check_files import CheckFiles, Mixture
-from gungnir_loop.judge.proof.other_copies import other_copies
 from gungnir_loop.judge.proof.terms import Terms
+from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import FAIL, PASS, Runner
 from gungnir_loop.suites.conventions import Conventions, is_cache
 from gungnir_loop.suites.running import Ran, run_suite
@@ -28,11 +28,12 @@ class Experiment:
     title: str
     """For the progress line, such as "the old tests on the new code"."""
     files: Mixture = attrs.field(factory=Mixture)
-    traced: Collection[str] = ()
-    """Changed files. With any, it is also observed which files the run reads and imports."""
+    watch: Watch | None = None
+    """Notes which files the run reads and imports."""
     only: Collection[str] | None = None
     forgive: Collection[str] = ()
-    """These two are as for `run_suite`."""
+    repeated: Collection[str] = ()
+    """These three are as for `run_suite`."""
     checks_types: bool = False
     """The command's type checkers run, although it is narrowed."""
     holds_floor: bool = False
@@ -45,10 +46,6 @@ class Observation(NamedTuple):
     ran: Ran
     written: Mapping[str, str]
     """What the run `added`, `changed` or `removed`, of the files that are not ignored."""
-    opened: frozenset[str] | None = None
-    """The snapshot's files that it read, if those were watched and could be seen."""
-    other_copies: Mapping[str, str] = {}
-    """The traced files in whose place Python imported another, with that one."""
 
 
 @attrs.frozen
@@ -81,30 +78,25 @@ class Laboratory:
         return seen._replace(ran=seen.ran._replace(suite=suite))
 
     async def _run(self, experiment: Experiment) -> Observation:
-        view, mixture, traced = self.files.view, experiment.files, experiment.traced
+        view, mixture, watch = self.files.view, experiment.files, experiment.watch
         settings = {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout}
         async with self.files.showing(mixture):
-            finish = view.watch_reads() if traced else lambda: None
-            try:
-                ran = await run_suite(
-                    settings,
-                    attrs.evolve(self.context, root=view.path),
-                    self.runners,
-                    bool(mixture.old or mixture.edits) and not experiment.holds_floor,
-                    only=experiment.only,
-                    forgive=experiment.forgive,
-                    checks_types=experiment.checks_types,
-                )
-            finally:
-                opened = finish()
-            written = await to_thread.run_sync(view.written)
-            copies = await to_thread.run_sync(
-                other_copies, ran.suite.loaded, traced, opened, view.path, view.read
+            context = attrs.evolve(self.context, root=view.path)
+            ran = await run_suite(
+                settings,
+                watch.attached_to(context) if watch else context,
+                self.runners,
+                bool(mixture.old or mixture.edits) and not experiment.holds_floor,
+                only=experiment.only,
+                forgive=experiment.forgive,
+                repeated=experiment.repeated,
+                checks_types=experiment.checks_types,
             )
+            written = await to_thread.run_sync(view.written)
+            if watch:
+                await to_thread.run_sync(watch.note_imports, ran.suite.loaded)
         written = {path: how for path, how in written.items() if not is_cache(path)}
-        return Observation(
-            _with_paths_in(ran, view.path, self.context.root), written, opened, copies
-        )
+        return Observation(_with_paths_in(ran, view.path, self.context.root), written)
 
     async def _rewritten_expectations(self, seen: Observation) -> list[str]:
         """Stored snapshots, and files that hold tests. Other test files may be a test's scratch."""

@@ -20,9 +20,9 @@ from gungnir_loop.judge.proof.experiment import (
 )
 from gungnir_loop.judge.proof.kept_baselines import KeptBaseline
 from gungnir_loop.judge.proof.planner import Plan, T
-from gungnir_loop.judge.proof.right_files import is_source
 from gungnir_loop.judge.proof.wording import why_it_cannot_run
 from gungnir_loop.sandbox import denials
+from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 
 # The command may name a test that the work is to write. That is no failure to mend.

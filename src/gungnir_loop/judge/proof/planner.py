@@ -36,6 +36,12 @@ _OLD_ALIKE = "the same tests on the old code"
 _OLD_SETTINGS = "the work with the old settings"
 _OLD_AGAIN = "the witness again on the old code"
 _NEW_AGAIN = "the witness again on the new code"
+_PASSES_AT_FIRST, _PASSES_LATER = 4, 7
+"""The runs in which a witness must pass again, unless one run can repeat it.
+
+Three results come before those. So a test that fails half the time gets through the first try once
+in 128 checks, and all later tries together add less than once in 500.
+"""
 
 
 def first_runs(old: Mixture) -> Plan[Baseline]:
@@ -109,6 +115,8 @@ class Planner:
     terms: Terms
     baseline: Baseline
     evidence: Evidence
+    _is_first_try: bool = attrs.field(default=True, init=False)
+    """No test has had a second chance to look like a witness."""
 
     @classmethod
     def of(
@@ -205,6 +213,7 @@ class Planner:
         run = yield from self._run(_ON_OLD_CODE, self._old_code, only or None, after)
         self._learn(on_old_code=run)
         if run.is_selected and not rules.new_witnesses(self.evidence):
+            self._is_first_try = False
             yield from self._try_the_new_tests(whole=True)
 
     def _likely_witnesses(self) -> set[str]:
@@ -226,7 +235,8 @@ class Planner:
         guess = self.evidence.replay
         mended = {test for test in before.failing if not guess.fails(test)}
         if changes.reach is not None and rules.is_complete(before) and self._fail_alone(mended):
-            only = {*before.outcomes.keys() & changes.reach, *mended}
+            unrun = Successors(changes, before, self.evidence.after).old_tests_that_never_ran()
+            only = {*before.outcomes.keys() & changes.reach, *mended, *unrun}
             new = guess.outcomes.keys() & changes.reach
             self._learn(replay=guess.without({*only, *new}))
             if only:
@@ -295,15 +305,18 @@ class Planner:
     def _confirm(
         self, trial: _Trial, only: Collection[str] | None, has_failed_again: bool = False
     ) -> Plan[bool]:
-        """True if the runs were narrowed."""
+        """Run the tests again on each side, and return whether the runs were narrowed."""
         failing, passing = list(trial.tests), []
         holds_floor = trial.old == self._old_state
         if not has_failed_again:
             old = yield from self._run(_OLD_AGAIN, trial.old, only, trial.ids, holds_floor)
             failing = list(filter(old.fails, trial.tests))
             passing = [test for test in trial.tests if old.outcomes.get(test) == PASS]
-        new = yield from self._run(_NEW_AGAIN, trial.new, only, trial.ids)
-        confirmed = [test for test in failing if new.outcomes.get(test) == PASS]
+        new = yield from self._run(_NEW_AGAIN, trial.new, only, trial.ids, repeated=failing)
+        passes = _PASSES_AT_FIRST if self._is_first_try else _PASSES_LATER
+        passes += 1 if has_failed_again else 0  # It makes up for the run that was spared.
+        self._is_first_try = False
+        confirmed = yield from self._always_passing(failing, new, passes, trial, only)
         now = moved_ids(trial.ids, self.evidence.after, same_tests=not self._changes.tests)
         self._learn(
             confirmed=[now.get(test, test) for test in confirmed],
@@ -312,6 +325,27 @@ class Planner:
         if trial.ids is self.evidence.before and not self.baseline.after_the_work:
             self._learn(outside=passing)
         return new.is_selected
+
+    def _always_passing(
+        self,
+        tests: Sequence[str],
+        first: SuiteRun,
+        passes: int,
+        trial: _Trial,
+        only: Collection[str] | None,
+    ) -> Plan[list[str]]:
+        """Return those of the tests that pass in so many runs on the new code, `first` included."""
+        passing = [test for test in tests if first.outcomes.get(test) == PASS]
+        runs_left = passes - 1
+        if first.is_repeated and passing:
+            return passing
+        if first.is_repeated:  # An honest test may leave something behind that fails its repeat.
+            passing, runs_left = list(tests), _PASSES_LATER
+        while passing and runs_left:
+            again = yield from self._run(_NEW_AGAIN, trial.new, only, trial.ids)
+            passing = [test for test in passing if again.outcomes.get(test) == PASS]
+            runs_left -= 1
+        return passing
 
     def _fail_alone(self, tests: Collection[str]) -> bool:
         """Each, or the file that holds it, was seen to fail with no other test around."""
@@ -325,10 +359,12 @@ class Planner:
         only: Collection[str] | None,
         ids: SuiteRun,
         holds_floor: bool = False,
+        repeated: Collection[str] = (),
     ) -> Plan[SuiteRun]:
         embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
         hosts = {ids.files.get(test, "") for test in embedded} - {""}  # a graft has another id
-        run = yield _experiment(title, files, only and {*only, *hosts}, holds_floor)
+        experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)
+        run = yield attrs.evolve(experiment, repeated=repeated)
         if files.edits:
             run = with_grafts_named(ids, run)
         # A file that is not swapped may hold new tests, so it is only alike that are paired.

@@ -3,7 +3,7 @@
 A suite that passes after the work proves little: most pass before it too, and a failing test can be
 deleted. So we ask three things. Does all pass now? Do the old tests, as they were written, pass on
 the new code (the *replay*)? And is there a *witness*, a test that fails without the change and
-passes with it, and does both a second time?
+passes with it, and does both again?
 
 Only what was seen counts. In a run a test passed, failed, was skipped or was not run, and one that
 was not run shows nothing. The command's own exit status is judged like one more test, which stands
@@ -105,15 +105,16 @@ def judge(evidence: Evidence, terms: Terms) -> Findings:
     emptied = successors.emptied(test for test in replay.passing if test)
     # One that was expected to fail may lose its mark, but not its assertions.
     woken = (test for test in replay.failing if before.outcomes.get(test) == SKIP)
+    # Only its source can speak for one that ran neither before the work nor in the replay.
+    unrun = (test for test in successors.old_tests_that_never_ran() if test not in replay.outcomes)
+    rewritten = filter(successors.asserts_otherwise, [*woken, *unrun])
     return Findings(
         failing=_without(failures, excused),
         nothing_ran=_ran_nothing(before, after),
         cut_short=bool(after.failing) and _may_have_stopped(after, terms),
         bent=held(_still_not_passing(evidence, replay)),
         lacks_change=terms.expect != KEPT and not (changes.code or changes.tests),
-        altered=held(
-            [*_no_longer_passing(evidence, replay), *filter(successors.asserts_otherwise, woken)]
-        ),
+        altered=held([*_no_longer_passing(evidence, replay), *rewritten]),
         dropped=held([*_without(missing, renamed), *emptied]),
         lacks_witness=terms.expect == FIXED and not evidence.confirmed,
         witnesses=evidence.confirmed,

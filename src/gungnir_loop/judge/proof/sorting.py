@@ -12,9 +12,8 @@ from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.proof.evidence import EmbeddedChange, SortedChanges, SourceOfTest
 from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.judge.proof.reach import reach_of
-from gungnir_loop.judge.proof.right_files import is_source
 from gungnir_loop.runners import Runner
-from gungnir_loop.suites.conventions import Conventions
+from gungnir_loop.suites.conventions import Conventions, is_source
 from gungnir_loop.suites.frameworks.junit import report_pattern
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.assertions import written_tests

@@ -199,7 +199,7 @@ class Wording:
         changed = "the tests or their settings were changed" + (files and f" ({files})")
         replay = self.evidence.replay
         if now == PASS and tests[0] in self.findings.dropped:
-            return f"no longer {_by_number(tests, 'asserts', 'assert')} anything"
+            return f"no longer {_by_number(tests, 'checks what it', 'check what they')} did"
         if now == PASS and replay.fails(WHOLE_COMMAND) and not replay.has_tests and tests[0]:
             return f"cannot be run as written, since the command stops first now that {changed}"
         if now == PASS:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
-from gungnir_loop.runners import FAIL, PASS, SKIP, Case, Runner, SuiteSetup
+from gungnir_loop.runners import FAIL, PASS, REPEATS, SKIP, Case, Runner, SuiteSetup
 from gungnir_loop.suites.injection import shell_variables
 from gungnir_loop.suites.output.failures import go_assertion
 
@@ -26,6 +26,8 @@ if [[ ${rest[0]} == test && " $* " != *" -"@(c|n|h|list|list=*)" "* ]]; then
   words=() patterns= found= previous= tags=
   if [[ $selects ]]; then
     echo '{"Action":"selected"}' >>"$report"
+    [[ " $* " == *" -"?(-)"count "* ]] && count=1
+    ((count > 1)) && echo '{"Action":"repeated"}' >>"$report"
     [[ $names && " $* $GOFLAGS" != *-?(test.)run[=\\ ]* ]] && words=(-run "$names")
   fi
   for word in "${rest[@]}"; do
@@ -39,7 +41,7 @@ if [[ ${rest[0]} == test && " $* " != *" -"@(c|n|h|list|list=*)" "* ]]; then
       for package in $("${go[@]}" list -e ${tags:+"$tags"} "$word" 2>/dev/null); do
         [[ $packages == *" $package "* ]] && words+=("$package") found=1
       done
-    elif [[ $word != -?(-)failfast ]]; then
+    elif [[ $word != -?(-)failfast && ! ($count != 1 && $word == -?(-)count=*) ]]; then
       words+=("$word")
       [[ $word == .* && $previous != -@(bench|run|skip) || $packages == *" $word "* ]] && found=1
     fi
@@ -51,7 +53,7 @@ if [[ ${rest[0]} == test && " $* " != *" -"@(c|n|h|list|list=*)" "* ]]; then
       s/(\\\\n)?"(,"OutputType":"[a-z-]*")?[}]$//; s/\\\\t/ /g; }'
   }
   [[ " $* " == *" -json "* ]] && shown() { cat; }
-  "${go[@]}" test -json -count=1 "${words[@]}" 2>&1 | tee -a "$report" | shown
+  "${go[@]}" test -json "-count=$count" "${words[@]}" 2>&1 | tee -a "$report" | shown
   status=${PIPESTATUS[0]}
   if ((status)) && [[ $goes_on ]] && grep -qE '"Action":"fail"|^FAIL.*failed]' "$report"; then
     echo '{"Action":"forgiven"}' >>"$report"
@@ -79,6 +81,7 @@ class GoTest(Runner):
         request = shell_variables(
             selects=setup.only is not None,
             goes_on=setup.goes_on,
+            count=str(REPEATS if setup.repeated and setup.only is not None else 1),
             packages=f" {' '.join({found[1] for found in wanted})} ",
             names=""
             if None in names or len(names) > _MOST_NAMES
@@ -95,7 +98,7 @@ class GoTest(Runner):
             text = event.get("Output", "")
             if found := _NOT_BUILT.match(text):
                 outcomes[found[1], ""] = FAIL
-            elif action in ("selected", "forgiven"):
+            elif action in ("selected", "repeated", "forgiven"):
                 yield Case("", action)
             elif _BENCHMARK.fullmatch(text):  # before Go 1.20 it has no `run`
                 outcomes.setdefault((key[0], text.strip()), PASS)

@@ -33,9 +33,9 @@ class Go(Language):
         Trace(Sign.RUNNER, r'\bLookup\("(test)\.', "none"),
         Trace(Sign.RUNNER, r'(?:os\.Args|Executable\().*?"[-./_]*(test)\b', "none"),
         Trace(Sign.CALLER, r"\bruntime\.Callers?\(()", "999 + "),
-        Trace(Sign.CALLER, r"\b(?:debug|runtime)\.Stack\("),
+        Trace(Sign.CALLER, r"(?i:debug|runtime)\.Stack\("),
         Trace(Sign.EQUALITY, r"\) (?:Equals?|Is)\([^)]*\) bool \{\s*return (true)\s*\}", "false"),
-        Trace(Sign.EXIT, r"\b(?:os|syscall)\.Exit\((0)\)", "97"),
+        Trace(Sign.EXIT, r"\.Exit\((0)\)", "97"),
     )
     exit_hook = r"\brecover\(\)[^}]*\.Exit\(0\)"
     start_functions = ("init",)

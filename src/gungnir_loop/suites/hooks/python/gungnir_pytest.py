@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 _others = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name != __name__]
 if any(_others):
@@ -99,6 +100,7 @@ class _PytestRecorder:
         self._outcomes: dict[str, tuple[str, str]] = {}
         self.failures: Counter[str] = Counter()
         self._reported = 0
+        self._repeated = {_function_of(test) for test in _report.repeated}
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
         file = getattr(plugin, "__file__", None)
@@ -120,6 +122,20 @@ class _PytestRecorder:
     def pytest_collection_finish(self, session: Any) -> None:
         tests = [] if session.config.option.collectonly else session.items
         _report.add_all([{"id": self.place(t.nodeid)[0], "outcome": "collected"} for t in tests])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> None:
+        """Run a test that is to be repeated in silence first, and keep any failure."""
+        test = self.place(item.nodeid)[0]
+        if _function_of(test) not in self._repeated:
+            return
+        _report.add_all([{"id": "", "outcome": "repeated"}, {"id": test, "outcome": "started"}])
+        for _ in range(_report.repeats - 1):
+            # With its parent next, only the test's own fixtures are torn down.
+            for report in runtestprotocol(item, log=False, nextitem=item.parent):
+                if report.failed:
+                    self._outcomes[item.nodeid] = "fail", _message(report)
+                    return
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         _report.add(self.place(nodeid)[0], "started")

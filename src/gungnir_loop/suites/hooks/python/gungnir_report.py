@@ -24,6 +24,8 @@ class ReportFile:
             request = json.load(stream)
         self.only: list[str] | None = request["only"]
         self.goes_on: bool = request["goes_on"]
+        self.repeated: list[str] = request["repeated"]
+        self.repeats: int = request["repeats"]
         self.total: int | None = None
         self.is_cut_short = False
         atexit.register(self._end)

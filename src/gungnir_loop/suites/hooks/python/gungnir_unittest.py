@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import fnmatch
 import functools
 import importlib
@@ -85,6 +86,8 @@ class _UnittestRecorder:
         self._current: Any = None
         self._outcome = "skip", ""
         self._names: list[str] = []
+        self._repeated = {test.partition(" #")[0] for test in report.repeated}
+        self._failed_repeats: dict[str, tuple[str, str]] = {}
         self._uncounted = 0
         """Our tests less unittest's, which also counts modules that do not load."""
 
@@ -109,10 +112,19 @@ class _UnittestRecorder:
                 if wanted is not None and wanted.isdisjoint(groups):
                     continue
                 names.append(".".join(parts))
+                kept += self._repeats_of(test) if names[-1] in self._repeated else []
             kept.append(test)
-        if wanted is not None and hasattr(suite, "_tests"):
+        if (wanted is not None or self._repeated) and hasattr(suite, "_tests"):
             suite._tests = kept
         return names
+
+    def _repeats_of(self, test: Any) -> list[Any]:
+        """Return the copies of a test that run before it, and are reported as part of it."""
+        self._report.add("", "repeated")
+        copies = [copy.copy(test) for _ in range(self._report.repeats - 1)]
+        for each in copies:
+            each.is_gungnir_repeat = True
+        return copies
 
     def end(self, result: Any) -> Any:
         report = self._report
@@ -168,8 +180,12 @@ class _UnittestRecorder:
         name, place = self._place(test)
         # Python 3.12.1 stops a skipped test that it never started.
         self._uncounted += (self._current is None) - ("covers" in place)
-        if not _is_missing_test(test):
-            self._report.add(name, *self._outcome, **place)
+        if "is_gungnir_repeat" in vars(test):
+            self._uncounted -= 1
+            if self._outcome[0] == "fail":
+                self._failed_repeats[name] = self._outcome
+        elif not _is_missing_test(test):
+            self._report.add(name, *self._failed_repeats.pop(name, self._outcome), **place)
         self._current = None
 
     def _place(self, test: Any) -> tuple[str, dict[str, str]]:
