@@ -1,6 +1,8 @@
 """The folder that holds the host's sessions and our records."""
 
+import hashlib
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,7 +19,11 @@ def default_home(environ: Mapping[str, str] = os.environ) -> Path:
         return Path(chosen).expanduser().resolve()
     import platformdirs  # the sidecar is told its home and never pays for this
 
-    return platformdirs.user_data_path("gungnir-loop")
+    usual = platformdirs.user_data_path("gungnir-loop")
+    if sys.platform == "darwin" and not usual.exists():
+        # Commands run in copies under the home, and many builds cannot bear the space in that path.
+        return Path.home() / ".local" / "share" / "gungnir-loop"
+    return usual
 
 
 def is_full(folder: Path) -> bool:
@@ -53,3 +59,12 @@ def explained(cause: object, path: Path) -> str:
         return f"its disk is full; {FREE_SPACE}{_ANOTHER_HOME}"
     is_of_the_disk = isinstance(cause, OSError) or hasattr(cause, "sqlite_errorname")
     return (is_of_the_disk and _why_unwritable(path)) or str(cause)
+
+
+def caches_folder(home: Path) -> Path:
+    """Return the folder that holds each workspace's tool caches."""
+    return home / "gungnir" / "sandbox"
+
+
+def caches_of(workspace: Path, home: Path) -> Path:
+    return caches_folder(home) / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]

@@ -6,8 +6,8 @@ from support.processes import wait_until
 from support.trees import picture, write
 
 import gungnir_loop
+from gungnir_loop.home import caches_folder
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderLock
 from gungnir_loop.workspace.scanning import SCAN_LIMITS
 

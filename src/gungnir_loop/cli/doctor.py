@@ -15,7 +15,7 @@ from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.user_config import UserConfig, config_path
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.home import default_home
+from gungnir_loop.home import caches_folder, default_home
 from gungnir_loop.host import profiles
 from gungnir_loop.host.launch import DEEPSEEK, HostFacts, HostProcess, permission_mode_problem
 from gungnir_loop.host.locations import host_command
@@ -25,8 +25,7 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.sandbox import backends
-from gungnir_loop.sandbox.confinement import caches_folder
-from gungnir_loop.sandbox.executor import UNCONFINED
+from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.views.mounts import has_namespaces
 

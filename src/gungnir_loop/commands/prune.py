@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
-from gungnir_loop.home import is_full
+from gungnir_loop.home import caches_folder, is_full
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import owner_of
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger, Rejected
 from gungnir_loop.ledger.stream import name_of
-from gungnir_loop.sandbox.confinement import caches_folder
 from gungnir_loop.workspace.journal import FolderLock, Journal
 from gungnir_loop.workspace.store import Store, stores_folder
 from gungnir_loop.workspace.tree import ID_PREFIX

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import attrs
 
+from gungnir_loop.workspace.views.relocation import PNPM_STORE
+
 _MAVEN_LINK = Path("/tmp/maven-repository")
 
 
@@ -49,6 +51,8 @@ class ToolCache(NamedTuple):
     covers: tuple[Cover, ...] = ()
     alias: tuple[Path, Path] | None = None
     """A link to make in the sandbox's own `/tmp`, and its target."""
+    locks: Path | None = None
+    """A folder of lock files that the tool must write, and that no setting moves."""
 
 
 @attrs.frozen
@@ -58,7 +62,7 @@ class CacheSite:
     """Commands can write it, but not the folder that holds it."""
     env: Mapping[str, str] = attrs.field(repr=False)
     can_mount: bool
-    """The sandbox can make a `Cover` and an alias."""
+    """A `Cover` can be used: the sandbox has mounts, and commands work at the workspace's path."""
     workspace: Path
     """The user's folder, of which `root` may be a copy."""
 
@@ -151,10 +155,15 @@ def _pnpm(site: CacheSite) -> ToolCache:
     for prefix in prefixes:
         users = site.chosen(f"{prefix}store_dir", users)
     if not site.workspace_has("pnpm-*.yaml"):
-        return ToolCache(users, {"pnpm_config_store_dir": site.private / "pnpm-store"})
+        return ToolCache(users, {"pnpm_config_store_dir": site.private / PNPM_STORE})
     if not site.can_mount:
-        places = {"store_dir": site.private / "pnpm-store", "cache_dir": site.private / "pnpm"}
-        return ToolCache(users, {p + name: path for p in prefixes for name, path in places.items()})
+        # A copy's `node_modules` is rewritten to name the private store. The user's own is not.
+        places = {"cache_dir": site.private / "pnpm"}
+        places |= {"store_dir": site.private / PNPM_STORE} if site.root != site.workspace else {}
+        variables = {prefix + name: path for prefix in prefixes for name, path in places.items()}
+        runtime = site.chosen("XDG_RUNTIME_DIR", Path("/tmp")).resolve()
+        locks = runtime / f"pnpm-store-operation-locks-{os.getuid()}"
+        return ToolCache(users, variables, locks=locks)
     folder = site.private.parent
     store = Cover(users, folder / "pnpm-store", folder / "users-pnpm-store")
     # With a global virtual store, `node_modules` links to the packages that are unpacked there.

@@ -6,7 +6,6 @@ credentials are closed, and so is the user's folder to a command that works in a
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 import shlex
@@ -20,6 +19,7 @@ import attrs
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.files import find_program
+from gungnir_loop.home import caches_folder, caches_of
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends, credentials
 from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
@@ -115,8 +115,7 @@ class Confinement:
     @property
     def folder(self) -> Path:
         """Commands cannot write it, so they cannot swap the folders in it for links."""
-        name = hashlib.sha256(os.fsencode(self.workspace)).hexdigest()[:16]
-        return caches_folder(self.home) / name
+        return caches_of(self.workspace, self.home)
 
     @property
     def cache(self) -> Path:
@@ -161,7 +160,7 @@ class Confinement:
             arguments += _mounts("--ro-bind", [self.home])
         closing, sealing = self._closing()
         arguments += closing
-        tools = self._tools(can_mount=backend is not None and backend.has_mounts)
+        tools = self._tools(can_mount=backend is not None and backend.has_mounts and not self.copy)
         caches = _mounts("--bind", [_made(self.cache)])
         self.cache.touch()  # for `prune`, which goes by the last use
         for cover in (cover for tool in tools for cover in tool.covers):
@@ -169,6 +168,9 @@ class Confinement:
                 users, private, view = (str(_made(path).resolve()) for path in cover)
                 caches += ["--ro-bind", users, view, "--bind", private, users]
                 caches += ["--bind", private, private]
+        for locks in filter(None, (tool.locks for tool in tools)):
+            with contextlib.suppress(UsageError):
+                caches += [] if locks.is_symlink() else _mounts("--bind", [_made(locks)])
         loans = [loan for tool in tools for loan in tool.loans if tool.covers or not loan.is_empty]
         _lend(backend, tuple(caches), tuple(loans))
         arguments += [*caches, *_mounts("--bind", [self.scratch])]
@@ -229,11 +231,6 @@ def as_arguments(mounts: Iterable[Mount]) -> list[str]:
     """Build the arguments that make these mounts, of which none is an overlay."""
     options = {"bind": "--bind", "read-only": "--ro-bind"}
     return [word for m in mounts for word in (options[m.kind], str(m.source), str(m.target))]
-
-
-def caches_folder(home: Path) -> Path:
-    """Return the folder that holds each workspace's caches."""
-    return home / "gungnir" / "sandbox"
 
 
 def _mounts(option: str, paths: Iterable[Path]) -> list[str]:

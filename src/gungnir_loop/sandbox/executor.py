@@ -14,8 +14,7 @@ from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.confinement import Confinement, as_arguments, is_wrapper
 from gungnir_loop.sandbox.denials import with_denial
-from gungnir_loop.sandbox.environment import READ_ONLY
-from gungnir_loop.sandbox.environment import UNCONFINED as UNCONFINED
+from gungnir_loop.sandbox.environment import READ_ONLY, UNCONFINED
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import Workspace

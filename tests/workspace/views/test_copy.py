@@ -149,6 +149,23 @@ def test_a_configured_cmake_build_builds_the_copy(folder):
     run(folder, f"{build} && build/p", **{"p.c": b"int main(){return 0;}"})
 
 
+@pytest.mark.tier("all")
+@pytest.mark.skipif(not shutil.which("pnpm"), reason="needs pnpm")
+def test_pnpm_adds_a_package_to_those_that_the_user_installed(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.root.with_name("user")))
+    for name in "ab":
+        package = {"package.json": f'{{"name": "{name}", "version": "1.0.0"}}', "index.js": ""}
+        write(folder.root.with_name("package"), package)
+        subprocess.run(["tar", "czf", f"project/{name}.tgz", "package"], cwd=folder.root.parent)
+    write(folder.root, {"package.json": '{"scripts": {"test": "node node_modules/a"}}'})
+    subprocess.run("pnpm add a@file:./a.tgz", shell=True, cwd=folder.root, check=True)
+    run(folder, "pnpm test")
+    ran = as_model(models_copy(folder), "pnpm add b@file:./b.tgz && node node_modules/b")
+    assert ran.exit_code == 0, ran.output
+    in_folder = Executor.local(Place(folder.root, folder.home, os.environ))
+    assert (ran := anyio.run(in_folder.run, "pnpm test", 100)).exit_code == 0, ran.output
+
+
 def test_what_is_too_large_to_copy_is_read_where_it_is(folder, monkeypatch):
     monkeypatch.setattr(layout, "_LARGE_FILE_BYTES", 10)
     monkeypatch.setattr(layout, "_SMALL_FOR_WORK", (2, 100))

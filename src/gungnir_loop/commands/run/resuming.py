@@ -11,6 +11,11 @@ from gungnir_loop.ledger.history import named_by, run_of
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import name_of
 
+MOVED = (
+    "the earlier session worked in {}, and the host resumes one only where it began; "
+    "so a new session goes on with the task and the files"
+)
+
 
 def logs_by_session(home: Path) -> dict[str, Path]:
     return {log.parent.name: log for log in find_logs(home / "sessions")}
@@ -25,6 +30,11 @@ def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
 def has_task(log: Path | None) -> bool:
     """The host logs the task before its first request."""
     return log is not None and bool(read_log(log, may_be_torn=True).data("request/header"))
+
+
+def folder_of(log: Path) -> Path:
+    """Return the folder that a session works in: the workspace, or a copy of it."""
+    return Path(read_log(log, may_be_torn=True).header["cwd"])
 
 
 def _named(home: Path, wanted: str, sessions: list[str]) -> str:

@@ -37,9 +37,7 @@ from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.ledger.store import Event, Ledger, LedgerError
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Cause, End, Outcome, RunResult, StopCondition
-from gungnir_loop.sandbox.bubblewrap import allowing_namespaces
-from gungnir_loop.sandbox.executor import UNCONFINED
-from gungnir_loop.sandbox.mounting import has_namespaces
+from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.workspace.journal import recover
 from gungnir_loop.workspace.views.retention import find_inheritance, set_expendable
@@ -270,7 +268,7 @@ class TaskRun:
 
     def _attempts(self, stream: Stream[RunState]) -> Attempts:
         contract = self._contract(stream.state)
-        has_views = contract is not None and not contract.in_place and self._can_have_a_view()
+        has_views = contract is not None and not contract.in_place and self._no_view is None
         return Attempts(stream, self.home, self.listener, has_views)
 
     def _start_another(self, attempts: Attempts) -> bool:
@@ -278,11 +276,6 @@ class TaskRun:
         contract = self._contract(state)
         assert contract is not None
         return attempts.start_another(contract.limits, self.connection.model, self._then(state))
-
-    def _can_have_a_view(self) -> bool:
-        if self._no_view is None and not has_namespaces():
-            self._no_view = "this machine allows no mount namespace"
-        return self._no_view is None
 
     def _wants_a_view(self, state: RunState, contract: Contract) -> bool:
         needs_one = "--hide" if contract.hide else "--branch" if self.branch is not None else None
@@ -298,14 +291,13 @@ class TaskRun:
             )
         if contract.in_place or not (needs_one or contract.verdict_names or may_try_again):
             return False
-        if self._can_have_a_view():
+        if self._no_view is None:
             return True
         if needs_one:
             raise UsageError(f"{needs_one} needs a view, and there is none: {self._no_view}")
         if self.connection.env.get("DSH_PERMISSION_MODE") != UNCONFINED:
-            allow = "" if has_namespaces() else f" {allowing_namespaces()}."
             raise UsageError(
-                f"the model cannot have a view of its own, since {self._no_view}.{allow} "
+                f"the model cannot have a view of its own, since {self._no_view}. "
                 "To let it work in your own folder instead, add --in-place"
             )
         text = f"the model works in your own folder, as with --in-place: {self._no_view}"
@@ -318,7 +310,9 @@ class TaskRun:
             self._views[view.name] = self._at_work.enter_context(view.held())
         return self._views[view.name]
 
-    def _host_view(self, state: RunState, contract: Contract, needs_lock: bool) -> HostView | None:
+    def _host_view(
+        self, state: RunState, contract: Contract, needs_lock: bool, began_in: Path | None
+    ) -> HostView | None:
         """The one that holds the attempt's work, or else a new one."""
         if not self._wants_a_view(state, contract):
             self._at_work.enter_context(marked_active(self.home, self.workspace))
@@ -327,7 +321,9 @@ class TaskRun:
             from gungnir_loop.workspace.git.branching import require_free  # slow to import
 
             require_free(self.workspace, self.branch)
-        view = view_of(state, self.home) or WorkView.new(self.workspace, self.home)
+        if (view := view_of(state, self.home)) is None:
+            view = WorkView.new(self.workspace, self.home, at=began_in)
+            self._views.pop(view.name, None)  # an earlier view may have had its name
         branch = self.branch or (state.delivery.branch if state.unlanded else None)
         held = HostView(
             view=view,
@@ -426,9 +422,14 @@ class TaskRun:
         logs = resuming.logs_by_session(self.home) if self.session else {}
         log = logs.get(state.session or "")
         given, contract = self.given, self._contract(state)
-        task = self._task(state, log)
         needs_lock = given is not None and given.replaces(state.contract)
-        view = self._host_view(state, contract, needs_lock) if contract else None
+        began_in = resuming.folder_of(log) if log else None
+        self._task(state, log)  # which may refuse, before a view is made
+        view = self._host_view(state, contract, needs_lock, began_in) if contract else None
+        if log and began_in != (view.view.path if view else self.workspace):
+            self.listener({"type": "warning", "text": resuming.MOVED.format(began_in)})
+            log = None
+        task = self._task(state, log)
         if given is not None:
             run = self.session if state.contract or given.beside else None
             given = attrs.evolve(given, task=given.task or task, run=run, then=self.connection.then)

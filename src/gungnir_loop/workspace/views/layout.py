@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.files import read_text_or_empty
+from gungnir_loop.home import caches_of
 from gungnir_loop.workspace.generated import BUILD_OUTPUT, BYTECODE, COVERAGE_REPORTS
 from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.repository import (
@@ -111,7 +112,8 @@ class Layout:
         self._site, self._top = site, site.tree
         self._relocation = None
         if site.is_copy:
-            self._relocation = Relocation(site.workspace, site.source, self._top)
+            cache = caches_of(site.workspace, site.folder.parents[2]) / "cache"
+            self._relocation = Relocation(site.workspace, site.source, self._top, cache)
         self.mirror = Mirror(placed, self._pieces, self._relocation)
         # A crate may be built from any file of the workspace.
         self.mirror.keeps_builds = any(

@@ -5,6 +5,7 @@ workspace, so a path that is missed here fails, and never leads to the wrong cod
 """
 
 import fnmatch
+import json
 import os
 import re
 import shlex
@@ -12,6 +13,8 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+PNPM_STORE = "pnpm-store"
+"""Its name in the private cache."""
 _MAX_BYTES = 16 << 20
 # Not every text file is rewritten: in a container the workspace is often `/app` or `/src`, and
 # packages hold those strings for other reasons.
@@ -26,15 +29,18 @@ _HAS_SUCH_A_NAME = re.compile("|".join(map(fnmatch.translate, _NAMES))).match
 _PATH_START = r"(?:(?<![\w.~/*})-])|(?<=://)|(?<=:///)|(?<=-[IL]))"
 _PATH_END = r"(?![\w.+@~-])"
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\\'"]+""", re.DOTALL)
+_STORE_SETTING = re.compile(rb"""(?m)^( *"?storeDir"?: *)["']?.*/(v\d+)["']?(,?)$""")
 _REDIRECT = Path(__file__).with_name("redirect")
 
 
 class Relocation:
     """Replaces each old folder's path with the new one's."""
 
-    def __init__(self, workspace: Path, source: Path, copy: Path) -> None:
-        """`source` is what the copy is made from: the workspace, or the model's copy of it."""
-        self._workspace, self._copy = workspace, copy
+    def __init__(
+        self, workspace: Path, source: Path, copy: Path, cache: Path | None = None
+    ) -> None:
+        """`source` is the workspace or the model's copy of it. `cache` is the private one."""
+        self._workspace, self._copy, self._cache = workspace, copy, cache
         typed = Path(os.environ.get("PWD", workspace))  # it may lead there through a link
         old = {workspace, source, typed if typed.resolve() == workspace else workspace}
         self._new = {str(each): str(copy) for each in old}
@@ -59,12 +65,20 @@ class Relocation:
             return False
         with open(path, "rb") as stream:
             content = self._content(before := stream.read())
+        if name == ".modules.yaml":  # pnpm refuses packages from another store than its own
+            content = _STORE_SETTING.sub(self._private_store, content)
         if content != before:
             os.unlink(path)  # it may be read-only, or a hard link
             with open(path, "xb") as stream:
                 stream.write(content)
             os.chmod(path, stat.S_IMODE(info.st_mode))
         return content != before
+
+    def _private_store(self, setting: re.Match[bytes]) -> bytes:
+        if self._cache is None:
+            return setting[0]
+        store = json.dumps(str(self._cache / PNPM_STORE / setting[2].decode()))
+        return setting[1] + store.encode() + setting[3]
 
     def _content(self, content: bytes) -> bytes:
         """Rewrite a text file. A script's interpreter is quoted if its path now needs that."""

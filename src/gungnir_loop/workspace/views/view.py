@@ -78,14 +78,23 @@ def placed_in(folder: Path) -> dict[str, Placed]:
     return {path: Placed(*each) for path, each in placed.items()}
 
 
-def move_copy(old: Path, new: Path) -> None:
+def move_copy(old: Path, new: Path, was_used: bool) -> None:
     """Move a copy's folder to a free name, with the record that spares the next fill its work."""
     rules, placed, copied = marshal.loads((old / _RECORD).read_bytes())
     old.rename(new)
     length = len(str(old))
     placed = {f"{new}{path[length:]}": each for path, each in placed.items()}
+    if was_used:
+        placed = {path: tuple(_looked_at(path, Placed(*each))) for path, each in placed.items()}
     copied = {f"{new}{path[length:]}" for path in copied}
     (new / _RECORD).write_bytes(marshal.dumps((rules, placed, copied)))
+
+
+def _looked_at(folder: str, placed: Placed) -> Placed:
+    """Note whether a folder's files are untouched after a run, so the next fill need not look."""
+    now = listing_of(folder) if placed.basis is not None else None
+    is_untouched = now is not None and now.stamp == placed.stamp
+    return placed._replace(folders_seen=now.folders if now and is_untouched else None)
 
 
 class ViewFolder:
@@ -258,6 +267,10 @@ class PrivateView(ViewFolder):
                     found[prefix + name] = "removed"
                 elif signature(now.files[name]) != signed and not _holds(folder, name, content):
                     found[prefix + name] = "changed"
+        shown = {f"{self.tree}/{prefix}" for prefix in shown}
+        self._placed |= {
+            f: _looked_at(f, each) for f, each in self._placed.items() if f not in shown
+        }
         with self._explained():
             self._save()
         return {path: how for path, how in sorted(found.items()) if self._counts(path)}

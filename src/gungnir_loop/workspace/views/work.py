@@ -25,6 +25,7 @@ from gungnir_loop.workspace.views.location import (
     RECORD,
     USERS,
     ViewRecord,
+    folder_of_copy,
     hidden_in,
     save_hidden,
     work_views_folder,
@@ -52,16 +53,21 @@ class WorkView:
         self._as_copy = as_copy
 
     @classmethod
-    def new(cls, root: Path, home: Path, as_copy: bool = False, name: str | None = None) -> Self:
-        """Make an empty view: mounted where the system allows it, and else a copy."""
-        view = cls(root, home, name or uuid.uuid4().hex, as_copy or not has_namespaces())
+    def new(cls, root: Path, home: Path, as_copy: bool = False, at: Path | None = None) -> Self:
+        """Make an empty view: mounted where the system allows it, and else a copy.
+
+        `at` is the path of an earlier view, which this one has too if it can.
+        """
+        view = cls(root, home, uuid.uuid4().hex, (as_copy and at != root) or not has_namespaces())
+        if at and (earlier := folder_of_copy(at, home)) and not (earlier / RECORD).exists():
+            view = cls(root, home, earlier.name, as_copy=True)
         require_writable(view.folder.parent)
         try:
             for folder in (view.folder.parent.parent, view.folder.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             view.discard()
             if view.is_copy:
-                _move_any((spare, view.folder) for spare in view._spares)
+                _move_any(((spare, view.folder) for spare in view._spares), was_used=False)
             view.folder.mkdir(mode=0o700, exist_ok=True)
             view.tree.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -143,7 +149,6 @@ class WorkView:
         self,
         scene: Scene,
         rules: IgnoreRules,
-        _unused: object = None,
         is_hidden: Callable[[str], bool] | None = None,
     ) -> None:
         """Fill it, so that a snapshot of it is the scene's own."""
@@ -152,13 +157,11 @@ class WorkView:
         with workspace.store.reading() as objects:
             tree = objects.tree(scene.snapshot)
             hidden = {p: entry for p, entry in tree.files() if is_hidden(p)} if is_hidden else {}
-            # A copy has mere links to the files that are too large for a snapshot.
-            linked = tree.entries(tree.without_content()) if self.is_copy else {}
-            lacking = hidden | {path: entry for path, entry in linked.items() if entry}
         if is_hidden and not hidden:
             raise UsageError("--hide matches no file, or only files that git ignores")
         files.fill(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden))
         mounts, refs = list(files.mounts), None
+        lacking = hidden | (self._linked_files(scene, mounts) if self.is_copy else {})
         try:
             for prefix in files.shown:
                 mode = stat.S_IMODE(tree.folders[prefix].mode)
@@ -173,7 +176,7 @@ class WorkView:
         except OSError as error:
             raise NoRoomForView(self.folder, error) from error
 
-    def repository(self, _unused: object = None) -> Repository | None:
+    def repository(self) -> Repository | None:
         """Return its copy of the user's repository, to be read from outside the view."""
         if (users := Repository.around(self.root)) is None:
             return None
@@ -223,13 +226,21 @@ class WorkView:
                     if path.name != "at" and not path.name.startswith(("placed", "git-")):
                         remove(path)
                 views_folder(self.home).mkdir(mode=0o700, exist_ok=True)
-                _move_any((self.folder, spare) for spare in self._spares)
+                _move_any(((self.folder, spare) for spare in self._spares), was_used=True)
             remove(self.folder)
 
     @property
     def _spares(self) -> list[Path]:
         name = id_of(os.fsencode(self.root))
         return [views_folder(self.home) / f"{name}-spare-{n}" for n in range(_MOST_SPARES)]
+
+    def _linked_files(self, scene: Scene, mounts: Sequence[Mount]) -> dict[str, Entry]:
+        """List the snapshot's files that are too large to copy, to which a copy has mere links."""
+        shared = (each.source for each in mounts if self.root in each.source.parents)
+        with self.store.reading() as objects:
+            paths = [str(path.relative_to(self.root)) for path in shared]
+            entries = objects.tree(scene.snapshot).entries(paths)
+        return {path: entry for path, entry in entries.items() if entry}
 
     def _without_history(self, mounts: Sequence[Mount], shown: Sequence[str]) -> list[Mount]:
         """Replace git's objects, which hold the hidden files, by a repository of one commit."""
@@ -249,11 +260,11 @@ class WorkView:
         return [m for m in mounts if m in outer or not any(map(m.target.is_relative_to, gits))]
 
 
-def _move_any(moves: Iterable[tuple[Path, Path]]) -> None:
+def _move_any(moves: Iterable[tuple[Path, Path]], was_used: bool) -> None:
     """Make the first of these moves that is possible. Other runs compete for the spares."""
     for old, new in moves:
         with contextlib.suppress(OSError, ValueError, TypeError, EOFError):
-            move_copy(old, new)
+            move_copy(old, new, was_used)
             return
 
 

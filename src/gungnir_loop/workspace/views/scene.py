@@ -1,3 +1,0 @@
-"""An old name of `interface.py`, until its last importer has moved."""
-
-from gungnir_loop.workspace.views.interface import Scene as Scene

@@ -1,0 +1,102 @@
+"""Each way of working, as an unprivileged user who may make no namespace, in the real host."""
+
+import json
+import sys
+
+import pytest
+from support.proving import GUNGNIR, put
+from support.quick_boot import LeanHost
+from support.sandbox import without_any_sandbox, without_namespaces
+from support.trees import commit_all, git, picture
+
+from gungnir_loop.testing import bash, call, say, write
+
+TESTS = ("--tests", f"{sys.executable} -m unittest")
+TEST = (
+    "import unittest, calc\nclass T(unittest.TestCase):\n"
+    "    def test_n(self): self.assertEqual(calc.double(2), {})\n"
+)
+FIX, DONE = bash("sed -i 's/n + 1/n + n/' calc.py"), say("Done.")
+
+
+@pytest.fixture
+def host(user, model):
+    host = LeanHost(user.folder, model)
+    del host.env["DSH_PERMISSION_MODE"]
+    host.env |= {"HOME": str(user.home), "SSH_AUTH_SOCK": ""}
+    put(host.workspace, {"calc.py": "def double(n):\n    return n + 1\n"})
+    put(host.workspace, {"test_calc.py": TEST.format(4)})
+    commit_all(host.workspace)
+    return host
+
+
+def gungnir(host, *arguments, before=without_namespaces):
+    ran = host.run([*before(), *GUNGNIR, *arguments, "--json"])
+    assert ran.stdout, ran.stderr
+    return json.loads(ran.stdout) | {"stderr": ran.stderr}
+
+
+def code(host):
+    return (host.workspace / "calc.py").read_text()
+
+
+def test_a_run_is_confined_to_its_copy_and_lands_and_is_followed_up(host, model, user):
+    put(user.home, {".ssh/key": "made up"})
+    real, during = host.workspace / "calc.py", []
+    trespass = f"cat ~/.ssh/key {real}; echo >> {real}; touch ~/new ../new"
+
+    def claim(_):
+        during.append(code(host))
+        put(host.workspace, {"notes.txt": "mine"})
+        return DONE
+
+    model.script(bash(trespass), call("read", file_path=str(real)), DONE, FIX, claim)
+    first = gungnir(host, "run", "fix it", *TESTS)
+    told = [request.news for request in model.requests]
+    assert (first["outcome"], "n + 1" in during[0]) == ("proven", True), first
+    assert told[1].count("Permission denied") == 5 and "You work in a copy" in told[2]
+    assert "test_n" in told[3] and "gungnir/views" not in told[3]
+    assert git(host.workspace, "status", "--porcelain") == b" M calc.py\n?? notes.txt\n"
+
+    more = "def triple(n):\n    return 3 * n\n"
+    test = TEST.replace("double", "triple").format(6)
+    model.script(bash(f"printf '{more}' >> calc.py"), write("test_more.py", test), DONE)
+    second = gungnir(host, "run", "--resume", first["session"], "add triple")
+    assert (second["outcome"], more in code(host)) == ("proven", True), second
+    assert "fix it" in model.requests[-1].text and len(host.logs()) == 1
+
+
+def test_hidden_tests_judge_work_that_goes_to_a_branch(host, model):
+    before = picture(host.workspace)
+    look = f"cat test_calc.py {host.workspace}/test_calc.py; git show HEAD:test_calc.py"
+    model.script(bash(look), FIX, DONE)
+    result = gungnir(host, "run", "fix it", *TESTS, "--hide", "test_calc.py", "--branch", "fix")
+    assert (result["outcome"], picture(host.workspace)) == ("proven", before), result
+    assert "assertEqual" not in model.requests[-1].text
+    assert git(host.workspace, "diff", "--name-only", "main", "fix") == b"calc.py\n"
+
+
+@pytest.mark.tier("all")
+def test_attempts_work_side_by_side(host, model):
+    model.script(*[lambda request: DONE if "sed -i" in request.text else FIX] * 4)
+    result = gungnir(host, "run", "fix it", *TESTS, "--best-of", "2")
+    assert (result["outcome"], len(result["attempts"])) == ("proven", 2), result
+    assert "n + n" in code(host)
+
+
+@pytest.mark.tier("all")
+def test_a_session_that_began_in_the_folder_goes_on_as_a_new_one_in_a_copy(host, model):
+    model.script(say("Hello."), FIX, DONE)
+    first = gungnir(host, "run", "look around")
+    second = gungnir(host, "run", "--resume", first["session"], "fix it", *TESTS)
+    assert (second["outcome"], second["session"]) == ("proven", first["session"]), second
+    assert "a new session goes on" in second["stderr"]
+
+
+@pytest.mark.tier("all")
+def test_with_no_sandbox_at_all_the_option_keeps_the_views(host, model):
+    during = []
+    model.script(FIX, lambda _: during.append(code(host)) or DONE)
+    result = gungnir(host, "run", "fix it", *TESTS, "--no-sandbox", before=without_any_sandbox)
+    assert (result["outcome"], "n + 1" in during[0]) == ("proven", True), result
+    assert "n + n" in code(host)
