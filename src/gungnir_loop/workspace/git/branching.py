@@ -10,11 +10,9 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.repository import (
-    SUBMODULE_MODE,
     SYMBOLIC,
     Repository,
     join_nul,
-    split_nul,
 )
 from gungnir_loop.workspace.tree import Entry, folders_above
 
@@ -101,7 +99,10 @@ def _write_tree(
     with repository.scratch_checkout() as (tree, env):
         run = functools.partial(repository.run, env=env)
         run("read-tree", parent)
-        _refuse_submodules(split_nul(run("ls-files", "-z", "--stage")), [*removed, *written])
+        submodules = {f"{path}/" for path in repository.submodule_paths(env)}
+        for path in (*removed, *written):
+            if not submodules.isdisjoint(folders_above(path)):
+                raise GitError(f"{in_line(path)} is in a submodule")
         run("update-index", "--force-remove", "-z", "--stdin", stdin=join_nul(removed))
         for path, entry in written.items():
             (tree / path).parent.mkdir(parents=True, exist_ok=True)
@@ -118,14 +119,6 @@ def _write_tree(
         run("update-index", "--add", "--replace", "-z", "--stdin", stdin=join_nul(written))
         # A partial clone lacks some of the parent's blobs.
         return run("write-tree", "--missing-ok").decode().strip()
-
-
-def _refuse_submodules(staged: list[str], paths: list[str]) -> None:
-    links = (each for each in staged if each.startswith(f"{SUBMODULE_MODE:o} "))
-    submodules = {each.partition("\t")[2] + "/" for each in links}
-    for path in paths:
-        if not submodules.isdisjoint(folders_above(path)):
-            raise GitError(f"{in_line(path)} is in a submodule")
 
 
 def _missing_identity(repository: Repository) -> list[tuple[str, str]]:

@@ -152,7 +152,7 @@ class Checkout:
             )
         if not (pointer := lfs.POINTER.match(stored)):
             return stored
-        found = lfs.find_object(self.repository, pointer["id"].decode())
+        found = lfs.find_object(lfs.storage_of(self.repository), pointer["id"].decode())
         if not (content := found and read_bytes_or_empty(found)):
             raise UsageError(
                 f"{in_line(path)} has changed, and Git LFS does not have its old content here; "

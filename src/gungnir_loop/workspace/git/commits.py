@@ -8,7 +8,8 @@ import contextlib
 import functools
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from gungnir_loop.text import in_line, listed
@@ -30,9 +31,12 @@ _REFS_THAT_LAND = ("HEAD", "refs/heads/", "refs/tags/")
 
 
 def take_commits(
-    users: Repository, copy: Repository, start: Mapping[str, str]
+    users: Repository, copy: Repository, start: Mapping[str, str], layers: Sequence[Path] = ()
 ) -> tuple[Moves, list[str]]:
-    """Copy the new objects out of a view. Return the moves that are safe, and warnings."""
+    """Copy the new objects out of a view. Return the moves that are safe, and warnings.
+
+    `layers` hold what was written to the view's overlays, as over a large LFS storage.
+    """
     end = copy.refs()
     changed = {name: (start.get(name), end.get(name)) for name in start.keys() | end.keys()}
     changed = {name: pair for name, pair in sorted(changed.items()) if pair[0] != pair[1]}
@@ -41,10 +45,14 @@ def take_commits(
     if left := [n for n in changed if n not in moves and not n.startswith("refs/remotes/")]:
         warnings.append(f"what the model did to these in git does not land: {listed(left)}")
     if not moves:
+        if submodules := list(_submodules_with_new_commits(users, copy)):
+            where = f"the submodule {listed(submodules)}"
+            warnings.append(f"the model's commits in {where} do not land, but only its files")
         return {}, warnings
     try:
         now = users.refs()
-        _copy_history(users, copy, _ids(str(new) for _, new in moves.values()), _ids(now.values()))
+        tips = _ids(str(new) for _, new in moves.values())
+        _copy_history(users, copy, layers, tips, known=_ids(now.values()))
         _require_nothing_lost(users, moves, start, end)
         if _head_commit(start) != _head_commit(end) or "HEAD" in moves:
             between = {**end, "HEAD": start["HEAD"]}  # A kill came before `HEAD` was moved.
@@ -118,7 +126,9 @@ def _ids(values: Iterable[str]) -> list[str]:
     return [value for value in values if value and not value.startswith(SYMBOLIC)]
 
 
-def _copy_history(users: Repository, copy: Repository, tips: list[str], known: list[str]) -> None:
+def _copy_history(
+    users: Repository, copy: Repository, layers: Sequence[Path], tips: list[str], known: list[str]
+) -> None:
     """Copy what `tips` reach and `known` do not. Raise if the user would lack any part of it."""
     revisions = "".join(f"{each}\n" for each in (*tips, *(f"^{each}" for each in known))).encode()
     run = functools.partial(users.run, stdin=revisions)
@@ -130,11 +140,18 @@ def _copy_history(users: Repository, copy: Repository, tips: list[str], known: l
     objects = run("rev-list", "--stdin", "--objects", "--no-object-names", small)
     _require_submodule_commits(users, run("rev-list", "--stdin"))
     if copy.has_filter("lfs"):
-        for pointer in lfs.POINTER.finditer(run("cat-file", "--batch", stdin=objects)):
-            if not lfs.find_object(users, object_id := pointer["id"].decode()):
-                if not (source := lfs.find_object(copy, object_id)):
-                    raise GitError(f"they need the Git LFS object {object_id[:12]}, which is gone")
-                lfs.add_object(users, object_id, source)
+        pointers = lfs.POINTER.finditer(run("cat-file", "--batch", stdin=objects))
+        for object_id in {pointer["id"].decode() for pointer in pointers}:
+            _copy_lfs_object(object_id, lfs.storage_of(users), [lfs.storage_of(copy), *layers])
+
+
+def _copy_lfs_object(object_id: str, target: Path, sources: Sequence[Path]) -> None:
+    if lfs.find_object(target, object_id):
+        return
+    found = next(filter(None, (lfs.find_object(each, object_id) for each in sources)), None)
+    if found is None:
+        raise GitError(f"they need the Git LFS object {object_id[:12]}, which is gone")
+    lfs.add_object(target, object_id, found)
 
 
 def _require_submodule_commits(users: Repository, commits: bytes) -> None:
@@ -146,3 +163,18 @@ def _require_submodule_commits(users: Repository, commits: bytes) -> None:
             submodule = Repository.at(users.top / path, users.workspace)
             if submodule is None or submodule.commit_id(found[1]) is None:
                 raise GitError(f"they need a commit that your submodule {in_line(path)} lacks")
+
+
+def _submodules_with_new_commits(users: Repository, copy: Repository) -> Iterator[str]:
+    """Yield the submodules whose `HEAD` in the view is a commit that the user lacks."""
+    common = users.common.resolve()
+    with contextlib.suppress(GitError):  # The index may be damaged.
+        for path in users.submodule_paths() if (users.top / ".gitmodules").exists() else ():
+            submodule = Repository.at(users.top / path, users.workspace)
+            if submodule and (own := submodule.own.resolve()).is_relative_to(common):
+                in_view = Repository(
+                    submodule.top, copy.common / own.relative_to(common), users.workspace
+                )
+                head = in_view.ask("rev-parse", "--verify", "--quiet", "HEAD")
+                if head and submodule.commit_id(head) is None:
+                    yield path

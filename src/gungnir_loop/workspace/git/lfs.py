@@ -14,17 +14,21 @@ POINTER = re.compile(
 MAX_POINTER_BYTES = 1024
 
 
-def find_object(repository: Repository, object_id: str) -> Path | None:
-    """Return the file that holds this object, if the repository has it undamaged."""
-    path = _object_path(repository, object_id)
+def storage_of(repository: Repository) -> Path:
+    return repository.common / (repository.setting("lfs.storage") or "lfs")
+
+
+def find_object(storage: Path, object_id: str) -> Path | None:
+    """Return the file that holds this object, if the storage has it undamaged."""
+    path = _object_path(storage, object_id)
     if not path.is_file():
         return None
     with path.open("rb") as stream:
         return path if hashlib.file_digest(stream, "sha256").hexdigest() == object_id else None
 
 
-def add_object(repository: Repository, object_id: str, source: Path) -> None:
-    path = _object_path(repository, object_id)
+def add_object(storage: Path, object_id: str, source: Path) -> None:
+    path = _object_path(storage, object_id)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
@@ -34,6 +38,5 @@ def add_object(repository: Repository, object_id: str, source: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _object_path(repository: Repository, object_id: str) -> Path:
-    storage = repository.common / (repository.setting("lfs.storage") or "lfs")
+def _object_path(storage: Path, object_id: str) -> Path:
     return storage / "objects" / object_id[:2] / object_id[2:4] / object_id

@@ -131,6 +131,10 @@ class Repository:
         named = zip(fields[::3], fields[2::3], strict=True)
         return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
 
+    def submodule_paths(self, env: Mapping[str, str] | None = None) -> list[str]:
+        staged = split_nul(self.run("ls-files", "-z", "--stage", env=env))
+        return [e.partition("\t")[2] for e in staged if e.startswith(f"{SUBMODULE_MODE:o} ")]
+
     def has_filter(self, name: str) -> bool:
         """Tell whether a filter is set up. Git passes over one that is not."""
         return any(self.setting(f"filter.{name}.{key}") for key in ("clean", "smudge", "process"))
