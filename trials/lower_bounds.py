@@ -32,7 +32,9 @@ def try_lower_bounds() -> bool:
         oldest.write_text(_uv("pip", "freeze", "-p", python))
         _uv("pip", "install", "-p", python, "-c", str(oldest), "-e", ".[test]")
         tests = [f"tests/{name}" for names in _TESTS.values() for name in names]
-        ran = subprocess.run([python, "-m", "pytest", "-q", "--tb=short", *tests], cwd=_ROOT)
+        # One old library may use what another has since deprecated.
+        pytest = [python, "-m", "pytest", "-q", "--tb=short", "-Wignore::DeprecationWarning"]
+        ran = subprocess.run([*pytest, *tests], cwd=_ROOT)
     click.echo(f"{'FAIL' if ran.returncode else 'pass'}  lower-bounds")
     return ran.returncode == 0
 

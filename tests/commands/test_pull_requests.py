@@ -11,7 +11,7 @@ from gungnir_loop import Outcome, RunResult, StopCondition, UsageError
 from gungnir_loop.checks import ToReview
 from gungnir_loop.report.markdown import to_markdown
 from gungnir_loop.results import Verdict
-from gungnir_loop.workspace.git.pull_request import merge_base
+from gungnir_loop.workspace.git.base_commit import pull_request_base
 
 pytestmark = pytest.mark.tier("quick")
 
@@ -51,8 +51,8 @@ def on_github(origin, clone, branch, *depth):
 )
 def test_on_github_the_base_leaves_out_what_others_merged(origin, tmp_path, branch, depth, base):
     env = on_github(origin, tmp_path / "clone", branch, *depth)
-    assert merge_base(tmp_path / "clone", env) == id_of(origin, base)
-    assert merge_base(origin, env) is None
+    assert pull_request_base(tmp_path / "clone", env) == id_of(origin, base)
+    assert pull_request_base(origin, env) is None
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_on_github_the_base_leaves_out_what_others_merged(origin, tmp_path, bran
 def test_a_base_that_cannot_be_found_is_never_guessed(origin, tmp_path, branch, depth, cure):
     env = on_github(origin, tmp_path / "clone", branch, *depth)
     with pytest.raises(UsageError, match=cure):
-        merge_base(tmp_path / "clone", env)
+        pull_request_base(tmp_path / "clone", env)
 
 
 def test_a_shallow_clone_does_for_checks_that_need_no_old_state(origin, host):

@@ -41,7 +41,9 @@ from gungnir_loop.place import Place
 from gungnir_loop.plugins import local_kinds
 from gungnir_loop.results import Outcome, RunResult, StopCondition, Usage, Verdict
 from gungnir_loop.text import listed
-from gungnir_loop.workspace.git.pull_request import merge_base
+from gungnir_loop.workspace.git.base_commit import fork_point, pull_request_base
+from gungnir_loop.workspace.git.commit import file_at
+from gungnir_loop.workspace.git.hidden_files import hidden_since
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.views.in_place import IN_PLACE_NOTICE
 
@@ -237,8 +239,6 @@ class FolderCheck:
         """The old state's, so that the work cannot set its own rules."""
         shown_as, written = PROJECT_FILE, None
         if Repository.around(self.root):
-            from gungnir_loop.workspace.git.old_file import file_at  # dulwich is slow to import
-
             try:
                 old = file_at(base := self._base(), self.root, PROJECT_FILE)
             except UsageError:  # which comes again if a check needs the old state
@@ -256,7 +256,7 @@ class FolderCheck:
 
     def _base(self) -> str | None:
         """The commit to compare with, unless that is HEAD."""
-        return self.since or merge_base(self.root, self.env)
+        return self.since or pull_request_base(self.root, self.env)
 
     def _lock(
         self, recorded: RunState, contract: Contract, kinds: Sequence[CheckKind], home: Path
@@ -276,8 +276,6 @@ class FolderCheck:
         """Nothing differs from HEAD, so the work may be committed already."""
         if self.run or self._base() or all(check.kind != TESTS for check in contract.checks):
             return ""
-        from gungnir_loop.workspace.git.fork_point import fork_point  # dulwich is slow to import
-
         since = fork_point(self.root)
         return f". If the work is committed already, give --since {since}" if since else ""
 
@@ -285,8 +283,6 @@ class FolderCheck:
         """A run's lock has the ignore rules of its start, and a commit's has the present ones."""
         if self.run or not contract.protect:
             return []
-        from gungnir_loop.workspace.git.hiding import hidden_since  # dulwich is slow to import
-
         is_protected = Bounds(contract).is_protected
         return hidden_since(self._base() or "HEAD", self.root, lock.ignore_rules, is_protected)
 

@@ -28,6 +28,10 @@ from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
+from gungnir_loop.workspace.git.branching import commit_on
+from gungnir_loop.workspace.git.command import GitError
+from gungnir_loop.workspace.git.commit import Commit
+from gungnir_loop.workspace.git.model_commits import Moves, apply_moves, take_commits
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
 from gungnir_loop.workspace.merging import carry
@@ -410,8 +414,6 @@ class Delivery:
         """Hold back a change that would destroy work which the user has not committed."""
         if (repository := Repository.around(self._root)) is None:
             return
-        from gungnir_loop.workspace.git.commit import Commit  # slow to import
-
         in_folder = self._state.delivery.in_folder
         stretches = in_folder.stretches if in_folder else ()
         own = [Change(each.start, each.end) for each in stretches if each.end]
@@ -448,16 +450,15 @@ class Delivery:
         judged = [event.snapshot for event in recorded if isinstance(event, events.Judged)]
         return bool(judged and judged[-1] and self._snapshots.differences(judged[-1], snapshot))
 
-    def _take_commits(self, view: WorkView | None, with_commits: bool) -> tuple[Any, list[str]]:
-        users, start = Repository.around(self._root), view.start if view else None
-        copy = view.repository() if view else None
-        if not (users and copy and start and start.refs) or copy.refs() == start.refs:
+    def _take_commits(self, view: WorkView | None, with_commits: bool) -> tuple[Moves, list[str]]:
+        """Copy the model's commits out of its view. Return the references to move, and warnings."""
+        users, copy = Repository.around(self._root), view.repository() if view else None
+        if not (users and view and copy and view.start.refs):
             return {}, []
-        if not with_commits:
+        if not with_commits and has_commits(view):
             return {}, ["the model's commits do not land, since there are conflicts"]
-        from gungnir_loop.workspace.git.commits import take_commits  # slow to import
-
-        moves, told = take_commits(users, copy, start.refs)
+        layers = [mount.layer / "upper" for mount in view.mounts if mount.layer]
+        moves, told = take_commits(users, copy, view.start.refs, layers)
         deadline = time.monotonic() + _GIT_LOCK_SECONDS
         while moves and (lock := users.own / "index.lock").exists():
             if time.monotonic() > deadline:
@@ -467,15 +468,12 @@ class Delivery:
 
     def _commit(self, branch: str) -> None:
         """The run's change alone, on the commit that was checked out at its start."""
-        from gungnir_loop.workspace.git.branching import commit_on  # slow to import
-        from gungnir_loop.workspace.git.commit import Commit
-        from gungnir_loop.workspace.git.commits import GIT_ERRORS
-
         state, (_, lock, work) = self._state, self._work
         parent = state.delivery.commit[0] if state.delivery.commit else lock.head
         if parent is None:
             raise NotLanded("no commit was checked out when the run began")
-        with Commit(parent, self._root) as commit, self._snapshots.store.writing() as objects:
+        commit = Commit(parent, self._root)
+        with self._snapshots.store.writing() as objects:
             old, new = map(objects.tree, work)
             if not (edits := old.compared_with(new)):
                 self.stream.append(events.LandingRefused(reason=""))
@@ -491,7 +489,7 @@ class Delivery:
             message = _message(self.stream.name, state, self.env)
             try:
                 made = commit_on(self._root, branch, parent, files, objects.get, message, earlier)
-            except GIT_ERRORS as error:
+            except (GitError, OSError) as error:
                 raise NotLanded(f"no commit was made on {branch}: {error}") from error
         self.stream.append(events.Committed(parent=parent, commit=made))
 
@@ -511,11 +509,9 @@ def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]
     """Gives a warning if they cannot be moved."""
     if not moves or (repository := Repository.around(root)) is None:
         return []
-    from gungnir_loop.workspace.git import commits  # slow to import
-
     try:
-        commits.move(repository, moves)
-    except commits.GIT_ERRORS as error:
+        apply_moves(repository, moves)
+    except (UsageError, OSError) as error:
         return [f"{otherwise}: {error}"]
     return []
 

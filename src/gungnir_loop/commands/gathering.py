@@ -15,7 +15,8 @@ from gungnir_loop.ledger.run_state import EXAMINER, RunState, best
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Verdict
-from gungnir_loop.workspace.ignore import NEVER_COUNTED, is_ignored
+from gungnir_loop.workspace.generated import NEVER_COUNTED
+from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
 

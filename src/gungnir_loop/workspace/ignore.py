@@ -12,8 +12,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Self, TypeAlias
 
-from gungnir_loop.workspace.generated import NEVER_COUNTED as NEVER_COUNTED
-from gungnir_loop.workspace.generated import PACKAGE_FOLDERS
+from gungnir_loop.workspace.generated import NEVER_COUNTED, PACKAGE_FOLDERS
 
 IgnoreRules: TypeAlias = Mapping[str, str]
 """Text in the form of a `.gitignore`, by folder: "" for the root, else as in "src/app/"."""

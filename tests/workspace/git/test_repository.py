@@ -4,8 +4,8 @@ import pytest
 from support.trees import commit_all, git, write
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.workspace.git.base_commit import fork_point
 from gungnir_loop.workspace.git.commit import Commit
-from gungnir_loop.workspace.git.fork_point import fork_point
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots

@@ -11,7 +11,7 @@ from support.trees import EVERYTHING, commit_all, git, picture, scramble, write
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.git.branching import commit_on, require_free
 from gungnir_loop.workspace.git.commit import Commit
-from gungnir_loop.workspace.git.commits import move, take_commits
+from gungnir_loop.workspace.git.model_commits import apply_moves, take_commits
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.snapshots import Snapshots
 from gungnir_loop.workspace.tree import Entry
@@ -60,8 +60,8 @@ class ModelsCopy:
     def land(self):
         """Land its commits, and return the warnings."""
         users = Repository.at(self.users)
-        self.moves, warnings = take_commits(users, Repository.at(self.root), self.start)
-        move(users, self.moves)
+        self.moves, warnings = take_commits(users, Repository.at(self.root), self.start, [])
+        apply_moves(users, self.moves)
         return " ".join(warnings)
 
 
@@ -101,11 +101,11 @@ def test_each_format_takes_a_branch_and_a_models_commits_and_gives_them_back(roo
     git(copy.root, "tag", "-am", "One", "v1")
 
     assert copy.land() == ""
-    move(Repository.at(root), copy.moves)  # As after a kill.
+    apply_moves(Repository.at(root), copy.moves)  # As after a kill.
     assert git(root, "log", "-1", "--format=%D") == b"HEAD -> work, tag: v1\n"
     assert git(root, "diff", "--cached", "--name-status") == b"A\tstaged\n"
     git(root, "fsck", "--strict")
-    move(Repository.at(root), {name: (new, old) for name, (old, new) in copy.moves.items()})
+    apply_moves(Repository.at(root), {name: (new, old) for name, (old, new) in copy.moves.items()})
     assert Repository.at(root).refs() == before
     assert git(root, "status", "--porcelain") == b"A  staged\n"
 

@@ -44,12 +44,6 @@ class Commit:
         self._files = {path for paths in self._checkouts.values() for path in paths}
         self._folders = with_those_above([*self._submodules, *(split(p)[0] for p in self._files)])
 
-    def __enter__(self) -> "Commit":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
     def has(self, path: str) -> bool:
         """Tell whether it has this file or folder."""
         return path in self._files or f"{path}/" in self._folders

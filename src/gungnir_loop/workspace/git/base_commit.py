@@ -1,4 +1,4 @@
-"""The commit that a pull request's work began at, from what its CI job is told."""
+"""Finding the commit at which work began: from what a CI job is told, or else from the history."""
 
 import json
 from collections.abc import Mapping
@@ -7,19 +7,36 @@ from pathlib import Path
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.git.repository import Repository
 
+_TRUNKS = ("origin/main", "origin/master", "main", "master", "origin/HEAD")
 
-def merge_base(root: Path, env: Mapping[str, str]) -> str | None:
+
+def pull_request_base(root: Path, env: Mapping[str, str]) -> str | None:
     """Return the commit to compare with, or None outside a pull request's job or its checkout."""
     if _is_within(root, env.get("GITHUB_WORKSPACE")):
         if env.get("GITHUB_EVENT_NAME") == "merge_group":
             return _merge_queue_base(env)
         if env.get("GITHUB_BASE_REF"):
-            return _on_github(root, env)
+            return _github_base(root, env)
     if _is_within(root, env.get("CI_PROJECT_DIR")):
         # The first is set only where GitLab has merged the branch into its target for the job.
         merged_into = env.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA")
         return merged_into or env.get("CI_MERGE_REQUEST_DIFF_BASE_SHA") or None
     return None
+
+
+def fork_point(root: Path) -> str | None:
+    """Return a revision for `--since`: where HEAD last left a trunk, or else its parent."""
+    if (repository := Repository.around(root)) is None:
+        return None
+    head, names = repository.head(), dict[str, str]()
+    for trunk in _TRUNKS:
+        base = repository.ask("merge-base", "HEAD", trunk)
+        if base and base != head:
+            names.setdefault(base, trunk if base == repository.commit_id(trunk) else base[:12])
+    latest = repository.ask("merge-base", "--independent", *names) if names else None
+    if latest in names:
+        return names[latest]
+    return "HEAD~1" if repository.commit_id("HEAD~1") else None
 
 
 def _is_within(root: Path, checkout: str | None) -> bool:
@@ -38,7 +55,7 @@ def _merge_queue_base(env: Mapping[str, str]) -> str:
         ) from error
 
 
-def _on_github(root: Path, env: Mapping[str, str]) -> str | None:
+def _github_base(root: Path, env: Mapping[str, str]) -> str | None:
     if (repository := Repository.around(root)) is None:
         return None
     target = f"origin/{env['GITHUB_BASE_REF']}"

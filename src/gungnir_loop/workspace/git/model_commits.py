@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from gungnir_loop.text import in_line, listed
 from gungnir_loop.workspace.git import lfs
-from gungnir_loop.workspace.git.command import GitError, GitMissing
+from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.repository import (
     SUBMODULE_MODE,
     SYMBOLIC,
@@ -26,12 +26,11 @@ from gungnir_loop.workspace.git.repository import (
 Moves: TypeAlias = Mapping[str, tuple[str | None, str | None]]
 """For each reference, its value before and after, as `Repository.refs` gives it."""
 
-GIT_ERRORS = (GitError, GitMissing, OSError)
 _REFS_THAT_LAND = ("HEAD", "refs/heads/", "refs/tags/")
 
 
 def take_commits(
-    users: Repository, copy: Repository, start: Mapping[str, str], layers: Sequence[Path] = ()
+    users: Repository, copy: Repository, start: Mapping[str, str], layers: Sequence[Path]
 ) -> tuple[Moves, list[str]]:
     """Copy the new objects out of a view. Return the moves that are safe, and warnings.
 
@@ -63,12 +62,12 @@ def take_commits(
             with contextlib.suppress(FileNotFoundError):  # Nothing was ever staged.
                 shutil.copyfile(users.own / "index", env["GIT_INDEX_FILE"])
             _update_index(users, now, moves, env)
-    except GIT_ERRORS as error:
+    except (GitError, OSError) as error:
         return {}, [*warnings, f"the model's commits do not land, but only its files: {error}"]
     return moves, warnings
 
 
-def move(users: Repository, moves: Moves) -> None:
+def apply_moves(users: Repository, moves: Moves) -> None:
     """Move the references, and the index with `HEAD`. It can be done again after a kill."""
     _update_index(users, now := users.refs(), moves)
     # A branch is made before `HEAD` names it, and removed after.
