@@ -417,10 +417,11 @@ class Delivery:
         in_folder = self._state.delivery.in_folder
         stretches = in_folder.stretches if in_folder else ()
         own = [Change(each.start, each.end) for each in stretches if each.end]
-        with contextlib.ExitStack() as opened:
-            commit = opened.enter_context(Commit("HEAD", self._root)) if repository.head() else None
-            objects = opened.enter_context(self._snapshots.store.writing())
-            head = commit.save_into(objects, objects.tree(change.before)) if commit else None
+        with self._snapshots.store.writing() as objects:
+            before, head = objects.tree(change.before), None
+            if repository.head():
+                changed = before.differences(objects.tree(change.after))
+                head = Commit("HEAD", self._root, only=changed).save_into(objects, before)
             lost = landing.lost_uncommitted(objects, change, head, [*self.earlier_work, *own])
         if lost:
             raise NotLanded(f"it would discard your uncommitted work in {listed(lost)}")

@@ -1,7 +1,7 @@
 """Working out what landing a change does to the user's folder, and doing it.
 
 Files that count are merged with the user's edits. An ignored file lands only if the user has asked
-for it by name, and never over one that they have changed. `git/commits.py` lands commits.
+for it by name, and never over one that they have changed. `git/model_commits.py` lands commits.
 """
 
 import contextlib

@@ -10,6 +10,7 @@ from support.trees import EVERYTHING, commit_all, git, picture, remove, scramble
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import lock_at
+from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.snapshots import Snapshots
 
 
@@ -186,6 +187,11 @@ def test_no_command_of_the_repository_is_run_and_a_filtered_file_is_refused_by_n
     write(root, {"a.enc": "abcd"})
     with pytest.raises(UsageError, match=r"a\.enc has changed.*filter=turn"):
         since(root)
+    snapshots = Snapshots(root, root.with_name("home"))
+    now = snapshots.take()
+    with snapshots.store.writing() as objects:
+        part = Commit("HEAD", root, only=["b"]).save_into(objects, objects.tree(now))
+        assert [path for path, _ in part.files()] == ["b"]
     assert not (root / "../ran").exists()
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gungnir_loop.errors import UsageError
@@ -29,7 +29,8 @@ class Commit:
     Whatever cannot be read rightly is refused by name, with `UsageError`.
     """
 
-    def __init__(self, revision: str, root: Path) -> None:
+    def __init__(self, revision: str, root: Path, only: Collection[str] | None = None) -> None:
+        """With `only`, take just those files, so that no other can be slow or be refused."""
         self._revision = revision
         self._root = root
         self._checkouts: dict[Checkout, dict[str, str]] = {}
@@ -40,6 +41,10 @@ class Commit:
                 f"{root} is in no git repository, so there is no old state to compare with; "
                 "commit the old state first, or name a run: gungnir check ID"
             )
+        self._fold, self._only = repository.folding.fold, None
+        if only is not None:
+            folders = with_those_above(split(path)[0] for path in only)
+            self._only = set(map(self._fold, {*only, *folders}))
         self._list(repository, resolve_revision(repository, revision))
         self._files = {path for paths in self._checkouts.values() for path in paths}
         self._folders = with_those_above([*self._submodules, *(split(p)[0] for p in self._files)])
@@ -117,10 +122,15 @@ class Commit:
             is_inside = path.startswith(inside)
             if blob.mode != SUBMODULE_MODE:
                 checkout.blobs[path] = blob
-                if is_inside:
+                if is_inside and self._wants(outside + within):
                     paths[outside + within] = path
-            elif is_inside and (submodule := _submodule(checkout, path)):
+                continue
+            is_wanted = is_inside and self._wants(f"{outside}{within}/")
+            if is_wanted and (submodule := _submodule(checkout, path)):
                 self._list(submodule, resolve_revision(submodule, blob.id))
+
+    def _wants(self, path: str) -> bool:
+        return self._only is None or self._fold(path) in self._only
 
 
 def resolve_revision(repository: Repository, revision: str) -> str:
