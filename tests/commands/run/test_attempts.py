@@ -106,13 +106,14 @@ def test_the_best_attempt_stays_and_an_honest_refusal_is_the_answer(host, model)
     assert result.reason.startswith("attempt 1 of 2 is kept: still failing after 1")
     assert [each.cause for each in result.attempts] == ["refusals", "gave-up"]
     assert [each.status for each in result.checks] == ["pass", "fail"]
-    assert sorted(files(host)) == ["a", "first", "mine.txt"]
+    assert (result.landed, sorted(files(host))) == (False, ["mine.txt"])
     assert [each.path for each in result.changes] == ["a", "first"]
     assert changed_by(host, result.session, 2) == ["second"]
 
     model.script(bash("touch b"), DONE)
     assert run(host, "--resume", result.session)["outcome"] == "proven"
     assert model.requests[-1].session == result.session
+    assert sorted(files(host)) == ["a", "b", "first", "mine.txt"]
 
 
 @pytest.mark.tier("all")
@@ -120,7 +121,7 @@ def test_limits_cover_all_attempts_and_a_resume_goes_on_with_the_one_cut_short(h
     model.script(bash("touch a"), DONE, bash("touch b"), bash("touch a"), DONE)
     first = run(host, "fix it", "--attempts", "3", "--then", "strong", "--max-steps", "3")
     assert first["reason"] == "the limit of 3 steps is reached; attempt 1 of 2 is kept"
-    assert sorted(files(host)) == ["a", "mine.txt"]
+    assert ([each["path"] for each in first["changes"]], first["landed"]) == (["a"], False)
 
     last = run(host, "--resume", first["session"], "--max-steps", "9")
     assert (last["outcome"], len(last["attempts"])) == ("proven", 2)

@@ -278,7 +278,8 @@ def test_all_sessions_go_on_after_a_kill_or_a_cancel(host, model, scripts, numbe
 
     result = run_json(host, "--resume", listed["session"], "--model", "a")
     assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
-    assert body(host) == RIGHT and (host.workspace / "made.db").exists() and not views(host)
+    assert body(host) == RIGHT and not views(host)
+    assert host.gungnir("apply", "--ignored", "*.db").stdout == "landed 1 file: made.db\n"
 
 
 @pytest.mark.tier("all")
