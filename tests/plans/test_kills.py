@@ -186,12 +186,12 @@ def test_sigterm_cancels_the_run_and_no_command_of_the_model_inherits_the_lock(
 ):
     project.plan(stage("one"))
     host.env["TMPDIR"] = str(host.root)
-    model.script(bash("ls -l /proc/$$/fd > descriptors"), HANG)
+    model.script(bash("ls -l /proc/$$/fd > ../descriptors"), HANG)
     with started(host, project.command("run", "--json")) as process:
         model.wait_for_requests(2)
         process.terminate()
         output, _ = process.communicate()
-    assert "/locks/" not in (project.root / "descriptors").read_text()
+    assert "/locks/" not in (host.root / "descriptors").read_text()
     assert (process.returncode, json.loads(output)["outcome"]) == (143, "cancelled")
     assert not mutex.is_held(host.home, Folder(project.root, project.name))
     assert project.statuses() == {"one": "unfinished"}

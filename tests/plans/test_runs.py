@@ -47,7 +47,7 @@ def test_a_model_gains_nothing_from_the_plans_files_or_commands(project, host, m
         say("Done."),
     )
 
-    stopped = project.do("run", exits=3).stdout
+    stopped = project.do("run", "--in-place", exits=3).stdout  # from a view, no such edit lands
     assert "cannot come from an agent's shell" in model.requests[2].news
     assert "in use by another command" in model.requests[3].news
     assert project.statuses() == {"survey": "done", "port": "needs-fix"}

@@ -100,7 +100,8 @@ class RunView:
             return f"Its landing was interrupted. To finish it: gungnir apply {self.short_id}"
         if state.delivery.commit and state.end:
             return f"The change is on the branch {state.delivery.branch}, and not in the folder."
-        return "Nothing has landed in the folder." + f" {to_land}" * (self.outcome == "killed")
+        nothing = "Nothing has landed in the folder."
+        return nothing if self.outcome == "running" else f"{nothing} {to_land}"
 
     @property
     def meters(self) -> list[Meter]:

@@ -268,6 +268,24 @@ def test_a_suite_runs_again_if_the_user_installs_anew_under_it(host, root):
 
 
 @breadth
+@pytest.mark.parametrize(("late", "exits"), [("echo 'N = 3' > calc.py", 3), ("touch notes.md", 0)])
+def test_what_a_job_writes_during_the_verdict_is_judged_too(host, model, root, late, exits):
+    def waiting_for(name):
+        return f"until test -f {host.root}/{name}; do sleep 0.05; done"
+
+    test = "import calc, unittest\nclass T(unittest.TestCase):\n def test(_): assert calc.N == 2\n"
+    put(root, {"calc.py": "N = 1\n", "test_calc.py": test})
+    pause = f"if test -f fixed; then touch {host.root}/judging; {waiting_for('written')}; fi"
+    job = f"{waiting_for('judging')}; {late}; touch {host.root}/written"
+    model.script(bash(f"echo 'N = 2' > calc.py; touch fixed; ({job}) >/dev/null 2>&1 &"), DONE)
+    model.otherwise = DONE
+    result = run_json(host, "fix it", "--tests", f"{pause}; {sys.executable} -m unittest")
+
+    assert (result["exit"], result["landed"]) == (exits, exits == 0), result["stderr"]
+    assert "judging it again" in result["stderr"]
+
+
+@breadth
 def test_a_renamed_folder_is_named_with_its_cure(host, model, root):
     moved = root.with_name("moved")
     model.script(bash("touch fixed"), meanwhile(lambda: root.rename(moved)), DONE)

@@ -33,7 +33,9 @@ def closing_events(
     _, run, rows, _ = read_run(ledger, session or "")
     heartbeat = rows[-1].time if rows else current.started
     result, reason = _result(run, reported)
-    if run.unlanded and not run.delivery.not_landed:
+    if run.unlanded and run.delivery.not_landed:
+        reason += f". To land it: gungnir apply {short_id(str(session))}"
+    elif run.unlanded:
         reason += f". Its work has not landed; to see it: gungnir changes {short_id(str(session))}"
     has_passed, as_judged = result is TryResult.PASSED, run
     for event, _ in read_events(rows) if has_passed else ():
