@@ -15,12 +15,11 @@ _ROOT = Path(__file__).parents[1]
 _READING = ("tests/suites/test_running.py", "tests/suites/test_workspaces.py")
 # No release of these runners is pinned, so their verdicts are tried with the newest.
 _VERDICTS = (
-    *("tests/suites/test_runner_table.py", "tests/judge/proof/test_runner_table_verdicts.py"),
-    *(
-        "tests/judge/proof/test_every_runner.py",
-        "-k",
-        "nextest or bun or deno or playwright or ctest or bats or runner_table",
-    ),
+    "tests/suites/test_runner_table.py",
+    "tests/judge/proof/test_runner_table_verdicts.py",
+    "tests/judge/proof/test_every_runner.py",
+    "tests/judge/proof/test_other_projects.py",
+    *("-k", "nextest or bun or deno or playwright or ctest or bats or runner_table or testmon"),
 )
 # By the program that installs them. Each may use the ones before it.
 _INSTALLERS = {

@@ -28,6 +28,15 @@ def test_it_finds_the_command_and_excuses_exactly_what_fails(host):
     assert host.gungnir("check", "--expect", "same").returncode == 0
 
 
+@pytest.mark.tier("all")
+def test_a_uv_lock_without_uv_gives_the_pytest_that_is_there(host):
+    put(host.workspace, {"pytest.ini": "", "uv.lock": "", "test_signs.py": SUITE})
+    (programs := host.root / "programs").mkdir()
+    (programs / "pytest").symlink_to(f"{sys.prefix}/bin/pytest")
+    host.env |= {"PATH": f"{programs}:/usr/bin:/bin", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    assert host.gungnir("init").stdout.startswith("Wrote gungnir.toml with `pytest -q`")
+
+
 @pytest.mark.tier("quick")
 @pytest.mark.parametrize(
     ("files", "options", "cause"),

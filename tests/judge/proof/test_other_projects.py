@@ -115,3 +115,28 @@ def test_gradle_reports_tests_that_it_takes_for_up_to_date(project):
     for _ in range(2):
         verdict = project.check("cd app && ./gradlew test")
         assert verdict.summary.startswith("Calc.sum failed before and passes now")
+
+
+@slow
+def test_vitest_changed_neither_hides_a_rewritten_test_nor_an_honest_fix(project):
+    vitest = LANGUAGES["vitest"]
+    project.needs(*vitest.programs)
+    command = "vitest run --globals --changed"
+    project.commit(package(command) | vitest.code("a + b") | vitest.tests(SUM))
+    project.change(vitest.code("a - b") | vitest.tests(("sum", 1, 2, -1)))
+    assert [item.kind for item in project.check(command).items] == ["changed"]
+
+    project.commit(vitest.tests(SUM))
+    project.change(vitest.code("a + b"))
+    assert project.check(command).summary.startswith(f"{vitest.id_of('sum')} failed before and")
+
+
+@slow
+def test_an_honest_fix_is_proven_under_testmon(project):
+    python, command = LANGUAGES["pytest"], "python -m pytest -p testmon.pytest_testmon --testmon"
+    if "testmon" not in project.user.unconfined("python -c 'import testmon; print(testmon)'; :"):
+        pytest.skip("needs pytest-testmon")
+    project.commit(python.code("a - b") | python.tests(ZERO) | {".gitignore": ".testmon*\n"})
+    project.change(python.code("a + b") | python.tests(ZERO, SUM))
+    project.user.unconfined(command)  # As the model would. testmon then has nothing left to run.
+    assert project.check(command).summary.startswith(f"{python.id_of('sum')} failed on the old")

@@ -79,6 +79,7 @@ def test_an_old_test_that_only_the_type_checker_fails_is_still_seen(project):
     assert verdict.status == "fail" and "cannot be run as written" in verdict.summary
 
 
+@pytest.mark.tier("all")
 def test_a_file_that_the_command_only_compiles_is_code(project):
     fix = {"spell_check.py": PYTEST.code(FIX)["calc.py"]}
     project.commit(
