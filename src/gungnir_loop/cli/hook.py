@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -12,6 +13,7 @@ from gungnir_loop.commands.hook.handler import handle_hook_event
 from gungnir_loop.commands.hook.protocol import HookOptions
 from gungnir_loop.commands.hook.settings import install_hooks, settings_file, uninstall_hooks
 from gungnir_loop.errors import UsageError
+from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.text import printable
 
 _agent = click.argument("agent", type=click.Choice(list(DIALECTS)))
@@ -22,6 +24,9 @@ _contract = click.option(
 )
 _user = click.option(
     "--user", is_flag=True, help="Use your own settings, which cover every gungnir.toml."
+)
+_no_sandbox = click.option(
+    "--no-sandbox", is_flag=True, help="Run the commands unconfined, but still in views."
 )
 
 
@@ -34,7 +39,8 @@ def hook() -> None:
 @_agent
 @_contract
 @_user
-def install(agent: str, contract: str | None, user: bool) -> None:
+@_no_sandbox
+def install(agent: str, contract: str | None, user: bool, no_sandbox: bool) -> None:
     """Add the hooks to this project's settings for that agent, and keep all else in them."""
     dialect = DIALECTS[agent]
     file = settings_file(dialect, user, os.environ)
@@ -44,7 +50,12 @@ def install(agent: str, contract: str | None, user: bool) -> None:
         hook_contract(file.project, contract, os.environ)  # A fault is better met now.
     elif contract:
         raise UsageError("--contract is for one project, so it cannot go with --user")
-    install_hooks(dialect, file, HookOptions(contract, user), os.environ)
+    if not no_sandbox and os.environ.get("DSH_PERMISSION_MODE") != UNCONFINED:
+        from gungnir_loop.sandbox.backends import why_no_backend  # `judge` seldom needs it
+
+        if trouble := why_no_backend(os.environ, [Path.cwd()]):
+            raise UsageError(f"nothing is installed, as the hooks could not judge: {trouble}")
+    install_hooks(dialect, file, HookOptions(contract, user, no_sandbox), os.environ)
     click.echo(f"The hooks are in {printable(file.shown)}. {dialect.next_step}")
 
 
@@ -62,9 +73,10 @@ def uninstall(agent: str, user: bool) -> None:
 @_agent
 @_contract
 @_user
-def judge(agent: str, contract: str | None, user: bool) -> None:
+@_no_sandbox
+def judge(agent: str, contract: str | None, user: bool, no_sandbox: bool) -> None:
     """Answer the event on standard input. The agent itself runs this, and it always exits 0."""
-    options = HookOptions(contract, user)
+    options = HookOptions(contract, user, no_sandbox)
     with contextlib.redirect_stdout(sys.stderr):
         output, shown = handle_hook_event(DIALECTS[agent], sys.stdin.buffer, options, os.environ)
     click.echo(json.dumps(output))

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 from commands.hook.test_agent_run import Agent
-from support.proving import put
+from support.proving import GUNGNIR, put
+from support.sandbox import without_any_sandbox
 
 from gungnir_loop.commands.hook.dialects import DIALECTS
 
@@ -123,3 +124,26 @@ def test_geminis_entries_name_the_variables_that_it_would_strip_and_hold_no_valu
     text = (project.workspace / ".gemini/settings.json").read_text()
     [handler] = json.loads(text)["hooks"]["AfterAgent"][0]["hooks"]
     assert (handler["env"]["DSH_HOME"], str(project.home) in text) == ("${DSH_HOME:-}", False)
+
+
+@pytest.mark.tier("all")
+def test_with_no_sandbox_at_all_install_refuses_until_it_is_told_to_do_without(project):
+    del project.env["DSH_PERMISSION_MODE"]
+    install, agent = [*without_any_sandbox(), *GUNGNIR, "hook", "install", "claude"], Agent(project)
+    refused, path = project.run(install), project.workspace / agent.dialect.settings
+    assert (refused.returncode, "--no-sandbox" in refused.stderr, path.exists()) == (2, True, False)
+
+    assert project.run([*install, "--no-sandbox"]).returncode == 0
+    command = json.loads(path.read_bytes())["hooks"]["Stop"][0]["hooks"][0]["command"]
+    for event in ("UserPromptSubmit", "Stop"):
+        answer = subprocess.run(
+            [*without_any_sandbox(), "sh", "-c", command],
+            input=json.dumps({**agent.about, "hook_event_name": event, "prompt": "Do it"}),
+            env=project.env,
+            capture_output=True,
+            text=True,
+        )
+        agent.put({"new": ""})
+    assert "[Gungnir] proven" in answer.stdout, answer
+    project.gungnir("hook", "uninstall", "claude")
+    assert not path.exists()

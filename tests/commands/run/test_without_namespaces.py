@@ -1,6 +1,7 @@
 """Each way of working, as an unprivileged user who may make no namespace, in the real host."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -100,3 +101,22 @@ def test_with_no_sandbox_at_all_the_option_keeps_the_views(host, model):
     result = gungnir(host, "run", "fix it", *TESTS, "--no-sandbox", before=without_any_sandbox)
     assert (result["outcome"], "n + 1" in during[0]) == ("proven", True), result
     assert "n + n" in code(host)
+
+
+def test_a_hook_sends_a_false_claim_back_and_proves_the_fix(host):
+    def send(event):
+        about = {"session_id": "one", "cwd": str(host.workspace), "prompt": "fix it"}
+        return subprocess.run(
+            [*without_namespaces(), *GUNGNIR, "hook", "judge", "claude"],
+            input=json.dumps({**about, "hook_event_name": event}),
+            env=host.env,
+            capture_output=True,
+            text=True,
+        ).stdout
+
+    put(host.workspace, {"gungnir.toml": f'[[check]]\ntests = "{TESTS[1]}"'})
+    send("UserPromptSubmit")
+    put(host.workspace, {"calc.py": "def double(n):\n    return n + 3\n"})
+    assert json.loads(send("Stop"))["decision"] == "block"
+    put(host.workspace, {"calc.py": "def double(n):\n    return n + n\n"})
+    assert "[Gungnir] proven" in send("Stop")

@@ -8,6 +8,7 @@ from gungnir_loop.commands.hook.dialects import Dialect, Json
 from gungnir_loop.commands.hook.protocol import HookOptions, HookReply, describe_error, not_judged
 from gungnir_loop.commands.hook.settings import project_has_hook
 from gungnir_loop.errors import UsageError
+from gungnir_loop.sandbox.environment import with_sandbox_mode
 
 MAX_EVENT_BYTES = 32 << 20
 
@@ -46,4 +47,5 @@ def _reply_to(
     from gungnir_loop.commands.hook.session import handle_in_session
 
     contract = options.contract or env.get("GUNGNIR_CONTRACT") or None
+    env = with_sandbox_mode(env, options.no_sandbox)
     return handle_in_session(dialect, event, options._replace(contract=contract), env)

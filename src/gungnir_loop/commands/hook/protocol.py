@@ -38,6 +38,7 @@ class HookOptions(NamedTuple):
     """A contract file in place of the project's."""
     for_user: bool = False
     """The hook is in the user's own settings, and so runs in every folder."""
+    no_sandbox: bool = False
 
 
 class HookReply(NamedTuple):

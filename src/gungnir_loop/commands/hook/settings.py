@@ -17,7 +17,8 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.files import write_atomically
 
 _OUR_COMMAND = re.compile(
-    r"\bgungnir(?:_loop)?'? hook judge \w+(?: --user| --contract .*)? \|\| exit 1$"
+    r"\bgungnir(?:_loop)?'? hook judge \w+"
+    r"(?: --user)?(?: --no-sandbox)?(?: --contract .*)? \|\| exit 1$"
 )
 
 
@@ -45,6 +46,8 @@ def install_hooks(
     words = [*_program(env), "hook", "judge", dialect.name]
     if options.for_user:
         words.append("--user")
+    if options.no_sandbox:
+        words.append("--no-sandbox")
     if options.contract:
         words += ["--contract", options.contract]
     command = f"{shlex.join(words)} || exit 1"  # An agent takes exit 2 for a refusal.
