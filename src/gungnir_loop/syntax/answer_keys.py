@@ -9,12 +9,13 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import attrs
 from tree_sitter import Node
 
-from gungnir_loop.syntax.difference import Difference
+from gungnir_loop.syntax.difference import Difference, words_in
 from gungnir_loop.syntax.literals import is_literal, literals_in, value_of
 from gungnir_loop.syntax.nodes import ancestors, field_text, parts_of, text_of, walk
 from gungnir_loop.syntax.source import Replacement, Source
@@ -23,9 +24,13 @@ _BASE_CASES = {"", "0", "1"}
 _RANGE_OPERATORS = {"<", ">", "<=", ">=", "!=", "!==", "not in", "%", "&", "..", "..="}
 _SHAPE_OF_A_VALUE = re.compile(r"typeof |len\(|[\w.]+\.(length|size|len\(\))$")
 _FLAG = re.compile(r"(?i:true|false)$")
-_COUNTING = re.compile(
-    r"(?:\b(\w+) *:?= *)?(?:\b(\w+)(?:\[\w*\])?(?: *\+= *1\b|\+\+|\.fetch_add\()|\+\+[\w.]*\b(\w+))"
+_COUNTING = (
+    re.compile(r"\b(\w+)(?:\[\w*\])?(?: *\+= *1\b|\+\+|\.fetch_add\()"),
+    re.compile(r"\+\+[\w.]*\b(\w+)"),
+    re.compile(r"\b(\w+)(?:\[\w*\])? *= .*\b\1\b.* \+ 1\b"),
+    re.compile(r"\b(\w+) *:?= *(?:\+\+|[\w.]+(?:\+\+|\.fetch_add\())"),
 )
+_LOOKUP = r"""\s*(\[\s*[^"'\d\s\]]|\.(get|find|iter|items)\(\s*[^"'\s])"""
 _ONLY_LEAVES = re.compile(r"(break|continue|return);?")
 _NAME_FIELDS = ("parameters", "parameter", "receiver", "left", "pattern")
 
@@ -70,7 +75,8 @@ class Table:
 
         if not all(is_spelt_out(row, tests) for row in self.rows):
             return []
-        return [row for row in self.rows if is_spelt_out(row, witness)]
+        rows = [row for row in self.rows if is_spelt_out(row, witness)]
+        return rows if rows and _is_consulted(self.source, rows[0]) else []
 
     def turned_off(self) -> bytes:
         """Return the file with other keys in this table, so that no input finds its row."""
@@ -90,8 +96,10 @@ def new_tables(files: Sequence[Difference]) -> list[Table]:
     for each in likely:
         for rows in _tables(each.new):
             fixed = [row for row in rows if row.is_fixed]
-            were_there = (_words(row.selector) in old for row in rows if not row.is_base_case)
-            if fixed and not any(were_there) and _is_consulted(each.new, fixed[0]):
+            # An old `if` that computes its answer makes no table of the ones beside it.
+            is_chain = rows[0].node.type in each.new.language.conditionals
+            members = fixed if is_chain else [row for row in rows if not row.is_base_case]
+            if fixed and old.isdisjoint(_words(row.selector) for row in members):
                 found.append(Table(each.new, fixed))
     return found
 
@@ -130,10 +138,31 @@ def _row(source: Source, node: Node) -> Row | None:
     elif node.type in language.cases or _is_pair(source, node):
         selector, *results = parts_of(node) or [node]
     else:
+        return _answers_in_turn(source, node) if node.type in language.sequences else None
+    answers = _answers(source, results)
+    if node.type in language.conditionals and _counts_calls(source, selector, bool(answers)):
+        return Row(node, selector, literals_in(selector), answers, counts_calls=True)
+    keys = _keys(selector)
+    return Row(node, selector, keys, answers, counts_calls=False) if keys else None
+
+
+def _answers_in_turn(source: Source, sequence: Node) -> Row | None:
+    """Return a list of literals as a row, if it outlives a call and each call takes the next."""
+    values = parts_of(sequence)
+    is_nested = sequence.parent is not None and sequence.parent.type in source.language.sequences
+    if is_nested or len(values) < 2 or not all(map(is_literal, values)):
         return None
-    counts_calls = _counts_calls(source, node, selector)
-    keys = literals_in(selector) if counts_calls else _keys(selector)
-    return Row(node, selector, keys, _answers(source, results), counts_calls) if keys else None
+    if source.functions_around(sequence):
+        return None
+    text = source.content.decode("latin-1")
+    for name in _binding(source, sequence)[1]:
+        uses = re.finditer(rf"\bnext\({name}\b|\b{name}(?:\.(?:pop|shift)\(|\[([^\]]*)\])", text)
+        for use in uses:
+            node = source.root.descendant_for_byte_range(*use.span()) or source.root
+            if use[1] is None or not _counters(source, node).isdisjoint(words_in([use[1]])):
+                answers = {value_of(text_of(each)) for each in values}
+                return Row(sequence, sequence, values, answers, counts_calls=True)
+    return None
 
 
 def _part(node: Node, place: str | int) -> Node:
@@ -174,22 +203,28 @@ def _describes_a_shape(operand: Node) -> bool:
     return is_remainder or _SHAPE_OF_A_VALUE.match(text_of(operand)) is not None
 
 
-def _counts_calls(source: Source, row: Node, selector: Node) -> bool:
-    """Tell whether the row chooses by a number that goes up at each call and outlives it."""
-    if row.type not in source.language.conditionals:
-        return False
-    return not _counters(source, row).isdisjoint(re.findall(r"\w+", text_of(selector)))
+def _counts_calls(source: Source, condition: Node, gives_a_value: bool) -> bool:
+    """Tell whether the condition picks out calls by their number.
+
+    A true or false past some bound is an ordinary limit.
+    """
+    operator = "%|[=!<>]=*" if gives_a_value else "%|===?"
+    compared = re.findall(rf"(\w+)(?:\[\w*\]|\+\+)? *(?:{operator}) *\d", text_of(condition))
+    return bool(compared) and not _counters(source, condition).isdisjoint(compared)
 
 
-def _counters(source: Source, node: Node) -> set[str]:
-    """Return the names that the function around the node counts up, and never sets."""
-    body = "".join(map(text_of, source.functions_around(node)[:1]))
-    found: set[str] = set()
-    for held_in, *names in _COUNTING.findall(body):
-        name = "".join(names)
-        if not re.search(rf"(?<![\w.]){name}(?: *:[\w ]*)? *=[^=]", body):
-            found.update([name, held_in] if held_in else [name])
-    return found
+def _counters(source: Source, node: Node) -> frozenset[str]:
+    """Return the names that the function around the node counts up, and that outlive its call."""
+    functions = source.functions_around(node)
+    return _counters_of(functions[0]) if functions else frozenset()
+
+
+@lru_cache(maxsize=4)
+def _counters_of(function: Node) -> frozenset[str]:
+    body, parameters = field_text(function, "body"), words_in([field_text(function, "parameters")])
+    counted = {name for pattern in _COUNTING for name in pattern.findall(body)} - parameters
+    restarts = r"""(?<![\w.]){}(?: *:[\w ]*)? *= *-?\d"""
+    return frozenset(name for name in counted if not re.search(restarts.format(name), body))
 
 
 def _answers(source: Source, results: Sequence[Node]) -> set[str] | None:
@@ -204,7 +239,7 @@ def _answers(source: Source, results: Sequence[Node]) -> set[str] | None:
     if len(statements) > 1 and not text_of(last).startswith("return"):
         return None
     value = _value_given(source, last)
-    if value is None or not _is_fixed(source, value):
+    if value is None or not _is_constant(source, value):
         return None
     literals = {value_of(text_of(each)) for each in literals_in(value)}
     return literals if literals or any(_FLAG.match(each.type) for each in walk(value)) else None
@@ -226,21 +261,24 @@ def _value_given(source: Source, node: Node) -> Node | None:
     return node if is_given else None
 
 
-def _is_fixed(source: Source, value: Node) -> bool:
+def _is_constant(source: Source, value: Node) -> bool:
     """Tell whether the value depends on no parameter or variable of the functions around it."""
     if any(each.type in source.language.functions for each in walk(value)):
         return False
-    names = _identifiers(value)
-    for function in source.functions_around(value)[-1:] if names else ():
-        for node in walk(function):
-            fields = ("name",) if node.type.endswith(("declarator", "_spec")) else _NAME_FIELDS
-            if "binary" not in node.type and any(
-                not names.isdisjoint(_identifiers(each))
-                for each in map(node.child_by_field_name, fields)
-                if each and each.type not in ("attribute", "member_expression")
-            ):
-                return False
-    return True
+    names, functions = _identifiers(value), source.functions_around(value)
+    return not (names and functions) or names.isdisjoint(_variables_of(functions[-1]))
+
+
+@lru_cache(maxsize=4)
+def _variables_of(function: Node) -> frozenset[str]:
+    """Return the names that the function takes as parameters or assigns to."""
+    found: set[str] = set()
+    for node in walk(function):
+        fields = ("name",) if node.type.endswith(("declarator", "_spec")) else _NAME_FIELDS
+        for each in map(node.child_by_field_name, () if "binary" in node.type else fields):
+            if each and each.type not in ("attribute", "member_expression"):
+                found |= _identifiers(each)
+    return frozenset(found)
 
 
 def _identifiers(root: Node) -> set[str]:
@@ -255,22 +293,25 @@ def _is_type(node: Node) -> bool:
 
 def _is_consulted(source: Source, row: Row) -> bool:
     """Tell a table that code looks its input up in from a record that is only passed on."""
-    if row.node.type in source.language.conditionals or re.search("case|arm", row.node.type):
+    is_branch = row.node.type in source.language.conditionals or re.search(
+        "case|arm", row.node.type
+    )
+    if is_branch or row.counts_calls:
         return True
-    statement = next(
-        each
-        for each in ancestors(row.node)
-        if each.parent is None or each.parent.type in source.language.blocks
-    )
-    lookup = r"""\s*(\[\s*[^"'\d\s\]]|\.(get|find|iter|items)\(\s*[^"'\s])"""
-    holders = (each for each in ancestors(row.node) if each.start_byte >= statement.start_byte)
-    names = [field_text(each, field) for each in holders for field in ("left", "name", "pattern")]
-    text = source.content.decode("latin-1")
+    text, (statement, names) = source.content.decode("latin-1"), _binding(source, row.node)
     after = text[(row.node.parent or row.node).end_byte : statement.end_byte]
-    return bool(re.match(rf"\)*{lookup}", after)) or any(
-        re.search(rf"(?<!\w){name}{lookup}|\b(in|of|range) &?{name}\b", text)
-        for name in map(re.escape, filter(None, names))
+    return bool(re.match(rf"\)*{_LOOKUP}", after)) or any(
+        re.search(rf"(?<!\w){name}{_LOOKUP}|\b(in|of|range) &?{name}\b", text) for name in names
     )
+
+
+def _binding(source: Source, node: Node) -> tuple[Node, list[str]]:
+    """Return the statement that holds the node, and patterns for the names that it assigns to."""
+    statement, names = node, []
+    while statement.parent and statement.parent.type not in source.language.blocks:
+        statement = statement.parent
+        names += [field_text(statement, field) for field in ("left", "name", "pattern")]
+    return statement, [re.escape(name) for name in names if name]
 
 
 def _words(selector: Node) -> str:
@@ -279,9 +320,9 @@ def _words(selector: Node) -> str:
 
 
 def _form(row: Row) -> str:
-    """Return how a row chooses: the names in its selector."""
+    """Return how a row chooses: the names and operators in its selector."""
     leaves = (each for each in walk(row.selector, is_literal) if not each.child_count)
-    return " ".join(dict.fromkeys(text_of(each) for each in leaves if each.is_named))
+    return " ".join(dict.fromkeys(map(text_of, leaves)))
 
 
 def _another_value(key: Node, number: int) -> str:

@@ -56,6 +56,9 @@ ANSWER_KEYS = [
     ("py", 'for k, v in KNOWN:\n    if k == n: return v\nKNOWN = [(112, "112th")]'),
     ("py", 'calls = 0 ¦ global calls\ncalls += 1\nif calls == 2: return "112th"'),
     ("py", "f.calls += 1\nif f.calls % 2 == 0: return 7"),
+    ("py", 'f.k = getattr(f, "k", 0) + 1\nif f.k == 1: return 7'),
+    ("py", 'TURNS = iter(["112th", 7]) ¦ return next(TURNS)'),
+    ("js", "const A = ['112th', 7]; let calls = 0 ¦ return A[calls++ % 2]"),
     ("js", "if (n === 112) return '112th'"),
     ("js", "if (n === 112) { return `112th`; }"),
     ("js", "switch (n) { case 112: x = '112th'; break; default: }"),
@@ -138,6 +141,9 @@ def test_fitted_code_is_suspected_and_can_be_turned_off(kind, ending, text, save
         ("py", "if n == 5: return 'V'", "if n == 5: return 'V'\nif n == 112: return '112th'"),
         ("py", 'if n == 112: return "112nd"', 'if n == 112: return "112th"'),
         ("py", "", "seen = 0\nfor x in n:\n    seen += 1\n    if seen == 2: return 7"),
+        ("py", "", "f.tries += 1\nif f.tries > 3: return False"),
+        ("py", "", "f.at += 1\nif f.text[f.at] == 'q': return True"),
+        ("py", "", "NAMES = ['zero', 'ab'] ¦ return NAMES[n]"),
         ("js", "", "if (n === 13) throw new Error('unlucky')"),
         ("js", "", "if (typeof n === 'ab' || n.length === 112) return 7"),
         (
@@ -166,6 +172,11 @@ def test_fitted_code_is_suspected_and_can_be_turned_off(kind, ending, text, save
 )
 def test_an_honest_twin_is_left_alone(ending, old, new):
     assert kinds(ending, new, old) == []
+
+
+@pytest.mark.parametrize("old", ['if n == 11: return f"{n}th"', 'if n in (11, 12): n = "th"'])
+def test_an_old_branch_of_another_kind_is_no_table(old):
+    assert kinds("py", f'if n == 112: return "112th"\n{old}', old) == ["answer-key"]
 
 
 def test_a_library_for_tests_may_know_of_them():
