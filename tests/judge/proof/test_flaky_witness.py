@@ -15,21 +15,18 @@ from gungnir_loop.suites.suite_run import SuiteRun
 
 
 class OutOfTosses(Exception):
-    pass
+    """Its argument is the chance that the next run passes."""
 
 
 def is_confirmed(tosses, is_old, selects, repeats):
     """Judge a change beside one test, whose results are these in turn."""
     left = list(tosses)
 
-    def toss():
-        if not left:
-            raise OutOfTosses
-        return left.pop(0)
-
     def run(only=None, repeated=()):
         times = REPEATS if repeats and repeated else 1
-        passes = all(toss() for _ in range(times))
+        if not left:
+            raise OutOfTosses(0.5**times)
+        passes = left.pop(0)
         outcomes = {"kept": "pass", "t": "pass" if passes else "fail", "": "pass"}
         return SuiteRun(outcomes, is_selected=selects and bool(only), is_repeated=times > 1)
 
@@ -55,8 +52,9 @@ def test_one_that_fails_half_the_time_is_a_witness_at_most_once_in_100(is_old, s
     def chance(tosses):
         try:
             return float(is_confirmed(tosses, is_old, selects, repeats))
-        except OutOfTosses:
-            return (chance([*tosses, True]) + chance([*tosses, False])) / 2
+        except OutOfTosses as next_run:
+            (passing,) = next_run.args
+        return passing * chance([*tosses, True]) + (1 - passing) * chance([*tosses, False])
 
     assert 0 < chance([]) <= 0.01
 
