@@ -33,13 +33,13 @@ stored("mode content")(Entry)
 @stored("token edits", later="for_a_while head")
 class _Record(NamedTuple):
     token: str
-    """In the names of its staged files."""
+    """What the names of its staged files contain."""
     edits: Mapping[str, Pair]
-    """By path; a folder's ends in "/"."""
+    """The edits by path. A folder's path ends in "/"."""
     for_a_while: bool = False
-    """It is to be taken back, so the user's files are kept aside."""
+    """Whether the change is a temporary swap, for which the user's files are backed up."""
     head: str | None = None
-    """For such a one, the git commit that was checked out."""
+    """For a temporary swap, the git commit that was checked out."""
 
 
 class FolderLock:
@@ -96,7 +96,7 @@ def recover(root: Path, home: Path) -> list[str]:
 
 
 class Journal:
-    """Its user holds the folder's lock, exclusively."""
+    """The record of one folder's unfinished change. Use it only under the exclusive lock."""
 
     def __init__(self, root: Path, store: Store) -> None:
         self._root = root
@@ -104,10 +104,11 @@ class Journal:
         self._path = _folder_for(root, store) / "journal.json"
 
     def is_open(self) -> bool:
+        """Tell whether a change has begun and was neither kept nor taken back."""
         return os.path.lexists(self._path)
 
     def begin(self, edits: Mapping[str, Pair], for_a_while: bool = False) -> None:
-        """Make these edits, all or none. Both sides of each are in the store."""
+        """Make these edits, all or none. Both sides of each must be in the store."""
         if for_a_while and os.path.lexists(self._root / kept_aside.FOLDER):
             raise NoSnapshot(
                 f"files of yours are still set aside; see {self._root / kept_aside.NOTE}"
@@ -127,14 +128,15 @@ class Journal:
             raise
 
     def keep(self) -> None:
+        """Make the change final."""
         self._path.unlink()
 
     def take_back(
         self, generated: Collection[str] = (), doubtful: Collection[str] = ()
     ) -> str | None:
-        """Files that were edited meanwhile stay, and what comes back says so.
+        """Undo the open change. Return a warning if files were edited meanwhile, which stay.
 
-        The `generated` ones are put back regardless. So are the `doubtful`, once they are copied.
+        The `generated` files are put back regardless. So are the `doubtful`, once they are copied.
         """
         if not self.is_open():
             return None
@@ -176,6 +178,7 @@ class Journal:
         return sentence
 
     def _copy_aside(self, path: str, token: str) -> None:
+        """Copy a file into the store's folder before it is overwritten, and warn of it."""
         copy = self._store.folder / f"replaced-{token}" / path
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
@@ -184,6 +187,7 @@ class Journal:
         _warn(in_line(told))
 
     def recover(self) -> list[str]:
+        """Undo what a killed process left open, and return what to tell the user."""
         if not self.is_open():
             return []
         record = self._record()
@@ -191,7 +195,7 @@ class Journal:
             record.head != self._head(record.for_a_while)
             and (self._root / kept_aside.NOTE).exists()
         ):
-            self._path.unlink()  # on another branch the files would be in the wrong place
+            self._path.unlink()  # On another branch the files would be in the wrong place.
             return [f"an interrupted check had set files aside; see {self._root / kept_aside.NOTE}"]
         files = counted(sum(not path.endswith("/") for path in record.edits), "file")
         left = self.take_back()
@@ -209,6 +213,7 @@ class Journal:
             raise NoSnapshot(f"{self._path} is damaged; move it away to go on") from error
 
     def _set_aside(self, edited: Mapping[str, Entry | None], objects: Objects, token: str) -> str:
+        """Save the earlier versions of files that stay as edited, and return the warning."""
         files = {path: entry for path, entry in edited.items() if not path.endswith("/")}
         sentence = f"edited meanwhile, and so left as found: {listed(list(files))}"
         if copies := {path: (None, entry) for path, entry in files.items() if entry}:
@@ -220,7 +225,7 @@ class Journal:
 
 
 def _folder_for(root: Path, store: Store) -> Path:
-    """A model's view shares the store with the user's folder, but not the lock or the journal."""
+    """Return where the lock and the journal are. A model's view has its own of each."""
     return find_enclosing_view(root, store.folder.parents[2]) or store.folder
 
 

@@ -31,7 +31,7 @@ def _written_by_proc() -> Iterator[Path]:
 
 def _written_by_psutil() -> Iterator[Path]:
     """List the job's redirected output and tee's files. macOS does not tell how a file is open."""
-    psutil = importlib.import_module("psutil")  # Linux installs lack it
+    psutil = importlib.import_module("psutil")  # It is not installed on Linux.
     for process in psutil.process_iter():
         with contextlib.suppress(OSError, psutil.Error):
             if os.getpgid(process.pid) == os.getpgrp():

@@ -1,4 +1,8 @@
-"""Looking at the workspace from outside the sandbox: no program is run, no link is followed out."""
+"""Scanning the workspace from outside the sandbox, with no link followed out of it.
+
+A scan walks the folders that count and compares each file's stat fields with a cache, as git does
+with its index. Only the folders in which something differs are read again.
+"""
 
 import contextlib
 import hashlib
@@ -36,7 +40,7 @@ MAX_READ_BYTES = 64 << 20
 MAX_SAVED_FILE_BYTES = 128 << 20
 MAX_SAVED_BYTES = 2 << 30
 _LARGE_BYTES = 8 << 20
-_CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_OPEN_NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
 # No program can set ctime back, so restoring a file's mtime hides nothing.
@@ -47,7 +51,7 @@ class ScanLimits(NamedTuple):
     files: int = 250_000
     hashed_bytes: int = 4 << 30
     unsettled_ns: int = 2_000_000_000
-    """A file this young can change with no new timestamp, so its digest is not remembered."""
+    """A file this young can change with no new timestamp, so its digest is not cached."""
 
 
 SCAN_LIMITS = ScanLimits()
@@ -57,23 +61,23 @@ class WorkspaceTooLarge(UsageError):
     pass
 
 
-class _Seen(NamedTuple):
-    """A folder as it was last read. While its files' signatures stand, so does its listing."""
+class _CachedFolder(NamedTuple):
+    """A folder as it was last read. Its listing is valid while its files' signatures match."""
 
     key: bytes = b""
     ignored: frozenset[str] = frozenset()
     names: str = ""
     signatures: bytes = b""
-    """One for each name; 0 for a file that must be read again."""
+    """One signature for each name. It is 0 for a file that must be read again."""
     listing: bytes = b""
     listing_id: str = ""
     size: int = 0
     plain: bool = False
-    """It has only small regular files, which a look and a snapshot list alike."""
+    """Whether it has only small regular files, which every kind of scan lists alike."""
 
 
-class _Unread(NamedTuple):
-    """Arrays, since every folder of a large workspace can wait like this."""
+class _StaleFolder(NamedTuple):
+    """A folder that must be read. It uses arrays, since a large workspace can have very many."""
 
     prefix: str
     mode: int
@@ -86,9 +90,9 @@ class _Unread(NamedTuple):
 
 
 class Workspace:
-    """With no `ignore_rules`, the first look adopts those that it finds, for good.
+    """The files that count in one folder. Every method blocks.
 
-    Its methods block. A second look reads only the files whose stat fields have changed.
+    If no `ignore_rules` are given, the first scan adopts git's present ones, and they then stay.
     """
 
     def __init__(
@@ -101,7 +105,11 @@ class Workspace:
         also_tracked: Callable[[str], bool] = lambda _: False,
         limits: ScanLimits = SCAN_LIMITS,
     ) -> None:
-        """`hidden` is the home, where snapshots are kept."""
+        """Make a scanner, which reads nothing yet.
+
+        `needs_content` picks the large files and the links whose content must be compared. `hidden`
+        is the home, where snapshots are kept. `also_tracked` picks ignored files that still count.
+        """
         self.root = root.resolve()
         self.ignore_rules = dict(ignore_rules or {})
         self._adopting = ignore_rules is None
@@ -110,7 +118,7 @@ class Workspace:
         self._also_tracked = also_tracked
         self._limits = limits
         self._home = hidden.resolve() if hidden else None
-        self._seen: dict[str, _Seen] | None = None
+        self._cached_folders: dict[str, _CachedFolder] | None = None
 
     @property
     def store(self) -> Store:
@@ -119,10 +127,11 @@ class Workspace:
         return Store.of(self.root, self._home)
 
     def look(self, only: Callable[[str], bool] | None = None) -> Digests:
+        """Scan, and return the digest of each file, or of those that `only` accepts."""
         return {path: entry.digest for path, entry in self.tree(only).files()}
 
     def tree(self, only: Callable[[str], bool] | None = None) -> Tree:
-        """As it is now. A large file that may change is told by its stat fields alone."""
+        """Scan without storing content. A large file is known by its stat fields alone."""
         return self._scan(only, None)
 
     def save(self) -> str:
@@ -131,7 +140,8 @@ class Workspace:
             return objects.add_snapshot(self.save_into(objects))
 
     def save_into(self, objects: Objects) -> Tree:
-        self._remembered(objects)
+        """Scan, and store the content of each file in an open store."""
+        self._cache(objects)
         try:
             return self._scan(None, objects)
         except WorkspaceTooLarge as error:
@@ -142,7 +152,7 @@ class Workspace:
         return list(self._walk())
 
     def ignore(self, paths: Iterable[str]) -> None:
-        """Add these files to its rules."""
+        """Add a rule that ignores each of these files."""
         if self._adopting:
             self.survey()
         rules = self.ignore_rules
@@ -150,19 +160,19 @@ class Workspace:
             rules[prefix] = f"{rules.get(prefix, '')}\n/{literal(name)}"
 
     def refuse_if_too_large(self) -> None:
-        """As a look would, but without reading any content."""
+        """Raise `WorkspaceTooLarge` if a scan would, without reading any content."""
         self._compare(None, None)
 
     def read(self, path: str) -> bytes:
-        """Raise `OSError` unless this is a regular file within the workspace and the size limit."""
+        """Read a regular file within the workspace and the size limit, or raise `OSError`."""
         resolved = Path(os.path.realpath(self.root / path))
         if not resolved.is_relative_to(self.root):
             raise OSError("a link leads outside the workspace")
-        # Part by part, so that a link swapped in since the line above is not followed either.
+        # Each part is opened by itself, so that a link which has just appeared is not followed.
         descriptor = os.open(self.root, os.O_RDONLY)
         try:
             for part in resolved.relative_to(self.root).parts:
-                parent, descriptor = descriptor, os.open(part, _CAREFULLY, dir_fd=descriptor)
+                parent, descriptor = descriptor, os.open(part, _OPEN_NO_FOLLOW, dir_fd=descriptor)
                 os.close(parent)
             info = os.fstat(descriptor)
             if not stat.S_ISREG(info.st_mode):
@@ -175,6 +185,7 @@ class Workspace:
             os.close(descriptor)
 
     def stamp(self, path: str) -> int | None:
+        """Return a number that changes whenever the file does, or None if it is absent."""
         target = self.root / path
         try:
             inside = Path(os.path.realpath(target.parent)).is_relative_to(self.root)
@@ -182,22 +193,23 @@ class Workspace:
         except OSError:
             return None
 
-    def _remembered(self, objects: Objects | None = None) -> dict[str, _Seen]:
-        if self._seen is None:
+    def _cache(self, objects: Objects | None = None) -> dict[str, _CachedFolder]:
+        """Return the cached folders, which are loaded from the store if it can be read."""
+        if self._cached_folders is None:
             seen = {}
-            with contextlib.suppress(NoSnapshot, ValueError, TypeError, EOFError):  # only a cache
+            with contextlib.suppress(NoSnapshot, ValueError, TypeError, EOFError):
                 opened = contextlib.nullcontext(objects) if objects else self.store.reading()
                 with opened as source:
                     for prefix, record in source.query("SELECT prefix, record FROM seen"):
-                        seen[os.fsdecode(prefix)] = _Seen(*marshal.loads(record))
-            self._seen = seen
-        return self._seen
+                        seen[os.fsdecode(prefix)] = _CachedFolder(*marshal.loads(record))
+            self._cached_folders = seen
+        return self._cached_folders
 
     def _walk(self) -> Iterator[WalkedFolder]:
-        seen, entries = self._remembered(), 0
+        seen, entries = self._cache(), 0
 
         def filtered(prefix: str) -> Filtered:
-            return Filtered(*seen.get(prefix, _Seen())[:2])
+            return Filtered(*seen.get(prefix, _CachedFolder())[:2])
 
         for folder in Walk(
             self.root, self.ignore_rules, self._adopting, self._home, filtered, self._also_tracked
@@ -220,10 +232,10 @@ class Workspace:
                 continue
             folders[folder.prefix] = Entry(folder.mode, seen.listing_id)
             listings[seen.listing_id] = seen.listing
-            # A look does not read large files, and must not forget what a snapshot read of them.
-            forgets = LARGE.encode() in seen.listing and folder.prefix in self._remembered()
+            # A scan that skips large files must not forget what a snapshot read of them.
+            forgets = LARGE.encode() in seen.listing and folder.prefix in self._cache()
             if only is None and (objects or not forgets):
-                self._remembered()[folder.prefix] = seen
+                self._cache()[folder.prefix] = seen
             if objects:
                 objects.put_listing(seen.listing)
                 row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
@@ -242,8 +254,8 @@ class Workspace:
 
     def _compare(
         self, only: Callable[[str], bool] | None, objects: Objects | None
-    ) -> tuple[list[tuple[str, int, _Seen]], list[_Unread]]:
-        """The folders that are as remembered, and those that must be read."""
+    ) -> tuple[list[tuple[str, int, _CachedFolder]], list[_StaleFolder]]:
+        """Sort the folders into those that match the cache and those that must be read."""
         unchanged, unread, size = [], [], 0
         settled_before = time.time_ns() - self._limits.unsettled_ns
         for prefix, descriptor, names, filtered, _ in self._walk():
@@ -252,7 +264,7 @@ class Workspace:
             names, infos = stat_each(names, descriptor)
             signatures = array("q", map(hash, map(TELLING_FIELDS, infos)))
             joined, mode = "\0".join(names), os.fstat(descriptor).st_mode
-            seen = self._remembered().get(prefix, _Seen())
+            seen = self._cache().get(prefix, _CachedFolder())
             if (
                 seen.plain
                 and (seen.key, seen.names) == (filtered.key, joined)
@@ -266,7 +278,7 @@ class Workspace:
             modes = array("l", [info.st_mode for info in infos])
             settled = bytes([info.st_ctime_ns < settled_before for info in infos])
             unread.append(
-                _Unread(prefix, mode, filtered, joined, signatures, modes, sizes, settled)
+                _StaleFolder(prefix, mode, filtered, joined, signatures, modes, sizes, settled)
             )
             size += sum(
                 each
@@ -282,8 +294,11 @@ class Workspace:
     def _reads_large(self, path: str, size: int, objects: Objects | None) -> bool:
         return size <= MAX_SAVED_FILE_BYTES if objects else self._needs_content(path)
 
-    def _read_folder(self, folder: _Unread, descriptor: int, objects: Objects | None) -> _Seen:
-        earlier = self._remembered().get(folder.prefix, _Seen())
+    def _read_folder(
+        self, folder: _StaleFolder, descriptor: int, objects: Objects | None
+    ) -> _CachedFolder:
+        """List a folder anew, reading only the files whose signature has changed."""
+        earlier = self._cache().get(folder.prefix, _CachedFolder())
         known = from_listing(earlier.listing)
         signed = dict(zip(earlier.names.split("\0"), array("q", earlier.signatures), strict=False))
         entries, signatures, plain = [], folder.signatures, True
@@ -292,7 +307,9 @@ class Workspace:
             lasting = False
             try:
                 if stat.S_ISLNK(mode):
-                    content = self._link(path, os.readlink(name, dir_fd=descriptor), objects)
+                    content = self._link_content_id(
+                        path, os.readlink(name, dir_fd=descriptor), objects
+                    )
                 elif not stat.S_ISREG(mode):
                     content = "" if objects else SPECIAL
                 elif size > _LARGE_BYTES and not self._reads_large(path, size, objects):
@@ -313,14 +330,14 @@ class Workspace:
             plain = plain and lasting and size <= _LARGE_BYTES
         listing = to_listing(entries)
         read = folder.names, signatures.tobytes(), listing, id_of(listing), sum(folder.sizes)
-        return _Seen(folder.filtered.key, folder.filtered.ignored, *read, plain)
+        return _CachedFolder(folder.filtered.key, folder.filtered.ignored, *read, plain)
 
-    def _link(self, path: str, target: str, objects: Objects | None) -> str:
+    def _link_content_id(self, path: str, target: str, objects: Objects | None) -> str:
         if objects:
             return objects.put(os.fsencode(target))
         if not self._needs_content(path):
             return id_of(os.fsencode(target))
-        try:  # a link that may not change stands for its file too
+        try:  # A protected link stands for its file too.
             content = self.read(path).decode("utf-8-sig", "surrogateescape")
         except OSError:
             content = ""
@@ -333,8 +350,8 @@ class Workspace:
 
 
 def content_id(name: str, folder: int, size: int, objects: Objects | None = None) -> str:
-    """Of a regular file of about that size, which goes into `objects` if they are given."""
-    descriptor = os.open(name, _CAREFULLY, dir_fd=folder)
+    """Hash a regular file of about that size, and store it if `objects` are given."""
+    descriptor = os.open(name, _OPEN_NO_FOLLOW, dir_fd=folder)
     try:
         if size < PIECE_BYTES and len(content := os.read(descriptor, size + 1)) == size:
             return objects.put(content) if objects else id_of(content)
@@ -351,7 +368,7 @@ def content_id(name: str, folder: int, size: int, objects: Objects | None = None
 
 
 def stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_result]]:
-    """Without those that have just gone."""
+    """Return the names that still exist in a folder, and the result of `lstat` for each."""
     lstat = os.lstat
     with contextlib.suppress(OSError):
         return names, [lstat(name, dir_fd=folder) for name in names]
@@ -363,4 +380,5 @@ def stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_re
 
 
 def signature(info: os.stat_result) -> int:
+    """Hash the stat fields that change whenever a file does."""
     return hash(TELLING_FIELDS(info))

@@ -26,7 +26,7 @@ from gungnir_loop.workspace.views.location import users_folder
 
 FORMAT_VERSION = 1
 PIECE_BYTES = 4 << 20
-_BUSY_SECONDS = 600  # another run may be storing a large workspace
+_BUSY_SECONDS = 600  # Another run may be storing a large workspace.
 _RAW, _COMPRESSED, _PIECES = range(3)
 _WORTH_COMPRESSING_BYTES = 512
 _SCHEMA = f"""
@@ -47,7 +47,7 @@ def stores_folder(home: Path) -> Path:
 
 
 class Store:
-    """Touches the disk only when used. Each use is one transaction: all of it, or nothing."""
+    """The place of a store, which is opened only for use. Each use is one transaction."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -85,21 +85,21 @@ class Store:
                 check_same_thread=False,
             )
         except (sqlite3.Error, OSError) as error:
-            raise self._trouble(error) from error
+            raise self._error(error) from error
         try:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
-                raise self._trouble("it is from a later release; upgrade dsh-gungnir-loop")
+                raise self._error("it is from a later release; upgrade dsh-gungnir-loop")
             if version == 0:
                 connection.executescript(_SCHEMA)
             connection.execute("PRAGMA cache_size = -8192")  # KiB
             yield connection
         except (sqlite3.Error, zstandard.ZstdError) as error:
-            raise self._trouble(error) from error
+            raise self._error(error) from error
         finally:
             connection.close()
 
-    def _trouble(self, cause: object) -> NoSnapshot:
+    def _error(self, cause: object) -> NoSnapshot:
         return NoSnapshot(f"the snapshot store {self.path}: {explained(cause, self.path)}")
 
 
@@ -118,6 +118,7 @@ class Objects:
         return self.query("SELECT 1 FROM objects WHERE id = ?", key).fetchone() is not None
 
     def put(self, content: bytes) -> str:
+        """Store content, and return its id."""
         key = id_of(content)
         if len(content) < _WORTH_COMPRESSING_BYTES:
             self._insert(key, _RAW, content)
@@ -126,7 +127,7 @@ class Objects:
         return key
 
     def put_pieces(self, pieces: Iterable[bytes]) -> str:
-        """A large file, which is never in memory as a whole."""
+        """Store a large file without holding all of it in memory, and return its id."""
         whole, keys = hashlib.sha256(), []
         for piece in pieces:
             whole.update(piece)
@@ -145,6 +146,7 @@ class Objects:
         return self.get(_listing_key(key))
 
     def pieces(self, key: str) -> Iterator[bytes]:
+        """Yield stored content piece by piece, each checked against its id."""
         row = self.query("SELECT form, data FROM objects WHERE id = ?", key).fetchone()
         if row is None:
             raise NoSnapshot("a part of the snapshot is gone from the store")
@@ -161,18 +163,19 @@ class Objects:
         return b"".join(self.pieces(key))
 
     def add_snapshot(self, tree: Tree) -> str:
+        """Record a tree whose listings are stored already, and return the snapshot's id."""
         snapshot = ID_PREFIX + self.put(tree.manifest)
         self.query("REPLACE INTO snapshots VALUES (?, ?)", snapshot, time.time())
         return snapshot
 
     def tree(self, snapshot: str) -> Tree:
-        """It can be read while this is open."""
+        """Return a snapshot's tree, which can be read only while the store is open."""
         if not self.query("SELECT 1 FROM snapshots WHERE id = ?", snapshot).fetchone():
             raise NoSnapshot("the snapshot is no longer in the store; it may have been pruned")
         return Tree.from_manifest(self.get(snapshot.removeprefix(ID_PREFIX)), self.listing)
 
     def overlaid(self, tree: Tree, files: Mapping[str, Entry | None]) -> Tree:
-        """`tree` with these files instead, whose content is here already."""
+        """Return `tree` with these files replaced. Their content must be stored already."""
         folders, changed = dict(tree.folders), {}
         for path, entry in files.items():
             prefix, name = split(path)
@@ -188,7 +191,10 @@ class Objects:
         return Tree(folders, self.listing)
 
     def drop_snapshots(self, is_unwanted: Callable[[str, float], bool]) -> int:
-        """By id and when it was last taken. Frees all that the others do not need."""
+        """Delete snapshots, chosen by id and by when each was last taken, and return how many.
+
+        All content that the others do not need is freed.
+        """
         taken: dict[str, float] = dict(self.query("SELECT id, taken FROM snapshots"))
         unwanted = {snapshot for snapshot, when in taken.items() if is_unwanted(snapshot, when)}
         for snapshot in unwanted:
@@ -198,7 +204,9 @@ class Objects:
         if self.query("DELETE FROM objects WHERE NOT needed(id)").rowcount:
             self.query("DELETE FROM seen")
         for _ in range(self.query("PRAGMA freelist_count").fetchone()[0]):
-            self.query("PRAGMA incremental_vacuum(1)")  # sqlite3 steps it only once
+            self.query(
+                "PRAGMA incremental_vacuum(1)"
+            )  # Python's sqlite3 frees one page for a call.
         return len(unwanted)
 
     def _needed_by(self, snapshots: Collection[str]) -> set[str]:
@@ -219,5 +227,5 @@ class Objects:
 
 
 def _listing_key(key: str) -> str:
-    """UnlandedAttempt from content, so that no file's bytes can pass for a listing."""
+    """Return a listing's key, which has a prefix so that no file can pass for a listing."""
     return f"listing-{key}"
