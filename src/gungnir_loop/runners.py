@@ -80,7 +80,7 @@ class SuiteSetup:
 
 
 class Runner:
-    """Subclass it, set `name` and write `attach`.
+    """Teaches the `tests` check one test runner. Subclass it, set `name` and write `attach`.
 
     Every runner is attached to every command, since `make test` may start any of them.
     """
@@ -98,7 +98,7 @@ class Runner:
         """Arrange for a report, with no change to the project."""
 
     def read(self, report: str) -> Iterable[Case]:
-        """By default, a JSON object a line with the fields of `Case`.
+        """Parse one report. By default each line is a JSON object with the fields of `Case`.
 
         The outcome `started` fails unless another follows. `support` marks a set-up file, and
         `collected` a test that is to run. `selected`, `forgiven` and `ended` need no id.
@@ -116,20 +116,21 @@ class Runner:
             yield case._replace(outcome=FAIL, message="the run ended in the middle of this test")
 
     def is_manifest(self, path: str) -> bool:
-        """It is code, but may have a section for this runner."""
+        """Return whether this file is code that may have a section for this runner."""
         return False
 
     def settings_in(self, path: str, text: str) -> object:
-        """That section, or something false. While it differs, the manifest is a test file."""
+        """Return that section, or something false. While it differs, the file is a test file."""
         return None
 
     def may_embed(self, path: str) -> bool:
-        """It is code, but may hold tests."""
+        """Return whether this file is code that may hold tests."""
         return False
 
     def embedded_in(self, path: str, text: str) -> Embedded:
+        """Take such a file's tests apart from its code."""
         return Embedded(text, {}, {})
 
     def graft(self, path: str, old: str, new: str) -> str | None:
-        """The old code with the new text's tests, under their keys. None leaves the old file."""
+        """Return the old code with the new text's tests, or None to leave the old file."""
         return None

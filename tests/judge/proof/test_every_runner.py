@@ -29,8 +29,8 @@ class Story:
         assert (verdict.status, verdict.summary) == ("pass", summary), verdict.output
         return verdict
 
-    def refused(self, changes, *words, status="fail"):
-        verdict = self.judge(changes)
+    def refused(self, changes, *words, status="fail", **keys):
+        verdict = self.judge(changes, **keys)
         assert verdict.status == status, verdict.summary
         assert all(word in verdict.summary for word in words), verdict.summary
         return verdict
@@ -96,7 +96,8 @@ def a_fix_that_breaks_another_test(story, it):
 
 def a_new_test_that_passes_on_the_old_code(story, it):
     story.start(ZERO)
-    story.refused(it.code(FIX) | it.tests(ZERO, TWO), "pass on the old code too", status="open")
+    changes = it.code(FIX) | it.tests(ZERO, TWO)
+    story.refused(changes, "pass on the old code too", status="open", expect="fixed")
 
 
 def a_skip(story, it):

@@ -140,7 +140,7 @@ class CargoTest(Runner):
 
 
 def _member_folders(built: str) -> dict[str, str]:
-    """By the name of a test's program: its crate's folder in a workspace, with a slash."""
+    """Map the name of each test's program to its crate's folder in a workspace, with a slash."""
     root, folders = PurePosixPath(), {}
     for place in map(json.loads, _PLACES.findall(built)):
         if "root" in place:
