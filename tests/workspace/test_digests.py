@@ -26,7 +26,7 @@ def test_what_counts_is_what_git_would_not_ignore(tmp_path):
     names = """a.log keep.log build/x sub/build/x sub/other.log sub/a.log sub/local/x local private
         docs/a/b.tmp b.tmp é/ü.txt"""
     put(tmp_path, rules | dict.fromkeys(names.split(), "x"))
-    assert sorted(Workspace(tmp_path).look()) == untracked(tmp_path)
+    assert sorted(Workspace(tmp_path).digests()) == untracked(tmp_path)
 
 
 SEGMENTS = st.sampled_from(["a", "b", "*", "**", "*.x", "?", "[a-b].x", "[!a]", "**b", "\\a", "b "])
@@ -49,18 +49,18 @@ def test_random_ignore_files_are_read_as_git_reads_them(tmp_path_factory, outer,
             dict.fromkeys(["a.x", "c", "a/a.x", "a/b/a", "a/b/b.x", "a/a/b/c", "b/a", "b/b"], ""),
         )
     put(root, {".gitignore": "\n".join(outer), "a/.gitignore": "\n".join(inner)})
-    assert sorted(Workspace(root).look()) == untracked(root)
+    assert sorted(Workspace(root).digests()) == untracked(root)
 
 
 def test_a_remembered_digest_does_not_hide_a_rewrite_with_the_old_size_and_time(tmp_path):
     put(tmp_path, {"a": "one", "b": "same"})
     workspace = Workspace(tmp_path, limits=ScanLimits(unsettled_ns=0))
     times = (tmp_path / "a").stat()
-    before = workspace.look()
+    before = workspace.digests()
     while (tmp_path / "a").stat().st_ctime_ns == times.st_ctime_ns:
         put(tmp_path, {"a": "two", "b": "same"})
         os.utime(tmp_path / "a", ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert differences(before, workspace.look()) == {"a": "changed"}
+    assert differences(before, workspace.digests()) == {"a": "changed"}
 
 
 def test_pipes_link_loops_and_odd_names_neither_hang_nor_lead_outside(tmp_path):
@@ -71,7 +71,7 @@ def test_pipes_link_loops_and_odd_names_neither_hang_nor_lead_outside(tmp_path):
     for name, target in {"up": "..", "loop": "loop", "near": "real"}.items():
         (root / name).symlink_to(target)
     workspace = Workspace(root)
-    assert len(workspace.look()) == 6
+    assert len(workspace.digests()) == 6
     assert workspace.read("near") == b"r"
     for path in ("up/secret", "pipe", "loop", "."):
         with pytest.raises(OSError):
@@ -82,6 +82,6 @@ def test_pipes_link_loops_and_odd_names_neither_hang_nor_lead_outside(tmp_path):
 def test_a_workspace_past_a_limit_is_refused_unless_the_bulk_is_ignored(tmp_path, limits):
     put(tmp_path, {f"data/{number}": "x" for number in range(20)})
     with pytest.raises(WorkspaceTooLarge, match="gitignore"):
-        Workspace(tmp_path, limits=limits).look()
+        Workspace(tmp_path, limits=limits).digests()
     put(tmp_path, {".gitignore": "data/"})
-    assert list(Workspace(tmp_path, limits=limits).look()) == [".gitignore"]
+    assert list(Workspace(tmp_path, limits=limits).digests()) == [".gitignore"]

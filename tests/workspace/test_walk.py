@@ -95,8 +95,8 @@ def test_random_repositories_are_seen_as_git_sees_them(tmp_path, seed):
         write(root, {"tracked": ""})
         track(root, ["tracked"])
     expected, workspace = listed_by_git(root), Workspace(root)
-    assert set(workspace.look()) == expected
-    assert set(Workspace(root, workspace.ignore_rules).look()) == expected
+    assert set(workspace.digests()) == expected
+    assert set(Workspace(root, workspace.ignore_rules).digests()) == expected
     if layout != "subfolder":
         assert {path for path in paths if not is_ignored(workspace.ignore_rules, path)} <= expected
 
@@ -105,10 +105,10 @@ def test_installed_packages_count_only_if_tracked_and_tool_caches_never(tmp_path
     tracked = ["node_modules/kept/a.js", "__pycache__/a.pyc", "a.py"]
     others = ["node_modules/b.js", "web/node_modules/c.js", "env/pyvenv.cfg", "env/lib/d.py"]
     write(root := tmp_path / "root", dict.fromkeys(tracked + others, ""))
-    assert list(Workspace(root).look()) == ["a.py"]
+    assert list(Workspace(root).digests()) == ["a.py"]
     git(root, "init", "-q")
     track(root, tracked)
-    assert sorted(Workspace(root).look()) == ["a.py", "node_modules/kept/a.js"]
+    assert sorted(Workspace(root).digests()) == ["a.py", "node_modules/kept/a.js"]
 
 
 def test_a_project_that_a_repository_above_it_ignores_still_has_its_files(tmp_path):
@@ -116,7 +116,7 @@ def test_a_project_that_a_repository_above_it_ignores_still_has_its_files(tmp_pa
         tmp_path, {".gitignore": "*", "project/a": "", "project/.gitignore": "b", "project/b": ""}
     )
     git(tmp_path, "init", "-q")
-    assert sorted(Workspace(tmp_path / "project").look()) == [".gitignore", "a"]
+    assert sorted(Workspace(tmp_path / "project").digests()) == [".gitignore", "a"]
 
 
 def test_conditional_settings_name_the_users_ignore_rules(tmp_path):
@@ -126,7 +126,7 @@ def test_conditional_settings_name_the_users_ignore_rules(tmp_path):
     for name, counted in ("work", set()), ("play", {"notes"}):
         write(root := tmp_path / "user" / name / "project", {"notes": ""})
         git(root, "init", "-q")
-        assert set(Workspace(root).look()) == listed_by_git(root) == counted
+        assert set(Workspace(root).digests()) == listed_by_git(root) == counted
 
 
 def test_rules_match_a_decomposed_name_where_git_composes_names(tmp_path):
@@ -134,9 +134,9 @@ def test_rules_match_a_decomposed_name_where_git_composes_names(tmp_path):
     git(tmp_path, "init", "-q")
     track(tmp_path, ["\xe9t\xe9"])
     (tmp_path / "\xe9t\xe9").rename(tmp_path / (tracked := "e\u0301te\u0301"))
-    assert set(Workspace(tmp_path).look()) == {".gitignore", "cafe\u0301", tracked}
+    assert set(Workspace(tmp_path).digests()) == {".gitignore", "cafe\u0301", tracked}
     git(tmp_path, "config", "core.precomposeunicode", "true")
-    assert set(Workspace(tmp_path).look()) == {".gitignore", tracked}
+    assert set(Workspace(tmp_path).digests()) == {".gitignore", tracked}
 
 
 def test_a_linked_worktree_below_the_folder_is_no_part_of_the_workspace(tmp_path):
@@ -146,18 +146,18 @@ def test_a_linked_worktree_below_the_folder_is_no_part_of_the_workspace(tmp_path
         commit_all(folder)
     git(root, "worktree", "add", "-q", ".claude/worktrees/early")
     workspace = Workspace(root)
-    assert list(workspace.look()) == ["a"]
+    assert list(workspace.digests()) == ["a"]
     assert is_ignored(workspace.ignore_rules, ".claude/worktrees/early/a")
     git(root, "worktree", "add", "-q", "late")
-    assert list(workspace.look()) == ["a"]
-    assert list(Workspace(root / "late").look()) == ["a"]
+    assert list(workspace.digests()) == ["a"]
+    assert list(Workspace(root / "late").digests()) == ["a"]
 
     # Neither a copied pointer nor another repository's worktree hides anything.
     write(root, {"copy/.git": (root / "late/.git").read_bytes(), "copy/a": ""})
     git(other, "worktree", "add", "-q", root / "guest")
-    assert sorted(workspace.look()) == ["a", "copy/a", "guest/a"]
+    assert sorted(workspace.digests()) == ["a", "copy/a", "guest/a"]
     # An earlier release's lock counted the worktree, whose files must not seem removed.
-    assert "late/a" in Workspace(root, {"late/": "!*"}).look()
+    assert "late/a" in Workspace(root, {"late/": "!*"}).digests()
 
 
 def test_the_worktrees_around_a_bare_repository_count(tmp_path):
@@ -165,7 +165,7 @@ def test_the_worktrees_around_a_bare_repository_count(tmp_path):
     commit_all(tmp_path / "origin")
     git(tmp_path, "clone", "-q", "--bare", "origin", "root/.bare")
     git(tmp_path / "root", "worktree", "add", "-q", "main")
-    assert "main/a" in Workspace(tmp_path / "root").look()
+    assert "main/a" in Workspace(tmp_path / "root").digests()
 
 
 def test_a_damaged_repository_or_a_slow_pattern_stops_no_look(tmp_path):
@@ -173,4 +173,4 @@ def test_a_damaged_repository_or_a_slow_pattern_stops_no_look(tmp_path):
     write(tmp_path, {".gitignore": rules, "a" * 200: "", "b": "", ".git/HEAD": "x"})
     write(tmp_path, {".git/index": b"DIRC\0\0\0\2\xff\xff\xff\xff", ".git/config": "[broken"})
     os.mkfifo(tmp_path / ".git/commondir")
-    assert len(Workspace(tmp_path).look()) == 2
+    assert len(Workspace(tmp_path).digests()) == 2

@@ -17,7 +17,7 @@ from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change, with_ignored
 from gungnir_loop.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
 from gungnir_loop.workspace.tree import Pair, alike
-from gungnir_loop.workspace.writing import entry_at
+from gungnir_loop.workspace.writer import entry_at
 
 
 class Undone(NamedTuple):

@@ -43,7 +43,7 @@ class Judgement(NamedTuple):
 
 
 async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) -> Digests:
-    return await to_thread.run_sync(workspace.look, only, abandon_on_cancel=True)
+    return await to_thread.run_sync(workspace.digests, only, abandon_on_cancel=True)
 
 
 async def look_at_tree(workspace: Workspace) -> Tree:

@@ -17,7 +17,7 @@ from gungnir_loop.workspace.digests import differences
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import IgnoreRules
-from gungnir_loop.workspace.journal import holding
+from gungnir_loop.workspace.journal import locked_folder
 from gungnir_loop.workspace.own_output import own_output
 from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
@@ -59,7 +59,7 @@ def take_lock(
         _require_home_outside(root, home)
         workspace = Workspace(root, ignore_rules, Bounds(contract).forbids, home)
         _leave_out_own_output(workspace, Bounds(contract).is_protected)
-        with holding(workspace.root, workspace.store, exclusive=False):
+        with locked_folder(workspace.root, workspace.store, exclusive=False):
             return _lock(contract, workspace, snapshot)
     except UsageError as error:
         if contract.verdict_names:
@@ -74,7 +74,7 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
     commit = Commit(ref, root.resolve())
     workspace = Workspace(root, None, forbids, home, also_tracked=commit.has)
     _leave_out_own_output(workspace, commit.has)
-    with holding(workspace.root, workspace.store, exclusive=False):
+    with locked_folder(workspace.root, workspace.store, exclusive=False):
         with workspace.store.writing() as objects:
             now = workspace.save_into(objects)
             then = commit.save_into(objects, now)
@@ -185,7 +185,7 @@ def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Loc
                 head=repository.head() if repository else None,
             )
     workspace.refuse_if_too_large()
-    files = workspace.look(only=Bounds(contract).forbids) if contract.has_bounds else {}
+    files = workspace.digests(only=Bounds(contract).forbids) if contract.has_bounds else {}
     return Lock(workspace.ignore_rules, files, no_snapshot=why_none)
 
 

@@ -37,7 +37,7 @@ def is_withheld_from_checks(variable: str) -> bool:
 
 def protection_gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
     """What `protect` seems to cover and does not."""
-    folders = Workspace(root, lock.ignore_rules).survey() if contract.protect else []
+    folders = Workspace(root, lock.ignore_rules).list_folders() if contract.protect else []
     for pattern in contract.protect:
         paths = (folder.prefix + name for folder in folders for name in folder.names)
         if not pattern.startswith("!") and not any(map(matcher([pattern]), paths)):

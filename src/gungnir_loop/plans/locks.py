@@ -13,7 +13,7 @@ from gungnir_loop.plans.model import ignoring
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.plans.state.plan_state import Breach, PlanState, StageLock
-from gungnir_loop.workspace.digests import Digests, differences, same
+from gungnir_loop.workspace.digests import Digests, differences, same_digest
 from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
 
 
@@ -115,7 +115,7 @@ class Locks:
         files = dict(lock.files)
         for path in set(now).union(*(each.files for each in held)):
             then = next((each.files for each in held if each.covers(path)), now).get(path)
-            differs = not same(then, now.get(path)) and bounds.forbids(path)
+            differs = not same_digest(then, now.get(path)) and bounds.forbids(path)
             if differs and (path in now or not is_ignored(rules, path)):
                 files[path] = then or ABSENT
         return lock._replace(files=dict(sorted(files.items())))
@@ -129,7 +129,9 @@ class Locks:
         return _Held(covers, self._digests(lock, covers))
 
     def _unmended(self, now: Digests, bounds: Bounds) -> _Held:
-        left = {p: each for p, each in self.state.breaches.items() if same(each.left, now.get(p))}
+        left = {
+            p: each for p, each in self.state.breaches.items() if same_digest(each.left, now.get(p))
+        }
         files = {path: locked for path, (locked, _) in left.items() if locked is not None}
         return _Held(lambda path: path in left and bounds.is_protected(path), files)
 
@@ -139,7 +141,7 @@ class Locks:
         files = self._digests(lock, forbade)
         if left is None:
             return _Held(forbade, files)
-        return _Held(lambda path: path in left and same(left[path], now.get(path)), files)
+        return _Held(lambda path: path in left and same_digest(left[path], now.get(path)), files)
 
     def _interrupted_by(self, stage: Stage) -> dict[str, StageLock]:
         """The locks of other unfinished work, each with the breaches that it leaves."""
@@ -155,7 +157,7 @@ class Locks:
         rules = self.state.protected.ignore_rules if lock.protect else lock.ignore_rules
         workspace = open_workspace(contract, Lock(rules, {}), self.folder.workspace, self.home)
         forbids = Bounds(contract).forbids
-        return self._digests(lock, forbids), workspace.look(only=forbids)
+        return self._digests(lock, forbids), workspace.digests(only=forbids)
 
     def _digests(self, lock: StageLock, only: Callable[[str], bool]) -> Digests:
         as_the_judges = Lock(lock.ignore_rules, lock.files, lock.snapshot)

@@ -14,7 +14,7 @@ def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
-def same(one: str | None, other: str | None) -> bool:
+def same_digest(one: str | None, other: str | None) -> bool:
     """Tell whether two digests match. The first release stored no mode, which matches any."""
     if one is None or other is None:
         return one is other
@@ -26,5 +26,5 @@ def differences(before: Digests, after: Digests) -> dict[str, str]:
     return {
         path: how_changed(before.get(path), after.get(path))
         for path in sorted({path for path, _ in before.items() ^ after.items()})
-        if not same(before.get(path), after.get(path))
+        if not same_digest(before.get(path), after.get(path))
     }

@@ -153,7 +153,7 @@ def is_ignored(rules: IgnoreRules, path: str) -> bool:
     return False
 
 
-def literal(name: str) -> str:
+def escape_pattern(name: str) -> str:
     """Escape a name or a path as a pattern. A character class stands in for a line end."""
     return re.sub("[\r\n]", "[[:cntrl:]]", re.sub(r"[\\\[\]*? !#]", r"\\\g<0>", name))
 
@@ -162,7 +162,7 @@ def lines_of(text: str) -> list[str]:
     return [line.removesuffix("\r") for line in text.split("\n")]
 
 
-def seen_from(subfolder: str, text: str) -> str:
+def rules_for_subfolder(subfolder: str, text: str) -> str:
     """Rewrite a folder's rules so that they mean the same in a `subfolder` such as "a/b/"."""
     lines = []
     for rule in _rules_of(text):

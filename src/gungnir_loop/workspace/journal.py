@@ -25,7 +25,7 @@ from gungnir_loop.workspace.tree import (
     alike,
 )
 from gungnir_loop.workspace.views.location import find_enclosing_view
-from gungnir_loop.workspace.writing import Overtaken, Writer, entry_at, obstructed
+from gungnir_loop.workspace.writer import ConcurrentEdit, Writer, blocked_paths, entry_at
 
 stored("mode content")(Entry)
 
@@ -76,7 +76,7 @@ class FolderLock:
 
 
 @contextlib.contextmanager
-def holding(root: Path, store: Store, exclusive: bool) -> Iterator[None]:
+def locked_folder(root: Path, store: Store, exclusive: bool) -> Iterator[None]:
     """Hold the folder's lock within the block."""
     with contextlib.closing(FolderLock(root, store)) as lock:
         lock.acquire(exclusive)
@@ -142,7 +142,7 @@ class Journal:
             return None
         try:
             while True:
-                with contextlib.suppress(Overtaken), self._store.reading() as objects:
+                with contextlib.suppress(ConcurrentEdit), self._store.reading() as objects:
                     return self._take_back(objects, {*generated, *doubtful}, doubtful)
         except OSError as error:
             raise NoSnapshot(
@@ -168,7 +168,7 @@ class Journal:
             if is_edited and path in doubtful:
                 self._copy_aside(path, token)
             back[path] = (now, before)
-        for path in obstructed(self._root, back):
+        for path in blocked_paths(self._root, back):
             edited[path] = back.pop(path)[1]
         writer.apply(back, regardless, from_kept=for_a_while)
         sentence = self._set_aside(edited, objects, token) if edited else None

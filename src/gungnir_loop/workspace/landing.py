@@ -17,7 +17,7 @@ from gungnir_loop.workspace.paths import changed_since, is_same
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above, id_of
-from gungnir_loop.workspace.writing import entry_at, obstructed
+from gungnir_loop.workspace.writer import blocked_paths, entry_at
 
 _NO_FILES = id_of(b"")
 
@@ -87,7 +87,7 @@ def ignored_landing(
         if not edits:
             return IgnoredLanding(None, refused)
         counted = objects.tree(work.before).compared_with(objects.tree(work.after))
-        blocked = obstructed(root, {**counted, **edits})
+        blocked = blocked_paths(root, {**counted, **edits})
         refused += [path for path in blocked if edits.pop(path, None)]
         sides = ({path: pair[side] for path, pair in edits.items()} for side in (0, 1))
         return IgnoredLanding(Change(*(_snapshot_of(objects, side) for side in sides)), refused)

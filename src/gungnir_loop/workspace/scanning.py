@@ -19,7 +19,7 @@ from typing import NamedTuple
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.digests import Digests, digest_of
-from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored, literal
+from gungnir_loop.workspace.ignore import IgnoreRules, escape_pattern, is_ignored
 from gungnir_loop.workspace.store import PIECE_BYTES, Objects, Store
 from gungnir_loop.workspace.tree import (
     LARGE,
@@ -44,7 +44,7 @@ _OPEN_NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
 # No program can set ctime back, so restoring a file's mtime hides nothing.
-TELLING_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+SIGNATURE_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
 class ScanLimits(NamedTuple):
@@ -126,7 +126,7 @@ class Workspace:
             raise NoSnapshot("there is no home to keep snapshots in")
         return Store.of(self.root, self._home)
 
-    def look(self, only: Callable[[str], bool] | None = None) -> Digests:
+    def digests(self, only: Callable[[str], bool] | None = None) -> Digests:
         """Scan, and return the digest of each file, or of those that `only` accepts."""
         return {path: entry.digest for path, entry in self.tree(only).files()}
 
@@ -147,17 +147,17 @@ class Workspace:
         except WorkspaceTooLarge as error:
             raise NoSnapshot(str(error)) from error
 
-    def survey(self) -> list[WalkedFolder]:
+    def list_folders(self) -> list[WalkedFolder]:
         """List the folders that count. It reads no content, so a huge tree is refused quickly."""
         return list(self._walk())
 
     def ignore(self, paths: Iterable[str]) -> None:
         """Add a rule that ignores each of these files."""
         if self._adopting:
-            self.survey()
+            self.list_folders()
         rules = self.ignore_rules
         for prefix, name in (split(path) for path in paths if not is_ignored(rules, path)):
-            rules[prefix] = f"{rules.get(prefix, '')}\n/{literal(name)}"
+            rules[prefix] = f"{rules.get(prefix, '')}\n/{escape_pattern(name)}"
 
     def refuse_if_too_large(self) -> None:
         """Raise `WorkspaceTooLarge` if a scan would, without reading any content."""
@@ -262,7 +262,7 @@ class Workspace:
             if only is not None:
                 names = [name for name in names if only(prefix + name)]
             names, infos = stat_each(names, descriptor)
-            signatures = array("q", map(hash, map(TELLING_FIELDS, infos)))
+            signatures = array("q", map(hash, map(SIGNATURE_FIELDS, infos)))
             joined, mode = "\0".join(names), os.fstat(descriptor).st_mode
             seen = self._cache().get(prefix, _CachedFolder())
             if (
@@ -381,4 +381,4 @@ def stat_each(names: list[str], folder: int) -> tuple[list[str], list[os.stat_re
 
 def signature(info: os.stat_result) -> int:
     """Hash the stat fields that change whenever a file does."""
-    return hash(TELLING_FIELDS(info))
+    return hash(SIGNATURE_FIELDS(info))

@@ -9,12 +9,12 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.text import in_line, listed
 from gungnir_loop.workspace import patch
 from gungnir_loop.workspace.ignore import IgnoreRules
-from gungnir_loop.workspace.journal import Journal, holding
+from gungnir_loop.workspace.journal import Journal, locked_folder
 from gungnir_loop.workspace.patch import FileChange as FileChange
 from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES, Workspace
 from gungnir_loop.workspace.store import Store
 from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above
-from gungnir_loop.workspace.writing import entry_at, obstructed
+from gungnir_loop.workspace.writer import blocked_paths, entry_at
 
 UNSAVED = f"unreadable or over {MAX_SAVED_FILE_BYTES >> 20} MiB, and so in no snapshot"
 
@@ -39,7 +39,7 @@ class Snapshots:
 
     def take(self, ignore_rules: IgnoreRules | None = None) -> str:
         """Take a snapshot and return its id. It waits while another run has files swapped."""
-        with holding(self.root, self.store, exclusive=False):
+        with locked_folder(self.root, self.store, exclusive=False):
             return Workspace(self.root, ignore_rules, hidden=self.home).save()
 
     def digests(self, snapshot: str, only: Callable[[str], bool] | None = None) -> dict[str, str]:
@@ -86,14 +86,14 @@ class Snapshots:
         A file that matches neither raises `EditedMeanwhile`, unless `force` is given. What is
         replaced is kept for `redo` if it was edited, or if `redo_as` gives a name for it.
         """
-        with holding(self.root, self.store, exclusive=True):
+        with locked_folder(self.root, self.store, exclusive=True):
             paths = self._restore(source, target, except_paths, force, redo_as, bool(redo_as))
         return _files_among(paths)
 
     def redo(self, name: str | None = None, force: bool = False) -> tuple[str, list[str]] | None:
         """Bring back what the latest restore of that name replaced. Return its name and files."""
         query = "SELECT rowid, name, placed, replaced FROM redos ORDER BY rowid DESC"
-        with holding(self.root, self.store, exclusive=True):
+        with locked_folder(self.root, self.store, exclusive=True):
             with self.store.reading() as objects:
                 rows = [row for row in objects.query(query) if name in (None, row[1])]
             for row, named, placed, replaced in rows:
@@ -154,7 +154,7 @@ class Snapshots:
                 complete[prefix] = (None, Entry(wanted.mode))
             elif now and not wanted:
                 complete[prefix] = (now, None)
-        blocked = obstructed(self.root, complete)
+        blocked = blocked_paths(self.root, complete)
         if files := [path for path in blocked if not path.endswith("/")]:
             raise NoSnapshot(f"other files are in the way of {listed(files)}; move them first")
         return {path: pair for path, pair in complete.items() if path not in blocked}

@@ -12,9 +12,9 @@ from gungnir_loop.workspace.generated import NEVER_COUNTED
 from gungnir_loop.workspace.git.repository import Repository, is_linked_worktree
 from gungnir_loop.workspace.ignore import (
     FolderRules,
+    escape_pattern,
     is_ignored,
-    literal,
-    seen_from,
+    rules_for_subfolder,
 )
 from gungnir_loop.workspace.tree import split
 
@@ -111,7 +111,7 @@ class Walk:
                 tracked: list[str] = []
                 if self._adopting:
                     tracked = self._tracked(prefix, filtered.ignored | left_out, context)
-                    if text := _joined([text, *(f"!/{literal(name)}" for name in tracked)]):
+                    if text := _joined([text, *(f"!/{escape_pattern(name)}" for name in tracked)]):
                         self._rules[prefix] = text
                 if tracked:
                     context, filtered, left_out = self._filter(prefix, text, outer, files, folders)
@@ -128,7 +128,9 @@ class Walk:
             return False
         if self._adopting:
             parent, name = split(prefix)
-            self._rules[parent] = _joined([self._rules.get(parent, ""), f"/{literal(name)}/"])
+            self._rules[parent] = _joined(
+                [self._rules.get(parent, ""), f"/{escape_pattern(name)}/"]
+            )
         return True
 
     def _filter(
@@ -194,7 +196,7 @@ def _inherited_rules(
             return "", _Context(repository=repository, only_tracked=True)
         return "", _Context()  # It may be a project in a home that is a repository.
     lines = (
-        seen_from(folding.fold(within.removeprefix(prefix)), folding.fold(text))
+        rules_for_subfolder(folding.fold(within.removeprefix(prefix)), folding.fold(text))
         for prefix, text in outer.items()
     )
     return _joined(lines), _Context(repository=repository)

@@ -29,7 +29,7 @@ def test_a_git_in_the_workspace_is_never_run_and_none_is_needed_outside_a_reposi
     commit_all(root)
     monkeypatch.setenv("PATH", str(root / "bin"))
     with pytest.raises(UsageError, match="git is not on PATH; install git"):
-        Workspace(root).look()
+        Workspace(root).digests()
     assert not (tmp_path / "ran").exists()
 
     monkeypatch.setenv("PATH", str(tmp_path / "empty"))

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Plan
-from gungnir_loop.workspace.ignore import IgnoreRules, lines_of, literal
+from gungnir_loop.workspace.ignore import IgnoreRules, escape_pattern, lines_of
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.tree import split
 
@@ -33,7 +33,7 @@ def exactly(path: str) -> str:
 
 def present_rules(root: Path) -> IgnoreRules:
     workspace = Workspace(root)
-    workspace.survey()
+    workspace.list_folders()
     return workspace.ignore_rules
 
 
@@ -44,11 +44,11 @@ def with_ours(
     ours = {folder.prefix: [f"/{name}" for name in _NOT_WORK]}
     for path in sorted(logs):
         prefix, name = split(path)
-        ours.setdefault(prefix, []).append(f"/{literal(name)}")
+        ours.setdefault(prefix, []).append(f"/{escape_pattern(name)}")
     for report in sorted(reports(plan)) if plan else ():
         prefix, name = split(report)
         prefix, name = ("", report) if "*" in prefix else (prefix, name)
-        ours.setdefault(prefix, []).append("/" + "*".join(map(literal, name.split("*"))))
+        ours.setdefault(prefix, []).append("/" + "*".join(map(escape_pattern, name.split("*"))))
     extended = dict(rules)
     for prefix, lines in ours.items():  # the last line that matches wins
         others = [line for line in lines_of(rules.get(prefix, "")) if line not in lines]
@@ -71,7 +71,7 @@ def logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
                 streams.append(info)
     inside = (path for path in map(Path.resolve, named) if path.is_relative_to(root))
     found = {"nohup.out", *(str(path.relative_to(root)) for path in inside)}
-    for folder in Workspace(root).survey() if streams else ():
+    for folder in Workspace(root).list_folders() if streams else ():
         for path in (folder.prefix + name for name in folder.names if name.isprintable()):
             with contextlib.suppress(OSError):
                 info = (root / path).lstat()

@@ -63,7 +63,7 @@ def commit_on(
     return commit
 
 
-def start_afresh(folder: Path) -> None:
+def init_with_one_commit(folder: Path) -> None:
     """Make a repository whose one commit holds the folder's files."""
     repository = Repository(folder, folder / ".git")
     repository.run("init", "--quiet", "--template=")

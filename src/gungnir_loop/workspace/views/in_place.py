@@ -19,7 +19,7 @@ from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
 from gungnir_loop.workspace.tree import Entry, Tree, alike
 from gungnir_loop.workspace.views.interface import Scene, Shell
-from gungnir_loop.workspace.writing import entry_at
+from gungnir_loop.workspace.writer import entry_at
 
 IN_PLACE_NOTICE = (
     "--in-place: commands work in your own folder, and older files are swapped into it while the "

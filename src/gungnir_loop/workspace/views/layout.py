@@ -25,7 +25,7 @@ from gungnir_loop.workspace.git.repository import (
     join_nul,
     split_nul,
 )
-from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules, literal
+from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules, escape_pattern
 from gungnir_loop.workspace.scanning import signature
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import Entry, alike, id_of, split, with_those_above
@@ -197,7 +197,9 @@ class Layout:
             links.pop(name, None)
             self.mirror.arrange(f"{above}/", "", None, links.copy, {name})
             if repository and above.is_relative_to(repository.top):
-                excluded += [f"/{literal(repository.prefix_of(above) + each)}" for each in links]
+                excluded += [
+                    f"/{escape_pattern(repository.prefix_of(above) + each)}" for each in links
+                ]
             above /= name
         if repository and excluded and (users := Repository.around(self._root)):
             lines = [_own_text(users.common / "info/exclude"), *excluded, ""]

@@ -18,7 +18,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from gungnir_loop.workspace.generated import BYTECODE
-from gungnir_loop.workspace.scanning import TELLING_FIELDS, signature, stat_each
+from gungnir_loop.workspace.scanning import SIGNATURE_FIELDS, signature, stat_each
 from gungnir_loop.workspace.views.relocation import Relocation
 
 NOW = -1
@@ -49,7 +49,7 @@ class Listing(NamedTuple):
     @property
     def stamp(self) -> bytes:
         """A value that changes whenever a file does. A rename changes a file's ctime too."""
-        return b"%d" % sum(map(hash, map(TELLING_FIELDS, self.files.values())))
+        return b"%d" % sum(map(hash, map(SIGNATURE_FIELDS, self.files.values())))
 
 
 class Placed(NamedTuple):

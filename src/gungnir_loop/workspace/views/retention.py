@@ -27,7 +27,7 @@ from gungnir_loop.workspace.views.ignored_changes import (
 from gungnir_loop.workspace.views.location import work_views_folder
 from gungnir_loop.workspace.views.mirror import remove
 from gungnir_loop.workspace.views.work import WorkView
-from gungnir_loop.workspace.writing import entry_at
+from gungnir_loop.workspace.writer import entry_at
 
 KEPT_PER_WORKSPACE = 3
 KEPT_DAYS = 14

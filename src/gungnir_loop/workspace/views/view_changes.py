@@ -11,7 +11,8 @@ from gungnir_loop.workspace.views.view import placed_in
 from gungnir_loop.workspace.views.work import WorkView
 
 _GIT_SETTING = re.compile(
-    r"(?s)(?:\A|/)\.git/(?:modules/.*/)?(?:config(?:\.worktree)?|(?:hooks|(?<!/objects/)info)/.*[^/])\Z"
+    r"(?s)(?:\A|/)\.git/(?:modules/.*/)?"
+    r"(?:config(?:\.worktree)?|(?:hooks|(?<!/objects/)info)/.*[^/])\Z"
 )
 
 

@@ -14,7 +14,7 @@ from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import require_writable
 from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
 from gungnir_loop.workspace.ignore import IgnoreRules
-from gungnir_loop.workspace.journal import holding
+from gungnir_loop.workspace.journal import locked_folder
 from gungnir_loop.workspace.scanning import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Store
@@ -204,7 +204,9 @@ class WorkView:
         snapshots, hidden = Snapshots(self.root, self.home), hidden_in(self.folder)
         snapshots.root = seen
         (self.folder / _MERGE).touch()
-        with holding(seen, self.store, exclusive=True):  # which mends what a kill left half done
+        with locked_folder(
+            seen, self.store, exclusive=True
+        ):  # which mends what a kill left half done
             now = self.save(seen, rules)
         with self.store.reading() as objects:
             pairs = objects.tree(now).compared_with(objects.tree(snapshot), exactly=True)
@@ -244,7 +246,7 @@ class WorkView:
 
     def _without_history(self, mounts: Sequence[Mount], shown: Sequence[str]) -> list[Mount]:
         """Replace git's objects, which hold the hidden files, by a repository of one commit."""
-        from gungnir_loop.workspace.git.branching import start_afresh  # slow to import
+        from gungnir_loop.workspace.git.branching import init_with_one_commit  # slow to import
 
         outer = [
             each for each in mounts[1:] if each.kind == "bind" and each.source.parent == self.folder
@@ -256,7 +258,7 @@ class WorkView:
             remove(each.source)
             each.source.mkdir()
         if Repository.around(self.root):
-            start_afresh(self.tree)
+            init_with_one_commit(self.tree)
         return [m for m in mounts if m in outer or not any(map(m.target.is_relative_to, gits))]
 
 

@@ -31,7 +31,7 @@ from gungnir_loop.workspace.walk import opened_folder
 _NO_SUCH_FOLDER = (FileNotFoundError, NotADirectoryError)
 
 
-class Overtaken(OSError):
+class ConcurrentEdit(OSError):
     """A file was edited just before it was to be replaced. Nothing has been changed."""
 
 
@@ -57,7 +57,7 @@ def entry_at(root: Path, path: str, saving: Objects | None = None) -> Entry | No
         return None
 
 
-def obstructed(root: Path, edits: Mapping[str, Pair]) -> list[str]:
+def blocked_paths(root: Path, edits: Mapping[str, Pair]) -> list[str]:
     """Return the paths that cannot be made without destroying what `edits` do not name."""
     leaving = {path for path, (_, after) in edits.items() if after is None}
 
@@ -112,7 +112,7 @@ class Writer:
         for path, (before, _) in edits.items():
             is_watched = not path.endswith("/") and path not in regardless
             if is_watched and not alike(entry_at(self._root, path), before):
-                raise Overtaken(f"{in_line(path)} was edited just now")
+                raise ConcurrentEdit(f"{in_line(path)} was edited just now")
         for path in sorted(edits.keys() - wanted.keys(), reverse=True):
             self._remove(path)
         for path, entry in wanted.items():
