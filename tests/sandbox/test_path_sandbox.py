@@ -40,6 +40,7 @@ def test_a_command_writes_only_its_folder_and_reads_no_credential(user, confined
     denied = (
         *("cat ~/.ssh/key", "cat ~/.config/gh/hosts.yml", "ln ~/.ssh/key mine", "touch ~/new"),
         *("rm ~/.config/plain", "echo >> ~/.config/plain", "mv ~/.config/plain ."),
+        f"cat /proc/{os.getpid()}/environ",
         f"{sys.executable} -Sc 'import os; os.truncate(\"{user.home}/.config/plain\", 0)'",
     )
     script = "".join(f"({each}) > log 2>&1 || echo {n};" for n, each in enumerate(allowed + denied))

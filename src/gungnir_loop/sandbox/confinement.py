@@ -204,6 +204,8 @@ class Confinement:
         agent = Path(os.path.realpath(self.env.get(credentials.AGENT) or os.devnull))
         if agent.is_socket() and any(map(agent.is_relative_to, self.readable)):
             closing += _mounts("--ro-bind-try", [agent])  # the private /tmp may hide it
+        elif agent.is_socket() and self.backend and not self.backend.has_mounts:
+            closing += ["--setenv", credentials.AGENT, ""]  # an older Landlock cannot close it
         outer_first = sorted(self.copy, key=lambda mount: mount.target)
         return closing + as_arguments(m for m in outer_first if m.source.exists()), sealing
 
