@@ -54,6 +54,9 @@ _RIGHTS = {
     WRITE: _ALL_BUT_CONNECT & ~_MAKE_DEVICES | _CONNECT,
 }
 _TRUNCATE_SINCE, _SIGNALS_SINCE, _CONNECT_SINCE = 3, 6, 9  # versions of Landlock
+_CAPABILITIES_VERSION = 0x20080522
+# To own files and processes, change user, and listen on low ports, as tests in a container may.
+_KEPT_CAPABILITIES = sum(1 << number for number in (0, 1, 3, 4, 5, 6, 7, 10))
 
 SEATBELT = "/usr/bin/sandbox-exec"
 _SEATBELT_START = """\
@@ -152,9 +155,20 @@ def _enter_landlock(access: dict[str, int]) -> None:
     access = {**access, "/dev": CLOSED, "/dev/pts": WRITE, "/dev/shm": WRITE}
     for path, level in access.items():
         allow(path, level, [p for p in access if access[p] < level and _is_below(p, path)])
+    _drop_capabilities(libc)
     libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     call(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+def _drop_capabilities(libc: ctypes.CDLL) -> None:
+    """Take from root the powers that pass Landlock, such as reading the host's variables."""
+    header, sets = struct.pack("Ii", _CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
+    libc.capget(header, sets)
+    for index in range(6):  # three sets of the first 32, and three of the others
+        sets[index] &= _KEPT_CAPABILITIES if index < 3 else 0
+    if libc.capset(header, sets) != 0:
+        raise OSError(f"capabilities cannot be dropped: {os.strerror(ctypes.get_errno())}")
 
 
 def _children(folder: str, inner: list[str]) -> list[str]:
