@@ -78,11 +78,12 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
     (change,) = result["changes"]
     assert (change["path"], change["added"], change["removed"]) == ("tests/check.sh", 1, 1)
     assert "1 file changed, 1 line added, 1 removed" in result["stderr"]
-    undo = shlex.split(re.search("take them back: gungnir (.*)", result["stderr"])[1])
-    assert host.gungnir("check", undo[1]).returncode == 3
-    assert host.gungnir(*undo).returncode == 0
+    apply = shlex.split(re.search("land them: +gungnir (.*)", result["stderr"])[1])
+    assert host.gungnir(*apply).returncode == 0
+    assert host.gungnir("check", apply[1]).returncode == 3
+    assert host.gungnir("undo", apply[1]).returncode == 0
     put(host.workspace, {"fixed": ""})
-    assert host.gungnir("check", undo[1]).returncode == 0
+    assert host.gungnir("check", apply[1]).returncode == 0
 
     assert result["session"] in host.gungnir("status").stdout
     shown = host.gungnir("status", result["session"].removeprefix("session-")[:8]).stdout
