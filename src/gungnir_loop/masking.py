@@ -38,9 +38,10 @@ _CREDENTIALS_IN_VALUE = re.compile(
 )
 _ORDINARY_WORD = re.compile(r".{0,7}|[a-z_. -]{0,15}|[A-Z][a-z]{0,14}")
 _NOT_A_SECRET = re.compile(
-    r"(?i)\W*|true|false|yes|no|on|off|none|null|\d{1,5}|\$\{?\w+\}?"
+    r"(?i)\W*|true|false|yes|no|on|off|none|null|\d{1,5}"
+    r"|\$\w+|\$\{[^}]*\}|\$\(.*\)"  # The real value is somewhere else.
     r"|test(?:ing)?|dev|dummy|fake|example|change-?me|secret|password|token|key|x+"  # Placeholders.
-    r"|x-oauth-basic"
+    r"|x-oauth-basic"  # GitHub's placeholder, beside a token.
 )
 _ELLIPSIS = re.compile(r"(\.\.\.|…)")
 _MIN_FRAGMENT_LENGTH = 6

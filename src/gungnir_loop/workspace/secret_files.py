@@ -73,7 +73,7 @@ _URL_OR_HEADER = re.compile(r"""(?i)://[^\s"'<]+|authorization: \w+ [^\s"']+""")
 _INCLUDE = re.compile(r"""(?m)(?:^|&&|;|\bthen)[ \t]*(?:source |\. |path *=) *["']?([^"';&\n]+)""")
 # These formats name a token after its server, or not at all.
 _TOKEN_BY_SERVER = re.compile(
-    r"npmAuthIdent|BUNDLE_\w+__(?:COM|ORG|NET|IO|DEV)|[\w.-]+\.(?:com|org)"
+    r"npmAuthIdent|BUNDLE_\w+__(?:COM|ORG|NET|IO|DEV)|git(?:hub|lab)\.com"
 )
 
 

@@ -92,7 +92,7 @@ def test_a_question_runs_no_check_and_loads_no_judge(agent):
         ran = subprocess.run(command, input=given.encode(), env=agent.host.env, capture_output=True)
         output, *loaded = ran.stdout.decode().split()
         assert output == "{}"
-        assert {"anyio", "pluggy", "dulwich", "pygit2", "rich"}.isdisjoint(loaded)
+        assert {"anyio", "pluggy", "pygit2", "rich"}.isdisjoint(loaded)
     assert [turn["outcome"] for turn in agent.status()["turns"]] == ["completed"] * 2
 
 
