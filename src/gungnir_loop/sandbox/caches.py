@@ -16,8 +16,8 @@ from gungnir_loop.workspace.views.relocation import PNPM_STORE
 _MAVEN_LINK = Path("/tmp/maven-repository")
 
 
-class Loan(NamedTuple):
-    """A folder of the user's that `lending.py` mirrors in a private one, mostly as links."""
+class CacheSeed(NamedTuple):
+    """A folder of the user's that `seed_script.py` mirrors in a private one, mostly as links."""
 
     source: Path
     target: Path
@@ -47,7 +47,7 @@ class ToolCache(NamedTuple):
     users: Path
     """Where the tool would keep it otherwise."""
     variables: Mapping[str, str | Path]
-    loans: tuple[Loan, ...] = ()
+    seeds: tuple[CacheSeed, ...] = ()
     covers: tuple[Cover, ...] = ()
     alias: tuple[Path, Path] | None = None
     """A link to make in the sandbox's own `/tmp`, and its target."""
@@ -75,7 +75,7 @@ class CacheSite:
         return self.chosen("XDG_CACHE_HOME", self.user_home / ".cache")
 
     def workspace_has(self, manifest: str) -> bool:
-        """Large loans take time, so only a workspace that can use one gets it."""
+        """Look for a manifest nearby. A large seed takes time, so only its users get it."""
         nearby = ("", "*/", "*/*/", "../", "../../")
         return any(path for each in nearby for path in self.root.glob(each + manifest))
 
@@ -84,7 +84,7 @@ class CacheSite:
 
 
 def tool_caches(site: CacheSite) -> Iterator[ToolCache]:
-    """`XDG_CACHE_HOME` stays as it is: browsers, models and much else are read from there."""
+    """List each tool's cache. `XDG_CACHE_HOME` stays, since browsers and models are read there."""
     for variable, name in _PLAIN_CACHES.items():
         users = site.chosen(variable, site.user_caches / name)
         yield ToolCache(users, {variable: site.private / name})
@@ -116,22 +116,22 @@ def _uv_pythons(site: CacheSite) -> ToolCache:
     users = site.chosen("UV_PYTHON_INSTALL_DIR", data / "uv" / "python")
     private = site.private / "uv-python"
     # uv passes over an installation that is a link, and makes its own links for minor versions.
-    loan = Loan(users, private, 2, skipped=(".*", "*-?.?-*", "*-?.??-*"))
+    seed = CacheSeed(users, private, 2, skipped=(".*", "*-?.?-*", "*-?.??-*"))
     if not users.is_dir() or site.workspace_has("pyproject.toml"):
-        return ToolCache(users, {"UV_PYTHON_INSTALL_DIR": private}, (loan,))
+        return ToolCache(users, {"UV_PYTHON_INSTALL_DIR": private}, (seed,))
     return ToolCache(users, {})
 
 
 def _poetry(site: CacheSite) -> ToolCache:
     users = site.chosen("POETRY_CACHE_DIR", site.user_caches / "pypoetry")
     private = site.private / "pypoetry"
-    environments = Loan(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
-    loans = [environments]
+    environments = CacheSeed(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
+    seeds = [environments]
     # Poetry names an environment after its project's path, so a copy needs a second name for it.
     old, new = _poetry_hash(site.workspace), _poetry_hash(site.root)
     for each in environments.source.glob(f"*-{old}-py*") if old != new else ():
-        loans.append(Loan(each, environments.target / each.name.replace(old, new)))
-    return ToolCache(users, {"POETRY_CACHE_DIR": private}, tuple(loans))
+        seeds.append(CacheSeed(each, environments.target / each.name.replace(old, new)))
+    return ToolCache(users, {"POETRY_CACHE_DIR": private}, tuple(seeds))
 
 
 def _poetry_hash(project: Path) -> str:
@@ -168,17 +168,19 @@ def _pnpm(site: CacheSite) -> ToolCache:
     store = Cover(users, folder / "pnpm-store", folder / "users-pnpm-store")
     # With a global virtual store, `node_modules` links to the packages that are unpacked there.
     unpacked = [path.relative_to(users) for path in users.glob("*/links")]
-    loans = tuple(Loan(store.view / each, store.private / each, 4) for each in unpacked)
+    seeds = tuple(CacheSeed(store.view / each, store.private / each, 4) for each in unpacked)
     settings = {"store_dir": users, "cache_dir": site.private / "pnpm"}
     variables = {prefix + name: path for prefix in prefixes for name, path in settings.items()}
-    return ToolCache(users, variables, loans, (store,))
+    return ToolCache(users, variables, seeds, (store,))
 
 
 def _yarn(site: CacheSite) -> ToolCache:
     """Move the folder of Yarn 2 and later. Yarn 1 falls back on `/tmp` by itself."""
     users = site.chosen("YARN_GLOBAL_FOLDER", site.user_home / ".yarn" / "berry")
     private = site.private / "yarn"
-    archives = [Loan(users / "cache", private / "cache")] if site.workspace_has("yarn.lock") else []
+    archives = (
+        [CacheSeed(users / "cache", private / "cache")] if site.workspace_has("yarn.lock") else []
+    )
     return ToolCache(users, {"YARN_GLOBAL_FOLDER": private}, tuple(archives))
 
 
@@ -201,7 +203,7 @@ def _go_modules(site: CacheSite) -> ToolCache:
 
 
 def _go_settings(site: CacheSite) -> dict[str, str]:
-    """What `go env -w` has stored, under the environment."""
+    """Read what `go env -w` has stored, and lay the environment over it."""
     config = site.chosen("XDG_CONFIG_HOME", site.user_home / ".config")
     lines = _text_of(site.chosen("GOENV", config / "go" / "env")).splitlines()
     stored = dict(line.split("=", 1) for line in lines if "=" in line)
@@ -214,29 +216,29 @@ def _cargo(site: CacheSite) -> ToolCache:
     if has_crates and site.can_mount:
         return _cargo_in_place(users, site.private.parent)
     private = site.private / "cargo"
-    loans = [Loan(users, private, only=("config", "credentials", "*.toml"))]
+    seeds = [CacheSeed(users, private, only=("config", "credentials", "*.toml"))]
     if has_crates:
-        loans += _crate_loans(*((users / name, private / name) for name in ("registry", "git")))
-    return ToolCache(users, {"CARGO_HOME": private}, tuple(loans))
+        seeds += _crate_seeds(*((users / name, private / name) for name in ("registry", "git")))
+    return ToolCache(users, {"CARGO_HOME": private}, tuple(seeds))
 
 
 def _cargo_in_place(users: Path, folder: Path) -> ToolCache:
-    """Given another home, cargo rebuilds every dependency, and again for the user afterwards."""
+    """Mount over cargo's folders: given another home, it would rebuild every dependency."""
     registry, git = covers = [
         Cover(users / name, folder / f"cargo-{name}", folder / f"users-cargo-{name}")
         for name in ("registry", "git")
     ]
-    loans = _crate_loans((registry.view, registry.private), (git.view, git.private))
-    return ToolCache(users, {}, loans, tuple(covers))
+    seeds = _crate_seeds((registry.view, registry.private), (git.view, git.private))
+    return ToolCache(users, {}, seeds, tuple(covers))
 
 
-def _crate_loans(registry: tuple[Path, Path], git: tuple[Path, Path]) -> tuple[Loan, ...]:
-    """Lend cargo's downloads. Each pair is the user's folder and the private one."""
+def _crate_seeds(registry: tuple[Path, Path], git: tuple[Path, Path]) -> tuple[CacheSeed, ...]:
+    """List the seeds for cargo's downloads. Each pair is the user's folder and the private one."""
     return (
-        Loan(registry[0] / "index", registry[1] / "index", 9, copied=("config.json",)),
-        Loan(registry[0] / "cache", registry[1] / "cache", 2),
-        Loan(git[0] / "db", git[1] / "db", 9, copied=("*HEAD", "config")),
-        Loan(git[0] / "checkouts", git[1] / "checkouts", 2),
+        CacheSeed(registry[0] / "index", registry[1] / "index", 9, copied=("config.json",)),
+        CacheSeed(registry[0] / "cache", registry[1] / "cache", 2),
+        CacheSeed(git[0] / "db", git[1] / "db", 9, copied=("*HEAD", "config")),
+        CacheSeed(git[0] / "checkouts", git[1] / "checkouts", 2),
     )
 
 
@@ -260,14 +262,14 @@ def _maven(site: CacheSite) -> ToolCache:
     # With no record of where an artifact came from, Maven takes it for installed and asks nobody.
     records = ("_remote.repositories", "*.lastUpdated", ".locks")
     rewritten = ("*-SNAPSHOT*", "maven-metadata*", "resolver-status.properties")
-    loans = (
-        Loan(users, repository, 99, records, rewritten),
-        Loan(folder / "wrapper/dists", private / "wrapper/dists", 3),
+    seeds = (
+        CacheSeed(users, repository, 99, records, rewritten),
+        CacheSeed(folder / "wrapper/dists", private / "wrapper/dists", 3),
     )
     return ToolCache(
         users,
         {"MAVEN_OPTS": f"{options} {option}".lstrip(), "MAVEN_USER_HOME": private},
-        loans if users.is_dir() and site.workspace_has("pom.xml") else (),
+        seeds if users.is_dir() and site.workspace_has("pom.xml") else (),
         alias=alias,
     )
 
@@ -282,9 +284,9 @@ def _gradle(site: CacheSite) -> ToolCache:
         users,
         variables,
         (
-            Loan(users, private, only=("gradle.properties", "init.*")),
-            Loan(users / "jdks", private / "jdks", skipped=("*.lock",)),
-            Loan(users / "wrapper/dists", private / "wrapper/dists", 3, ("*.lck",)),
+            CacheSeed(users, private, only=("gradle.properties", "init.*")),
+            CacheSeed(users / "jdks", private / "jdks", skipped=("*.lock",)),
+            CacheSeed(users / "wrapper/dists", private / "wrapper/dists", 3, ("*.lck",)),
         ),
     )
 

@@ -22,15 +22,15 @@ from gungnir_loop.files import find_program
 from gungnir_loop.home import caches_folder, caches_of
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends, credentials
-from gungnir_loop.sandbox.caches import CacheSite, Loan, ToolCache, tool_caches
+from gungnir_loop.sandbox.caches import CacheSeed, CacheSite, ToolCache, tool_caches
 from gungnir_loop.sandbox.environment import git_setting_names, variables_for_checks
 from gungnir_loop.sandbox.writable import vetted_writable
 from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
-from gungnir_loop.workspace.views.entering import GIT_LOOKS_HIGHER
 from gungnir_loop.workspace.views.interface import Mount
 from gungnir_loop.workspace.views.location import find_copy, work_views_folder
+from gungnir_loop.workspace.views.mount_script import GIT_LOOKS_HIGHER
 
-_LENDING_SECONDS = 60
+_SEEDING_SECONDS = 60
 # It adds our arguments after the host's. If those leave the workspace read-only, ours open nothing.
 _WRAPPER = """\
 for ((gungnir_end = 1; gungnir_end <= $#; gungnir_end++)); do
@@ -171,8 +171,8 @@ class Confinement:
         for locks in filter(None, (tool.locks for tool in tools)):
             with contextlib.suppress(UsageError):
                 caches += [] if locks.is_symlink() else _mounts("--bind", [_made(locks)])
-        loans = [loan for tool in tools for loan in tool.loans if tool.covers or not loan.is_empty]
-        _lend(backend, tuple(caches), tuple(loans))
+        seeds = [seed for tool in tools for seed in tool.seeds if tool.covers or not seed.is_empty]
+        _seed_caches(backend, tuple(caches), tuple(seeds))
         arguments += [*caches, *_mounts("--bind", [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):
             arguments += ["--symlink", str(target), str(link)]
@@ -254,18 +254,18 @@ def _made(path: Path) -> Path:
 
 
 @functools.cache  # once in a process is enough
-def _lend(
-    backend: backends.Backend | None, mounts: tuple[str, ...], loans: tuple[Loan, ...]
+def _seed_caches(
+    backend: backends.Backend | None, mounts: tuple[str, ...], seeds: tuple[CacheSeed, ...]
 ) -> None:
-    if backend is None or not loans:
+    if backend is None or not seeds:
         return
     confined = [*backend.command, *backends.READ_ONLY, *mounts, "--"]
-    script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("lending.py"))]
+    script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("seed_script.py"))]
     with contextlib.suppress(subprocess.TimeoutExpired):  # the next run goes on from there
         subprocess.run(
-            [*confined, *script, json.dumps(loans, default=str)],
+            [*confined, *script, json.dumps(seeds, default=str)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             cwd="/",
-            timeout=_LENDING_SECONDS,
+            timeout=_SEEDING_SECONDS,
         )

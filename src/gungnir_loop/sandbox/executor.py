@@ -18,9 +18,9 @@ from gungnir_loop.sandbox.environment import READ_ONLY, UNCONFINED
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import Workspace
-from gungnir_loop.workspace.views.entering import FAILURE_SIGNATURE
 from gungnir_loop.workspace.views.interface import Mount, shows_a_copy
-from gungnir_loop.workspace.views.mounts import entering, has_namespaces
+from gungnir_loop.workspace.views.mount_script import FAILURE_SIGNATURE
+from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view import PrivateView
 
@@ -115,7 +115,7 @@ class Executor:
         ):
             # The view's copies of git's state may lie outside the workspace.
             outer = (m.target for m in mounts[1:] if m.kind == "bind" and m.source != m.target)
-            words, mounts = entering(mounts), [Mount("bind", each, each) for each in outer]
+            words, mounts = entrance_command(mounts), [Mount("bind", each, each) for each in outer]
         root, backend = confinement.root, confinement.backend
         if self.users_sandbox:
             *sandbox, end = self.users_sandbox

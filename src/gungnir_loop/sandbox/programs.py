@@ -21,7 +21,7 @@ _OPAQUE = {
 
 
 def missing_program(command: str, root: Path, env: Mapping[str, str]) -> str | None:
-    """The first that is not there, and a likely spelling, in words for the user."""
+    """Name the first of its programs that is missing, with a likely spelling."""
     folders = [root / folder for folder in os.get_exec_path(env)]
     path = os.pathsep.join(map(str, folders))
     for program in _programs(command):

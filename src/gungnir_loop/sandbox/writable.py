@@ -9,7 +9,7 @@ from gungnir_loop.errors import UsageError
 
 
 def vetted_writable(paths: Iterable[str], root: Path, home: Path) -> list[Path]:
-    """Those that need a mount. Raises `UsageError` for one that would open our own files.
+    """Return the paths that need a mount. Raise `UsageError` for one that opens our own files.
 
     One inside the workspace or inside another is left out: it is writable already, and a command
     could replace it with a link, which the next mount would follow.

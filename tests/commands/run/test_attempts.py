@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.processes import is_gone, wait_until
 from support.proving import put, recorded, run_json
+from support.sandbox import has_bubblewrap
 from support.trees import commit_all
 
 import gungnir_loop
@@ -19,6 +20,7 @@ from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.testing import Reply, bash, say
+from gungnir_loop.workspace.views.mounts import has_namespaces
 
 DONE = say("Done.")
 CHECKS = '[[check]]\nrun = "test -f a"\n[[check]]\nrun = "test -f b"\n'
@@ -156,39 +158,34 @@ int unshare(int flags) { return flags & 0x20000 ? errno = EPERM, -1 : syscall(SY
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_where_only_bubblewrap_has_namespaces_the_model_gets_the_folder_only_if_asked(host, model):
+def test_where_only_bubblewrap_has_namespaces_the_model_gets_a_copy(host, model):
+    if not (has_namespaces() and has_bubblewrap()):
+        pytest.skip("needs bubblewrap")
     library = host.root / "no-unshare.so"
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(build, input=NO_UNSHARE.encode(), check=True)
     host.env.pop("DSH_PERMISSION_MODE", None)
     host.env["LD_PRELOAD"], seen = str(library), []
-    put(host.workspace, {"calc.py": "N = 1\n", "test_old.py": "def test_old(): pass\n"})
+    put(
+        host.workspace, {"calc.py": "N = 1\n", "test_old.py": "import calc\ndef test_old(): pass\n"}
+    )
     test = "echo 'import calc\ndef test_n(): assert calc.N == 2' > test_new.py"
 
-    def look(_):
-        seen.append((host.workspace / "calc.py").read_text())
+    def look(request):
+        seen.extend([(host.workspace / "calc.py").read_text(), request.news])
         return DONE
 
-    model.script(bash(f"echo 'N = 2' > calc.py; {test}; touch ../outside"), look)
+    model.script(bash(f"echo 'N = 2' > calc.py; {test}; cat {host.workspace}/calc.py"), look)
     tests = ("--tests", f"{sys.executable} -m pytest -q")
-    refused = host.gungnir_apart("run", "fix it", *tests)
-    assert (refused.returncode, model.requests) == (2, [])
-    assert "Allow user namespaces" in refused.stderr and "add --in-place" in refused.stderr
-
-    result = run_json(host, "fix it", *tests, "--in-place", apart=True)
-    assert (result["outcome"], seen) == ("proven", ["N = 2\n"]), result["stderr"]
-    assert not (host.root / "outside").exists()
+    result = run_json(host, "fix it", *tests, apart=True)
+    assert (result["outcome"], seen[0]) == ("proven", "N = 1\n"), result["stderr"]
+    assert "No such file" in seen[1]
     commit_all(host.workspace)
     put(host.workspace, {"calc.py": "N = 1 + 1\n"})
-    checked = host.gungnir_apart("check", *tests, "--expect", "same")
+    in_view = ("--tests", f'test "$PWD" = "$(cat where)" && {tests[1]}')
+    put(host.workspace, {"where": str(host.workspace), ".git/info/exclude": "where"})
+    checked = host.gungnir_apart("check", *in_view, "--expect", "same")
     assert checked.returncode == 0 and "swapped" not in checked.stderr, checked.stderr
-
-    host.env["DSH_PERMISSION_MODE"] = "danger-full-access"
-    model.script(DONE)
-    result = run_json(host, "look", "--check", "true", "--attempts", "2", apart=True)
-    assert "no mount namespace. So it makes one attempt only" in result["stderr"]
-    refused = host.gungnir_apart("run", "again", *tests, "--hide", "test_old.py")
-    assert refused.returncode == 2 and "--hide needs a view" in refused.stderr
 
 
 KILL_POINTS = [

@@ -79,7 +79,10 @@ def test_hidden_tests_judge_work_that_goes_to_a_branch(host, model):
 
 @pytest.mark.tier("all")
 def test_attempts_work_side_by_side(host, model):
-    model.script(*[lambda request: DONE if "sed -i" in request.text else FIX] * 4)
+    def reply(request):
+        return DONE if any(each["role"] == "assistant" for each in request.messages) else FIX
+
+    model.script(*[reply] * 4)
     result = gungnir(host, "run", "fix it", *TESTS, "--best-of", "2")
     assert (result["outcome"], len(result["attempts"])) == ("proven", 2), result
     assert "n + n" in code(host)

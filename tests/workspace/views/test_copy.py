@@ -179,6 +179,19 @@ def test_what_is_too_large_to_copy_is_read_where_it_is(folder, monkeypatch):
     assert run(folder, command) == "over ten bytesa"
 
 
+def test_what_a_container_has_left_as_root_stops_no_later_check(folder, monkeypatch):
+    def unlink(path, really=os.unlink, **options):
+        if str(path).endswith("root's"):
+            raise PermissionError(path)
+        really(path, **options)
+
+    write(folder.root, {"a": ""})
+    run(folder, 'mkdir d; touch "d/root\'s"')
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", unlink)
+        assert run(folder, "ls") == "a\n"
+
+
 def test_packages_are_copied_once_for_checks_and_once_for_models(folder):
     write(folder.root, {"a": "", "secret": "", "node_modules/kept": "1", "node_modules/lost": "2"})
     write(folder.root, {"node_modules/.bin/tool": f"echo {folder.root}"})

@@ -79,4 +79,4 @@ class View(Protocol):
         """Start to watch. The result gives the files opened since, or None if that is not known."""
 
     def remove_obstacle(self, ran: CommandResult) -> bool:
-        """If the view itself made this command fail, mend that for later scenes and return True."""
+        """Mend what in the view itself made this command fail, and return whether anything did."""

@@ -1,4 +1,4 @@
-"""Making a view's mounts in a namespace of our own, through the script `entering.py`."""
+"""Making a view's mounts in a namespace of our own, through the script `mount_script.py`."""
 
 import contextlib
 import functools
@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.workspace.views.entering import MADE
 from gungnir_loop.workspace.views.interface import Mount
+from gungnir_loop.workspace.views.mount_script import MADE
 
-_SCRIPT = Path(__file__).with_name("entering.py")
+_SCRIPT = Path(__file__).with_name("mount_script.py")
 _TRY_SECONDS = 30
 
 
-def entering(
+def entrance_command(
     mounts: Sequence[Mount], later: int | None = None, users: Path | None = None
 ) -> list[str]:
     """Build the words that go before a command, which then starts at the first mount's target.
@@ -51,10 +51,10 @@ def mount_later(other_end: socket.socket, mounts: Sequence[Mount]) -> None:
 
 
 @contextlib.contextmanager
-def looking_into(mounts: Sequence[Mount]) -> Iterator[Path]:
+def open_mounted(mounts: Sequence[Mount]) -> Iterator[Path]:
     """Yield a path at which this process finds the view with its mounts. Do not resolve it."""
     pipe = subprocess.PIPE
-    command = [*entering(mounts), "/bin/sh", "-c", "echo; read _"]
+    command = [*entrance_command(mounts), "/bin/sh", "-c", "echo; read _"]
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd="/", start_new_session=True
     ) as holder:
@@ -75,7 +75,7 @@ def can_mount(mounts: Sequence[Mount]) -> bool:
     """Try these mounts, which depend on the kernel, its security rules and each file system."""
     try:
         tried = subprocess.run(
-            [*entering(mounts), "/bin/sh", "-c", ":"],
+            [*entrance_command(mounts), "/bin/sh", "-c", ":"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             cwd="/",

@@ -5,6 +5,7 @@ import errno
 import marshal
 import os
 import re
+import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,7 +20,6 @@ from gungnir_loop.workspace.generated import PACKAGE_FOLDERS
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanning import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
-from gungnir_loop.workspace.views.entering import WATCH_SECONDS, install_stamp
 from gungnir_loop.workspace.views.interface import Mount, Scene, Shell
 from gungnir_loop.workspace.views.layout import Layout, Site
 from gungnir_loop.workspace.views.location import (
@@ -30,6 +30,7 @@ from gungnir_loop.workspace.views.location import (
     users_folder,
 )
 from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of, remove
+from gungnir_loop.workspace.views.mount_script import WATCH_SECONDS, install_stamp
 from gungnir_loop.workspace.views.mounts import can_mount
 from gungnir_loop.workspace.views.reads import Reads
 
@@ -117,7 +118,14 @@ class ViewFolder:
         with self._explained():
             if self._site.is_copy or not self._is_for_work:  # else a host may have begun in it
                 self._load()
-            self._fill(scene, overlays=True)
+            try:
+                self._fill(scene, overlays=True)
+            except PermissionError:
+                if not self._site.is_copy:
+                    raise
+                _clear(self.folder / "at")
+                self._placed = {}
+                self._fill(scene, overlays=True)
             overlays = [mount for mount in self.mounts if mount.kind == "overlay"]
             if overlays and not can_mount(self.mounts):
                 self._fill(scene, overlays=False)
@@ -174,7 +182,7 @@ class ViewFolder:
         if f"{self.tree}/" not in self._placed:
             self._placed = {}
             for name in ("tree", "at", "layers"):
-                remove(self.folder / name)
+                _clear(self.folder / name)
 
     def _save(self) -> None:
         placed = {folder: tuple(each) for folder, each in self._placed.items()}
@@ -330,7 +338,17 @@ def _held(folder: Path) -> Iterator[bool]:
 def _empty(folder: Path) -> None:
     """Empty a view's folder, its marker last. The folder stays, as others may wait for it."""
     for path in sorted(folder.iterdir(), key=lambda path: path.name == _IN_USE):
+        _clear(path)
+
+
+def _clear(path: Path) -> None:
+    """Remove a part of a view. What a container has left as root is moved out of the way."""
+    try:
         remove(path)
+    except PermissionError:
+        aside = path.parents[2] / "unremovable"
+        aside.mkdir(mode=0o700, exist_ok=True)
+        shutil.rmtree(path.rename(aside / str(time.time_ns())), ignore_errors=True)
 
 
 def _holds(folder: str, name: str, content: str) -> bool:

@@ -73,7 +73,7 @@ def _in_copy(top: Path, placed: dict[str, Placed]) -> tuple[set[str], set[str]]:
 
 
 def _walk(top: Path) -> Iterator[tuple[str, dict[str, int]]]:
-    """Each folder's prefix, with the signatures of its files. No link is followed."""
+    """Yield each folder's prefix with its files' signatures, following no link."""
     pending = [""]
     while pending:
         files, folders = listing_of(f"{top}/{(prefix := pending.pop())}"[:-1])

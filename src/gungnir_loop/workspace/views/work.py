@@ -31,7 +31,7 @@ from gungnir_loop.workspace.views.location import (
     work_views_folder,
 )
 from gungnir_loop.workspace.views.mirror import remove
-from gungnir_loop.workspace.views.mounts import entering, has_namespaces, looking_into
+from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces, open_mounted
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view import NoRoomForView, ViewFolder, move_copy, views_folder
 
@@ -114,7 +114,7 @@ class WorkView:
         if self.is_copy:
             return []
         self.users_inside.mkdir(exist_ok=True)
-        return entering(self.mounts, later, users=self.users_inside)
+        return entrance_command(self.mounts, later, users=self.users_inside)
 
     @property
     def users_inside(self) -> Path:
@@ -129,7 +129,7 @@ class WorkView:
 
     def opened(self) -> contextlib.AbstractContextManager[Path]:
         """Yield a path at which this process finds all of the view. Do not resolve it."""
-        return contextlib.nullcontext(self.path) if self.is_copy else looking_into(self.mounts)
+        return contextlib.nullcontext(self.path) if self.is_copy else open_mounted(self.mounts)
 
     def snapshot(self, rules: IgnoreRules) -> str:
         """Take a snapshot of its files as they are now."""

@@ -1,4 +1,4 @@
-"""A script that mirrors folders of the user's in a private cache. Its argument is `Loan`s as JSON.
+"""A script that mirrors the user's downloads in a private cache, given `CacheSeed`s as JSON.
 
 It runs confined, because commands can plant links in that cache. It never replaces anything.
 """
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def lend(
+def seed_cache(
     source: str,
     target: str,
     depth: int,
@@ -51,5 +51,5 @@ def lend(
 
 
 if __name__ == "__main__":
-    for loan in json.loads(sys.argv[1]):
-        lend(*loan)
+    for seed in json.loads(sys.argv[1]):
+        seed_cache(*seed)

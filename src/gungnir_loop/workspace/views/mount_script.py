@@ -1,6 +1,6 @@
 """A script that makes a view's mounts in a namespace of its own, and then becomes a command.
 
-`entering.py FOLDER [KIND SOURCE TARGET LAYER]... -- COMMAND...` starts the command in FOLDER.
+`mount_script.py FOLDER [KIND SOURCE TARGET LAYER]... -- COMMAND...` starts the command in FOLDER.
 Bubblewrap has overlays only from 0.11, and cannot leave a command unconfined. It is run by its
 path, before each command in a view, so it imports next to nothing.
 
@@ -50,7 +50,7 @@ def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
         require(libc.mount(*texts, ctypes.c_ulong(flags), options.encode()), f"mounting {target}")
 
     def opened(path: str) -> str:
-        """A name that outlasts the mounts over it, and needs no escaping among options."""
+        """Return a name for it that outlasts the mounts over it, and needs no escaping."""
         return f"/proc/self/fd/{os.open(path, os.O_PATH | os.O_NOFOLLOW)}"
 
     user, group = os.geteuid(), os.getegid()
