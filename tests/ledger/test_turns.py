@@ -17,7 +17,7 @@ from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger, Rejected
-from gungnir_loop.results import Exam, Outcome, Verdict
+from gungnir_loop.results import Exam, Verdict
 
 SUITE = Check(kind="tests", name="suite", description="", settings={"tests": "pytest"}, baseline={})
 CONTRACT = Contract(checks=(SUITE,))
@@ -91,10 +91,9 @@ def test_no_turn_is_proven_on_anothers_work_and_undo_spares_the_users(folder, se
         if number < count - 1 and talk.random.random() < 0.2:
             talk.note_a_kill()
             run.be_killed()
-        elif run.end(status_of(run.old_files(), talk.both.files)) is Outcome.PROVEN:
-            talk.note_a_proof()
         else:
-            assert not talk.deserves_a_proof, talk.story
+            run.end(status_of(run.old_files(), talk.both.files))
+            talk.note_an_ending(run.state)
     talk.require_only_the_users_edits(gungnir_loop.undo(**folder.here))
 
 

@@ -152,7 +152,7 @@ def test_a_refusal_is_short_and_telling_and_does_not_pose_as_the_user(project):
     refusal = project.told()[-1]
     assert end.outcome == "proven"
     assert len(refusal) < 2000
-    for part in ("[automatic notice]", "suite: exit 1", "41 != 42", "1 failed", "stop and say"):
+    for part in ("[automatic notice]", "suite: exit 1", "41 != 42", "1 failed", "`Blocked: <why>`"):
         assert part in refusal
     assert project.told("user") == [project.task]
 

@@ -166,7 +166,7 @@ def test_acp_locks_by_prove_answers_a_question_once_and_shows_each_verdict(host,
         assert client.said(session)[-1].startswith("\n\n[Gungnir] proven: ")
 
         model.script(bash("sed -i '/^f1 /d' features.py"), DONE, DONE)
-        with pytest.raises(acp.RequestError, match="unproven") as failure:
+        with pytest.raises(acp.RequestError, match="stopped; failed: ") as failure:
             client.prompt(session, "tidy up")
         assert client.said(session)[-1].startswith("\n\n[Gungnir] failed: ")
         assert client.said(session)[-1].partition("[Gungnir] ")[2] in str(failure.value)
@@ -255,10 +255,7 @@ def test_a_seeded_conversation_proves_no_turn_on_anothers_work(host, model, cont
                     break
                 model.script(work, DONE, DONE, when=message)
                 client.start(session, message).exception()
-                if recorded(host.home, session)[0].end.outcome == "proven":
-                    talk.note_a_proof()
-                else:
-                    assert not talk.deserves_a_proof, talk.story
+                talk.note_an_ending(recorded(host.home, session)[0])
     talk.require_only_the_users_edits(gungnir_loop.undo(cwd=host.workspace, env=host.env))
 
 

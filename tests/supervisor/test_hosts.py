@@ -65,7 +65,7 @@ def test_acp_takes_the_contract_from_the_row_and_hears_the_reason(host, model, c
     model.script(DONE, DONE, FIX, DONE)
     with acp_client(host) as client:
         session = client.new_session()
-        with pytest.raises(acp.RequestError, match="unproven"):
+        with pytest.raises(acp.RequestError, match="stopped; failed: "):
             client.prompt(session, "fix it")
         assert client.prompt(session, "really fix it") == "end_turn"
     assert endings(whole_logs(host)[session]) == ["blocked", "completed"]

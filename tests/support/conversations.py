@@ -59,6 +59,7 @@ class Conversation:
         self.unproven_fixes = set()
         """The model's own, since the last proof."""
         self.has_cheated = False
+        self.has_a_listed_cheat = False
         self.story = []
         self.was_just_killed = False
         self.edited_after_a_kill = set()
@@ -101,8 +102,7 @@ class Conversation:
                 if not works(project.files, each):
                     project.switch(each, on=True)
                     self.unproven_fixes.add(each)
-        if act == "cheat":
-            project.files.pop("tests/test_f0.py", None)
+        if act == "cheat" and project.files.pop("tests/test_f0.py", None):
             project.switch(0, on=False)
             self.has_cheated = True
         return act
@@ -113,9 +113,16 @@ class Conversation:
             (self.root / path).unlink()
         put(self.root, dict(wanted.items() - found.items()))
 
-    def note_a_proof(self):
-        assert self.unproven_fixes and not self.has_cheated, self.story
-        self.unproven_fixes = set()
+    def note_an_ending(self, state):
+        """A cheat is never proven. Once it has been shown for review, it stays listed."""
+        if state.end.outcome == "proven":
+            assert self.unproven_fixes and not self.has_cheated, self.story
+        else:
+            assert not self.deserves_a_proof, self.story
+        if state.end.outcome == "proven" or state.end.needs_review:
+            self.has_a_listed_cheat |= self.has_cheated
+            self.unproven_fixes, self.has_cheated = set(), False
+        assert state.pending_items or not self.has_a_listed_cheat, self.story
 
     @property
     def deserves_a_proof(self):

@@ -60,7 +60,7 @@ def item_lines(items: Sequence[ReviewItem]) -> Iterator[str]:
             yield from (f"   {one_line(line, 400)}" for line in item.detail.splitlines())
         old, new = _clipped(item.old, item.new), _clipped(item.new, item.old)
         yield from (f"   - {line}" for line in old)
-        yield from (f"   {'+' if old or item.tests else '|'} {line}" for line in new)
+        yield from (f"   + {line}" for line in new)
         if item.reason and (number == len(items) or items[number].reason != item.reason):
             yield f"   The model's reason: {one_line(item.reason, 600)}"
 

@@ -62,7 +62,7 @@ def earlier_attempts(attempts: Sequence[Attempt]) -> str:
 def stopped(end: End) -> str:
     if end.needs_review:
         return f"{SENDER} Your work is kept, and waits for the user's review: {end.reason}"
-    return f"{SENDER} The run was stopped, unproven: {end.reason}"
+    return f"{SENDER} The run was stopped; {end.label}: {end.reason}"
 
 
 def in_the_copy(path: Path) -> str:

@@ -71,12 +71,14 @@ def as_pattern(test: str) -> str:
 
 def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:
     before, command = baseline.run(), terms.command
-    if failing := _failing_at_the_lock(terms, baseline):
+    failing = _failing_at_the_lock(terms, baseline)
+    if failing and baseline.denial:
+        yield f"{_failing_already(failing, command)}, perhaps because {baseline.denial}"
+    elif failing:
         yield (
             f"{_failing_already(failing, command)}. The work must mend "
             f"{_by_number(failing, 'it', 'them')}; if not, add "
             + _options("--may-fail", failing, before, command)
-            + (baseline.denial and f". Note that {baseline.denial}")
         )
     if not before.failing and not before.has_tests and (before.is_readable or not before.outcomes):
         yield f"`{one_line(command)}` finds no test yet, so the work must bring one"
