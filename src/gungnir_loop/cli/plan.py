@@ -32,7 +32,6 @@ from gungnir_loop.cli.running import (
 from gungnir_loop.cli.undo import carry_out
 from gungnir_loop.commands.accept import person
 from gungnir_loop.commands.run.connection import ModelOptions
-from gungnir_loop.commands.run.task_run import TaskRun
 from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.model import Contract, Grants
 from gungnir_loop.contract.options import ContractOptions
@@ -45,7 +44,7 @@ from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
 from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
 from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.running import PlanRun, config_for_plan
+from gungnir_loop.plans.running import PlanRun, config_for_plan, run_try
 from gungnir_loop.plans.spans import span_since, summary
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
@@ -164,7 +163,7 @@ def run(
             grants=grants,
             in_place=in_place,
             own_files=[junit] if junit else [],
-            run_task=click.get_current_context().obj or TaskRun.run,  # a caller may bring its own
+            run_task=click.get_current_context().obj or run_try,  # a caller may bring its own
         )
         with _attending(plan_run) as signals:
             try:
@@ -349,7 +348,7 @@ def _warnings(plan_run: PlanRun) -> list[str]:
 @contextmanager
 def _attending(plan_run: PlanRun) -> Iterator[list[int]]:
     try:
-        with cancelling_on_signals(plan_run.cancel) as signals:
+        with cancelling_on_signals(plan_run.cancellation.request) as signals:
             yield signals
     finally:
         stop_timer()

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 from gungnir_loop.cli.contract_options import (
@@ -31,9 +32,9 @@ from gungnir_loop.cli.progress import (
 )
 from gungnir_loop.cli.review import offer_to_accept, show_review
 from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_options, session_options
-from gungnir_loop.commands.run.api import newest_run, task_run_for
-from gungnir_loop.commands.run.connection import ModelOptions
-from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.api import newest_run, prepare_request
+from gungnir_loop.commands.run.connection import Connection, ModelOptions
+from gungnir_loop.commands.run.task_run import FinishedRun, run_task
 from gungnir_loop.contract.project_file import announcement
 from gungnir_loop.errors import UsageError
 from gungnir_loop.masking import Secrets
@@ -103,23 +104,23 @@ def run(
         if resume is not None:
             raise UsageError("give --continue or --resume, not both")
         resume = newest_run(Path.cwd(), env)
-    task_run = task_run_for(task, demands, models, resume, Path.cwd(), env, show_progress)
-    task_run.branch = branch
-    if task_run.connection.model != models.model:
-        say(f"gungnir: using the model {printable(str(task_run.connection.model))}")
-    if task_run.given is not None and task_run.given.contract.source:
-        say(f"gungnir: {announcement(task_run.given.contract)}")
-    elif resume is None and task_run.given is not None and not task_run.given.contract.checks:
-        _suggest_tests(task_run.workspace)
+    request = prepare_request(task, demands, models, resume, Path.cwd(), env, show_progress)
+    if request.connection.model != models.model:
+        say(f"gungnir: using the model {printable(str(request.connection.model))}")
+    if request.given is not None and request.given.contract.source:
+        say(f"gungnir: {announcement(request.given.contract)}")
+    elif resume is None and request.given is not None and not request.given.contract.checks:
+        _suggest_tests(request.workspace)
     try:
-        with cancelling_on_signals(task_run.cancel) as signals:
-            result = task_run.run()
+        with cancelling_on_signals(request.cancellation.request) as signals:
+            finished = run_task(attrs.evolve(request, branch=branch))
     finally:
         stop_timer()
+    result = finished.result
     for write in writers:
         write(result)
-    _show_ending(task_run, result, as_json)
-    if not task_run.not_landed and offer_to_accept(result, may_ask=not as_json):
+    _show_ending(finished, request.connection, as_json)
+    if not finished.state.delivery.not_landed and offer_to_accept(result, may_ask=not as_json):
         return
     cancelled = signals and result.outcome is Outcome.CANCELLED
     sys.exit(128 + signals[0] if cancelled else result.exit_code)
@@ -142,9 +143,10 @@ def _suggest_tests(workspace: Path) -> None:
         say(f"gungnir: no check will be run. To have the work proven, add {option}")
 
 
-def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
+def _show_ending(finished: FinishedRun, connection: Connection, as_json: bool) -> None:
+    result = finished.result
     succeeded = result.stop_condition is StopCondition.PASS
-    awaits_reply = task_run.only_answered and result.outcome is Outcome.UNPROVEN
+    awaits_reply = finished.state.only_answered and result.outcome is Outcome.UNPROVEN
     if as_json:
         say(json.dumps(Secrets.here().masked_data(result.to_json())), err=False)
     elif result.answer and (succeeded or result.outcome is Outcome.UNPROVEN) and not awaits_reply:
@@ -154,21 +156,21 @@ def _show_ending(task_run: TaskRun, result: RunResult, as_json: bool) -> None:
     spent = f" ({usage_line(result.usage)})" if result.usage.steps else ""
     say(f"{coloured(result.label)}: {printable(result.reason)}{spent}")
     show_review(result)
-    url = task_run.connection.server_of(task_run.connection.model or "")
-    if "://" in url and (hint := _server_hint(url, task_run.failure, result)):
+    url = connection.server_of(connection.model or "")
+    if "://" in url and (hint := _server_hint(url, finished.failure, result)):
         say(printable(hint))
     if result.branch:
         say(f"committed on the branch {printable(result.branch)}")
-    if task_run.summary is not None:
-        say(task_run.summary.text)
-    if task_run.not_landed:
+    if finished.summary is not None:
+        say(finished.summary.text)
+    if finished.state.delivery.not_landed:
         return
     if awaits_reply:
         if not as_json:
             say(printable(result.answer), err=False)
-        say(f'To reply: {_resume_command(task_run, result)} "…"')
+        say(f'To reply: {_resume_command(finished)} "…"')
     elif result.session and not (succeeded or result.items):
-        say(f"To go on: {_resume_command(task_run, result)}")
+        say(f"To go on: {_resume_command(finished)}")
 
 
 def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str | None:
@@ -185,10 +187,11 @@ def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str
     return None
 
 
-def _resume_command(task_run: TaskRun, result: RunResult) -> str:
+def _resume_command(finished: FinishedRun) -> str:
+    result, contract = finished.result, finished.state.contract
     words = ["gungnir", "run", "--resume", str(result.session)]
-    if (limits := task_run.limits) is not None:
-        usage = result.usage
+    if contract is not None:
+        limits, usage = contract.limits, result.usage
         if usage.steps >= limits.steps:
             words += ["--max-steps", str(2 * usage.steps)]
         if limits.tokens and usage.tokens >= limits.tokens:

@@ -192,7 +192,9 @@ def _history(story: Sequence[Event]) -> Iterator[str]:
     for event, row in read_events(story):
         if text := _happening(event):
             yield f"{row.data.get('elapsed', 0):7.1f}s  {text}"
-        for verdict in event.verdicts if isinstance(event, events.Judged) else ():
+        for verdict in (
+            event.verdicts if isinstance(event, events.Judged | events.MergeJudged) else ()
+        ):
             yield " " * 12 + verdict_lines([verdict])[0]
             room = 200 if verdict.status is Status.PASS else 800
             if evidence := feedback.evidence(verdict, room):
@@ -223,6 +225,8 @@ def _happening(event: events.RunEvent) -> str | None:
             return f"{coloured('accepted')}: {one_line(event.summary)}"
         case End():
             return coloured(event.label)
+        case events.MergeJudged():
+            return f"judged again as it would land: {coloured(event.end.label)}"
         case events.Judged():
             return f"checked workspace {str(event.digest)[:12]}"
     return None

@@ -434,14 +434,22 @@ class Delivery:
             return
         if not (merge.has_user_edits or self._changed_since_judged(work.after)):
             return
-        from gungnir_loop.commands.rejudging import judge_view  # seldom needed
+        from gungnir_loop.commands.view_judge import ViewJudge  # Most runs never need it.
 
         how = "merged with your edits" if merge.has_user_edits else "as a job of its own left it"
         what = "the merge" if merge.has_user_edits else "it again"
         self.listener({"type": "note", "text": f"the folder has changed; judging {what}"})
         view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
-        again = judge_view(view, apply(state, merge.landed), self.env, self.is_cancelled)
+        judge, began = (
+            ViewJudge(self.home, self.env, self.is_cancelled, self.listener),
+            time.monotonic(),
+        )
+        verdicts = judge.judge(view, apply(state, merge.landed))
         view.show(seen, lock.ignore_rules, work.after, is_a_merge=False)
+        for verdict in verdicts:
+            self.listener({"type": "verdict", **verdict.to_json()})
+        again, elapsed = outcome_of(verdicts), state.usage.seconds + time.monotonic() - began
+        self.stream.append(events.MergeJudged(again, verdicts), round(elapsed, 3))
         if not is_fit_to_land(again) or (again.needs_review and not end.needs_review):
             raise NotLanded(f"{how}, it is {again.label}: {again.reason}")
 

@@ -380,6 +380,14 @@ class Gathered(NamedTuple):
     kept: KeptAttempt | None = None
 
 
+@event_type("merge-judged", "end verdicts")
+class MergeJudged(NamedTuple):
+    """The files that are to land differ from those that were judged, and were judged again."""
+
+    end: End
+    verdicts: tuple[Verdict, ...]
+
+
 @event_type("landing", "files ignored moves")
 class LandingBegun(NamedTuple):
     """The folder is about to change. Each pair is of snapshots, before and after."""
@@ -445,6 +453,7 @@ RunEvent: TypeAlias = (
     | AttemptSwitched
     | Gathered
     | ViewOpened
+    | MergeJudged
     | LandingBegun
     | Landed
     | LandingRefused

@@ -3,16 +3,18 @@
 import contextlib
 import itertools
 import shlex
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
-from gungnir_loop.commands.local_judge import AsyncThread, local_judge
+from gungnir_loop.commands.cancellation import Cancellation
+from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.commands.run.connection import Connection, ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
-from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.request import RunRequest
+from gungnir_loop.commands.run.task_run import run_task
 from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.file import with_distinct_names
 from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
@@ -35,8 +37,6 @@ from gungnir_loop.workspace.views.interface import Scene
 from gungnir_loop.workspace.views.retention import find_inheritance
 from gungnir_loop.workspace.views.work import WorkView
 
-T = TypeVar("T")
-
 
 def config_for_plan(config: UserConfig, earlier: Sequence[str]) -> UserConfig:
     """Leave out the user's usual models if the plan last ran with other ones."""
@@ -52,9 +52,13 @@ def _model_in(options: Sequence[str]) -> ModelOptions:
     return ModelOptions(model=values.get("--model"), base_url=values.get("--base-url"))
 
 
+def run_try(request: RunRequest) -> RunResult:
+    return run_task(request).result
+
+
 @attrs.define(kw_only=True)
 class PlanRun:
-    """One `plan run` or `plan verify` command. Each try of a stage is a `TaskRun`."""
+    """One `plan run` or `plan verify` command. Each try of a stage is a run."""
 
     opened: OpenPlan
     connection: Connection = attrs.field(factory=Connection)
@@ -72,22 +76,16 @@ class PlanRun:
     no_sandbox: bool = False
     own_files: Sequence[Path] = ()
     """Those that this command writes, beside its standard output and error."""
-    run_task: Callable[[TaskRun], RunResult] = TaskRun.run
+    run_task: Callable[[RunRequest], RunResult] = run_try
     """Does the work of one try."""
     warnings: list[str] = attrs.field(factory=list, init=False)
     """Those of this command's tries and checks, which may repeat."""
-    cancelled: bool = attrs.field(default=False, init=False)
-    _cancel_work: Callable[[], None] = attrs.field(default=lambda: None, init=False)
+    cancellation: Cancellation = attrs.field(factory=Cancellation)
     _logs: set[str] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         # Before any model works: it could move the log onto a path that it may not change.
         self._logs = ignoring.logs(self.opened.folder.workspace, self.own_files)
-
-    def cancel(self) -> None:
-        """Safe in a signal handler."""
-        self.cancelled = True
-        self._cancel_work()
 
     def run(self) -> None:
         """Until the plan is proven or needs a person."""
@@ -96,7 +94,7 @@ class PlanRun:
             self._lock()
         opened.require_begun()
         has_worked = False
-        while not self.cancelled and rules.replan_reason(opened.state) is None:
+        while not self.cancellation.is_requested and rules.replan_reason(opened.state) is None:
             stage = rules.next_stage(opened.state)
             if stage and opened.state.progress[stage.id].broken and has_worked:
                 has_worked = False
@@ -143,7 +141,7 @@ class PlanRun:
         # A later try is told of these verdicts, whichever stage hides files from it.
         hides = any(each.contract.hide for each in state.plan.stages)
         with self._local_judge(contract, lock, outputs) as judge:
-            judgement = self._await(lambda: judge_claim(judge, hide_evidence=hides))
+            judgement = self.cancellation.wait_for(lambda: judge_claim(judge, hide_evidence=hides))
         for verdict in judgement.verdicts if judgement else ():
             self.listener({"type": "verdict", **verdict.to_json()})
             self.warnings += verdict.warnings
@@ -180,7 +178,7 @@ class PlanRun:
         warnings: list[str] = []
         with self._local_judge(contract, opened.locks(self._logs).for_baselines(contract)) as judge:
             judge = attrs.evolve(judge, on_measured=lambda each: warnings.extend(each.warnings))
-            measured = self._await(judge.with_baselines)
+            measured = self.cancellation.wait_for(judge.with_baselines)
         taken: Sequence[Check] = ()
         trouble = None
         if measured is not None:
@@ -278,18 +276,18 @@ class PlanRun:
     def _session(
         self, task: str, given: GivenContract, connection: Connection, listener: Listener
     ) -> RunResult:
-        run = TaskRun(
+        request = RunRequest(
             task=task,
             given=given,
             workspace=self.opened.folder.workspace,
             home=self.opened.home,
             connection=connection,
             listener=listener,
+            cancellation=self.cancellation,
             holds=(self.opened.host_mutex,),
             predecessors=self.opened.predecessors(self.opened.state.tries[-1].stage),
         )
-        self._on_cancel(run.cancel)
-        return self.run_task(run)
+        return self.run_task(request)
 
     @contextlib.contextmanager
     def _local_judge(
@@ -322,18 +320,6 @@ class PlanRun:
                 yield Place(view.path, home, view.variables(env))
         finally:
             view.discard()
-
-    def _await(self, work: Callable[[], Awaitable[T]]) -> T | None:
-        """None if it was cancelled."""
-        background = AsyncThread(work)
-        self._on_cancel(background.cancel)
-        with background:
-            return background.result()
-
-    def _on_cancel(self, cancel: Callable[[], None]) -> None:
-        self._cancel_work = cancel
-        if self.cancelled:
-            cancel()
 
     @property
     def _is_in_place(self) -> bool:

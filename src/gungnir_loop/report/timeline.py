@@ -175,6 +175,9 @@ class Timeline:
             case events.Rechecked():
                 title = f"{event.command}: {event.outcome}"
                 self._mark(at, event.outcome, title, detail=event.reason)
+            case events.MergeJudged(end=end):
+                title = f"Judged again as it would land: {end.label}"
+                self._mark(at, end.outcome, title, detail=end.reason)
             case events.LimitsChanged():
                 self._mark(at, "contract", "The limits are changed")
             case End():

@@ -13,7 +13,7 @@ from collections import defaultdict, deque
 import pytest
 from support.processes import PATIENCE, started, wait_until
 from support.providers import StrictProvider
-from support.proving import GUNGNIR, put, run_json
+from support.proving import GUNGNIR, put, recorded, run_json
 from support.quick_boot import LeanHost
 from support.tiers import sampled
 from support.trees import commit_all, git
@@ -137,6 +137,25 @@ def test_an_implied_test_that_fails_is_shown_once_and_is_then_a_note(host, model
     _, _, questioned = asked(model, "a")
     assert "def test_implied_above(self): assert size(3) == 3" in questioned.news
     assert "`implied`: the same cause" in asked(model, "judge")[0].text
+
+
+@pytest.mark.parametrize("edit", sampled(["spoiler", "notes"], "spoiler"))
+def test_a_merge_with_the_users_edit_is_judged_with_the_exam_and_counted(host, scripts, edit):
+    def user_edits_meanwhile(_):
+        put(host.workspace, {edit: "typed meanwhile"})
+        return DONE
+
+    unspoilt = "not __import__('os').path.exists('spoiler')"
+    scripts["a"] += [fix(RIGHT), user_edits_meanwhile]
+    scripts["judge"] += [writes({"test_exam.py": cases(a="size(-7) == 7", b=unspoilt)}), DONE]
+    result = run(host, "--examiner", "judge")
+
+    assert (result["landed"], body(host)) == ((True, RIGHT) if edit == "notes" else (False, "n"))
+    shown = result["stderr"].partition("judging the merge")[2]
+    assert "checking" in shown and "independent test" in shown, result["stderr"]
+    _, rows = recorded(host.home, result["session"])
+    seconds = {row.type: row.data.get("elapsed") for row in rows}
+    assert seconds["gungnir/ended"] < seconds["gungnir/merge-judged"] == result["usage"]["seconds"]
 
 
 @pytest.mark.tier("all")

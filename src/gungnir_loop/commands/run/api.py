@@ -12,8 +12,9 @@ from gungnir_loop.commands.run.arguments import given_by_options
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.remembered_model import RememberedModel, recall, remember
+from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.resuming import find_run_to_resume
-from gungnir_loop.commands.run.task_run import TaskRun
+from gungnir_loop.commands.run.task_run import run_task
 from gungnir_loop.commands.run.user_config import UserConfig, with_defaults
 from gungnir_loop.contract.options import ContractOptions, StrPath, require_list
 from gungnir_loop.errors import UsageError
@@ -108,12 +109,11 @@ def run(
     )
     env = with_sandbox_mode(os.environ if env is None else env, no_sandbox)
     listener = on_event or (lambda _: None)
-    task_run = task_run_for(task, options, models, resume, Path(cwd or "."), env, listener)
-    task_run.branch = branch
-    return task_run.run()
+    request = prepare_request(task, options, models, resume, Path(cwd or "."), env, listener)
+    return run_task(attrs.evolve(request, branch=branch)).result
 
 
-def task_run_for(
+def prepare_request(
     task: str | None,
     options: ContractOptions,
     models: ModelOptions,
@@ -121,7 +121,7 @@ def task_run_for(
     workspace: Path,
     env: Mapping[str, str],
     listener: Listener,
-) -> TaskRun:
+) -> RunRequest:
     """Prepare a run. What the options leave out comes from the resumed run, or `config.toml`."""
     if not workspace.is_dir():
         raise UsageError(f"the workspace {workspace} is no folder")
@@ -156,13 +156,13 @@ def task_run_for(
         listener(event)
 
     goal = given.contract.goal if given and not resume else None
-    return TaskRun(
+    return RunRequest(
         task=task or goal or "",
         given=given,
         workspace=workspace,
         home=home,
         connection=connection,
-        session=resume,
+        run=resume,
         listener=listen,
     )
 

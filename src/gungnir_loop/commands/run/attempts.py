@@ -1,29 +1,139 @@
-"""What happens to a run between two hosts: another attempt begins, or an earlier is kept."""
+"""Attempts one after another, and taking up a run that is resumed.
+
+Each attempt has a view of its own, so going from one to another changes no file.
+"""
 
 import contextlib
 import math
-from collections.abc import Sequence
-from pathlib import Path
-
-import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.run.host_launch import Listener
+from gungnir_loop.commands.delivery import require_workspace
+from gungnir_loop.commands.run.open_run import OpenRun
+from gungnir_loop.commands.run.session import SessionEnd, run_session
 from gungnir_loop.contract.model import Limits
+from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import events, turns
-from gungnir_loop.ledger.run_state import RunState, best
-from gungnir_loop.ledger.stream import Stream
+from gungnir_loop.ledger.costs import record_prices
+from gungnir_loop.ledger.liveness import is_active
+from gungnir_loop.ledger.run_state import best
+from gungnir_loop.ledger.store import LedgerError
 from gungnir_loop.results import Cause, Outcome, Usage
 
 CURED_BY_A_FRESH_START = (Cause.REFUSALS, Cause.GAVE_UP, Cause.STALL, Cause.NO_WITNESS)
 
 
-def model_of(number: int, first: str | None, then: Sequence[str]) -> str | None:
-    models = [first, *then]
-    return models[min(number, len(models)) - 1]
+def run_attempts(run: OpenRun) -> SessionEnd:
+    """Make attempts until one needs no successor, and leave the best as the run's current one."""
+    while True:
+        ended = run_session(run)
+        if not ended.is_recorded or run.request.cancellation.is_requested:
+            return ended
+        try:
+            if ended.result.outcome is Outcome.ERROR or not _start_another(run):
+                _keep_the_best(run)
+                return ended
+        except LedgerError as error:
+            return ended.failed(str(error))
 
 
-def is_spent(limits: Limits, usage: Usage) -> bool:
+def take_up(run: OpenRun) -> None:
+    """Prepare a recorded run for its next host: join the user's edits, and choose the attempt."""
+    stream, home = run.stream, run.request.home
+    if stream.state.is_check:
+        raise UsageError(f"{stream.name} is a check, which has no session to resume")
+    if is_active(home, stream.name):
+        raise UsageError(f"{stream.name} is at work; let it end first")
+    require_workspace(stream.state)
+    run.views.hold_current(stream.state, home)
+    record_prices(stream.catch_up())
+    if not run.request.sets_old_state:
+        run.set_message(run.request.task.strip())
+    request, state = run.request, stream.state
+    has_message = bool(request.given and request.given.message)
+    if has_message and state.attempts.is_racing:
+        raise UsageError(
+            "that run's attempts are undecided, and a new message would not reach them all; "
+            "resume it with none first, or take one with gungnir apply --attempt K"
+        )
+    request.require_same_terms(state)
+    if request.given is None or request.needs_lock(state):
+        return
+    if not request.sets_old_state and state.unlanded is None:
+        _join_edits_to_the_old_state(run)
+    if state.end is not None or state.unlanded:
+        run.save()
+    _return_to_one_cut_short(run)
+    if not (state.is_settled or (has_message and state.only_answered)):
+        _start_another(run)
+    if not request.sets_old_state:
+        _show_edits_to_the_work(run)
+
+
+def _join_edits_to_the_old_state(run: OpenRun) -> None:
+    state = run.state
+    find = turns.handed_back if state.lock and state.lock.snapshot else turns.with_first_snapshot
+    with contextlib.suppress(NoSnapshot):  # The host tries again, and tells of it.
+        if edits := find(state, run.request.home):
+            run.stream.append(edits)
+
+
+def _show_edits_to_the_work(run: OpenRun) -> None:
+    """Give work that has not landed what the user has done meanwhile, such as clear an obstacle."""
+    run.views.hold_current(run.state, run.request.home)
+    with contextlib.suppress(NoSnapshot, OSError):  # The work then goes on as it was left.
+        run.delivery.join_user_edits()
+        run.delivery.release_view()
+
+
+def _start_another(run: OpenRun) -> bool:
+    """Begin the next attempt, if one is left and a fresh start may cure how the last one failed."""
+    request, state = run.request, run.state
+    contract, end = request.contract(state), state.end
+    assert contract is not None
+    allowed = max(contract.limits.attempts, len(request.later_models(state)) + 1)
+    number = len(state.all_attempts) + 1
+    if end is None or end.cause not in CURED_BY_A_FRESH_START:
+        return False
+    if number > allowed or _is_spent(contract.limits, state.usage):
+        return False
+    if state.lock is None or state.lock.snapshot is None or not state.work.is_final:
+        run.warn("no further attempt is made, since there is no snapshot to start from")
+        return False
+    if not _has_views(run):
+        run.warn("no further attempt is made, since the model works in your own folder")
+        return False
+    model, last = request.model_of(number, state), state.attempts.current
+    _announce(run, last, f"of {allowed} failed: {end.reason}")
+    run.stream.append(events.AttemptSwitched(number, model))
+    _announce(run, number, f"of {allowed} starts afresh" + (f", with {model}" if model else ""))
+    return True
+
+
+def _keep_the_best(run: OpenRun) -> None:
+    """Return to the attempt that came closest. After an error the work in hand stays instead."""
+    state = run.state
+    if state.end and state.end.outcome is Outcome.UNPROVEN and state.work.is_final:
+        kept = best(state.all_attempts)
+        if kept.number != state.attempts.current:
+            run.stream.append(events.AttemptSwitched(kept.number, kept.model))
+            _announce(run, kept.number, "came closest, and is kept")
+
+
+def _return_to_one_cut_short(run: OpenRun) -> None:
+    """Go on with the last attempt, if a limit ended it and an earlier one was kept."""
+    last = run.state.all_attempts[-1]
+    is_in_turn = _has_views(run) and not run.state.terms.is_parallel
+    if is_in_turn and not last.kept and last.cause is Cause.LIMIT:
+        run.stream.append(events.AttemptSwitched(last.number, last.model))
+        _announce(run, last.number, "was cut short by a limit, and goes on")
+
+
+def _has_views(run: OpenRun) -> bool:
+    contract = run.request.contract(run.state)
+    return contract is not None and not contract.in_place and run.views.why_none is None
+
+
+def _is_spent(limits: Limits, usage: Usage) -> bool:
     return (
         usage.steps >= limits.steps
         or usage.tokens >= (limits.tokens or math.inf)
@@ -32,71 +142,5 @@ def is_spent(limits: Limits, usage: Usage) -> bool:
     )
 
 
-@attrs.frozen
-class Attempts:
-    """Each attempt has a view of its own, so going from one to another changes no file."""
-
-    stream: Stream[RunState]
-    home: Path
-    listener: Listener
-    has_views: bool
-
-    def start_another(self, limits: Limits, first_model: str | None, then: Sequence[str]) -> bool:
-        """If the last one has failed in a way that a fresh start may cure, and one is left."""
-        state = self.stream.state
-        allowed, number = max(limits.attempts, len(then) + 1), len(state.all_attempts) + 1
-        failed = state.end is not None and state.end.cause in CURED_BY_A_FRESH_START
-        if not failed or number > allowed or is_spent(limits, state.usage):
-            return False
-        if state.lock is None or state.lock.snapshot is None or not state.work.is_final:
-            self._warn("no further attempt is made, since there is no snapshot to start from")
-            return False
-        if not self.has_views:
-            self._warn("no further attempt is made, since the model works in your own folder")
-            return False
-        assert state.end is not None
-        model = model_of(number, first_model, then)
-        self._tell(
-            state.attempts.current,
-            f"{state.attempts.current} of {allowed} failed: {state.end.reason}",
-        )
-        self._switch_to(number, model)
-        self._tell(number, f"{number} of {allowed} starts afresh" + f", with {model}" * bool(model))
-        return True
-
-    def keep_the_best(self) -> None:
-        """After an error or a cancel the work in hand stays, to be resumed."""
-        state = self.stream.state
-        if state.end and state.end.outcome is Outcome.UNPROVEN and state.work.is_final:
-            kept = best(state.all_attempts)
-            if kept.number != state.attempts.current:
-                self._switch_to(kept.number, kept.model)
-                self._tell(kept.number, f"{kept.number} came closest, and is kept")
-
-    def take_up(self, joins_edits: bool) -> None:
-        """For a resumed run: join what the user has done to the folder since."""
-        if joins_edits and self.stream.state.unlanded is None:
-            with contextlib.suppress(NoSnapshot):  # the host tries again, and tells of it
-                has_snapshot = (lock := self.stream.state.lock) and lock.snapshot
-                find = turns.handed_back if has_snapshot else turns.with_first_snapshot
-                if edits := find(self.stream.state, self.home):
-                    self.stream.append(edits)
-
-    def go_back_to_the_last(self) -> None:
-        """If a limit cut it short."""
-        last = self.stream.state.all_attempts[-1]
-        in_turn = self.has_views and not self.stream.state.terms.is_parallel
-        if in_turn and not last.kept and last.cause is Cause.LIMIT:
-            self._switch_to(last.number, last.model)
-            self._tell(last.number, f"{last.number} was cut short by a limit, and goes on")
-
-    def _switch_to(self, number: int, model: str | None) -> None:
-        self.stream.append(events.AttemptSwitched(number=number, model=model))
-
-    def _tell(self, number: int, text: str) -> None:
-        self.listener({"type": "attempt", "number": number, "text": text})
-
-    def _warn(self, text: str) -> None:
-        if text not in self.stream.state.warnings:
-            self.stream.append(events.Warned(text=text))
-            self.listener({"type": "warning", "text": text})
+def _announce(run: OpenRun, number: int, what: str) -> None:
+    run.request.listener({"type": "attempt", "number": number, "text": f"{number} {what}"})

@@ -1,12 +1,12 @@
 """Choosing among proven attempts, with each one's new tests as an exam for the others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
 
 from gungnir_loop.commands.delivery import view_of
-from gungnir_loop.commands.rejudging import examine_view
+from gungnir_loop.commands.view_judge import ViewJudge
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.results import Exam, Verdict
@@ -18,14 +18,8 @@ def name_of(number: int) -> str:
     return f"attempt {number}"
 
 
-def cross_examine(
-    number: int,
-    attempts: Mapping[int, RunState],
-    home: Path,
-    env: Mapping[str, str],
-    is_cancelled: Callable[[], bool],
-) -> list[Verdict]:
-    """That attempt's verdicts, each named after the author of its tests. Blocks."""
+def cross_examine(number: int, attempts: Mapping[int, RunState], judge: ViewJudge) -> list[Verdict]:
+    """Run the other attempts' tests on this one. Each verdict is named after their author."""
     state = attempts[number]
     exams = {
         name_of(author): Exam(other.lock.snapshot, other.work.snapshot)
@@ -34,13 +28,13 @@ def cross_examine(
     }
     if not exams or all(check.kind != TESTS for check in state.terms.checks):
         return []
-    verdicts = examine_view(view_of(state, home), home, state, [*exams.values()], env, is_cancelled)
+    verdicts = judge.examine(view_of(state, judge.home), state, [*exams.values()])
     named = (attrs.evolve(each, name=name) for name, each in zip(exams, verdicts, strict=False))
     return [each for each in named if each.tests]
 
 
 def size_of(state: RunState, home: Path) -> int:
-    """The lines that it added and removed."""
+    """Count the lines that an attempt added and removed."""
     assert state.lock and state.lock.snapshot and state.work.snapshot
     changes = Snapshots(Path(state.workspace), home).changes(
         state.lock.snapshot, state.work.snapshot
@@ -49,7 +43,7 @@ def size_of(state: RunState, home: Path) -> int:
 
 
 def winner(verdicts: Mapping[int, Sequence[Verdict]], sizes: Mapping[int, int]) -> int:
-    """The one that passes most, and among equals the smallest.
+    """Return the attempt that passes most tests, and among equals the smallest.
 
     It passes its own tests, or else whoever wrote most tests would give most points away.
     """

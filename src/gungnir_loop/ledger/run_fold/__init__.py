@@ -116,6 +116,8 @@ def apply(state: RunState, event: events.RunEvent) -> RunState:
             return attempts.gathered(state, event)
         case events.ViewOpened():
             return attempts.view_opened(state, event)
+        case events.MergeJudged():
+            return state
         case events.LandingBegun():
             return attempts.landing_begun(state, event)
         case events.Landed():
