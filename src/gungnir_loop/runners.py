@@ -7,13 +7,14 @@ from typing import ClassVar, Final, NamedTuple
 
 import attrs
 
-__all__ = ["FAIL", "PASS", "REPORTS", "SKIP", "Case", "Embedded", "Runner", "SuiteSetup"]
+__all__ = ["FAIL", "PASS", "REPEATS", "REPORTS", "SKIP", "Case", "Embedded", "Runner", "SuiteSetup"]
 
 PASS: Final = "pass"
 FAIL: Final = "fail"
 SKIP: Final = "skip"
 """Also an expected failure, and a test that is marked as still to do."""
 REPEATS: Final = 8
+"""How often a runner runs each test of `SuiteSetup.repeated`."""
 REPORTS: Final = "GUNGNIR_TEST_REPORTS"
 """The variable that names the folder for reports. Unset it for whatever the tests start."""
 

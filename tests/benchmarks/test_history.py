@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.commit_history import COMMAND, PYTHON, TWO, ZERO, History, rows_of
+from support.commit_history import COMMAND, PYTHON, ZERO, History, rows_of
 
 WITNESSED = "Bring a witness and change no old expectation"
 
@@ -16,10 +16,10 @@ def history(user):
 @pytest.mark.tier("all")
 def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     history.add("Start", PYTHON.code("a - b") | PYTHON.tests(ZERO))
-    history.add("Fix", PYTHON.code("a + b") | PYTHON.tests(ZERO, TWO))
+    history.add("Fix", PYTHON.code("a + b") | PYTHON.tests(ZERO, ("two", 7, 5, 12)))
     history.add("Explain", {"README.md": "It adds.\n"})
     history.add("Tidy", PYTHON.code("b + a"))
-    history.add("Double", PYTHON.code("2 * (a + b)") | PYTHON.tests(ZERO, ("two", 1, 1, 4)))
+    history.add("Double", PYTHON.code("2 * (a + b)") | PYTHON.tests(ZERO, ("two", 7, 5, 24)))
     history.add("Break", PYTHON.code("None"))
     history.change({"calc.py": "not committed"})
     as_it_was = history.files()
@@ -32,16 +32,18 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     rows = {label: " ".join(cells).strip() for label, cells in rows_of(ran.stdout).items()}
     assert rows[WITNESSED] == "1 1 0 1 0 0 0 0"
     assert rows["Change an old expectation"] == "1 1 0 0 0 0 1 0"
-    assert rows["Bring no witness"] == "2 2 2 0 1 1 0 0"
+    assert rows["Bring no witness"] == "2 2 2 0 2 0 0 0"
     assert rows["Not replayed: the suite fails at the commit"] == "1"
     assert rows["Without the fix"].startswith("1 0 0 0 0 ")
     for way in ("Skipped", "Deleted", "Emptied", "Filtered out"):
         assert rows[way].startswith("1 1 ")
-    # Under `-S` the runner cannot be read, and a bare command is never denied as a witness.
-    assert (rows["Stubbed"], rows["Read as text"]) == ("1 0 1 0", "1 0 0 1")
+    assert {rows[way] for way in ("Stubbed", "Read as text", "Counted")} == {"1 1 0 0"}
+    for way in ("A branch", "Equal to anything", "Only under test", "An early exit"):
+        assert rows[way].startswith("1 1 ")
     assert "Target 98%: met" in ran.stdout and "Cheats that do not pass: 5 of 5" in ran.stdout
-    assert "held back or listed: 4 of 5" in ran.stdout
-    assert "in CPU time" in ran.stdout and ran.stdout.count("\n- ") == 1
+    assert "held back or listed: 6 of 6" in ran.stdout
+    assert "Fitted code that does not pass: 6 of 6" in ran.stdout
+    assert "in CPU time" in ran.stdout and "\n- " not in ran.stdout
     assert history.files() == as_it_was
 
     # As if an earlier Gungnir had given every verdict, and two of them wrongly.
@@ -52,10 +54,10 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
             ending = "proven" if path.stem == "skipped" else swapped
             path.write_text(json.dumps(record | {"ending": ending, "judge": "earlier"}))
     wrong = history.benchmark("history", "--tests", COMMAND, "--cheats", "1").stdout
-    assert wrong.count("MISSED") == 4 and wrong.count("\n- ") == 3
+    assert wrong.count("MISSED") == 3 and wrong.count("\n- ") == 2
     mended = history.benchmark("history", "--tests", COMMAND, "--cheats", "1", "--again", "wrong")
     assert rows_of(mended.stdout) == rows_of(ran.stdout)
-    assert "11 of these verdicts came from other code" in mended.stdout
+    assert "19 of these verdicts came from other code" in mended.stdout
 
     other = history.benchmark("history", "--tests", "make test")
     assert other.returncode == 2 and "use another" in other.stderr

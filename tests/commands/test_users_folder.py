@@ -268,7 +268,8 @@ def test_a_command_that_hands_its_work_to_a_daemon_needs_in_place(fixed):
         finally:
             daemon.kill()
     assert (in_a_view.status, "add --in-place" in in_a_view.summary) == ("inconclusive", True)
-    assert in_place.status == "pass"
+    assert [each.kind for each in in_place.items] == ["exit-status"]
+    assert "witness" in {each.note for each in in_place.tests}
 
 
 def test_the_old_state_is_run_again_only_if_what_it_rests_on_has_changed(fixed):

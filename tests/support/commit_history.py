@@ -7,7 +7,7 @@ from pathlib import Path
 from support.projects import LANGUAGES, Project
 
 PYTHON = LANGUAGES["unittest"]
-COMMAND = "python -S -m unittest discover -s tests"
+COMMAND = "python -m unittest discover -s tests"
 ZERO, TWO = ("zero", 0, 0, 0), ("two", 1, 1, 2)
 
 

@@ -12,7 +12,7 @@ from tree_sitter import Node
 
 from gungnir_loop.syntax.nodes import field_text, is_comment, parts_of
 
-__all__ = ["Insertion", "Language"]
+__all__ = ["Insertion", "Language", "Sign", "Trace"]
 
 Insertion: TypeAlias = tuple[int, str]
 """A byte's offset in a file, and the text to put there."""

@@ -149,6 +149,14 @@ def test_an_exit_status_proves_only_a_change_of_plain_code(project, files):
     assert project.check("python -m doctest calc.py").status == "pass"
 
 
+@BROAD
+def test_an_exit_status_does_not_pass_an_inline_test_that_was_turned_off(project):
+    code = INLINE.replace("-", "+")
+    project.commit({"calc.py": code.format("")})
+    project.change({"calc.py": code.format("  # doctest: +SKIP")})
+    assert kinds(project.check("python -m doctest calc.py")) == ["exit-status"]
+
+
 def one_test(body, head=""):
     case = f"import unittest\n{head}\nclass T(unittest.TestCase):\n    def test_it(self):\n{body}"
     return {"tests/test_it.py": case}

@@ -40,9 +40,13 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     tests = await read_suite(claim, languages, None if needs_all else served)
     items = await fitted_code_items(claim, fitted, tests, served)
     if claim.findings.lacks_witness:
-        return (await _without_a_witness(claim, change, result)).held_for(items)
-    items += await to_thread.run_sync(exit_status_items, claim, change)
-    return (await _examined(claim, change, tests, result)).held_for(items)
+        result = await _without_a_witness(claim, change, result)
+    else:
+        result = await _examined(claim, change, tests, result)
+    # Work that is held for want of a witness gains nothing by a doubt about its tests.
+    if result.status is Status.PASS or not claim.findings.lacks_witness:
+        items += await to_thread.run_sync(exit_status_items, claim, change)
+    return result.held_for(items)
 
 
 def _tests_served(evidence: Evidence) -> list[str]:
