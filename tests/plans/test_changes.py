@@ -88,13 +88,10 @@ def test_what_the_user_did_between_two_stages_is_not_the_plans_and_is_never_lost
     paths = [each["path"] for each in project.json("run")["changes"]]
     assert paths == [".gitignore", "notes/a", "notes/b"]
 
-    assert (
-        "between two tries, or after one was killed: notes/a" in project.do("undo", exits=3).stderr
-    )
-    assert project.json("status")["state"] == "proven"
-    project.do("undo", "--force")
+    assert "count as yours: notes/a" in project.do("undo").stderr
 
-    assert sorted(work_in(project)) == [".env", ".gitignore", "mine"]
+    assert sorted(work_in(project)) == [".env", ".gitignore", "mine", "notes", "notes/a"]
+    assert (project.root / "notes/a").read_text() == "corrected by the user\n"
 
 
 def test_a_file_that_was_edited_since_stops_an_undo_and_an_agent_cannot_ask_for_one(built, host):

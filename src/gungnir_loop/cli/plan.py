@@ -295,7 +295,7 @@ def changes(folder: Folder, stage: str | None, stat: bool) -> None:
         state = load(ledger, folder.workspace, folder.plan_id)
     if state is None:
         raise UsageError(f"plan {folder.plan_id} has not been run here")
-    changes_view.show(span_since(state, stage, default_home()).span, stat)
+    changes_view.show(span_since(state, stage, default_home()), stat)
 
 
 @plan.command()

@@ -84,9 +84,11 @@ def reject_edit(opened: OpenPlan, said: Deviation) -> None:
 
 def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
     """Back to the start of that stage, or of the plan. What came after is to be done again."""
-    span, doubtful = spans.span_since(opened.state, stage_id, opened.home)
+    span = spans.span_since(opened.state, stage_id, opened.home)
+    tries = opened.state.tries_since(stage_id)
+    doubtful = sorted({path for each in tries if each.work for path in each.work.doubtful})
     if doubtful and not force:
-        raise EditedMeanwhile(doubtful, "edited between two tries, or after one was killed")
+        raise EditedMeanwhile(doubtful, "written after a try was killed")
     undone = undo_span(span, force)
     if not opened.state.archived:
         opened.record(events.Undone(stage=stage_id, changed_files=bool(undone.files)))

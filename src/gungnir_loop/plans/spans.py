@@ -1,27 +1,16 @@
 """What a plan's tries did to the workspace, without what the user did between them."""
 
 import contextlib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Span, Summary, span_of, summary_of, totals, with_install
 from gungnir_loop.commands.undo import is_later
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.plans.state.next_step import command
 from gungnir_loop.plans.state.plan_state import PlanState, TryWork
-from gungnir_loop.workspace.merging import save_overlaid
-from gungnir_loop.workspace.snapshots import Snapshots
-from gungnir_loop.workspace.tree import Entry, alike
-
-
-class PlanSpan(NamedTuple):
-    span: Span
-    doubtful: Sequence[str]
-    """Paths whose changes may be the user's in part."""
 
 
 def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
@@ -44,8 +33,8 @@ def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
     )
 
 
-def span_since(state: PlanState, stage_id: str | None, home: Path) -> PlanSpan:
-    """Blocks. Each path from before the first try that changed it to after the last that did."""
+def span_since(state: PlanState, stage_id: str | None, home: Path) -> Span:
+    """Return the work since the start of that stage, or of the plan. Each try is one stretch."""
     tries = [each for each in state.tries_since(stage_id) if each.result is not None]
     if not tries:
         subject = f"stage {stage_id}" if stage_id else f"plan {state.id}"
@@ -53,24 +42,17 @@ def span_since(state: PlanState, stage_id: str | None, home: Path) -> PlanSpan:
         raise UsageError(f"{subject} has done no work" if known else f"there is no {subject}")
     if lacking := [each for each in tries if each.work is None]:
         raise NoSnapshot(f"try {lacking[-1].number} of stage {lacking[-1].stage} has no snapshot")
-    works, root = [each.work for each in tries if each.work], Path(state.workspace)
-    doubtful = {path for work in works for path in work.doubtful}
-    first: dict[str, Entry | None] = {}
-    last: dict[str, Entry | None] = {}
-    with Snapshots(root, home).store.writing() as objects:
-        for work in works:
-            pairs = objects.tree(work.since).compared_with(objects.tree(work.snapshot))
-            for path, (before, after) in pairs.items():
-                if path in last and not alike(last[path], before):
-                    doubtful.add(path)
-                first.setdefault(path, before)
-                last[path] = after
-        base, latest = objects.tree(works[0].since), objects.tree(works[-1].snapshot)
-        start = save_overlaid(objects, base, first, base)
-        end = save_overlaid(objects, base, last, latest)
-    lock = Lock({}, {}, start, head=works[0].head)
-    user_edits = {path for work in works for path in work.user_edits}
-    return PlanSpan(Span(span_name(state), root, home, lock, end, 0, user_edits), sorted(doubtful))
+    works = [each.work for each in tries if each.work]
+    stretches = [Stretch(n, each.since, each.snapshot) for n, each in enumerate(works, start=1)]
+    return Span(
+        span_name(state),
+        Path(state.workspace),
+        home,
+        Lock({}, {}, works[0].since, head=works[0].head),
+        end=works[-1].snapshot,
+        user_edits={path for work in works for path in work.user_edits},
+        stretches=stretches,
+    )
 
 
 def span_name(state: PlanState) -> str:
@@ -86,6 +68,6 @@ def summary(state: PlanState, home: Path) -> Summary | None:
         only = ("--stage", stage_id) if stage_id else ()
         commands = (" ".join(command(state, verb, *only)) for verb in ("changes", "undo"))
         with contextlib.suppress(NoSnapshot):
-            found = summary_of(span_since(state, stage_id, home).span, *commands)
+            found = summary_of(span_since(state, stage_id, home), *commands)
             return found and with_install(found, Path(state.workspace))
     return None

@@ -51,6 +51,6 @@ def _changes(state: PlanState, home: Path, diffs: Diffs) -> Diff | None:
     """Of all its tries together. None if that is not known; each try still shows its own."""
     if state.can_undo(None):
         with contextlib.suppress(NoSnapshot):
-            span = span_since(state, None, home).span
+            span = span_since(state, None, home)
             return diffs.between(span.snapshots, *span.ends())
     return None
