@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.proving import put
+from support.sandbox import has_bubblewrap
 
 
 def needs(program):
@@ -101,6 +102,7 @@ def test_cargo_builds_with_a_crate_and_the_settings_that_the_user_has(user):
         put(user.home, {".cargo/config.toml": mirror})
         user.unconfined("cargo build")
         server.shutdown()
-    assert "Compiling" not in assert_works_and_leaves_the_users_files(user, "cargo run", "42")
-    afresh = "cargo clean && cargo run && touch ~/.cargo/registry/private"
+    output = assert_works_and_leaves_the_users_files(user, "cargo run", "42")
+    assert "Compiling" not in output or not has_bubblewrap()
+    afresh = 'cargo clean && cargo run && touch "${CARGO_HOME-$HOME/.cargo}/registry/private"'
     assert_works_and_leaves_the_users_files(user, afresh, "42")

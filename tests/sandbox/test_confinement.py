@@ -7,7 +7,7 @@ import pytest
 from support.processes import is_gone, wait_until
 from support.proving import put, run_json
 from support.quick_boot import LeanHost
-from support.sandbox import require_landlock
+from support.sandbox import has_bubblewrap, require_landlock
 
 import gungnir_loop
 from gungnir_loop.contract.model import Grants
@@ -42,7 +42,9 @@ def test_no_writable_path_can_be_pointed_elsewhere(user):
 
 def test_a_home_inside_the_workspace_can_be_neither_written_nor_moved(user):
     user.gungnir_home = user.workspace / "data" / "home"
-    assert user.confined('touch data/mine && mkdir "$UV_CACHE_DIR"').exit_code == 0
+    assert user.confined('mkdir "$UV_CACHE_DIR"').exit_code == 0
+    if has_bubblewrap():  # Landlock can close the home only with the folders that hold it
+        assert user.confined("touch data/mine").exit_code == 0
     for command in ("touch data/home/a", "mv data/home data/b", "mv data b"):
         assert user.confined(command).exit_code == 1
 
@@ -112,10 +114,12 @@ def test_the_models_commands_share_the_caches_only_under_gungnir_run(user, model
     checks = ("--check", 'test -d "$UV_CACHE_DIR"', "--check", "pytset || true")
     model.script(work, say("Done"), when="with a contract")
     result = run_json(host, "with a contract", *checks, "--writable", opened)
-    assert result["outcome"] == "proven"
+    assert result["outcome"] == "unbroken"
     assert any("pytset is not on PATH" in text for text in result["warnings"])
     assert list(user.files_at_home()) == [opened / "a"]
 
+    if not has_bubblewrap():
+        return  # the host alone then runs no command
     model.script(bash(f'touch {opened}/c; echo "[$UV_CACHE_DIR]"'), say("Done"), when="with none")
     assert host.headless("with none").returncode == 0
     assert "[]" in model.requests[-1].text

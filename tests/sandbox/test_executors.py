@@ -10,6 +10,7 @@ from support.processes import wait_until
 from support.proving import put
 from support.python_plugin import python_with, use_python
 from support.quick_boot import LeanHost
+from support.sandbox import has_bubblewrap
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.sandbox.process import KEPT_BYTES
@@ -43,6 +44,8 @@ def is_unlocked(path):
 
 @pytest.mark.parametrize("way", ["gungnir check", "gungnir run", "dsh"])
 def test_commands_are_confined_alike(way, user, model):
+    if not has_bubblewrap():
+        pytest.skip("needs bubblewrap; test_path_sandbox.py has Landlock's")
     host = LeanHost(user.folder, model)
     python = python_with(user.folder / "python", commands=PLUGIN)
     file, contract = user.folder / "commands.json", user.folder / "contract.toml"
