@@ -110,6 +110,32 @@ def test_each_format_takes_a_branch_and_a_models_commits_and_gives_them_back(roo
     assert git(root, "status", "--porcelain") == b"A  staged\n"
 
 
+@pytest.mark.parametrize("option", ["--filter=blob:none", "--depth=1"])
+def test_a_branch_and_a_merge_land_in_a_sparse_clone_that_lacks_objects(root, option):
+    write(root, {"outside/c": "never fetched", "inside/d": "1"})
+    commit_all(root)
+    git(root, "config", "uploadpack.allowFilter", "true")
+    git(root, "clone", "-q", "--sparse", option, root.as_uri(), clone := root.with_name("clone"))
+    git(clone, "sparse-checkout", "set", "--sparse-index", "inside")
+    commit_files(clone, {"a": "2"})
+    copy = ModelsCopy(clone)
+    copy.commit({"inside/d": "2"})
+    git(copy.root, "merge", "-q", "--no-edit", "fix")
+
+    assert copy.land() == ""
+    assert git(clone, "rev-parse", "HEAD") == git(copy.root, "rev-parse", "HEAD")
+    assert git(clone, "status", "--porcelain") == b" M a\n M inside/d\n"  # Files land apart.
+
+
+def test_a_first_commit_lands_and_is_taken_back(tmp_path):
+    git(tmp_path, "init", "-q", root := tmp_path / "empty")
+    copy = ModelsCopy(root)
+    copy.commit({"a": "1"})
+    assert (copy.land(), git(root, "ls-files")) == ("", b"a\n")
+    apply_moves(Repository.at(root), {name: (new, old) for name, (old, new) in copy.moves.items()})
+    assert (Repository.at(root).head(), git(root, "ls-files")) == (None, b"")
+
+
 def test_commits_stay_behind_if_they_would_replace_what_the_user_has_staged(root):
     copy = ModelsCopy(root)
     copy.commit({"a": "2\n"})
