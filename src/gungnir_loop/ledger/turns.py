@@ -93,7 +93,7 @@ def asked(
     contract = contract or state.terms
     lock = take_lock(contract, Path(state.workspace), home)
     if lock != state.lock:
-        contract = _unmeasured(contract)
+        contract = without_baselines(contract)
     return events.Asked(message, lock, contract, state.pending_items)
 
 
@@ -102,10 +102,11 @@ def unasked(state: RunState) -> events.Asked:
     if not state.is_settled or state.lock is None:
         return events.Asked("")
     lock = state.lock._replace(snapshot=state.left_at)
-    return events.Asked("", lock, _unmeasured(state.terms), state.pending_items)
+    return events.Asked("", lock, without_baselines(state.terms), state.pending_items)
 
 
-def _unmeasured(contract: Contract) -> Contract:
+def without_baselines(contract: Contract) -> Contract:
+    """Return the contract as it is before its checks have run on an old state."""
     checks = (attrs.evolve(each, baseline=None, since=None) for each in contract.checks)
     return attrs.evolve(contract, checks=tuple(checks))
 

@@ -1,5 +1,6 @@
 """Worktrees, background tasks, compaction and forks. `make trial` shows them with Claude Code."""
 
+import sys
 import time
 
 import pytest
@@ -193,3 +194,17 @@ def test_the_users_hook_leaves_to_the_projects_what_that_gets_too(agent):
     agent.for_user = True
     assert agent.host.gungnir("hook", "install", "claude").returncode == 0
     assert (agent.prompt(), agent.stop({"answer.txt": "1\n"})) == ({}, {})
+
+
+@pytest.mark.tier("default")
+@pytest.mark.parametrize("ignored", ["", ".claude/"])
+def test_tests_in_another_worktree_are_not_collected_and_other_ignored_files_stay(agent, ignored):
+    test = "import app\n\ndef test_it():\n    assert app.X == 1 and open('.claude/data').read()\n"
+    pytest_run = f"{sys.executable} -m pytest -q -o norecursedirs=.git"
+    agent.host.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    agent.put({"gungnir.toml": f'[[check]]\ntests = "{pytest_run}"', ".gitignore": ignored})
+    agent.put({"app.py": "X = 0\n", "test_app.py": test, ".claude/data": "1"})
+    commit_all(agent.host.workspace)
+    put(add_worktree(agent), {"test_theirs.py": "def test_half_done():\n    assert False\n"})
+    agent.prompt()
+    assert verdict(agent.stop({"app.py": "X = 1\n"})) == "proven"

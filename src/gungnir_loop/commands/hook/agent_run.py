@@ -139,7 +139,7 @@ class AgentRun:
                 return
             self.record(turns.unasked(self.state)._replace(message=message))
         else:
-            contract = turns._unmeasured(other.state.terms)
+            contract = turns.without_baselines(other.state.terms)
             lock, changed = rebuild_lock(contract, self.place, since)
             # A contract that was edited here in this turn is the work's, and sets no rules.
             is_as_it_was = (self.file or PROJECT_FILE) not in changed

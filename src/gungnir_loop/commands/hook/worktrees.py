@@ -42,17 +42,8 @@ def checkouts_of(project: Path) -> dict[Path, Path]:
     """
     if not project.is_dir() or (repository := Repository.around(project)) is None:
         return {}
-    common = repository.common.resolve()
-    pointers = sorted(common.glob("worktrees/*/gitdir"))
-    git_folders = [
-        common,
-        *(each.parent / read_text_or_empty(each).rstrip("\r\n") for each in pointers),
-    ]
-    tops = [each.parent.resolve() for each in git_folders if each.name == ".git"]
     prefix = repository.prefix_of(project)
-    return {
-        top: top / prefix for top in tops if (top / ".git").exists() and (top / prefix).is_dir()
-    }
+    return {top: top / prefix for top in repository.worktrees() if (top / prefix).is_dir()}
 
 
 def contract_folder(project: Path, file: str | None) -> Path:

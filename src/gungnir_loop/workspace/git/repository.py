@@ -77,6 +77,14 @@ class Repository:
             (tree := Path(scratch, "tree")).mkdir()
             yield tree, {"GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": f"{scratch}/index"}
 
+    def worktrees(self) -> list[Path]:
+        """Return the top folder of each worktree that exists, the main one first."""
+        common = self.common.resolve()
+        pointers = sorted(common.glob("worktrees/*/gitdir"))
+        linked = (each.parent / read_text_or_empty(each).rstrip("\r\n") for each in pointers)
+        found = (each for each in (common, *linked) if each.name == ".git" and each.exists())
+        return [each.parent.resolve() for each in found]
+
     def prefix_of(self, folder: Path) -> str:
         """Return a folder's path within the work tree, as in "src/app/"."""
         return "".join(f"{part}/" for part in folder.relative_to(self.top).parts)

@@ -132,6 +132,8 @@ class Layout:
         self._copied_bytes = 0
         self._replaced: dict[str, dict[str, Wanted]] = defaultdict(dict)
         self._mount_points = _mount_points_below(site.source)
+        # A runner would collect the tests of another session's worktree, so checks see none.
+        self._worktrees = set() if is_for_work else _worktrees_below(site.workspace, site.source)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
         self._renewed: dict[str, set[str]] = defaultdict(set)
         for path, entry in scene.instead.items():
@@ -226,7 +228,7 @@ class Layout:
         ignored = {
             name
             for name in live.folders - inner - replaced - self._left_out
-            if rules.ignores(name, is_folder=True)
+            if rules.ignores(name, is_folder=True) and f"{source}{name}/" not in self._worktrees
         }
         has_builds = "Cargo.toml" in live.files and (self._site.is_copy or not self._is_for_work)
         builds = {_CARGO_OUTPUT} - inner if has_builds else set()
@@ -289,6 +291,7 @@ class Layout:
             self._copy(source, folder, in_git, whole=True)
         elif (
             any(point.startswith(source) for point in self._mount_points)  # an overlay hides it
+            or any(worktree.startswith(source) for worktree in self._worktrees)
             or _is_within(source, self._small)
         ):
             self._copy(source, folder, in_git)
@@ -322,8 +325,9 @@ class Layout:
         stamp = live.stamp
         basis = origin.basis if origin.stamp == stamp else stamp
         kept, self.mirror.keeps_builds = self.mirror.keeps_builds, False
-        self.mirror.arrange(folder, source, basis, choose, live.folders)
-        for name in sorted(live.folders):
+        folders = {name for name in live.folders if f"{source}{name}/" not in self._worktrees}
+        self.mirror.arrange(folder, source, basis, choose, folders)
+        for name in sorted(folders):
             inner = f"{source}{name}/", f"{folder}{name}/"
             if in_git and name == "objects" and "HEAD" in live.files:
                 self._borrow_objects(*inner)
@@ -478,6 +482,13 @@ def _is_within(source: str, limit: tuple[int, int]) -> bool:
         except OSError:
             continue
     return True
+
+
+def _worktrees_below(workspace: Path, source: Path) -> set[str]:
+    """Return the worktrees below the workspace, as folders of `source`, which stands for it."""
+    repository = Repository.around(workspace)
+    tops = repository.worktrees() if repository else []
+    return {f"{source}/{top.relative_to(workspace)}/" for top in tops if workspace in top.parents}
 
 
 def _mount_points_below(root: Path) -> list[str]:
