@@ -158,7 +158,9 @@ def test_a_kill_launders_nothing_and_the_next_run_waits_for_the_old_host(
                 assert "has not left" in project.do("run", exits=2).stderr
         finally:
             os.kill(old_host, signal.SIGCONT)
-    assert project.json("status")["reason"] == "try 1 of stage one ended: the run was killed"
+    assert project.json("status")["reason"].startswith(
+        "try 1 of stage one ended: the run was killed. Its work has not landed"
+    )
 
     def claim(_):
         host_had_left.append(is_gone(old_host))

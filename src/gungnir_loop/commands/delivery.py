@@ -60,6 +60,10 @@ class NotLanded(GungnirError):
         self.conflicts = conflicts
 
 
+class WorkspaceGone(UsageError, NoSnapshot):
+    """The run's folder is no longer at its path."""
+
+
 class Landed(NamedTuple):
     run: str
     files: Sequence[str]
@@ -113,9 +117,9 @@ def work_name(run: str, state: RunState) -> str:
 
 
 def require_workspace(state: RunState) -> None:
-    """Raise `UsageError`, with the cure, if the run's folder is no longer at its path."""
+    """Raise `WorkspaceGone`, with the cure, unless the run's folder is where it was."""
     if state.workspace and not Path(state.workspace).is_dir():
-        raise UsageError(
+        raise WorkspaceGone(
             f"the folder {state.workspace} is gone. The work is kept, and is found by that path: "
             "if you renamed or moved the folder, move it back"
         )
