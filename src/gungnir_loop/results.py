@@ -187,7 +187,7 @@ def items_of(verdicts: Sequence[Verdict]) -> tuple[ReviewItem, ...]:
 
 
 def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
-    """The code to review. What one suite does not cover is left out if another covers it."""
+    """Return the notes, without those that another suite covers or an item says better."""
     suites = [each.review for each in verdicts if each.tests and each.status is Status.PASS]
 
     def is_covered(place: ToReview) -> bool:
@@ -200,7 +200,12 @@ def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
         )
 
     places = dict.fromkeys(place for verdict in verdicts for place in verdict.review)
-    return tuple(place for place in places if not is_covered(place))
+    shown = {path for item in items_of(verdicts) for path in item.paths if item.tests}
+    return tuple(
+        place
+        for place in places
+        if not is_covered(place) and not (place.why == "untried" and place.path in shown)
+    )
 
 
 @stored(

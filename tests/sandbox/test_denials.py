@@ -1,10 +1,13 @@
 """A check that the sandbox denied a file is inconclusive, and one that only says so fails."""
 
 import shlex
+import socket
 import sys
+import tempfile
 
 import pytest
 from support.proving import put
+from support.trees import commit_all
 
 import gungnir_loop
 from gungnir_loop.sandbox.denials import denied_paths
@@ -27,6 +30,22 @@ def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not
     put(user.workspace, {"test_it.py": denied + mocked})
     pytest_ = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.executable)} -m pytest -q -k"
     assert statuses(user, f"{pytest_} denied", f"{pytest_} wrong") == ["inconclusive", "fail"]
+
+
+def test_a_socket_that_the_sandbox_hides_is_named_with_a_cure_that_works(user):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{folder}/.s.PGSQL.5432")
+        server.listen()
+        connects = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
+        client = f"{shlex.quote(sys.executable)} -c '{connects}' $0 || ! echo \\\"$0\\\" failed"
+        there, absent = (client.replace("$0", each) for each in (path, f"{folder}/none"))
+        here = {"cwd": user.workspace, "env": user.env}
+        assert statuses(user, there, absent) == ["inconclusive", "fail"]
+        assert gungnir_loop.check(checks=[there], writable=[path], **here).exit_code == 0
+        put(user.workspace, {"a.py": ""})
+        commit_all(user.workspace)
+        with pytest.raises(gungnir_loop.UsageError, match=f"hides the socket .* --writable {path}"):
+            gungnir_loop.check(tests=there, **here)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,8 @@ def _details(run: RecordedRun) -> Iterator[str]:
     if run.damage:
         yield f"damaged: {printable(run.damage)}. What came before it is shown"
     elif end := state.end:
-        yield f"{coloured(end.label)}: {printable(end.reason)}"
+        before = "" if state.turns.accepted is None else "  before that, "
+        yield f"{before}{coloured(end.label)}: {printable(end.reason)}"
     elif state.turns.accepted is None:
         yield _UNFINISHED[_standing(run)].format(run=printable(run.id))
     own, earlier = ([each.item for each in some] for some in (state.own_items, state.earlier_items))

@@ -59,6 +59,8 @@ def _sections(result: RunResult) -> Iterator[tuple[str, list[str]]]:
     rows = ((status_label(v.status), one_line(v.name), v.summary) for v in result.checks)
     yield "Checks", [f"{status:<12} {name}: {summary}" for status, name, summary in rows]
     yield "Notes", note_lines(result.review, most=None)
-    unsettled = (each for each in result.checks if each.status is not Status.PASS)
+    unsettled = (
+        each for each in result.checks if each.status is not Status.PASS and not each.items
+    )
     yield "Evidence", [text for each in unsettled if (text := evidence(each, 1500))]
     yield "Warnings", list(result.warnings)

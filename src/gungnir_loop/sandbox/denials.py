@@ -1,7 +1,9 @@
-"""Finding, in a command's output, what the sandbox kept it from writing."""
+"""Finding, in a command's output, what the sandbox kept it from writing or reaching."""
 
+import contextlib
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +20,8 @@ _BARE_PATH = re.compile(r"(?:^|[\s=(])((?:\.\.)?/[^\s:,;()]+)")
 _CAUSE = re.compile(r"\s*(Caused by:)?\s*[\w -]+ \(os error \d+\)")
 _REACH = 400
 _REAL_FOLDER = "gungnir: commands run in a copy of the workspace, and cannot use the real "
+_IN_TMP = re.compile(r"""(?<![\w.])/tmp/[^\s'"`:,;()]+""")
+_HIDDEN_SOCKET = "gungnir: the sandbox has a /tmp of its own, which lacks the socket "
 
 
 def with_denial(ran: CommandResult, confinement: Confinement) -> CommandResult:
@@ -32,7 +36,21 @@ def with_denial(ran: CommandResult, confinement: Confinement) -> CommandResult:
     real = [each for each in paths if confinement.copy and _is_within(each, confinement.workspace)]
     if real and _REAL_FOLDER not in ran.output:
         ran = ran._replace(output=f"{ran.output}\n{_REAL_FOLDER}{real[0]}\n")
+    if socket := _hidden_socket(ran.output, confinement):
+        note = "" if _HIDDEN_SOCKET in ran.output else f"\n{_HIDDEN_SOCKET}{socket}\n"
+        return ran._replace(output=ran.output + note, denied=True)
     return ran._replace(denied=bool(paths))
+
+
+def _hidden_socket(output: str, confinement: Confinement) -> str | None:
+    """Return a socket that the output names, if the user's /tmp has it and the sandbox's not."""
+    shown = [confinement.root, *confinement.writable]
+    for found, _ in zip(_IN_TMP.finditer(output), range(1000), strict=False):
+        with contextlib.suppress(OSError, ValueError):
+            is_shown = any(_is_within(found[0], folder) for folder in shown)
+            if not is_shown and Path(found[0]).is_socket():
+                return found[0] if confinement.backend and confinement.backend.has_mounts else None
+    return None
 
 
 def denied_paths(output: str) -> list[str]:
@@ -46,6 +64,10 @@ def explain(output: str) -> str:
         return (
             f"it runs in a copy of your folder, yet asked for {one_line(real, 200)} in the real "
             "one; make that path relative, or add --in-place"
+        )
+    if socket := one_line(output.partition(_HIDDEN_SOCKET)[2].partition("\n")[0], 200):
+        return (
+            f"the sandbox hides the socket {socket}; open it with --writable {shlex.quote(socket)}"
         )
     paths = denied_paths(output)
     if not paths:

@@ -69,7 +69,23 @@ def test_a_stored_snapshot_is_shown_in_place_of_its_test(project):
     project.change({"sizes.py": reworded(CODE), stored: "size is negative\r\n"})
     project.change({"tests/test_sizes.py": reworded(TESTS) + STORED})
     _, item = project.check(PYTEST).items
-    assert (item.old, item.new, stored in item.paths) == ("bad size", "size is negative", True)
+    assert (item.old, item.new, item.paths) == ("bad size", "size is negative", (stored,))
+    assert project.result.review == ()
+
+
+@BROAD
+def test_cases_with_titles_of_their_own_are_one_item(user):
+    project = Project(user)
+    project.needs("node")
+    test = """const { test } = require('node:test'), assert = require('assert')
+for (const name of ['Ann', 'Bo'])
+  test(`greets ${name}`, () => assert.equal(require('./a.js').greet(name), `Hello ${name}`))
+"""
+    files = {"a.js": "exports.greet = (name) => `Hello ${name}`\n", "a.test.js": test}
+    project.commit(files)
+    project.change({name: text.replace("Hello", "Hi") for name, text in files.items()})
+    (item,) = project.check("node --test", expect="same").items
+    assert (len(item.tests), "Hello" in item.old, "Hi" in item.new) == (2, True, True)
 
 
 @BROAD

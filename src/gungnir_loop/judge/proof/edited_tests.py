@@ -8,15 +8,16 @@ the files that may have done it. Pure.
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple, TypeAlias
 
 import attrs
 
 from gungnir_loop.judge.proof.dropped import sources_of
-from gungnir_loop.judge.proof.evidence import Evidence
+from gungnir_loop.judge.proof.evidence import Evidence, SourceOfTest
 from gungnir_loop.judge.proof.moving_ids import moved_ids
 from gungnir_loop.judge.proof.terms import without_parameters
 from gungnir_loop.runners import PASS
@@ -53,7 +54,8 @@ def group_edited_tests(
         editor.of(family, tests, fails_as_written)
         for (family, fails_as_written), tests in cases.items()
     ]
-    groups = _merged(edits, [(each.subject, each.is_removed) for each in edits])
+    # Not every runner's ids tell the cases of one test, but those have the same lines.
+    groups = _merged(edits, [(e.paths or e.subject, e.old, e.new, e.is_removed) for e in edits])
     if len(groups) > _FEW_GROUPS:
         groups = _merged(groups, list(map(_likeness, groups)))
     return [each._replace(old=_excerpt(each.old), new=_excerpt(each.new)) for each in groups]
@@ -64,7 +66,6 @@ class _Edits:
     evidence: Evidence
     texts: Texts
     moved: Mapping[str, str]
-    _lines: dict[tuple[str, ...], tuple[str, str]] = attrs.field(factory=dict, init=False)
 
     def of(self, family: str, tests: Sequence[str], fails_as_written: bool) -> EditedTests:
         """Describe what became of the cases of one test."""
@@ -76,10 +77,11 @@ class _Edits:
         if old != new:
             return EditedTests(family, tuple(tests), is_removed, (path,), *_differing(old, new))
         paths = self._suspects(file)
-        if paths not in self._lines:
-            self._lines[paths] = self._outside_tests(paths)
+        edits = [self._outside_tests[path] for path in paths]
+        old = "\n".join(was for was, _ in edits if was)
+        new = "\n".join(now for _, now in edits if now)
         subject = ", ".join(paths[:_FEW_GROUPS]) or family
-        return EditedTests(subject, tuple(tests), is_removed, paths, *self._lines[paths])
+        return EditedTests(subject, tuple(tests), is_removed, paths, old, new)
 
     def _own_source(self, test: str, file: str) -> tuple[str, str, str]:
         """Return the test's file, with its old source and its new one, as far as they are known."""
@@ -108,7 +110,11 @@ class _Edits:
         changes = self.evidence.changes
         holders = {each.path for each in (*changes.old_sources, *changes.new_sources)}
         stem = PurePosixPath(file).name.partition(".")[0]
-        shared = [path for path in self.texts if path == file or path not in holders]
+        shared = [
+            path
+            for path, edit in self._outside_tests.items()
+            if path not in holders or (path == file and any(edit))
+        ]
         own = [
             path
             for path in shared
@@ -116,19 +122,20 @@ class _Edits:
         ]
         return tuple(own or shared or self.texts)
 
-    def _outside_tests(self, paths: Iterable[str]) -> tuple[str, str]:
-        """Return the old and new lines of these files, without those of their tests."""
-        changes, olds, news = self.evidence.changes, [], []
-        for path in paths:
-            old, new = self.texts[path]
-            for source in changes.old_sources:
-                old = old.replace(source.text, "") if source.path == path else old
-            for source in changes.new_sources:
-                new = new.replace(source.text, "") if source.path == path else new
-            old, new = _differing(old, new)
-            olds.append(old)
-            news.append(new)
-        return "\n".join(filter(None, olds)), "\n".join(filter(None, news))
+    @cached_property
+    def _outside_tests(self) -> dict[str, tuple[str, str]]:
+        """By file, the old and new lines that belong to none of its tests."""
+        olds, news = self.evidence.changes.old_sources, self.evidence.changes.new_sources
+
+        def rest(path: str, text: str, sources: Sequence[SourceOfTest]) -> str:
+            for source in sources:
+                text = text.replace(source.text, "") if source.path == path else text
+            return text
+
+        return {
+            path: _differing(rest(path, old, olds), rest(path, new, news))
+            for path, (old, new) in self.texts.items()
+        }
 
 
 def _differing(old: str, new: str) -> tuple[str, str]:
