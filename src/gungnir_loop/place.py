@@ -10,6 +10,11 @@ import attrs
 from gungnir_loop.home import default_home
 
 
+def wants_background_baseline(env: Mapping[str, str]) -> bool:
+    """Tell whether a suite's baseline may run while the model is at work."""
+    return env.get("GUNGNIR_BACKGROUND_BASELINE") != "0"
+
+
 def _resolved(path: Path) -> Path:
     return path.resolve()
 

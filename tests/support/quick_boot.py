@@ -31,6 +31,8 @@ class LeanHost(RealHost):
 
     def __init__(self, root, model, keep=()):
         super().__init__(root, model)
+        # Otherwise the machine's load would decide what comes before the first request.
+        self.env["GUNGNIR_BACKGROUND_BASELINE"] = "0"
         self.home.mkdir(exist_ok=True)
         off = [{"id": row, "disabled": True} for row in _SPARE_ROWS if row not in keep]
         overlays.write_patch(self.home / "cordis.patch.yml", off)

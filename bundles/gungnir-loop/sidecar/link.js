@@ -6,7 +6,7 @@ import { Sidecar } from './sidecar.js'
 
 /** @typedef {import('../turn/turn.js').Turn} Turn */
 
-const PROTOCOL = 3
+const PROTOCOL = 4
 const MESSAGE_CHARS = 1000
 const SIGTERM_EXIT = 143
 
@@ -98,6 +98,15 @@ export class Link {
   /** @param {Turn} turn @param {object} call @returns {Promise<string | null>} */
   screen(turn, call) {
     return this.#connect().ask('screen', { key: this.#keys.get(turn), call })
+  }
+
+  /**
+   * Resolves to the fields of `CommandAnswer`, or to null if the host is to run the command.
+   * @param {import('../turn/turn.js').Turn} turn
+   * @param {unknown} call
+   */
+  answer(turn, call) {
+    return this.#connect().ask('answer', { key: this.#keys.get(turn), call })
   }
 
   /** @param {import('../agents/agent.js').Agent} agent @param {string} argument */

@@ -23,6 +23,10 @@ function abridgedArguments(/** @type {unknown} */ value) {
 export class Watch {
   /** The tools that Python must allow before each call; `*` is all. @type {string[]} */
   screened = []
+  /** If given, every other tool is screened too. @type {string[] | undefined} */
+  unscreened
+  /** Python may answer a shell command that holds this text. @type {string | undefined} */
+  answered
   /** What to drop from a long result before its digest is taken. @type {RegExp | undefined} */
   noise
   /** @type {import('./masks.js').Masks | undefined} */
@@ -51,6 +55,7 @@ export class Watch {
     this.#listeners = [
       watchHttp(turn.agent),
       ctx.on('tools/pre-execute', this.#screen.bind(this), first),
+      ctx.on('tools/execute', this.#offer.bind(this)),
       ctx.on('approval/request', askPerson, first),
       ctx.on('user-questions/request', askPerson, first),
       ctx.on('agent/inbox/inserted', () => this.#change.resolve(undefined)),
@@ -143,12 +148,12 @@ export class Watch {
     if (call.agent !== agent) return next()
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
     const holdsMask = this.masks?.areIn(call.arguments) ?? false
-    const isScreened = this.screened.includes(call.name) || this.screened.includes('*')
+    const isScreened =
+      this.screened.includes(call.name) ||
+      this.screened.includes('*') ||
+      this.unscreened?.includes(call.name) === false
     if (!isScreened && !holdsMask) return next()
-    const cwd = agent.ctx.get('workingDirectory')?.get(agent.session) ?? agent.session.header.cwd
-    const after = this.#calls.map(([name]) => name)
-    const given = abridgedArguments(call.arguments)
-    const summary = { name: call.name, arguments: given, cwd, after, holdsMask }
+    const summary = { ...this.#describe(call), holdsMask }
     try {
       const reason = await unlessAborted(loop.link.screen(this.#turn, summary), signal)
       if (reason !== null) return { kind: 'deny', reason }
@@ -156,6 +161,40 @@ export class Watch {
       return { kind: 'cancel' }
     }
     return next()
+  }
+
+  /** Let Python answer a command that the host has allowed, in place of running it. */
+  async #offer(/** @type {HostObject} */ call, /** @type {() => unknown} */ next) {
+    const { agent, loop, signal } = this.#turn
+    const isOffered = call.agent === agent && call.name === 'bash' && this.answered
+    if (!isOffered || !String(call.arguments?.command).includes(String(this.answered)))
+      return next()
+    const summary = this.#describe(call)
+    // A shell that keeps its state takes no `workdir`, and gives its results in another form.
+    const isStateless = loop.ctx.tools.get(call.name, agent)?.parameters?.properties?.workdir
+    const asked = loop.link.answer(this.#turn, { ...summary, isStateless: Boolean(isStateless) })
+    const answer = await unlessAborted(asked, signal)
+    if (answer === null) return next()
+    const value = {
+      kind: 'foreground',
+      cwd: summary.cwd,
+      exitCode: answer.exitCode,
+      signal: null,
+      timedOut: false,
+      aborted: false,
+      timeoutMs: 0,
+      stdout: { text: answer.output, truncated: answer.isCut },
+      stderr: { text: '', truncated: false },
+    }
+    return { isError: false, value }
+  }
+
+  /** Mirrors `PendingCall` in Python. */
+  #describe(/** @type {HostObject} */ call) {
+    const { ctx, session } = this.#turn.agent
+    const cwd = ctx.get('workingDirectory')?.get(session) ?? session.header.cwd
+    const after = this.#calls.map(([name]) => name)
+    return { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after }
   }
 
   async #excuse(/** @type {() => unknown} */ wait) {

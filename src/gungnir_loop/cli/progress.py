@@ -77,7 +77,7 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
             say(printable(event["text"]))
         case "warning" | "note":
             say(f"gungnir: {printable(event['text'])}")
-        case "checking":
+        case "checking" if not event.get("ahead"):
             stage = event.get("experiment") or "before the work" * event["baseline"]
             name = ", ".join(filter(None, [one_line(event["name"], 80), stage]))
             if on_terminal and not who:

@@ -54,10 +54,21 @@ class Recovery(Protocol):
         """Tell, after each step, whether input was queued because the reply cannot end the turn."""
 
 
+class Lookahead(Protocol):
+    """Judges beside the model."""
+
+    @property
+    def advice(self) -> str | None:
+        """Return what a baseline has shown since the brief was written."""
+
+    async def work_ahead(self) -> None:
+        """Begin to judge the files as they are, and return at once."""
+
+
 class Supervisor(Protocol):
     """Watches over one turn. Any method may raise `Stopped`.
 
-    It may also have a `Recovery`, as the attribute `recovery`.
+    It may also have a `Recovery`, as the attribute `recovery`, and a `Lookahead`, as `lookahead`.
     """
 
     @property
@@ -103,6 +114,11 @@ class Supervisor(Protocol):
 def recovery_of(supervisor: Supervisor | None) -> Recovery | None:
     """Return the supervisor's optional `Recovery`."""
     return getattr(supervisor, "recovery", None)
+
+
+def lookahead_of(supervisor: Supervisor | None) -> Lookahead | None:
+    """Return the supervisor's optional `Lookahead`."""
+    return getattr(supervisor, "lookahead", None)
 
 
 class Adaptive(Protocol):

@@ -139,6 +139,16 @@ class PendingCall(NamedTuple):
     """The names of the calls of this step that have ended."""
     holds_mask: bool = False
     """Its arguments hold the mask of a secret. Such a call is always screened."""
+    is_stateless: bool = False
+    """For a call that is offered to be answered: its shell keeps nothing from earlier calls."""
+
+
+class CommandAnswer(NamedTuple):
+    """The result of a shell command, given in place of running it."""
+
+    exit_code: int
+    output: str
+    is_cut: bool = False
 
 
 class Background(NamedTuple):

@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from gungnir_loop.driver.facts import (
     Background,
+    CommandAnswer,
     ConfigBasis,
     FinishedCalls,
     Json,
@@ -75,7 +76,9 @@ class Do(StrEnum):
     LEAD_CALL = "leadCall"  # starts the next call as the first of a pool
     JOIN_CALL = "joinCall"  # starts it beside those that run
     AWAIT_CALL = "awaitCall"  # until one ends; results are logged in the model's order
-    WATCH = "watch"  # screened: the tools whose calls go to `Host.screen` first; noise; masks
+    # Calls of the tools that are `screened`, and of all but the `unscreened`, go to `Host.screen`
+    # first. Shell commands that hold the text `answered` go to `Host.answer`.
+    WATCH = "watch"  # screened, unscreened, answered, noise, masks
     AWAIT_BACKGROUND = "awaitBackground"  # ms; until something changes after BACKGROUND
     PAUSE = "pause"  # ms; it does not count as silence
     INJECT = "inject"  # text, summary
@@ -125,6 +128,8 @@ class Host(Protocol):
     opening: Opening
     screen: Callable[[PendingCall], Awaitable[str | None]] | None
     """Asked before each watched call. A text refuses the call with that reason."""
+    answer: Callable[[PendingCall], Awaitable[CommandAnswer | None]] | None
+    """Asked once an offered command has been allowed. With None the host runs it."""
     on_close: Callable[[Json], None] | None
     """Called with the logged reason, before any later turn is heard of."""
 

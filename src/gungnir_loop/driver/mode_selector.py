@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gungnir_loop.driver.adaptive import Adaptive, Stopped
+from gungnir_loop.driver.adaptive import Adaptive, Lookahead, Stopped, lookahead_of
 from gungnir_loop.driver.host import CURRENT_MODE, ROUTER_INPUTS, Host
 from gungnir_loop.errors import PluginError
 from gungnir_loop.routing import Boundary, Mode, RouterInputs, Strategy, route
@@ -22,14 +22,14 @@ class ModeSelector:
         if self.supervisor:
             self.supervisor.before_step()
         self._step += 1
-        return await self._route()
+        return await self._route(lookahead_of(self.supervisor))
 
     async def _reroute(self) -> None:
         # A host-side service knows nothing of our claims, and a claim may come in mid-batch.
         if not self._host.opening.host_adaptive:
             await self._route()
 
-    async def _route(self) -> Boundary:
+    async def _route(self, lookahead: Lookahead | None = None) -> Boundary:
         host, supervisor, opening = self._host, self.supervisor, self._host.opening
         gear = self._gear or Gear(await self._first_mode())
         self._gear, events = shift(gear, route(await self._inputs()), opening.turn, self._step)
@@ -45,6 +45,8 @@ class ModeSelector:
             step=self._step,
             refusals=supervisor.refusals if supervisor else 0,
             brief=supervisor.brief if supervisor else None,
+            advice=lookahead.advice if lookahead else None,
+            work_ahead=lookahead.work_ahead if lookahead else None,
             verify=supervisor.verify if supervisor else None,
         )
         for strategy in self._strategies:

@@ -16,7 +16,7 @@ from gungnir_loop.driver.adaptive import Setup
 from gungnir_loop.driver.facts import Json, Opening, PendingCall, Session
 from gungnir_loop.driver.host import TEST, Do, Ending, shown
 from gungnir_loop.errors import NO_PROVE, GungnirError, UsageError
-from gungnir_loop.host.channel import Channel, from_wire
+from gungnir_loop.host.channel import Channel, from_wire, to_wire
 from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
 from gungnir_loop.host.profiles import template_of
 from gungnir_loop.host.remote_host import RemoteHost
@@ -24,7 +24,7 @@ from gungnir_loop.plugins import Plugins
 from gungnir_loop.text import printable
 
 # A profile holds its own copy of the bundle, which may be older or newer than this package.
-PROTOCOL = 3
+PROTOCOL = 4
 _APPS_WITHOUT_COMMANDS = ("acp", "sdk")  # there `/prove` comes as a message
 
 
@@ -53,9 +53,10 @@ class Dispatcher:
                 self._opened(**arguments)
             case "closed" if self._ready:
                 self._closed(**arguments)
-            case "screen" if arguments["key"] in self._turns:
+            case "screen" | "answer" if arguments["key"] in self._turns:
                 call = PendingCall(**from_wire(arguments["call"]))
-                self._spawn(arguments["key"], partial(self._screen, ask, arguments["key"], call))
+                serve = self._screen if method == "screen" else self._answer
+                self._spawn(arguments["key"], partial(serve, ask, arguments["key"], call))
             case "prove":
                 self._tasks.start_soon(partial(self._prove, ask, **arguments))
 
@@ -118,6 +119,11 @@ class Dispatcher:
     async def _screen(self, ask: int | None, key: str, call: PendingCall) -> None:
         host, _ = self._turns[key]
         self.channel.answer(ask, await host.screen(call) if host.screen else None)
+
+    async def _answer(self, ask: int | None, key: str, call: PendingCall) -> None:
+        host, _ = self._turns[key]
+        answer = await host.answer(call) if host.answer else None
+        self.channel.answer(ask, to_wire(answer._asdict()) if answer else None)
 
     async def _prove(self, ask: int | None, session: Json, argument: str) -> None:
         self.channel.answer(ask, await self._serve_prove(Session(**session), argument))

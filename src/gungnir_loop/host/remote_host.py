@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from gungnir_loop.driver.facts import Json, Opening, PendingCall, ShellFacts
+from gungnir_loop.driver.facts import CommandAnswer, Json, Opening, PendingCall, ShellFacts
 from gungnir_loop.driver.host import Do, Ending, If, Question, T
 from gungnir_loop.host.channel import Channel, from_wire, to_wire
 
@@ -14,6 +14,7 @@ class RemoteHost:
     ) -> None:
         self.opening = opening
         self.screen: Callable[[PendingCall], Awaitable[str | None]] | None = None
+        self.answer: Callable[[PendingCall], Awaitable[CommandAnswer | None]] | None = None
         self.on_close: Callable[[Json], None] | None = None
         self._channel = channel
         self._key = key

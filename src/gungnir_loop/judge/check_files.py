@@ -5,12 +5,13 @@ import stat
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, NoSnapshot
+from gungnir_loop.judge.result_store import ResultStore
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.ignore import is_ignored
@@ -19,6 +20,9 @@ from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.tree import Entry, how_changed, id_of, split
 from gungnir_loop.workspace.views.interface import Scene, View
 from gungnir_loop.workspace.views.reads import Reads
+
+if TYPE_CHECKING:
+    from gungnir_loop.judge.proof.observation import Observation
 
 
 class Work(NamedTuple):
@@ -63,6 +67,10 @@ class CheckFiles:
     """The old state is judged only now, and may have been judged before."""
     on_progress: Callable[[str], None] = lambda _: None
     """Hears which experiment is running."""
+    results: ResultStore | None = None
+    """None where runs are not kept, as when they swap the user's own files."""
+    on_observed: Callable[["Observation"], None] = lambda _: None
+    """Hears what each experiment showed."""
     _showing: Mixture | None = attrs.field(default=None, init=False)
 
     def context(self, answer: str, scratch: Path) -> CheckContext:
@@ -99,6 +107,12 @@ class CheckFiles:
                 yield
             finally:
                 self._showing = None
+
+    def digest(self, mixture: Mixture) -> str:
+        """Return a digest of what a mixture shows, whichever snapshots it is made of. It blocks."""
+        scene = self._scene(mixture)
+        with self._snapshots.store.reading() as objects:
+            return objects.tree(scene.snapshot).digest_with(scene.instead)
 
     def watch_reads(self, paths: Collection[str]) -> Callable[[], frozenset[str] | None]:
         """What comes back tells which of these, at least, the check's commands have opened."""

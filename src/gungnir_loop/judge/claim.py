@@ -4,15 +4,19 @@ A run, a check, a hook, a plan's stage and a merge all call `judge_claim`. They 
 session that they pass: its lock is the old state, and its workspace holds the work.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+import attrs
+
+from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import awaits_an_exam
+from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.judge.session import JudgeSession
-from gungnir_loop.judge.undeclared_files import as_it_will_land, with_advice
-from gungnir_loop.results import Exam, Verdict
+from gungnir_loop.judge.undeclared_files import as_it_will_land, has_undeclared_files, with_advice
+from gungnir_loop.results import Exam
 
 ExamSource: TypeAlias = Exam | Callable[[], Awaitable[Exam | str]]
 """An exam, or a function that waits for one and may instead say why there is none."""
@@ -23,29 +27,34 @@ async def judge_claim(
     answer: str = "",
     exam: ExamSource | None = None,
     *,
-    known: Sequence[Verdict] = (),
     hide_evidence: bool | None = None,
 ) -> Judgement:
     """Take the baselines that are missing, run every check, and then the exam if all has passed.
 
-    `known` are verdicts of the workspace as it is, whose checks need not run again. Evidence is
-    left out if the contract hides files from the model, unless `hide_evidence` says otherwise.
-    Raises `UsageError` if a check cannot run on the old state.
+    Evidence is left out if the contract hides files from the model, unless `hide_evidence` says
+    otherwise. Raises `UsageError` if a check cannot run on the old state.
     """
     async with as_it_will_land(session) as set_aside:
-        judgement = await _judge(session, answer, exam, known, hide_evidence)
+        if set_aside and session.scope:  # No run that saw those files may count.
+            session = attrs.evolve(session, scope=Scope(f"{session.scope.name} {set_aside}"))
+        judgement = await _judge(session, answer, exam, hide_evidence)
     return judgement._replace(verdicts=with_advice(judgement.verdicts, set_aside))
+
+
+async def judge_ahead(session: JudgeSession, work: Work) -> None:
+    """Make the runs that a claim of this work would need, and leave them in the store."""
+    if not await has_undeclared_files(session):  # The model may be reading those.
+        await session.run_suites(work)
 
 
 async def _judge(
     session: JudgeSession,
     answer: str,
     exam: ExamSource | None,
-    known: Sequence[Verdict],
     hide_evidence: bool | None,
 ) -> Judgement:
     session = await session.with_baselines()
-    judgement = await session.judge(answer, known)
+    judgement = await session.judge(answer)
     verdicts = judgement.verdicts
     if bool(session.contract.hide) if hide_evidence is None else hide_evidence:
         verdicts = tuple(map(without_evidence, verdicts))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from gungnir_loop.checks import CheckKind, ComparedTest, ReviewItem
-from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract
+from gungnir_loop.contract.model import EXAM, TESTS, Contract
 from gungnir_loop.judge.declarations import EXPLAINED_BY, Declaration
 from gungnir_loop.masking import Secrets, spelt_out_in
 from gungnir_loop.results import Verdict
@@ -35,8 +35,7 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
     parts = terms(contract)
     if not parts or not contract.brief:
         return None
-    advice = (_advice((kinds or {}).get(check.kind), check) for check in contract.checks)
-    parts += dict.fromkeys(filter(None, advice))
+    parts += _advice(contract, kinds or {})
     if any(check.kind == TESTS for check in contract.checks):
         parts += [_ABOUT_TESTS, _how_to_declare(Declaration)]
     elif contract.verdict_names:
@@ -46,6 +45,12 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
     return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
 
 
+def advice_notice(contract: Contract, kinds: Mapping[str, CheckKind]) -> str | None:
+    """Write what the baselines showed, for a model that was briefed before they ended."""
+    parts = _advice(contract, kinds)
+    return "\n".join([SENDER, *parts]) if parts and contract.brief else None
+
+
 def _how_to_declare(declarations: Iterable[Declaration]) -> str:
     return " ".join(
         f"If {_WHEN_TO_DECLARE[each]}, end your answer with a line `{each}: <why>`."
@@ -53,8 +58,10 @@ def _how_to_declare(declarations: Iterable[Declaration]) -> str:
     )
 
 
-def _advice(kind: CheckKind | None, check: Check) -> str:
-    return printable(str(kind.advice(check.all_settings))) if kind else ""
+def _advice(contract: Contract, kinds: Mapping[str, CheckKind]) -> list[str]:
+    measured = [c for c in contract.checks if c.kind in kinds and c.baseline is not None]
+    texts = (printable(str(kinds[check.kind].advice(check.all_settings))) for check in measured)
+    return list(dict.fromkeys(filter(None, texts)))
 
 
 def terms(contract: Contract) -> list[str]:

@@ -5,8 +5,9 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 from anyio import to_thread
@@ -25,6 +26,7 @@ from gungnir_loop.judge.judging import (
 from gungnir_loop.judge.kinds.command import takes_baseline
 from gungnir_loop.judge.kinds.tests import Tests
 from gungnir_loop.judge.lock import Lock
+from gungnir_loop.judge.result_store import ResultStore, Scope
 from gungnir_loop.judge.secrecy import masked, with_withheld
 from gungnir_loop.masking import Secrets, assigned_in
 from gungnir_loop.results import Exam, Verdict
@@ -36,6 +38,9 @@ from gungnir_loop.workspace.tree import Tree
 from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
 from gungnir_loop.workspace.views.interface import View
 from gungnir_loop.workspace.views.view import NoRoomForView
+
+if TYPE_CHECKING:
+    from gungnir_loop.judge.proof.observation import Observation
 
 
 class Measurement(NamedTuple):
@@ -65,6 +70,10 @@ class JudgeSession:
     """Hears of each baseline as soon as it is taken."""
     after_the_work: bool = False
     """The folder is no longer as it was at the lock, so every baseline is taken on old files."""
+    scope: Scope | None = None
+    """That of the stored results which may count for the work. With None it is run anew."""
+    on_observed: Callable[[str, "Observation"], None] = lambda *_: None
+    """Hears what each experiment of the check with that name showed."""
 
     async def with_baselines(self) -> "JudgeSession":
         """Return a session whose checks all have their baselines, taking those that are missing.
@@ -100,7 +109,7 @@ class JudgeSession:
                 work = None if in_folder else await to_thread.run_sync(Work.save, self.workspace)
                 if work is not None:
                     await held.aclose()
-                files = self._files(check, work, mutex, is_baseline=True)
+                files = self._files(check, work, mutex, secrets, is_baseline=True)
                 async with AsyncExitStack() as shown:
                     if on_old_files and check.kind != TESTS:
                         await shown.enter_async_context(files.restored(await files.changes()))
@@ -121,10 +130,9 @@ class JudgeSession:
         outputs = outputs_between(self.contract, before, after) if before and after else ()
         return Measurement(index, baseline, outputs, warnings)
 
-    async def judge(self, answer: str = "", known: Sequence[Verdict] = ()) -> Judgement:
-        """Run each check, but for those whose verdict is `known`. Call it by `judge_claim`."""
+    async def judge(self, answer: str = "") -> Judgement:
+        """Run each check. Call it by `judge_claim`."""
         secrets = await self._secrets()
-        unused = {verdict.name: attrs.evolve(verdict, seconds=0) for verdict in known}
         mutex: FolderLock | None = None
 
         @asynccontextmanager
@@ -134,11 +142,9 @@ class JudgeSession:
                 yield
 
         async def verdict_of(check: Check, work: Work | None) -> Verdict:
-            if check.name in unused:
-                return unused.pop(check.name)
             if check.kind != TESTS:  # that one tells of each of its experiments
                 self.on_check({"name": check.name, "baseline": False})
-            files = self._files(check, work, mutex, is_baseline=False)
+            files = self._files(check, work, mutex, secrets)
             withheld = self.executor.confinement.withheld
             async with AsyncExitStack() as shown:
                 if self.contract.hide and check.kind == "run":  # the model's view lacks them
@@ -157,6 +163,13 @@ class JudgeSession:
             self.outputs,
         ).judge()
 
+    async def run_suites(self, work: Work) -> None:
+        """Run the `tests` checks for what they leave in the store. Call it by `judge_ahead`."""
+        secrets = await self._secrets()
+        for check in (each for each in self.contract.checks if each.kind == TESTS):
+            context = self._context(self._files(check, work, None, secrets))
+            await run_check(check, self.kinds, context, secrets, ())
+
     async def examine(self, exam: Exam | str, snapshot: str) -> Verdict:
         """Run the exam on that snapshot of the work. A text says why there is no exam."""
         from gungnir_loop.judge.exam import exam_result, no_opinion, run_exam  # seldom needed
@@ -171,7 +184,7 @@ class JudgeSession:
             if work.snapshot != snapshot:
                 work = Work(snapshot, taken_ns=0)  # no file of the folder may stand in for its own
             for check in (each for each in self.contract.checks if each.kind == TESTS):
-                with self._context(self._files(check, work, None, is_baseline=False)) as context:
+                with self._context(self._files(check, work)) as context:
                     laboratory = kind.laboratory(check.all_settings, context)
                     marks.append(await run_exam(laboratory, check.all_settings, exam, hides))
             result = exam_result(marks)
@@ -182,16 +195,29 @@ class JudgeSession:
         return attrs.evolve(verdict, seconds=round(time.monotonic() - began, 3))
 
     def _files(
-        self, check: Check, work: Work | None, mutex: FolderLock | None, is_baseline: bool
+        self,
+        check: Check,
+        work: Work | None,
+        mutex: FolderLock | None = None,
+        secrets: Secrets | None = None,
+        is_baseline: bool = False,
     ) -> CheckFiles:
-        """Give a check its files. `--in-place` swaps them, under the folder's mutex."""
+        """Give a check its files. `--in-place` swaps them, under the folder's mutex.
+
+        Its runs are stored only if the `secrets` to keep out of them are given.
+        """
         view: View
+        store = None
         if self.contract.in_place:
             assert mutex is not None
             is_generated = generated_under(self.contract)
             view = InPlaceView(self.workspace, self.home, mutex, is_generated, self.executor.run)
         else:
             view = self.executor.view_of(self.workspace)
+            if secrets is not None:
+                store = ResultStore(
+                    self.workspace, self.executor, self.scope, secrets.masked_output
+                )
 
         def on_progress(title: str) -> None:
             self.on_check({"name": check.name, "baseline": is_baseline, "experiment": title})
@@ -206,6 +232,8 @@ class JudgeSession:
             work=work,
             after_the_work=self.after_the_work,
             on_progress=on_progress,
+            results=store,
+            on_observed=partial(self.on_observed, check.name),
         )
 
     @contextmanager

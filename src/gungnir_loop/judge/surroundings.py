@@ -15,7 +15,7 @@ from gungnir_loop.workspace.scanning import Workspace, signature
 from gungnir_loop.workspace.views.mirror import listing_of
 
 _MOST_FILES = 400_000
-_WITHOUT_EFFECT = NEVER_COUNTED - TEST_ENVIRONMENTS
+_WITHOUT_EFFECT = (NEVER_COUNTED - TEST_ENVIRONMENTS) | {".cache", ".vite", ".vite-temp"}
 _OF_THE_SHELL = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"}
 _PACKAGES = ("../lib/python*/*-packages", "../lib/node_modules")
 

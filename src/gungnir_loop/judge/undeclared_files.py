@@ -27,17 +27,21 @@ _NOT_RUN = ("protect", "scope", "answer", "file", "workspace")
 @contextlib.asynccontextmanager
 async def as_it_will_land(session: JudgeSession) -> AsyncIterator[Sequence[str]]:
     """Set the work's undeclared ignored files aside for the block, and yield their names."""
-    root, home = session.workspace.root, session.home
-    folder = await to_thread.run_sync(find_enclosing_view, root, home)
-    if folder is None:
+    view = await to_thread.run_sync(_models_view, session)
+    if view is None:
         yield ()
         return
-    view = WorkView(users_folder(root, home), home, folder.name)
     try:
         yield await to_thread.run_sync(_set_aside, session, view)
     finally:
         with anyio.CancelScope(shield=True):
-            await to_thread.run_sync(ignored_changes.put_back, view, root)
+            await to_thread.run_sync(ignored_changes.put_back, view, session.workspace.root)
+
+
+async def has_undeclared_files(session: JudgeSession) -> bool:
+    """Tell whether a claim would have any file set aside."""
+    view = await to_thread.run_sync(_models_view, session)
+    return view is not None and bool(await to_thread.run_sync(_undeclared, session, view))
 
 
 def with_advice(verdicts: Sequence[Verdict], set_aside: Sequence[str]) -> tuple[Verdict, ...]:
@@ -54,7 +58,20 @@ def with_advice(verdicts: Sequence[Verdict], set_aside: Sequence[str]) -> tuple[
     return tuple(attrs.evolve(v, summary=summary) if v is first else v for v in verdicts)
 
 
+def _models_view(session: JudgeSession) -> WorkView | None:
+    root, home = session.workspace.root, session.home
+    folder = find_enclosing_view(root, home)
+    return WorkView(users_folder(root, home), home, folder.name) if folder else None
+
+
 def _set_aside(session: JudgeSession, view: WorkView) -> list[str]:
+    workspace = session.workspace
+    if paths := _undeclared(session, view):
+        ignored_changes.set_aside(view, workspace.root, view.users_inside, paths)
+    return ignored_changes.outermost_ignored(paths, workspace.ignore_rules)
+
+
+def _undeclared(session: JudgeSession, view: WorkView) -> list[str]:
     workspace, named = session.workspace, session.contract.named_files
     seen, users, rules = workspace.root, view.users_inside, workspace.ignore_rules
     try:
@@ -64,6 +81,4 @@ def _set_aside(session: JudgeSession, view: WorkView) -> list[str]:
     with workspace.store.reading() as objects:
         work = objects.tree(session.lock.snapshot or now), objects.tree(now)
         changes = ignored_changes.find_ignored_changes(view, seen, users, rules, work, named)
-    if paths := [path for path in changes.undeclared if path not in named]:
-        ignored_changes.set_aside(view, seen, users, paths)
-    return ignored_changes.outermost_ignored(paths, rules)
+    return [path for path in changes.undeclared if path not in named]

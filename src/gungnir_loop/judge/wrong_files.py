@@ -32,6 +32,7 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, CommandResult
 from gungnir_loop.files import read_bytes_or_empty
 from gungnir_loop.judge.check_files import CheckFiles
+from gungnir_loop.judge.proof.observation import WatchNotes
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import failures_in
@@ -74,10 +75,7 @@ class Watch:
     command: str
     files: CheckFiles
     changes: Mapping[str, str]
-    opened: frozenset[str] | None = attrs.field(default=None, init=False)
-    """None if the system cannot tell."""
-    _container_calls: Sequence[Sequence[str]] = attrs.field(default=(), init=False)
-    _other_copies: Mapping[str, str] = attrs.field(factory=dict, init=False)
+    notes: WatchNotes = attrs.field(default=WatchNotes(), init=False)
 
     @property
     def changed(self) -> list[str]:
@@ -100,14 +98,15 @@ class Watch:
             try:
                 return await context.shell(prefix + command, timeout)
             finally:
-                self.opened, self._container_calls = finish(), _calls_in(folder)
+                self.notes = WatchNotes(self.changes, finish(), _calls_in(folder))
 
         return attrs.evolve(context, shell=shell)
 
     def note_imports(self, loaded: Mapping[str, str]) -> None:
         """Compare the modules that Python loaded with the files being shown. It blocks."""
         view = self.files.view
-        self._other_copies = _other_copies(loaded, self.changed, self.opened, view.path, view.read)
+        found = _other_copies(loaded, self.changed, self.notes.opened, view.path, view.read)
+        self.notes = self.notes._replace(other_copies=found)
 
     async def run(
         self, start: Callable[[bool], Awaitable[T]], missed_the_code: Callable[[T], bool]
@@ -121,8 +120,10 @@ class Watch:
             result = await start(is_renewed)
             if why := self._certain_reason():
                 break
-            is_unread = bool(self.changes) and not (self.opened or set()) & {*self.changed_code}
-            if is_unread and any(map(_may_have_mounts, self._container_calls)):
+            is_unread = bool(self.changes) and not (self.notes.opened or set()) & {
+                *self.changed_code
+            }
+            if is_unread and any(map(_may_have_mounts, self.notes.container_calls)):
                 why = _CONTAINER
             elif missed_the_code(result):
                 why = _NO_CODE
@@ -137,7 +138,7 @@ class Watch:
 
         Code that has no test is not read either, so one file that is read is enough.
         """
-        changed, opened = set(self.changed), self.opened
+        changed, opened = set(self.changed), self.notes.opened
         code = _code_among([path for path in paths if not is_test(path)], changed)
         if opened is None or not code or not changed or not code.isdisjoint(opened):
             return False
@@ -154,9 +155,9 @@ class Watch:
         return not (suite.failing and (suite.unloaded or not suite.has_tests))
 
     def _certain_reason(self) -> str:
-        for path, copy in self._other_copies.items():
+        for path, copy in self.notes.other_copies.items():
             return _OTHER_COPY.format(path, copy)
-        mounts = [each for call in self._container_calls for each in _mounted(call)]
+        mounts = [each for call in self.notes.container_calls for each in _mounted(call)]
         files = (self.files.workspace.root / path for path in self.changes)
         return _CONTAINER if any(f.is_relative_to(each) for f in files for each in mounts) else ""
 

@@ -1,6 +1,5 @@
 """Judging a recorded run's claim, and recording what the judge found."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import attrs
@@ -11,7 +10,6 @@ from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.session import JudgeSession, Measurement
 from gungnir_loop.ledger import events, review
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.results import Verdict
 
 
 class RecordingRun(Protocol):
@@ -39,13 +37,12 @@ async def judge_and_record(
     session: JudgeSession,
     run: RecordingRun,
     exam: ExamSource | None = None,
-    known: Sequence[Verdict] = (),
 ) -> Judgement:
     """Judge the run's outstanding claim, and record its baselines and verdicts."""
     if run.state.review.earlier:
         session = await _reopened(session, run)
     session = recording_baselines(session, run)
-    judgement = await judge_claim(session, run.state.answer, exam, known=known)
+    judgement = await judge_claim(session, run.state.answer, exam)
     judged = await to_thread.run_sync(
         review.settled, events.Judged.of(judgement), run.state, session.home
     )

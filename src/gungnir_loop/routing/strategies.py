@@ -16,8 +16,9 @@ class Execute:
     modes = (Mode.EXECUTE,)
 
     async def act(self, boundary: Boundary) -> None:
-        if boundary.brief is not None:
-            boundary.tell(boundary.brief)
+        for text in filter(None, (boundary.brief, boundary.advice)):
+            boundary.tell(text)
+        await boundary.work_ahead()
 
 
 class Verify:

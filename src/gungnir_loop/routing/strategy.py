@@ -20,6 +20,9 @@ class Boundary:
     """How often the judge has refused the work in hand."""
     brief: str | None = None
     """The contract in a few words, if the model is to hear of it."""
+    advice: str | None = None
+    """What a baseline showed that ended after the brief was written, such as failing tests."""
+    _work_ahead: Callable[[], Awaitable[None]] | None = None
     _verify: Callable[[], Awaitable[None]] | None = None
     notices: list[str] = attrs.field(factory=list, init=False)
     model: dict[str, str] | None = attrs.field(default=None, init=False)
@@ -31,6 +34,14 @@ class Boundary:
     def use_model(self, model: str, provider: str | None = None) -> None:
         """Send this step to another model, with that model's default settings."""
         self.model = {"model": model} | ({"provider": provider} if provider else {})
+
+    async def work_ahead(self) -> None:
+        """Have the judge begin on the files as they are, beside this step's request.
+
+        It returns at once. No verdict depends on it, and a claim is judged sooner.
+        """
+        if self._work_ahead is not None:
+            await self._work_ahead()
 
     async def verify(self) -> None:
         """Run the checks, if a claim is waiting for them. They run once for each claim."""

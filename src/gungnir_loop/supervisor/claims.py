@@ -1,14 +1,18 @@
 """What follows from a claim: the judge runs, and the work is proven, refused or given up."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import anyio
 import attrs
+from anyio.abc import TaskGroup
 
-from gungnir_loop.contract.model import Contract
+from gungnir_loop.checks import CheckKind
+from gungnir_loop.contract.model import TESTS
 from gungnir_loop.driver.adaptive import Reroute
 from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
+from gungnir_loop.judge.lock import open_workspace
 from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.beside import pending_exam
@@ -19,6 +23,7 @@ from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
+from gungnir_loop.supervisor.work_ahead import WorkAhead, suite_to_judge_ahead
 
 _POLL_SECONDS = 0.05
 
@@ -28,6 +33,7 @@ class Claims:
         self._run = run
         self._host = host
         self._reroute = reroute
+        self.ahead: WorkAhead | None = None
 
     @property
     def outstanding(self) -> bool:
@@ -38,29 +44,39 @@ class Claims:
             and bool(state.terms.verdict_names)
         )
 
-    async def measure(self) -> None:
-        """Take the baselines that the lock still lacks."""
+    async def begin(self, beside: TaskGroup) -> None:
+        """Take the baselines that the lock still lacks. Those of suites go on beside the model."""
         run = self._run
-        state = run.state
-        if state.lock is None or not state.terms.checks or not unmeasured(state.terms, run.kinds):
+        suite = suite_to_judge_ahead(run.state.terms)
+        others = {key: kind for key, kind in run.kinds.items() if not suite or key != TESTS}
+        with run.running_checks():
+            await self._measure(others)
+        if suite:
+            run.ahead = self.ahead = WorkAhead(run, self._host, suite, beside, self._judge_session)
+            self._host.answer = self.ahead.answer
+            await self.ahead.start_baseline(partial(self._measure, run.kinds))
+
+    async def _measure(self, kinds: Mapping[str, CheckKind]) -> None:
+        run = self._run
+        if run.state.lock is None or not unmeasured(run.state.terms, kinds):
             return
         try:
-            with run.running_checks():
-                session = await self._judge_session(state.terms)
-                await recording_baselines(session, run).with_baselines()
+            session = attrs.evolve(await self._judge_session(), kinds=kinds)
+            await recording_baselines(session, run).with_baselines()
         except UsageError as error:
             end = End(Outcome.ERROR, StopCondition.BLOCKED, str(error))
             raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
 
-    async def _judge_session(self, contract: Contract) -> JudgeSession:
-        run, host = self._run, self._host
+    async def _judge_session(self) -> JudgeSession:
+        run, host, contract = self._run, self._host, self._run.state.terms
         assert run.state.lock is not None
         shell = await host.shell()
         place = Place(run.workspace.root, run.home, dict(shell.env))
         return JudgeSession(
             contract=contract,
             lock=run.state.lock,
-            workspace=run.workspace,
+            # It scans on other threads than the guards do, so it shares no `Workspace` with them.
+            workspace=open_workspace(contract, run.state.lock, place.root, run.home),
             home=run.home,
             kinds=run.kinds,
             executor=Executor.like_host(
@@ -72,7 +88,9 @@ class Claims:
                 shell.trouble,
             ),
             outputs=run.state.outputs,
+            scope=self.ahead.scope if self.ahead else None,
             on_check=lambda check: host.announce("gungnir-loop/checking", check),
+            on_observed=self.ahead.observe if self.ahead else lambda *_: None,
         )
 
     async def handle(self, kind: str, work: bool = False) -> End | Objection:
@@ -80,6 +98,8 @@ class Claims:
 
         `work` says that calls came before the claim, in a step that is still open.
         """
+        if self.ahead is not None:
+            await self.ahead.finish()
         self._run.record(events.Claimed(kind=kind, follows_work=work))
         await self._reroute()
         await self.verify()  # whatever mode the switch budget left us in
@@ -103,11 +123,8 @@ class Claims:
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():
-            session = await self._judge_session(contract)
+            session = attrs.evolve(await self._judge_session(), contract=contract)
             exam = partial(self._exam, run.examiner) if run.examiner else None
-            judgement = await judge_and_record(session, run, exam, await run.passed.take(session))
+            judgement = await judge_and_record(session, run, exam)
             for verdict in judgement.verdicts:
                 self._host.announce("gungnir-loop/verdict", verdict.to_json())
-            claims_again = state.claim.kind == "goal" or isinstance(decide(run.state), Objection)
-            if claims_again:
-                await run.passed.remember(session, judgement)

@@ -28,16 +28,16 @@ from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.suites.output.noise import NOISE
 from gungnir_loop.supervisor import notices, stalls
+from gungnir_loop.supervisor.call_effects import EDITOR, FILE_TOOLS, PASSIVE_TOOLS
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.providers.bad_replies import notice_for
 from gungnir_loop.supervisor.providers.recovery import TurnRecovery
 from gungnir_loop.supervisor.providers.usage import token_count_of
 from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun
+from gungnir_loop.supervisor.work_ahead import suite_to_judge_ahead
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanning import WorkspaceTooLarge
 
-_EDITOR = "str_replace_editor"
-_FILE_TOOLS = {"write": "file_path", "edit": "file_path", _EDITOR: "path"}
 _READING_TOOLS = {"read": "file_path", "read_image": "file_path", "grep": "path"}
 _GOAL_TOOLS = ("get_goal", "update_goal")
 
@@ -97,8 +97,16 @@ class Guards:
         scoped = self.run.state.terms.scope is not None
         secrets = await to_thread.run_sync(self.run.read_secrets)
         masks = [(mask.pattern, mask.shown) for mask in secrets.masks]
-        tools = [*screened, *_READING_TOOLS, _EDITOR, *(_FILE_TOOLS if scoped else ())]
-        self.host.do(Do.WATCH, screened=tools, noise=NOISE, masks=masks)
+        tools = [*screened, *_READING_TOOLS, EDITOR, *(FILE_TOOLS if scoped else ())]
+        suite = suite_to_judge_ahead(self.run.state.terms)
+        self.host.do(
+            Do.WATCH,
+            screened=tools,
+            unscreened=PASSIVE_TOOLS if suite else None,
+            answered=suite.subject.strip() if suite and not self.is_subagent else None,
+            noise=NOISE,
+            masks=masks,
+        )
         await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
 
     def tell(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
@@ -185,9 +193,9 @@ class Guards:
             self.tell(Notice.STALL, notices.stall(cycle))
 
     async def screen(self, call: PendingCall) -> str | None:
-        if call.holds_mask and call.name in (*_FILE_TOOLS, "bash"):
+        if call.holds_mask and call.name in (*FILE_TOOLS, "bash"):
             return notices.MASK_WRITTEN  # it would take the place of the secret
-        target = call.arguments.get((_FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
+        target = call.arguments.get((FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
         if target is None:
             return None
         root, contract = self.run.workspace.root, self.run.state.terms
@@ -222,9 +230,12 @@ class Guards:
 
     async def _screen_or_stop(self, call: PendingCall) -> str | None:
         try:
-            return await self.screen(call)
+            refusal = await self.screen(call)
         except Stopped:  # `SupervisedRun.stop` has interrupted the turn already
             return "the run has ended"
+        if refusal is None and self.run.ahead is not None:
+            await self.run.ahead.make_way(call)
+        return refusal
 
 
 def _leads_into_a_process(path: Path) -> bool:

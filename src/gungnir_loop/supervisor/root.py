@@ -28,6 +28,7 @@ from gungnir_loop.supervisor.guards import Guards, any_work
 from gungnir_loop.supervisor.providers.outages import is_outage
 from gungnir_loop.supervisor.stalls import matches_command
 from gungnir_loop.supervisor.supervised_run import SupervisedRun, warn
+from gungnir_loop.supervisor.work_ahead import WorkAhead
 from gungnir_loop.workspace.views.location import users_folder
 
 MAX_BLANK_RETRIES = 2
@@ -57,7 +58,7 @@ class RootSupervisor(Guards):
 
     @cached_property
     def brief(self) -> str | None:
-        """It is first asked for once the baselines are taken, and then at every step."""
+        """Write the brief, once for the turn. It has what the baselines have shown by then."""
         state = self.run.state
         brief = feedback.brief(state.terms, self.run.kinds)
         earlier = [
@@ -66,6 +67,10 @@ class RootSupervisor(Guards):
         if earlier:
             brief = f"{brief or feedback.SENDER}\n{notices.earlier_attempts(earlier)}"
         return brief and self.run.secrets.masked_output(brief)
+
+    @property
+    def lookahead(self) -> WorkAhead | None:
+        return self._claims.ahead
 
     def router_inputs(self) -> RouterInputs:
         state = self.run.state
@@ -98,7 +103,7 @@ class RootSupervisor(Guards):
         beside.start_soon(self.keep_time)
         if run.state.review.is_acceptance_news:
             self.tell(Notice.ACCEPTED, feedback.ACCEPTED)
-        await self._claims.measure()
+        await self._claims.begin(beside)
 
     async def _begin_turn(self) -> None:
         """The rules are those of `ledger/turns.py`."""
@@ -184,6 +189,8 @@ class RootSupervisor(Guards):
             as_planned = end is not None and end.stop_condition is not StopCondition.PASS
         if self._begun and not as_planned:
             self.run.end(_unplanned_end(reason).because(self.recovery.cause), self.host)
+        if self.run.ahead is self._claims.ahead:
+            self.run.ahead = None
         super().closed(reason)
 
     async def _await_background(self) -> Background | None:

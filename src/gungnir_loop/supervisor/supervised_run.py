@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 import attrs
 from anyio import to_thread
@@ -13,10 +14,10 @@ from gungnir_loop.checks import CheckKind, NoSnapshot
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Stopped
+from gungnir_loop.driver.facts import PendingCall
 from gungnir_loop.driver.host import Ending, Host
 from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
-from gungnir_loop.judge.reuse import PassedSuites
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.beside import Company
@@ -49,6 +50,11 @@ def warn(text: str) -> None:
     print(f"gungnir: {printable(text)}", file=sys.stderr, flush=True)
 
 
+class CallGate(Protocol):
+    async def make_way(self, call: PendingCall) -> None:
+        """Return once this call may run."""
+
+
 class SupervisedRun:
     """A run from inside the host: it locks the contract, judges claims and writes the ledger."""
 
@@ -68,9 +74,11 @@ class SupervisedRun:
         self.turns: list[Host] = []
         self.ledger_failure: str | None = None
         self.stirred = clock.now()
-        self.checking = False
+        self.checking = 0
+        """How many waits for a check there are."""
         self.home = home
-        self.passed = PassedSuites()
+        self.ahead: CallGate | None = None
+        """The judge's work beside the root's open turn, which every agent's calls must heed."""
         self.speaks = speaks
         self.app = app
         self.company = company
@@ -138,11 +146,12 @@ class SupervisedRun:
     @contextmanager
     def running_checks(self) -> Iterator[None]:
         """Checks have timeouts of their own, so their silence is not the model's."""
-        self.checking = True
+        self.checking += 1
         try:
             yield
         finally:
-            self.checking, self.stirred = False, clock.now()
+            self.checking -= 1
+            self.stirred = clock.now()
 
     def record(self, event: events.RunEvent) -> None:
         """Record an event, and never raise. After one failure the run cannot be proven."""
@@ -203,7 +212,6 @@ class SupervisedRun:
         contract, lock, root = self.state.terms, self.state.lock, Path(self.state.workspace)
         assert lock is not None
         self._workspace = None
-        self.passed = PassedSuites()
         self.warn(*snapshot_warnings(lock))
         if contract.verdict_names:
             self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
@@ -220,7 +228,6 @@ class SupervisedRun:
         else:
             if edits is not None:
                 self.record(edits)
-                self.passed = PassedSuites()
 
     async def ask(self, message: str, contract: Contract | None) -> None:
         """Begin a turn. `contract` is one that the user has changed for it."""

@@ -110,6 +110,22 @@ class Tree(NamedTuple):
         folders = ((prefix, Entry(0, each.content)) for prefix, each in self.folders.items())
         return id_of(to_listing(each for each in folders if each[1].content != id_of(b"")))
 
+    def digest_with(self, instead: Mapping[str, Entry | None]) -> str:
+        """Return a digest of the files and empty folders that it has with these replacements."""
+        changed = {prefix: self.files_in(prefix) for prefix, _ in map(split, instead)}
+        for path, entry in instead.items():
+            prefix, name = split(path)
+            changed[prefix].pop(name, None)
+            if entry:
+                changed[prefix][name] = entry
+        listings = {prefix: folder.content for prefix, folder in self.folders.items()}
+        listings |= {prefix: id_of(to_listing(each.items())) for prefix, each in changed.items()}
+        had_files, empty = self.folders_with_files(), id_of(b"")
+        kept = {p: Entry(0, c) for p, c in listings.items() if c != empty or p not in had_files}
+        for prefix in with_those_above(kept):
+            kept.setdefault(prefix, Entry(0, empty))
+        return id_of(to_listing(kept.items()))
+
     def files_in(self, prefix: str) -> dict[str, Entry]:
         folder = self.folders.get(prefix)
         return from_listing(self.listing(folder.content)) if folder else {}

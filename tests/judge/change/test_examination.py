@@ -1,7 +1,6 @@
 """How the time for experiments is spent, with a laboratory that runs nothing."""
 
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
@@ -11,7 +10,7 @@ from gungnir_loop.checks import CommandResult
 from gungnir_loop.judge.change.code_change import CodeChange
 from gungnir_loop.judge.change.examination import examine
 from gungnir_loop.judge.change.suite_sources import SuiteSources
-from gungnir_loop.judge.proof.experiment import Observation
+from gungnir_loop.judge.proof.observation import Observation
 from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.difference import Difference
@@ -26,18 +25,19 @@ class Laboratory:
     """The witness runs the first `by_witness` marks. The whole suite runs all, and never ends."""
 
     def __init__(self, scratch, by_witness, notices):
-        self.context, self.files = SimpleNamespace(scratch=scratch), SimpleNamespace(in_place=False)
+        self.marks_folder = scratch
+        self.files = SimpleNamespace(view=SimpleNamespace(is_private=True))
         self.by_witness, self.notices, self.experiments = by_witness, notices, []
 
     async def run(self, experiment):
         self.experiments.append(experiment)
-        marks = re.findall(r'FileIO\("(.*?)"', experiment.files.edits["calc.py"].decode())
-        for mark in marks[: self.by_witness if experiment.only else None]:
-            await anyio.Path(Path(mark)).touch()
+        marks = re.findall(r'FileIO\(".*?(\w+)"', experiment.files.edits["calc.py"].decode())
         if experiment.only is None:
-            await anyio.sleep_forever()
+            assert experiment.sought_marks
+            return Observation(Ran(SuiteRun(), CommandResult(timed_out=True)), {}, marks=marks)
         outcome = "fail" if self.notices and not marks else "pass"
-        return Observation(Ran(SuiteRun({"new": outcome}, is_selected=True), CommandResult(0)), {})
+        ran = Ran(SuiteRun({"new": outcome}, is_selected=True), CommandResult(0))
+        return Observation(ran, {}, seconds=1, marks=marks[: self.by_witness])
 
 
 def examined(laboratory, new):

@@ -174,11 +174,6 @@ def test_a_witness_that_passes_on_the_old_code_rests_on_something_else(again, ou
     assert ("outside the change" in told(evidence, terms).summary) == bool(outside)
 
 
-@pytest.mark.parametrize(("again", "holds"), [(run("", "a"), True), (run("a"), False)])
-def test_a_kept_baseline_holds_only_while_its_failures_do(again, holds):
-    assert followed(planner.still_holds(Baseline.of(run("b", "a")), Mixture()), again) is holds
-
-
 @pytest.mark.parametrize(("again", "stands"), [(run("a"), True), (run("", "a"), False)])
 def test_a_refusal_stands_only_if_its_tests_do_as_the_kept_baseline_says(again, stands):
     evidence = seen(run("a b"), run("b", "a new"))

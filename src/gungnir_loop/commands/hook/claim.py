@@ -4,12 +4,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
+import attrs
 
 from gungnir_loop.commands.hook.protocol import HOOK_SECONDS, HookReply
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import outcome_of
+from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.claims import judge_and_record
 from gungnir_loop.ledger.decision import Objection, decide
@@ -49,6 +51,8 @@ async def _judge(run: "AgentRun") -> Judgement:
     judge = local_judge(
         state.terms, state.lock, run.place, kinds, after_the_work=True, outputs=state.outputs
     )
+    # We see none of the agent's commands, so the scope is the whole turn.
+    judge = attrs.evolve(judge, scope=Scope(f"{run.stream.name} {run.asked_at}"))
     with anyio.move_on_after(_JUDGING_SECONDS):
         return await judge_and_record(judge, run)
     raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")

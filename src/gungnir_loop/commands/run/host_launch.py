@@ -81,7 +81,7 @@ class HostLaunch:
         return error
 
     def cancel(self) -> None:
-        """Stop the host and the baselines. This is safe in a signal handler."""
+        """Stop the host and the locking. This is safe in a signal handler."""
         self._cancelled = True
         self._cancel_locking()
         if self._host is not None:
@@ -124,7 +124,7 @@ class HostLaunch:
                 self.cancel()
 
             def give_task(facts: HostFacts) -> None:
-                if (given := finish_locking(facts)) is not None:
+                if (given := finish_locking()) is not None:
                     view = self.view.event if self.view else None
                     model = facts.model
                     if facts.provider in PROVIDERS:
@@ -140,12 +140,10 @@ class HostLaunch:
         answer = self._heard["final"]["text"] if "final" in self._heard else ""
         return RunResult(**end.told(), session=self.session, answer=answer, usage=self._usage)
 
-    def _start_locking(
-        self, cleanup: contextlib.ExitStack
-    ) -> Callable[[HostFacts], GivenContract | None]:
+    def _start_locking(self, cleanup: contextlib.ExitStack) -> Callable[[], GivenContract | None]:
         """Start taking the lock, and return a function that waits for the locked contract."""
         if self.given is None or not self.needs_lock:
-            return lambda _: self.given
+            return lambda: self.given
         # Imported while the host boots.
         from gungnir_loop.commands.local_judge import AsyncThread
         from gungnir_loop.commands.run.locking import Locking
@@ -153,14 +151,12 @@ class HostLaunch:
         locking = Locking(
             self.given, self.workspace, self.home, self.connection, self.listener, self.view
         )
-        background = cleanup.enter_context(AsyncThread(locking.lock_and_measure))
+        background = cleanup.enter_context(AsyncThread(locking.lock))
         self._cancel_locking = background.cancel
 
-        def finished(facts: HostFacts) -> GivenContract:
+        def finished() -> GivenContract:
             booted = time.monotonic()
             given = background.result() or locking.given
-            if not locking.shares_sandbox(facts.sandbox_mode):
-                given = locking.given
             return attrs.evolve(given, seconds=round(time.monotonic() - booted, 3))
 
         return finished

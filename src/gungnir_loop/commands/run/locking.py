@@ -1,4 +1,4 @@
-"""The lock, the view and the first run of the tests, which are done while the host boots."""
+"""The lock and the view, which are made while the host boots, and a baseline for many attempts."""
 
 import time
 from collections.abc import Mapping
@@ -18,8 +18,6 @@ from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.supervisor.given_contract import GivenContract
 
-DEFAULT_SANDBOX = "workspace-write"
-
 
 @attrs.define
 class Locking:
@@ -31,8 +29,8 @@ class Locking:
     listener: Listener
     view: HostView | None
 
-    async def lock_and_measure(self) -> GivenContract:
-        """Baselines that are left out here are taken in the host."""
+    async def lock(self) -> GivenContract:
+        """Take the lock and fill the view. The host takes the baselines."""
         contract, began = self.given.contract, time.time_ns()
         if self.given.lock is None:
             lock = await to_thread.run_sync(
@@ -42,19 +40,20 @@ class Locking:
         if self.view is not None and not self.view.view.is_filled:
             assert self.given.lock is not None
             await to_thread.run_sync(self.view.fill, self.given.lock, None, began)
+        return self.given
+
+    async def lock_and_measure(self) -> GivenContract:
+        """Take the lock, and the suites' baselines once for all the attempts that will share it."""
+        contract = (await self.lock()).contract
         if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
             with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
                 return await self._measured(self.connection.env)
         return self.given
 
-    def shares_sandbox(self, host_mode: str | None) -> bool:
-        return host_mode == self.connection.env.get("DSH_PERMISSION_MODE", DEFAULT_SANDBOX)
-
     def _host_is_as_we_are(self) -> bool:
         """Before and after are only comparable if commands see the same variables and paths."""
         return not (
             self.connection.patches
-            or (self.view and self.view.inheritance)
             or any((folder / ".env").exists() for folder in (self.root, self.home))
             or self.connection.env.get("DSH_PERMISSION_MODE") == "read-only"
         )
@@ -66,14 +65,11 @@ class Locking:
             each for each in Plugins(env, with_driver=False).check_kinds() if each.key == TESTS
         ]
         warnings: list[str] = []
-        # The claims will be judged from the model's copy, so the baselines are too.
-        view = self.view.view if self.view else None
-        root, env = (view.path, view.variables(env)) if view else (self.root, env)
         try:
             judge = local_judge(
                 given.contract,
                 given.lock,
-                Place(root, self.home, env),
+                Place(self.root, self.home, env),
                 kinds,
                 outputs=given.outputs,
                 listener=self.listener,

@@ -1,17 +1,12 @@
 """Running the tests on altered code, within a budget of time."""
 
 import json
-import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-import anyio
 import attrs
 
-from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
 from gungnir_loop.runners import PASS
@@ -21,7 +16,6 @@ from gungnir_loop.syntax.source import Source
 from gungnir_loop.text import counted
 
 LEAST_BUDGET_SECONDS = 20
-_POLL_SECONDS = 0.05
 
 
 class Probed(NamedTuple):
@@ -65,36 +59,19 @@ class Prober:
 
         Marks in the code see subprocesses too, and slow nothing down as tracing does.
         """
-        folder = Path(tempfile.mkdtemp(dir=self.laboratory.context.scratch))
         names = {site: f"gungnirMark{number}" for number, site in enumerate(self.sites)}
 
         def mark(source: Source, site: Site) -> str:
-            file = json.dumps(str(folder / names[site]), ensure_ascii=False)
+            file = json.dumps(str(self.laboratory.marks_folder / names[site]), ensure_ascii=False)
             return source.language.mark(source.path, names[site], file)
 
-        async def reached() -> frozenset[Site]:
-            made = {each.name async for each in anyio.Path(folder).glob("*")}
-            return frozenset(site for site, name in names.items() if name in made)
-
-        async def end_when_found(run: anyio.CancelScope) -> None:
-            while not (await reached()).issuperset(sought):  # noqa: ASYNC110
-                await anyio.sleep(_POLL_SECONDS)
-            run.cancel()
-
         title = f"the lines that {'the tests' if only is None else 'the witnesses'} run"
-        probed, failure = None, None
-        async with anyio.create_task_group() as running:
-            if sought:
-                running.start_soon(end_when_found, running.cancel_scope)
-            try:
-                probed = await self._run(title, self._edits(names, mark, names), only, bool(sought))
-            except NoSnapshot as error:  # or it would leave in a group, which no caller expects
-                failure = error
-            running.cancel_scope.cancel()
-        if failure:
-            raise failure
-        sites = await reached()
-        return Reach(sites, probed.tests_pass, probed.is_whole) if probed else Reach(sites)
+        edits, marks = self._edits(names, mark, names), [names[site] for site in sought]
+        probed, made = await self._run(title, edits, only, marks)
+        sites = frozenset(site for site, name in names.items() if name in made)
+        if probed is None or (sought and sites.issuperset(sought)):
+            return Reach(sites)
+        return Reach(sites, probed.tests_pass, probed.is_whole)
 
     async def pass_when_broken(self, only: Collection[str] | None) -> bool | None:
         """Tell whether the tests pass although every changed statement fails."""
@@ -105,7 +82,7 @@ class Prober:
         self, title: str, edits: Mapping[str, bytes], only: Collection[str] | None
     ) -> bool | None:
         """Tell whether the tests pass with these files in place of the work's."""
-        probed = await self._run(title, edits, only)
+        probed, _ = await self._run(title, edits, only)
         return probed.tests_pass if probed else None
 
     async def pass_when_emptied(
@@ -117,7 +94,7 @@ class Prober:
             return source.language.early_return(source.path, site.function.node)
 
         what = entries[0].function.name if len(entries) == 1 else "the new functions"
-        probed = await self._run(
+        probed, _ = await self._run(
             f"{what} made to do nothing", self._edits(entries, early_return), only
         )
         return probed.all_passes if probed else None
@@ -142,14 +119,17 @@ class Prober:
         title: str,
         edits: Mapping[str, bytes],
         only: Collection[str] | None,
-        may_end_early: bool = False,
-    ) -> Probed | None:
-        """Run the tests on altered code. Code that hangs or does not build has not passed."""
+        sought_marks: Collection[str] | None = None,
+    ) -> tuple[Probed | None, Collection[str]]:
+        """Run the tests on altered code, and list the marks that it made, if it has any.
+
+        Code that hangs or does not build has not passed.
+        """
         left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds) - self._spent
-        needed = self.suite_seconds if only is None and not may_end_early else 1
+        needed = self.suite_seconds if only is None and not sought_marks else 1
         if not self.laboratory.files.view.is_private or left < needed:
-            return None
-        hang, began = 3 * self.suite_seconds + 5, time.monotonic()
+            return None, ()
+        hang = 3 * self.suite_seconds + 5
         title = f"examining the change, {title}"
         experiment = Experiment(
             title=title if only is None else f"{title} ({counted(len(only), 'test')})",
@@ -157,13 +137,15 @@ class Prober:
             only=only,
             forgive=[EVERY_TEST] if self.after.failing else (),
             timeout=min(left, hang),
+            has_marks=sought_marks is not None,
+            sought_marks=sought_marks or (),
         )
-        try:
-            ran = (await self.laboratory.run(experiment)).ran
-        finally:
-            self._spent += time.monotonic() - began
+        seen = await self.laboratory.run(experiment)
+        # A stored run counts as long as it took, so that the same experiments follow.
+        self._spent += seen.seconds
+        ran = seen.ran
         if ran.command.trouble or (ran.command.timed_out and left < hang):
-            return None
+            return None, seen.marks
         suite = ran.suite
         failing = set(suite.failing).difference(self.after.failing)
         beside = {WHOLE_COMMAND} if self.after.has_tests else set()
@@ -173,4 +155,5 @@ class Prober:
         else:
             passed = all(suite.outcomes.get(test) == PASS for test in only)
         passed = passed and not ran.command.timed_out
-        return Probed(passed, passed and not failing, only is None or not suite.is_selected)
+        is_whole = only is None or not suite.is_selected
+        return Probed(passed, passed and not failing, is_whole), seen.marks

@@ -1,6 +1,5 @@
 """Judging a claim: run the suite on the work, then each experiment that the planner asks for."""
 
-import time
 from collections.abc import Awaitable, Callable, Collection
 
 import attrs
@@ -13,7 +12,8 @@ from gungnir_loop.judge.proof.baseline import Baseline, folded
 from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
-from gungnir_loop.judge.proof.first_run import carry_out, take_baseline
+from gungnir_loop.judge.proof.first_run import RECENT_SECONDS, carry_out, retake_baseline
+from gungnir_loop.judge.proof.observation import Observation
 from gungnir_loop.judge.proof.planner import (
     Planner,
     forgiven_on_the_work,
@@ -24,6 +24,7 @@ from gungnir_loop.judge.proof.rules import Findings
 from gungnir_loop.judge.proof.sorting import Sorter
 from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it_cannot_run
 from gungnir_loop.judge.wrong_files import Watch
+from gungnir_loop.runners import SKIP
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.suites.running import Ran
@@ -82,6 +83,26 @@ class _Ended(Exception):
 async def compare(
     laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
 ) -> Result:
+    """Judge the work. A refusal that rests on stored runs stands only if it is seen again."""
+    result, store = await _compare(laboratory, baseline, conclude), laboratory.files.results
+    if store is None or not store.has_served or not _may_have_been_mended(result):
+        return result
+    if not store.has_served_failures and not await laboratory.files.changes():
+        return result
+    store.close()
+    return await _compare(laboratory, baseline, conclude)
+
+
+def _may_have_been_mended(result: Result) -> bool:
+    """Tell whether something that no fingerprint covers, such as a server, may be in the way."""
+    if result.status is Status.OPEN:
+        return any(row.after == SKIP and row.before != SKIP for row in result.tests)
+    return result.status is not Status.PASS
+
+
+async def _compare(
+    laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
+) -> Result:
     try:
         claim = await _judge(laboratory, baseline)
         result = None
@@ -90,7 +111,7 @@ async def compare(
             is_refused = result.status in (Status.FAIL, Status.OPEN)
             if not (baseline.reused and is_refused) or await _stands(claim, baseline):
                 return result
-        fresh = await take_baseline(laboratory, may_reuse=False)
+        fresh = await retake_baseline(laboratory)
         if attrs.evolve(fresh, reused=True) != baseline:
             return await conclude(await _judge(laboratory, fresh))
         return result or await conclude(claim)
@@ -112,11 +133,11 @@ async def _stands(claim: JudgedClaim, kept: Baseline) -> bool:
 
 async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     laboratory = attrs.evolve(laboratory, outputs=frozenset(baseline.outputs))
-    terms, began = laboratory.terms, time.monotonic()
+    terms = laboratory.terms
     before = without_guesses(baseline.run(), terms)
     watch = Watch(terms.command, laboratory.files, await laboratory.files.changes())
-    ran = await _run_on_the_work(laboratory, watch, before, forgiven_on_the_work(terms, baseline))
-    seconds = time.monotonic() - began
+    seen = await _run_on_the_work(laboratory, watch, before, forgiven_on_the_work(terms, baseline))
+    ran = seen.ran
     after = _vetted(ran, baseline)
     if ran.command.denied and not after.has_tests and after.failing:
         output = condensed(ran.command.output)
@@ -143,37 +164,42 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
         evidence=evidence,
         findings=findings,
         ran=ran,
-        seconds=seconds,
-        opened=watch.opened,
+        seconds=seen.seconds,
+        opened=watch.notes.opened,
         find_every_witness=lambda: carry_out(planner.every_witness(), run),
     )
 
 
 async def _run_on_the_work(
     laboratory: Laboratory, watch: Watch, before: SuiteRun, forgive: Collection[str]
-) -> Ran:
+) -> Observation:
     """Run the suite on the work, and end the check if it tested other files."""
     paths = {*await laboratory.files.paths()}.difference(watch.changes).union(watch.changed)
+    store = laboratory.files.results
+    is_as_at_the_lock = store and store.scope and store.scope.is_untouched and not watch.changes
 
-    async def start(is_renewed: bool) -> Ran:
+    async def start(is_renewed: bool) -> Observation:
         experiment = Experiment(
             title="after the work, built afresh" if is_renewed else "after the work",
             files=Mixture(renewed=list(filter(is_source, paths if is_renewed else watch.changed))),
             watch=watch,
             forgive=forgive,
+            is_first=not is_renewed,
+            most_age=RECENT_SECONDS if is_as_at_the_lock else 0,
         )
-        return (await laboratory.run(experiment)).ran
+        return await laboratory.run(experiment)
 
-    def missed_the_code(ran: Ran) -> bool:
+    def missed_the_code(seen: Observation) -> bool:
+        ran = seen.ran
         if why_it_cannot_run(ran):
             return False
         is_test = laboratory.conventions(before, ran.suite, paths).is_test_file
         return watch.missed_the_code(ran.suite, ran.command.output, paths, is_test)
 
-    ran = await watch.run(start, missed_the_code)
-    if isinstance(ran, str):
-        raise _Ended(Result(Status.INCONCLUSIVE, ran))
-    return ran
+    seen = await watch.run(start, missed_the_code)
+    if isinstance(seen, str):
+        raise _Ended(Result(Status.INCONCLUSIVE, seen))
+    return seen
 
 
 def _vetted(ran: Ran, baseline: Baseline) -> SuiteRun:

@@ -1,15 +1,17 @@
 """One experiment: a run of the user's test command on a mixture of old and new files."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+import time
+from collections.abc import Collection, Sequence, Set
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
+import anyio
 import attrs
 from anyio import to_thread
 
-from gungnir_loop.checks import CheckContext, NoSnapshot
+from gungnir_loop.checks import CheckContext, CommandResult, NoSnapshot
 from gungnir_loop.judge.check_files import CheckFiles, Mixture
+from gungnir_loop.judge.proof.observation import Observation, WatchNotes
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import FAIL, PASS, Runner
@@ -17,7 +19,11 @@ from gungnir_loop.suites.conventions import Conventions, is_cache
 from gungnir_loop.suites.running import Ran, run_suite
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import listed
+from gungnir_loop.workspace.views.mirror import listing_of, remove
+from gungnir_loop.workspace.views.run_output import has_new_output
+from gungnir_loop.workspace.views.view import ViewFolder
 
+_POLL_SECONDS = 0.05
 _STORED_SNAPSHOT = re.compile(
     r"(^|/)(_*snapshots?_*|golden|expected)/|\.(snap|ambr|golden|expected|approved)(\.|$)"
 )
@@ -40,17 +46,39 @@ class Experiment:
     """A floor for coverage counts, although files are swapped."""
     timeout: float | None = None
     """In place of the check's own."""
+    is_first: bool = False
+    """It is the first, whole run on its files, which may serve as the work's or as a baseline."""
+    most_age: float = 0
+    """The age in seconds up to which a result from another scope will do."""
+    has_marks: bool = False
+    """Its code makes a file in `Laboratory.marks_folder` for each mark that it comes to."""
+    sought_marks: Collection[str] = ()
+    """With any, the run is ended once it has made them all."""
 
+    def terms_of_result(self) -> list[tuple[str, object]]:
+        """List what its result depends on, apart from its files."""
+        apart = {"files", "watch", "most_age"}
+        if self.is_first:
+            apart |= {"title", "forgive", "holds_floor"}
+        return [
+            (name, sorted(value) if isinstance(value, Set | list | tuple) else value)
+            for name, value in attrs.asdict(self, recurse=False).items()
+            if name not in apart
+        ]
 
-class Observation(NamedTuple):
-    ran: Ran
-    written: Mapping[str, str]
-    """What the run `added`, `changed` or `removed`, of the files that are not ignored."""
+    def is_served_by(self, seen: Observation) -> bool:
+        """Tell whether a stored run with the same key saw all that this one would."""
+        if self.watch and self.watch.changes and seen.notes.changes != self.watch.changes:
+            return False
+        return not seen.ran.suite.failing or set(seen.forgiven) == set(self.forgive)
 
 
 @attrs.frozen
 class Laboratory:
-    """Runs experiments, each in a view of its own. Its methods may raise `NoSnapshot`."""
+    """Runs experiments, each in a view of its own, unless the store has their results.
+
+    Its methods may raise `NoSnapshot`.
+    """
 
     terms: Terms
     context: CheckContext
@@ -67,36 +95,108 @@ class Laboratory:
     def conventions(self, before: SuiteRun, after: SuiteRun, paths: Collection[str]) -> Conventions:
         return Conventions(self.terms.to_settings(), self.runners, before, after, paths)
 
+    @property
+    def marks_folder(self) -> Path:
+        """Return where marks are made. It is always the same, so that marked code is too."""
+        return self.files.executor.scratch / "marks"
+
     async def run(self, experiment: Experiment) -> Observation:
-        self.files.on_progress(experiment.title)
-        seen = await self._run(experiment)
-        while await to_thread.run_sync(self.files.view.remove_obstacle, seen.ran.command):
+        """Return what an experiment shows. Every run of a suite comes through here."""
+        key, seen = await to_thread.run_sync(self._look_up, experiment, abandon_on_cancel=True)
+        if seen is None:
+            self.files.on_progress(experiment.title)
             seen = await self._run(experiment)
+            while await to_thread.run_sync(self.files.view.remove_obstacle, seen.ran.command):
+                seen = await self._run(experiment)
+            if key is not None and seen.ran.command.trouble is None:
+                await to_thread.run_sync(self._keep, key, seen)
+        elif experiment.watch:
+            experiment.watch.notes = seen.notes if experiment.watch.changes else WatchNotes()
+        self.files.on_observed(seen)
         suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
             suite = _failed(suite, rewritten)
         return seen._replace(ran=seen.ran._replace(suite=suite))
 
+    def _look_up(self, experiment: Experiment) -> tuple[str | None, Observation | None]:
+        """Return the key of this run in the store, and the result if that has one."""
+        store, terms = self.files.results, self.terms
+        if store is None or (store.scope is None and not experiment.is_first):
+            return None, None
+        command = terms.command, terms.report, terms.timeout, [each.name for each in self.runners]
+        key = store.key(self.files.digest(experiment.files), command, experiment.terms_of_result())
+        found = store.load(key, Observation, experiment.most_age) if key else None
+        if found is None or not experiment.is_served_by(found.result):
+            return key, None
+        if not found.is_new:
+            store.note_use(has_failures=bool(found.result.ran.suite.failing))
+        return key, found.result._replace(is_old=found.is_old)
+
+    def _keep(self, key: str, seen: Observation) -> None:
+        store = self.files.results
+        assert store is not None
+        store.save(key, seen.masked(store.mask))
+
     async def _run(self, experiment: Experiment) -> Observation:
-        view, mixture, watch = self.files.view, experiment.files, experiment.watch
-        settings = {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout}
-        async with self.files.showing(mixture):
-            context = attrs.evolve(self.context, root=view.path)
-            ran = await run_suite(
-                settings,
-                watch.attached_to(context) if watch else context,
-                self.runners,
-                bool(mixture.old or mixture.edits) and not experiment.holds_floor,
-                only=experiment.only,
-                forgive=experiment.forgive,
-                repeated=experiment.repeated,
-                checks_types=experiment.checks_types,
-            )
+        view, watch, began = self.files.view, experiment.watch, time.monotonic()
+        async with self.files.showing(experiment.files):
+            filled_ns = time.time_ns()
+            if experiment.has_marks:
+                ran, marks = await self._run_with_marks(experiment)
+            else:
+                ran, marks = await self._run_suite(experiment), []
             written = await to_thread.run_sync(view.written)
+            written = {path: how for path, how in written.items() if not is_cache(path)}
             if watch:
                 await to_thread.run_sync(watch.note_imports, ran.suite.loaded)
-        written = {path: how for path, how in written.items() if not is_cache(path)}
-        return Observation(_with_paths_in(ran, view.path, self.context.root), written)
+            has_output = bool(written)
+            if experiment.is_first and isinstance(view, ViewFolder) and not has_output:
+                has_output = await to_thread.run_sync(has_new_output, view, filled_ns)
+        return Observation(
+            _with_paths_in(ran, view.path, self.context.root),
+            written,
+            seconds=time.monotonic() - began,
+            notes=watch.notes if watch else WatchNotes(),
+            marks=marks,
+            has_output=has_output,
+            forgiven=experiment.forgive,
+        )
+
+    async def _run_suite(self, experiment: Experiment) -> Ran:
+        mixture, watch = experiment.files, experiment.watch
+        context = attrs.evolve(self.context, root=self.files.view.path)
+        return await run_suite(
+            {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout},
+            watch.attached_to(context) if watch else context,
+            self.runners,
+            bool(mixture.old or mixture.edits) and not experiment.holds_floor,
+            only=experiment.only,
+            forgive=experiment.forgive,
+            repeated=experiment.repeated,
+            checks_types=experiment.checks_types,
+        )
+
+    async def _run_with_marks(self, experiment: Experiment) -> tuple[Ran, list[str]]:
+        """Run marked code, and list its marks. A run that is ended early counts as timed out."""
+        folder, sought = self.marks_folder, set(experiment.sought_marks)
+        remove(folder)  # Whoever holds the view has this folder too.
+        folder.mkdir()
+
+        async def end_when_found(run: anyio.CancelScope) -> None:
+            while not sought.issubset(_names_in(folder)):  # noqa: ASYNC110
+                await anyio.sleep(_POLL_SECONDS)
+            run.cancel()
+
+        ran = Ran(SuiteRun(), CommandResult(timed_out=True))
+        try:
+            async with anyio.create_task_group() as running:
+                if sought:
+                    running.start_soon(end_when_found, running.cancel_scope)
+                ran = await self._run_suite(experiment)
+                running.cancel_scope.cancel()
+        except* NoSnapshot as failures:  # No caller expects it in a group.
+            raise failures.exceptions[0] from None
+        return ran, _names_in(folder)
 
     async def _rewritten_expectations(self, seen: Observation) -> list[str]:
         """Stored snapshots, and files that hold tests. Other test files may be a test's scratch."""
@@ -113,6 +213,10 @@ class Laboratory:
                 or (how == "changed" and (files.holds_tests(path) or path not in self.outputs))
             )
         ]
+
+
+def _names_in(folder: Path) -> list[str]:
+    return sorted(listing_of(str(folder)).files)
 
 
 def _with_paths_in(ran: Ran, view: Path, workspace: Path) -> Ran:

@@ -1,11 +1,11 @@
 """The run at the lock: what passes, what fails, and what cannot make up its mind."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable
 from typing import cast
 
 import attrs
-from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
@@ -15,16 +15,16 @@ from gungnir_loop.judge.proof.baseline import Baseline
 from gungnir_loop.judge.proof.experiment import (
     Experiment,
     Laboratory,
-    Observation,
     is_stored_snapshot,
 )
-from gungnir_loop.judge.proof.kept_baselines import KeptBaseline
+from gungnir_loop.judge.proof.observation import Observation
 from gungnir_loop.judge.proof.planner import Plan, T
 from gungnir_loop.judge.proof.wording import why_it_cannot_run
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 
+RECENT_SECONDS = 3600
 # The command may name a test that the work is to write. That is no failure to mend.
 _FOUND_NO_TEST = re.compile(
     r"file or directory not found: |no tests ran in |\d+ deselected in |^Ran 0 tests"
@@ -35,8 +35,9 @@ _FOUND_NO_TEST = re.compile(
 )
 
 
-async def take_baseline(laboratory: Laboratory, may_reuse: bool = True) -> Baseline:
-    files, terms, kept = laboratory.files, laboratory.terms, None
+async def take_baseline(laboratory: Laboratory) -> Baseline:
+    """Run the suite on the old state, or take that run from the store. What fails runs again."""
+    files, terms = laboratory.files, laboratory.terms
     try:
         old = Mixture(old=await files.changes())
     except NoSnapshot as error:
@@ -56,30 +57,46 @@ async def take_baseline(laboratory: Laboratory, may_reuse: bool = True) -> Basel
             return ran.suite.without({WHOLE_COMMAND})
         return ran.suite
 
-    if files.after_the_work:
-        kept = await to_thread.run_sync(KeptBaseline.of, terms, files)
-        found = kept.load() if may_reuse else None
-        if found is not None:
-            still_holds = await carry_out(planner.still_holds(found, old), run)
-            if still_holds:
-                return found
-        observations.clear()
-    baseline = await carry_out(planner.first_runs(old), run)
+    try:
+        baseline = await carry_out(planner.first_runs(old, _most_age(laboratory)), run)
+    except UsageError:
+        if observations and observations[-1].is_old:  # The cause may have been mended since.
+            return await retake_baseline(laboratory)
+        raise
+    is_old = observations[0].is_old
+    if is_old and (baseline.flaky or baseline.unreliable):  # What failed then may pass now.
+        return await retake_baseline(laboratory)
     written, command = observations[0].written, observations[0].ran.command
     # A formatter may rewrite code, which stays the work's to change.
     outputs = [path for path, how in written.items() if how == "added" or not is_source(path)]
     # The runner went on past its failures, so the status does not show them.
     command = command._replace(exit_code=len(baseline.run().failing))
     command = denials.with_denial(command, files.executor.confinement)
-    baseline = attrs.evolve(
+    return attrs.evolve(
         baseline,
         outputs=[path for path in outputs if not is_stored_snapshot(path)],
         denial=denials.explain(command.output) if command.denied else "",
         after_the_work=files.after_the_work,
+        reused=is_old and files.after_the_work,
     )
-    if kept is not None:
-        kept.save(baseline)
-    return baseline
+
+
+async def retake_baseline(laboratory: Laboratory) -> Baseline:
+    """Take the baseline with no stored result."""
+    if (store := laboratory.files.results) is not None:
+        store.close()
+    return await take_baseline(laboratory)
+
+
+def _most_age(laboratory: Laboratory) -> float:
+    """Return how old a stored run may be.
+
+    After the work, any refusal that rests on it has it run again. Before the work that is not
+    possible later, so it must be recent, and no excuse may depend on it.
+    """
+    if laboratory.files.after_the_work:
+        return math.inf
+    return 0 if laboratory.terms.may_fail else RECENT_SECONDS
 
 
 async def carry_out(plan: Plan[T], run: Callable[[Experiment], Awaitable[SuiteRun]]) -> T:

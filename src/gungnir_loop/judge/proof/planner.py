@@ -44,9 +44,10 @@ in 128 checks, and all later tries together add less than once in 500.
 """
 
 
-def first_runs(old: Mixture) -> Plan[Baseline]:
+def first_runs(old: Mixture, most_age: float = 0) -> Plan[Baseline]:
     """What fails is run again, to tell a flaky test from one that is broken."""
-    first = yield _experiment(_BEFORE, old, holds_floor=True)
+    whole = _experiment(_BEFORE, old, holds_floor=True)
+    first = yield attrs.evolve(whole, is_first=True, most_age=most_age)
     if not first.failing:
         return Baseline.of(first)
     title = f"{_BEFORE}, again"
@@ -62,14 +63,6 @@ def first_runs(old: Mixture) -> Plan[Baseline]:
     ]
     outcomes, files = {**second.outcomes, **first.outcomes}, {**second.files, **first.files}
     return Baseline.of(attrs.evolve(first, outcomes=outcomes, files=files), flaky)
-
-
-def still_holds(kept: Baseline, old: Mixture) -> Plan[bool]:
-    before = kept.run()
-    if not before.failing:
-        return True
-    again = yield _experiment("what failed before the work", old, before.failing)
-    return all(map(with_ids_of(before, again).fails, before.failing))
 
 
 def is_outdated(evidence: Evidence) -> bool:
