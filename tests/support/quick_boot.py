@@ -24,6 +24,8 @@ _SPARE_ROWS = (
     *("tool-working-directory", "tool-fs-search", "tool-todo", "agent-instructions"),
     *("command-goal", "command-compact"),
 )
+# Otherwise the machine's load would decide what comes before the first request.
+_BASELINE_FIRST = {"GUNGNIR_BACKGROUND_BASELINE": "0"}
 
 
 class LeanHost(RealHost):
@@ -31,8 +33,7 @@ class LeanHost(RealHost):
 
     def __init__(self, root, model, keep=()):
         super().__init__(root, model)
-        # Otherwise the machine's load would decide what comes before the first request.
-        self.env["GUNGNIR_BACKGROUND_BASELINE"] = "0"
+        self.env |= _BASELINE_FIRST
         self.home.mkdir(exist_ok=True)
         off = [{"id": row, "disabled": True} for row in _SPARE_ROWS if row not in keep]
         overlays.write_patch(self.home / "cordis.patch.yml", off)
@@ -85,6 +86,8 @@ def _node_settings(tmp_path_factory):
 @pytest.fixture
 def host(request, tmp_path, model):
     if request.node.get_closest_marker("whole_host"):
-        return RealHost(tmp_path, model)
+        whole = RealHost(tmp_path, model)
+        whole.env |= _BASELINE_FIRST
+        return whole
     keep = [row for mark in request.node.iter_markers("host_rows") for row in mark.args]
     return LeanHost(tmp_path, model, keep)

@@ -58,5 +58,5 @@ def test_the_whole_suite_is_ended_once_it_has_run_every_changed_line(tmp_path):
 def test_a_stub_is_found_though_the_suite_is_too_long_to_run_again(tmp_path, notices):
     laboratory = Laboratory(tmp_path, by_witness=None, notices=notices)
     found = examined(laboratory, f"{OLD}def three():\n    return 3\n")
-    assert ("three in calc.py emptied" in found.shallow) != notices
+    assert ("nothing in three in calc.py" in found.shallow) != notices
     assert all(each.only for each in laboratory.experiments)
