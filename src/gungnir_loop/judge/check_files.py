@@ -22,7 +22,7 @@ from gungnir_loop.workspace.views.interface import Scene, View
 from gungnir_loop.workspace.views.reads import Reads
 
 if TYPE_CHECKING:
-    from gungnir_loop.judge.proof.observation import Observation
+    from gungnir_loop.judge.observation import Observation
 
 
 class Work(NamedTuple):

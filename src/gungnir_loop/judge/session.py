@@ -40,7 +40,7 @@ from gungnir_loop.workspace.views.interface import View
 from gungnir_loop.workspace.views.view import NoRoomForView
 
 if TYPE_CHECKING:
-    from gungnir_loop.judge.proof.observation import Observation
+    from gungnir_loop.judge.observation import Observation
 
 
 class Measurement(NamedTuple):

@@ -32,7 +32,7 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, CommandResult
 from gungnir_loop.files import read_bytes_or_empty
 from gungnir_loop.judge.check_files import CheckFiles
-from gungnir_loop.judge.proof.observation import WatchNotes
+from gungnir_loop.judge.observation import WatchNotes
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import failures_in

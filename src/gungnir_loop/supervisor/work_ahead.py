@@ -48,7 +48,7 @@ from gungnir_loop.supervisor.supervised_run import SupervisedRun
 from gungnir_loop.workspace.scanning import WorkspaceTooLarge
 
 if TYPE_CHECKING:
-    from gungnir_loop.judge.proof.observation import Observation
+    from gungnir_loop.judge.observation import Observation
 
 _BASELINE_WAIT_SECONDS = 1.0
 """How long the first request waits, so that a command that cannot run mostly costs none."""

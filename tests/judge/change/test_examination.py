@@ -10,7 +10,7 @@ from gungnir_loop.checks import CommandResult
 from gungnir_loop.judge.change.code_change import CodeChange
 from gungnir_loop.judge.change.examination import examine
 from gungnir_loop.judge.change.suite_sources import SuiteSources
-from gungnir_loop.judge.proof.observation import Observation
+from gungnir_loop.judge.observation import Observation
 from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.difference import Difference

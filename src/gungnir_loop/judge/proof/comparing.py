@@ -7,13 +7,13 @@ from anyio import to_thread
 
 from gungnir_loop.checks import NoSnapshot, Result, Status
 from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.observation import Observation
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, folded
 from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
 from gungnir_loop.judge.proof.first_run import RECENT_SECONDS, carry_out, retake_baseline
-from gungnir_loop.judge.proof.observation import Observation
 from gungnir_loop.judge.proof.planner import (
     Planner,
     forgiven_on_the_work,

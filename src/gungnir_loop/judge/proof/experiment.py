@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, NoSnapshot
 from gungnir_loop.judge.check_files import CheckFiles, Mixture
-from gungnir_loop.judge.proof.observation import Observation, WatchNotes
+from gungnir_loop.judge.observation import Observation, WatchNotes
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import FAIL, PASS, Runner

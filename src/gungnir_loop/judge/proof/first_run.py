@@ -10,6 +10,7 @@ import attrs
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.judge.observation import Observation
 from gungnir_loop.judge.proof import planner
 from gungnir_loop.judge.proof.baseline import Baseline
 from gungnir_loop.judge.proof.experiment import (
@@ -17,7 +18,6 @@ from gungnir_loop.judge.proof.experiment import (
     Laboratory,
     is_stored_snapshot,
 )
-from gungnir_loop.judge.proof.observation import Observation
 from gungnir_loop.judge.proof.planner import Plan, T
 from gungnir_loop.judge.proof.wording import why_it_cannot_run
 from gungnir_loop.sandbox import denials
