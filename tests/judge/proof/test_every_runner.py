@@ -172,8 +172,8 @@ def a_flaky_witness(story, it):
     story.start(ZERO, SUM, **{"fixed.txt": it.code(FIX)[it.code_file]})
     code = it.code_file
     story.command = (
-        f'cp {code} /tmp/code; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
-        f"{it.command}; status=$?; cp /tmp/code {code}; exit $status"
+        f'cp {code} $TMPDIR/c; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
+        f"{it.command}; status=$?; cp $TMPDIR/c {code}; exit $status"
     )
     story.refused({"notes.txt": "tried\n"}, "no test fails without the change", status="open")
     assert story.project.result.warnings[0].startswith("flaky")
