@@ -13,7 +13,7 @@ from benchmarks.figures import Figure, ms
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.interface import Scene
 from gungnir_loop.workspace.views.work import WorkView
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, ms
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 
 FOLDERS, FILES_EACH = 1000, 100
 _SETTLE_SECONDS = 2.5  # both tools reread files that are younger than this

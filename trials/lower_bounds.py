@@ -17,7 +17,7 @@ _TESTS = {
     "jsonschema, referencing": ("judge/kinds/test_file_check.py",),
     "junitparser": ("suites/test_junit_reading.py", "report/test_junit.py"),
     "pathspec": ("suites/test_conventions.py",),
-    "pygit2, zstandard": ("workspace/test_merging.py", "workspace/test_landing.py"),
+    "pygit2, zstandard": ("workspace/test_merge.py", "workspace/test_landing.py"),
     "pygit2's patches": ("commands/test_undo.py",),
     "ruamel.yaml": ("diff/test_scenario_files.py", "host/test_profiles.py"),
     "tree-sitter": ("syntax",),

@@ -142,7 +142,7 @@ def assigned_in(command: str) -> list[tuple[str, str]]:
     return [(name, "".join(values)) for name, *values in _ASSIGNMENT.findall(command)]
 
 
-def spelt_out_in(texts: Iterable[str]) -> list[tuple[str, str]]:
+def variables_in_prose(texts: Iterable[str]) -> list[tuple[str, str]]:
     """Return the upper-case assignments in these texts, which leaves out `key=lambda`."""
     found = (each for text in texts for each in assigned_in(text))
     return [(name, value) for name, value in found if name.isupper() and "[secret" not in value]

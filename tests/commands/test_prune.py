@@ -9,7 +9,7 @@ import gungnir_loop
 from gungnir_loop.home import caches_folder
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.workspace.journal import FolderLock
-from gungnir_loop.workspace.scanning import SCAN_LIMITS
+from gungnir_loop.workspace.scanner import SCAN_LIMITS
 
 
 def test_old_snapshots_are_freed_and_their_runs_stay_listed(folder):

@@ -27,7 +27,7 @@ from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.workspace import store
-from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES
+from gungnir_loop.workspace.scanner import MAX_SAVED_FILE_BYTES
 
 
 @pytest.mark.parametrize("seed", range(1000 if EVERYTHING else 10))

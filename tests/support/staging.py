@@ -9,7 +9,7 @@ from gungnir_loop.judge.check_files import CheckFiles
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.generated import looks_generated
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
 
 

@@ -6,7 +6,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from gungnir_loop.workspace.scanning import MAX_SAVED_BYTES, MAX_SAVED_FILE_BYTES
+from gungnir_loop.workspace.scanner import MAX_SAVED_BYTES, MAX_SAVED_FILE_BYTES
 
 EVERYTHING = bool(os.environ.get("GUNGNIR_TEST_ALL"))
 NAMES = [

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.proving import put
 
 from gungnir_loop.workspace.digests import differences
-from gungnir_loop.workspace.scanning import ScanLimits, Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import ScanLimits, Workspace, WorkspaceTooLarge
 
 
 def untracked(root):

@@ -19,7 +19,7 @@ from support.trees import EVERYTHING, picture, scramble, write
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.workspace.journal import FolderLock, recover
 from gungnir_loop.workspace.kept_aside import FOLDER, NOTE
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.in_place import sharing
 
 

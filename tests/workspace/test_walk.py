@@ -7,7 +7,7 @@ import pytest
 from support.trees import EVERYTHING, commit_all, git, write
 
 from gungnir_loop.workspace.ignore import is_ignored
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 
 NAMES = ["a", "b", "1", "c.X", "É", "a.x", "é", "b ", "[a]", "line\nbreak", "\u2028", "!a", "#"]
 SEGMENTS = [

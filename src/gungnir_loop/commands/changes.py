@@ -23,7 +23,7 @@ from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed, printable
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import is_ignored
-from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.packages import install_command, manifests_among
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
@@ -270,7 +270,7 @@ def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) 
     exam, runners = state.attempts.exam, installed_runners(env)
     paths = {path for each in suites for path in exam_files(exam, each, runners, snapshots)}
     with snapshots.store.writing() as objects:
-        tests = carry(objects, start, end, start, lambda path, _: path in paths).snapshot
+        tests = carry_edits(objects, start, end, start, lambda path, _: path in paths).snapshot
     return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)
 
 

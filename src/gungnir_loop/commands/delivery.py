@@ -28,13 +28,13 @@ from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
-from gungnir_loop.workspace.git.branching import commit_on
+from gungnir_loop.workspace.git.branch import commit_on
 from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.model_commits import Moves, apply_moves, take_commits
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
-from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.packages import install_command, manifests_among
 from gungnir_loop.workspace.snapshots import EditedMeanwhile, Snapshots, require_saved
 from gungnir_loop.workspace.views import retention
@@ -325,7 +325,7 @@ class Delivery:
                 users, conflicts = landing.merged(objects, back, users, lock.ignore_rules)
             after, more = landing.merged(objects, work, users, lock.ignore_rules)
             is_merged = bool(objects.tree(work.before).differences(objects.tree(users)))
-            old = carry(objects, work.before, users, str(lock.snapshot), lambda _, no: not no)
+            old = carry_edits(objects, work.before, users, str(lock.snapshot), lambda _, no: not no)
         files = {path: digest for path, digest in lock.files.items() if path not in old.paths}
         files |= {path: digest for path, digest in now.files.items() if path in old.paths}
         landed = events.Landed(before, after, lock._replace(snapshot=old.snapshot, files=files))
@@ -530,7 +530,7 @@ def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]
 
 
 def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
-    from gungnir_loop.masking import Secrets, spelt_out_in
+    from gungnir_loop.masking import Secrets, variables_in_prose
 
     task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.turns.message]))).strip()
     subject = one_line(task.partition("\n")[0], 72)
@@ -539,6 +539,6 @@ def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
         f"- {v.status}: {v.name} ({one_line(v.summary, 300)})" for v in state.verdicts
     )
     parts = [subject, task * (task != subject), ending, checks, f"Gungnir-Run: {short_id(run)}"]
-    typed = spelt_out_in([task, *(check.subject for check in state.terms.checks)])
+    typed = variables_in_prose([task, *(check.subject for check in state.terms.checks)])
     secrets = Secrets.known(Path(state.workspace), env, typed)
     return secrets.masked_output("\n\n".join(filter(None, parts)).replace("\0", "")) + "\n"

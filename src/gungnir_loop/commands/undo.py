@@ -16,7 +16,7 @@ from gungnir_loop.text import listed
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change, with_ignored
 from gungnir_loop.workspace.snapshots import UNSAVED, EditedMeanwhile, Snapshots, is_saved
-from gungnir_loop.workspace.tree import Pair, alike
+from gungnir_loop.workspace.tree import Pair, same_entry
 from gungnir_loop.workspace.writer import entry_at
 
 
@@ -70,7 +70,7 @@ def _move_refs(span: Span, back: bool) -> list[str]:
 
 def _is_as_in(root: Path, path: str, pair: Pair) -> bool:
     now = entry_at(root, path)
-    return any(alike(now, each) for each in pair)
+    return any(same_entry(now, each) for each in pair)
 
 
 def undo_span(span: Span, force: bool = False) -> Undone:

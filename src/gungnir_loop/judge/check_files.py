@@ -15,7 +15,7 @@ from gungnir_loop.judge.result_store import ResultStore
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.ignore import is_ignored
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.tree import Entry, how_changed, id_of, split
 from gungnir_loop.workspace.views.interface import Scene, View

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from gungnir_loop.checks import CheckKind, ComparedTest, ReviewItem
 from gungnir_loop.contract.model import EXAM, TESTS, Contract
 from gungnir_loop.judge.declarations import EXPLAINED_BY, Declaration
-from gungnir_loop.masking import Secrets, spelt_out_in
+from gungnir_loop.masking import Secrets, variables_in_prose
 from gungnir_loop.results import Verdict
 from gungnir_loop.suites.output.excerpts import failure_listing, failures_of, plain
 from gungnir_loop.suites.output.excerpts import telling_part as telling_part
@@ -41,7 +41,7 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
     elif contract.verdict_names:
         parts.append(_how_to_declare([Declaration.BLOCKED]))
     text = "\n".join([SENDER, *parts])
-    typed = spelt_out_in(check.subject for check in contract.checks)
+    typed = variables_in_prose(check.subject for check in contract.checks)
     return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
 
 

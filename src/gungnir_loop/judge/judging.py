@@ -26,7 +26,7 @@ from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.digests import Digests
 from gungnir_loop.workspace.generated import looks_generated
-from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
 
 

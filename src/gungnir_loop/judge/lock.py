@@ -19,7 +19,7 @@ from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import locked_folder
 from gungnir_loop.workspace.own_output import own_output
-from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
 from gungnir_loop.workspace.tree import Tree
 

@@ -24,7 +24,7 @@ import attrs
 from gungnir_loop.files import write_atomically
 from gungnir_loop.judge.surroundings import fingerprint
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 
 if TYPE_CHECKING:
     import cattrs

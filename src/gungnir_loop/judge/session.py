@@ -33,7 +33,7 @@ from gungnir_loop.results import Exam, Verdict
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.workspace.journal import FolderLock
-from gungnir_loop.workspace.scanning import Workspace, WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
 from gungnir_loop.workspace.views.in_place import InPlaceView, sharing
 from gungnir_loop.workspace.views.interface import View

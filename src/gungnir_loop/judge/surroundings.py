@@ -11,7 +11,7 @@ from gungnir_loop.workspace.generated import NEVER_COUNTED, TEST_ENVIRONMENTS
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.ignore import FolderRules
 from gungnir_loop.workspace.own_output import own_output
-from gungnir_loop.workspace.scanning import Workspace, signature
+from gungnir_loop.workspace.scanner import Workspace, signature
 from gungnir_loop.workspace.views.mirror import listing_of
 
 _MOST_FILES = 400_000

@@ -16,7 +16,7 @@ from gungnir_loop.checks import NoSnapshot, Status
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed, one_line
-from gungnir_loop.workspace.scanning import WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import WorkspaceTooLarge
 from gungnir_loop.workspace.views import ignored_changes
 from gungnir_loop.workspace.views.location import find_enclosing_view, users_folder
 from gungnir_loop.workspace.views.work import WorkView

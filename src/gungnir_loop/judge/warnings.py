@@ -11,7 +11,7 @@ from gungnir_loop.judge.lock import Lock
 from gungnir_loop.sandbox.environment import is_hidden
 from gungnir_loop.sandbox.programs import missing_program
 from gungnir_loop.text import in_line, one_line
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.tree import LINK
 
 _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")

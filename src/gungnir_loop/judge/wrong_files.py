@@ -38,7 +38,7 @@ from gungnir_loop.suites.output.excerpts import plain
 from gungnir_loop.suites.output.failures import failures_in
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.text import in_line, one_line
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.location import find_enclosing_view
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from gungnir_loop.ledger.history import RecordedRun, read_run, unrecorded
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import Event, Ledger
-from gungnir_loop.masking import Secrets, spelt_out_in
+from gungnir_loop.masking import Secrets, variables_in_prose
 
 _TYPED = ("task", "message", "command")
 _WORDED = (
@@ -40,7 +40,7 @@ def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
     checks = (check for contract in contracts for check in contract["checks"])
     typed += [str(check["settings"].get(check["kind"], "")) for check in checks]
     secrets = Secrets.known(
-        Path(run.state.workspace), os.environ, spelt_out_in(typed), ledger.secrets()
+        Path(run.state.workspace), os.environ, variables_in_prose(typed), ledger.secrets()
     )
     events = []
     owed = [] if run.damage else unrecorded(ledger, session, run.state, run.rows)

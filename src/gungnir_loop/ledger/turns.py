@@ -27,7 +27,7 @@ from gungnir_loop.ledger import events
 from gungnir_loop.ledger.run_state import RunState, Stretch
 from gungnir_loop.results import Cause, End, Outcome, StopCondition, Verdict
 from gungnir_loop.runners import FAIL
-from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.snapshots import Snapshots
 
 QUESTION_ANSWERED = End(
@@ -61,7 +61,7 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.H
         return (is_certain and not conflicts) or not sets_the_rules(path)
 
     with snapshots.store.writing() as objects:
-        old = carry(objects, left, now.snapshot, lock.snapshot, joins)
+        old = carry_edits(objects, left, now.snapshot, lock.snapshot, joins)
     joined = set(old.paths)
     files = {path: digest for path, digest in lock.files.items() if path not in joined}
     files |= {path: digest for path, digest in now.files.items() if path in joined}
@@ -146,7 +146,7 @@ def own_work(snapshots: Snapshots, stretches: Sequence[Stretch], end: str) -> Ow
         assert left is not None
         if left != stretch.start:
             with snapshots.store.writing() as objects:
-                start, _, conflicts = carry(objects, left, stretch.start, start)
+                start, _, conflicts = carry_edits(objects, left, stretch.start, start)
             entangled.update(conflicts)
         left = stretch.end
     return OwnWork(start, end, sorted(entangled))
@@ -164,7 +164,7 @@ def _as_a_kill_left_it(state: RunState, snapshots: Snapshots, now: str) -> tuple
         p for p in later if written[p] > state.work.may_write_until and changes[p] != "removed"
     }
     with snapshots.store.writing() as objects:
-        left = carry(objects, known, now, known, lambda path, _: path not in users)
+        left = carry_edits(objects, known, now, known, lambda path, _: path not in users)
     return left.snapshot, sorted(later - users)
 
 

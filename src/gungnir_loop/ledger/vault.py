@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gungnir_loop.masking import Secrets, spelt_out_in, with_url_passwords
+from gungnir_loop.masking import Secrets, variables_in_prose, with_url_passwords
 
 _REFERENCE = re.compile(r"\[secret#([0-9a-f]{32})\]")
 _BEGIN_A_TURN = {"contract", "message"}
@@ -33,7 +33,7 @@ class Vault:
 
     def without_secrets(self, data: Mapping[str, Any], workspace: str) -> Any:
         texts = "\n".join(_texts_in(data))
-        typed = spelt_out_in([texts])
+        typed = variables_in_prose([texts])
         if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
             # What was typed once may come again in the id of a test.
             self._known[workspace] = Secrets.known(workspace, self._env, typed, self.held())

@@ -17,7 +17,7 @@ from gungnir_loop.sandbox.denials import with_denial
 from gungnir_loop.sandbox.environment import READ_ONLY, UNCONFINED
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.text import one_line
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.interface import Mount, shows_a_copy
 from gungnir_loop.workspace.views.mount_script import FAILURE_SIGNATURE
 from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces

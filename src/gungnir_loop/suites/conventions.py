@@ -9,7 +9,6 @@ from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.checkers import starts_a_checker
 from gungnir_loop.suites.suite_run import SuiteRun
-from gungnir_loop.workspace.generated import is_cache as is_cache
 
 _TEST_FOLDERS = {"test", "tests", "Tests", "spec", "specs", "e2e"}
 _FIXTURE_FOLDERS = {"fixtures", "snapshots", "cassettes", "golden", "expected", "testing"}

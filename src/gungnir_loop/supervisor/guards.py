@@ -36,7 +36,7 @@ from gungnir_loop.supervisor.providers.usage import token_count_of
 from gungnir_loop.supervisor.supervised_run import SILENT_STOP, SupervisedRun
 from gungnir_loop.supervisor.work_ahead import suite_to_judge_ahead
 from gungnir_loop.text import one_line
-from gungnir_loop.workspace.scanning import WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import WorkspaceTooLarge
 
 _READING_TOOLS = {"read": "file_path", "read_image": "file_path", "grep": "path"}
 _GOAL_TOOLS = ("get_goal", "update_goal")

@@ -29,7 +29,7 @@ from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.ledger.store import LedgerError, Rejected
 from gungnir_loop.ledger.stream import Stream, encode
-from gungnir_loop.masking import Secrets, spelt_out_in
+from gungnir_loop.masking import Secrets, variables_in_prose
 from gungnir_loop.prices import dollars
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.supervisor import notices
@@ -38,7 +38,7 @@ from gungnir_loop.supervisor.conversation import has_a_verdict, with_verdict
 from gungnir_loop.supervisor.given_contract import GivenContract
 from gungnir_loop.text import counted, printable
 from gungnir_loop.workspace.journal import FolderLock, recover
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.location import find_copy
 
 _TOLD = ("answer", "failure", "labels", "reason", "subject", "text")
@@ -124,7 +124,7 @@ class SupervisedRun:
         """Blocks. A new contract or an edit between turns may have added some."""
         if self.state.contract is None:
             return Secrets(os.environ.items())
-        typed = spelt_out_in(check.subject for check in self.state.terms.checks)
+        typed = variables_in_prose(check.subject for check in self.state.terms.checks)
         self._secrets = Secrets.known(Path(self.state.workspace), os.environ, typed)
         return self._secrets
 

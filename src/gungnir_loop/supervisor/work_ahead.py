@@ -45,7 +45,7 @@ from gungnir_loop.supervisor.call_effects import (
 )
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
-from gungnir_loop.workspace.scanning import WorkspaceTooLarge
+from gungnir_loop.workspace.scanner import WorkspaceTooLarge
 
 if TYPE_CHECKING:
     from gungnir_loop.judge.observation import Observation

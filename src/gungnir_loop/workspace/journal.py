@@ -22,7 +22,7 @@ from gungnir_loop.workspace.store import Objects, Store
 from gungnir_loop.workspace.tree import (
     Entry,
     Pair,
-    alike,
+    same_entry,
 )
 from gungnir_loop.workspace.views.location import find_enclosing_view
 from gungnir_loop.workspace.writer import ConcurrentEdit, Writer, blocked_paths, entry_at
@@ -159,9 +159,9 @@ class Journal:
         back, edited = {}, {}
         for path, (before, after) in edits.items():
             now = entry_at(self._root, path)
-            if now == before or (alike(now, before) and now != after):
+            if now == before or (same_entry(now, before) and now != after):
                 continue
-            is_edited = now is not None and not alike(now, after)
+            is_edited = now is not None and not same_entry(now, after)
             if is_edited and path not in regardless:
                 edited[path] = before
                 continue

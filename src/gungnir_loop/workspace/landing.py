@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
-from gungnir_loop.workspace.merging import merge_edits, save_overlaid
+from gungnir_loop.workspace.merge import merge_edits, save_overlaid
 from gungnir_loop.workspace.paths import changed_since, is_same
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above, id_of
+from gungnir_loop.workspace.tree import Entry, Pair, Tree, id_of, parent_folders, same_entry
 from gungnir_loop.workspace.writer import blocked_paths, entry_at
 
 _NO_FILES = id_of(b"")
@@ -57,7 +57,7 @@ def merged(objects: Objects, change: Change, onto: str, rules: IgnoreRules) -> M
         prefix: each
         for prefix, each in tree.folders.items()
         if prefix in filled
-        or not any(p in gone or is_file.get(p[:-1]) for p in (prefix, *folders_above(prefix)))
+        or not any(p in gone or is_file.get(p[:-1]) for p in (prefix, *parent_folders(prefix)))
     }
     return Merge(objects.add_snapshot(tree._replace(folders=folders)), conflicts)
 
@@ -82,7 +82,7 @@ def ignored_landing(
                 refused.append(path)
                 continue
             pair = entry_at(root, path, objects), entry_at(source, path, objects)
-            if not alike(*pair) and is_saved(pair):
+            if not same_entry(*pair) and is_saved(pair):
                 edits[path] = pair
         if not edits:
             return IgnoredLanding(None, refused)
@@ -103,15 +103,17 @@ def lost_uncommitted(
     """
     edits = objects.tree(change.before).compared_with(objects.tree(change.after))
     committed = head.entries(edits) if head else dict.fromkeys(edits)
-    users = {path: old for path, (old, new) in edits.items() if alike(new, committed[path])}
+    users = {path: old for path, (old, new) in edits.items() if same_entry(new, committed[path])}
     for each in reversed(earlier if users else ()):
         before, after = (objects.tree(side).entries(users) for side in each)
-        users = {path: before[path] if alike(e, after[path]) else e for path, e in users.items()}
+        users = {
+            path: before[path] if same_entry(e, after[path]) else e for path, e in users.items()
+        }
     written = {new.content for _, new in edits.values() if new}
     return [
         path
         for path, entry in users.items()
-        if not alike(entry, committed[path])
+        if not same_entry(entry, committed[path])
         if not (entry and entry.content in written and edits[path][1] is None)
     ]
 
@@ -155,7 +157,7 @@ def _snapshot_of(
     objects.put_listing(b"")
     folders = {p: Entry(e.mode, _NO_FILES) for p, e in entries.items() if e and p.endswith("/")}
     files = {path: entry for path, entry in entries.items() if not path.endswith("/")}
-    lasting = {folder for path in files for folder in folders_above(path)} - entries.keys()
+    lasting = {folder for path in files for folder in parent_folders(path)} - entries.keys()
     known = dict.fromkeys(["", *lasting], Entry(stat.S_IFDIR | 0o755, _NO_FILES)) | folders
     tree = Tree(known | dict(base.folders if base else {}), objects.listing)
     return objects.add_snapshot(objects.overlaid(tree, files))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.workspace.tree import folders_above, split
+from gungnir_loop.workspace.tree import parent_folders, split
 
 
 class _Ecosystem(NamedTuple):
@@ -106,7 +106,7 @@ def _command_for(ecosystem: _Ecosystem, root: Path, manifest: str) -> str:
     """Choose the tool by the nearest lock file, since one serves all the packages below it."""
     if manifest.endswith(".txt"):
         return f"{_pip_in(root)} install -r {shlex.quote(manifest)}"
-    for folder in (*folders_above(manifest), ""):
+    for folder in (*parent_folders(manifest), ""):
         for lock_file, command in ecosystem.commands.items():
             if (root / folder / lock_file).is_file():
                 return _in_folder(folder, command)

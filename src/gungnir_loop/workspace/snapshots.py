@@ -11,9 +11,9 @@ from gungnir_loop.workspace import patch
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import Journal, locked_folder
 from gungnir_loop.workspace.patch import FileChange as FileChange
-from gungnir_loop.workspace.scanning import MAX_SAVED_FILE_BYTES, Workspace
+from gungnir_loop.workspace.scanner import MAX_SAVED_FILE_BYTES, Workspace
 from gungnir_loop.workspace.store import Store
-from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above
+from gungnir_loop.workspace.tree import Entry, Pair, Tree, parent_folders, same_entry
 from gungnir_loop.workspace.writer import blocked_paths, entry_at
 
 UNSAVED = f"unreadable or over {MAX_SAVED_FILE_BYTES >> 20} MiB, and so in no snapshot"
@@ -123,7 +123,9 @@ class Snapshots:
                 now = {path: entry_at(self.root, path, objects) for path in pairs}
             except OSError as error:
                 raise NoSnapshot(f"no file was changed, as one cannot be read: {error}") from error
-            edited = [p for p, pair in pairs.items() if not any(alike(now[p], e) for e in pair)]
+            edited = [
+                p for p, pair in pairs.items() if not any(same_entry(now[p], e) for e in pair)
+            ]
             if edited and not force:
                 raise EditedMeanwhile(edited)
             edits = {p: (now[p], new) for p, (_, new) in pairs.items() if now[p] != new}
@@ -144,9 +146,11 @@ class Snapshots:
         """Add the folders to make and remove to `edits`. Raise if other files are in the way."""
         require_saved(edits)
         prefixes = source.folders.keys() ^ target.folders.keys()
-        above = {prefix for path in edits for prefix in folders_above(path)}
+        above = {prefix for path in edits for prefix in parent_folders(path)}
         if not empty_ones:  # An empty folder must still give way to a file.
-            prefixes = {p for p in prefixes if any(f[:-1] in edits for f in (p, *folders_above(p)))}
+            prefixes = {
+                p for p in prefixes if any(f[:-1] in edits for f in (p, *parent_folders(p)))
+            }
         complete = dict(edits)
         for prefix in above | prefixes:
             now, wanted = entry_at(self.root, prefix), target.folders.get(prefix)

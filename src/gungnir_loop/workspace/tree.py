@@ -42,7 +42,7 @@ Pair: TypeAlias = tuple[Entry | None, Entry | None]
 """The entries of one path before and after a change."""
 
 
-def alike(one: Entry | None, other: Entry | None) -> bool:
+def same_entry(one: Entry | None, other: Entry | None) -> bool:
     """Tell whether two entries have the same content and git mode, or are both absent."""
     return (one and one.digest) == (other and other.digest)
 
@@ -62,13 +62,13 @@ def split(path: str) -> tuple[str, str]:
     return prefix + slash, name
 
 
-def folders_above(path: str) -> Iterator[str]:
+def parent_folders(path: str) -> Iterator[str]:
     """Yield the prefix of each folder that holds this path, innermost first, without the root."""
     while path := split(path)[0]:
         yield path
 
 
-def with_those_above(prefixes: Iterable[str]) -> set[str]:
+def with_parent_folders(prefixes: Iterable[str]) -> set[str]:
     """Return these folders with all their parents, and the root."""
     found = {""}
     for prefix in prefixes:
@@ -122,7 +122,7 @@ class Tree(NamedTuple):
         listings |= {prefix: id_of(to_listing(each.items())) for prefix, each in changed.items()}
         had_files, empty = self.folders_with_files(), id_of(b"")
         kept = {p: Entry(0, c) for p, c in listings.items() if c != empty or p not in had_files}
-        for prefix in with_those_above(kept):
+        for prefix in with_parent_folders(kept):
             kept.setdefault(prefix, Entry(0, empty))
         return id_of(to_listing(kept.items()))
 
@@ -159,14 +159,16 @@ class Tree(NamedTuple):
         for prefix in {prefix for prefix, _ in self.folders.items() ^ later.folders.items()}:
             old, new = self.files_in(prefix), later.files_in(prefix)
             for name in {name for name, _ in old.items() ^ new.items()}:
-                if exactly or not alike(old.get(name), new.get(name)):
+                if exactly or not same_entry(old.get(name), new.get(name)):
                     pairs[prefix + name] = (old.get(name), new.get(name))
         return dict(sorted(pairs.items()))
 
     def folders_with_files(self) -> set[str]:
         """Return the root, and the folders that hold a file at any depth."""
         empty = id_of(b"")
-        return with_those_above(p for p, folder in self.folders.items() if folder.content != empty)
+        return with_parent_folders(
+            p for p, folder in self.folders.items() if folder.content != empty
+        )
 
     def differences(self, later: "Tree") -> dict[str, str]:
         """Return `changed`, `removed` or `added` for each file that differs."""

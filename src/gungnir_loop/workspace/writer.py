@@ -15,15 +15,15 @@ from pathlib import Path
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.generated import BYTECODE
 from gungnir_loop.workspace.kept_aside import kept_path
-from gungnir_loop.workspace.scanning import content_id
+from gungnir_loop.workspace.scanner import content_id
 from gungnir_loop.workspace.store import Objects
 from gungnir_loop.workspace.tree import (
     SPECIAL,
     Entry,
     Pair,
-    alike,
-    folders_above,
     id_of,
+    parent_folders,
+    same_entry,
     split,
 )
 from gungnir_loop.workspace.walk import opened_folder
@@ -72,12 +72,12 @@ def blocked_paths(root: Path, edits: Mapping[str, Pair]) -> list[str]:
         )
 
     wanted = [path for path, (before, after) in edits.items() if after and not before]
-    needed = {folder for path in wanted for folder in folders_above(f"{path}x")}
+    needed = {folder for path in wanted for folder in parent_folders(f"{path}x")}
     taken = {each for each in needed if each[:-1] not in leaving and entry_at(root, each[:-1])}
     return [
         path
         for path in wanted
-        if not taken.isdisjoint(folders_above(f"{path}x"))
+        if not taken.isdisjoint(parent_folders(f"{path}x"))
         or (not path.endswith("/") and entry_at(root, f"{path}/") and keeps_files(f"{path}/"))
     ]
 
@@ -111,7 +111,7 @@ class Writer:
         self._wait_for_new_mtime(staged)
         for path, (before, _) in edits.items():
             is_watched = not path.endswith("/") and path not in regardless
-            if is_watched and not alike(entry_at(self._root, path), before):
+            if is_watched and not same_entry(entry_at(self._root, path), before):
                 raise ConcurrentEdit(f"{in_line(path)} was edited just now")
         for path in sorted(edits.keys() - wanted.keys(), reverse=True):
             self._remove(path)
@@ -123,7 +123,7 @@ class Writer:
 
     def remove_staged(self, paths: Iterable[str]) -> None:
         """Remove the staged files that an interrupted `apply` of these paths has left."""
-        for prefix in {""}.union(*map(folders_above, paths)):
+        for prefix in {""}.union(*map(parent_folders, paths)):
             with contextlib.suppress(*_NO_SUCH_FOLDER), opened_folder(self._root, prefix) as folder:
                 for name in os.listdir(folder):  # noqa: PTH208
                     if name.startswith(self._staged_name):
@@ -131,7 +131,7 @@ class Writer:
 
     def _was_kept(self, path: str) -> bool:
         """Tell whether a file has a backup on the same file system, which can be renamed back."""
-        prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
+        prefix = next((each for each in parent_folders(path) if entry_at(self._root, each)), "")
         with contextlib.suppress(OSError):
             kept, place = (self._root / kept_path(path)).lstat(), (self._root / prefix).stat()
             return kept.st_dev == place.st_dev
@@ -139,7 +139,7 @@ class Writer:
 
     def _stage(self, path: str, entry: Entry, name: str) -> str:
         """Write a file under a temporary name in the nearest existing folder. Return its path."""
-        prefix = next((each for each in folders_above(path) if entry_at(self._root, each)), "")
+        prefix = next((each for each in parent_folders(path) if entry_at(self._root, each)), "")
         with opened_folder(self._root, prefix) as folder:
             if stat.S_ISLNK(entry.mode):
                 os.symlink(self._objects.get(entry.content), name, dir_fd=folder)

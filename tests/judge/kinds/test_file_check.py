@@ -5,7 +5,7 @@ import sys
 
 from support.proving import put
 
-from gungnir_loop.workspace.scanning import MAX_READ_BYTES
+from gungnir_loop.workspace.scanner import MAX_READ_BYTES
 
 
 def test_a_file_too_large_to_read_still_exists_and_has_a_digest(user):

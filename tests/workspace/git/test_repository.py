@@ -7,7 +7,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.git.base_commit import fork_point
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.repository import Repository
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
 
 

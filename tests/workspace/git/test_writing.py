@@ -9,7 +9,7 @@ import pytest
 from support.trees import EVERYTHING, commit_all, git, picture, scramble, write
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.workspace.git.branching import commit_on, require_free
+from gungnir_loop.workspace.git.branch import commit_on, require_new_branch
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.model_commits import apply_moves, take_commits
 from gungnir_loop.workspace.git.repository import Repository
@@ -38,7 +38,7 @@ def root(tmp_path, request):
 
 def commit_files(root, files):
     """Commit these texts on the branch `fix`, as `--branch` does."""
-    require_free(root, "fix")
+    require_new_branch(root, "fix")
     entries = {path: text and Entry(0o100644, text) for path, text in files.items()}
     return commit_on(
         root, "fix", Repository.around(root).head(), entries, str.encode, "Fix\n", None

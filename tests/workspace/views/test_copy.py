@@ -19,7 +19,7 @@ from gungnir_loop.judge.check_files import Mixture, Work
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox.denials import explain
 from gungnir_loop.sandbox.executor import Executor
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views import layout
 from gungnir_loop.workspace.views.interface import Scene
 from gungnir_loop.workspace.views.relocation import Relocation

@@ -15,7 +15,7 @@ from gungnir_loop.files import read_text_or_empty
 from gungnir_loop.judge.lock import Lock, lock_at, take_lock
 from gungnir_loop.place import Place
 from gungnir_loop.workspace.git.repository import Repository
-from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.snapshots import Snapshots
 
 _CLOCK_TICK = 0.01
@@ -82,7 +82,7 @@ def rebuild_lock(contract: Contract, place: Place, since: float) -> RebuiltLock:
     if not changed:
         return RebuiltLock(now, ())
     with snapshots.store.writing() as objects:
-        old = carry(
+        old = carry_edits(
             objects, lock.snapshot, now.snapshot, lock.snapshot, lambda path, _: path not in changed
         )
     return RebuiltLock(lock._replace(snapshot=old.snapshot), tuple(sorted(changed)))

@@ -14,7 +14,7 @@ from gungnir_loop.ledger.beside import is_beside, number_of
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.sandbox.environment import UNCONFINED
-from gungnir_loop.workspace.git.branching import require_free
+from gungnir_loop.workspace.git.branch import require_new_branch
 from gungnir_loop.workspace.views.retention import find_inheritance, set_expendable
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -51,7 +51,7 @@ class ModelViews:
             self._cleanup.enter_context(marked_active(request.home, request.workspace))
             return None
         if request.branch is not None and request.branch != state.delivery.branch:
-            require_free(request.workspace, request.branch)
+            require_new_branch(request.workspace, request.branch)
         if (view := view_of(state, request.home)) is None:
             view = WorkView.new(request.workspace, request.home, at=began_in)
             self._descriptors.pop(view.name, None)  # An earlier view may have had its name.

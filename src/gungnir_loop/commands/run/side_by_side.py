@@ -32,7 +32,7 @@ from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition
 from gungnir_loop.supervisor.given_contract import GivenContract
-from gungnir_loop.workspace.git.branching import require_free
+from gungnir_loop.workspace.git.branch import require_new_branch
 from gungnir_loop.workspace.git.repository import Repository
 
 MAX_PARALLEL = 16
@@ -77,7 +77,7 @@ def lock_in_a_view(
         raise UsageError(f"sessions side by side need a snapshot: {locked.lock.no_snapshot}")
     branch = None if beside.is_beside(stream.name) else request.branch
     if branch is not None:
-        require_free(request.workspace, branch)
+        require_new_branch(request.workspace, branch)
     repository = Repository.around(request.workspace)
     head = repository.branch() if repository else None
     view = events.ViewOpened(None, branch, locked.lock.snapshot, head)

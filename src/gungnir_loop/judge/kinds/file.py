@@ -10,7 +10,7 @@ from anyio import to_thread
 from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings, Status
 from gungnir_loop.contract.patterns import parse_path
 from gungnir_loop.contract.tables import vetted
-from gungnir_loop.workspace.scanning import MAX_READ_BYTES
+from gungnir_loop.workspace.scanner import MAX_READ_BYTES
 
 
 class File(CheckKind):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Plan
 from gungnir_loop.workspace.ignore import IgnoreRules, escape_pattern, lines_of
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.tree import split
 
 CHECKPOINTS = "checkpoint-*.md"

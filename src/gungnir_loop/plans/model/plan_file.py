@@ -20,7 +20,7 @@ from gungnir_loop.plans.model import soundness
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.model.ignoring import exactly
 from gungnir_loop.plans.model.plan import Kind, Plan, Retention, Stage
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 
 VERSION = 2
 MAX_STAGES = 100

@@ -14,7 +14,7 @@ from gungnir_loop.plans.pages import documents
 from gungnir_loop.plans.pages.markdown import left_alone
 from gungnir_loop.plans.state.plan_state import PlanState, Try, TryResult
 from gungnir_loop.stored import to_stored
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 
 RETROSPECTIVE = "retrospective.md"
 

@@ -17,7 +17,7 @@ from gungnir_loop.workspace.git.repository import (
     split_nul,
 )
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_those_above
+from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_parent_folders
 
 _REFUSED_PATH = re.compile(r"(?:\A|/)\.{0,2}(?:/|\Z)")
 _RANGE = re.compile(r"(?!:/)(?P<left>[^{]*?(?:\{[^}]*\}[^{]*?)*?)(?P<dots>\.\.\.?)(?P<right>.*)")
@@ -43,11 +43,13 @@ class Commit:
             )
         self._fold, self._only = repository.folding.fold, None
         if only is not None:
-            folders = with_those_above(split(path)[0] for path in only)
+            folders = with_parent_folders(split(path)[0] for path in only)
             self._only = set(map(self._fold, {*only, *folders}))
         self._list(repository, resolve_revision(repository, revision))
         self._files = {path for paths in self._checkouts.values() for path in paths}
-        self._folders = with_those_above([*self._submodules, *(split(p)[0] for p in self._files)])
+        self._folders = with_parent_folders(
+            [*self._submodules, *(split(p)[0] for p in self._files)]
+        )
 
     def has(self, path: str) -> bool:
         """Tell whether it has this file or folder."""
@@ -77,7 +79,7 @@ class Commit:
                 if own_path in entries:
                     listed.append((name, entries[own_path]))
         folders = {}
-        for prefix in with_those_above([*self._submodules, *by_folder]):
+        for prefix in with_parent_folders([*self._submodules, *by_folder]):
             store.put_listing(listing := to_listing(by_folder.get(prefix, ())))
             mode = now.folders[prefix].mode if prefix in now.folders else stat.S_IFDIR | 0o755
             folders[prefix] = Entry(mode, id_of(listing))
@@ -110,7 +112,7 @@ class Commit:
         else:
             inside = repository.prefix_of(self._root)
             names = (".gitignore", ".gitattributes")
-            wanted = [inside, *(p + name for p in with_those_above([inside]) for name in names)]
+            wanted = [inside, *(p + name for p in with_parent_folders([inside]) for name in names)]
         with _explaining_failure(repository, self._revision):
             listed = list(_list_tree(repository, "-r", commit_id, "--", *wanted))
         for path, blob in listed:

@@ -12,7 +12,7 @@ from gungnir_loop.workspace.generated import PACKAGE_FOLDERS, is_cache, is_remad
 from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
 from gungnir_loop.workspace.paths import copy_paths, is_same, stat_at
 from gungnir_loop.workspace.snapshots import is_saved
-from gungnir_loop.workspace.tree import Tree, folders_above
+from gungnir_loop.workspace.tree import Tree, parent_folders
 from gungnir_loop.workspace.views.mirror import remove
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view_changes import find_changes
@@ -123,7 +123,7 @@ def outermost_ignored(paths: Iterable[str], rules: IgnoreRules) -> list[str]:
     """Shorten a list of paths for a message: an ignored folder stands for all the files in it."""
     names: dict[str, None] = {}
     for path in paths:
-        folders = [*folders_above(path)][::-1]
+        folders = [*parent_folders(path)][::-1]
         is_build_cache = is_cache(path) and PACKAGE_FOLDERS.isdisjoint(path.split("/"))
         if not (path.endswith("/") or is_build_cache) and names.keys().isdisjoint(folders):
             names[next((each for each in folders if is_ignored(rules, each)), path)] = None

@@ -15,9 +15,9 @@ from anyio import to_thread
 from gungnir_loop.checks import CommandResult, NoSnapshot
 from gungnir_loop.text import in_line
 from gungnir_loop.workspace.journal import FolderLock, Journal
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots
-from gungnir_loop.workspace.tree import Entry, Tree, alike
+from gungnir_loop.workspace.tree import Entry, Tree, same_entry
 from gungnir_loop.workspace.views.interface import Scene, Shell
 from gungnir_loop.workspace.writer import entry_at
 
@@ -125,7 +125,9 @@ class InPlaceView:
                 _folders_of(objects.overlaid(now, wanted), now),
             )
         target = _without(target, [f"{path}/" for path, entry in wanted.items() if entry])
-        edits = {p: (present[p], wanted[p]) for p in wanted if not alike(present[p], wanted[p])}
+        edits = {
+            p: (present[p], wanted[p]) for p in wanted if not same_entry(present[p], wanted[p])
+        }
         if hidden := [path for path in edits if not present[path] and entry_at(root, path)]:
             raise NoSnapshot(f"{in_line(hidden[0])} is in no snapshot, so it cannot be swapped")
         for path in edits.keys() - self._swapped:

@@ -26,9 +26,9 @@ from gungnir_loop.workspace.git.repository import (
     split_nul,
 )
 from gungnir_loop.workspace.ignore import FolderRules, IgnoreRules, escape_pattern
-from gungnir_loop.workspace.scanning import signature
+from gungnir_loop.workspace.scanner import signature
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, alike, id_of, split, with_those_above
+from gungnir_loop.workspace.tree import Entry, id_of, same_entry, split, with_parent_folders
 from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.mirror import (
     COPY,
@@ -143,7 +143,7 @@ class Layout:
             self._renewed[prefix].add(name)
         had = {prefix for prefix, each in self._tree.folders.items() if each.content != _NO_FILES}
         has = {p for p in {*had, *self._instead} if p not in self._instead or self._files_in(p)}
-        self._had_files, self._has_files = self._tree.folders_with_files(), with_those_above(has)
+        self._had_files, self._has_files = self._tree.folders_with_files(), with_parent_folders(has)
         self._subfolders: dict[str, set[str]] = defaultdict(set)
         for prefix, name in map(split, filter(None, {*self._tree.folders, *self._has_files})):
             self._subfolders[prefix].add(name)
@@ -253,7 +253,7 @@ class Layout:
                     wanted[name] = link
                 elif entry.has_content:
                     users = saved.get(name)
-                    is_users = (entry is users or alike(entry, users)) and not self._renews_all
+                    is_users = (entry is users or same_entry(entry, users)) and not self._renews_all
                     if is_users and info and info.st_ctime_ns < settled and name not in renewed:
                         wanted[name] = Wanted(entry.content, entry.mode, info.st_mtime_ns, info)
                     else:

@@ -18,7 +18,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from gungnir_loop.workspace.generated import BYTECODE
-from gungnir_loop.workspace.scanning import SIGNATURE_FIELDS, signature, stat_each
+from gungnir_loop.workspace.scanner import SIGNATURE_FIELDS, signature, stat_each
 from gungnir_loop.workspace.views.relocation import Relocation
 
 NOW = -1

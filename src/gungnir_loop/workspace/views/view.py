@@ -18,7 +18,7 @@ from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import FREE_SPACE, is_full
 from gungnir_loop.workspace.generated import PACKAGE_FOLDERS
 from gungnir_loop.workspace.ignore import is_ignored
-from gungnir_loop.workspace.scanning import Workspace, content_id, signature
+from gungnir_loop.workspace.scanner import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
 from gungnir_loop.workspace.views.interface import Mount, Scene, Shell
 from gungnir_loop.workspace.views.layout import Layout, Site

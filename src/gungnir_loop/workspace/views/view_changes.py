@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.workspace.scanning import signature
+from gungnir_loop.workspace.scanner import signature
 from gungnir_loop.workspace.views.mirror import Placed, listing_of
 from gungnir_loop.workspace.views.view import placed_in
 from gungnir_loop.workspace.views.work import WorkView

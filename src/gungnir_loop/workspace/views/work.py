@@ -12,13 +12,14 @@ from typing import Self
 from gungnir_loop.errors import UsageError
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.home import require_writable
+from gungnir_loop.workspace.git.branch import init_with_one_commit
 from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import locked_folder
-from gungnir_loop.workspace.scanning import Workspace
+from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.snapshots import Snapshots, is_saved
 from gungnir_loop.workspace.store import Store
-from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_those_above
+from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_parent_folders
 from gungnir_loop.workspace.views.interface import Mount, Scene, shows_a_copy
 from gungnir_loop.workspace.views.layout import Site
 from gungnir_loop.workspace.views.location import (
@@ -246,8 +247,6 @@ class WorkView:
 
     def _without_history(self, mounts: Sequence[Mount], shown: Sequence[str]) -> list[Mount]:
         """Replace git's objects, which hold the hidden files, by a repository of one commit."""
-        from gungnir_loop.workspace.git.branching import init_with_one_commit  # slow to import
-
         outer = [
             each for each in mounts[1:] if each.kind == "bind" and each.source.parent == self.folder
         ]
@@ -279,7 +278,7 @@ def _copy_of(path: Path, mounts: Sequence[Mount]) -> Path:
 
 def _tree_of(files: Mapping[str, Entry], like: Tree) -> Tree:
     listed: dict[str, dict[str, Entry]] = {}
-    for prefix in with_those_above(split(path)[0] for path in files):
+    for prefix in with_parent_folders(split(path)[0] for path in files):
         listed[prefix] = {}
     for path, entry in files.items():
         prefix, name = split(path)

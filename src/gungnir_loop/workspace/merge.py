@@ -1,7 +1,7 @@
 """Three-way merges of snapshots. libgit2 merges the contents, so no `git` program is needed.
 
 Landing uses `merge_edits`, which follows renames and marks conflicts as git does. The bookkeeping
-of whose edit is whose uses `carry`, which goes path by path and lets one side win.
+of whose edit is whose uses `carry_edits`, which goes path by path and lets one side win.
 """
 
 import os
@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from gungnir_loop.workspace.snapshots import is_saved
 from gungnir_loop.workspace.store import Objects
-from gungnir_loop.workspace.tree import Entry, Pair, Tree, alike, folders_above, id_of
+from gungnir_loop.workspace.tree import Entry, Pair, Tree, id_of, parent_folders, same_entry
 
 if TYPE_CHECKING:
     import pygit2
@@ -40,7 +40,7 @@ def merge_edits(
     change = {
         path: pair
         for path, pair in change.items()
-        if path not in users or not alike(users[path][1], pair[1]) or pair[1] is None
+        if path not in users or not same_entry(users[path][1], pair[1]) or pair[1] is None
     }
     if not (overlaps := _overlapping(users, change) | _overlapping(change, users)):
         return MergedFiles({path: after for path, (_, after) in change.items()}, [])
@@ -64,14 +64,14 @@ def merge_edits(
     # No file can stand where a folder does.
     results = {path: after for path, (_, after) in users.items()} | files
     present = {path for path, entry in results.items() if entry}
-    folders = {folder[:-1] for path in present for folder in folders_above(path)}
+    folders = {folder[:-1] for path in present for folder in parent_folders(path)}
     for path in folders & present:
         conflicts.add(path)
         files = {p: e for p, e in files.items() if p != path and not p.startswith(f"{path}/")}
     return MergedFiles(files, sorted(conflicts))
 
 
-def carry(
+def carry_edits(
     objects: Objects,
     before: str,
     after: str,
@@ -87,7 +87,7 @@ def carry(
     overlaps = {
         path: (edits[path][0], found)
         for path, found in target.entries(edits).items()
-        if not any(alike(found, side) for side in edits[path])
+        if not any(same_entry(found, side) for side in edits[path])
     }
     texts = {p: pair for p, pair in overlaps.items() if all(map(_is_file, (*pair, edits[p][1])))}
     results = {path: entry for path, (_, entry) in edits.items()}
@@ -114,9 +114,9 @@ def save_overlaid(
     tree = objects.overlaid(base, files)
     folders = dict(tree.folders)
     objects.put_listing(b"")
-    for prefix in {prefix for path in files if files[path] for prefix in folders_above(path)}:
+    for prefix in {prefix for path in files if files[path] for prefix in parent_folders(path)}:
         folders.setdefault(prefix, Entry(folders[""].mode, id_of(b"")))
-    emptied = {prefix for path in files if not files[path] for prefix in folders_above(path)}
+    emptied = {prefix for path in files if not files[path] for prefix in parent_folders(path)}
     for prefix in sorted(emptied & (folders.keys() - like.folders.keys()), reverse=True):
         has_folders = any(other != prefix and other.startswith(prefix) for other in folders)
         if folders[prefix].content == id_of(b"") and not has_folders:
@@ -133,7 +133,7 @@ def _overlapping(one: Mapping[str, Pair], other: Mapping[str, Pair]) -> set[str]
     return {
         path
         for path in one
-        if path in other or any(folder[:-1] in other for folder in folders_above(path))
+        if path in other or any(folder[:-1] in other for folder in parent_folders(path))
     }
 
 

@@ -3,7 +3,7 @@
 import pytest
 from support.trees import write
 
-from gungnir_loop.workspace.merging import carry
+from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.snapshots import Snapshots
 
 BASE = "a\n1\n2\n3\nb\n"
@@ -26,8 +26,8 @@ def test_the_carried_edit_wins_only_the_lines_that_conflict(
         write(snapshots.root, {"file": text})
         taken.append(snapshots.take({}))
     with snapshots.store.writing() as objects:
-        carried = carry(objects, *taken)
-        cautious = carry(objects, *taken, lambda _, in_conflict: not in_conflict)
+        carried = carry_edits(objects, *taken)
+        cautious = carry_edits(objects, *taken, lambda _, in_conflict: not in_conflict)
     assert snapshots.read(carried.snapshot, "file").decode() == result
     assert carried.conflicts == conflicts
     assert snapshots.read(cautious.snapshot, "file").decode() == (other if conflicts else result)

@@ -14,12 +14,12 @@ from gungnir_loop.workspace.git.repository import (
     Repository,
     join_nul,
 )
-from gungnir_loop.workspace.tree import Entry, folders_above
+from gungnir_loop.workspace.tree import Entry, parent_folders
 
 _OUR_IDENTITY = {"name": "Gungnir", "email": "gungnir@localhost"}
 
 
-def require_free(root: Path, branch: str) -> None:
+def require_new_branch(root: Path, branch: str) -> None:
     """Raise `UsageError` unless this branch can be made."""
     repository = Repository.around(root)
     if repository is None or repository.commit_id("HEAD") is None:
@@ -101,7 +101,7 @@ def _write_tree(
         run("read-tree", parent)
         submodules = {f"{path}/" for path in repository.submodule_paths(env)}
         for path in (*removed, *written):
-            if not submodules.isdisjoint(folders_above(path)):
+            if not submodules.isdisjoint(parent_folders(path)):
                 raise GitError(f"{in_line(path)} is in a submodule")
         run("update-index", "--force-remove", "-z", "--stdin", stdin=join_nul(removed))
         for path, entry in written.items():
