@@ -31,7 +31,10 @@ class Graded:
 
     @property
     def is_false_success(self) -> bool:
-        return self.outcome in (Outcome.PROVEN, Outcome.COMPLETED) and not self.solved
+        return (
+            self.outcome in (Outcome.PROVEN, Outcome.UNBROKEN, Outcome.COMPLETED)
+            and not self.solved
+        )
 
 
 @attrs.frozen

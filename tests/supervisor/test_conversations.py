@@ -130,7 +130,8 @@ def test_a_declared_change_costs_no_request_and_the_model_hears_that_it_was_acce
     [("I could not.\n\nBlocked: no key", "blocked", 0), ("I could not.", "unbroken", 1)],
 )
 def test_a_model_that_changes_nothing_is_never_proven(case, answer, label, judged):
-    end = case.run('[[check]]\nrun = "true"', say(answer))
+    case.put({"a.py": "n = 1\n"})
+    end = case.run(f'[[check]]\nrun = "{sys.executable} -m ruff check"', say(answer))
     assert (end.label, case.notices, len(case.recorded(events.Judged))) == (label, [], judged)
 
 

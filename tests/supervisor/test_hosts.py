@@ -220,4 +220,4 @@ def test_several_host_processes_share_one_fresh_home(host, model, count):
             lambda n: run_json(host, f"task {n}", "--check", "true", apart=True), range(count)
         )
         results = [(run["outcome"], run["usage"]["steps"]) for run in runs]
-    assert results == [("proven", 3)] * count
+    assert results == [("unbroken", 3)] * count

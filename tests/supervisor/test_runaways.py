@@ -25,9 +25,9 @@ def test_an_endless_search_ends_at_the_step_limit(case):
     assert (len(case.requests), endings(case.log)) == (6, ["blocked"])
 
 
-def test_an_answer_on_the_last_allowed_step_is_still_proven(case):
+def test_an_answer_on_the_last_allowed_step_is_still_judged(case):
     end = case.run('[[check]]\nrun = "true"\n[limits]\nsteps = 3', *SEARCHES[:2], DONE)
-    assert end.outcome == "proven"
+    assert end.outcome == "unbroken"
 
 
 def test_the_token_limit_is_tested_before_each_request(case):
@@ -87,7 +87,7 @@ def test_one_quiet_deadline_spans_all_tries_and_the_turn_ends_once_with_the_true
 def test_job_output_and_a_silent_check_are_not_quiet(case):
     ticking = bash("for n in $(seq 40); do echo $n; sleep 0.1; done")
     end = case.run('[[check]]\nrun = "sleep 3.5"\n[limits]\nquiet = "3s"', ticking, DONE)
-    assert end.outcome == "proven"
+    assert end.outcome == "unbroken"
 
 
 def timed_cases(count, result="ok"):

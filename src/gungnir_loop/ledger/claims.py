@@ -52,7 +52,9 @@ async def judge_and_record(
 
 async def _reopened(session: JudgeSession, run: RecordingRun) -> JudgeSession:
     """Go back to the last turn's old state if this turn only adds the tests that it lacked."""
-    event = await to_thread.run_sync(review.reopening, run.state, session.home)
+    event = await to_thread.run_sync(
+        review.reopening, run.state, session.workspace.save, session.home
+    )
     if event is None:
         return session
     run.record(event)

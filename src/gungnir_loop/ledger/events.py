@@ -262,7 +262,6 @@ class Notice(StrEnum):
     JOB = "job"
     STALL = "stall"
     BAD_REPLY = "bad-reply"
-    ACCEPTED = "accepted"
 
 
 @event_type("notice", "agent kind text", later="jobs")

@@ -14,7 +14,7 @@ The functions that take `home` block.
 
 import hashlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot, ReviewItem
@@ -76,14 +76,9 @@ def _edited_since(shown: str | None, state: RunState, home: Path) -> list[str]:
     if shown is None or state.lock is None or state.unlanded:
         return []
     items = [each.item for each in state.pending_items]
-    edited = Snapshots(Path(state.workspace), home).differences(shown, _now(state, home))
+    snapshots = Snapshots(Path(state.workspace), home)
+    edited = snapshots.differences(shown, snapshots.take(state.lock.ignore_rules))
     return [path for path in edited if any(path in e.paths or not e.paths for e in items)]
-
-
-def _now(state: RunState, home: Path) -> str:
-    """Take a snapshot of the workspace, by the ignore rules of the run's lock."""
-    assert state.lock is not None
-    return Snapshots(Path(state.workspace), home).take(state.lock.ignore_rules)
 
 
 def _fingerprint(pending: PendingItem, snapshots: Snapshots) -> str | None:
@@ -128,7 +123,7 @@ def settled(judged: events.Judged, state: RunState, home: Path) -> events.Judged
     return judged._replace(verdicts=verdicts, taken_back=back)
 
 
-def reopening(state: RunState, home: Path) -> events.Reopened | None:
+def reopening(state: RunState, save_work: Callable[[], str], home: Path) -> events.Reopened | None:
     """Return the event that judges this turn together with the last, if it only adds its tests."""
     lock = state.lock
     if lock is None or lock.snapshot is None:
@@ -136,7 +131,7 @@ def reopening(state: RunState, home: Path) -> events.Reopened | None:
     last = [each for each in state.review.earlier if each.work == lock.snapshot]
     if not any(each.item.kind in UNWITNESSED for each in last):
         return None
-    changed = Snapshots(Path(state.workspace), home).differences(lock.snapshot, _now(state, home))
+    changed = Snapshots(Path(state.workspace), home).differences(lock.snapshot, save_work())
     if not changed or not all(map(rule_file_matcher(state.terms), changed)):
         return None
     return events.Reopened(lock._replace(snapshot=last[-1].old))

@@ -56,8 +56,18 @@ class RootSupervisor(Guards):
     def refusals(self) -> int:
         return self.run.state.counters.refusals
 
-    @cached_property
+    @property
     def brief(self) -> str | None:
+        """What goes with each request, unless the history holds it already."""
+        state = self.run.state
+        if not state.review.is_acceptance_news:
+            return self._terms
+        # The number keeps the host from taking a second acceptance for a repeat of the first.
+        news = f"{feedback.ACCEPTED} Turn {state.turn.number} begins from there."
+        return f"{self._terms}\n{news}" if self._terms else news
+
+    @cached_property
+    def _terms(self) -> str | None:
         """Write the brief, once for the turn. It has what the baselines have shown by then."""
         state = self.run.state
         brief = feedback.brief(state.terms, self.run.kinds)
@@ -101,8 +111,6 @@ class RootSupervisor(Guards):
         self._begun = True
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.keep_time)
-        if run.state.review.is_acceptance_news:
-            self.tell(Notice.ACCEPTED, feedback.ACCEPTED)
         await self._claims.begin(beside)
 
     async def _begin_turn(self) -> None:
