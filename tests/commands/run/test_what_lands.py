@@ -234,6 +234,27 @@ def test_a_later_try_goes_on_from_the_last_and_later_stages_have_its_packages(ho
 
 
 @breadth
+def test_suites_of_a_plan_are_measured_and_judged_with_its_packages(host, model, root):
+    def add_test(name):
+        case = f"class T(unittest.TestCase):\\n def test(_): assert calc.{name}() == 6"
+        return f"printf 'import calc, unittest\\n{case}\\n' > test_{name}.py"
+
+    check = f'tests = "PYTHONPATH=.venv/lib {sys.executable} -m unittest"'
+    put(root, {"calc.py": "def zero():\n    return 6\n", ".env": "A=1\n"})
+    subprocess.run(add_test("zero"), shell=True, cwd=root, check=True)
+    stages = stage("one", check=check), stage("two", check=check)
+    project = Project(host).plan("limits = {refusals = 0}", *stages)
+    install = "mkdir -p .venv/lib; echo 'N = 6' > .venv/lib/six6.py; echo six6 > requirements.txt"
+    define = "printf 'def {}():\\n    import six6\\n    return six6.N\\n' >> calc.py"
+    model.script(bash(f"{install}; {add_test('one')}"), DONE, bash(define.format("one")), DONE)
+    model.script(bash(f"{add_test('two')}; {define.format('two')}"), DONE)
+    ran = project.do("run")
+
+    assert project.state.proven and "2 others still pass" in ran.output, ran.output
+    assert "install -r requirements.txt" in ran.output and not (root / ".venv").exists()
+
+
+@breadth
 def test_a_view_stays_whole_when_the_user_installs_anew(host, model, root):
     def reinstall(_):
         subprocess.run(["rm", "-r", "node_modules"], cwd=root, check=True)
