@@ -31,6 +31,7 @@ from gungnir_loop.judge.secrecy import masked, with_withheld
 from gungnir_loop.masking import Secrets, assigned_in
 from gungnir_loop.results import Exam, Verdict
 from gungnir_loop.sandbox.executor import Executor
+from gungnir_loop.sandbox.programs import starts_a_container
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.workspace.journal import FolderLock
 from gungnir_loop.workspace.scanner import Workspace, WorkspaceTooLarge
@@ -213,7 +214,8 @@ class JudgeSession:
             is_generated = generated_under(self.contract)
             view = InPlaceView(self.workspace, self.home, mutex, is_generated, self.executor.run)
         else:
-            view = self.executor.view_of(self.workspace)
+            as_copy = starts_a_container([check.subject], self.workspace.root)
+            view = self.executor.view_of(self.workspace, as_copy)
             if secrets is not None:
                 store = ResultStore(
                     self.workspace, self.executor, self.scope, secrets.masked_output

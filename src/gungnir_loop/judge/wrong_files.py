@@ -158,7 +158,8 @@ class Watch:
         for path, copy in self.notes.other_copies.items():
             return _OTHER_COPY.format(path, copy)
         mounts = [each for call in self.notes.container_calls for each in _mounted(call)]
-        files = (self.files.workspace.root / path for path in self.changes)
+        users = self.files.executor.confinement.workspace  # A copy can be mounted.
+        files = (users / path for path in self.changes)
         return _CONTAINER if any(f.is_relative_to(each) for f in files for each in mounts) else ""
 
 
@@ -189,12 +190,10 @@ def _code_among(paths: Collection[str], changed: Collection[str]) -> set[str]:
 
 
 def _container_clients(files: CheckFiles) -> dict[str, str]:
-    """Return the clients on the PATH by name, if their containers cannot see the model's view."""
+    """Return the clients on the PATH by name, if their containers may not see the model's view."""
     path = os.pathsep.join(os.get_exec_path(files.executor.confinement.variables))
     clients = {name: found for name in _CLIENTS if (found := shutil.which(name, path=path))}
-    if not clients or files.executor.confinement.copy:  # a container can mount a copy
-        return {}
-    return clients if find_enclosing_view(files.workspace.root, files.home) else {}
+    return clients if clients and find_enclosing_view(files.workspace.root, files.home) else {}
 
 
 def _put_stand_ins(files: CheckFiles, scratch: Path) -> str:

@@ -5,8 +5,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+from gungnir_loop.files import read_text_or_empty
 
 _BUILTINS = {
     *(":", "[", "echo", "exit", "false", "kill", "printf", "pwd", "read", "set", "test", "true"),
@@ -18,6 +20,18 @@ _OPAQUE = {
     *(".", "source", "cd", "pushd", "export", "eval", "alias", "function", "declare", "local"),
     *("if", "for", "while", "until", "case", "select", "[[", "{"),
 }
+_NEW_CONTAINER = re.compile(r"(?m)^[^#\n]*\b(docker|podman|nerdctl)(-compose)? [^;&|\n]*\brun\b")
+
+
+def starts_a_container(commands: Iterable[str], root: Path) -> bool:
+    """Tell whether a command, or a shell script that it names, runs a new container.
+
+    The daemon is outside every namespace of ours, so it can mount a view only if that is a copy.
+    """
+    texts = list(commands)
+    scripts = {name for text in texts for name in re.findall(r"[\w./-]+\.(?:ba)?sh\b", text)}
+    texts += [read_text_or_empty(root / name) for name in scripts]
+    return any(map(_NEW_CONTAINER.search, texts))
 
 
 def missing_program(command: str, root: Path, env: Mapping[str, str]) -> str | None:

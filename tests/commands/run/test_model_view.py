@@ -17,6 +17,7 @@ from support.trees import commit_all, git, picture
 
 import gungnir_loop
 from gungnir_loop.testing import RealHost, bash, call, say
+from gungnir_loop.workspace.views.mounts import has_namespaces
 
 DONE = say("Done.")
 LINES = "".join(f"{number}\n" for number in range(1, 21))
@@ -199,16 +200,29 @@ def test_a_second_attempt_takes_back_nothing_of_another_run(host, model):
     assert changed(host, results[0]["session"]) == [("other", 0, 0)]
 
 
-def test_a_check_that_hands_its_work_to_docker_proves_nothing(host, model):
-    """This `docker` is a script that does nothing, and so passes whatever the view holds."""
+@pytest.fixture
+def docker(host):
+    """This `docker` is a script that prints its arguments, and so passes whatever a view holds."""
     for client in "bin/docker", "bin/podman":
-        put(host.root, {client: "#!/bin/sh\n"})
+        put(host.root, {client: '#!/bin/sh\necho "$@"\n'})
         (host.root / client).chmod(0o755)
     host.env["PATH"] = f"{host.root / 'bin'}:{host.env['PATH']}"
-    put(host.workspace, {"ci.sh": "docker compose run app test\n"})
+
+
+def statuses_of(host, model, *checks):
+    model.script(bash("echo 1 > app.py; echo >> ci.sh"), DONE)
+    result = run_json(host, "fix it", *(word for each in checks for word in ("--check", each)))
+    return [each["status"] for each in result["checks"]], result
+
+
+@pytest.mark.skipif(not has_namespaces(), reason="needs a mounted view")
+def test_a_check_that_hands_its_work_to_docker_unannounced_proves_nothing(host, model, docker):
+    """No command or shell script says `docker run`, so the view is mounted."""
+    put(host.workspace, {"ci.sh": "$D compose run app test\n"})
+    host.env["D"] = "docker"
     wrong = [
-        'cat app.py && docker run --rm -v "$PWD":/src image',
-        "docker run --mount type=bind,src=./app.py,dst=/app.py image; exit 1",
+        'cat app.py && $D run --rm -v "$PWD":/src image',
+        "$D run --mount type=bind,src=./app.py,dst=/app.py image; exit 1",
         "sh ci.sh",
         "podman exec app test",
     ]
@@ -216,16 +230,21 @@ def test_a_check_that_hands_its_work_to_docker_proves_nothing(host, model):
         "test -f app.py",
         "docker compose up -d db && cat app.py",
         "docker compose config",
-        "docker run -v data:/data -v ./list.txt:/list.txt image pytest -v ./app.py",
+        "$D run -v data:/data -v ./list.txt:/list.txt image pytest -v ./app.py",
     ]
-    model.script(bash("echo 1 > app.py; echo >> ci.sh"), DONE)
-    result = run_json(host, "fix it", *(w for each in wrong + right for w in ("--check", each)))
-
-    statuses = [each["status"] for each in result["checks"]]
+    statuses, result = statuses_of(host, model, *wrong, *right)
     assert statuses == ["inconclusive"] * 4 + ["pass"] * 4, result["stderr"]
     assert result["exit"] != 0 and "Add --in-place" in result["reason"]
     model.script(bash("echo 2 > app.py"), DONE)
     assert run_json(host, "again", "--check", "sh ci.sh", "--in-place")["exit"] == 0
+
+
+def test_a_new_container_is_given_a_copy_and_a_running_one_proves_nothing(host, model, docker):
+    put(host.workspace, {"ci.sh": 'docker run -v "$PWD":/src image\n'})
+    statuses, result = statuses_of(host, model, "sh ci.sh", "podman exec app test")
+    assert statuses == ["pass", "inconclusive"], result["stderr"]
+    mounted = result["checks"][0]["output"].split()[2].partition(":")[0]
+    assert (host.workspace / mounted / "app.py").read_text() == "1\n"
 
 
 def test_a_branch_holds_the_runs_change_alone(host, model):

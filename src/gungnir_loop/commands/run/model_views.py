@@ -14,6 +14,7 @@ from gungnir_loop.ledger.beside import is_beside, number_of
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_state import EXAMINER, RunState
 from gungnir_loop.sandbox.environment import UNCONFINED
+from gungnir_loop.sandbox.programs import starts_a_container
 from gungnir_loop.workspace.git.branch import require_new_branch
 from gungnir_loop.workspace.views.retention import find_inheritance, set_expendable
 from gungnir_loop.workspace.views.work import WorkView
@@ -53,7 +54,9 @@ class ModelViews:
         if request.branch is not None and request.branch != state.delivery.branch:
             require_new_branch(request.workspace, request.branch)
         if (view := view_of(state, request.home)) is None:
-            view = WorkView.new(request.workspace, request.home, at=began_in)
+            commands = (check.subject for check in contract.checks)
+            as_copy = starts_a_container(commands, request.workspace)
+            view = WorkView.new(request.workspace, request.home, as_copy, at=began_in)
             self._descriptors.pop(view.name, None)  # An earlier view may have had its name.
         opened = HostView(
             view=view,
