@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 _ROOT = Path(__file__).parents[1]
-_READING = ("tests/suites/test_running.py", "tests/suites/test_workspaces.py")
+_READING = ("tests/suites/test_execution.py", "tests/suites/test_workspaces.py")
 # No release of these runners is pinned, so their verdicts are tried with the newest.
 _VERDICTS = (
     "tests/suites/test_runner_table.py",

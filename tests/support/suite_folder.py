@@ -10,8 +10,8 @@ from support.projects import path_with_runners
 from support.proving import put
 
 from gungnir_loop.checks import CheckContext, CommandResult
+from gungnir_loop.suites.execution import run_suite
 from gungnir_loop.suites.frameworks.built_in import BUILT_IN
-from gungnir_loop.suites.running import run_suite
 
 
 class Folder:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import attrs
 
-from gungnir_loop.suites.running import Ran
+from gungnir_loop.suites.execution import Ran
 
 
 class WatchNotes(NamedTuple):

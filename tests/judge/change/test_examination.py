@@ -11,7 +11,7 @@ from gungnir_loop.judge.change.code_change import CodeChange
 from gungnir_loop.judge.change.examination import examine
 from gungnir_loop.judge.change.suite_sources import SuiteSources
 from gungnir_loop.judge.observation import Observation
-from gungnir_loop.suites.running import Ran
+from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
 from gungnir_loop.syntax.difference import Difference
 from gungnir_loop.syntax.languages.built_in import BUILT_IN

@@ -21,8 +21,8 @@ from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.proof.wording import Wording
 from gungnir_loop.runners import Case
 from gungnir_loop.suites.aggregation import Report, aggregate
+from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.frameworks.python import Pytest
-from gungnir_loop.suites.running import Ran
 
 PY = SPELLINGS["pytest"]
 

@@ -18,7 +18,7 @@ from gungnir_loop.judge.proof.sorting import sources_in
 from gungnir_loop.judge.proof.terms import Terms, matches
 from gungnir_loop.judge.proof.wording import Wording, as_pattern
 from gungnir_loop.runners import Embedded
-from gungnir_loop.suites.running import Ran
+from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.suite_run import Start, SuiteRun
 
 OUTCOMES = st.sampled_from(["pass", "fail", "skip"])

@@ -26,8 +26,8 @@ from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import SKIP
 from gungnir_loop.suites.conventions import is_source
+from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.output.excerpts import condensed
-from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
 
 

@@ -16,7 +16,7 @@ from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import FAIL, PASS, Runner
 from gungnir_loop.suites.conventions import Conventions
-from gungnir_loop.suites.running import Ran, run_suite
+from gungnir_loop.suites.execution import Ran, run_suite
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.generated import is_cache

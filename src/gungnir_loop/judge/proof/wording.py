@@ -16,8 +16,8 @@ from gungnir_loop.judge.proof.rules import Findings
 from gungnir_loop.judge.proof.terms import KEPT, Terms, matches
 from gungnir_loop.runners import FAIL, PASS, SKIP
 from gungnir_loop.sandbox import denials
+from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.output.excerpts import condensed
-from gungnir_loop.suites.running import Ran
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import counted, one_line
 
