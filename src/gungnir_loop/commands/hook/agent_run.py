@@ -18,11 +18,12 @@ from gungnir_loop.commands.hook.protocol import HookReply, describe_error, not_j
 from gungnir_loop.commands.hook.worktrees import rebuild_lock, was_created_since, was_written_since
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
 from gungnir_loop.contract.project_file import announcement, was_edited
-from gungnir_loop.errors import UsageError
+from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
+from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events, review, turns
-from gungnir_loop.ledger.decision import declared_blocked
+from gungnir_loop.ledger.decision import Objection, decide, declared_blocked
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
@@ -185,9 +186,7 @@ class AgentRun:
             still = f"[Gungnir] earlier work has still not passed. To judge it again: {again}"
             return HookReply("" if self.state.is_settled else still)
         try:
-            from gungnir_loop.commands.hook.claim import handle_claim  # slow to import
-
-            reply = handle_claim(self, has_worked=now != self.state.work.snapshot)
+            reply = self._handle_claim(has_worked=now != self.state.work.snapshot)
         except Exception as error:
             reply = self._fail(error)
             self.record(events.SnapshotSaved(snapshot=now))
@@ -197,6 +196,32 @@ class AgentRun:
         """End the turn, which left the files as in `snapshot`."""
         self.record(events.SnapshotSaved(snapshot=snapshot))
         self.record(end)
+
+    def _handle_claim(self, has_worked: bool) -> HookReply:
+        """Judge the agent's work, and either send it back or end its turn."""
+        from gungnir_loop.commands.hook.claim import judge_stop  # slow to import
+
+        name = self.stream.name
+        self.record(events.Claimed(kind="answer", follows_work=has_worked))
+        judgement = judge_stop(self, name, self.place, self.asked_at)
+        if judgement.snapshot is None:
+            raise GungnirError(outcome_of(judgement.verdicts).reason)
+        decision = decide(self.state)
+        if isinstance(decision, Objection):
+            self.record(events.Notified(agent=name, kind=decision.kind, text=decision.text))
+            why = outcome_of(judgement.verdicts).reason
+            return HookReply(printable(f"[Gungnir] sent back; {why}"), decision.text)
+        self.end(decision, judgement.snapshot)
+        return HookReply(self._verdict(decision), is_unproven=decision.outcome is Outcome.UNPROVEN)
+
+    def _verdict(self, end: End) -> str:
+        """Word a turn's ending for the user."""
+        state = self.state
+        lines = [f"[Gungnir] {review.verdict_text(end, state, 'send the message gungnir accept')}"]
+        lines += (text for verdict in state.verdicts for text in verdict.warnings)
+        if not state.is_settled:
+            lines.append(f"The evidence: gungnir status {short_id(self.stream.name)}")
+        return printable("\n".join(lines))
 
     def _is_a_question(self, now: str) -> bool:
         """Tell whether the turn changed nothing, and no earlier one left work with no verdict."""
