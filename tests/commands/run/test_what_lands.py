@@ -215,6 +215,20 @@ def test_a_proof_rests_on_no_ignored_file_that_stays_behind(host, model, root, w
 
 
 @breadth
+def test_the_models_own_run_with_an_undeclared_package_is_no_proof(host, model, root):
+    host.env.pop("GUNGNIR_BACKGROUND_BASELINE", None)
+    test = "import calc, unittest\nclass T(unittest.TestCase):\n def test(_): assert calc.N == 6\n"
+    put(root, {"calc.py": "N = 1\n", "test_calc.py": test})
+    suite = f"PYTHONPATH=.venv/lib {sys.executable} -m unittest"
+    install = "mkdir -p .venv/lib; echo 'N = 6' > .venv/lib/six6.py"
+    model.script(bash(f"{install}; echo 'from six6 import N' > calc.py"), bash(suite), DONE, DONE)
+    result = run_json(host, "fix it", "--tests", suite)
+
+    assert "OK" in model.requests[2].news and "declare the package" in model.requests[3].news
+    assert (result["exit"], result["landed"]) == (3, False), result["stderr"]
+
+
+@breadth
 def test_a_later_try_goes_on_from_the_last_and_later_stages_have_its_packages(host, model, root):
     project = Project(host).plan(
         "limits = {refusals = 0}",
