@@ -4,7 +4,7 @@ import pytest
 from support.providers import StrictProvider
 from support.proving import run_json
 
-from gungnir_loop.commands.run.api import newest_run, task_run_for
+from gungnir_loop.commands.run.api import newest_run, prepare_request
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.remembered_model import recall
 from gungnir_loop.commands.run.user_config import UserConfig, config_path
@@ -42,7 +42,9 @@ class User:
     def prepare(self, options=None, resume=None, **models):
         options = ContractOptions(**({"tests": "pytest"} if options is None else options))
         models = ModelOptions(**models)
-        return task_run_for("go", options, models, resume, self.workspace, self.env, lambda _: None)
+        return prepare_request(
+            "go", options, models, resume, self.workspace, self.env, lambda _: None
+        )
 
     def start(self, **models):
         """Do what a host does when it has begun the session `first`."""
