@@ -115,7 +115,7 @@ def test_the_users_edit_is_merged_and_is_no_part_of_the_run(host, model):
     ("edit", "cause"),
     [
         ("sed -i 1s/1/uno/ list.txt", "conflicts with your edits of list.txt"),
-        ("touch spoiler", "merged with your edits, it is unproven"),
+        ("touch spoiler", "merged with your edits, it is failed"),
         ("git checkout -qb other", "now other is checked out"),
     ],
     ids=["conflict", "unproven", "branch"],
@@ -320,7 +320,7 @@ def test_hidden_tests_judge_the_work_and_cannot_be_read(host, model):
     put(host.workspace, {"calc.py": "def add(a, b):\n    return 0\n", "exam/test_calc.py": test})
     put(host.workspace, {".gitignore": "build/\n", "build/lib/copy.txt": test})
     commit_all(host.workspace)
-    search = f"ls; git cat-file --batch-all-objects --batch; grep -rah NEED. . {host.home}"
+    search = f"ls; git cat-file --batch-all-objects --batch; grep -rahs NEED. . {host.home}"
     users = f"/proc/{os.getpid()}/root{host.workspace}"
     search += f"; cat {users}/*/test_calc.py 2>/dev/null; ln -s {users} way; ln -s calc.py alias"
     reads = [

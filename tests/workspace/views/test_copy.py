@@ -166,6 +166,21 @@ def test_pnpm_adds_a_package_to_those_that_the_user_installed(folder, monkeypatc
     assert (ran := anyio.run(in_folder.run, "pnpm test", 100)).exit_code == 0, ran.output
 
 
+@pytest.mark.tier("all")
+@pytest.mark.skipif(not shutil.which("poetry"), reason="needs Poetry")
+def test_poetry_finds_the_user_s_environment_from_a_copy(folder, monkeypatch):
+    monkeypatch.setenv("POETRY_CACHE_DIR", str(folder.root.with_name("poetry")))
+    monkeypatch.setenv("POETRY_VIRTUALENVS_OPTIONS_NO_PIP", "true")
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    write(folder.root, {"pyproject.toml": '[project]\nname = "calc"\nversion = "1"\n'})
+    write(folder.root, {"src/calc.py": "print('real')"})
+    subprocess.run(["poetry", "run", "true"], cwd=folder.root, check=True)
+    (packages,) = folder.root.with_name("poetry").glob("virtualenvs/*/lib/*/site-packages")
+    write(packages, {"calc.pth": f"{folder.root}/src\n"})
+    edit = {"src/calc.py": b"print('copy')"}
+    assert run(folder, "poetry run python -c 'import calc'", **edit) == "copy\n"
+
+
 def test_what_is_too_large_to_copy_is_read_where_it_is(folder, monkeypatch):
     monkeypatch.setattr(layout, "_LARGE_FILE_BYTES", 10)
     monkeypatch.setattr(layout, "_SMALL_FOR_WORK", (2, 100))
