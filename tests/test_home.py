@@ -18,9 +18,9 @@ NAMESPACE = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
 def gungnir(visible_path):
     workspace, home = visible_path / "workspace", visible_path / "home"
     workspace.mkdir()
-    write(workspace, {"a": "1"})
+    write(workspace, {"a.py": "# 1"})
     commit_all(workspace)
-    write(workspace, {"a": "2"})
+    write(workspace, {"a.py": "# 2"})
 
     def run(disk, *arguments, before_it=()):
         env = os.environ | {"DSH_HOME": str(home), "DSH_TELEMETRY_DISABLED": "1"}
@@ -62,7 +62,7 @@ def test_a_run_that_fills_the_disk_is_no_verdict(gungnir):
 
 
 def test_a_small_disk_that_has_room_will_do(gungnir):
-    code, lines = gungnir("size=4m", *CHECK, "head -c 1M /dev/zero > output")
+    code, lines = gungnir("size=4m", *CHECK, "cat a.py; head -c 1M /dev/zero > output")
     assert code == 0, lines
 
 
