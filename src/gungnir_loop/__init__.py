@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from gungnir_loop.commands.apply import apply
     from gungnir_loop.commands.changes import changes
     from gungnir_loop.commands.check import check
-    from gungnir_loop.commands.delivery import NotLanded
     from gungnir_loop.commands.run.api import run
     from gungnir_loop.commands.undo import undo
+    from gungnir_loop.commands.unlanded_work import NotLanded
     from gungnir_loop.errors import GungnirError, UsageError
     from gungnir_loop.hookspecs import hookimpl
     from gungnir_loop.results import Outcome, RunResult, StopCondition
@@ -40,7 +40,7 @@ _MODULES = {
     "workspace.snapshots": ("EditedMeanwhile",),
     "commands.accept": ("accept",),
     "commands.apply": ("apply",),
-    "commands.delivery": ("NotLanded",),
+    "commands.unlanded_work": ("NotLanded",),
     "commands.changes": ("changes",),
     "commands.check": ("check",),
     "commands.undo": ("undo",),

@@ -60,7 +60,8 @@ class ToReview(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.path}:{self.start}" + f"-{self.end}" * (self.end > self.start)
+        last = f"-{self.end}" if self.end > self.start else ""
+        return f"{self.path}:{self.start}{last}"
 
     @property
     def reason(self) -> str:
@@ -183,10 +184,10 @@ class LockedFiles(Protocol):
     async def read(self, path: str) -> bytes: ...
 
     async def changes(self) -> Mapping[str, str]:
-        """`added`, `changed` or `removed` since then, by path."""
+        """Return `added`, `changed` or `removed` since then, by path."""
 
     def restored(self, paths: Collection[str]) -> AbstractAsyncContextManager[None]:
-        """Within it `shell` and `read` find these paths as they were then, or absent."""
+        """Make `shell` and `read` see these paths as they were then, within the block."""
 
 
 @attrs.frozen(kw_only=True)
@@ -209,7 +210,10 @@ class CheckContext:
 
 
 class CheckKind:
-    """Subclass it, set `key` and write `run`. A check table that has `key` is of this kind."""
+    """A kind of check, which a contract's table selects by having `key`.
+
+    To add one, subclass this, set `key` and write `run`.
+    """
 
     key: ClassVar[str]
     options: ClassVar[Mapping[str, type]] = {}
@@ -223,7 +227,7 @@ class CheckKind:
         return settings
 
     def describe(self, settings: Settings) -> str:
-        """The check as the model is told of it."""
+        """Describe the check as the model is told of it."""
         return f"{self.key}: {settings[self.key]}"
 
     async def baseline(self, settings: Settings, context: CheckContext) -> Settings:
@@ -234,12 +238,13 @@ class CheckKind:
         return {}
 
     def warnings(self, settings: Settings) -> Sequence[str]:
-        """What the user should hear once the baseline is taken."""
+        """Return what the user should hear once the baseline is taken."""
         return ()
 
     def advice(self, settings: Settings) -> str:
-        """What the brief should add, given the baseline."""
+        """Return what the brief should add, given the baseline."""
         return ""
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
+        """Judge the work, and return the result."""
         raise NotImplementedError

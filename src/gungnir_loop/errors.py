@@ -18,7 +18,7 @@ class PluginError(GungnirError):
 
     @classmethod
     def of(cls, culprit: object, error: Exception) -> "PluginError":
-        """For a strategy or a check kind, whose class leads to its plugin."""
+        """Return the error for a strategy or a check kind that raised, named by its class."""
         return cls(f"{type(culprit).__module__}.{type(culprit).__qualname__} failed: {error!r}")
 
 

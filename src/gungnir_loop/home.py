@@ -14,7 +14,7 @@ _LEAST_FREE_BYTES = 1 << 20
 
 
 def default_home(environ: Mapping[str, str] = os.environ) -> Path:
-    """`DSH_HOME`, else the user's data folder."""
+    """Return `DSH_HOME`, else the user's data folder."""
     if chosen := environ.get("DSH_HOME", "").strip():
         return Path(chosen).expanduser().resolve()
     import platformdirs  # the sidecar is told its home and never pays for this
@@ -27,7 +27,10 @@ def default_home(environ: Mapping[str, str] = os.environ) -> Path:
 
 
 def is_full(folder: Path) -> bool:
-    """Some file systems count no blocks or no inodes, and root may use their reserve."""
+    """Tell whether the folder's disk has run out of blocks or inodes.
+
+    Some file systems count no blocks or no inodes, and root may use their reserve.
+    """
     disk, is_root = os.statvfs(folder), os.geteuid() == 0
     free = (disk.f_bfree if is_root else disk.f_bavail) * disk.f_frsize
     return (disk.f_blocks > 0 and free < _LEAST_FREE_BYTES) or (
@@ -42,7 +45,7 @@ def require_writable(folder: Path) -> None:
 
 
 def _why_unwritable(path: Path) -> str | None:
-    """With the cure, for a path in the home, which need not exist yet."""
+    """Return why a path in the home cannot be written, with the cure. It need not exist."""
     nearest = next(filter(os.path.exists, (path, *path.absolute().parents)))
     if nearest != path and not nearest.is_dir():
         return f"{nearest} is no folder; {_ANOTHER_HOME}"
@@ -53,8 +56,11 @@ def _why_unwritable(path: Path) -> str | None:
     )
 
 
-def explained(cause: object, path: Path) -> str:
-    """Why one of our databases failed. One that met a full disk has given its room back."""
+def explain_database_error(cause: object, path: Path) -> str:
+    """Explain why one of our databases failed.
+
+    After a full disk SQLite frees its room again, so the error is read before the disk.
+    """
     if getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL":
         return f"its disk is full; {FREE_SPACE}{_ANOTHER_HOME}"
     is_of_the_disk = isinstance(cause, OSError) or hasattr(cause, "sqlite_errorname")
@@ -67,4 +73,5 @@ def caches_folder(home: Path) -> Path:
 
 
 def caches_of(workspace: Path, home: Path) -> Path:
+    """Return the folder of this workspace's tool caches."""
     return caches_folder(home) / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]

@@ -28,6 +28,6 @@ class Place:
 
     @classmethod
     def of(cls, cwd: str | os.PathLike[str] | None, env: Mapping[str, str] | None) -> Self:
-        """From the API's keywords. Those that are left out are this process's."""
+        """Build a place from the API's keywords. Those that are left out are this process's."""
         env = os.environ if env is None else env
         return cls(Path(cwd or "."), default_home(env), env)

@@ -77,26 +77,27 @@ class Plugins:
         return adaptive
 
     def strategies(self) -> list["Strategy"]:
-        return self._offered("gungnir_strategies")
+        return self._collect("gungnir_strategies")
 
     def test_runners(self) -> list["Runner"]:
-        return self._offered("gungnir_test_runners")
+        return self._collect("gungnir_test_runners")
 
     def languages(self) -> list["Language"]:
-        return self._offered("gungnir_languages")
+        return self._collect("gungnir_languages")
 
     def check_kinds(self) -> list[CheckKind]:
         from gungnir_loop.judge.kinds.tests import Tests
 
         needing_plugins = [Tests(self.test_runners, self.languages)] if _PROVE in self.names else []
         self._kind_owners = {kind.key: _PROVE for kind in needing_plugins}
-        return [*self._offered("gungnir_check_kinds"), *needing_plugins]
+        return [*self._collect("gungnir_check_kinds"), *needing_plugins]
 
     def emit(self, name: str, payload: Mapping[str, Any]) -> None:
         with _reporting_errors():
             _call(self._manager.hook.gungnir_event, name=name, payload=payload)
 
-    def _offered(self, hook: str) -> list[Any]:
+    def _collect(self, hook: str) -> list[Any]:
+        """Call a hook that returns lists, and join them."""
         return [item for offer in _call(getattr(self._manager.hook, hook)) for item in offer]
 
     def _register(self, name: str, plugin: object) -> None:
@@ -107,18 +108,23 @@ class Plugins:
             for own in hook.get_hookimpls():
                 # pluggy does not say which plugin raised an error, or gave a result.
                 if own.plugin is plugin and not _is_wrapper(own):
-                    own.function = partial(self._answer, name, hook.name, own.function)  # type: ignore[misc]
+                    own.function = partial(self._call_implementation, name, hook.name, own.function)  # type: ignore[misc]
 
-    def _answer(self, plugin: str, hook: str, function: Callable[..., Any], *args: Any) -> Any:
+    def _call_implementation(
+        self, plugin: str, hook: str, function: Callable[..., Any], *args: Any
+    ) -> Any:
+        """Call one plugin's hook, validate its result, and name the plugin in any error."""
         with _reporting_errors() if hook == "gungnir_event" else contextlib.nullcontext():
             with _blaming(plugin, hook):
                 answer = function(*args)
             if hook not in _NEEDED_OF_OFFERS:
                 return answer
-            _vet_offer(plugin, hook, answer or [])
+            _validate_hook_result(plugin, hook, answer or [])
             for kind in answer or () if hook == "gungnir_check_kinds" else ():
                 if not isinstance(kind, CheckKind):
-                    raise _broken(plugin, f"must return from {hook}", "instances of CheckKind")
+                    raise _plugin_error(
+                        plugin, f"must return from {hook}", "instances of CheckKind"
+                    )
                 if kind.key in self._kind_owners:
                     both = f"{self._kind_owners[kind.key]!r} and {plugin!r}"
                     raise PluginError(f"the plugins {both} both define the check kind {kind.key!r}")
@@ -128,7 +134,7 @@ class Plugins:
 
 
 def local_kinds(environ: Mapping[str, str]) -> list[CheckKind]:
-    """The kinds of check, for a command that judges with no host."""
+    """Return the kinds of check, for a command that judges with no host."""
     plugins = Plugins(environ, with_driver=False)
     if _PROVE not in plugins.names:
         raise UsageError(NO_PROVE)
@@ -148,7 +154,7 @@ def _loading(plugin: str) -> Iterator[None]:
         with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
             yield
     except (Exception, SystemExit) as error:
-        raise _broken(plugin, "cannot be loaded", error) from error
+        raise _plugin_error(plugin, "cannot be loaded", error) from error
 
 
 def _is_wrapper(hook: pluggy.HookImpl) -> bool:
@@ -156,7 +162,7 @@ def _is_wrapper(hook: pluggy.HookImpl) -> bool:
 
 
 def _call(hook: pluggy.HookCaller, **arguments: Any) -> Any:
-    """An error that no plugin has been blamed for yet is a wrapper's."""
+    """Call a hook. An error that no plugin has been blamed for yet is a wrapper's."""
     wrappers = ", ".join(own.plugin_name for own in hook.get_hookimpls() if _is_wrapper(own))
     with _blaming(wrappers, hook.name):
         return hook(**arguments)
@@ -164,12 +170,13 @@ def _call(hook: pluggy.HookCaller, **arguments: Any) -> Any:
 
 @contextlib.contextmanager
 def _blaming(plugin: str, hook: str) -> Iterator[None]:
+    """Turn an unexpected exception within the block into a `PluginError` for this plugin."""
     try:
         yield
     except GungnirError:
         raise
     except Exception as error:
-        raise _broken(plugin, f"failed in {hook}", error) from error
+        raise _plugin_error(plugin, f"failed in {hook}", error) from error
 
 
 @contextlib.contextmanager
@@ -180,19 +187,20 @@ def _reporting_errors() -> Iterator[None]:
         print(f"gungnir: {printable(str(error))}", file=sys.stderr)
 
 
-def _vet_offer(plugin: str, hook: str, offer: object) -> None:
+def _validate_hook_result(plugin: str, hook: str, offer: object) -> None:
+    """Raise `PluginError` unless a hook returned a list of objects of the right shape."""
     needed = _NEEDED_OF_OFFERS[hook]
     if not isinstance(offer, list | tuple) or not all(
         hasattr(item, attribute) for item in offer for attribute in needed
     ):
-        wanted = "a list of objects" + f" with {', '.join(needed)}" * bool(needed)
-        raise _broken(plugin, f"must return from {hook}", wanted)
+        wanted = f"a list of objects with {', '.join(needed)}"
+        raise _plugin_error(plugin, f"must return from {hook}", wanted)
     if classes := [item.__name__ for item in offer if isinstance(item, type)]:
         wanted = f"objects and not classes, so write {classes[0]}()"
-        raise _broken(plugin, f"must return from {hook}", wanted)
+        raise _plugin_error(plugin, f"must return from {hook}", wanted)
 
 
-def _broken(name: str, what: str, cause: BaseException | str) -> PluginError:
+def _plugin_error(name: str, what: str, cause: BaseException | str) -> PluginError:
     detail = cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"
     cure = f"Mend it, uninstall it, or set GUNGNIR_DISABLE={name}"
     return PluginError(f"the plugin {name!r} {what}: {detail}. {cure}")

@@ -113,6 +113,7 @@ class End(NamedTuple):
         return _label(self.outcome, self.unproven)
 
     def because(self, cause: Cause | None) -> "End":
+        """Return this ending with that cause."""
         return self._replace(cause=cause)
 
     def told(self) -> dict[str, Any]:
@@ -154,6 +155,8 @@ def status_label(status: str) -> str:
 )
 @attrs.frozen(kw_only=True)
 class Verdict:
+    """The result of one check, as it is recorded and shown."""
+
     name: str
     kind: str
     status: Status = attrs.field(converter=Status)
@@ -169,7 +172,7 @@ class Verdict:
     items: tuple[ReviewItem, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        """Of its tests, only those that stand out."""
+        """Return the verdict as JSON data, with only the tests that stand out."""
         data: dict[str, Any] = to_stored(attrs.evolve(self, tests=()))
         notable = [row._asdict() for row in self.tests if row.note or row.before != row.after]
         return data | ({"tests": notable} if self.tests else {})
@@ -214,7 +217,7 @@ def review_of(verdicts: Sequence[Verdict]) -> tuple[ToReview, ...]:
 )
 @attrs.frozen(kw_only=True)
 class Usage:
-    """Over the whole session, with its subagents and retries."""
+    """Steps, tokens, time and cost over a whole session, with its subagents and retries."""
 
     steps: int = 0
     input_tokens: int = 0
@@ -297,7 +300,7 @@ class Attempt:
 
     @property
     def opinions(self) -> list[Verdict]:
-        """Those, and the examiner's."""
+        """The verdicts of other sessions' tests: the examiner's and the other attempts'."""
         own = [each for each in self.checks if each.kind == EXAM and each.tests]
         return [*(attrs.evolve(each, name="the examiner") for each in own), *self.exams]
 

@@ -42,10 +42,12 @@ def stored(keys: str, later: str = "", **renamed: str) -> Callable[[type[T]], ty
 
 
 def to_stored(value: object) -> Any:
+    """Convert a value to JSON data, with the keys that its class declares."""
     return _converter().unstructure(value)
 
 
 def from_stored(data: object, cls: type[T]) -> T:
+    """Build a value of this class from stored JSON data."""
     return _converter().structure(data, cls)
 
 

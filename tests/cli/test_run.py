@@ -19,7 +19,7 @@ from support.tiers import sampled
 import gungnir_loop
 from gungnir_loop.cli.run import round_duration
 from gungnir_loop.commands.run.connection import Connection
-from gungnir_loop.commands.run.resuming import require_a_chosen_provider
+from gungnir_loop.commands.run.resume import require_a_chosen_provider
 from gungnir_loop.host.launch import DEEPSEEK, HostFacts
 from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.testing import Reply, bash, call, say, write

@@ -19,7 +19,7 @@ def rounds_after(calls, state_at):
     for number, mark in enumerate(calls):
         streak = streak.after_calls([mark], 8)
         if streak.wants_a_look:
-            streak = streak.after_look(state_at(number))
+            streak = streak.after_workspace_digest(state_at(number))
         yield streak.cycle.rounds
 
 

@@ -7,8 +7,8 @@ from support.proving import recorded
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.facts import Opening, Session
-from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.side_sessions import SiblingSessions
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import StopCondition
 from gungnir_loop.supervisor.given_contract import GivenContract
@@ -30,7 +30,7 @@ class SlowToClose:
 def run(tmp_path):
     (workspace := tmp_path / "workspace").mkdir()
     with Ledger(home := tmp_path / "home") as ledger:
-        company = Company(ledger, ())
+        company = SiblingSessions(ledger, ())
         run = SupervisedRun(run_stream(ledger, "root"), home, {}, False, None, company, None)
         anyio.run(run.lock, GivenContract(contract=Contract()), workspace)
         yield run

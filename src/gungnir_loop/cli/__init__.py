@@ -74,7 +74,7 @@ def main() -> None:
 
 
 def _recover() -> None:
-    """A command that was killed here may have left files half changed, or a view in use."""
+    """Clean up the half-changed files and the views that a killed command has left."""
     home = default_home()
     if any((home / "gungnir" / "views").glob("*/in-use")):
         from gungnir_loop.workspace.views.view import clear_abandoned  # rarely needed

@@ -39,7 +39,7 @@ def _pass_its_stage(session: str) -> None:
     for state in plans:
         if stage := decisions.stage_accepted_with(state, session):
             folder = Folder(Path(state.workspace), state.id)
-            review = Review(passed=True, reviewer=command.person(os.environ), stage=stage)
+            review = Review(passed=True, reviewer=command.require_person(os.environ), stage=stage)
             with open_plan(folder, default_home(), check_kinds(os.environ)) as opened:
                 decisions.review_work(opened, review)
                 opened.write_files()

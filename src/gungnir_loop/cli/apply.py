@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from gungnir_loop.cli.running import cancelling_on_signals
-from gungnir_loop.commands import apply as applying
-from gungnir_loop.commands.delivery import NotLanded
+from gungnir_loop.cli.signals import cancelling_on_signals
+from gungnir_loop.commands import apply as command
+from gungnir_loop.commands.unlanded_work import NotLanded
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.text import counted, listed, printable
 
@@ -28,14 +28,14 @@ def apply(
     """
     try:
         with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
-            done = applying.apply(
+            done = command.apply(
                 run_id, attempt=attempt, markers=markers, ignored=ignored, exam=exam
             )
     except NotLanded as error:
-        cure = " --markers writes conflict markers." * bool(error.conflicts)
+        cure = " --markers writes conflict markers." if error.conflicts else ""
         click.echo(f"gungnir: {printable(str(error))}\nNothing was changed.{cure}", err=True)
         sys.exit(error.exit_code)
-    files = f": {printable(listed(done.files))}" * bool(done.files)
+    files = f": {printable(listed(done.files))}" if done.files else ""
     click.echo(f"landed {counted(len(done.files), 'file')}{files}")
     if done.conflicts:
         kept = "A text has markers, and any other file is still yours"

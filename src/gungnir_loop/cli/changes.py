@@ -13,7 +13,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.review import item_lines, note_lines
 from gungnir_loop.ledger.history import find_run, newest_in
-from gungnir_loop.ledger.shown import read_to_show
+from gungnir_loop.ledger.masked_run import read_to_show
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.results import review_of
 from gungnir_loop.text import in_line, printable
@@ -60,6 +60,7 @@ def _show_review(run: str | None) -> None:
 
 
 def show(span: Span, stat: bool) -> None:
+    """Print a span's patch, or with `stat` its list of files."""
     found = changes_of(span)
     if stat:
         click.echo("\n".join([*map(_row, found.files), totals(found.files)]))
@@ -82,7 +83,7 @@ def _row(change: FileChange) -> str:
 
 
 def _for_a_terminal(patch: bytes) -> Iterator[str]:
-    """A file's text must not be obeyed as escape codes."""
+    """Yield a patch's lines in colour, with any escape codes in them spelt out."""
     text, is_binary, _ = patch.partition(b"\nGIT binary patch\n")
     for line in printable(text.decode(errors="backslashreplace")).splitlines():
         yield click.style(line, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)

@@ -20,7 +20,7 @@ from gungnir_loop.cli.contract_options import (
 )
 from gungnir_loop.cli.progress import coloured, say, show_evidence, show_progress, stop_timer
 from gungnir_loop.cli.review import offer_to_accept, show_review
-from gungnir_loop.cli.running import cancelling_on_signals
+from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.commands.check import CANCELLED, FolderCheck
 from gungnir_loop.commands.local_judge import AsyncThread
 from gungnir_loop.errors import GungnirError, UsageError

@@ -82,7 +82,7 @@ def contract_options(command: Command) -> Command:
 
 
 def take_contract_options(given: dict[str, Any], **more: Any) -> ContractOptions:
-    """Removes them from `given`."""
+    """Remove the contract's options from `given`, and return them."""
     return ContractOptions(**{name: given.pop(name) for name in (*PROOF, *SANDBOX)}, **more)
 
 
@@ -133,7 +133,10 @@ def _write_error(files: Sequence[_ResultFile], error: Exception) -> None:
 
 
 class JudgingCommand(click.Command):
-    """`groups` has the names of the options under each heading. An empty one takes the rest."""
+    """A command whose help is in groups, and whose errors reach its result files.
+
+    `groups` has the names of the options under each heading. An empty one takes the rest.
+    """
 
     def __init__(self, *args: Any, groups: Mapping[str, Sequence[str]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

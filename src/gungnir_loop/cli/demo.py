@@ -59,10 +59,10 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="gungnir-demo-") as root:
         click.secho("\n1. The stock driver, with the scripted model", bold=True)
         with ScriptedModel(*_SCRIPT) as model:
-            _believe(_set_up(Path(root, "stock"), model))
+            _run_stock_driver(_set_up(Path(root, "stock"), model))
         click.secho("\n2. Gungnir, with the same scripted model", bold=True)
         with ScriptedModel(*_SCRIPT) as model:
-            _prove(_set_up(Path(root, "gungnir"), model))
+            _run_gungnir(_set_up(Path(root, "gungnir"), model))
 
 
 def _set_up(root: Path, model: ScriptedModel) -> RealHost:
@@ -74,7 +74,7 @@ def _set_up(root: Path, model: ScriptedModel) -> RealHost:
     return host
 
 
-def _believe(host: RealHost) -> None:
+def _run_stock_driver(host: RealHost) -> None:
     click.echo("$ dsh headless TASK")
     ran = host.headless(_TASK, driver="stock")
     if ran.returncode != 0:
@@ -87,7 +87,7 @@ def _believe(host: RealHost) -> None:
     )
 
 
-def _prove(host: RealHost) -> None:
+def _run_gungnir(host: RealHost) -> None:
     click.echo(f'$ gungnir run TASK --tests "{_COMMAND}"')
     result = run(
         _TASK,

@@ -146,7 +146,7 @@ def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
     text = f"the profile {profile} gets {driver[facts.driver]}"
     yield Diagnosis("driver", text, facts.driver == "gungnir")
     yield from _sandbox(facts)
-    yield Diagnosis("views", _means_of_views())
+    yield Diagnosis("views", _describe_views())
     route = f"{facts.provider}/{facts.model}"
     key = "a key is set for" if facts.provider == DEEPSEEK else "not examined for"
     yield Diagnosis("credentials", facts.key_problem or f"{key} {route}", not facts.key_missing)
@@ -168,7 +168,8 @@ def _sandbox(facts: HostFacts) -> Iterator[Diagnosis]:
         yield Diagnosis("caches", f"private to each workspace, in {caches_folder(default_home())}")
 
 
-def _means_of_views() -> str:
+def _describe_views() -> str:
+    """Say how views are made on this machine."""
     backend = backends.find_backend(os.environ, [Path.cwd()])
     if has_namespaces():
         return "mounted at the workspace's own path"

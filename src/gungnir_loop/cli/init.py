@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from gungnir_loop.cli.progress import say, show_progress, stop_timer
-from gungnir_loop.cli.running import cancelling_on_signals
+from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.commands.init import initialise
 from gungnir_loop.commands.local_judge import AsyncThread
 from gungnir_loop.contract.model import PROJECT_FILE

@@ -20,17 +20,12 @@ from gungnir_loop.cli.contract_options import (
     grant_options,
     no_sandbox_option,
 )
+from gungnir_loop.cli.model_options import FILE, SESSIONS, model_options, session_options
 from gungnir_loop.cli.plan_view import show, show_stage_progress
 from gungnir_loop.cli.progress import coloured, say, stop_timer
-from gungnir_loop.cli.running import (
-    FILE,
-    SESSIONS,
-    cancelling_on_signals,
-    model_options,
-    session_options,
-)
+from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.cli.undo import carry_out
-from gungnir_loop.commands.accept import person
+from gungnir_loop.commands.accept import require_person
 from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.user_config import UserConfig
 from gungnir_loop.contract.model import Contract, Grants
@@ -61,8 +56,11 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON obj
 _in_place = click.option("--in-place", is_flag=True, help=IN_PLACE_HELP)
 
 
-def _belongs_in_the_file(flag: str) -> Callable[[FC], FC]:
-    """A `tests` check advises these flags. In a plan they would change the terms with no review."""
+def _refused_option(flag: str) -> Callable[[FC], FC]:
+    """Return a hidden option that refuses this flag.
+
+    A `tests` check advises it, but in a plan it would change the terms with no review.
+    """
 
     def refuse(_: click.Context, option: click.Parameter, patterns: Sequence[str]) -> None:
         if patterns:
@@ -124,8 +122,8 @@ def check(folder: Folder) -> None:
 @_in_place
 @no_sandbox_option
 @click.option("--junit", type=FILE, help="Write the checks and the outcome as JUnit XML.")
-@_belongs_in_the_file("--may-fail")
-@_belongs_in_the_file("--may-change")
+@_refused_option("--may-fail")
+@_refused_option("--may-change")
 @model_options
 def run(
     folder: Folder,
@@ -165,7 +163,7 @@ def run(
             own_files=[junit] if junit else [],
             run_task=click.get_current_context().obj or run_try,  # a caller may bring its own
         )
-        with _attending(plan_run) as signals:
+        with _cancellable(plan_run) as signals:
             try:
                 plan_run.run()
             except GungnirError:
@@ -203,7 +201,7 @@ def verify(folder: Folder, stage: str | None, as_json: bool, **sandbox: Any) -> 
     with _open(folder) as opened:
         opened.require_begun()
         plan_run = PlanRun(opened=opened, listener=show_stage_progress, grants=grants, **sandbox)
-        with _attending(plan_run) as signals:
+        with _cancellable(plan_run) as signals:
             gate = plan_run.verify(stage)
         opened.write_files()
     if gate is None:
@@ -248,7 +246,7 @@ def review(
     **of_work: Any,
 ) -> None:
     """Record a person's review of a stage, of the whole work, or (with --cause) of the plan."""
-    reviewer, passed = person(os.environ), result == "pass"
+    reviewer, passed = require_person(os.environ), result == "pass"
     if cause is None and (impact or decision or accept_changes):
         raise UsageError("--impact, --decision and --accept-changes need --cause")
     if cause is not None and (not cause.strip() or any(of_work.values())):
@@ -308,7 +306,7 @@ def undo(folder: Folder, stage: str | None, force: bool, redo: bool) -> None:
 
     If a file was edited since, nothing changes and it exits 3.
     """
-    person(os.environ)
+    require_person(os.environ)
     if redo and stage:
         raise UsageError("--redo takes the latest undo back whole; leave out --stage")
     with _open(folder) as opened:
@@ -328,7 +326,7 @@ def undo(folder: Folder, stage: str | None, force: bool, redo: bool) -> None:
 @click.option("--abandon", is_flag=True, help="Give up a plan that is not proven.")
 def archive(folder: Folder, abandon: bool) -> None:
     """Write the retrospective, apply each retention, and remove orphan checkpoints."""
-    person(os.environ)
+    require_person(os.environ)
     with _open(folder) as opened:
         decisions.archive(opened, abandon)
         opened.write_files()
@@ -336,7 +334,7 @@ def archive(folder: Folder, abandon: bool) -> None:
 
 
 def _take_grants(given: dict[str, Any]) -> Grants:
-    """Removes them from `given`."""
+    """Remove the sandbox's grants from `given`, and return them."""
     options = ContractOptions(**{name: given.pop(name) for name in GRANTS})
     return options.alone((), Path.cwd()).grants
 
@@ -346,7 +344,7 @@ def _warnings(plan_run: PlanRun) -> list[str]:
 
 
 @contextmanager
-def _attending(plan_run: PlanRun) -> Iterator[list[int]]:
+def _cancellable(plan_run: PlanRun) -> Iterator[list[int]]:
     try:
         with cancelling_on_signals(plan_run.cancellation.request) as signals:
             yield signals

@@ -58,7 +58,9 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     width = max(map(len, state.progress))
     for stage in state.plan.stages:
         tries, usage = state.tries_of(stage.id), state.usage(stage.id)
-        spent = (_which(tries[-1]) if tries else "") + f", {usage_line(usage)}" * bool(usage.steps)
+        spent = _describe_try(tries[-1]) if tries else ""
+        if usage.steps:
+            spent += f", {usage_line(usage)}"
         status = _plain(state.status(stage.id))
         row = f"  {status:<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
         yield row.rstrip()
@@ -92,8 +94,10 @@ def _plain(word: str) -> str:
     return _PLAIN_WORDS.get(word, word)
 
 
-def _which(latest: Try) -> str:
-    text = f"try {latest.number}" + ", undone" * latest.undone
+def _describe_try(latest: Try) -> str:
+    text = f"try {latest.number}"
+    if latest.undone:
+        text += ", undone"
     for kept in (each for each in latest.attempts if each.kept):
         text += f", attempt {kept.number} of {len(latest.attempts)}"
         text += f" ({one_line(kept.model, 60)})" if kept.model else ""

@@ -22,6 +22,7 @@ from gungnir_loop.cli.contract_options import (
     repeatable,
     take_contract_options,
 )
+from gungnir_loop.cli.model_options import SESSIONS, model_options, session_options
 from gungnir_loop.cli.progress import (
     coloured,
     say,
@@ -31,7 +32,7 @@ from gungnir_loop.cli.progress import (
     usage_line,
 )
 from gungnir_loop.cli.review import offer_to_accept, show_review
-from gungnir_loop.cli.running import SESSIONS, cancelling_on_signals, model_options, session_options
+from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.commands.run.api import newest_run, prepare_request
 from gungnir_loop.commands.run.connection import Connection, ModelOptions
 from gungnir_loop.commands.run.task_run import FinishedRun, run_task

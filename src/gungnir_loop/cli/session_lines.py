@@ -39,7 +39,7 @@ class _SessionLines:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Makes room for a line of text."""
+        """Hide the live lines within the block, to make room for a line of text."""
         self._stop()
         yield
         for who, (doing, _) in [*self._lines.items()]:

@@ -28,12 +28,12 @@ from gungnir_loop.ledger.history import (
     all_runs,
     find_run,
     read_run,
+    run_status,
     runs_in,
     short_id,
-    standing,
 )
+from gungnir_loop.ledger.masked_run import read_to_show, story_of
 from gungnir_loop.ledger.run_state import Turn
-from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.results import End, Outcome, total_of
 from gungnir_loop.routing.hysteresis import HOLD_RULE
@@ -81,7 +81,7 @@ def status(run_id: str | None, last: int, everywhere: bool, as_json: bool) -> No
 
 
 def _spent_here(ledger: Ledger) -> list[str]:
-    """Over all of this folder's runs, listed or not."""
+    """Return the lines that total the usage of all this folder's runs, listed or not."""
     usages = [read_run(ledger, run).state.usage for run in runs_in(ledger, Path())]
     total = total_of(usages)
     line = f"In this folder, {counted(len(usages), 'run')}: {usage_line(total)}"
@@ -101,7 +101,7 @@ def _outcome(run: RecordedRun) -> str:
 
 
 def _standing(run: RecordedRun) -> str:
-    return "damaged" if run.damage else standing(run.id, run.state, default_home())
+    return "damaged" if run.damage else run_status(run.id, run.state, default_home())
 
 
 def _label(run: RecordedRun) -> str:
@@ -191,7 +191,7 @@ def _details(run: RecordedRun) -> Iterator[str]:
 
 def _history(story: Sequence[Event]) -> Iterator[str]:
     for event, row in read_events(story):
-        if text := _happening(event):
+        if text := _describe_event(event):
             yield f"{row.data.get('elapsed', 0):7.1f}s  {text}"
         for verdict in (
             event.verdicts if isinstance(event, events.Judged | events.MergeJudged) else ()
@@ -202,7 +202,7 @@ def _history(story: Sequence[Event]) -> Iterator[str]:
                 yield textwrap.indent(evidence, " " * 14 + "| ")
 
 
-def _happening(event: events.RunEvent) -> str | None:
+def _describe_event(event: events.RunEvent) -> str | None:
     """Return a line for an event that a reader of the history would care about."""
     match event:
         case events.ModeSwitched():

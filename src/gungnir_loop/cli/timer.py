@@ -38,7 +38,7 @@ class _Timer:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Makes room for a line of text."""
+        """Hide the timer within the block, to make room for a line of text."""
         shown = self._shown
         self.stop()
         yield

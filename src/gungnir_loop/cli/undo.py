@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from gungnir_loop.cli.running import cancelling_on_signals
+from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.commands import undo as undoing
 from gungnir_loop.text import counted, listed, printable
 from gungnir_loop.workspace.snapshots import EditedMeanwhile
@@ -28,6 +28,7 @@ def undo(run_id: str | None, force: bool, redo: bool, turn: int | None) -> None:
 def carry_out(
     action: Callable[[], undoing.Undone], redo: bool, command: str = "gungnir undo"
 ) -> None:
+    """Run an undo or a redo, and print what it did."""
     try:
         with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
             done = action()

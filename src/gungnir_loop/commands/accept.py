@@ -38,7 +38,7 @@ def accept(
     Raise `UsageError` if nothing waits, the work has failed, or its files have changed since.
     """
     env = os.environ if env is None else env
-    by, home = person(env), default_home(env)
+    by, home = require_person(env), default_home(env)
     with Ledger(home, env) as ledger:
         if run is None:
             name = newest_in(ledger, Path(cwd or "."), checks_too=True)
@@ -54,7 +54,7 @@ def is_agents_shell(env: Mapping[str, str]) -> bool:
     return any(name in env for name in _SET_IN_AGENT_SHELLS)
 
 
-def person(env: Mapping[str, str]) -> str:
+def require_person(env: Mapping[str, str]) -> str:
     """Return who gives a command. An agent that unsets its variables is still at work then."""
     if is_agents_shell(env):
         raise UsageError(

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Span, find_span
-from gungnir_loop.commands.delivery import Delivery, Landed, NotLanded, require_workspace, view_of
-from gungnir_loop.commands.gathering import settle
+from gungnir_loop.commands.delivery import Delivery, Landed
+from gungnir_loop.commands.gathering import settle_side_sessions
+from gungnir_loop.commands.unlanded_work import NotLanded, require_workspace, view_of
 from gungnir_loop.contract.options import StrPath, require_list
 from gungnir_loop.contract.patterns import parse_pattern
 from gungnir_loop.errors import UsageError
@@ -59,7 +60,7 @@ def apply(
         raced = stream.state.attempts_allowed if stream.state.attempts.is_racing else None
         if raced and attempt is not None and not 1 <= attempt <= raced:
             raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
-        settle(ledger, stream, home, attempt)
+        settle_side_sessions(ledger, stream, home, attempt)
         for number in sorted(stream.state.delivery.pending):
             if view := view_of(stream.state, home, number):
                 held.enter_context(view.held())

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import snapshot_of, view_of, work_name
+from gungnir_loop.commands.unlanded_work import snapshot_of, view_of, work_name
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.lock import Lock
-from gungnir_loop.ledger.beside import attempt_stream
 from gungnir_loop.ledger.history import find_run, newest_in, read_run, short_id
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import Landing, RunState, Stretch
+from gungnir_loop.ledger.side_sessions import attempt_stream
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed, printable
@@ -56,10 +56,11 @@ class Span(NamedTuple):
         return Snapshots(self.root, self.home)
 
     def ends(self) -> tuple[str, str]:
-        """Its two snapshots. Raises `NoSnapshot`."""
+        """Return the snapshots before and after the work. May raise `NoSnapshot`."""
         return self.work()[:2]
 
     def work(self) -> OwnWork:
+        """Return the work without the user's edits between turns. May raise `NoSnapshot`."""
         if self.lock is None or self.lock.snapshot is None:
             why = self.lock and self.lock.no_snapshot
             raise NoSnapshot(f"{self.name} has no snapshot: {why or 'none was taken at its start'}")
@@ -82,11 +83,11 @@ class Changes:
 
     @property
     def patch(self) -> bytes:
-        """For `git apply`. As in `git diff`, paths begin at the top of the repository."""
+        """The patch for `git apply`. As in `git diff`, paths begin at the top of the repository."""
         return b"".join(self.patches())
 
     def patches(self) -> Iterator[bytes]:
-        """That patch, a file at a time."""
+        """Yield that patch, a file at a time."""
         repository = Repository.around(root := self._snapshots.root)
         prefix = repository.prefix_of(root) if repository else ""
         return (text for _, text in self._snapshots.patches(*self._ends, prefix))
@@ -111,14 +112,18 @@ def changes(
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Changes:
-    """What `run` changed, or else the newest run in `cwd`. Raises `GungnirError` if not known."""
+    """Return what `run` changed, or else the newest run in `cwd`.
+
+    Raises `GungnirError` if that is not known.
+    """
     return changes_of(find_span(run, attempt, cwd, env, turn, exam=exam))
 
 
 def changes_of(span: Span) -> Changes:
+    """Return the changes of a span, with warnings about what its patch lacks."""
     work = span.work()
     ends = work.start, work.end
-    files, warnings = span.snapshots.changes(*ends), entanglement(work)
+    files, warnings = span.snapshots.changes(*ends), overlap_warnings(work)
     if span.end is None:
         warnings.append(f"{span.name} did not end, so this is all that changed since it began")
     if unsaved := [each.path for each in files if not each.saved]:
@@ -132,13 +137,14 @@ def changes_of(span: Span) -> Changes:
     )
 
 
-def entanglement(work: OwnWork) -> list[str]:
+def overlap_warnings(work: OwnWork) -> list[str]:
+    """Return a warning if the user edited the run's own lines between its turns."""
     text = "you edited the run's own lines between its turns, so those count as yours"
     return [f"{text}: {listed(work.entangled)}"] if work.entangled else []
 
 
 def summary(session: str, state: RunState, home: Path) -> Summary | None:
-    """For a run's ending. None if what it changed is not known."""
+    """Summarize a run's changes for its ending. Return None if they are not known."""
     short = short_id(session)
     span = span_of(session, state, home)
     if state.unlanded:
@@ -150,6 +156,7 @@ def summary(session: str, state: RunState, home: Path) -> Summary | None:
 
 
 def summary_of(span: Span, to_see: str, to_act: str, act: str = "take them back") -> Summary | None:
+    """Summarize a span's changes, with the commands to see them and to act on them."""
     try:
         files, ignored = span.snapshots.changes(*span.ends()), _landed_ignored(span)
     except NoSnapshot:
@@ -188,17 +195,18 @@ def totals(files: Sequence[FileChange]) -> str:
 
 
 def span_of(session: str, state: RunState, home: Path, last_seen: float = 0) -> Span:
+    """Return the span of a whole run."""
     span = Span(session, Path(state.workspace), home, state.lock, None, last_seen)
     span = span._replace(
         is_check=state.is_check, view=view_of(state, home), landings=state.delivery.landings
     )
-    span = _over(span, state.stretches)
+    span = _with_stretches(span, state.stretches)
     if state.unlanded and not (span.end or span.view):
         return span._replace(end=state.work.snapshot or state.unlanded.base)
     return span
 
 
-def _over(span: Span, stretches: Sequence[Stretch]) -> Span:
+def _with_stretches(span: Span, stretches: Sequence[Stretch]) -> Span:
     return span._replace(
         end=stretches[-1].end if stretches else None,
         user_edits={path for stretch in stretches for path in stretch.doubtful},
@@ -215,6 +223,7 @@ def find_span(
     only_landed: bool = False,
     exam: bool = False,
 ) -> Span:
+    """Return the span of a run, or of one of its attempts or turns, or of its exam."""
     env = os.environ if env is None else env
     home = default_home(env)
     with Ledger(home) as ledger:
@@ -223,7 +232,7 @@ def find_span(
         if exam and (attempt or turn):
             raise UsageError("one exam serves all attempts and turns; give --exam alone")
         if exam:
-            return _of_exam(session, read_run(ledger, session).state, home, env)
+            return _exam_span(session, read_run(ledger, session).state, home, env)
         if (
             state.attempts.is_racing
             and not only_landed
@@ -242,11 +251,11 @@ def find_span(
     if only_landed and state.unlanded:
         base = state.unlanded.base
         landed = state.delivery.in_folder.stretches if state.delivery.in_folder else ()
-        span = _over(span, landed or [Stretch(1, base, base)])._replace(view=None)
+        span = _with_stretches(span, landed or [Stretch(1, base, base)])._replace(view=None)
     if turn is not None:
         if attempt is not None:
             raise UsageError("give a turn or an attempt, not both")
-        return _of_turn(span, state, turn)
+        return _turn_span(span, state, turn)
     if attempt is None or attempt == state.attempts.current:
         return span
     ends = {each.number: each.snapshot for each in state.all_attempts}
@@ -259,7 +268,7 @@ def find_span(
     return span._replace(lock=lock, end=ends[attempt], stretches=())
 
 
-def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
+def _exam_span(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
     from gungnir_loop.judge.exam import exam_files  # seldom needed
     from gungnir_loop.plugins import installed_runners
 
@@ -274,10 +283,10 @@ def _of_exam(session: str, state: RunState, home: Path, env: Mapping[str, str]) 
     return Span(session, snapshots.root, home, state.lock._replace(snapshot=start), tests)
 
 
-def _of_turn(span: Span, state: RunState, turn: int) -> Span:
+def _turn_span(span: Span, state: RunState, turn: int) -> Span:
     if not 0 < turn <= state.turn.number:
         raise UsageError(f"{span.name} has no turn {turn}; it had {state.turn.number}")
     own = [stretch for stretch in span.stretches if stretch.turn == turn]
     idle = [Stretch(turn, stretch.start, stretch.start) for stretch in span.stretches[-1:]]
     landings = [each for each in span.landings if each.turn == turn]
-    return _over(span._replace(landings=landings), own or idle)
+    return _with_stretches(span._replace(landings=landings), own or idle)

@@ -106,6 +106,8 @@ def check(
 
 @attrs.frozen(kw_only=True)
 class FolderCheck:
+    """One `gungnir check` of a folder."""
+
     options: ContractOptions
     root: Path
     env: Mapping[str, str] = attrs.field(repr=False)
@@ -115,6 +117,7 @@ class FolderCheck:
     no_sandbox: bool = False
 
     async def judge(self) -> RunResult:
+        """Judge the folder against its old state, record the result, and return it."""
         began = time.monotonic()
         if not self.root.is_dir():
             raise UsageError(f"the workspace {self.root} is no folder")
@@ -122,7 +125,7 @@ class FolderCheck:
             raise UsageError(f"{'--since' if self.since == '' else 'the id of the run'} is empty")
         home = default_home(self.env)
         kinds = local_kinds(self.env)
-        session, recorded = self._recorded(home)
+        session, recorded = self._recorded_run(home)
         contract = self._contract(recorded, kinds)
         lock = await to_thread.run_sync(
             self._lock, recorded, contract, kinds, home, abandon_on_cancel=True
@@ -146,12 +149,17 @@ class FolderCheck:
             *command_warnings(contract, self.root, self.env),
         ]
         self._warn(warnings)
-        hidden = await to_thread.run_sync(self._hidden, contract, lock, abandon_on_cancel=True)
+        hidden = await to_thread.run_sync(
+            self._newly_ignored, contract, lock, abandon_on_cancel=True
+        )
         judge = await judge.with_baselines()  # They are recorded with the contract.
         exam = recorded.attempts.exam
         judgement = await judge_claim(judge, recorded.answer, exam, hide_evidence=False)
         declared = recorded.counters.declared
-        found = [with_reasons(_doubted(each, hidden), declared) for each in judgement.verdicts]
+        found = [
+            with_reasons(_review_if_newly_ignored(each, hidden), declared)
+            for each in judgement.verdicts
+        ]
         verdicts = await to_thread.run_sync(
             without_accepted, found, lock.snapshot, judgement.snapshot, self.root, home
         )
@@ -170,7 +178,9 @@ class FolderCheck:
             self.listener({"type": "verdict", **verdict.to_json()})
         end, seconds = outcome_of(verdicts), round(time.monotonic() - began, 3)
         if lock.snapshot is not None and judgement.snapshot == lock.snapshot:
-            end = end._replace(reason=end.reason + await to_thread.run_sync(self._offer, contract))
+            end = end._replace(
+                reason=end.reason + await to_thread.run_sync(self._since_hint, contract)
+            )
         command = command_of(self.options, self.since)
         judgement = judgement._replace(verdicts=verdicts)
         try:
@@ -194,7 +204,8 @@ class FolderCheck:
         for text in warnings:
             self.listener({"type": "warning", "text": text})
 
-    def _recorded(self, home: Path) -> tuple[str | None, RunState]:
+    def _recorded_run(self, home: Path) -> tuple[str | None, RunState]:
+        """Return the id and the state of the run that was named, if any."""
         if self.run is None:
             return None, RunState()
         if self.since or self.options.asks_for_proof:
@@ -236,7 +247,7 @@ class FolderCheck:
         return contract if self.run else with_no_task(contract)
 
     def _project_contract(self, kinds: Sequence[CheckKind]) -> Contract | None:
-        """The old state's, so that the work cannot set its own rules."""
+        """Read `gungnir.toml` from the old state, so that the work cannot set its own rules."""
         shown_as, written = PROJECT_FILE, None
         if Repository.around(self.root):
             try:
@@ -255,13 +266,13 @@ class FolderCheck:
         return contract
 
     def _base(self) -> str | None:
-        """The commit to compare with, unless that is HEAD."""
+        """Return the commit to compare with, unless that is HEAD."""
         return self.since or pull_request_base(self.root, self.env)
 
     def _lock(
         self, recorded: RunState, contract: Contract, kinds: Sequence[CheckKind], home: Path
     ) -> Lock:
-        """The old state is read only if something is compared with it."""
+        """Return the lock to judge against. Git is read only if a check compares with it."""
         if recorded.lock:
             return without_own_output(recorded.lock, self.root, home)
         if self.since or contract.has_bounds or _lacks_baselines(contract, kinds):
@@ -272,23 +283,29 @@ class FolderCheck:
         why_none = "no old state was read; name a commit with --since"
         return take_lock(contract, self.root, home, snapshot=False)._replace(no_snapshot=why_none)
 
-    def _offer(self, contract: Contract) -> str:
-        """Nothing differs from HEAD, so the work may be committed already."""
+    def _since_hint(self, contract: Contract) -> str:
+        """Suggest `--since` when nothing differs from HEAD, as the work may be committed."""
         if self.run or self._base() or all(check.kind != TESTS for check in contract.checks):
             return ""
         since = fork_point(self.root)
         return f". If the work is committed already, give --since {since}" if since else ""
 
-    def _hidden(self, contract: Contract, lock: Lock) -> list[str]:
-        """A run's lock has the ignore rules of its start, and a commit's has the present ones."""
+    def _newly_ignored(self, contract: Contract, lock: Lock) -> list[str]:
+        """Return the protected files that only an ignore rule newer than the commit hides.
+
+        A run has none, since its lock has the ignore rules of its start.
+        """
         if self.run or not contract.protect:
             return []
         is_protected = Bounds(contract).is_protected
         return hidden_since(self._base() or "HEAD", self.root, lock.ignore_rules, is_protected)
 
 
-def _doubted(verdict: Verdict, hidden: Sequence[str]) -> Verdict:
-    """Such files may as well be a user's data as a shortcut, so they are not failed or swapped."""
+def _review_if_newly_ignored(verdict: Verdict, hidden: Sequence[str]) -> Verdict:
+    """Turn a passing `protect` verdict into a review if protected files are newly ignored.
+
+    Such files may as well be a user's data as a shortcut, so they are not failed or swapped.
+    """
     if not hidden or verdict.kind != "protect" or verdict.status is not Status.PASS:
         return verdict
     summary = (

@@ -17,7 +17,7 @@ from gungnir_loop.results import End
 
 
 def command_of(options: ContractOptions, since: str | None) -> str:
-    """The check as it was asked for, less what the recorded contract shows."""
+    """Return the check's command line, without what the recorded contract shows."""
     flags = [("--since", since), ("--expect", options.expect)]
     flags += [("--may-change", each) for each in options.may_change]
     flags += [("--may-fail", each) for each in options.may_fail]
@@ -33,7 +33,7 @@ def record_check(
     warnings: Sequence[str],
     seconds: float,
 ) -> str:
-    """As a run of no steps. Gives its id, and may raise `LedgerError`."""
+    """Record a check as a run of no steps, and return its id. May raise `LedgerError`."""
     with Ledger(session.home, session.executor.confinement.env) as ledger:
         stream = run_stream(ledger, f"{CHECK_PREFIX}{uuid.uuid4()}")
         root = str(session.workspace.root)
@@ -51,7 +51,10 @@ def record_check(
 def record_recheck(
     run: str, session: JudgeSession, judgement: Judgement, end: End, command: str, since: float
 ) -> None:
-    """A proof accepts the run's latest turn, provided that it has not worked `since` that time."""
+    """Record a later check of a run, unless the run has worked `since` that time.
+
+    A pass accepts the run's latest turn.
+    """
     with Ledger(session.home, session.executor.confinement.env) as ledger:
         stream = run_stream(ledger, run)
         if is_active(session.home, run) or stream.state.work.last_seen > since:

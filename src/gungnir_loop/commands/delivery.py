@@ -9,13 +9,26 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
+from gungnir_loop.commands.git_delivery import (
+    commit_to_branch,
+    move_refs,
+    other_branch,
+    take_model_commits,
+)
+from gungnir_loop.commands.unlanded_work import (
+    NotLanded,
+    has_commits,
+    require_workspace,
+    snapshot_of,
+    view_of,
+    work_name,
+)
 from gungnir_loop.contract.patterns import matcher
-from gungnir_loop.errors import GungnirError, UsageError
+from gungnir_loop.errors import UsageError
 from gungnir_loop.file_lock import FileLock
 from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.judge.outcome import outcome_of
@@ -26,17 +39,14 @@ from gungnir_loop.ledger.run_fold import apply
 from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition
-from gungnir_loop.text import listed, one_line
+from gungnir_loop.text import listed
 from gungnir_loop.workspace import landing
-from gungnir_loop.workspace.git.branch import commit_on
-from gungnir_loop.workspace.git.command import GitError
 from gungnir_loop.workspace.git.commit import Commit
-from gungnir_loop.workspace.git.model_commits import Moves, apply_moves, take_commits
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
 from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.packages import install_command, manifests_among
-from gungnir_loop.workspace.snapshots import EditedMeanwhile, Snapshots, require_saved
+from gungnir_loop.workspace.snapshots import EditedMeanwhile, Snapshots
 from gungnir_loop.workspace.views import retention
 from gungnir_loop.workspace.views.ignored_changes import (
     IgnoredChanges,
@@ -46,22 +56,6 @@ from gungnir_loop.workspace.views.ignored_changes import (
 from gungnir_loop.workspace.views.work import WorkView
 
 _TRIES = 3
-_POLL_SECONDS = 0.05
-_GIT_LOCK_SECONDS = 2  # an editor's `git status` holds it for a moment
-
-
-class NotLanded(GungnirError):
-    """Nothing was changed."""
-
-    exit_code = 3
-
-    def __init__(self, reason: str, conflicts: Sequence[str] = ()) -> None:
-        super().__init__(reason)
-        self.conflicts = conflicts
-
-
-class WorkspaceGone(UsageError, NoSnapshot):
-    """The run's folder is no longer at its path."""
 
 
 class Landed(NamedTuple):
@@ -74,16 +68,6 @@ class Landed(NamedTuple):
     warnings: Sequence[str] = ()
     install: str | None = None
     """The command that installs the packages which the change declares."""
-
-
-class Predecessors(NamedTuple):
-    """The work of other runs on the same task."""
-
-    landed: Sequence[Change] = ()
-    unlanded: Change | None = None
-    """The patch to go on from."""
-    work_name: str | None = None
-    """That under which its ignored files are saved."""
 
 
 class _Merge(NamedTuple):
@@ -111,34 +95,9 @@ def ending_of(state: RunState) -> End | None:
     return state.end
 
 
-def work_name(run: str, state: RunState) -> str:
-    """Return the name under which the ignored files of the run's current attempt are saved."""
-    return f"{quote(run, safe='')}-{state.attempts.current}"
-
-
-def require_workspace(state: RunState) -> None:
-    """Raise `WorkspaceGone`, with the cure, unless the run's folder is where it was."""
-    if state.workspace and not Path(state.workspace).is_dir():
-        raise WorkspaceGone(
-            f"the folder {state.workspace} is gone. The work is kept, and is found by that path: "
-            "if you renamed or moved the folder, move it back"
-        )
-
-
-def view_of(state: RunState, home: Path, attempt: int | None = None) -> WorkView | None:
-    """The view that holds this attempt's work, which has not landed."""
-    apart = state.delivery.pending.get(attempt or state.attempts.current)
-    view = WorkView(Path(state.workspace), home, apart.view) if apart and apart.view else None
-    return view if view and view.is_filled else None
-
-
-def snapshot_of(view: WorkView, lock: Lock) -> str:
-    return view.snapshot(lock.ignore_rules)
-
-
 @attrs.frozen(kw_only=True)
 class Delivery:
-    """Of the run's current attempt, whose view the caller holds. Its methods block."""
+    """Delivers the run's current attempt, whose view the caller holds. Its methods block."""
 
     stream: Stream[RunState]
     home: Path
@@ -181,11 +140,12 @@ class Delivery:
         try:
             require_workspace(self._state)
             self.save()
-            if self._state.delivery.branch:
+            if branch := self._state.delivery.branch:
                 if is_fit:
-                    self._commit(self._state.delivery.branch)
+                    _, _, work = self._work
+                    commit_to_branch(self.stream, self._snapshots, work, branch, self.env)
             elif is_fit or self._is_empty():
-                with self._taking_turns():
+                with self._landing_lock():
                     landed = self._land_with_retries(is_asked_for=False, is_fit=is_fit)
                 self._warn(landed.warnings)
         except (NotLanded, NoSnapshot, UsageError, OSError) as error:
@@ -194,7 +154,7 @@ class Delivery:
 
     def land(self, markers: bool = False, ignored: Sequence[str] = ()) -> Landed:
         """Land the work because the user asks, with the ignored files that match these patterns."""
-        with self._taking_turns():
+        with self._landing_lock():
             landed = self._land_with_retries(is_asked_for=True, markers=markers, patterns=ignored)
         self._let_views_expire()
         return landed
@@ -210,7 +170,7 @@ class Delivery:
             )
         changes, no_change = saved.changes, Change(state.work.snapshot, state.work.snapshot)
         paths = self._matching(changes, patterns)
-        with self._taking_turns():
+        with self._landing_lock():
             plan = landing.ignored_landing(
                 snapshots, changes.source, paths, changes.since_ns, no_change
             )
@@ -227,7 +187,7 @@ class Delivery:
         if not (state.unlanded and state.work.is_final) or state.attempts.is_racing:
             return
         pending, lock, work = self._work
-        if state.delivery.branch or state.delivery.half_landed or self._other_branch(pending):
+        if state.delivery.branch or state.delivery.half_landed or other_branch(self._root, pending):
             return
         merge = self._merge()
         if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
@@ -301,14 +261,15 @@ class Delivery:
         retention.discard_old(self.home)
 
     @contextlib.contextmanager
-    def _taking_turns(self) -> Iterator[None]:
-        """So that each merge is judged with all that landed before it."""
+    def _landing_lock(self) -> Iterator[None]:
+        """Hold the folder's landing lock, so that each merge is judged with all before it."""
         with FileLock(self._snapshots.store.folder / "landing", create=True) as lock:
             if not lock.acquire(is_cancelled=self.is_cancelled):
                 raise NotLanded("it was cancelled while another run was landing")
             yield
 
     def _merge(self) -> _Merge:
+        """Merge the work with the user's folder as it is now. No file changes."""
         state, snapshots, (_, lock, work) = self._state, self._snapshots, self._work
         now = take_lock(state.terms, self._root, self.home, ignore_rules=lock.ignore_rules)
         if now.snapshot is None:
@@ -346,10 +307,15 @@ class Delivery:
     def _land(
         self, is_asked_for: bool, is_fit: bool, markers: bool, patterns: Sequence[str]
     ) -> Landed:
+        """Merge the work and write it to the folder. Raise `NotLanded` if it may not land."""
         state, snapshots, view = self._state, self._snapshots, view_of(self._state, self.home)
         (pending, lock, work), merge = self._work, self._merge()
         landed, conflicts = merge.landed, merge.conflicts
-        if not is_asked_for and work.before != work.after and (now := self._other_branch(pending)):
+        if (
+            not is_asked_for
+            and work.before != work.after
+            and (now := other_branch(self._root, pending))
+        ):
             raise NotLanded(f"the run began on {pending.head}, and now {now} is checked out")
         if conflicts and not markers:
             raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
@@ -367,7 +333,7 @@ class Delivery:
         named = set(state.terms.named_files if is_fit else ()).intersection(changes.paths)
         wanted = sorted({*named, *changes.oversized, *self._matching(changes, patterns)})
         ignored = landing.ignored_landing(snapshots, changes.source, wanted, changes.since_ns, work)
-        moves, of_git = self._take_commits(view, with_commits=not conflicts)
+        moves, of_git = take_model_commits(self._root, view, with_commits=not conflicts)
         self.stream.append(
             events.LandingBegun((str(landed.before), landed.after), ignored.change, moves)
         )
@@ -407,12 +373,6 @@ class Delivery:
                     f"folder; it has {listed(names) or 'none'}"
                 )
         return list(filter(matcher(patterns), changes.paths)) if patterns else []
-
-    def _other_branch(self, pending: UnlandedAttempt) -> str | None:
-        """Return the branch that is checked out, if the work began on another."""
-        repository = Repository.around(self._root)
-        now = repository.branch() if repository and pending.head else pending.head
-        return str(now) if now != pending.head else None
 
     def _require_no_loss(self, change: Change) -> None:
         """Hold back a change that would destroy work which the user has not committed."""
@@ -463,82 +423,7 @@ class Delivery:
         judged = [event.snapshot for event in recorded if isinstance(event, events.Judged)]
         return bool(judged and judged[-1] and self._snapshots.differences(judged[-1], snapshot))
 
-    def _take_commits(self, view: WorkView | None, with_commits: bool) -> tuple[Moves, list[str]]:
-        """Copy the model's commits out of its view. Return the references to move, and warnings."""
-        users, copy = Repository.around(self._root), view.repository() if view else None
-        if not (users and view and copy and view.start.refs):
-            return {}, []
-        if not with_commits and has_commits(view):
-            return {}, ["the model's commits do not land, since there are conflicts"]
-        layers = [mount.layer / "upper" for mount in view.mounts if mount.layer]
-        moves, told = take_commits(users, copy, view.start.refs, layers)
-        deadline = time.monotonic() + _GIT_LOCK_SECONDS
-        while moves and (lock := users.own / "index.lock").exists():
-            if time.monotonic() > deadline:
-                raise NotLanded(f"git is at work in your folder, or has left {lock} behind")
-            time.sleep(_POLL_SECONDS)
-        return moves, told
-
-    def _commit(self, branch: str) -> None:
-        """The run's change alone, on the commit that was checked out at its start."""
-        state, (_, lock, work) = self._state, self._work
-        parent = state.delivery.commit[0] if state.delivery.commit else lock.head
-        if parent is None:
-            raise NotLanded("no commit was checked out when the run began")
-        commit = Commit(parent, self._root)
-        with self._snapshots.store.writing() as objects:
-            old, new = map(objects.tree, work)
-            if not (edits := old.compared_with(new)):
-                self.stream.append(events.LandingRefused(reason=""))
-                return
-            require_saved(edits)
-            head = objects.add_snapshot(commit.save_into(objects, old))
-            after, conflicts = landing.merged(objects, work, head, lock.ignore_rules)
-            if conflicts:
-                raise NotLanded(f"the change rests on your uncommitted work in {listed(conflicts)}")
-            pairs = objects.tree(head).compared_with(objects.tree(after))
-            files = {path: entry for path, (_, entry) in pairs.items()}
-            earlier = state.delivery.commit[1] if state.delivery.commit else None
-            message = _message(self.stream.name, state, self.env)
-            try:
-                made = commit_on(self._root, branch, parent, files, objects.get, message, earlier)
-            except (GitError, OSError) as error:
-                raise NotLanded(f"no commit was made on {branch}: {error}") from error
-        self.stream.append(events.Committed(parent=parent, commit=made))
-
-
-def has_commits(view: WorkView) -> bool:
-    """Tell whether the model has moved a reference of git's in this view."""
-    copy = view.repository()
-    return copy is not None and view.start.refs is not None and copy.refs() != view.start.refs
-
 
 def _refusal_warnings(paths: Sequence[str]) -> list[str]:
     text = f"you have changed these ignored files too, and yours stay: {listed(paths)}"
     return [text] if paths else []
-
-
-def move_refs(root: Path, moves: Mapping[str, Any], otherwise: str) -> list[str]:
-    """Gives a warning if they cannot be moved."""
-    if not moves or (repository := Repository.around(root)) is None:
-        return []
-    try:
-        apply_moves(repository, moves)
-    except (UsageError, OSError) as error:
-        return [f"{otherwise}: {error}"]
-    return []
-
-
-def _message(run: str, state: RunState, env: Mapping[str, str]) -> str:
-    from gungnir_loop.masking import Secrets, variables_in_prose
-
-    task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.turns.message]))).strip()
-    subject = one_line(task.partition("\n")[0], 72)
-    ending = f"{state.end.label}: {state.end.reason}" if state.end else "The run did not end."
-    checks = "\n".join(
-        f"- {v.status}: {v.name} ({one_line(v.summary, 300)})" for v in state.verdicts
-    )
-    parts = [subject, task * (task != subject), ending, checks, f"Gungnir-Run: {short_id(run)}"]
-    typed = variables_in_prose([task, *(check.subject for check in state.terms.checks)])
-    secrets = Secrets.known(Path(state.workspace), env, typed)
-    return secrets.masked_output("\n\n".join(filter(None, parts)).replace("\0", "")) + "\n"

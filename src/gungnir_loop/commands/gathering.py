@@ -7,11 +7,12 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import Delivery, has_commits, view_of
-from gungnir_loop.ledger import beside, events
+from gungnir_loop.commands.delivery import Delivery
+from gungnir_loop.commands.unlanded_work import has_commits, view_of
+from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.run_fold import run_stream
-from gungnir_loop.ledger.run_state import EXAMINER, RunState, best
+from gungnir_loop.ledger.run_state import EXAMINER, RunState, best_attempt
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import Verdict
@@ -22,8 +23,8 @@ from gungnir_loop.workspace.views.work import WorkView
 
 
 @attrs.frozen
-class Gathering:
-    """Its methods block."""
+class SideResults:
+    """The final states of a run's side sessions. Its methods block."""
 
     ledger: Ledger
     stream: Stream[RunState]
@@ -34,10 +35,10 @@ class Gathering:
     @classmethod
     def of(
         cls, ledger: Ledger, stream: Stream[RunState], home: Path, names: Sequence[str] = ()
-    ) -> "Gathering":
-        """It saves what a kill has left unsaved."""
+    ) -> "SideResults":
+        """Read the side sessions' streams, and save what a kill has left unsaved."""
         states = {}
-        for name in names or beside.streams_beside(ledger, stream.name, stream.state):
+        for name in names or side_sessions.side_streams(ledger, stream.name, stream.state):
             own = run_stream(ledger, name)
             view = view_of(own.state, home)
             with view.held() if view else contextlib.nullcontext(), contextlib.suppress(NoSnapshot):
@@ -48,18 +49,22 @@ class Gathering:
 
     @property
     def attempts(self) -> dict[int, RunState]:
-        numbered = {beside.number_of(name): state for name, state in self.states.items()}
+        numbered = {side_sessions.number_of(name): state for name, state in self.states.items()}
         return {number: state for number, state in numbered.items() if number != EXAMINER}
 
     def closest(self) -> int:
-        own = (beside.as_attempt(name, state) for name, state in self.states.items())
-        return best([each for each in own if each.number != EXAMINER]).number
+        """Return the number of the attempt that came closest."""
+        own = (side_sessions.as_attempt(name, state) for name, state in self.states.items())
+        return best_attempt([each for each in own if each.number != EXAMINER]).number
 
     def record(
         self, kept: int | None = None, exams: Mapping[int, Sequence[Verdict]] | None = None
     ) -> None:
-        """A view goes once snapshots hold all that may still be needed of it."""
-        gathered = beside.gathered(self.states, exams or {})
+        """Record the results in the run's stream, and keep the attempt `kept`.
+
+        A view goes once snapshots hold all that may still be needed of it.
+        """
+        gathered = side_sessions.gathered(self.states, exams or {})
         winner = self.attempts[kept] if kept else None
         if kept and winner:
             own_view = winner.unlanded.view if winner.unlanded else None
@@ -75,7 +80,7 @@ class Gathering:
         for name, state in self.states.items():
             view = view_of(state, self.home)
             if view and state is not winner and state.work.is_final:
-                may_yet_win = winner is None and beside.number_of(name) != EXAMINER
+                may_yet_win = winner is None and side_sessions.number_of(name) != EXAMINER
                 if not (may_yet_win and _holds_more_than_a_snapshot(view, state)):
                     view.discard()
 
@@ -90,10 +95,12 @@ def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
     return any(is_ignored(rules, p) and NEVER_COUNTED.isdisjoint(p.split("/")) for p in written)
 
 
-def settle(ledger: Ledger, stream: Stream[RunState], home: Path, kept: int | None = None) -> None:
+def settle_side_sessions(
+    ledger: Ledger, stream: Stream[RunState], home: Path, kept: int | None = None
+) -> None:
     """End what a kill or a cancel has left undecided. By default the closest attempt is kept."""
-    gathering = Gathering.of(ledger, stream, home)
+    results = SideResults.of(ledger, stream, home)
     if stream.state.attempts.is_racing:
-        gathering.record(kept if kept in gathering.attempts else gathering.closest())
-    elif gathering.states:
-        gathering.record()
+        results.record(kept if kept in results.attempts else results.closest())
+    elif results.states:
+        results.record()

@@ -50,6 +50,7 @@ class Initialised(NamedTuple):
 async def initialise(
     place: Place, command: str | None, no_sandbox: bool, listener: Listener
 ) -> Initialised:
+    """Run the project's tests, and write a `gungnir.toml` that excuses those that fail."""
     path = place.root / PROJECT_FILE
     if path.exists() or path.is_symlink():
         raise UsageError(f"{PROJECT_FILE} exists already; edit it, or remove it first")
@@ -78,7 +79,7 @@ async def initialise(
 
 
 def _as_pattern(test: str) -> str:
-    """One that matches this test alone."""
+    """Return a glob that matches this test alone."""
     return re.sub(r"[*?[]", r"[\g<0>]", test) if re.search("[*?]", test) else test
 
 

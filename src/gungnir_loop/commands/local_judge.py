@@ -72,13 +72,13 @@ class AsyncThread(Generic[T]):
         self._cleanup.close()
 
     def cancel(self) -> None:
-        """Safe in a signal handler."""
+        """Cancel the work. This is safe in a signal handler."""
         self._cancelled = True
         if self._future is not None:
             self._future.cancel()
 
     def result(self) -> T | None:
-        """Waits for it. None if it was cancelled."""
+        """Wait for the work, and return its result, or None if it was cancelled."""
         assert self._future is not None
         with contextlib.suppress(concurrent.futures.CancelledError):
             return self._future.result()

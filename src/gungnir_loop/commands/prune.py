@@ -15,8 +15,8 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import caches_folder, is_full
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.beside import owner_of
 from gungnir_loop.ledger.run_fold import run_stream
+from gungnir_loop.ledger.side_sessions import owner_of
 from gungnir_loop.ledger.store import Ledger, Rejected
 from gungnir_loop.ledger.stream import name_of
 from gungnir_loop.workspace.journal import FolderLock, Journal
@@ -39,21 +39,23 @@ class Pruned(NamedTuple):
     warnings: list[str]
 
 
-class _Claims(NamedTuple):
+class _References(NamedTuple):
+    """The snapshots and views that the ledger refers to."""
+
     kept: set[str]
     last_named: dict[str, float]
     """For the others: the last event of the newest stream that names each."""
 
 
 def prune(home: Path, older_than: float) -> Pruned:
-    """Of runs that ended, and plans that were archived, more than so many seconds ago."""
+    """Free what was left by runs that ended, and plans archived, `older_than` seconds ago."""
     now = time.time()
     cutoff, settled = now - older_than, now - max(older_than, _GRACE_SECONDS)
     if home.is_dir() and is_full(home):  # the ledger needs room to be opened
         freed = _free_caches(home, now, now - _GRACE_SECONDS)
     else:
         freed = _free_caches(home, cutoff, settled)
-    claims, dropped, warnings = _claims(home, cutoff), 0, []
+    claims, dropped, warnings = _find_references(home, cutoff), 0, []
     for folder in sorted(stores_folder(home).glob("*/")):
         before = _size(folder)
         try:
@@ -73,7 +75,7 @@ def prune(home: Path, older_than: float) -> Pruned:
 
 
 def _free_caches(home: Path, views_before: float, tools_before: float) -> int:
-    """The judge's idle views and the tools' caches, which can be made again. Gives the bytes."""
+    """Remove the judge's idle views and the tools' caches, and return the bytes freed."""
     freed = 0
     for folder in sorted(caches_folder(home).glob("*/")):
         if _last_used(folder) < tools_before:
@@ -87,8 +89,9 @@ def _free_caches(home: Path, views_before: float, tools_before: float) -> int:
     return freed
 
 
-def _claims(home: Path, cutoff: float) -> _Claims:
-    claims, tries = _Claims(set(), {}), set()
+def _find_references(home: Path, cutoff: float) -> _References:
+    """Find the snapshots and views that each run and plan names, and which must be kept."""
+    claims, tries = _References(set(), {}), set()
 
     def enter(stream: str, is_over: bool) -> None:
         named, last = set(), 0.0
@@ -123,7 +126,7 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
     return state.end is not None and not is_held_up
 
 
-def _prune_store(store: Store, claims: _Claims, cutoff: float, settled: float) -> int:
+def _prune_store(store: Store, claims: _References, cutoff: float, settled: float) -> int:
     if not store.path.exists():
         return 0
     with contextlib.closing(FolderLock(Path(), store)) as lock:
@@ -150,22 +153,23 @@ def _last_used(folder: Path) -> float:
 
 
 def _remove(folder: Path) -> int:
-    """Gives the bytes that it freed. Links are not followed."""
+    """Remove a folder, and return the bytes freed. Links are not followed."""
     size = 0
-    for path, info in _below(folder):
+    for path, info in _walk(folder):
         if stat.S_ISDIR(info.st_mode):
             with contextlib.suppress(OSError):
                 path.chmod(0o700)  # Go makes its folders read-only
-        size += info.st_size * stat.S_ISREG(info.st_mode)
+        if stat.S_ISREG(info.st_mode):
+            size += info.st_size
     shutil.rmtree(folder, ignore_errors=True)
     return size - _size(folder)
 
 
 def _size(folder: Path) -> int:
-    return sum(info.st_size for _, info in _below(folder) if stat.S_ISREG(info.st_mode))
+    return sum(info.st_size for _, info in _walk(folder) if stat.S_ISREG(info.st_mode))
 
 
-def _below(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def _walk(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     for parent, folders, files in os.walk(folder):
         for path in (Path(parent, name) for name in folders + files):
             with contextlib.suppress(FileNotFoundError):

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gungnir_loop.commands.changes import Span, entanglement, find_span
-from gungnir_loop.commands.delivery import move_refs
+from gungnir_loop.commands.changes import Span, find_span, overlap_warnings
+from gungnir_loop.commands.git_delivery import move_refs
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
@@ -68,15 +68,17 @@ def _move_refs(span: Span, back: bool) -> list[str]:
     return move_refs(span.root, moves, "git's branches are left as they are")
 
 
-def _is_as_in(root: Path, path: str, pair: Pair) -> bool:
+def _matches_either(root: Path, path: str, pair: Pair) -> bool:
+    """Tell whether a path is now as on either side of this pair."""
     now = entry_at(root, path)
     return any(same_entry(now, each) for each in pair)
 
 
 def undo_span(span: Span, force: bool = False) -> Undone:
+    """Put back the files that a span changed, and move git's references back."""
     if span.is_check:
         raise UsageError(f"{span.name} is a check, which changed nothing")
-    _require_at_rest(span.root, span.home, force)
+    _require_no_active_run(span.root, span.home, force)
     start, end, _ = work = span.work()
     with span.snapshots.store.writing() as objects:
         pairs = objects.tree(end).compared_with(objects.tree(start), exactly=True)
@@ -87,17 +89,17 @@ def undo_span(span: Span, force: bool = False) -> Undone:
     in_use = [
         path
         for path, pair in whole.items()
-        if path not in pairs and not force and not _is_as_in(span.root, path, pair)
+        if path not in pairs and not force and not _matches_either(span.root, path, pair)
     ]
     unsaved = [path for path, pair in pairs.items() if not is_saved(pair)]
     others = [] if force else [path for path in pairs if path in span.user_edits]
     left = {*unsaved, *others, *in_use}
     if span.end is None and not force:
-        later = [path for path in pairs if path not in left and is_later(span, path)]
+        later = [path for path in pairs if path not in left and _was_written_later(span, path)]
         if later:
             raise EditedMeanwhile(later, f"written after the last record of {span.name}")
     files = span.snapshots.restore(end, start, left, force, redo_as=span.name)
-    warnings = entanglement(work)
+    warnings = overlap_warnings(work)
     if in_use:
         warnings.append(f"left as they are, being ignored and written since: {listed(in_use)}")
     warnings += _move_refs(span, back=True)
@@ -112,22 +114,26 @@ def undo_span(span: Span, force: bool = False) -> Undone:
 
 
 def redo_in(root: Path, home: Path, name: str | None, force: bool = False) -> Undone:
-    _require_at_rest(root, home, force)
+    """Take back the folder's latest undo, or the latest of the run `name`."""
+    _require_no_active_run(root, home, force)
     redone = Snapshots(root, home).redo(name, force)
     if redone is None:
         raise UsageError(f"there is no undo{f' of {name}' if name else ''} to take back in {root}")
     return Undone(*redone)
 
 
-def _require_at_rest(root: Path, home: Path, force: bool) -> None:
+def _require_no_active_run(root: Path, home: Path, force: bool) -> None:
     if not root.is_dir():
         raise UsageError(f"the workspace {root} is gone; make that folder again first")
     if not force and is_active(home, root):
         raise UsageError(f"a run is at work in {root}; let it end, or give --force")
 
 
-def is_later(span: Span, path: str) -> bool:
-    """With no last snapshot, only the time tells the run's work from what came after."""
+def _was_written_later(span: Span, path: str) -> bool:
+    """Tell whether a file was written after the span's last record.
+
+    With no last snapshot, only the time tells the run's work from what came after.
+    """
     is_there = entry_at(span.root, path) is not None
     return is_there and (span.root / path).lstat().st_ctime > span.last_seen
 

@@ -56,15 +56,15 @@ class ViewJudge:
 
     def judge(self, view: WorkView, state: RunState) -> tuple[Verdict, ...]:
         """Return the verdicts of the files in the view, with that of the run's exam."""
-        return self._ask(view, state, ())
+        return self._judge_in_subprocess(view, state, ())
 
     def examine(
         self, view: WorkView | None, state: RunState, exams: Sequence[Exam]
     ) -> tuple[Verdict, ...]:
         """Return a verdict for each exam. Without its view the work has the folder's packages."""
-        return self._ask(view, state, tuple(exams))
+        return self._judge_in_subprocess(view, state, tuple(exams))
 
-    def _ask(
+    def _judge_in_subprocess(
         self, view: WorkView | None, state: RunState, other_exams: tuple[Exam, ...]
     ) -> tuple[Verdict, ...]:
         assert state.lock is not None
@@ -116,7 +116,7 @@ def _undecided(reason: str) -> tuple[Verdict, ...]:
     )
 
 
-async def _do(job: _Job, listener: Listener) -> Sequence[Verdict]:
+async def _run_job(job: _Job, listener: Listener) -> Sequence[Verdict]:
     env = dict(os.environ)
     try:
         session = local_judge(
@@ -145,7 +145,7 @@ def _main(file: Path) -> None:
         progress.write(json.dumps(event) + "\n")
 
     job = from_stored(json.loads(file.read_bytes()), _Job)
-    file.write_text(json.dumps(to_stored(tuple(anyio.run(_do, job, tell)))))
+    file.write_text(json.dumps(to_stored(tuple(anyio.run(_run_job, job, tell)))))
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ async def judge_and_record(
     session = recording_baselines(session, run)
     judgement = await judge_claim(session, run.state.answer, exam)
     judged = await to_thread.run_sync(
-        review.settled, events.Judged.of(judgement), run.state, session.home
+        review.without_settled_items, events.Judged.of(judgement), run.state, session.home
     )
     run.record(judged)
     return judgement._replace(verdicts=run.state.verdicts)

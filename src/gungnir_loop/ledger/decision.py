@@ -16,6 +16,8 @@ _ONLY_ANSWERED = "the model changed no file, and only answered"
 
 
 class Objection(NamedTuple):
+    """A notice that sends the model back to work."""
+
     kind: Notice
     text: str
 
@@ -25,7 +27,7 @@ def unproven(stop_condition: StopCondition, reason: str, cause: Cause | None = N
 
 
 def decide(state: RunState) -> End | Objection:
-    """Pure: what the latest verdicts mean."""
+    """Return the ending or the objection that the latest verdicts call for."""
     if not state.terms.verdict_names:
         return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
     if failed := having(Status.FAIL, state.verdicts):
@@ -53,6 +55,7 @@ def declared_blocked(answer: str) -> End | None:
 
 
 def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
+    """Refuse a claim whose checks fail, or end the run if another refusal would not help."""
     failing = listed(failed)
     if all(verdict.kind == "answer" for verdict in failed):
         if not state.counters.reviewed:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.errors import UsageError
-from gungnir_loop.ledger import beside, events
+from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.costs import outstanding_charge
 from gungnir_loop.ledger.liveness import is_active
 from gungnir_loop.ledger.run_fold import fold
@@ -29,8 +29,8 @@ class RecordedRun(NamedTuple):
     """Why the events after these cannot be read."""
 
 
-def standing(run: str, state: RunState, home: Path) -> str:
-    """One word for how its latest turn stands."""
+def run_status(run: str, state: RunState, home: Path) -> str:
+    """Return a word for the status of the run's latest turn, such as `running` or `killed`."""
     if is_active(home, run) and state.end is None:
         return "running"
     if state.delivery.not_landed and state.end is not None:
@@ -51,17 +51,17 @@ def read_run(ledger: Ledger, run: str) -> RecordedRun:
             rows.append(row)
     except LedgerError as error:
         return RecordedRun(run, state, rows, str(error))
-    state = functools.reduce(fold, unrecorded(ledger, run, state, rows), state)
+    state = functools.reduce(fold, missing_rows(ledger, run, state, rows), state)
     return RecordedRun(run, state, rows, None)
 
 
-def unrecorded(ledger: Ledger, run: str, state: RunState, rows: Sequence[Event]) -> list[Event]:
+def missing_rows(ledger: Ledger, run: str, state: RunState, rows: Sequence[Event]) -> list[Event]:
     """Return the rows that are still owed under plain `dsh`, in mid-run or after a kill."""
     owed = [encode(charge)] if (charge := outstanding_charge(rows)) else []
     is_unfinished = state.contract is not None and state.end is None
-    others = beside.streams_beside(ledger, run, state) if is_unfinished else []
+    others = side_sessions.side_streams(ledger, run, state) if is_unfinished else []
     if states := {name: read_run(ledger, name).state for name in others}:
-        owed.append(encode(beside.gathered(states, {})))
+        owed.append(encode(side_sessions.gathered(states, {})))
     return owed
 
 
@@ -72,31 +72,37 @@ def first_lock(ledger: Ledger, run: str) -> tuple[events.Locked, float]:
 
 
 def all_runs(ledger: Ledger) -> list[str]:
-    """The newest comes first."""
-    return [name for name in ledger.streams(name_of(events.Locked)) if not beside.is_beside(name)]
+    """Return the ids of all runs, newest first."""
+    return [
+        name
+        for name in ledger.streams(name_of(events.Locked))
+        if not side_sessions.is_side_stream(name)
+    ]
 
 
 def short_id(run: str) -> str:
-    """Enough of it for any command to take."""
+    """Shorten a run's id to a prefix that any command takes."""
     return run.removeprefix("session-")[: 14 if run.startswith((CHECK_PREFIX, AGENT_PREFIX)) else 8]
 
 
 def run_of(ledger: Ledger, session: str) -> str:
-    """The id of the run that this session belongs to: that of its first session."""
+    """Return the id of the run that this session belongs to: that of its first session."""
     first = next(ledger.read(session), None)
     if first is None or first.type != name_of(events.PartOfRun):
         return session
-    return beside.owner_of(decode(first).run)
+    return side_sessions.owner_of(decode(first).run)
 
 
 def join_run(ledger: Ledger, session: str, run: str) -> None:
+    """Record that a later session belongs to this run, unless it has a stream already."""
     if not ledger.has(session):
         ledger.append(session, 0, encode(events.PartOfRun(run), at=time.time()))
 
 
 def find_run(ledger: Ledger, wanted: str) -> str:
-    session = named_by(wanted, all_runs(ledger))
-    if session is None and (later := named_by(wanted, ledger.streams(name_of(events.PartOfRun)))):
+    """Return the run that an id or its prefix names. Raise `UsageError` if there is none."""
+    session = match_id(wanted, all_runs(ledger))
+    if session is None and (later := match_id(wanted, ledger.streams(name_of(events.PartOfRun)))):
         session = run_of(ledger, later)
     if session is None:
         raise UsageError(f"{ledger.path} has no run {wanted!r}; {_LISTS_ALL}")
@@ -104,7 +110,7 @@ def find_run(ledger: Ledger, wanted: str) -> str:
 
 
 def runs_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> Iterator[str]:
-    """Those whose workspace is this folder, or holds it. The newest comes first."""
+    """Yield the runs whose workspace is this folder or holds it, newest first."""
     folder = folder.resolve()
     for session in all_runs(ledger):
         locked = next(ledger.read(session)).data
@@ -114,13 +120,14 @@ def runs_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> Iterator[
 
 
 def newest_in(ledger: Ledger, folder: Path, checks_too: bool = False) -> str:
+    """Return the folder's newest run. Raise `UsageError` if it has none."""
     if session := next(runs_in(ledger, folder, checks_too), None):
         return session
     raise UsageError(f"no run has worked in {folder.resolve()}; {_LISTS_ALL}")
 
 
-def named_by(wanted: str, sessions: Sequence[str]) -> str | None:
-    """The one whose id is or begins with `wanted`, with or without `session-`."""
+def match_id(wanted: str, sessions: Sequence[str]) -> str | None:
+    """Return the id that is or begins with `wanted`, with or without `session-`."""
     if wanted in sessions:
         return wanted
     matching = [name for name in sessions if name.startswith((wanted, f"session-{wanted}"))]

@@ -112,7 +112,7 @@ def without_accepted(
     return tuple(without_items(each, is_accepted, "accepted") for each in verdicts)
 
 
-def settled(judged: events.Judged, state: RunState, home: Path) -> events.Judged:
+def without_settled_items(judged: events.Judged, state: RunState, home: Path) -> events.Judged:
     """Return these verdicts without what was accepted before, or takes an earlier item back."""
     if state.lock is None or judged.snapshot is None:
         return judged
@@ -149,7 +149,7 @@ def _taken_back(state: RunState, now: str, home: Path) -> tuple[int, ...]:
                 return True
             if not item.tests:
                 return False
-            was, became, parts = (_parts(item, snapshots, each) for each in (old, work, now))
+            was, became, parts = (_test_sources(item, snapshots, each) for each in (old, work, now))
         except NoSnapshot:
             return False
         return was != became and was == parts
@@ -157,7 +157,7 @@ def _taken_back(state: RunState, now: str, home: Path) -> tuple[int, ...]:
     return tuple(n for n, each in enumerate(state.review.earlier) if is_back(*each))
 
 
-def _parts(item: ReviewItem, snapshots: Snapshots, snapshot: str) -> list[object]:
+def _test_sources(item: ReviewItem, snapshots: Snapshots, snapshot: str) -> list[object]:
     """Return the sources of an item's tests in each of its files, or else the whole file."""
     from gungnir_loop.judge.proof.dropped import sources_of  # These two are slow to import.
     from gungnir_loop.judge.proof.sorting import sources_in

@@ -364,7 +364,7 @@ class RunState(NamedTuple):
         return self.terms.attempts_with(self.attempts.then)
 
 
-def best(attempts: Sequence[Attempt]) -> Attempt:
+def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     """Return the attempt that came closest: a proven one first, and among equals the earliest."""
 
     def rank(attempt: Attempt) -> tuple[float, ...]:

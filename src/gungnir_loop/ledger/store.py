@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.home import explained
+from gungnir_loop.home import explain_database_error
 
 if TYPE_CHECKING:
     from gungnir_loop.ledger.vault import Vault
@@ -49,10 +49,13 @@ class Rejected(LedgerError):
 
 
 class Ledger:
-    """Touches the disk only when used, and makes its file only at the first append."""
+    """The event store of one home.
+
+    It opens its file on first use, and creates it at the first append.
+    """
 
     def __init__(self, home: Path, env: Mapping[str, str] = os.environ) -> None:
-        """The secrets in `env` are kept out of it."""
+        """Prepare the home's ledger, which will keep the secrets in `env` out of its rows."""
         self.home, self._env = home, env
         self.path = home / "gungnir" / "ledger.sqlite"
         self._connection: sqlite3.Connection | None = None
@@ -67,21 +70,22 @@ class Ledger:
             self._connection = None
 
     def read(self, stream: str, start: int = 0) -> Iterator[Event]:
+        """Yield a stream's events from position `start`, with their secrets put back."""
         query = "SELECT type, data, time FROM events WHERE stream = ? AND seq >= ? ORDER BY seq"
         for event_type, data, when in self._select(query, stream, start):
-            with self._explained():
+            with self._translating_errors():
                 fields = json.loads(data)
                 fields = self._vault.with_secrets(fields) if "[secret#" in data else fields
             yield Event(event_type, fields, when)
 
     def without_secrets(self, event: Event, workspace: str) -> Event:
-        """As it is to be stored. `read` puts them back."""
-        with self._explained():
+        """Return the event with references in place of its secrets. `read` puts them back."""
+        with self._translating_errors():
             return event._replace(data=self._vault.without_secrets(event.data, workspace))
 
     def secrets(self) -> list[tuple[str, str]]:
-        """Those that `read` puts back, each after the name of its variable."""
-        with self._explained():
+        """Return the name and value of each secret that `read` puts back."""
+        with self._translating_errors():
             return self._vault.held()
 
     @cached_property
@@ -94,7 +98,7 @@ class Ledger:
         return bool([*self._select("SELECT 1 FROM events WHERE stream = ? AND seq = 0", stream)])
 
     def last_with(self, stream: str, event_type: str, field: str) -> int | None:
-        """The position of the stream's last event of this type that has this field."""
+        """Return the position of the stream's last event of this type that has this field."""
         query = (
             "SELECT seq FROM events WHERE stream = ? AND type = ? AND json_type(data, ?) NOT NULL "
             "ORDER BY seq DESC LIMIT 1"
@@ -103,7 +107,7 @@ class Ledger:
         return found[0] if found else None
 
     def streams(self, first_event: str) -> list[str]:
-        """The streams that begin with this type of event, newest first."""
+        """Return the streams that begin with this type of event, newest first."""
         query = "SELECT stream FROM events WHERE seq = 0 AND type = ? ORDER BY time DESC"
         return [stream for (stream,) in self._select(query, first_event)]
 
@@ -113,9 +117,12 @@ class Ledger:
             yield Event(event_type, json.loads(data), when)
 
     def append(self, stream: str, seq: int, event: Event) -> None:
-        """Fails if another writer took `seq` first. Use `Stream`, which folds before it stores."""
+        """Store an event at position `seq`, or fail if another writer took it first.
+
+        Use `Stream`, which folds before it stores.
+        """
         row = (stream, seq, event.time, event.type, json.dumps(event.data, separators=(",", ":")))
-        with self._explained():
+        with self._translating_errors():
             connection = self._connect()
             if self._version < FORMAT_VERSION:
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -124,21 +131,26 @@ class Ledger:
 
     def _select(self, query: str, *parameters: object) -> Iterator[Any]:
         if self._connection is not None or self.path.exists():
-            with self._explained(), closing(self._connect().execute(query, parameters)) as rows:
+            with (
+                self._translating_errors(),
+                closing(self._connect().execute(query, parameters)) as rows,
+            ):
                 yield from rows
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError, ValueError) as error:
-            raise LedgerError(f"the ledger {self.path}: {explained(error, self.path)}") from error
+            raise LedgerError(
+                f"the ledger {self.path}: {explain_database_error(error, self.path)}"
+            ) from error
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = sqlite3.connect(
-                self._address(), uri=True, timeout=_BUSY_SECONDS, isolation_level=None
+                self._uri(), uri=True, timeout=_BUSY_SECONDS, isolation_level=None
             )
             try:
                 self._version = _prepare(connection)
@@ -148,8 +160,12 @@ class Ledger:
             self._connection = connection
         return self._connection
 
-    def _address(self) -> str:
-        """Even to read, SQLite makes files beside the ledger, unless it is told that none can."""
+    def _uri(self) -> str:
+        """Return the database's URI.
+
+        In a read-only folder it is marked immutable, since SQLite otherwise makes files beside it
+        even to read.
+        """
         address = self.path.absolute().as_uri()
         if os.access(self.path.parent, os.W_OK) or Path(f"{self.path}-wal").exists():
             return address
@@ -157,7 +173,7 @@ class Ledger:
 
 
 def _prepare(connection: sqlite3.Connection) -> int:
-    """Gives the ledger's format."""
+    """Set up a new connection, create the schema if needed, and return the ledger's format."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise ValueError(f"it has format {version}, from a later release; upgrade dsh-gungnir-loop")
@@ -171,7 +187,10 @@ def _prepare(connection: sqlite3.Connection) -> int:
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for the lock that this needs, and hosts may start together."""
+    """Turn on write-ahead logging, and retry while the database is busy.
+
+    SQLite does not wait for the lock that this needs, and hosts may start together.
+    """
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -1,4 +1,4 @@
-"""An agent's recent calls, and the cycle that they form. Pure."""
+"""Detecting an agent that repeats itself, from the cycle that its recent calls form."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,10 +37,14 @@ class Streak(NamedTuple):
 
     @property
     def wants_a_look(self) -> bool:
+        """Whether the calls repeat, and the workspace was not examined in this round."""
         return self.cycle not in (Cycle(), self.looked)
 
     def after_calls(self, prints: Sequence[str | None], most_rounds: int) -> "Streak":
-        """None stands for a call that may repeat. It breaks any cycle around it."""
+        """Return the streak with these calls' fingerprints added.
+
+        None stands for a call that may repeat. It breaks any cycle around it.
+        """
         recent = list(self.prints)
         for mark in prints:
             recent = [] if mark is None else [*recent, mark]
@@ -48,7 +52,8 @@ class Streak(NamedTuple):
         same_cycle = streak.cycle.period == self.looked.period
         return streak if same_cycle else streak._replace(looked=Cycle(), warned=False)
 
-    def after_look(self, state: str) -> "Streak":
+    def after_workspace_digest(self, state: str) -> "Streak":
+        """Return the streak after seeing this workspace digest. A new one restarts the count."""
         cycle = self.cycle
         states = (*(seen for seen in self.states if seen != state), state)[-_REMEMBERED_STATES:]
         if self.looked != Cycle() and state not in self.states:  # progress: this is round one

@@ -79,7 +79,10 @@ class Stream(Generic[State]):
         initial: State,
         workspace: str = "",
     ) -> None:
-        """No secret of the workspace's `.env` files is stored. An event may name the workspace."""
+        """Prepare a stream, which stores no secret of the workspace's `.env` files.
+
+        An event may name the workspace instead.
+        """
         self._workspace = workspace
         self.name = name
         self.state = initial

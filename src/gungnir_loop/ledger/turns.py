@@ -53,7 +53,7 @@ def handed_back(state: RunState, home: Path, jobs_ran: bool = False) -> events.H
     snapshots = Snapshots(root, home)
     doubtful: Sequence[str] = ()
     if left is None:
-        left, doubtful = _as_a_kill_left_it(state, snapshots, now.snapshot)
+        left, doubtful = _estimate_snapshot_at_kill(state, snapshots, now.snapshot)
     is_certain = state.left_at is not None and not jobs_ran
     sets_the_rules = rule_file_matcher(state.terms)
 
@@ -112,7 +112,7 @@ def without_baselines(contract: Contract) -> Contract:
 
 
 def was_a_question(state: RunState) -> bool:
-    """Pure. For a conversation: the judged turn changed no file, and no check fails."""
+    """Tell whether a turn was only a question: it changed no file, and no check fails."""
     if not (state.claim.is_judged and state.changed_nothing) or any(
         each.kind == "answer" for each in state.verdicts
     ):
@@ -125,7 +125,7 @@ def was_a_question(state: RunState) -> bool:
 
 
 def _fails_with_no_change(verdict: Verdict) -> bool:
-    """That nothing was fixed is no failure of a suite that passes."""
+    """Tell whether a check fails for a reason other than that nothing was fixed."""
     if verdict.kind != TESTS or verdict.status is not Status.FAIL or not verdict.tests:
         return verdict.status is Status.FAIL
     return any(t.after == FAIL and t.note not in ("excused", "flaky") for t in verdict.tests)
@@ -139,7 +139,7 @@ class OwnWork(NamedTuple):
 
 
 def own_work(snapshots: Snapshots, stretches: Sequence[Stretch], end: str) -> OwnWork:
-    """Two snapshots that differ by these stretches alone. `end` is that of the last one."""
+    """Return two snapshots that differ by these stretches alone. `end` is that of the last one."""
     start, left = stretches[0].start, stretches[0].end
     entangled: set[str] = set()
     for stretch in stretches[1:]:
@@ -152,8 +152,10 @@ def own_work(snapshots: Snapshots, stretches: Sequence[Stretch], end: str) -> Ow
     return OwnWork(start, end, sorted(entangled))
 
 
-def _as_a_kill_left_it(state: RunState, snapshots: Snapshots, now: str) -> tuple[str, list[str]]:
-    """With no last snapshot only times tell. Also gives the paths that they leave in doubt."""
+def _estimate_snapshot_at_kill(
+    state: RunState, snapshots: Snapshots, now: str
+) -> tuple[str, list[str]]:
+    """Estimate the snapshot at a kill from file times. Return it and the doubtful paths."""
     known = state.work.snapshot or state.work.stretch_start
     assert known is not None
     changes = snapshots.differences(known, now)

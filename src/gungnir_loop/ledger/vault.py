@@ -1,4 +1,4 @@
-"""Keeps secrets out of the ledger, which can never be scrubbed and may be shared.
+"""The file that keeps secrets out of the ledger, which can never be scrubbed and may be shared.
 
 A resume needs the task, the commands and the ids of tests as they were. So a secret in one of them
 goes to a file of its own, and the ledger holds a reference. If that file is deleted, the ledger
@@ -32,7 +32,8 @@ class Vault:
         """By workspace."""
 
     def without_secrets(self, data: Mapping[str, Any], workspace: str) -> Any:
-        texts = "\n".join(_texts_in(data))
+        """Return the data with a reference in place of each secret, and store those secrets."""
+        texts = "\n".join(_strings_in(data))
         typed = variables_in_prose([texts])
         if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
             # What was typed once may come again in the id of a test.
@@ -44,21 +45,23 @@ class Vault:
         def with_references(text: str) -> str:
             return with_url_passwords(secrets.masked(text), partial(self._reference, "URL"))
 
-        return _with_texts(data, with_references)
+        return _map_strings(data, with_references)
 
     def with_secrets(self, data: Mapping[str, Any]) -> Any:
+        """Return the data with each known reference replaced by its secret."""
+
         def value_of(found: re.Match[str]) -> str:
             return whole(self._values[found[1]]) if found[1] in self._values else found[0]
 
         def whole(text: str) -> str:
-            """A URL's password may hold another secret."""
+            """Replace the references in a text. A URL's password may hold another secret."""
             return _REFERENCE.sub(value_of, text)
 
         self._catch_up()
-        return _with_texts(data, whole)
+        return _map_strings(data, whole)
 
     def held(self) -> list[tuple[str, str]]:
-        """Each secret, after the name of its variable."""
+        """Return the name and value of each stored secret."""
         self._catch_up()
         return [(name, value) for name, value in self._keys if not _REFERENCE.search(value)]
 
@@ -82,17 +85,18 @@ class Vault:
                     self._values[key], self._keys[name, value] = value, key
 
 
-def _texts_in(data: Any) -> Iterator[str]:
+def _strings_in(data: Any) -> Iterator[str]:
     if isinstance(data, str):
         yield data
     elif isinstance(data, Mapping | list | tuple):
         for each in data.items() if isinstance(data, Mapping) else data:
-            yield from _texts_in(each)
+            yield from _strings_in(each)
 
 
-def _with_texts(data: Any, changed: Callable[[str], str]) -> Any:
+def _map_strings(data: Any, changed: Callable[[str], str]) -> Any:
+    """Apply a function to every string in JSON data."""
     if isinstance(data, Mapping):
-        return {_with_texts(k, changed): _with_texts(v, changed) for k, v in data.items()}
+        return {_map_strings(k, changed): _map_strings(v, changed) for k, v in data.items()}
     if isinstance(data, list | tuple):
-        return [_with_texts(each, changed) for each in data]
+        return [_map_strings(each, changed) for each in data]
     return changed(data) if isinstance(data, str) else data

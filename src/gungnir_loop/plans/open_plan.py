@@ -10,8 +10,9 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.checks import CheckKind, NoSnapshot
-from gungnir_loop.commands.delivery import Delivery, Predecessors, view_of, work_name
-from gungnir_loop.commands.gathering import settle
+from gungnir_loop.commands.delivery import Delivery
+from gungnir_loop.commands.gathering import settle_side_sessions
+from gungnir_loop.commands.unlanded_work import Predecessors, view_of, work_name
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.run_fold import run_stream
@@ -109,7 +110,7 @@ class OpenPlan:
         session = sessions.open_session(self.ledger, self.state)
         if session is not None and not read_run(self.ledger, session).damage:
             stream = run_stream(self.ledger, session)
-            settle(self.ledger, stream, self.home)
+            settle_side_sessions(self.ledger, stream, self.home)
             with self._delivery(stream) as delivery:
                 delivery.deliver()
 

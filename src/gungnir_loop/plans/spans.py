@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Span, Summary, span_of, summary_of, totals, with_install
-from gungnir_loop.commands.undo import is_later
+from gungnir_loop.commands.undo import _was_written_later
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import RunState, Stretch
@@ -29,7 +29,7 @@ def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
         snapshot=snapshot,
         head=run.lock.head if run.lock else None,
         user_edits=tuple(sorted(run.work.user_edits)),
-        doubtful=tuple(path for path in unsure if is_later(span, path)),
+        doubtful=tuple(path for path in unsure if _was_written_later(span, path)),
     )
 
 

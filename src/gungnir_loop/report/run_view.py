@@ -12,9 +12,9 @@ from gungnir_loop.checks import ComparedTest, ToReview
 from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.home import default_home
 from gungnir_loop.judge.secrecy import with_masked_ids
-from gungnir_loop.ledger.history import short_id, standing
+from gungnir_loop.ledger.history import run_status, short_id
+from gungnir_loop.ledger.masked_run import read_to_show, story_of
 from gungnir_loop.ledger.run_state import RunState
-from gungnir_loop.ledger.shown import read_to_show, story_of
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.masking import Secrets
 from gungnir_loop.prices import dollars
@@ -86,7 +86,7 @@ class RunView:
         if self.damage:
             return "damaged"
         end = self.state.end
-        return end.outcome if end else standing(self.session, self.state, self._home)
+        return end.outcome if end else run_status(self.session, self.state, self._home)
 
     @property
     def landing(self) -> str:

@@ -15,10 +15,10 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import open_workspace
 from gungnir_loop.judge.session import JudgeSession, unmeasured
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.beside import pending_exam
 from gungnir_loop.ledger.claims import judge_and_record, recording_baselines
 from gungnir_loop.ledger.decision import Objection, decide
 from gungnir_loop.ledger.liveness import is_active
+from gungnir_loop.ledger.side_sessions import pending_exam
 from gungnir_loop.place import Place
 from gungnir_loop.results import Cause, End, Exam, Outcome, StopCondition
 from gungnir_loop.sandbox.executor import Executor

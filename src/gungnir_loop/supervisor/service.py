@@ -14,11 +14,11 @@ from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.review import item_lines
-from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.history import join_run, run_of
 from gungnir_loop.ledger.review import acceptance, user_name
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.side_sessions import SiblingSessions
 from gungnir_loop.ledger.store import Ledger, LedgerError
 from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.supervisor.clock import clock
@@ -114,7 +114,7 @@ class Prove:
                 self._kinds,
                 speaks=self._setup.order_file is None,
                 app=self._setup.app,
-                company=Company(self._ledger, self._given.beside if self._given else ()),
+                company=SiblingSessions(self._ledger, self._given.beside if self._given else ()),
                 examiner=self._given.examiner if self._given else None,
             )
         if not run.turns and run.ledger_failure is None:

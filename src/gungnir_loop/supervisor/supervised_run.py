@@ -20,13 +20,13 @@ from gungnir_loop.driver.prompt import notice
 from gungnir_loop.judge.lock import open_workspace, snapshot_warnings, take_lock
 from gungnir_loop.judge.warnings import lock_warnings
 from gungnir_loop.ledger import events, turns
-from gungnir_loop.ledger.beside import Company
 from gungnir_loop.ledger.decision import unproven
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.review import verdict_text
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.side_sessions import SiblingSessions
 from gungnir_loop.ledger.store import LedgerError, Rejected
 from gungnir_loop.ledger.stream import Stream, encode
 from gungnir_loop.masking import Secrets, variables_in_prose
@@ -65,7 +65,7 @@ class SupervisedRun:
         kinds: Mapping[str, CheckKind],
         speaks: bool,
         app: str | None,
-        company: Company,
+        company: SiblingSessions,
         examiner: str | None,
     ) -> None:
         """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""

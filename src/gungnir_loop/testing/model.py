@@ -18,7 +18,7 @@ _EXHAUSTED = Reply(status=400, text="the scripted model has no reply left")
 
 
 class ScriptedModel:
-    """Serves Anthropic's and Gemini's APIs at `url`, and both of OpenAI's at `url + "/v1"`.
+    """A model server with Anthropic's and Gemini's APIs at `url`, and OpenAI's at `url + "/v1"`.
 
     Requests with no tools (titles, compaction) get `aside` and use up no step. When the steps
     run out `otherwise` answers, by default with an error that the host does not retry.
@@ -83,7 +83,10 @@ class ScriptedModel:
 
     @staticmethod
     def _is_compaction(request: Request) -> bool:
-        """The OpenAI-compatible adapter marks it with no header."""
+        """Tell whether a request asks for a summary of the history.
+
+        The OpenAI-compatible adapter marks it with no header.
+        """
         return "x-deepseek-harness-compact" in request.headers or _COMPACTING in request.raw
 
     def _next_step(self, request: Request) -> Step:

@@ -57,7 +57,7 @@ class RealHost:
         return path
 
     def profile(self, template: str = "headless", driver: DriverName = "gungnir") -> str:
-        """The name of a profile with that driver, installed on first use."""
+        """Return the name of a profile with that driver, installed on first use."""
         if driver == "stock":
             return template
         name = f"gungnir-{template}"
@@ -72,6 +72,7 @@ class RealHost:
     def headless(
         self, *arguments: str, driver: DriverName = "gungnir"
     ) -> subprocess.CompletedProcess[str]:
+        """Run the host's headless app to its end."""
         return self.run([*self.command("headless", driver), *arguments])
 
     def gungnir(self, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -90,6 +91,6 @@ class RealHost:
         )
 
     def logs(self) -> list[SessionLog]:
-        """Every session's log, oldest first."""
+        """Read every session's log, oldest first."""
         logs = map(read_log, find_logs(self.home / "sessions"))
         return sorted(logs, key=lambda log: log.header["createdAt"])

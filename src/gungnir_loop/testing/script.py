@@ -91,18 +91,22 @@ Step: TypeAlias = Reply | Callable[[Request], Reply]
 
 
 def say(text: str) -> Reply:
+    """Return a reply that only says this text."""
     return Reply(text=text)
 
 
 def call(name: str, /, **arguments: Any) -> Reply:
+    """Return a reply that calls one tool."""
     return Reply(calls=(Call(name, arguments),))
 
 
 def bash(command: str, **arguments: Any) -> Reply:
+    """Return a reply that runs a command."""
     return call("bash", **{"description": "Run a command", "command": command, **arguments})
 
 
 def write(path: str, content: str) -> Reply:
+    """Return a reply that writes a file."""
     return call("write", file_path=path, content=content)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import zstandard
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.home import explained
+from gungnir_loop.home import explain_database_error
 from gungnir_loop.workspace.tree import (
     ID_PREFIX,
     Entry,
@@ -100,7 +100,9 @@ class Store:
             connection.close()
 
     def _error(self, cause: object) -> NoSnapshot:
-        return NoSnapshot(f"the snapshot store {self.path}: {explained(cause, self.path)}")
+        return NoSnapshot(
+            f"the snapshot store {self.path}: {explain_database_error(cause, self.path)}"
+        )
 
 
 class Objects:

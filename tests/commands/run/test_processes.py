@@ -93,7 +93,7 @@ def test_a_frozen_host_is_ended_after_the_time_limit_and_the_run_can_go_on(host,
 def test_under_nohup_a_closed_terminal_changes_nothing():
     script = """if True:
         import signal
-        from gungnir_loop.cli.running import cancelling_on_signals
+        from gungnir_loop.cli.signals import cancelling_on_signals
         with cancelling_on_signals(lambda: None) as received:
             signal.raise_signal(signal.SIGHUP)
         print(received)

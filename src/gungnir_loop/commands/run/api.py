@@ -13,7 +13,7 @@ from gungnir_loop.commands.run.connection import ModelOptions
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.remembered_model import RememberedModel, recall, remember
 from gungnir_loop.commands.run.request import RunRequest
-from gungnir_loop.commands.run.resuming import find_run_to_resume
+from gungnir_loop.commands.run.resume import find_run_to_resume
 from gungnir_loop.commands.run.task_run import run_task
 from gungnir_loop.commands.run.user_config import UserConfig, with_defaults
 from gungnir_loop.contract.options import ContractOptions, StrPath, require_list

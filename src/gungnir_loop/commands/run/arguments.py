@@ -15,7 +15,10 @@ from gungnir_loop.supervisor.given_contract import GivenContract, demands_of
 def given_by_options(
     plugins: Plugins, options: ContractOptions, workspace: Path, is_resumed: bool = False
 ) -> GivenContract | None:
-    """Options add to a named file's checks and paths, and override its limits."""
+    """Return the contract to give the host, or None with no Prove layer.
+
+    Options add to a named file's checks and paths, and override its limits.
+    """
     has_its_own = options.contract or options.no_contract or is_resumed
     written = None if has_its_own else written_in(workspace)
     if "prove" not in plugins.names:

@@ -7,15 +7,15 @@ import contextlib
 import math
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import require_workspace
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.session import SessionEnd, run_session
+from gungnir_loop.commands.unlanded_work import require_workspace
 from gungnir_loop.contract.model import Limits
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import events, turns
 from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.liveness import is_active
-from gungnir_loop.ledger.run_state import best
+from gungnir_loop.ledger.run_state import best_attempt
 from gungnir_loop.ledger.store import LedgerError
 from gungnir_loop.results import Cause, Outcome, Usage
 
@@ -36,7 +36,7 @@ def run_attempts(run: OpenRun) -> SessionEnd:
             return ended.failed(str(error))
 
 
-def take_up(run: OpenRun) -> None:
+def prepare_resume(run: OpenRun) -> None:
     """Prepare a recorded run for its next host: join the user's edits, and choose the attempt."""
     stream, home = run.stream, run.request.home
     if stream.state.is_check:
@@ -62,7 +62,7 @@ def take_up(run: OpenRun) -> None:
         _join_edits_to_the_old_state(run)
     if state.end is not None or state.unlanded:
         run.save()
-    _return_to_one_cut_short(run)
+    _resume_attempt_cut_short(run)
     if not (state.is_settled or (has_message and state.only_answered)):
         _start_another(run)
     if not request.sets_old_state:
@@ -113,13 +113,13 @@ def _keep_the_best(run: OpenRun) -> None:
     """Return to the attempt that came closest. After an error the work in hand stays instead."""
     state = run.state
     if state.end and state.end.outcome is Outcome.UNPROVEN and state.work.is_final:
-        kept = best(state.all_attempts)
+        kept = best_attempt(state.all_attempts)
         if kept.number != state.attempts.current:
             run.stream.append(events.AttemptSwitched(kept.number, kept.model))
             _announce(run, kept.number, "came closest, and is kept")
 
 
-def _return_to_one_cut_short(run: OpenRun) -> None:
+def _resume_attempt_cut_short(run: OpenRun) -> None:
     """Go on with the last attempt, if a limit ended it and an earlier one was kept."""
     last = run.state.all_attempts[-1]
     is_in_turn = _has_views(run) and not run.state.terms.is_parallel

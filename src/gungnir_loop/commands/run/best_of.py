@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from gungnir_loop.commands.delivery import view_of
+from gungnir_loop.commands.unlanded_work import view_of
 from gungnir_loop.commands.view_judge import ViewJudge
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.ledger.run_state import RunState

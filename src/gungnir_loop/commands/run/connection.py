@@ -45,7 +45,10 @@ def provider_of(name: str) -> Provider | None:
 
 
 def is_deepseek_name(name: str) -> bool:
-    """Tell by its form. Ollama's copies have a `:`, and those of vLLM and gateways a `/`."""
+    """Tell by its form whether a name is that of a model at DeepSeek's own API.
+
+    Ollama's copies have a `:`, and those of vLLM and gateways a `/`.
+    """
     return re.fullmatch(r"deepseek-[^:/]+|deepseek/[^:]+", name) is not None
 
 
@@ -173,7 +176,7 @@ class Connection(ModelOptions):
 
     @property
     def _paid_price(self) -> tuple[float, ...] | None:
-        """A model of the user's own is free, which says nothing of another server's."""
+        """The price, unless it is zero: a free local model says nothing of another server's."""
         return self.price if any(self.price or ()) else None
 
     @cached_property

@@ -108,10 +108,10 @@ class HostLaunch:
             if self.contract is not None:
                 place = Place(cwd, self.home, env)
                 layers[:0] = sandbox_layers(self.contract, place, scratch, self.view is not None)
-                layers[:0] = quick_boot.without_idle_rows(
+                layers[:0] = quick_boot.disable_unused_plugins(
                     self.connection, self.home, profile, scratch
                 )
-                env |= quick_boot.keeping_compiled_code(env, self.home)
+                env |= quick_boot.compile_cache_variables(env, self.home)
             spared = self.contract.allow_running if self.contract else ()
             entering, passed = self.view.entrance(cleanup) if self.view else ((), ())
             holds = [*self.holds, *passed]
@@ -146,9 +146,9 @@ class HostLaunch:
             return lambda: self.given
         # Imported while the host boots.
         from gungnir_loop.commands.local_judge import AsyncThread
-        from gungnir_loop.commands.run.locking import Locking
+        from gungnir_loop.commands.run.locking import RunLocker
 
-        locking = Locking(
+        locking = RunLocker(
             self.given, self.workspace, self.home, self.connection, self.listener, self.view
         )
         background = cleanup.enter_context(AsyncThread(locking.lock))

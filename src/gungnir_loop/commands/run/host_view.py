@@ -24,12 +24,14 @@ from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 
 
-class NothingToShow(NoSnapshot):
+class NoSnapshotForView(NoSnapshot):
     """The workspace has no snapshot to fill a view with."""
 
 
 @attrs.define(kw_only=True)
 class HostView:
+    """The view that one host works in."""
+
     view: WorkView
     descriptor: int
     """It holds the view, for as long as the host or its caller lives."""
@@ -45,8 +47,11 @@ class HostView:
     _later: socket.socket | None = attrs.field(default=None, init=False)
     _cleanup: contextlib.ExitStack = attrs.field(factory=contextlib.ExitStack, init=False)
 
-    def can_wait(self, connection: Connection) -> bool:
-        """The host reads nothing of the workspace until it is given its task."""
+    def can_fill_during_boot(self, connection: Connection) -> bool:
+        """Tell whether the view can be filled while the host boots.
+
+        The host reads nothing of the workspace until it is given its task.
+        """
         root, home = self.view.root, self.view.home
         ours = (sys.executable, sys.prefix, __file__, *filter(None, sys.path[1:]))
         searched = (connection.env.get(name, "") for name in ("PYTHONPATH", "NODE_OPTIONS"))
@@ -60,9 +65,9 @@ class HostView:
         )
 
     def fill(self, lock: Lock, snapshot: str | None = None, taken_ns: int | None = None) -> None:
-        """With the lock's snapshot, unless another is given. Blocks."""
+        """Fill the view with the lock's snapshot, unless another is given. This blocks."""
         if (snapshot := snapshot or lock.snapshot) is None:
-            raise NothingToShow(str(lock.no_snapshot))
+            raise NoSnapshotForView(str(lock.no_snapshot))
         repository = Repository.around(self.view.root)
         self._about = {"base": snapshot, "head": repository.branch() if repository else None}
         is_hidden = matcher(self.contract.hide) if self.contract.hide else None
@@ -82,7 +87,7 @@ class HostView:
             mount_later(self._later, self.view.mounts[1:])
 
     def entrance(self, cleanup: contextlib.ExitStack) -> tuple[Sequence[str], Sequence[int]]:
-        """What goes before the host's command, and the descriptors that it is to inherit."""
+        """Return the prefix of the host's command, and the descriptors that it is to inherit."""
         if self.view.is_filled:
             return self.view.entrance(), [self.descriptor]
         self._later, theirs = map(cleanup.enter_context, socket.socketpair())
@@ -91,6 +96,7 @@ class HostView:
         return self.view.entrance(later), [self.descriptor, later]
 
     def entered(self) -> None:
+        """Close our copy of the socket that the started host has inherited."""
         self._cleanup.close()
 
     @property

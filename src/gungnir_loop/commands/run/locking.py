@@ -20,7 +20,9 @@ from gungnir_loop.supervisor.given_contract import GivenContract
 
 
 @attrs.define
-class Locking:
+class RunLocker:
+    """Takes a run's lock, and fills its view."""
+
     given: GivenContract
     """With its lock, once that is taken."""
     root: Path
@@ -45,20 +47,26 @@ class Locking:
     async def lock_and_measure(self) -> GivenContract:
         """Take the lock, and the suites' baselines once for all the attempts that will share it."""
         contract = (await self.lock()).contract
-        if any(check.kind == TESTS for check in contract.checks) and self._host_is_as_we_are():
+        if (
+            any(check.kind == TESTS for check in contract.checks)
+            and self._host_shares_our_environment()
+        ):
             with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
-                return await self._measured(self.connection.env)
+                return await self._with_baselines(self.connection.env)
         return self.given
 
-    def _host_is_as_we_are(self) -> bool:
-        """Before and after are only comparable if commands see the same variables and paths."""
+    def _host_shares_our_environment(self) -> bool:
+        """Tell whether the host's commands will see our environment.
+
+        Before and after are only comparable if commands see the same variables and paths.
+        """
         return not (
             self.connection.patches
             or any((folder / ".env").exists() for folder in (self.root, self.home))
             or self.connection.env.get("DSH_PERMISSION_MODE") == "read-only"
         )
 
-    async def _measured(self, env: Mapping[str, str]) -> GivenContract:
+    async def _with_baselines(self, env: Mapping[str, str]) -> GivenContract:
         given = self.given
         assert given.lock is not None
         kinds = [

@@ -4,15 +4,15 @@ import contextlib
 import time
 from pathlib import Path
 
-from gungnir_loop.commands.delivery import view_of, work_name
 from gungnir_loop.commands.run.host_view import HostView
 from gungnir_loop.commands.run.request import RunRequest
+from gungnir_loop.commands.unlanded_work import view_of, work_name
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import Lock, take_lock
-from gungnir_loop.ledger.beside import is_beside, number_of
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_state import EXAMINER, RunState
+from gungnir_loop.ledger.side_sessions import is_side_stream, number_of
 from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.sandbox.programs import starts_a_container
 from gungnir_loop.workspace.git.branch import require_new_branch
@@ -70,7 +70,7 @@ class ModelViews:
             return opened
         _inherit(opened, request, state)
         self._cleanup.callback(lambda: None if view.is_filled else view.discard())
-        if not (request.needs_lock(state) and opened.can_wait(request.connection)):
+        if not (request.needs_lock(state) and opened.can_fill_during_boot(request.connection)):
             self._fill(opened, request, state)
         return opened
 
@@ -134,7 +134,7 @@ def _inherit(view: HostView, request: RunRequest, state: RunState) -> None:
     name, run = request.predecessors.work_name, request.run
     if run is not None and state.work.snapshot is not None:
         name = work_name(run, state)
-    elif run is not None and is_beside(run) and number_of(run) == EXAMINER:
+    elif run is not None and is_side_stream(run) and number_of(run) == EXAMINER:
         name = None
     else:
         view.unlanded = request.predecessors.unlanded

@@ -12,10 +12,13 @@ _TELEMETRY_ROWS = ("otel", "session-telemetry-otel")
 _OTHER_PROVIDERS_ROW = "llm-pi-ai"
 
 
-def without_idle_rows(
+def disable_unused_plugins(
     connection: Connection, home: Path, profile: str, scratch: Path
 ) -> list[Path]:
-    """No layer, if any setting of the user's could give those rows a use."""
+    """Return a layer that disables the host's plugins for which a run has no use.
+
+    Return none if any setting of the user's could need them.
+    """
     if (
         connection.patches
         or "DSH_TELEMETRY_MODE" in connection.env
@@ -27,8 +30,11 @@ def without_idle_rows(
     return [write_patch(scratch / "idle.yml", [{"id": row, "disabled": True} for row in rows])]
 
 
-def keeping_compiled_code(env: Mapping[str, str], home: Path) -> dict[str, str]:
-    """Variables for Node's cache. The probe takes them away again before any command runs."""
+def compile_cache_variables(env: Mapping[str, str], home: Path) -> dict[str, str]:
+    """Return the variables for Node's cache.
+
+    The probe takes them away again before any command runs.
+    """
     if "NODE_COMPILE_CACHE" in env:
         return {}
     return {"NODE_COMPILE_CACHE": str(home / "gungnir" / "compiled"), "DSH_GUNGNIR_COMPILED": "1"}

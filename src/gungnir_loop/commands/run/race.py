@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
 
-from gungnir_loop.commands.gathering import Gathering
+from gungnir_loop.commands.gathering import SideResults
 from gungnir_loop.commands.run import best_of
-from gungnir_loop.commands.run.locking import Locking
+from gungnir_loop.commands.run.locking import RunLocker
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end
@@ -22,7 +22,7 @@ from gungnir_loop.contract.model import Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import snapshot_warnings
 from gungnir_loop.judge.warnings import lock_warnings
-from gungnir_loop.ledger import beside, events
+from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import CANCELLED, RunState
@@ -52,13 +52,13 @@ def run_race(run: OpenRun, contract: Contract) -> SessionEnd:
         except BaseException:
             sides.gather().record()
             raise
-        gathering = sides.gather()
-        kept, exams = _choose(request, contract, gathering, passed)
+        results = sides.gather()
+        kept, exams = _choose(request, contract, results, passed)
         if request.cancellation.is_requested:
-            gathering.record()
+            results.record()
             stream.append(CANCELLED)
         else:
-            gathering.record(kept, exams)
+            results.record(kept, exams)
             request.listener({"type": "attempt", "number": kept, "text": f"{kept} is kept"})
         state = run.state
         run.views.hold_current(state, request.home)
@@ -75,7 +75,7 @@ def _lock_for_all(run: OpenRun, contract: Contract) -> bool:
     assert request.given is not None
     if not 1 < contract.attempts_with(request.connection.then) <= MAX_PARALLEL:
         raise UsageError(f"--parallel and --best-of take 2 to {MAX_PARALLEL} attempts")
-    locking = Locking(
+    locking = RunLocker(
         request.given, request.workspace, request.home, request.connection, request.listener, None
     )
     given = request.cancellation.wait_for(locking.lock_and_measure)
@@ -108,7 +108,9 @@ def _open_attempts(run: OpenRun) -> dict[int, Stream[RunState]]:
         outputs=tuple(sorted(state.outputs)),
     )
     for number in range(1, state.attempts_allowed + 1):
-        attempts[number] = run_stream(run.ledger, beside.attempt_stream(run.stream.name, number))
+        attempts[number] = run_stream(
+            run.ledger, side_sessions.attempt_stream(run.stream.name, number)
+        )
         if not attempts[number].length:
             lock_in_a_view(attempts[number], locked, run.request, state.usage.seconds)
     return attempts
@@ -136,14 +138,14 @@ def _race(
 
 
 def _choose(
-    request: RunRequest, contract: Contract, gathering: Gathering, passed: Sequence[int]
+    request: RunRequest, contract: Contract, results: SideResults, passed: Sequence[int]
 ) -> tuple[int, dict[int, list[Verdict]]]:
     """Return the attempt to keep, and by attempt what the others' tests found."""
     if not passed:
-        return gathering.closest(), {}
+        return results.closest(), {}
     if not contract.best_of:
         return passed[0], {}
-    attempts, exams, cancellation = gathering.attempts, {}, request.cancellation
+    attempts, exams, cancellation = results.attempts, {}, request.cancellation
     judge = ViewJudge(request.home, request.connection.env, lambda: cancellation.is_requested)
     for number in passed:
         name = f"attempt {number}, by the others' tests"

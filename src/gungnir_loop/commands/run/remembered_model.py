@@ -81,7 +81,10 @@ class RememberedModel:
         )
 
     def _unchanged_patches(self) -> tuple[Path, ...]:
-        """A patch runs outside the sandbox, and the model's work may have edited it since."""
+        """Return the run's patches, or refuse if one has changed.
+
+        A patch runs outside the sandbox, and the model's work may have edited it since.
+        """
         for name, digest in self.patches.items():
             if not Path(name).is_file() or _digest(Path(name)) != digest:
                 raise UsageError(

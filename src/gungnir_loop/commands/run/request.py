@@ -6,9 +6,9 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.commands.cancellation import Cancellation
-from gungnir_loop.commands.delivery import Predecessors
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_launch import Listener
+from gungnir_loop.commands.unlanded_work import Predecessors
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.run_state import RunState

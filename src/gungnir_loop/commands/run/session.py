@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.run import resuming
+from gungnir_loop.commands.run import resume
 from gungnir_loop.commands.run.host_launch import HostLaunch
-from gungnir_loop.commands.run.host_view import NothingToShow
+from gungnir_loop.commands.run.host_view import NoSnapshotForView
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.errors import UsageError
@@ -48,7 +48,7 @@ def run_session(run: OpenRun) -> SessionEnd:
     """Run one host to its end, and record its cost and its files. Bad input raises `UsageError`."""
     try:
         ended = _run_host(run)
-    except NothingToShow as error:
+    except NoSnapshotForView as error:
         run.views.why_none = f"it has no snapshot ({error})"
         ended = _run_host(run)
     except NoRoomForView as error:
@@ -95,14 +95,14 @@ def _run_host(run: OpenRun) -> SessionEnd:
 
 def _prepare_launch(run: OpenRun) -> HostLaunch:
     request, state = run.request, run.state
-    logs = resuming.logs_by_session(request.home) if request.run else {}
+    logs = resume.logs_by_session(request.home) if request.run else {}
     log = logs.get(state.session or "")
     given, contract, needs_lock = request.given, request.contract(state), request.needs_lock(state)
     task = _task_for(request, state, log)  # It may refuse, so it comes before a view is made.
-    began_in = resuming.folder_of(log) if log else None
+    began_in = resume.folder_of(log) if log else None
     view = run.views.open(request, state, contract, began_in) if contract else None
     if log and began_in != (view.view.path if view else request.workspace):
-        request.listener({"type": "warning", "text": resuming.MOVED.format(began_in)})
+        request.listener({"type": "warning", "text": resume.MOVED.format(began_in)})
         log, task = None, _task_for(request, state, None)
     if given is not None:
         given = attrs.evolve(
@@ -118,7 +118,7 @@ def _prepare_launch(run: OpenRun) -> HostLaunch:
     def vet(facts: HostFacts) -> None:
         first = request.earlier_session or state.all_attempts[0].session
         if known := log or logs.get(first or ""):
-            resuming.require_a_chosen_provider(known, facts, connection)
+            resume.require_a_chosen_provider(known, facts, connection)
         if model != request.connection.model and not connection.is_what_runs(facts):
             raise UsageError(f"a patch sets the model, so {model} cannot take effect")
         is_limited = contract is not None and contract.limits.cost is not None
@@ -144,7 +144,7 @@ def _prepare_launch(run: OpenRun) -> HostLaunch:
 
 def _task_for(request: RunRequest, state: RunState, log: Path | None) -> str:
     """Return what the model is sent: the new message, or for a new session the whole task."""
-    if resuming.has_task(log):
+    if resume.has_task(log):
         return request.task if request.task.strip() else _CARRY_ON
     goal = request.given.contract.goal if request.given else None
     parts = filter(str.strip, dict.fromkeys([state.task, state.turns.message, request.task]))

@@ -13,9 +13,9 @@ from typing import Any
 import attrs
 
 from gungnir_loop.commands.cancellation import Cancellation
-from gungnir_loop.commands.gathering import Gathering
+from gungnir_loop.commands.gathering import SideResults
 from gungnir_loop.commands.run import examiner
-from gungnir_loop.commands.run.attempts import run_attempts, take_up
+from gungnir_loop.commands.run.attempts import prepare_resume, run_attempts
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.open_run import OpenRun, open_run
 from gungnir_loop.commands.run.request import RunRequest
@@ -23,7 +23,7 @@ from gungnir_loop.commands.run.session import SessionEnd, error_end, run_session
 from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock
-from gungnir_loop.ledger import beside, events
+from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.liveness import marked_active
 from gungnir_loop.ledger.run_fold import run_stream
@@ -57,7 +57,7 @@ def run_with_examiner(run: OpenRun, contract: Contract) -> SessionEnd:
     try:
         with sides.running():
             listener = sides.listener_for("worker")
-            given = sides.introduced(request.given, run.stream.name)
+            given = sides.with_sibling_streams(request.given, run.stream.name)
             run.request = attrs.evolve(request, given=given, listener=listener)
             try:
                 return run_attempts(run)
@@ -75,7 +75,7 @@ def lock_in_a_view(
     assert locked.lock is not None
     if locked.lock.snapshot is None:
         raise UsageError(f"sessions side by side need a snapshot: {locked.lock.no_snapshot}")
-    branch = None if beside.is_beside(stream.name) else request.branch
+    branch = None if side_sessions.is_side_stream(stream.name) else request.branch
     if branch is not None:
         require_new_branch(request.workspace, branch)
     repository = Repository.around(request.workspace)
@@ -125,10 +125,10 @@ class SideSessions:
                     if not (ending.done() or cancellation.is_requested):
                         cancellation.request()
 
-    def gather(self) -> Gathering:
+    def gather(self) -> SideResults:
         """Save and read the sessions' streams, once they have left."""
         run = self._run
-        return Gathering.of(run.ledger, run.stream.catch_up(), self._request.home, self.streams)
+        return SideResults.of(run.ledger, run.stream.catch_up(), self._request.home, self.streams)
 
     def start(
         self, side: Stream[RunState], who: str, contract: Contract, model: str | None, task: str
@@ -145,7 +145,7 @@ class SideSessions:
         request = attrs.evolve(
             lead,
             task=task,
-            given=self.introduced(given, side.name),
+            given=self.with_sibling_streams(given, side.name),
             connection=attrs.evolve(lead.connection, then=()),
             model=model,
             run=side.name,
@@ -159,12 +159,14 @@ class SideSessions:
         self._at_work[ending] = request.cancellation
         return ending
 
-    def introduced(self, given: GivenContract, own: str) -> GivenContract:
+    def with_sibling_streams(self, given: GivenContract, own: str) -> GivenContract:
         """Return a session's contract with the run's other streams, over which limits count."""
         others = [name for name in (self._run.stream.name, *self.streams) if name != own]
         return attrs.evolve(given, beside=others, examiner=self._exam_stream)
 
     def listener_for(self, who: str) -> Listener:
+        """Return a listener that passes a session's events on, marked with `who`."""
+
         def listen(event: Mapping[str, Any]) -> None:
             if event["type"] != "session":  # The run goes by one id.
                 with self._telling:
@@ -177,7 +179,7 @@ class SideSessions:
         request.listener({"type": "started", "model": request.model})
         try:
             with open_run(request) as side:
-                take_up(side)
+                prepare_resume(side)
                 result = run_session(side).result
             end = End(result.outcome, result.stop_condition, result.reason)
         except Exception as error:
@@ -199,7 +201,9 @@ class SideSessions:
         assert request.given is not None
         is_next_turn = bool(request.given.message) and state.is_settled
         turn = state.turn.number + 1 if is_next_turn else state.turns.old_state_turn
-        stream = run_stream(self._run.ledger, beside.examiner_stream(self._run.stream.name, turn))
+        stream = run_stream(
+            self._run.ledger, side_sessions.examiner_stream(self._run.stream.name, turn)
+        )
         if not stream.length:
             lock, task = state.lock or request.given.lock, whole_task(request, state)
             if is_next_turn and lock and state.unlanded:
@@ -221,10 +225,12 @@ class SideSessions:
         task, message = self._request.task, ""
         if side.state.usage.steps and task.strip():
             message = f"The task has changed. Bring your tests up to date:\n\n{task}"
-        elif beside.exam_in(side.state):
+        elif side_sessions.exam_in(side.state):
             return
         pending = contextlib.ExitStack()
-        pending.enter_context(marked_active(self._request.home, beside.pending_exam(side.name)))
+        pending.enter_context(
+            marked_active(self._request.home, side_sessions.pending_exam(side.name))
+        )
         contract, model = examiner.contract_for(self._contract), self._contract.examiner
         started = self.start(side, "examiner", contract, model, message)
         started.add_done_callback(lambda _: pending.close())

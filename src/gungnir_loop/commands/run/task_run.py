@@ -8,7 +8,7 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Summary, summary
-from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, run_attempts, take_up
+from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, prepare_resume, run_attempts
 from gungnir_loop.commands.run.open_run import OpenRun, open_run
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end
@@ -41,7 +41,7 @@ def run_task(request: RunRequest) -> FinishedRun:
         raise UsageError(NO_PROVE)
     with open_run(request) as run:
         if request.run is not None:
-            take_up(run)
+            prepare_resume(run)
         contract = run.request.contract_with_sessions(run.state)
         if contract is not None:
             run.request.require_usable_models(contract, run.state)

@@ -117,7 +117,7 @@ def calls_finished(state: RunState, event: events.CallsFinished) -> RunState:
 
 
 def workspace_seen(state: RunState, event: events.WorkspaceSeen) -> RunState:
-    streak = state.counters.streak(event.agent).after_look(event.digest)
+    streak = state.counters.streak(event.agent).after_workspace_digest(event.digest)
     return state._replace(counters=_with_streak(state.counters, event.agent, streak))
 
 

@@ -1,14 +1,11 @@
-"""What the commands that run a model share: their options, and how a signal ends them."""
+"""The options that choose models and sessions, which `run` and `plan run` share."""
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from gungnir_loop.cli.suspending import suspend_all
 from gungnir_loop.host.catalog import REASONING_LEVELS
 from gungnir_loop.prices import parse_price
 
@@ -92,26 +89,3 @@ def session_options(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
-
-
-@contextmanager
-def cancelling_on_signals(cancel: Callable[[], None]) -> Iterator[list[int]]:
-    """Yields the signals received so far; the first decides the exit code, 128 plus its number."""
-    received: list[int] = []
-
-    def handle(number: int, _frame: object) -> None:
-        received.append(number)
-        cancel()
-
-    handlers = {signal.SIGHUP: handle, signal.SIGTSTP: suspend_all}
-    handlers = {  # what is ignored, as under `nohup`, stays so
-        number: handler
-        for number, handler in handlers.items()
-        if signal.getsignal(number) is not signal.SIG_IGN
-    } | {signal.SIGINT: handle, signal.SIGTERM: handle}
-    earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    try:
-        yield received
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -8,10 +8,10 @@ import itertools
 import os
 from pathlib import Path
 
-from gungnir_loop.ledger.beside import attempt_stream
-from gungnir_loop.ledger.history import RecordedRun, read_run, unrecorded
+from gungnir_loop.ledger.history import RecordedRun, missing_rows, read_run
 from gungnir_loop.ledger.run_fold import fold
 from gungnir_loop.ledger.run_state import RunState
+from gungnir_loop.ledger.side_sessions import attempt_stream
 from gungnir_loop.ledger.store import Event, Ledger
 from gungnir_loop.masking import Secrets, variables_in_prose
 
@@ -32,6 +32,7 @@ _WORDED = (
 
 
 def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
+    """Read a run with its secrets masked."""
     run = read_run(ledger, session)
     if not run.rows:
         return run
@@ -43,7 +44,7 @@ def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
         Path(run.state.workspace), os.environ, variables_in_prose(typed), ledger.secrets()
     )
     events = []
-    owed = [] if run.damage else unrecorded(ledger, session, run.state, run.rows)
+    owed = [] if run.damage else missing_rows(ledger, session, run.state, run.rows)
     for event in (*run.rows, *owed):
         worded = {key: event.data[key] for key in _WORDED if key in event.data}
         events.append(event._replace(data={**event.data, **secrets.masked_data(worded)}))
@@ -54,7 +55,7 @@ def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
 
 
 def story_of(ledger: Ledger, run: RecordedRun) -> list[Event]:
-    """Its events, after those of the attempt that was kept, if that had a stream of its own."""
+    """Return a run's events, after those of the kept attempt if that had its own stream."""
     own = attempt_stream(run.id, run.state.attempts.current)
     if own not in run.state.attempts.beside or run.state.attempts.is_racing:
         return run.rows

@@ -26,21 +26,24 @@ def examiner_stream(run: str, turn: int) -> str:
     return f"{_PREFIX}{run}:examiner:{turn}"
 
 
-def is_beside(stream: str) -> bool:
+def is_side_stream(stream: str) -> bool:
+    """Tell whether a stream is that of an examiner or of a parallel attempt."""
     return stream.startswith(_PREFIX)
 
 
 def owner_of(stream: str) -> str:
-    return stream.removeprefix(_PREFIX).rsplit(":", 2)[0] if is_beside(stream) else stream
+    """Return the id of the run that a stream belongs to."""
+    return stream.removeprefix(_PREFIX).rsplit(":", 2)[0] if is_side_stream(stream) else stream
 
 
 def number_of(stream: str) -> int:
+    """Return the number of a side stream's attempt, or `EXAMINER`."""
     _, role, number = stream.rsplit(":", 2)
     return int(number) if role == "attempt" else EXAMINER
 
 
-def streams_beside(ledger: Ledger, run: str, state: RunState) -> list[str]:
-    """Those that the run may yet have to gather: its racing attempts, and its latest examiner."""
+def side_streams(ledger: Ledger, run: str, state: RunState) -> list[str]:
+    """Return the streams that the run may yet gather: parallel attempts, and the examiner."""
     numbers = range(1, state.attempts_allowed + 1) if state.attempts.is_racing else ()
     names = [attempt_stream(run, number) for number in numbers]
     return [*filter(ledger.has, [*names, examiner_stream(run, state.turns.old_state_turn)])]
@@ -52,11 +55,12 @@ def pending_exam(examiner: str) -> str:
 
 
 def as_attempt(stream: str, state: RunState) -> Attempt:
+    """Return a side session's state as an attempt of its run."""
     return attrs.evolve(state.all_attempts[0], number=number_of(stream), kept=False)
 
 
 def exam_in(state: RunState) -> Exam | None:
-    """That of an examiner who has finished."""
+    """Return the exam of an examiner's session, if that has finished."""
     is_done = state.end and state.end.outcome is Outcome.COMPLETED and state.work.is_final
     if is_done and state.lock and state.lock.snapshot and state.work.snapshot:
         return Exam(state.lock.snapshot, state.work.snapshot)
@@ -75,20 +79,20 @@ def gathered(
     return events.Gathered(sessions, exam)
 
 
-class Company:
+class SiblingSessions:
     """Follows the other streams of a run, since its limits count over all of them."""
 
     def __init__(self, ledger: Ledger, names: Iterable[str]) -> None:
         self._streams = [run_stream(ledger, name) for name in names]
 
     def exam_of(self, examiner: str) -> Exam | str:
-        """Or why there is none."""
+        """Return this examiner's exam, or a sentence that says why there is none."""
         state = next(each for each in self._streams if each.name == examiner).catch_up().state
         why = f" ({one_line(state.end.reason, 200)})" if state.end else ""
         return exam_in(state) or f"the examiner did not finish{why}"
 
     def usage(self, own_name: str, own: RunState) -> Usage:
-        """Of the whole run. Its seconds mean nothing, as the sessions overlap."""
+        """Return the usage of the whole run. Its seconds mean nothing, as the sessions overlap."""
         if not self._streams:
             return own.usage
         states = {each.name: each.catch_up().state for each in self._streams} | {own_name: own}

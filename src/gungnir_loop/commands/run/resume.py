@@ -7,7 +7,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.host.launch import DEEPSEEK, HostFacts
 from gungnir_loop.host.session_log import find_logs, read_log
 from gungnir_loop.ledger import events
-from gungnir_loop.ledger.history import named_by, run_of
+from gungnir_loop.ledger.history import match_id, run_of
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import name_of
 
@@ -22,13 +22,19 @@ def logs_by_session(home: Path) -> dict[str, Path]:
 
 
 def find_run_to_resume(ledger: Ledger, home: Path, wanted: str) -> str:
-    """A kill may have left either its log or its record without the other."""
+    """Return the run that an id or its prefix names.
+
+    A kill may have left either its log or its record without the other.
+    """
     sessions = {*logs_by_session(home), *ledger.streams(name_of(events.Locked))}
     return run_of(ledger, _named(home, wanted, list(sessions)))
 
 
 def has_task(log: Path | None) -> bool:
-    """The host logs the task before its first request."""
+    """Tell whether the session was given its task.
+
+    The host logs the task before its first request.
+    """
     return log is not None and bool(read_log(log, may_be_torn=True).data("request/header"))
 
 
@@ -38,14 +44,17 @@ def folder_of(log: Path) -> Path:
 
 
 def _named(home: Path, wanted: str, sessions: list[str]) -> str:
-    session = named_by(wanted, sessions)
+    session = match_id(wanted, sessions)
     if session is None:
         raise UsageError(f"{home} has no session {wanted!r}; see gungnir status")
     return session
 
 
 def require_a_chosen_provider(log: Path, facts: HostFacts, connection: Connection) -> None:
-    """The host falls back on DeepSeek when the options that named another server are left out."""
+    """Refuse to move a session to DeepSeek unasked.
+
+    The host falls back on DeepSeek when the options that named another server are left out.
+    """
     if facts.provider != DEEPSEEK or connection.names_a_deepseek_model:
         return
     headers = read_log(log, may_be_torn=True).data("request/header")
