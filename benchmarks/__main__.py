@@ -21,6 +21,7 @@ from benchmarks import (
     workspace,
 )
 from benchmarks.arms.command import arms
+from benchmarks.claim import claim
 from benchmarks.history.command import history
 from benchmarks.history.signs import signs
 from benchmarks.patches.command import patches
@@ -40,7 +41,7 @@ BENCHMARKS = {
     "side-by-side": side_by_side.measure,
     "soak": soak.measure,
 }
-COMMANDS = {"history": history, "signs": signs, "arms": arms, "patches": patches}
+COMMANDS = {"history": history, "signs": signs, "arms": arms, "patches": patches, "claim": claim}
 """These take a repository or a folder, so they run only when named."""
 
 

@@ -283,7 +283,7 @@ def test_the_old_state_is_run_again_only_if_what_it_rests_on_has_changed(fixed):
     assert [runs_on_the_old_state(), runs_on_the_old_state()] == [1, 0]
     fixed.change(PY.code("0"))  # only the tests that the refusal names are run again
     assert (runs_on_the_old_state(), fixed.result.outcome) == (0, "unproven")
-    fixed.user.unconfined("git checkout -q . && git clean -fdq && echo 'N = 1' >> calc.py")
+    fixed.user.unconfined("git checkout -q . && git clean -fdq && echo 'def f(): 1' >> calc.py")
     assert runs_on_the_old_state() == 1  # any old test might be a witness by now
     fixed.user.unconfined("git checkout -q . && echo '# Sums.' >> calc.py")
     assert (runs_on_the_old_state(), fixed.result.outcome) == (0, "unbroken")

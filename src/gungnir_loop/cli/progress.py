@@ -40,6 +40,8 @@ _COLOURS = {
 }
 _PASSING = ("starting", "mode", "model", "tool", "error", "waiting", "checking")
 """On a terminal these show only in the live line of a session that has one."""
+_last_checked: dict[str | None, str] = {}
+"""By session, its last line if that was about a check."""
 
 
 def coloured(word: str, width: int = 0) -> str:
@@ -72,6 +74,7 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
 
     if event["type"] not in ("checking", "stderr", "warning", "note"):
         timer.stop()
+        _last_checked.pop(who, None)
     match event["type"]:
         case "stderr":
             say(printable(event["text"]))
@@ -82,8 +85,9 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
             name = ", ".join(filter(None, [one_line(event["name"], 80), stage]))
             if on_terminal and not who:
                 timer.start(name)
-            else:
+            elif _last_checked.get(who) != name:  # A witness runs several times in a row.
                 line("checking", name)
+            _last_checked[who] = name
         case "started":
             line("starting", f"with {event['model']}" if event["model"] else "")
         case "left":

@@ -32,6 +32,8 @@ class Observation(NamedTuple):
     """A first run wrote more than tools' caches, if only among the ignored files."""
     forgiven: Collection[str] = ()
     """The failing tests that it was told to go on past."""
+    was_offline: bool = False
+    """It had no network, so it may have skipped tests that would run."""
     is_old: bool = False
     """It comes from the store, and from another scope."""
 

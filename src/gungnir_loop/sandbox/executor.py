@@ -37,6 +37,8 @@ class Executor:
     """What the host adds to a command's environment."""
     trouble: str | None = None
     """Why the host can run no command."""
+    is_offline: bool = False
+    """Commands reach no network and no local server, and have ports of their own."""
 
     @classmethod
     def local(cls, place: Place, grants: Grants = NO_GRANTS, no_sandbox: bool = False) -> Self:
@@ -74,6 +76,11 @@ class Executor:
     def scratch(self) -> Path:
         """A folder outside the workspace that commands can write, and that we can read."""
         return self.confinement.scratch
+
+    def offline(self) -> Self | None:
+        """Return an executor whose commands are offline, or None if the sandbox cannot do that."""
+        can_unshare = self.confined and self._bubblewrap_mounts()
+        return attrs.evolve(self, is_offline=True) if can_unshare else None
 
     def view_of(self, workspace: Workspace, as_copy: bool = False) -> PrivateView:
         """Return the view that checks run in, shown in the best way that works here."""
@@ -128,6 +135,8 @@ class Executor:
             return [*backend.command, "--dev-bind", "/", "/", *as_arguments(mounts), "--"]
         words += [*backend.command, *backends.workspace_write(root), *confinement.arguments()]
         words += as_arguments(mounts)
+        if self.is_offline:  # Servers keep their sockets under /run.
+            words += ["--unshare-net", "--tmpfs", "/run"]
         if self.mode == READ_ONLY:
             words += ["--remount-ro", str(root)]
         return [*words, "--chdir", str(root), "--"]

@@ -2,7 +2,9 @@
 
 import anyio
 import attrs
+from anyio import to_thread
 
+from gungnir_loop.commands.hook.background_baseline import await_baselines
 from gungnir_loop.commands.hook.protocol import HOOK_SECONDS
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
@@ -31,5 +33,6 @@ async def _judge(run: RecordingRun, place: Place, scope: Scope) -> Judgement:
         state.terms, state.lock, place, kinds, after_the_work=True, outputs=state.outputs
     )
     with anyio.move_on_after(_JUDGING_SECONDS):
+        await to_thread.run_sync(await_baselines, place, _JUDGING_SECONDS)
         return await judge_and_record(attrs.evolve(judge, scope=scope), run)
     raise GungnirError(f"the checks took over {_JUDGING_SECONDS // 60} minutes")

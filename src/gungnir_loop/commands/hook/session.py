@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gungnir_loop.commands.hook.agent_run import AgentRun, open_agent_stream
+from gungnir_loop.commands.hook.background_baseline import start_baselines
 from gungnir_loop.commands.hook.dialects import Dialect
 from gungnir_loop.commands.hook.protocol import AgentEvent, EventKind, HookOptions, HookReply
 from gungnir_loop.commands.hook.worktrees import (
@@ -139,6 +140,7 @@ class _Session:
             answer = "; ".join(run.accept() for run in waiting)
             return HookReply(printable(f"[Gungnir] {answer}"), takes_prompt=True)
         reply = current.prompt(message)
+        start_baselines(current.stream.name, current.state, current.place)
         if repeats_brief and current.brief not in reply.to_model:
             return reply._replace(to_model=f"{reply.to_model}\n{current.brief}".strip())
         return reply

@@ -71,6 +71,8 @@ class Experiment:
         """Tell whether a stored run with the same key saw all that this one would."""
         if self.watch and self.watch.changes and seen.notes.changes != self.watch.changes:
             return False
+        if seen.was_offline and (self.watch or seen.ran.suite.fails(WHOLE_COMMAND)):
+            return False
         return not seen.ran.suite.failing or set(seen.forgiven) == set(self.forgive)
 
 
@@ -161,6 +163,7 @@ class Laboratory:
             marks=marks,
             has_output=has_output,
             forgiven=experiment.forgive,
+            was_offline=self.files.executor.is_offline,
         )
 
     async def _run_suite(self, experiment: Experiment) -> Ran:

@@ -63,10 +63,13 @@ async def take_baseline(laboratory: Laboratory) -> Baseline:
         if observations and observations[-1].is_old:  # The cause may have been mended since.
             return await retake_baseline(laboratory)
         raise
-    is_old = observations[0].is_old
-    if is_old and (baseline.flaky or baseline.unreliable):  # What failed then may pass now.
+    first = observations[0]
+    if first.is_old and (baseline.flaky or baseline.unreliable):  # What failed may pass now.
         return await retake_baseline(laboratory)
-    written, command = observations[0].written, observations[0].ran.command
+    may_hide_tests = first.is_old and first.was_offline and not files.executor.is_offline
+    if may_hide_tests and not await carry_out(planner.still_skips(first.ran.suite, old), run):
+        return await retake_baseline(laboratory)
+    written, command = first.written, first.ran.command
     # A formatter may rewrite code, which stays the work's to change.
     outputs = [path for path, how in written.items() if how == "added" or not is_source(path)]
     # The runner went on past its failures, so the status does not show them.
@@ -77,7 +80,7 @@ async def take_baseline(laboratory: Laboratory) -> Baseline:
         outputs=[path for path in outputs if not is_stored_snapshot(path)],
         denial=denials.explain(command.output) if command.denied else "",
         after_the_work=files.after_the_work,
-        reused=is_old and files.after_the_work,
+        reused=first.is_old and files.after_the_work,
     )
 
 

@@ -22,7 +22,7 @@ from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment
 from gungnir_loop.judge.proof.moving_ids import moved_ids, with_ids_of
 from gungnir_loop.judge.proof.terms import FIXED, KEPT, Terms
-from gungnir_loop.runners import PASS
+from gungnir_loop.runners import PASS, SKIP
 from gungnir_loop.suites.suite_run import EVERY_TEST, WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import counted
 
@@ -63,6 +63,15 @@ def first_runs(old: Mixture, most_age: float = 0) -> Plan[Baseline]:
     ]
     outcomes, files = {**second.outcomes, **first.outcomes}, {**second.files, **first.files}
     return Baseline.of(attrs.evolve(first, outcomes=outcomes, files=files), flaky)
+
+
+def still_skips(stored: SuiteRun, old: Mixture) -> Plan[bool]:
+    """Tell whether the tests that a stored run skipped are skipped here too."""
+    skipped = [test for test, outcome in stored.outcomes.items() if outcome == SKIP]
+    if not skipped:
+        return True
+    again = with_ids_of(stored, (yield _experiment("what was skipped before the work", old, skipped)))
+    return all(again.outcomes.get(test) == SKIP for test in skipped)
 
 
 def is_outdated(evidence: Evidence) -> bool:
