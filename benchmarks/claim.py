@@ -12,7 +12,6 @@ make it. That run is the unit of every wait.
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import time
 import tomllib
@@ -97,6 +96,8 @@ class Bench:
     def _stock(self, replies: Sequence[Reply]) -> Timing:
         began = self._begin(replies)
         self.host.headless(_TASK, driver="stock").check_returncode()
+        # The stock sandbox closes tools' caches to the model's run, so only our cases are confined.
+        del self.host.env["DSH_PERMISSION_MODE"]
         left = time.monotonic()
         ran = self.host.run(["bash", "-c", self.command], timeout=600)
         if ran.returncode != 0:
@@ -187,7 +188,6 @@ def _timings(file: Path, with_check: bool) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch, ScriptedModel() as model:
         shutil.copytree(file.parent / "project", Path(scratch, "workspace"), symlinks=True)
         host = RealHost(Path(scratch), model)
-        del host.env["DSH_PERMISSION_MODE"]
         host.env["PATH"] = os.pathsep.join([*settings.get("path", ()), host.env["PATH"]])
         yield from Bench(host, settings["command"], file.parent / "work.patch").cases(with_check)
 

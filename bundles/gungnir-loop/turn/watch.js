@@ -23,8 +23,6 @@ function abridgedArguments(/** @type {unknown} */ value) {
 export class Watch {
   /** The tools that Python must allow before each call; `*` is all. @type {string[]} */
   screened = []
-  /** If given, every other tool is screened too. @type {string[] | undefined} */
-  unscreened
   /** Python may answer a shell command that holds this text. @type {string | undefined} */
   answered
   /** What to drop from a long result before its digest is taken. @type {RegExp | undefined} */
@@ -148,10 +146,7 @@ export class Watch {
     if (call.agent !== agent) return next()
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
     const holdsMask = this.masks?.areIn(call.arguments) ?? false
-    const isScreened =
-      this.screened.includes(call.name) ||
-      this.screened.includes('*') ||
-      this.unscreened?.includes(call.name) === false
+    const isScreened = this.screened.includes(call.name) || this.screened.includes('*')
     if (!isScreened && !holdsMask) return next()
     const summary = { ...this.#describe(call), holdsMask }
     try {

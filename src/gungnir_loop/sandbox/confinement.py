@@ -144,11 +144,11 @@ class Confinement:
         script = _WRAPPER.format(
             backend=shlex.join(backend.command),
             closing=shlex.join(closing + sealing),
-            arguments=shlex.join([*self.arguments(), *_mounts("--bind", git_copies)]),
+            arguments=shlex.join([*self.arguments(for_model=True), *_mounts("--bind", git_copies)]),
         )
         return [bash, "--norc", "-p", "-c", script, "bwrap"]
 
-    def arguments(self) -> list[str]:
+    def arguments(self, for_model: bool = False) -> list[str]:
         """Build the arguments that follow the host's own. Make the caches, and seed them."""
         root, backend = self.workspace, self.backend
         arguments = self._for_a_repository_above()
@@ -173,7 +173,8 @@ class Confinement:
                 caches += [] if locks.is_symlink() else _mounts("--bind", [_made(locks)])
         seeds = [seed for tool in tools for seed in tool.seeds if tool.covers or not seed.is_empty]
         _seed_caches(backend, tuple(caches), tuple(seeds))
-        arguments += [*caches, *_mounts("--bind", [self.scratch])]
+        # Reports pass through the scratch folder, so the model's commands do not get it.
+        arguments += [*caches, *_mounts("--bind", [] if for_model else [self.scratch])]
         for link, target in (tool.alias for tool in tools if tool.alias):
             arguments += ["--symlink", str(target), str(link)]
         for name, value in (git_setting_names(self.env) | self._variables(tools)).items():

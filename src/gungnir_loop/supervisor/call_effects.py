@@ -14,7 +14,7 @@ from gungnir_loop.workspace.ignore import is_ignored
 EDITOR = "str_replace_editor"
 FILE_TOOLS = {"write": "file_path", "edit": "file_path", EDITOR: "path"}
 """The tools that write one file, each with the argument that names it."""
-PASSIVE_TOOLS = (
+_PASSIVE_TOOLS = (
     *("read", "read_image", "grep", "glob", "skill", "web_search", "todo_write"),
     *("get_goal", "create_goal", "update_goal", "job_list", "job_output", "ask_user_question"),
 )
@@ -44,7 +44,7 @@ def only_reads(call: PendingCall) -> bool:
         return _command_only_reads(call.arguments.get("command", ""))
     if call.name == EDITOR:
         return call.arguments.get("command") == "view"
-    return call.name in PASSIVE_TOOLS
+    return call.name in _PASSIVE_TOOLS
 
 
 def edits_a_saved_file(call: PendingCall, root: Path, lock: Lock) -> bool:

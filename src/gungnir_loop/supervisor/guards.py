@@ -28,7 +28,7 @@ from gungnir_loop.sandbox.confinement import Confinement
 from gungnir_loop.sandbox.environment import UNCONFINED
 from gungnir_loop.suites.output.noise import NOISE
 from gungnir_loop.supervisor import notices, stalls
-from gungnir_loop.supervisor.call_effects import EDITOR, FILE_TOOLS, PASSIVE_TOOLS
+from gungnir_loop.supervisor.call_effects import EDITOR, FILE_TOOLS
 from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.providers.bad_replies import notice_for
 from gungnir_loop.supervisor.providers.recovery import TurnRecovery
@@ -101,8 +101,7 @@ class Guards:
         suite = suite_to_judge_ahead(self.run.state.terms)
         self.host.do(
             Do.WATCH,
-            screened=tools,
-            unscreened=PASSIVE_TOOLS if suite else None,
+            screened=["*"] if suite else tools,
             answered=suite.subject.strip() if suite and not self.is_subagent else None,
             noise=NOISE,
             masks=masks,

@@ -70,7 +70,9 @@ def still_skips(stored: SuiteRun, old: Mixture) -> Plan[bool]:
     skipped = [test for test, outcome in stored.outcomes.items() if outcome == SKIP]
     if not skipped:
         return True
-    again = with_ids_of(stored, (yield _experiment("what was skipped before the work", old, skipped)))
+    again = with_ids_of(
+        stored, (yield _experiment("what was skipped before the work", old, skipped))
+    )
     return all(again.outcomes.get(test) == SKIP for test in skipped)
 
 
