@@ -165,8 +165,7 @@ def test_a_pass_ahead_is_no_proof_once_anything_has_changed(project, fault):
     steps = {
         "command": [project.once(project.is_judged, bash(f"touch {project.down}")), DONE],
         "job": [
-            bash(job, run_in_background=True),
-            bash(COMMAND),
+            bash(job, run_in_background=True) + bash(COMMAND),
             project.once(lambda: True, DONE, go.touch),
             DONE,
         ],

@@ -189,7 +189,8 @@ export class Watch {
     const { ctx, session } = this.#turn.agent
     const cwd = ctx.get('workingDirectory')?.get(session) ?? session.header.cwd
     const after = this.#calls.map(([name]) => name)
-    return { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after }
+    const besideJob = this.#runningJobs().length > 0
+    return { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after, besideJob }
   }
 
   async #excuse(/** @type {() => unknown} */ wait) {

@@ -139,6 +139,8 @@ class PendingCall(NamedTuple):
     """The names of the calls of this step that have ended."""
     holds_mask: bool = False
     """Its arguments hold the mask of a secret. Such a call is always screened."""
+    beside_job: bool = False
+    """One of the agent's jobs is running."""
     is_stateless: bool = False
     """For a call that is offered to be answered: its shell keeps nothing from earlier calls."""
 

@@ -31,6 +31,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.contract.model import TESTS, Check, Contract
 from gungnir_loop.driver.facts import CommandAnswer, PendingCall
 from gungnir_loop.driver.host import BACKGROUND, Host
+from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.claim import judge_ahead
@@ -104,8 +105,8 @@ class WorkAhead:
         self._job: _Job | None = None
         self._is_due = True
         """Something may have changed since the last judgement began."""
-        self._is_alone = False
-        """A strategy has asked for work ahead, and no job or subagent ran at that time."""
+        self._is_alone: bool | None = None
+        """No job or subagent ran when a strategy last asked for work ahead. None until one has."""
         self._has_answered = False
         """The model has been shown the run on the files as they are."""
         contract = run.state.terms
@@ -118,17 +119,19 @@ class WorkAhead:
 
         async def take() -> None:
             began = clock.now()
-            await measure()
+            try:
+                await measure()
+            finally:  # A subagent may outlive this turn.
+                self._has_baseline.set()
             self._baseline_seconds = clock.now() - began
             if self._is_baseline_late:
                 advice = feedback.advice_notice(self._run.state.terms, self._run.kinds)
                 self.advice = advice and self._run.secrets.masked_output(advice)
-            self._has_baseline.set()
 
         self._tasks.start_soon(take)
         seconds = _BASELINE_WAIT_SECONDS if wants_background_baseline(os.environ) else None
-        with anyio.move_on_after(seconds):
-            await self._await_baseline()
+        with self._run.running_checks(), anyio.move_on_after(seconds):
+            await self._has_baseline.wait()
         self._is_baseline_late = not self._has_baseline.is_set()
 
     async def work_ahead(self) -> None:
@@ -136,11 +139,12 @@ class WorkAhead:
         if not (self._is_due and self._may_judge):
             return
         background = await self._host.ask(BACKGROUND)
+        was_alone = self._is_alone
         self._is_alone = not (background.jobs or background.subagents or self._run.turns[1:])
+        if was_alone is False or not self._is_alone:  # A job may change anything at any time.
+            self.scope = Scope(uuid.uuid4().hex)
         if self._is_alone:
             self._start_job()
-        else:  # What runs beside the model may change anything at any time.
-            self.scope = Scope(uuid.uuid4().hex)
 
     async def finish(self) -> None:
         """Let the running job end, since a claim needs all that it has left to do."""
@@ -171,10 +175,9 @@ class WorkAhead:
     async def answer(self, call: PendingCall) -> CommandAnswer | None:
         """Answer a call of the test command with the judge's own run, or leave it to the host."""
         wanted = self._as_suite_call(call)
-        if wanted is None:
-            return None
-        if not call.is_stateless:
-            await self._yield_to_the_model()
+        if wanted is None or not call.is_stateless:
+            if not only_reads(call):
+                await self._yield_to_the_model()
             return None
         if self._has_answered:  # It wants a new run, as for a test that it thinks is flaky.
             await self._yield_to_the_model()
@@ -196,7 +199,8 @@ class WorkAhead:
             self._may_answer = False
 
     def _as_suite_call(self, call: PendingCall) -> SuiteCall | None:
-        if not (self._may_answer and self._is_alone and len(self._run.turns) == 1):
+        is_alone = self._is_alone and not call.beside_job and len(self._run.turns) == 1
+        if not (self._may_answer and is_alone):
             return None
         return as_suite_call(call, self._check.subject.strip(), self._run.workspace.root)
 
@@ -238,8 +242,8 @@ class WorkAhead:
             self._host.announce("gungnir-loop/checking", progress | {"ahead": not job.is_awaited})
 
         try:
-            # The claim reports a workspace that has no snapshot.
-            with job.cancel_scope, contextlib.suppress(NoSnapshot, WorkspaceTooLarge):
+            # The claim meets the same trouble, and reports it.
+            with job.cancel_scope, contextlib.suppress(GungnirError, OSError):
                 with anyio.move_on_after(_HEAD_START_SECONDS):
                     await job.may_begin.wait()
                 await self._has_baseline.wait()
@@ -256,6 +260,7 @@ class WorkAhead:
 
     async def _await_baseline(self) -> None:
         if not self._has_baseline.is_set():
+            self._host.announce("gungnir-loop/waiting", {"subject": "the tests of the old state"})
             with self._run.running_checks():
                 await self._has_baseline.wait()
 
