@@ -67,18 +67,18 @@ class Bench:
     _replies: list[float] = attrs.field(factory=list, init=False)
     _events: list[tuple[float, Mapping[str, Any]]] = attrs.field(factory=list, init=False)
 
-    def cases(self, with_check: bool) -> Iterator[Timing]:
+    def cases(self, every_case: bool) -> Iterator[Timing]:
         """Play each case, the stock driver's first."""
         work, test, done = self._work(), bash(self.command), say("Done.")
         yield self._stock([*work, test, done])
         self._git("apply", "--reverse", self.patch)
-        yield self._run("The model runs the command last", 0.3, [*work, test, done])[0]
-        self._git("apply", "--reverse", self.patch)
-        timing, session = self._run("It does not, on a known old state", 1.3, [*work, done])
+        timing, session = self._run("The model runs the command last", 0.3, [*work, test, done])
         yield timing
         answer = say("No new test: nothing was to change.")
         yield self._run("The same files in the next turn", 0.1, [answer] * 2, session)[0]
-        if with_check:
+        if every_case:
+            self._git("apply", "--reverse", self.patch)
+            yield self._run("It never runs it, on a known old state", 1.3, [*work, done])[0]
             yield self._check("`gungnir check`, first", 2.3)
             yield self._check("`gungnir check`, next", 1.3)
 
@@ -165,8 +165,8 @@ class Bench:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1)
-@click.option("--check", "with_check", is_flag=True, help="Time gungnir check as well.")
-def claim(folder: Path, names: Sequence[str], with_check: bool) -> None:
+@click.option("--all", "every_case", is_flag=True, help="Add a model that runs no test, and check.")
+def claim(folder: Path, names: Sequence[str], every_case: bool) -> None:
     """Time the verdict on each project under FOLDER, or on those that are named."""
     files = sorted(folder.resolve().glob("*/claim.toml"))
     files = [file for file in files if not names or file.parent.name in names]
@@ -177,19 +177,19 @@ def claim(folder: Path, names: Sequence[str], with_check: bool) -> None:
     click.echo(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for file in files:
         bare_seconds = 0.0
-        for timing in _timings(file, with_check):
+        for timing in _timings(file, every_case):
             bare_seconds = bare_seconds or timing.wait
             click.echo(f"| {' | '.join([file.parent.name, *timing.cells(bare_seconds)])} |")
 
 
-def _timings(file: Path, with_check: bool) -> Iterator[Timing]:
+def _timings(file: Path, every_case: bool) -> Iterator[Timing]:
     settings = tomllib.loads(file.read_text(encoding="utf-8"))
     # Beside the project, since the sandbox hides the system's temporary folder.
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch, ScriptedModel() as model:
         shutil.copytree(file.parent / "project", Path(scratch, "workspace"), symlinks=True)
         host = RealHost(Path(scratch), model)
         host.env["PATH"] = os.pathsep.join([*settings.get("path", ()), host.env["PATH"]])
-        yield from Bench(host, settings["command"], file.parent / "work.patch").cases(with_check)
+        yield from Bench(host, settings["command"], file.parent / "work.patch").cases(every_case)
 
 
 def _seconds(seconds: float | None) -> str:
