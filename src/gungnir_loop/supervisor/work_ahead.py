@@ -80,7 +80,7 @@ class _Job:
     snapshot: str | None = None
     run_on_the_work: "Observation | None" = None
     progress: dict[str, Any] | None = None
-    """What it last began, for a claim that finds it at work."""
+    """The run in hand, for a claim that finds it at work."""
     is_awaited: bool = False
 
 
@@ -233,6 +233,7 @@ class WorkAhead:
     async def _judge(self, job: _Job) -> None:
         def observe(check: str, seen: "Observation") -> None:
             self.observe(check, seen)
+            job.progress = None
             if check == self._check.name and not job.has_run_the_work.is_set():
                 job.run_on_the_work = seen
                 job.has_run_the_work.set()
