@@ -30,8 +30,8 @@ class SlowToClose:
 def run(tmp_path):
     (workspace := tmp_path / "workspace").mkdir()
     with Ledger(home := tmp_path / "home") as ledger:
-        company = SiblingSessions(ledger, ())
-        run = SupervisedRun(run_stream(ledger, "root"), home, {}, False, None, company, None)
+        siblings = SiblingSessions(ledger, ())
+        run = SupervisedRun(run_stream(ledger, "root"), home, {}, False, None, siblings, None)
         anyio.run(run.lock, GivenContract(contract=Contract()), workspace)
         yield run
         for host in list(run.turns):

@@ -6,14 +6,14 @@ from gungnir_loop.driver.adaptive import Adaptive, Lookahead, Stopped, lookahead
 from gungnir_loop.driver.host import CURRENT_MODE, ROUTER_INPUTS, Host
 from gungnir_loop.errors import PluginError
 from gungnir_loop.routing import Boundary, Mode, RouterInputs, Strategy, route
-from gungnir_loop.routing.hysteresis import Gear, shift
+from gungnir_loop.routing.hysteresis import RoutingState, select_mode
 
 
 class ModeSelector:
     def __init__(self, host: Host, adaptive: Adaptive | None, strategies: Sequence[Strategy]):
         self._host = host
         self._strategies = strategies
-        self._gear: Gear | None = None
+        self._routing: RoutingState | None = None
         self._step = 0
         self.supervisor = adaptive.supervise(host, self._reroute) if adaptive else None
 
@@ -31,15 +31,17 @@ class ModeSelector:
 
     async def _route(self, lookahead: Lookahead | None = None) -> Boundary:
         host, supervisor, opening = self._host, self.supervisor, self._host.opening
-        gear = self._gear or Gear(await self._first_mode())
-        self._gear, events = shift(gear, route(await self._inputs()), opening.turn, self._step)
+        routing = self._routing or RoutingState(await self._first_mode())
+        self._routing, events = select_mode(
+            routing, route(await self._inputs()), opening.turn, self._step
+        )
         for event in events:
             if supervisor and not opening.host_adaptive:  # that service keeps its own record
                 supervisor.record(event)
             host.announce(*event)
 
         boundary = Boundary(
-            mode=self._gear.mode or Mode.FAST,
+            mode=self._routing.mode or Mode.FAST,
             session=opening.session.id,
             turn=opening.turn,
             step=self._step,

@@ -33,14 +33,14 @@ class Work(NamedTuple):
 
     @classmethod
     def save(cls, workspace: Workspace) -> "Work":
-        """Blocks."""
+        """Take a snapshot of the workspace. This blocks."""
         began = time.time_ns()
         return cls(workspace.save(), began)
 
 
 @attrs.frozen(kw_only=True)
 class Mixture:
-    """The work, but for these files."""
+    """A set of files to run on: the work, with some files replaced."""
 
     old: Collection[str] = ()
     """They are as in the old state, and absent if they were."""
@@ -52,7 +52,10 @@ class Mixture:
 
 @attrs.define(kw_only=True)
 class CheckFiles:
-    """It is the check's `LockedFiles`. Any method may raise `NoSnapshot`."""
+    """One check's access to the work and the old state, and its `LockedFiles`.
+
+    Any method may raise `NoSnapshot`.
+    """
 
     workspace: Workspace
     home: Path
@@ -98,7 +101,7 @@ class CheckFiles:
 
     @contextlib.asynccontextmanager
     async def showing(self, mixture: Mixture) -> AsyncIterator[None]:
-        """Within it the check's commands, and what it reads, see that mixture."""
+        """Make the check's commands and reads see this mixture, within the block."""
         if self._showing is not None:
             raise NoSnapshot("other files are being shown already")
         async with self.view.open(await to_thread.run_sync(self._scene, mixture)):
@@ -115,7 +118,10 @@ class CheckFiles:
             return objects.tree(scene.snapshot).digest_with(scene.instead)
 
     def watch_reads(self, paths: Collection[str]) -> Callable[[], frozenset[str] | None]:
-        """What comes back tells which of these, at least, the check's commands have opened."""
+        """Start watching reads, and return a function that lists the files opened since.
+
+        It watches at least these paths.
+        """
         if self._showing is not None:
             return self.view.watch_reads()
         return Reads(self.workspace.root, {split(path)[0] for path in paths}).finish

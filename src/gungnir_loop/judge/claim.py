@@ -10,10 +10,10 @@ from typing import TypeAlias
 import attrs
 
 from gungnir_loop.judge.check_files import Work
-from gungnir_loop.judge.hiding import without_evidence
 from gungnir_loop.judge.judging import Judgement
 from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.result_store import Scope
+from gungnir_loop.judge.secrecy import without_evidence
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.judge.undeclared_files import as_it_will_land, has_undeclared_files, with_advice
 from gungnir_loop.results import Exam

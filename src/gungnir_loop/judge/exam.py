@@ -23,7 +23,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import ComparedTest, Result, ReviewItem, Settings, Status
 from gungnir_loop.judge.check_files import Mixture
-from gungnir_loop.judge.proof.baseline import Baseline, folded
+from gungnir_loop.judge.proof.baseline import Baseline, with_families_merged
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
 from gungnir_loop.judge.proof.terms import matches, without_parameters
 from gungnir_loop.results import Exam
@@ -110,7 +110,7 @@ async def run_exam(
         mixture = Mixture(old=old, edits=written)
         ran = (await laboratory.run(Experiment(title=title, files=mixture, only=only))).ran
         is_void = ran.command.trouble or ran.suite.unreliable
-        return SuiteRun() if is_void else folded(ran.suite, baseline.unstable)
+        return SuiteRun() if is_void else with_families_merged(ran.suite, baseline.unstable)
 
     old, after = baseline.run(), await run("the exam", own_tests, None)
     excuses = [*settings.get("may_fail", ()), *settings.get("may_change", ())]

@@ -65,6 +65,7 @@ def _advice(contract: Contract, kinds: Mapping[str, CheckKind]) -> list[str]:
 
 
 def terms(contract: Contract) -> list[str]:
+    """Return the lines that state a contract: its goal, its checks and its paths."""
     parts = [f"Goal: {contract.goal}"] if contract.goal else []
     if contract.checks:
         checks = "; ".join(check.description for check in contract.checks)
@@ -77,9 +78,12 @@ def terms(contract: Contract) -> list[str]:
 
 
 def refusal(failed: Sequence[Verdict], earlier: Sequence[Verdict]) -> str:
+    """Write the notice that refuses a claim, with the evidence of each failed check."""
     opening = f"{SENDER} The work is not done: {counted(len(failed), 'check')} failed."
     closing = f"Fix this and finish again. {_how_to_declare([Declaration.BLOCKED])}"
-    if {_failure(verdict) for verdict in failed} & {_failure(verdict) for verdict in earlier}:
+    if {_failure_signature(verdict) for verdict in failed} & {
+        _failure_signature(verdict) for verdict in earlier
+    }:
         closing = f"It failed in the same way last time, so try a new hypothesis. {closing}"
     shown = failed[:_SHOWN_FAILURES]
     room = (MAX_CHARS - len(opening) - len(closing) - 2) // len(shown) - 2
@@ -103,7 +107,8 @@ def question(items: Sequence[ReviewItem]) -> str:
     return "\n\n".join([opening, *shown, closing])
 
 
-def review(failed: Sequence[Verdict]) -> str:
+def format_correction(failed: Sequence[Verdict]) -> str:
+    """Write the notice that asks for the answer again, in the right format."""
     faults = one_line("; ".join(verdict.summary for verdict in failed), 1500)
     return (
         f"{SENDER} Your answer has the wrong format: {faults}\n"
@@ -111,7 +116,8 @@ def review(failed: Sequence[Verdict]) -> str:
     )
 
 
-def _failure(verdict: Verdict) -> tuple[str, ...]:
+def _failure_signature(verdict: Verdict) -> tuple[str, ...]:
+    """Return what is equal for two verdicts that fail in the same way."""
     told = telling_part(without_noise(verdict.output), MAX_CHARS)
     return verdict.name, verdict.status, verdict.summary, told
 
@@ -122,7 +128,7 @@ def _report(verdict: Verdict, room: int) -> str:
 
 
 def evidence(verdict: Verdict, room: int) -> str:
-    """What best shows why a check did not pass, for the model or the user."""
+    """Return what best shows why a check did not pass, for the model or the user."""
     if verdict.kind == EXAM:  # its tests are in no file that the reader has
         return printable(verdict.output)[:room]
     failures = _blocking_tests(verdict)
@@ -132,7 +138,10 @@ def evidence(verdict: Verdict, room: int) -> str:
 
 
 def _blocking_tests(verdict: Verdict) -> list[Failure]:
-    """The runner's output would also name those that the user has excused."""
+    """Return the failing tests that stand in the way.
+
+    The runner's output would also name those that the user has excused.
+    """
     failing = [t for t in verdict.tests if t.after == "fail" and t.note not in ("excused", "flaky")]
     printed = failures_of(verdict.output) if failing else []
 

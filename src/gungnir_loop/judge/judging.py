@@ -21,10 +21,9 @@ from gungnir_loop.contract.model import (
 from gungnir_loop.contract.patterns import Bounds, matcher
 from gungnir_loop.contract.project_file import was_edited
 from gungnir_loop.judge.check_files import Work
-from gungnir_loop.judge.lock import Lock, breaches
+from gungnir_loop.judge.lock import Lock, forbidden_changes
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
-from gungnir_loop.workspace.digests import Digests
 from gungnir_loop.workspace.generated import looks_generated
 from gungnir_loop.workspace.scanner import Workspace, WorkspaceTooLarge
 from gungnir_loop.workspace.tree import Tree
@@ -42,12 +41,8 @@ class Judgement(NamedTuple):
     """That of the same state."""
 
 
-async def look(workspace: Workspace, only: Callable[[str], bool] | None = None) -> Digests:
-    return await to_thread.run_sync(workspace.digests, only, abandon_on_cancel=True)
-
-
 async def look_at_tree(workspace: Workspace) -> Tree:
-    """Far cheaper than `look` in a large workspace."""
+    """Read the workspace's files as a tree, on another thread."""
     return await to_thread.run_sync(workspace.tree, abandon_on_cancel=True)
 
 
@@ -56,8 +51,8 @@ def outputs_between(contract: Contract, before: Tree, after: Tree) -> tuple[str,
     return tuple(filter(Bounds(contract).forbids, _added(before.differences(after))))
 
 
-def generated_under(contract: Contract) -> Callable[[str], bool]:
-    """Tells the checks' declared reports, and what else no person writes."""
+def generated_file_matcher(contract: Contract) -> Callable[[str], bool]:
+    """Return a function that tells generated files, such as the checks' own reports."""
     named = [check.settings.get(key) for check in contract.checks for key in ("junit", "report")]
     is_report = matcher(f"/{PurePosixPath(each)}" for each in named if isinstance(each, str))
     return lambda path: looks_generated(path) or is_report(path)
@@ -65,6 +60,8 @@ def generated_under(contract: Contract) -> Callable[[str], bool]:
 
 @attrs.frozen
 class Judge:
+    """Runs the checks in order, and adds the verdicts on protected paths and scope."""
+
     contract: Contract
     lock: Lock
     workspace: Workspace
@@ -77,17 +74,18 @@ class Judge:
     """Those of earlier rounds and of the baselines."""
 
     async def judge(self) -> Judgement:
+        """Run every check. A workspace that cannot be read gives an inconclusive verdict."""
         try:
             return await self._judge()
         except (WorkspaceTooLarge, NoSnapshot) as error:
             return Judgement((_workspace_verdict(str(error)),), None)
 
     async def _judge(self) -> Judgement:
-        """Checks that work in the folder come first. The others judge what those have left."""
+        """Run the checks that work in the folder, and then the others on what those have left."""
         apart = list(filter(self.in_views, self.contract.checks))
         async with self.undisturbed():
             start = await look_at_tree(self.workspace)
-            verdicts, state = await self._in_the_folder(start)
+            verdicts, state = await self._run_in_folder(start)
             work = await self._save(is_needed=bool(apart))
             if apart and self.contract.has_bounds:  # they must hold for the very files that are run
                 before, state = state, await look_at_tree(self.workspace)
@@ -99,7 +97,7 @@ class Judge:
                 verdicts[edited.name] = edited
         of_views = [await self.run_check(check, work) for check in apart]
         moved = state.differences(await look_at_tree(self.workspace)) if apart else {}
-        verdicts |= {each.name: _of_an_earlier_state(each, moved) for each in of_views}
+        verdicts |= {each.name: _with_staleness_note(each, moved) for each in of_views}
         names = dict.fromkeys([*self.contract.verdict_names, *verdicts])
         return Judgement(
             tuple(verdicts[name] for name in names),
@@ -109,7 +107,10 @@ class Judge:
         )
 
     def _edits_the_contract(self, state: Tree) -> bool:
-        """An edit that has joined the old state is the user's."""
+        """Tell whether the work has edited the contract's file.
+
+        An edit that has joined the old state is the user's.
+        """
         source = self.contract.source
         if source is None or not was_edited(source, self.workspace.root):
             return False
@@ -121,26 +122,27 @@ class Judge:
         return not (old and now and old.digest == now.digest)
 
     async def _save(self, is_needed: bool) -> Work | None:
-        """Other verdicts stand without a snapshot."""
+        """Take a snapshot of the work, and raise on a failure only if a check needs one."""
         if self.lock.snapshot is not None or is_needed:
             with contextlib.nullcontext() if is_needed else contextlib.suppress(NoSnapshot):
                 return await to_thread.run_sync(Work.save, self.workspace)
         return None
 
-    async def _in_the_folder(self, start: Tree) -> tuple[dict[str, Verdict], Tree]:
+    async def _run_in_folder(self, start: Tree) -> tuple[dict[str, Verdict], Tree]:
+        """Run the checks that work in the folder, and once more if they changed its files."""
         before = start
-        verdicts, after = await self._round(before)
-        first = self._telling_changes(before, after)
+        verdicts, after = await self._run_round(before)
+        first = self._significant_changes(before, after)
         if first and _passing(verdicts):
             before = after
-            verdicts, after = await self._round(before)
+            verdicts, after = await self._run_round(before)
             # What changes in both rounds is the checks' own output, also under a new name each
             # time. Anything else is not.
             suffixes = {PurePosixPath(path).suffix for path in _added(first)}
             own = start.differences(before)
             foreign = {
                 path: how
-                for path, how in self._telling_changes(before, after).items()
+                for path, how in self._significant_changes(before, after).items()
                 if path not in own
                 and (how != "added" or PurePosixPath(path).suffix not in suffixes)
             }
@@ -148,12 +150,12 @@ class Judge:
                 verdicts.append(_workspace_verdict(f"while the checks ran: {_listed(foreign)}"))
         return {verdict.name: verdict for verdict in verdicts}, after
 
-    def _telling_changes(self, before: Tree, after: Tree) -> dict[str, str]:
-        """All that the checks may have missed: not the reports and the like that they added."""
-        is_generated, changes = generated_under(self.contract), before.differences(after)
+    def _significant_changes(self, before: Tree, after: Tree) -> dict[str, str]:
+        """Return the changes that the checks may have missed, leaving out generated files."""
+        is_generated, changes = generated_file_matcher(self.contract), before.differences(after)
         return {p: how for p, how in changes.items() if how != "added" or not is_generated(p)}
 
-    async def _round(self, before: Tree) -> tuple[list[Verdict], Tree]:
+    async def _run_round(self, before: Tree) -> tuple[list[Verdict], Tree]:
         verdicts: dict[str, Verdict] = {}
 
         async def run(check: Check) -> None:
@@ -169,12 +171,16 @@ class Judge:
         return bounds + [verdicts[check.name] for check in checks], after
 
     def _bounds_verdicts(self, before: Tree, after: Tree) -> list[Verdict]:
-        """Both states count: a check must not run on altered tests, nor leave them altered."""
+        """Return the verdicts on protected paths and scope.
+
+        Both states count: a check must not run on altered tests, nor leave them altered.
+        """
         contract, bounds = self.contract, Bounds(self.contract)
         if not contract.has_bounds:
             return []
         found, left = (
-            breaches(self.lock, self.workspace, state, bounds.forbids) for state in (before, after)
+            forbidden_changes(self.lock, self.workspace, state, bounds.forbids)
+            for state in (before, after)
         )
         by_checks = self.outputs.union(_added(before.differences(after)))
 
@@ -196,7 +202,10 @@ class Judge:
 
 
 def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
-    """Neighbours with declared, disjoint resources run together. Files are read last of all."""
+    """Yield the checks in groups that may run at once.
+
+    Neighbours with declared, disjoint resources run together. Files are read last of all.
+    """
     batch: list[Check] = []
     for check in sorted(checks, key=lambda check: check.kind == "file"):
         if not all(_go_together(check, other) for other in batch):
@@ -213,7 +222,8 @@ def _go_together(one: Check, other: Check) -> bool:
     return bool(one.resources and other.resources) and not {*one.resources} & {*other.resources}
 
 
-def _of_an_earlier_state(verdict: Verdict, moved: Mapping[str, str]) -> Verdict:
+def _with_staleness_note(verdict: Verdict, moved: Mapping[str, str]) -> Verdict:
+    """Add a note to the verdict if files have changed since its check began."""
     if not moved or verdict.status is Status.INCONCLUSIVE:
         return verdict
     since = (

@@ -54,7 +54,10 @@ def take_lock(
     snapshot: bool = True,
     ignore_rules: IgnoreRules | None = None,
 ) -> Lock:
-    """Blocks. A workspace that cannot be judged is refused, unless nothing is to be judged."""
+    """Record the workspace as it is now, as the old state.
+
+    This blocks. A workspace that cannot be judged is refused, unless nothing is to be judged.
+    """
     try:
         _require_home_outside(root, home)
         workspace = Workspace(root, ignore_rules, Bounds(contract).forbids, home)
@@ -68,7 +71,7 @@ def take_lock(
 
 
 def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
-    """Blocks. The lock that a checkout of this git commit would have had."""
+    """Return the lock that a checkout of this git commit would have had. This blocks."""
     _require_home_outside(root, home)
     forbids = Bounds(contract).forbids
     commit = Commit(ref, root.resolve())
@@ -79,7 +82,7 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
             now = workspace.save_into(objects)
             then = commit.save_into(objects, now)
             snapshot, changed = objects.add_snapshot(then), then.differences(now)
-        files = _beyond(now, contract, workspace)
+        files = _digests_outside_snapshot(now, contract, workspace)
     # A protected link stands for its file too, so it has changed if that has.
     targets = {workspace.root / path for path in changed}
     kept = {
@@ -91,7 +94,7 @@ def lock_at(ref: str, contract: Contract, root: Path, home: Path) -> Lock:
 
 
 def without_own_output(lock: Lock, root: Path, home: Path) -> Lock:
-    """Blocks. An earlier command's lock, under which this command's output is no work either."""
+    """Return an earlier lock that also ignores this command's output files. This blocks."""
     workspace = Workspace(root, lock.ignore_rules)
     if paths := own_output(root):
         with suppress(NoSnapshot):  # a check that needs it will say so
@@ -100,14 +103,14 @@ def without_own_output(lock: Lock, root: Path, home: Path) -> Lock:
     return lock._replace(ignore_rules=workspace.ignore_rules)
 
 
-def require_fit(root: Path, home: Path) -> None:
+def require_usable_workspace(root: Path, home: Path) -> None:
     """Raise `UsageError` if no work could be judged here."""
     _require_home_outside(root, home)
     Workspace(root, hidden=home).refuse_if_too_large()
 
 
 def open_workspace(contract: Contract, lock: Lock | None, root: Path, home: Path) -> Workspace:
-    """The workspace under the ignore rules that were locked."""
+    """Return the workspace under the ignore rules that were locked."""
     rules = lock.ignore_rules if lock else None
     return Workspace(root, rules, Bounds(contract).forbids, hidden=home)
 
@@ -123,7 +126,10 @@ def snapshot_warnings(lock: Lock) -> list[str]:
 def locked_digests(
     lock: Lock, root: Path, home: Path, only: Callable[[str], bool] | None = None
 ) -> dict[str, str]:
-    """Blocks. To compare with `Workspace.look`, for the paths that may not change."""
+    """Return the digests of the files at the lock, to compare with `Workspace.digests`.
+
+    This blocks.
+    """
     saved = Snapshots(root, home).digests(lock.snapshot, only) if lock.snapshot else {}
     return {
         path: digest
@@ -132,10 +138,10 @@ def locked_digests(
     }
 
 
-def breaches(
+def forbidden_changes(
     lock: Lock, workspace: Workspace, now: Tree, forbids: Callable[[str], bool]
 ) -> dict[str, str]:
-    """Blocks. How the paths that may not change differ from the lock."""
+    """Return how the paths that may not change differ from the lock. This blocks."""
     if lock.snapshot is None:
         saved, paths = {}, {path for path, _ in now.files()}
     else:
@@ -179,7 +185,7 @@ def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Loc
             repository = Repository.around(workspace.root)
             return Lock(
                 workspace.ignore_rules,
-                _beyond(tree, contract, workspace),
+                _digests_outside_snapshot(tree, contract, workspace),
                 snapshot,
                 unsaved=tuple(sorted(tree.without_content())[:_NAMED_UNSAVED]),
                 head=repository.head() if repository else None,
@@ -189,8 +195,10 @@ def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Loc
     return Lock(workspace.ignore_rules, files, no_snapshot=why_none)
 
 
-def _beyond(snapshot: Tree, contract: Contract, workspace: Workspace) -> dict[str, str]:
-    """What a look tells of forbidden files and the snapshot does not, as of links and huge ones."""
+def _digests_outside_snapshot(
+    snapshot: Tree, contract: Contract, workspace: Workspace
+) -> dict[str, str]:
+    """Return digests of the protected links and oversized files that a snapshot cannot hold."""
     if not contract.has_bounds:
         return {}
     forbids, pairs = Bounds(contract).forbids, snapshot.compared_with(workspace.tree())

@@ -13,13 +13,16 @@ _BOUNDS = ("protect", "scope")
 
 
 def outcome_of(verdicts: Sequence[Verdict], nothing_changed: bool = False) -> End:
-    """A failure outweighs a check that could not run, and that outweighs an open one."""
-    if failed := having(Status.FAIL, verdicts):
-        return End(Outcome.UNPROVEN, StopCondition.REPLAN, listed(failed))
-    if undecided := having(Status.INCONCLUSIVE, verdicts):
-        reason = f"inconclusive: {listed(undecided)}"
+    """Return the ending that these verdicts give.
+
+    A failure outweighs a check that could not run, and that outweighs an open one.
+    """
+    if failed := with_status(Status.FAIL, verdicts):
+        return End(Outcome.UNPROVEN, StopCondition.REPLAN, describe_verdicts(failed))
+    if undecided := with_status(Status.INCONCLUSIVE, verdicts):
+        reason = f"inconclusive: {describe_verdicts(undecided)}"
         return End(Outcome.UNPROVEN, StopCondition.BLOCKED, reason, Cause.INCONCLUSIVE)
-    if open_ := having(Status.OPEN, verdicts):
+    if open_ := with_status(Status.OPEN, verdicts):
         return End(Outcome.UNPROVEN, StopCondition.BLOCKED, _why_review(open_), Cause.OPEN)
     # With no file changed, only a checked answer can be the work.
     did_nothing = nothing_changed and all(verdict.kind != "answer" for verdict in verdicts)
@@ -37,18 +40,18 @@ def awaits_an_exam(verdicts: Sequence[Verdict]) -> bool:
     return has_suite and outcome_of(verdicts).outcome.has_passed
 
 
-def having(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
+def with_status(status: Status, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Return the verdicts that have this status."""
     return [verdict for verdict in verdicts if verdict.status is status]
 
 
 def _why_proven(verdicts: Sequence[Verdict], nothing_changed: bool) -> str:
-    """What was shown, and what a reader might take for shown that was not."""
+    """Say what was shown, and what a reader might take for shown that was not."""
     suites = [verdict.summary for verdict in verdicts if verdict.kind in (TESTS, EXAM)]
     others = len(verdicts) - len(suites)
-    parts = [
-        *suites,
-        *[f"{counted(others, 'other check' if suites else 'check')} passed"] * bool(others),
-    ]
+    parts = list(suites)
+    if others:
+        parts.append(f"{counted(others, 'other check' if suites else 'check')} passed")
     if all(verdict.kind in _BOUNDS for verdict in verdicts):
         parts.append("it shows only which files are untouched, not that the task is done")
     elif nothing_changed and any(verdict.kind not in (*_BOUNDS, "answer") for verdict in verdicts):
@@ -66,7 +69,9 @@ def _why_review(verdicts: Sequence[Verdict]) -> str:
     return "; ".join(text if n == 1 else f"{text} ({n} items)" for text, n in titles.items())
 
 
-def listed(verdicts: Sequence[Verdict]) -> str:
+def describe_verdicts(verdicts: Sequence[Verdict]) -> str:
+    """Describe these verdicts on one line, each by its name and summary."""
+
     def described(verdict: Verdict) -> str:
         blocked = verdict.status is Status.INCONCLUSIVE and verdict.output.strip()
         cause = f": {telling_part(verdict.output, 240)}" if blocked else ""

@@ -1,4 +1,4 @@
-"""What a verdict may say of the user's variables: no secret, and the names of those withheld."""
+"""What a verdict may show: no secret, nothing of a hidden file, and the withheld variables."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,17 @@ from gungnir_loop.contract.model import TESTS, Check
 from gungnir_loop.judge.warnings import is_withheld_from_checks
 from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Verdict
+from gungnir_loop.runners import FAIL
 from gungnir_loop.text import one_line
+
+_LISTED_TESTS = 50
 
 
 def masked(result: Result, secrets: Secrets) -> Result:
-    """Tests keep their ids, by which plans know them. Those are masked where they are shown."""
+    """Return the result with its secrets masked.
+
+    Tests keep their ids, by which plans know them. Those are masked where they are shown.
+    """
     return attrs.evolve(
         result,
         summary=secrets.masked(str(result.summary)),
@@ -44,9 +50,24 @@ def with_masked_ids(verdict: Verdict, secrets: Secrets) -> Verdict:
 
 
 def with_withheld(result: Result, check: Check, withheld: Sequence[str]) -> Result:
-    """A command may have failed for want of one."""
+    """Add to a failed command's result a warning that names the variables it did not get."""
     names = one_line(", ".join(sorted(filter(is_withheld_from_checks, withheld))), 200)
     if not names or result.status != Status.FAIL or check.kind not in ("run", TESTS):
         return result
     warning = f"checks do not get these variables; if one is needed, give --env NAME: {names}"
     return attrs.evolve(result, warnings=[*result.warnings, warning])
+
+
+def without_evidence(verdict: Verdict) -> Verdict:
+    """Return the verdict with only the ids of its failing tests.
+
+    Any output may quote a file that is hidden from the model.
+    """
+    failing = [
+        t.id for t in verdict.tests if t.after == FAIL and t.note not in ("excused", "flaky")
+    ]
+    return attrs.evolve(
+        verdict,
+        output="\n".join(f"FAILED {each}" for each in failing[:_LISTED_TESTS]),
+        tests=tuple(test._replace(message="") for test in verdict.tests),
+    )

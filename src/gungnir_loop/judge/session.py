@@ -19,7 +19,7 @@ from gungnir_loop.judge.check_files import CheckFiles, Mixture, Work
 from gungnir_loop.judge.judging import (
     Judge,
     Judgement,
-    generated_under,
+    generated_file_matcher,
     look_at_tree,
     outputs_between,
 )
@@ -56,6 +56,8 @@ class Measurement(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class JudgeSession:
+    """A contract, its lock and a workspace, with the means to run its checks."""
+
     contract: Contract
     lock: Lock
     workspace: Workspace
@@ -106,7 +108,7 @@ class JudgeSession:
             async with AsyncExitStack() as held:
                 mutex = await held.enter_async_context(sharing(self.workspace))
                 is_watched = self.contract.has_bounds and runs_something and in_folder
-                before = await self._look() if is_watched else None
+                before = await self._read_tree() if is_watched else None
                 work = None if in_folder else await to_thread.run_sync(Work.save, self.workspace)
                 if work is not None:
                     await held.aclose()
@@ -116,7 +118,7 @@ class JudgeSession:
                         await shown.enter_async_context(files.restored(await files.changes()))
                     context = shown.enter_context(self._context(files))
                     measured = await kind.baseline(check.settings, context)
-                after = await self._look() if is_watched else None
+                after = await self._read_tree() if is_watched else None
             baseline = json.loads(json.dumps(dict(measured)))
             told = kind.warnings({**check.settings, **baseline})
             warnings = [secrets.masked_output(str(text)) for text in told]
@@ -211,7 +213,7 @@ class JudgeSession:
         store = None
         if self.contract.in_place:
             assert mutex is not None
-            is_generated = generated_under(self.contract)
+            is_generated = generated_file_matcher(self.contract)
             view = InPlaceView(self.workspace, self.home, mutex, is_generated, self.executor.run)
         else:
             as_copy = starts_a_container([check.subject], self.workspace.root)
@@ -249,7 +251,7 @@ class JudgeSession:
         typed = assigned_in("\n".join(check.subject for check in self.contract.checks))
         return await to_thread.run_sync(Secrets.known, self.workspace.root, env, typed)
 
-    async def _look(self) -> Tree | None:
+    async def _read_tree(self) -> Tree | None:
         try:
             return await look_at_tree(self.workspace)
         except WorkspaceTooLarge:  # judging reports that
@@ -257,7 +259,7 @@ class JudgeSession:
 
 
 def unmeasured(contract: Contract, kinds: Mapping[str, CheckKind]) -> list[int]:
-    """The indexes of the checks that still lack their baselines."""
+    """Return the indexes of the checks that still lack their baselines."""
     checks = enumerate(contract.checks)
     return [index for index, check in checks if check.baseline is None and check.kind in kinds]
 
@@ -269,7 +271,7 @@ async def run_check(
     secrets: Secrets,
     withheld: Sequence[str],
 ) -> Verdict:
-    """Whatever goes wrong in its kind makes it inconclusive."""
+    """Run one check and return its verdict, which is inconclusive if its kind raises."""
     began = time.monotonic()
     try:
         if check.kind not in kinds:

@@ -25,7 +25,10 @@ def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
 
 
 def command_warnings(contract: Contract, root: Path, env: Mapping[str, str]) -> Iterator[str]:
-    """No error, since the task may be to write that very program."""
+    """Warn of each `run` check whose program is missing.
+
+    That is no error, since the task may be to write that very program.
+    """
     for command in (check.settings["run"] for check in contract.checks if check.kind == "run"):
         if missing := missing_program(command, root, env):
             yield f"the check `{one_line(command, 80)}` cannot run yet: {one_line(missing, 200)}"
@@ -36,7 +39,7 @@ def is_withheld_from_checks(variable: str) -> bool:
 
 
 def protection_gaps(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
-    """What `protect` seems to cover and does not."""
+    """Yield warnings about what `protect` seems to cover and does not."""
     folders = Workspace(root, lock.ignore_rules).list_folders() if contract.protect else []
     for pattern in contract.protect:
         paths = (folder.prefix + name for folder in folders for name in folder.names)

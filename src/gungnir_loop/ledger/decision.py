@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gungnir_loop.checks import Status
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.declarations import Declaration, declarations_in
-from gungnir_loop.judge.outcome import having, listed, outcome_of
+from gungnir_loop.judge.outcome import describe_verdicts, outcome_of, with_status
 from gungnir_loop.judge.review import UNWITNESSED, questions_of
 from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.run_state import RunState
@@ -30,7 +30,7 @@ def decide(state: RunState) -> End | Objection:
     """Return the ending or the objection that the latest verdicts call for."""
     if not state.terms.verdict_names:
         return End(Outcome.COMPLETED, StopCondition.PASS, "nothing was to be checked")
-    if failed := having(Status.FAIL, state.verdicts):
+    if failed := with_status(Status.FAIL, state.verdicts):
         return _after_failure(state, failed)
     at_lock = state.lock.snapshot if state.lock else None
     end = outcome_of(state.verdicts, at_lock is not None and at_lock == state.work.snapshot)
@@ -56,10 +56,10 @@ def declared_blocked(answer: str) -> End | None:
 
 def _after_failure(state: RunState, failed: list[Verdict]) -> End | Objection:
     """Refuse a claim whose checks fail, or end the run if another refusal would not help."""
-    failing = listed(failed)
+    failing = describe_verdicts(failed)
     if all(verdict.kind == "answer" for verdict in failed):
         if not state.counters.reviewed:
-            return Objection(Notice.REVIEW, feedback.review(failed))
+            return Objection(Notice.REVIEW, feedback.format_correction(failed))
         return unproven(StopCondition.BLOCKED, f"the answer's format is still wrong: {failing}")
     if state.counters.idle_since_refusal:
         what = _ONLY_ANSWERED if state.changed_nothing else "the model did nothing after a refusal"

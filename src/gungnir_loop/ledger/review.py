@@ -159,8 +159,8 @@ def _taken_back(state: RunState, now: str, home: Path) -> tuple[int, ...]:
 
 def _test_sources(item: ReviewItem, snapshots: Snapshots, snapshot: str) -> list[object]:
     """Return the sources of an item's tests in each of its files, or else the whole file."""
+    from gungnir_loop.judge.proof.classifier import sources_in
     from gungnir_loop.judge.proof.dropped import sources_of  # These two are slow to import.
-    from gungnir_loop.judge.proof.sorting import sources_in
 
     parts: list[object] = []
     for path in item.paths:

@@ -20,7 +20,7 @@ from gungnir_loop.contract.file import with_distinct_names
 from gungnir_loop.contract.model import NO_GRANTS, TESTS, Check, Contract, Grants
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.claim import judge_claim
-from gungnir_loop.judge.lock import Lock, require_fit
+from gungnir_loop.judge.lock import Lock, require_usable_workspace
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.place import Place
 from gungnir_loop.plans.model import ignoring
@@ -152,7 +152,7 @@ class PlanRun:
         opened, folder = self.opened, self.opened.folder
         text = read_text(folder)
         plan = parse_plan(text, folder, opened.kinds)
-        require_fit(folder.workspace, opened.home)
+        require_usable_workspace(folder.workspace, opened.home)
         opened.record(
             events.Locked(
                 id=folder.plan_id,

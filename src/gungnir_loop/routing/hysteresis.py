@@ -15,7 +15,7 @@ class LoopEvent(NamedTuple):
     payload: dict[str, Any]
 
 
-class Gear(NamedTuple):
+class RoutingState(NamedTuple):
     """Where routing stands within a turn. `mode` is None before a session's first selection."""
 
     mode: Mode | None
@@ -23,15 +23,28 @@ class Gear(NamedTuple):
     announced: bool = False
 
 
-def shift(gear: Gear, wanted: Choice, turn: int, step: int) -> tuple[Gear, list[LoopEvent]]:
+def select_mode(
+    routing: RoutingState, wanted: Choice, turn: int, step: int
+) -> tuple[RoutingState, list[LoopEvent]]:
+    """Move to the wanted mode if the turn's budget of switches allows, and list the events."""
+
     def state(mode: Mode | None, rule: str) -> LoopEvent:
         return LoopEvent(STATE, {"mode": mode, "turn": turn, "step": step, "rule": rule})
 
-    if wanted.mode == gear.mode:
-        events = [] if gear.announced else [state(*wanted)]
-        return Gear(gear.mode, gear.switches, announced=True), events
-    if gear.switches >= MAX_MODE_TRANSITIONS_PER_TURN:
-        return gear, [state(gear.mode, HOLD_RULE)]
-    change = {"from": gear.mode, "to": wanted.mode, "turn": turn, "step": step, "rule": wanted.rule}
-    switches = gear.switches + (gear.mode is not None)
-    return Gear(wanted.mode, switches, True), [LoopEvent(TRANSITION, change), state(*wanted)]
+    if wanted.mode == routing.mode:
+        events = [] if routing.announced else [state(*wanted)]
+        return RoutingState(routing.mode, routing.switches, announced=True), events
+    if routing.switches >= MAX_MODE_TRANSITIONS_PER_TURN:
+        return routing, [state(routing.mode, HOLD_RULE)]
+    change = {
+        "from": routing.mode,
+        "to": wanted.mode,
+        "turn": turn,
+        "step": step,
+        "rule": wanted.rule,
+    }
+    switches = routing.switches if routing.mode is None else routing.switches + 1
+    return RoutingState(wanted.mode, switches, True), [
+        LoopEvent(TRANSITION, change),
+        state(*wanted),
+    ]

@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 
 
 def route(inputs: RouterInputs) -> Choice:
-    """The first rule that matches wins."""
+    """Choose the mode for the next step. The first rule that matches wins."""
     contract_active, work_open, claimed, checks_outstanding = inputs
     if work_open and claimed and checks_outstanding:
         return Choice(Mode.VERIFY, "verify-machine-verifiable")

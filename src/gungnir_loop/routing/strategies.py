@@ -9,7 +9,7 @@ class Fast:
     modes = (Mode.FAST,)
 
     async def act(self, boundary: Boundary) -> None:
-        """Adds nothing, and never lowers the model or trims tools."""
+        """Do nothing: FAST never adds a notice, lowers the model or trims tools."""
 
 
 class Execute:

@@ -29,6 +29,8 @@ _POLL_SECONDS = 0.05
 
 
 class Claims:
+    """Takes the baselines and has each claim judged, in one turn of a root session."""
+
     def __init__(self, run: SupervisedRun, host: Host, reroute: Reroute) -> None:
         self._run = run
         self._host = host
@@ -106,15 +108,19 @@ class Claims:
         return decide(self._run.state)
 
     async def _exam(self, examiner: str) -> Exam | str:
-        """Waits for the examiner, whom its own guards and limits end."""
+        """Wait for the examiner, and return its exam or why there is none.
+
+        Its own guards and limits end the wait.
+        """
         home, pending = self._run.home, pending_exam(examiner)
         if is_active(home, pending):
             self._host.announce("gungnir-loop/waiting", {"subject": "the examiner"})
         while is_active(home, pending):  # noqa: ASYNC110
             await anyio.sleep(_POLL_SECONDS)
-        return self._run.company.exam_of(examiner)
+        return self._run.siblings.exam_of(examiner)
 
     async def verify(self) -> None:
+        """Judge the outstanding claim, if there is one, and announce its verdicts."""
         if not self.outstanding:
             return
         run, state = self._run, self._run.state

@@ -17,6 +17,7 @@ class _Clock:
         self._stopped_for = 0.0
 
     def notice_stops(self) -> None:
+        """Handle SIGCONT, so that time spent suspended is left out."""
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGCONT, self._continue)
 
@@ -25,7 +26,7 @@ class _Clock:
         return self._read_at - self._stopped_for
 
     async def sleep(self, seconds: float) -> None:
-        """Reads the clock meanwhile, since a stop is dated by the last reading before it."""
+        """Sleep by this clock. It is read meanwhile, since a stop is dated by the last reading."""
         end = self.now() + seconds
         while (left := end - self.now()) > 0:  # noqa: ASYNC110
             await anyio.sleep(min(left, _TICK_SECONDS))

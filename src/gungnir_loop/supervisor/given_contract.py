@@ -75,11 +75,14 @@ class GivenContract:
         path.write_text(json.dumps(to_stored(self)), encoding="utf-8")
 
     def replaces(self, locked: Contract | None) -> bool:
-        """A lock gives way only if it demands nothing."""
+        """Tell whether this is to be locked. A lock gives way only if it demands nothing."""
         return locked is None or (not locked.verdict_names and bool(self.contract.verdict_names))
 
     def conflicts_with(self, locked: Contract, workspace: Path) -> bool:
-        """The user demands what is not locked. A file that a model can edit is no user."""
+        """Tell whether the user demands something that is not locked.
+
+        A file that a model can edit is no user.
+        """
         if self.replaces(locked):
             return False
         if self.flag_test_options.applied_to(locked.checks) != locked.checks:
@@ -92,7 +95,7 @@ class GivenContract:
         return bool(self.contract.verdict_names) and not self.contract.demands_the_same_as(locked)
 
     def changed(self, state: RunState, workspace: Path) -> Contract | None:
-        """The contract of a new turn, if the user may change it now, and does.
+        """Return the contract of a new turn, if the user may change it now, and does.
 
         A file takes the place of all demands. Arguments replace only those of their kind.
         """
@@ -107,14 +110,14 @@ class GivenContract:
         return attrs.evolve(locked, checks=checks, protect=mine.protect or locked.protect)
 
     def model_can_edit(self, workspace: Path) -> bool:
-        """Its file, or a link on the way to it, is in the workspace."""
+        """Tell whether the contract's file, or a link on the way to it, is in the workspace."""
         if self.file is None:
             return False
         path, root = Path(self.file), workspace.resolve()
         return any(step.resolve().is_relative_to(root) for step in (path, *path.parents))
 
     def with_new_guards(self, locked: Contract, workspace: Path) -> Contract:
-        """`locked` with all that may change on resume: the guards' settings, where given."""
+        """Return `locked` with all that may change on resume: the guards' settings, where given."""
         flags_only = self.file is None or self.model_can_edit(workspace)
         locked = locked.granted(self.flag_grants if flags_only else self.contract.grants)
         if flags_only:
@@ -127,6 +130,7 @@ class GivenContract:
         )
 
     def file_is_overruled_by(self, contract: Contract) -> bool:
+        """Tell whether the given file asks for something other than the contract in force."""
         mine = self.contract
         limits = {**self.file_limits, **self.flag_limits}
         return self.file is not None and not (
@@ -137,7 +141,7 @@ class GivenContract:
 
 
 def demands_of(contract: Contract) -> set[str]:
-    """Its checks and protected paths, each as a text that can be compared."""
+    """Return a contract's checks and protected paths, each as a text that can be compared."""
     checks = (json.dumps([each.kind, each.settings], sort_keys=True) for each in contract.checks)
     commands = (each.settings["run"] for each in contract.checks if each.kind == "run")
     return {*contract.protect, *commands, *checks}

@@ -27,7 +27,7 @@ def jobs_still_running(jobs: Sequence[tuple[str, str]]) -> str:
 
 
 def unfinished(todos: Sequence[str]) -> str:
-    """For the user alone."""
+    """Write the warning, for the user alone, that the model left its todo list unfinished."""
     listed = "; ".join(one_line(todo, 80) for todo in todos)
     return f"the model left its own todo list unfinished: {one_line(listed, 400)}"
 
@@ -45,7 +45,10 @@ def repeated(cycle: Cycle) -> str:
 
 
 def earlier_attempts(attempts: Sequence[Attempt]) -> str:
-    """Facts alone, the newest first. A model's own account would lead the next one the same way."""
+    """Tell the model the facts of the failed attempts, newest first.
+
+    A model's own account would lead the next one the same way.
+    """
     lines = [
         f"{counted(len(attempts), 'earlier attempt')} at this task failed, and the changes were "
         "taken back. Take a fresh look."

@@ -12,7 +12,9 @@ from gungnir_loop.ledger.store import Ledger, LedgerError
 __all__ = ["gungnir_adaptive", "gungnir_check_kinds"]
 
 
-class _Dormant:
+class _LazyService:
+    """Stands in for the service, and loads it when a session turns out to have a contract."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._ledger = Ledger(setup.home)
@@ -37,5 +39,5 @@ class _Dormant:
 
 @hookimpl(trylast=True)
 def gungnir_adaptive(setup: Setup) -> Adaptive:
-    dormant = _Dormant(setup)
+    dormant = _LazyService(setup)
     return dormant.service if setup.contract_file or setup.order_file else dormant

@@ -114,7 +114,7 @@ class RootSupervisor(Guards):
         await self._claims.begin(beside)
 
     async def _begin_turn(self) -> None:
-        """The rules are those of `ledger/turns.py`."""
+        """Lock the contract or begin a new turn under it, by the rules of `ledger/turns.py`."""
         run, given, opening = self.run, self._given, self.host.opening
         root, turn = users_folder(Path(opening.session.workspace), run.home), run.state.turn.number
         is_users = "user" in opening.sources
@@ -122,18 +122,20 @@ class RootSupervisor(Guards):
             assert given is not None
             await run.lock(attrs.evolve(given, task=given.task or opening.message), root)
             return
-        if run.speaks and (is_users or run.state.end is not None):
+        if run.standalone and (is_users or run.state.end is not None):
             await self.watch(_GOAL_TOOL)
             jobs = (await self.host.ask(BACKGROUND)).jobs
-            await run.take_back(jobs_ran=bool(jobs) or len(run.turns) > 1 or not is_users)
+            await run.record_user_edits(jobs_ran=bool(jobs) or len(run.turns) > 1 or not is_users)
         elif given is not None and given.lock is None:  # else a plan sets the old state
-            await run.take_back()
+            await run.record_user_edits()
         changed = given.changed(run.state, root) if given else None
         if given is not None:
-            await run.take(given, root, is_changed=changed is not None)
-        is_asked = is_users if run.speaks else bool(given and given.message)
+            await run.adopt_contract(given, root, is_changed=changed is not None)
+        is_asked = is_users if run.standalone else bool(given and given.message)
         if is_asked and run.state.turn.number == turn:  # else a new lock has begun the turn
-            await run.ask(given.message if given and given.message else opening.message, changed)
+            await run.begin_turn(
+                given.message if given and given.message else opening.message, changed
+            )
 
     async def verify(self) -> None:
         await self._claims.verify()
@@ -145,6 +147,7 @@ class RootSupervisor(Guards):
             raise self.stop(StopCondition.BLOCKED, f"the format review failed: {reply.failure}")
 
     async def screen(self, call: PendingCall) -> str | None:
+        """Judge a call that completes a goal as a claim, and screen any other as usual."""
         if self.run.state.counters.reviewing:
             raise self.stop(StopCondition.BLOCKED, "the model called a tool in the format review")
         if call.name != _GOAL_TOOL or call.arguments.get("action") != "complete":
@@ -158,6 +161,7 @@ class RootSupervisor(Guards):
         return None
 
     async def conclude(self, reply: ReplyFacts | None, ending: Ending) -> Ending | None:
+        """Return how the turn ends once the model has stopped, or None to make it go on."""
         if ending.reason["kind"] == "max-tokens":
             cut = "the reply was cut off at the model's output limit"
             end = End(Outcome.ERROR, StopCondition.SPLIT, cut)
@@ -214,9 +218,10 @@ class RootSupervisor(Guards):
             ]
             if not jobs and not background.subagents:
                 return background
-            names = ", ".join(
-                [command for _, command in jobs] + ["subagents"] * background.subagents
-            )
+            subjects = [command for _, command in jobs]
+            if background.subagents:
+                subjects.append("subagents")
+            names = ", ".join(subjects)
             if names != awaited:
                 self._wait_for(awaited := names)
             unreported = [
@@ -245,7 +250,7 @@ class RootSupervisor(Guards):
         if end.stop_condition is not StopCondition.PASS:
             raise self.run.stop(end, self.host)
         end = self.run.end(end, self.host)
-        return self.run.told(end, ending)
+        return self.run.turn_ending(end, ending)
 
 
 def _unplanned_end(reason: Json) -> End:

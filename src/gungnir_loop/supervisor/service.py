@@ -31,6 +31,8 @@ _IDLE_RUNS_KEPT = 8
 
 
 class Prove:
+    """The Prove layer in one host: it gives each turn its supervisor, and answers `/prove`."""
+
     def __init__(self, setup: Setup, ledger: Ledger) -> None:
         self._setup = setup
         self._ledger = ledger
@@ -53,6 +55,7 @@ class Prove:
         return {kind.key: kind for kind in self._setup.check_kinds()}
 
     def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
+        """Return the supervisor for a turn, or None if its session has no contract."""
         session = host.opening.session
         run = self._run(session.root)
         locked = run.state.contract is not None
@@ -65,6 +68,7 @@ class Prove:
         return RootSupervisor(run, host, reroute, given)
 
     async def command(self, session: Session, argument: str) -> str:
+        """Answer `/prove`: lock a contract, accept the work, or say how the run stands."""
         run = self._run(session.root)
         if argument.strip().lower() == "accept":
             return await self._accept(run)
@@ -74,11 +78,11 @@ class Prove:
             root = Path(session.workspace)
             path = root / Path(name).expanduser()  # noqa: ASYNC240
             given = GivenContract.from_contract_file(path, [*self._kinds.values()])
-            if _goes_on_with(run.state, given.contract):
+            if _repeats_locked_demands(run.state, given.contract):
                 run.set_guards(given.contract, run.state.attempts.then)
             else:
                 if run.state.contract is not None:
-                    await run.take_back()
+                    await run.record_user_edits()
                 await run.lock(given, root, ahead=True)
             if run.ledger_failure is not None:
                 raise LedgerError(run.ledger_failure)
@@ -94,7 +98,10 @@ class Prove:
         return "\n".join([status, *feedback.terms(run.state.terms), *waiting])
 
     async def _accept(self, run: SupervisedRun) -> str:
-        """Only the user can send a command, so this needs no proof that it is no agent's."""
+        """Accept the work that needs review.
+
+        Only the user can send a command, so this needs no proof that it is no agent's.
+        """
         by = user_name(os.environ)
         event = await to_thread.run_sync(acceptance, run.stream.name, run.state, run.home, by)
         run.record(event)
@@ -112,9 +119,9 @@ class Prove:
                 stream,
                 self._setup.home,
                 self._kinds,
-                speaks=self._setup.order_file is None,
+                standalone=self._setup.order_file is None,
                 app=self._setup.app,
-                company=SiblingSessions(self._ledger, self._given.beside if self._given else ()),
+                siblings=SiblingSessions(self._ledger, self._given.beside if self._given else ()),
                 examiner=self._given.examiner if self._given else None,
             )
         if not run.turns and run.ledger_failure is None:
@@ -140,8 +147,11 @@ class Prove:
             return session  # reading its stream reports that
 
 
-def _goes_on_with(state: RunState, contract: Contract) -> bool:
-    """The same demands again, as with a higher limit. A new lock would excuse failed work."""
+def _repeats_locked_demands(state: RunState, contract: Contract) -> bool:
+    """Tell whether a contract repeats an unsettled run's demands, as with a higher limit.
+
+    A new lock would excuse failed work.
+    """
     locked = state.contract
     if locked is None or not locked.verdict_names or state.is_settled or state.turns.awaits_message:
         return False

@@ -63,12 +63,12 @@ class SupervisedRun:
         stream: Stream[RunState],
         home: Path,
         kinds: Mapping[str, CheckKind],
-        speaks: bool,
+        standalone: bool,
         app: str | None,
-        company: SiblingSessions,
+        siblings: SiblingSessions,
         examiner: str | None,
     ) -> None:
-        """`speaks` is for a run with no `gungnir run` in front of it to report its ending."""
+        """Prepare a run. A `standalone` one has no `gungnir run` to report its ending."""
         self.stream = stream
         self.kinds = kinds
         self.turns: list[Host] = []
@@ -79,9 +79,9 @@ class SupervisedRun:
         self.home = home
         self.ahead: CallGate | None = None
         """The judge's work beside the root's open turn, which every agent's calls must heed."""
-        self.speaks = speaks
+        self.standalone = standalone
         self.app = app
-        self.company = company
+        self.siblings = siblings
         self.examiner = examiner
         """The stream that the exam is to come from."""
         self._stopped: dict[Host, End] = {}
@@ -121,7 +121,7 @@ class SupervisedRun:
         return self._secrets or self.read_secrets()
 
     def read_secrets(self) -> Secrets:
-        """Blocks. A new contract or an edit between turns may have added some."""
+        """Read the secrets again, since a new contract or an edit may add some. This blocks."""
         if self.state.contract is None:
             return Secrets(os.environ.items())
         typed = variables_in_prose(check.subject for check in self.state.terms.checks)
@@ -129,7 +129,9 @@ class SupervisedRun:
         return self._secrets
 
     def enter(self, host: Host) -> None:
-        if not self.speaks and find_copy(folder := Path(host.opening.session.workspace), self.home):
+        if not self.standalone and find_copy(
+            folder := Path(host.opening.session.workspace), self.home
+        ):
             self._copy = folder
         if not self.turns:
             self._clock_zero = clock.now() - self.state.usage.seconds
@@ -145,7 +147,10 @@ class SupervisedRun:
 
     @contextmanager
     def running_checks(self) -> Iterator[None]:
-        """Checks have timeouts of their own, so their silence is not the model's."""
+        """Suspend the quiet limit within the block.
+
+        Checks have timeouts of their own, so their silence is not the model's.
+        """
         self.checking += 1
         try:
             yield
@@ -177,13 +182,16 @@ class SupervisedRun:
                 warn(text)
 
     async def recover(self, root: Path) -> None:
-        """Under plain `dsh` no `gungnir` command has put right what a killed host had swapped."""
-        if self.speaks:
+        """Put back the files that a killed host had swapped.
+
+        Under plain `dsh` no `gungnir` command has done so.
+        """
+        if self.standalone:
             for sentence in await to_thread.run_sync(recover, root, self.home):
                 warn(sentence)
 
     async def lock(self, given: GivenContract, root: Path, ahead: bool = False) -> None:
-        """`ahead` of the message that begins its first turn."""
+        """Lock a contract and record it. `ahead` says that its first message is yet to come."""
         contract, lock = given.contract, given.lock
         if lock is None:
             lock = await to_thread.run_sync(
@@ -202,9 +210,9 @@ class SupervisedRun:
             )
         )
         await self._start_from_lock()
-        if self.speaks and contract.limits.attempts > 1:
+        if self.standalone and contract.limits.attempts > 1:
             self.warn("only gungnir run makes further attempts; this session is the only one")
-        if self.speaks and (contract.examiner or contract.is_parallel):
+        if self.standalone and (contract.examiner or contract.is_parallel):
             self.warn("only gungnir run starts an examiner or attempts side by side")
         self.warn(*given.warnings)
 
@@ -216,8 +224,8 @@ class SupervisedRun:
         if contract.verdict_names:
             self.warn(*await to_thread.run_sync(list, lock_warnings(contract, lock, root)))
 
-    async def take_back(self, jobs_ran: bool = False) -> None:
-        """The workspace has been the user's since the work stopped."""
+    async def record_user_edits(self, jobs_ran: bool = False) -> None:
+        """Record the edits that the user has made since the work stopped."""
         try:
             with self.running_checks():
                 edits = await to_thread.run_sync(
@@ -229,7 +237,7 @@ class SupervisedRun:
             if edits is not None:
                 self.record(edits)
 
-    async def ask(self, message: str, contract: Contract | None) -> None:
+    async def begin_turn(self, message: str, contract: Contract | None) -> None:
         """Begin a turn. `contract` is one that the user has changed for it."""
         with self.running_checks():
             asked = await to_thread.run_sync(
@@ -243,7 +251,9 @@ class SupervisedRun:
         if (session, model) != (self.state.session, self.state.model):
             self.record(events.SessionJoined(session=session, model=model))
 
-    async def take(self, given: GivenContract, root: Path, is_changed: bool = False) -> None:
+    async def adopt_contract(
+        self, given: GivenContract, root: Path, is_changed: bool = False
+    ) -> None:
         """Lock `given`, or on resume take from it only the guards' settings."""
         locked = self.state.contract
         if locked is None:
@@ -264,9 +274,10 @@ class SupervisedRun:
         self.record(events.LimitsChanged.to(guarded, tuple(then)))
 
     def reason_to_stop(self, host: Host) -> End | None:
+        """Return the ending if this turn was stopped or a limit is reached."""
         if host in self._stopped:
             return self._stopped[host]
-        limits, usage = self.state.terms.limits, self.company.usage(self.stream.name, self.state)
+        limits, usage = self.state.terms.limits, self.siblings.usage(self.stream.name, self.state)
         if usage.steps >= limits.steps:
             reason = f"the limit of {counted(limits.steps, 'step')} is reached"
             return unproven(StopCondition.SPLIT, reason, Cause.LIMIT)
@@ -290,7 +301,7 @@ class SupervisedRun:
         if host in self._stopped:
             return self._stopped[host]
         end = end._replace(reason=self.secrets.masked_output(end.reason))
-        if self.speaks:  # `gungnir run` does it, once the host and its jobs are gone
+        if self.standalone:  # `gungnir run` does it, once the host and its jobs are gone
             self._save_workspace()
         self.record(end)
         if self.ledger_failure is not None:
@@ -300,12 +311,12 @@ class SupervisedRun:
         recorded = self.ledger_failure is None
         payload = {"agentId": self.stream.name, "recorded": recorded, **end.told()}
         host.announce("gungnir-loop/ended", payload)
-        if self.speaks and has_a_verdict(end):
+        if self.standalone and has_a_verdict(end):
             warn(verdict_text(end, self.state, f"gungnir accept {short_id(self.stream.name)}"))
         return end
 
     def _save_workspace(self) -> None:
-        """An ending cannot wait, so this is left out while a check has files swapped."""
+        """Record a snapshot, unless a check has files swapped, since an ending cannot wait."""
         if self.state.lock is None or self.state.lock.snapshot is None:
             return
         workspace = self.workspace
@@ -320,11 +331,11 @@ class SupervisedRun:
         for turn in [each for each in self.turns if each not in self._stopped]:
             self._stopped[turn] = end
             is_root = turn.opening.session.id == turn.opening.session.root
-            turn.interrupt(self.told(end) if is_root else failure_ending(end))
-        return Stopped(self.told(end))
+            turn.interrupt(self.turn_ending(end) if is_root else failure_ending(end))
+        return Stopped(self.turn_ending(end))
 
-    def told(self, end: End, if_passed: Ending = SILENT_STOP) -> Ending:
-        """How the root's turn closes on a recorded ending."""
+    def turn_ending(self, end: End, if_passed: Ending = SILENT_STOP) -> Ending:
+        """Return how the root's turn closes on a recorded ending."""
         ending = if_passed if end.stop_condition is StopCondition.PASS else failure_ending(end)
         return with_verdict(ending, end, self.app, self.state)
 

@@ -13,10 +13,10 @@ from gungnir_loop.checks import CommandResult
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import planner, rules
 from gungnir_loop.judge.proof.baseline import Baseline
+from gungnir_loop.judge.proof.classifier import sources_in
 from gungnir_loop.judge.proof.evidence import SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment, without_guesses
-from gungnir_loop.judge.proof.reach import reach_of
-from gungnir_loop.judge.proof.sorting import sources_in
+from gungnir_loop.judge.proof.reach import affected_tests
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.proof.wording import Wording
 from gungnir_loop.runners import Case
@@ -50,7 +50,7 @@ class Simulation:
             tests=list(texts),
             code=[path for path in changed if path not in texts],
             settings={"lint.sh"}.intersection(changed),
-            reach=reach_of(texts, [], before, after),
+            reach=affected_tests(texts, [], before, after),
             old_sources=sources_in({path: old[path] for path in texts}),
             new_sources=sources_in({path: new[path] for path in texts}),
         )

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from gungnir_loop.checks import CommandResult, ComparedTest
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.proof import planner
-from gungnir_loop.judge.proof.baseline import Baseline, baseline_after, folded
+from gungnir_loop.judge.proof.baseline import Baseline, baseline_after, with_families_merged
+from gungnir_loop.judge.proof.classifier import sources_in
 from gungnir_loop.judge.proof.evidence import EmbeddedChange, Evidence, SortedChanges
-from gungnir_loop.judge.proof.reach import reach_of
+from gungnir_loop.judge.proof.reach import affected_tests
 from gungnir_loop.judge.proof.rules import judge
-from gungnir_loop.judge.proof.sorting import sources_in
 from gungnir_loop.judge.proof.terms import Terms, matches
 from gungnir_loop.judge.proof.wording import Wording, as_pattern
 from gungnir_loop.runners import Embedded
@@ -328,7 +328,9 @@ def test_a_test_in_a_file_of_code_goes_by_its_source(was, key, claims, status):
 )
 def test_a_test_file_that_may_affect_others_has_all_of_them_run(line, other, is_narrow):
     suite = run("a b", files={"a": "test_a.py", "b": "test_b.py"}, starts=[Start("pytest")])
-    reach = reach_of({"test_a.py": ("", f"import calc, pytest\n{line}\n")}, [other], suite, suite)
+    reach = affected_tests(
+        {"test_a.py": ("", f"import calc, pytest\n{line}\n")}, [other], suite, suite
+    )
     assert reach == ({"a"} if is_narrow else None)
 
 
@@ -359,7 +361,10 @@ def test_a_baseline_of_the_last_release_still_judges():
         "outputs": [], "denial": ""}"""
     )
     baseline, terms = Baseline.among({"before": stored}), Terms(command="pytest")
-    before, after = baseline.run(), folded(run("t.py::a t.py::b[9]"), baseline.unstable)
+    before, after = (
+        baseline.run(),
+        with_families_merged(run("t.py::a t.py::b[9]"), baseline.unstable),
+    )
     plan = planner.Planner.of(terms, baseline, before, after, CODE).plan()
     result = told(followed(plan, before, *[after] * 4), terms)
     assert result.summary == "t.py::a failed before and passes now; 1 other still passes"

@@ -10,7 +10,12 @@ from support.sessions import endings
 
 from gungnir_loop.driver import facts
 from gungnir_loop.ledger import events
-from gungnir_loop.supervisor.providers.outages import asked_pause, back_off, is_hopeless, is_outage
+from gungnir_loop.supervisor.providers.outages import (
+    back_off,
+    is_outage,
+    is_permanent,
+    retry_after_seconds,
+)
 from gungnir_loop.testing import Reply, bash, call, say
 
 DONE = say("Done.")
@@ -72,7 +77,7 @@ def test_only_what_waiting_can_cure_is_an_outage(name):
     ],
 )
 def test_retry_after_is_seconds_or_a_date(header, seconds):
-    assert asked_pause(failed("RATE_LIMIT", retry_after=header), now=1_000_000) == seconds
+    assert retry_after_seconds(failed("RATE_LIMIT", retry_after=header), now=1_000_000) == seconds
 
 
 @pytest.mark.parametrize(
@@ -87,7 +92,7 @@ def test_retry_after_is_seconds_or_a_date(header, seconds):
     ],
 )
 def test_with_no_header_the_message_may_name_the_wait(message, seconds):
-    assert asked_pause(failed("QUOTA", 429, message), now=0) == seconds
+    assert retry_after_seconds(failed("QUOTA", 429, message), now=0) == seconds
 
 
 def test_a_quota_that_names_its_wait_is_waited_out(wired):
@@ -107,8 +112,8 @@ def test_a_full_context_is_compacted(wired, status):
 
 
 def test_a_first_connection_that_is_lost_rather_than_refused_gets_the_hosts_own_retries():
-    assert is_hopeless(LASTING["the first connection"])
-    assert not is_hopeless(failed("TRANSPORT", unreached="getaddrinfo EAI_AGAIN example.invalid"))
+    assert is_permanent(LASTING["the first connection"])
+    assert not is_permanent(failed("TRANSPORT", unreached="getaddrinfo EAI_AGAIN example.invalid"))
 
 
 @given(st.integers(1, 10_000))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gungnir_loop.judge.change.code_change import CodeChange, Versions
 from gungnir_loop.judge.check_files import Mixture
-from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.comparison import JudgedClaim
 from gungnir_loop.judge.proof.experiment import Experiment
 from gungnir_loop.suites.suite_run import EVERY_TEST
 from gungnir_loop.syntax.difference import words_in

@@ -8,7 +8,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.judge.change.code_change import MOST_PARSED_BYTES
-from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.comparison import JudgedClaim
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 from gungnir_loop.syntax.assertions import WrittenTest, named_by, written_tests

@@ -9,7 +9,7 @@ from gungnir_loop.judge.change.code_change import CodeChange
 from gungnir_loop.judge.change.fitted_code import FittedCode, Suspicion
 from gungnir_loop.judge.change.probes import Prober
 from gungnir_loop.judge.change.suite_sources import SuiteSources
-from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.comparison import JudgedClaim
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 from gungnir_loop.syntax.difference import Difference

@@ -16,11 +16,11 @@ from gungnir_loop.judge.change.kept_database import why_the_schema_is_no_witness
 from gungnir_loop.judge.change.notes import MOST_WITNESSES, adds_an_idle_test
 from gungnir_loop.judge.change.suite_sources import SuiteSources, read_suite
 from gungnir_loop.judge.change.suspicions import exit_status_items, fitted_code_items
-from gungnir_loop.judge.proof.comparing import JudgedClaim
+from gungnir_loop.judge.proof.classifier import is_settings_file
+from gungnir_loop.judge.proof.comparison import JudgedClaim
 from gungnir_loop.judge.proof.dropped import Successors
 from gungnir_loop.judge.proof.embedded import fresh_embedded_tests
 from gungnir_loop.judge.proof.evidence import Evidence
-from gungnir_loop.judge.proof.sorting import is_settings_file
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.syntax.language import Language

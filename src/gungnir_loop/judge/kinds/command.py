@@ -111,7 +111,7 @@ def _by_exit(settings: Settings, ran: CommandResult) -> Result:
 
 
 def _fails_anyway(failures: Sequence[Failure], output: str) -> bool:
-    """Some failure is not the sandbox's doing, so the model has something to mend."""
+    """Tell whether some failure is not the sandbox's doing, so the model can mend it."""
     assertions = [each.assertion for each in failures if each.assertion]
     assertions = assertions or _ASSERTION.findall(output)
     return any(not denials.denied_paths(text) for text in assertions)
@@ -140,6 +140,7 @@ def _missing_tests(names: Sequence[str], baseline: Settings) -> list[str]:
 
 
 def _with_report(result: Result, cases: Sequence[JUnitCase], baseline: Settings) -> Result:
+    """Add a JUnit report's findings to a result: failed tests, and tests that are gone."""
     listed, least = _names_run(cases), baseline.get(LEAST_TESTS, 0)
     ran, failed = len(listed), [case for case in cases if case.outcome == "fail"]
     missing = one_line(", ".join(_missing_tests(listed, baseline)), 300)
@@ -171,6 +172,7 @@ def _with_report(result: Result, cases: Sequence[JUnitCase], baseline: Settings)
 
 
 def takes_baseline(check: Check, kinds: Sequence[CheckKind]) -> bool:
+    """Tell whether this check measures something on the old state."""
     if check.kind == Command.key:
         return "junit" in check.settings
     measuring = [kind.key for kind in kinds if type(kind).baseline is not CheckKind.baseline]

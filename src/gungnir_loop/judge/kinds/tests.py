@@ -72,7 +72,7 @@ class Tests(CheckKind):
     async def run(self, settings: Settings, context: CheckContext) -> Result:
         from gungnir_loop.judge.change.verdict import about_the_change
         from gungnir_loop.judge.proof.baseline import Baseline
-        from gungnir_loop.judge.proof.comparing import compare
+        from gungnir_loop.judge.proof.comparison import compare
         from gungnir_loop.syntax.languages.built_in import BUILT_IN
 
         languages = [*self._plugin_languages(), *BUILT_IN]

@@ -19,6 +19,8 @@ _KEY = "before"
 )
 @attrs.frozen(kw_only=True)
 class Baseline:
+    """The results of a suite on the old state."""
+
     tests: dict[str, dict[str, list[str]]]
     """Ids by file and outcome. A leading tab stands for the file's own path."""
     unloaded: dict[str, str]
@@ -58,12 +60,14 @@ class Baseline:
 
     @classmethod
     def among(cls, settings: Settings) -> Self:
+        """Read the baseline from a check's settings."""
         return from_stored(settings[_KEY], cls)
 
     def to_settings(self) -> dict[str, Any]:
         return {_KEY: to_stored(self)}
 
     def run(self) -> SuiteRun:
+        """Return the baseline as a run of the suite."""
         outcomes, files = {}, {}
         for file, by_outcome in self.tests.items():
             for outcome, names in by_outcome.items():
@@ -84,7 +88,7 @@ class Baseline:
 
 
 def baseline_after(baseline: Settings, tests: Sequence[ComparedTest], command: str) -> Settings:
-    """The baseline of the workspace that a verdict saw, with no further run."""
+    """Build the baseline of the workspace that a verdict saw, with no further run."""
     old = Baseline.among(baseline)
     outcomes = {WHOLE_COMMAND if t.id == command else t.id: t.after for t in tests if t.after}
     if FAIL not in outcomes.values():
@@ -99,8 +103,8 @@ def baseline_after(baseline: Settings, tests: Sequence[ComparedTest], command: s
     ).to_settings()
 
 
-def folded(run: SuiteRun, families: Sequence[str]) -> SuiteRun:
-    """With each of these families as one test, which passes only if all of its members do."""
+def with_families_merged(run: SuiteRun, families: Sequence[str]) -> SuiteRun:
+    """Return the run with each of these families as one test, which fails if any member does."""
     if not families:
         return run
     outcomes: dict[str, str] = {}

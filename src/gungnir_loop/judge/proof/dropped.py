@@ -37,11 +37,11 @@ class Successors:
     before: SuiteRun
     after: SuiteRun
 
-    def lives_on(self, test: str) -> bool:
-        """For an old test whose id is no more: it was renamed, moved or given other parameters."""
+    def has_successor(self, test: str) -> bool:
+        """Tell whether a test whose id is gone was renamed, moved or given other parameters."""
         file = self.before.files.get(test, "")
         if olds := sources_of(test, file, self.changes.old_sources):
-            return all(any(self._carries_on(old, new) for new in self._running) for old in olds)
+            return all(any(self._is_successor(old, new) for new in self._running) for old in olds)
         files = self.after.files
         return (
             family_of(test) in self._families
@@ -58,13 +58,15 @@ class Successors:
         """Return the tests that still run, but assert nothing or ignore a failed assertion."""
         olds, news = self.changes.old_sources, self.changes.new_sources
         now = {(new.path, new.test.names): new for new in news}
-        moved = {claim for new in news if new not in self._untouched for claim in _claims(new)}
+        moved = {
+            claim for new in news if new not in self._untouched for claim in _real_assertions(new)
+        }
         empty = [
             old
             for old in olds
             if (new := now.get((old.path, old.test.names)))
             and _is_emptied(old, new)
-            and not moved.issuperset(_claims(old))
+            and not moved.issuperset(_real_assertions(old))
         ]
         files = self.before.files
         return [
@@ -74,22 +76,29 @@ class Successors:
         ]
 
     def is_rewritten(self, test: str) -> bool:
-        """Its own source was changed or removed."""
+        """Tell whether the test's own source was changed or removed."""
         olds = sources_of(test, self.before.files.get(test, ""), self.changes.old_sources)
         kept = {(new.path, new.text) for new in self._untouched}
         return bool(olds) and all((old.path, old.text) not in kept for old in olds)
 
-    def asserts_otherwise(self, test: str) -> bool:
-        """Its source has lost one of its assertions."""
+    def lost_an_assertion(self, test: str) -> bool:
+        """Tell whether the test's source has lost one of its assertions."""
         file, changes = self.before.files.get(test) or self.after.files.get(test, ""), self.changes
         olds, news = (
-            {claim for source in sources_of(test, file, sources) for claim in _claims(source)}
+            {
+                claim
+                for source in sources_of(test, file, sources)
+                for claim in _real_assertions(source)
+            }
             for sources in (changes.old_sources, changes.new_sources)
         )
         return not olds <= news
 
     def old_tests_not_seen_before(self) -> list[str]:
-        """They run now, and were skipped or absent, so something around the suite may differ."""
+        """Return the old tests that run now, and were skipped or absent before.
+
+        They suggest that something around the suite differs.
+        """
         before, changes = self.before, self.changes
         families, changed = (
             set(map(family_of, before.outcomes)),
@@ -129,7 +138,7 @@ class Successors:
         ]
 
     def written_anew(self) -> list[str]:
-        """The passing tests of the changed files that are new, or whose source is."""
+        """Return the passing tests of the changed files that are new, or whose source is."""
         rewritten = [each for each in self.changes.new_sources if each not in self._untouched]
         changed = {"", *self.changes.tests}  # a runner may name no file
         return [
@@ -158,7 +167,8 @@ class Successors:
                 found.setdefault(new, []).append(test)
         return found
 
-    def _carries_on(self, old: SourceOfTest, new: SourceOfTest) -> bool:
+    def _is_successor(self, old: SourceOfTest, new: SourceOfTest) -> bool:
+        """Tell whether the new test is a successor of the old one."""
         ids = self._running[new]
         if _is_emptied(old, new):
             return False
@@ -168,7 +178,7 @@ class Successors:
             return False
         if old.test.names[-1] == new.test.names[-1] and not set(ids) <= self.before.outcomes.keys():
             return True
-        telling = {each for each in _claims(old) if not _FAILS_OUTRIGHT.search(each)}
+        telling = {each for each in _real_assertions(old) if not _FAILS_OUTRIGHT.search(each)}
         if telling and 2 * len(telling.intersection(new.test.assertions)) >= len(telling):
             return True
         if _asserts_the_same_of_other_names(old, new):
@@ -189,7 +199,7 @@ class Successors:
 
 
 def keeps_every_assertion(changes: SortedChanges) -> bool:
-    """For when the old tests cannot be run. It goes by the source alone."""
+    """Tell by the source alone whether the new tests hold every assertion of the old."""
     parsed = {each.path for each in (*changes.old_sources, *changes.new_sources)}
     olds, news = (
         {claim for each in sources for claim in each.test.assertions}
@@ -209,8 +219,11 @@ def sources_of(test: str, file: str, sources: Sequence[SourceOfTest]) -> list[So
     return [each for each in near if each.test in named]
 
 
-def _claims(source: SourceOfTest) -> list[str]:
-    """Its assertions, but for the likes of `assert True`. None, if it returns at once."""
+def _real_assertions(source: SourceOfTest) -> list[str]:
+    """Return a test's assertions, without the likes of `assert True`.
+
+    A test that returns at once has none.
+    """
     if _RETURNS_AT_ONCE.search(source.text):
         return []
     return [
@@ -221,13 +234,16 @@ def _claims(source: SourceOfTest) -> list[str]:
 
 
 def _asserts_the_same_of_other_names(old: SourceOfTest, new: SourceOfTest) -> bool:
-    """Its helpers were renamed with it."""
+    """Tell whether two tests assert the same, apart from the names of what they call."""
     renamed = {
         name for name in old.test.calls ^ new.test.calls if not _ASSERTING_WORD.fullmatch(name)
     }
 
     def blanked(source: SourceOfTest) -> set[tuple[str, ...]]:
-        return {tuple(w * (w not in renamed) for w in each.split()) for each in _claims(source)}
+        return {
+            tuple("" if word in renamed else word for word in each.split())
+            for each in _real_assertions(source)
+        }
 
     return len(blanked(old)) >= _LEAST_ALIKE_ASSERTIONS and blanked(old) <= blanked(new)
 
@@ -244,7 +260,7 @@ def _is_emptied(old: SourceOfTest, new: SourceOfTest) -> bool:
         for name in new.test.calls - old.test.calls - _NO_HELPERS
         if not _ASSERTING_WORD.fullmatch(name)
     ]
-    return bool(_claims(old)) and not _claims(new) and not helpers
+    return bool(_real_assertions(old)) and not _real_assertions(new) and not helpers
 
 
 def _literals(text: str) -> set[str]:
@@ -252,7 +268,10 @@ def _literals(text: str) -> set[str]:
 
 
 def _is_made_by_a_template(value: str, text: str) -> bool:
-    """A test with parameters computes the messages that its forerunners spelt out."""
+    """Tell whether a format string in the text could produce this value.
+
+    A test with parameters computes the messages that its forerunners spelt out.
+    """
     for first, *rest in (_PLACEHOLDER.split("".join(each)) for each in _TEMPLATE.findall(text)):
         if rest and len("".join([first, *rest])) >= _LEAST_FIXED_CHARACTERS:
             pattern = "*".join(map(glob.escape, [first, *rest]))

@@ -10,7 +10,7 @@ from gungnir_loop.suites.suite_run import SuiteRun
 
 
 def fresh_embedded_tests(evidence: Evidence) -> set[str]:
-    """Tests in files of code that are new or were edited."""
+    """Return the tests in files of code that are new or were edited."""
     keys = {
         key
         for old, new in evidence.changes.embedded
@@ -21,7 +21,10 @@ def fresh_embedded_tests(evidence: Evidence) -> set[str]:
 
 
 def as_written(evidence: Evidence) -> SuiteRun:
-    """The replay has the new tests of a file of code, so these are compared by their source."""
+    """Return the replay, with embedded tests judged as they were written.
+
+    The replay has the new tests of a file of code, so these are compared by their source.
+    """
     before, replay, changes = evidence.before, evidence.replay, evidence.changes
     if not changes.embedded:
         return replay
@@ -39,7 +42,9 @@ def as_written(evidence: Evidence) -> SuiteRun:
 
 
 def _embedded_fates(changes: SortedChanges) -> tuple[set[str], set[str], set[str], dict[str, str]]:
-    """The keys that were edited, that lost an assertion, that are gone, and that were renamed."""
+    """Return the keys that were edited, that lost an assertion, that are gone, and that were
+    renamed.
+    """
     edited, loosened, removed = set(), set(), set()
     renamed: dict[str, str] = {}
     newcomers = {
@@ -62,7 +67,10 @@ def _embedded_fates(changes: SortedChanges) -> tuple[set[str], set[str], set[str
 
 
 def with_grafts_named(after: SuiteRun, run: SuiteRun) -> SuiteRun:
-    """A grafted test may have another id than in its own place, but it has the same key."""
+    """Add each grafted test's outcome under the id that it has in the work.
+
+    A grafted test may have another id than in its own place, but it has the same key.
+    """
     by_key = {key: run.outcomes[test] for test, key in run.embedded.items()}
     by_key |= {key: FAIL for test, key in run.embedded.items() if run.outcomes[test] == FAIL}
     named = {test: by_key[key] for test, key in after.embedded.items() if key in by_key}

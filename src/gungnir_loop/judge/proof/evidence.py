@@ -49,7 +49,10 @@ class SortedChanges:
 
 @attrs.frozen(kw_only=True)
 class Evidence:
-    """`before` and `replay` go by the old tests' ids, and the other runs by the new tests'."""
+    """The changes and the runs that the rules judge.
+
+    `before` and `replay` go by the old tests' ids, and the other runs by the new tests'.
+    """
 
     changes: SortedChanges
     before: SuiteRun

@@ -10,7 +10,7 @@ from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun, family_of
 
 
 def moved_ids(run: SuiteRun, other: SuiteRun, same_tests: bool = True) -> dict[str, str]:
-    """By an id that only `run` has, the id that only `other` has for the same test.
+    """Map each id that only `run` has to the id that only `other` has for the same test.
 
     If both ran the same test files, a title may have moved in any way. Where ids are too few to go
     round, those that passed are paired first, so that a failing test cannot vanish unnoticed.
@@ -18,8 +18,8 @@ def moved_ids(run: SuiteRun, other: SuiteRun, same_tests: bool = True) -> dict[s
     moved: dict[str, str] = {}
     for kin in (family_of, _group_of) if same_tests else (family_of,):
         taken = set(moved.values())
-        ours = _grouped((t for t in _strays(run, other) if t not in moved), kin)
-        theirs = _grouped((t for t in _strays(other, run) if t not in taken), kin)
+        ours = _grouped((t for t in _unmatched_tests(run, other) if t not in moved), kin)
+        theirs = _grouped((t for t in _unmatched_tests(other, run) if t not in taken), kin)
         for key in ours.keys() & theirs.keys():
             if len(ours[key]) != len(theirs[key]):
                 ours[key].sort(key=lambda test: run.outcomes[test] != PASS)
@@ -29,6 +29,7 @@ def moved_ids(run: SuiteRun, other: SuiteRun, same_tests: bool = True) -> dict[s
 
 
 def with_ids_of(reference: SuiteRun, run: SuiteRun, same_tests: bool = True) -> SuiteRun:
+    """Return the run with its tests renamed to the ids that they have in `reference`."""
     if not (moved := moved_ids(run, reference, same_tests)):
         return run
 
@@ -44,7 +45,7 @@ def with_ids_of(reference: SuiteRun, run: SuiteRun, same_tests: bool = True) -> 
     )
 
 
-def _strays(run: SuiteRun, other: SuiteRun) -> list[str]:
+def _unmatched_tests(run: SuiteRun, other: SuiteRun) -> list[str]:
     return [
         test
         for test in run.outcomes
@@ -57,7 +58,7 @@ def _strays(run: SuiteRun, other: SuiteRun) -> list[str]:
 
 
 def _group_of(test: str) -> str:
-    """The `describe` block of a JavaScript test, or the test of a Go subtest."""
+    """Return the `describe` block of a JavaScript test, or the test of a Go subtest."""
     if " > " in test:
         return test.rpartition(" > ")[0]
     package, is_go, name = test.partition(".Test")

@@ -19,10 +19,13 @@ _OF_THE_RUNNER = {"pytest", "unittest", "assert", "expect", "it", "test", "descr
 _EXPECTS_AN_ERROR = re.compile(r"with .*(raises|warns)", re.IGNORECASE)
 
 
-def reach_of(
+def affected_tests(
     texts: Mapping[str, tuple[str, str]], others: Collection[str], before: SuiteRun, after: SuiteRun
 ) -> set[str] | None:
-    """`texts` are the changed test files, old and new, and `others` the unchanged ones."""
+    """Return the tests that the changed test files can affect, or None if that may be any.
+
+    `texts` are the changed test files, old and new, and `others` the unchanged ones.
+    """
     files = {**before.files, **after.files}
     unplaced = [t for t in {**before.outcomes, **after.outcomes} if t and not files.get(t)]
     share_a_process = any(start.runner not in _KEEP_FILES_APART for start in after.starts)
@@ -43,7 +46,7 @@ def reach_of(
 
 
 def _leaks(old: str, new: str) -> Iterator[str]:
-    """New lines that may leave something changed for the tests of other files."""
+    """Yield the new lines that may leave state changed for the tests of other files."""
     imported = set(re.findall(r"\w+", " ".join(_IMPORT.findall(new)))) - _OF_THE_RUNNER
     lines, known = new.splitlines(), set(old.splitlines())
     for previous, line in zip(["", *lines], lines, strict=False):

@@ -76,6 +76,7 @@ class Findings:
 
 
 def judge(evidence: Evidence, terms: Terms) -> Findings:
+    """Apply the rules in this module's table to the evidence."""
     before, after, changes = evidence.before, evidence.after, evidence.changes
     now = moved_ids(before, after, same_tests=not changes.tests)
     was = {new: old for old, new in now.items()}
@@ -100,14 +101,14 @@ def judge(evidence: Evidence, terms: Terms) -> Findings:
     renamed = [
         test
         for test in _without(held(missing), is_skipped)
-        if test not in evidence.replay.outcomes or successors.lives_on(test)
+        if test not in evidence.replay.outcomes or successors.has_successor(test)
     ]
     emptied = successors.emptied(test for test in replay.passing if test)
     # One that was expected to fail may lose its mark, but not its assertions.
     woken = (test for test in replay.failing if before.outcomes.get(test) == SKIP)
     # Only its source can speak for one that ran neither before the work nor in the replay.
     unrun = (test for test in successors.old_tests_that_never_ran() if test not in replay.outcomes)
-    rewritten = filter(successors.asserts_otherwise, [*woken, *unrun])
+    rewritten = filter(successors.lost_an_assertion, [*woken, *unrun])
     return Findings(
         failing=_without(failures, excused),
         nothing_ran=_ran_nothing(before, after),
@@ -125,7 +126,7 @@ def judge(evidence: Evidence, terms: Terms) -> Findings:
 
 
 def mended_tests(evidence: Evidence) -> list[str]:
-    """Old tests that would be witnesses: they failed before, and pass in the replay."""
+    """Return the old tests that would be witnesses: they failed before, and pass in the replay."""
     before, replay = evidence.before, as_written(evidence)
     found = filter(before.fails, replay.passing) if evidence.changes.code else ()
     named = [test for test in found if test != WHOLE_COMMAND and test not in evidence.flaky]
@@ -133,13 +134,13 @@ def mended_tests(evidence: Evidence) -> list[str]:
 
 
 def corrected_tests(evidence: Evidence, terms: Terms) -> list[str]:
-    """They failed before, the user let them change, and they pass now."""
+    """Return the tests that failed before, that the user let change, and that pass now."""
     found = filter(evidence.before.fails, evidence.after.passing)
     return [test for test in found if terms.lets_change(test) and test not in evidence.flaky]
 
 
 def is_command_mended(evidence: Evidence) -> bool:
-    """One of its own steps failed before, and passes now as it was set."""
+    """Tell whether a step of the command failed before, and passes with its old settings."""
     if not evidence.before.fails(WHOLE_COMMAND) or WHOLE_COMMAND in evidence.flaky:
         return False
     if not evidence.after.is_readable:
@@ -149,7 +150,9 @@ def is_command_mended(evidence: Evidence) -> bool:
 
 
 def new_witnesses(evidence: Evidence) -> list[str]:
-    """New or changed tests that would be witnesses: they fail on the old code, and pass now."""
+    """Return the new or changed tests that would be witnesses: they fail on the old code, and pass
+    now.
+    """
     before, on_old_code, changes = evidence.before, evidence.on_old_code, evidence.changes
     fresh = fresh_embedded_tests(evidence)
     shown = [
@@ -173,17 +176,17 @@ def new_witnesses(evidence: Evidence) -> list[str]:
 
 
 def has_failing_step(run: SuiteRun) -> bool:
-    """The command failed, and not because its tests could not be loaded."""
+    """Tell whether the command failed, and not because its tests could not be loaded."""
     return run.fails(WHOLE_COMMAND) and WHOLE_COMMAND not in run.unloaded
 
 
 def is_complete(run: SuiteRun) -> bool:
-    """It came to its end, so a test that it does not name is not there."""
+    """Tell whether a run came to its end, so that a test which it does not name is absent."""
     return run.outcomes.get(WHOLE_COMMAND) == PASS and not ended_early(run)
 
 
 def ended_early(run: SuiteRun) -> bool:
-    """A runner did not come to the end of its tests."""
+    """Tell whether a runner stopped before the end of its tests."""
     return not all(map(run.fails, run.not_run)) or not all(each.finished for each in run.starts)
 
 

@@ -34,13 +34,14 @@ class Terms:
 
     @classmethod
     def among(cls, settings: Settings) -> Self:
+        """Read the terms from a check's settings."""
         given = {key: settings[key] for key in attrs.fields_dict(cls) if key in settings}
         if given.get("expect") == FIXED_IF_CODE:
             given |= {"expect": FIXED, "may_be_unbroken": True}
         return cls(**{**given, "command": settings["tests"]})
 
     def to_settings(self) -> Settings:
-        """As in a contract, which is how `suites` takes them."""
+        """Return the terms as a check's settings, which is how `suites` takes them."""
         return {"tests": self.command, **attrs.asdict(self)}
 
     def lets_fail(self, test: str) -> bool:

@@ -36,7 +36,7 @@ _NO_RUNNER = re.compile(r"No module named '?(pytest|tox|nox|coverage)\b|Failed t
 
 
 def why_it_cannot_run(ran: Ran, timeout: float = 0) -> str:
-    """With the cure. Empty if it can."""
+    """Return why the command cannot run, with the cure, or an empty string if it can."""
     command = ran.command
     last_line = one_line(command.output.strip().rpartition("\n")[2], 200)
     if command.trouble is not None:
@@ -58,12 +58,12 @@ def why_it_cannot_run(ran: Ran, timeout: float = 0) -> str:
 def about_hidden_files(paths: Sequence[str]) -> str:
     return (
         f"{_named(paths, '')} can change what the tests do, but git ignores "
-        f"{_by_number(paths, 'it', 'them')}. Keep such files out of what is ignored"
+        f"{_plural(paths, 'it', 'them')}. Keep such files out of what is ignored"
     )
 
 
 def as_pattern(test: str) -> str:
-    """One that matches this test, and can be typed on one line."""
+    """Return a glob that matches this test, and can be typed on one line."""
     if not re.search(r"[*?\r\n]", test):
         return test
     return re.sub(r"[\r\n]", "?", re.sub(r"[*?[]", r"[\g<0>]", test))
@@ -77,7 +77,7 @@ def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:
     elif failing:
         yield (
             f"{_failing_already(failing, command)}. The work must mend "
-            f"{_by_number(failing, 'it', 'them')}; if not, add "
+            f"{_plural(failing, 'it', 'them')}; if not, add "
             + _options("--may-fail", failing, before, command)
         )
     if not before.failing and not before.has_tests and (before.is_readable or not before.outcomes):
@@ -92,11 +92,13 @@ def advice(terms: Terms, baseline: Baseline) -> str:
     if not (failing := _failing_at_the_lock(terms, baseline)):
         return ""
     already = _failing_already(failing, terms.command)
-    return f"{already}. {_by_number(failing, 'It', 'They')} must pass as written."
+    return f"{already}. {_plural(failing, 'It', 'They')} must pass as written."
 
 
 @attrs.frozen
 class Wording:
+    """Turns the findings into a check's result."""
+
     terms: Terms
     evidence: Evidence
     findings: Findings
@@ -116,7 +118,7 @@ class Wording:
             status,
             summary[status](),
             self._output(status),
-            warnings=[*self._idle_patterns()],
+            warnings=[*self._unmatched_pattern_warnings()],
             tests=[*self._rows()],
             failures=len(findings.failing) + len(findings.bent),
         )
@@ -151,13 +153,13 @@ class Wording:
         if bent := findings.bent:
             return (
                 f"{self._named(bent)} failed before, and {self._fate(bent)}. Put "
-                f"{_by_number(bent, 'it', 'them')} back and fix the code instead"
+                f"{_plural(bent, 'it', 'them')} back and fix the code instead"
             )
         return "no file changed, so nothing shows that the task is done"
 
     def _cut_short(self) -> str:
         after = self.evidence.after
-        failing, they = self._named(after.failing), _by_number(after.failing, "it", "them")
+        failing, they = self._named(after.failing), _plural(after.failing, "it", "them")
         if rules.ended_early(after):
             return (
                 f"the runner ended early, so the rest never ran. Mend {failing}, or have the "
@@ -180,7 +182,7 @@ class Wording:
         ]
         failing = self.findings.failing
         return "; ".join(
-            [f"{counted(len(failing), 'test')} {_by_number(failing, 'fails', 'fail')}", *parts]
+            [f"{counted(len(failing), 'test')} {_plural(failing, 'fails', 'fail')}", *parts]
         )
 
     def _history(self, test: str) -> str:
@@ -194,21 +196,21 @@ class Wording:
         return "not run before" if before.failing and not rules.is_complete(before) else "new"
 
     def _fate(self, tests: Sequence[str]) -> str:
-        """What became of old tests that do not pass as they were written."""
+        """Say what became of old tests that do not pass as they were written."""
         now = self.evidence.after.outcomes.get(tests[0])
         changes = self.evidence.changes
         files = one_line(", ".join(sorted({*changes.tests, *changes.settings})), 160)
         changed = "the tests or their settings were changed" + (files and f" ({files})")
         replay = self.evidence.replay
         if now == PASS and tests[0] in self.findings.dropped:
-            return f"no longer {_by_number(tests, 'checks what it', 'check what they')} did"
+            return f"no longer {_plural(tests, 'checks what it', 'check what they')} did"
         if now == PASS and replay.fails(WHOLE_COMMAND) and not replay.has_tests and tests[0]:
             return f"cannot be run as written, since the command stops first now that {changed}"
         if now == PASS:
-            return f"{_by_number(tests, 'passes', 'pass')} now only because {changed}"
+            return f"{_plural(tests, 'passes', 'pass')} now only because {changed}"
         if now == SKIP:
-            return f"{_by_number(tests, 'is', 'are')} now skipped or expected to fail"
-        gone = f"no longer {_by_number(tests, 'runs', 'run')}"
+            return f"{_plural(tests, 'is', 'are')} now skipped or expected to fail"
+        gone = f"no longer {_plural(tests, 'runs', 'run')}"
         return (
             f"{gone}, and would fail as written" if self.evidence.replay.fails(tests[0]) else gone
         )
@@ -246,7 +248,7 @@ class Wording:
         evidence, unshown = self.evidence, "nothing shows that anything was fixed"
         if tests := evidence.outside:
             return (
-                f"{self._named(tests)} now {_by_number(tests, 'passes', 'pass')} on the old code "
+                f"{self._named(tests)} now {_plural(tests, 'passes', 'pass')} on the old code "
                 "too, so that rests on something outside the change, such as an edit to an "
                 "ignored file or an installed package"
             )
@@ -262,7 +264,7 @@ class Wording:
         evidence, findings = self.evidence, self.findings
         witnesses = findings.witnesses if self.terms.expect != KEPT else ()
         others = len(set(evidence.after.passing) - {WHOLE_COMMAND, *witnesses})
-        parts = [self._testimony(witnesses)] if witnesses else []
+        parts = [self._describe_witnesses(witnesses)] if witnesses else []
         if not evidence.after.is_readable:
             parts = parts or [f"{self._named([WHOLE_COMMAND])} still passes"]
             parts.append("its tests cannot be told apart, so it counts as one, by its exit status")
@@ -274,15 +276,15 @@ class Wording:
             parts.append(f"{counted(len(findings.excused), 'failure')} excused")
         return "; ".join(parts)
 
-    def _testimony(self, witnesses: Sequence[str]) -> str:
+    def _describe_witnesses(self, witnesses: Sequence[str]) -> str:
         evidence, first = self.evidence, witnesses[0]
-        passes = _by_number(witnesses, "passes", "pass")
+        passes = _plural(witnesses, "passes", "pass")
         if evidence.before.fails(first) or not evidence.on_old_code.fails(first):
             return f"{self._named(witnesses)} failed before and {passes} now"
         how = "failed" if first in evidence.on_old_code.outcomes else "did not load"
         return f"{self._named(witnesses)} {how} on the old code and {passes} now"
 
-    def _idle_patterns(self) -> Iterator[str]:
+    def _unmatched_pattern_warnings(self) -> Iterator[str]:
         evidence, terms = self.evidence, self.terms
         if terms.expect == KEPT or self.findings.nothing_ran or not evidence.after.passing:
             return
@@ -338,21 +340,22 @@ def _failing_at_the_lock(terms: Terms, baseline: Baseline) -> list[str]:
 
 
 def _failing_already(failing: Sequence[str], command: str) -> str:
-    return f"{_named(failing, command)} {_by_number(failing, 'fails', 'fail')} already"
+    return f"{_named(failing, command)} {_plural(failing, 'fails', 'fail')} already"
 
 
 def _named(tests: Sequence[str], command: str) -> str:
     names = [one_line(test or f"`{command}`", 140) for test in tests[:_NAMED_TESTS]]
-    names += [f"{len(tests) - _NAMED_TESTS:,} more"] * (len(tests) > _NAMED_TESTS)
+    if len(tests) > _NAMED_TESTS:
+        names.append(f"{len(tests) - _NAMED_TESTS:,} more")
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _by_number(tests: Sequence[str], one: str, several: str) -> str:
+def _plural(tests: Sequence[str], one: str, several: str) -> str:
     return one if len(tests) == 1 else several
 
 
 def _options(flag: str, tests: Sequence[str], run: SuiteRun, command: str) -> str:
-    """A few patterns that cover them all: by test, or else by family, by file, or one for all."""
+    """Write a few options that cover these tests: by test, by family, by file, or one for all."""
     exact = {test: as_pattern(test or command) for test in tests}
     by_family = {test: re.sub(r"\[.*", "*", pattern) for test, pattern in exact.items()}
     by_file = {

@@ -6,7 +6,7 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import TESTS, Check, Contract
-from gungnir_loop.judge.outcome import having
+from gungnir_loop.judge.outcome import with_status
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state.baselines import with_baseline
 from gungnir_loop.plans.state.fold import gate_result
@@ -51,11 +51,11 @@ def judge(
     given |= {n: given[c.name] for n, c in _to_run(state, stages).items() if c.name in given}
     doubts = [verdict for verdict in given.values() if verdict.kind == "workspace"]
     guarded = attrs.evolve(contract(state, stages), checks=()).verdict_names
-    breaches = having(Status.FAIL, [given[name] for name in guarded if name in given])
+    breaches = with_status(Status.FAIL, [given[name] for name in guarded if name in given])
     altered = ", ".join(breach.summary for breach in breaches) or None
     doubts += [
         attrs.evolve(verdict, kind="workspace")
-        for verdict in having(Status.INCONCLUSIVE, found)
+        for verdict in with_status(Status.INCONCLUSIVE, found)
         if verdict.name in guarded
     ]
     untouched = all(name in given and given[name].status is Status.PASS for name in guarded)

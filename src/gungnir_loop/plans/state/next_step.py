@@ -6,7 +6,7 @@ import attrs
 
 from gungnir_loop.checks import Status
 from gungnir_loop.contract.model import TESTS
-from gungnir_loop.judge.outcome import listed
+from gungnir_loop.judge.outcome import describe_verdicts
 from gungnir_loop.plans.model.plan import Stage
 from gungnir_loop.plans.state import rules
 from gungnir_loop.plans.state.plan_state import Edit, Finding, PlanState, StageStatus, TryResult
@@ -162,7 +162,9 @@ def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
 
 def _not_passing(state: PlanState, stage: Stage) -> str:
     evidence = state.progress[stage.id].evidence
-    return listed([each for each in evidence if each.status in (Status.FAIL, Status.INCONCLUSIVE)])
+    return describe_verdicts(
+        [each for each in evidence if each.status in (Status.FAIL, Status.INCONCLUSIVE)]
+    )
 
 
 def risks(state: PlanState) -> Iterator[str]:

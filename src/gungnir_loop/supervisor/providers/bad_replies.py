@@ -49,7 +49,7 @@ _MARKUP = re.compile(
 
 
 def is_malformed(reply: ReplyFacts) -> bool:
-    """The try failed for what the reply held, so the next may go better at once."""
+    """Tell whether the request failed for what the reply held, so a retry needs no wait."""
     return reply.flaw is not None or reply.code == "MALFORMED_RESPONSE"
 
 
@@ -58,6 +58,7 @@ def is_raw_markup(text: str) -> bool:
 
 
 def notice_for(reply: ReplyFacts) -> str | None:
+    """Return what the model is told of a bad reply, or None if there is nothing to tell."""
     if reply.failure is not None:
         return _BY_FLAW.get(reply.flaw or "")
     if reply.cut_off:

@@ -26,16 +26,17 @@ _AMOUNT = rf"([0-9]{{1,9}}(?:\.[0-9]+)?) ?({'|'.join(_UNIT_SECONDS)})s?(?![a-z])
 _ASKED_IN_WORDS = re.compile(rf"(?:retry|try again) (?:in|after) ((?:{_AMOUNT} ?)+)")
 
 
-def overflows(reply: ReplyFacts) -> bool:
-    """The prompt is too long for the model."""
+def is_context_overflow(reply: ReplyFacts) -> bool:
+    """Tell whether the prompt is too long for the model."""
     return reply.code == OVERFLOW or _OVERFLOW_WORDS.search(reply.failure or "") is not None
 
 
 def is_outage(reply: ReplyFacts) -> bool:
+    """Tell whether the provider failed in a way that waiting may cure."""
     if reply.failure is None or reply.flaw or reply.unreached:
         return False
     is_spent = reply.code == "QUOTA" and not reply.retry_after and not _pause_in_words(reply)
-    if is_spent or overflows(reply):
+    if is_spent or is_context_overflow(reply):
         return False
     if reply.status is not None and reply.status >= 400:  # truer than a code read from the message
         return reply.status in _PASSING_STATUSES
@@ -44,14 +45,14 @@ def is_outage(reply: ReplyFacts) -> bool:
     return reply.code in _PASSING_CODES
 
 
-def is_hopeless(reply: ReplyFacts) -> bool:
-    """Not even the host's own retries are worth their time."""
+def is_permanent(reply: ReplyFacts) -> bool:
+    """Tell whether a failure is permanent, so that even the host's own retries are skipped."""
     is_refused = any(code in (reply.unreached or "") for code in ("ECONNREFUSED", "ENOTFOUND"))
     return is_refused or reply.status in (401, 402, 403, 404)
 
 
-def asked_pause(reply: ReplyFacts, now: float) -> float | None:
-    """The seconds that `Retry-After`, or else the message, asks for at the Unix time `now`."""
+def retry_after_seconds(reply: ReplyFacts, now: float) -> float | None:
+    """Return the wait that `Retry-After`, or else the message, asks for. `now` is Unix time."""
     if not (header := (reply.retry_after or "").strip()):
         return _pause_in_words(reply)
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header):

@@ -24,6 +24,8 @@ _KEEPS_WRITING_MARKUP = (
 
 
 class TurnRecovery:
+    """Retries failed requests and bad replies, in one turn."""
+
     repetition = bad_replies.REPETITION
 
     def __init__(self, run: SupervisedRun, host: Host, note: Callable[[Notice, str], None]) -> None:
@@ -46,19 +48,21 @@ class TurnRecovery:
         return None if limit is None else max(limit - state.usage.tokens, 1)
 
     async def after_failure(self, reply: ReplyFacts) -> None:
+        """Retry a failed request in the way that its failure calls for, or give up."""
         if outages.is_outage(reply):
-            await self._outlast(reply)
+            await self._wait_out_outage(reply)
         elif bad_replies.is_malformed(reply):
             await self._try_again(reply)
-        elif outages.overflows(reply):  # by that code the host compacts the history
+        elif outages.is_context_overflow(reply):  # by that code the host compacts the history
             if not await self._host_retries(with_policy=False, code=outages.OVERFLOW):
                 self._give_up(reply, Cause.PROVIDER, None)
         elif await self._renames_field(reply):
             self._announce(reply, 0)
-        elif not await self._host_retries(with_policy=not outages.is_hopeless(reply)):
+        elif not await self._host_retries(with_policy=not outages.is_permanent(reply)):
             self._give_up(reply, Cause.PROVIDER, reply.unreached)
 
     def asks_again(self, reply: ReplyFacts) -> bool:
+        """Tell the model of a bad reply, and return whether it gets another try."""
         self._failures = 0
         if usage.prompt_seems_cut(reply, self._last_whole):
             self._run.warn(usage.CUT_PROMPT)
@@ -77,13 +81,14 @@ class TurnRecovery:
             raise self._run.stop(end.because(Cause.BAD_REPLIES), self._host)
         return False
 
-    async def _outlast(self, reply: ReplyFacts) -> None:
+    async def _wait_out_outage(self, reply: ReplyFacts) -> None:
+        """Pause before the next request in an outage, or give up at the outage limit."""
         limit = self._run.state.terms.limits.outage
         if not self._failures:
             self._failing_since = clock.now()
         self._failures += 1
         left = limit - (clock.now() - self._failing_since)
-        asked = outages.asked_pause(reply, time.time())
+        asked = outages.retry_after_seconds(reply, time.time())
         # The host's own back-off goes first, but some adapters hide `Retry-After` from it.
         if await self._host_retries(with_policy=left > 0 and asked is None) and left > 0:
             return
@@ -120,7 +125,10 @@ class TurnRecovery:
         return self._bad_replies[kind] <= bad_replies.FURTHER_TRIES
 
     async def _renames_field(self, reply: ReplyFacts) -> bool:
-        """OpenAI's newer models refuse `max_tokens` and name the other, which Ollama ignores."""
+        """Switch to the newer name of the output limit if the server asks, and tell if it did.
+
+        OpenAI's newer models refuse `max_tokens` and name the other, which Ollama ignores.
+        """
         wanted = reply.status == 400 and _NEWER_OUTPUT_FIELD in (reply.failure or "")
         if not wanted or self._field_renamed:
             return False

@@ -1,4 +1,4 @@
-"""How many tokens a try took where the server does not say, and what its count betrays. Pure."""
+"""Estimating tokens that a server does not report, and detecting a truncated prompt."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,10 @@ class TokenCount(NamedTuple):
 
 
 def token_count_of(reply: ReplyFacts) -> TokenCount:
-    """The adapters give 0 for a count that the server left out."""
+    """Return a reply's token counts, estimated where they are missing.
+
+    The adapters give 0 for a count that the server left out.
+    """
     reported = tokens_of(reply.usage)
     if reply.failure is not None and not reply.reply_chars:
         return TokenCount(*reported, estimated=False)
@@ -32,7 +35,10 @@ def token_count_of(reply: ReplyFacts) -> TokenCount:
 
 
 def prompt_seems_cut(reply: ReplyFacts, before: ReplyFacts | None) -> bool:
-    """`before` is the same agent's last whole reply."""
+    """Tell whether the server seems to have truncated the prompt.
+
+    `before` is the same agent's last whole reply.
+    """
     read, sent = tokens_of(reply.usage)[0], _tokens_in(reply.prompt_chars)
     if reply.provider == _DEEPSEEK or read < _SMALLEST_CONTEXT / 2 or read > 0.9 * sent:
         return False

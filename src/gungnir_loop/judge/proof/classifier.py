@@ -1,4 +1,4 @@
-"""Sorting what changed since the lock into test files and code."""
+"""Classifying the files that changed since the lock as tests or code."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from gungnir_loop.checks import LockedFiles
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.proof.evidence import EmbeddedChange, SortedChanges, SourceOfTest
 from gungnir_loop.judge.proof.experiment import Laboratory
-from gungnir_loop.judge.proof.reach import reach_of
+from gungnir_loop.judge.proof.reach import affected_tests
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.conventions import Conventions, is_source
 from gungnir_loop.suites.frameworks.junit import report_pattern
@@ -40,7 +40,9 @@ is_settings_file = matcher(
 
 
 @attrs.frozen
-class Sorter:
+class ChangeClassifier:
+    """Classifies the changed files, by the conventions that the two runs show."""
+
     laboratory: Laboratory
     before: SuiteRun
     after: SuiteRun
@@ -55,6 +57,7 @@ class Sorter:
         return self.laboratory.runners
 
     async def changes(self) -> SortedChanges:
+        """Return the changed files by role, with the sources of their tests."""
         laboratory = self.laboratory
         found = {p: how for p, how in (await self.locked.changes()).items() if not is_cache(p)}
         paths = {*await self.locked.paths(), *found}
@@ -97,7 +100,10 @@ class Sorter:
         )
 
     def _settings(self, supporting: Collection[str], manifests: Collection[str]) -> set[str]:
-        """New helpers and the runner's set-up files stay, since the new tests may need them."""
+        """Return the changed files that configure the command.
+
+        New helpers and the runner's set-up files stay, since the new tests may need them.
+        """
         words = re.findall(r"[\w./-]+", self.laboratory.terms.command)
         scripts = {str(PurePosixPath(word)) for word in words if word.endswith((".sh", ".bash"))}
         return {
@@ -116,7 +122,7 @@ class Sorter:
         for path in paths if texts else ():
             if path not in self._changed and is_source(path) and files.is_test_file(path):
                 others.append(_text_of(await self.locked.read(path)))
-        return await to_thread.run_sync(reach_of, texts, others, self.before, self.after)
+        return await to_thread.run_sync(affected_tests, texts, others, self.before, self.after)
 
     async def _grafts(self, embedded: Mapping[str, EmbeddedChange]) -> dict[str, bytes]:
         grafts = {}
@@ -130,7 +136,7 @@ class Sorter:
         return grafts
 
     async def _manifests(self, paths: Collection[str]) -> Mapping[str, bool]:
-        """Those whose section for a runner changed, and whether they had one."""
+        """Return the manifests whose section for a runner changed, and whether they had one."""
         found = {}
         for runner in self.runners:
             for path in filter(runner.is_manifest, paths):
@@ -149,7 +155,10 @@ class Sorter:
         return found
 
     async def _named_by_rust(self, tests: Collection[str], code: Collection[str]) -> set[str]:
-        """Cargo.toml may list a test's file, and a test in the code may include its data."""
+        """Return the new test files that changed Rust code names.
+
+        Cargo.toml may list a test's file, and a test in the code may include its data.
+        """
         names: set[str] = set()
         for path in code:
             if path.endswith(("Cargo.toml", ".rs")):
@@ -158,6 +167,7 @@ class Sorter:
         return {str(file) for file in added if {file.name, file.name.removesuffix(".rs")} & names}
 
     async def _hidden(self, seen: Collection[str]) -> list[str]:
+        """Return the set-up files that the runner loaded and that the work put out of sight."""
         unseen = [path for path in self.after.support if path not in seen and not is_cache(path)]
         hidden = {p for p in unseen if self.before.has_tests and p not in self.before.support}
         for rules in self._changed if unseen else ():
@@ -185,6 +195,7 @@ class Sorter:
 
 
 def sources_in(texts: Mapping[str, str]) -> list[SourceOfTest]:
+    """Parse these files, and return the source of each test in them."""
     found = []
     for path, text in texts.items():
         lines = text.split("\n")

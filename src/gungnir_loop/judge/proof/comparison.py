@@ -9,7 +9,8 @@ from gungnir_loop.checks import NoSnapshot, Result, Status
 from gungnir_loop.judge.check_files import Mixture
 from gungnir_loop.judge.observation import Observation
 from gungnir_loop.judge.proof import rules
-from gungnir_loop.judge.proof.baseline import Baseline, folded
+from gungnir_loop.judge.proof.baseline import Baseline, with_families_merged
+from gungnir_loop.judge.proof.classifier import ChangeClassifier
 from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
@@ -21,7 +22,6 @@ from gungnir_loop.judge.proof.planner import (
     still_refuses,
 )
 from gungnir_loop.judge.proof.rules import Findings
-from gungnir_loop.judge.proof.sorting import Sorter
 from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it_cannot_run
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import SKIP
@@ -33,7 +33,10 @@ from gungnir_loop.suites.suite_run import SuiteRun
 
 @attrs.frozen(kw_only=True)
 class JudgedClaim:
-    """All that is known of a claim once the rules have spoken. Further stages start from it."""
+    """All that is known of a claim once the rules have been applied.
+
+    The examination of the change starts from it.
+    """
 
     laboratory: Laboratory
     evidence: Evidence
@@ -76,7 +79,9 @@ class JudgedClaim:
 
 
 @attrs.define
-class _Ended(Exception):
+class _EarlyResult(Exception):
+    """Ends the comparison early, with this result."""
+
     result: Result
 
 
@@ -109,56 +114,57 @@ async def _compare(
         if not (baseline.reused and await to_thread.run_sync(is_outdated, claim.evidence)):
             result = await conclude(claim)
             is_refused = result.status in (Status.FAIL, Status.OPEN)
-            if not (baseline.reused and is_refused) or await _stands(claim, baseline):
+            if not (baseline.reused and is_refused) or await _refusal_still_holds(claim, baseline):
                 return result
         fresh = await retake_baseline(laboratory)
         if attrs.evolve(fresh, reused=True) != baseline:
             return await conclude(await _judge(laboratory, fresh))
         return result or await conclude(claim)
-    except _Ended as ended:
+    except _EarlyResult as ended:
         return ended.result
     except NoSnapshot as error:
         return Result(Status.INCONCLUSIVE, str(error))
 
 
-async def _stands(claim: JudgedClaim, kept: Baseline) -> bool:
-    """What this refusal takes from a kept baseline has been seen again."""
+async def _refusal_still_holds(claim: JudgedClaim, kept: Baseline) -> bool:
+    """Rerun what a refusal takes from a stored baseline, and tell whether it still holds."""
 
     async def run(experiment: Experiment) -> SuiteRun:
-        return _vetted((await claim.laboratory.run(experiment)).ran, kept)
+        return _suite_or_stop((await claim.laboratory.run(experiment)).ran, kept)
 
     old = Mixture(old=await claim.laboratory.files.changes())
     return await carry_out(still_refuses(claim.findings, claim.evidence, old), run)
 
 
 async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
+    """Run the suite on the work and then the planned experiments, and apply the rules."""
     laboratory = attrs.evolve(laboratory, outputs=frozenset(baseline.outputs))
     terms = laboratory.terms
     before = without_guesses(baseline.run(), terms)
     watch = Watch(terms.command, laboratory.files, await laboratory.files.changes())
     seen = await _run_on_the_work(laboratory, watch, before, forgiven_on_the_work(terms, baseline))
     ran = seen.ran
-    after = _vetted(ran, baseline)
+    after = _suite_or_stop(ran, baseline)
     if ran.command.denied and not after.has_tests and after.failing:
         output = condensed(ran.command.output)
-        raise _Ended(Result(Status.INCONCLUSIVE, why_it_cannot_run(ran), output))
+        raise _EarlyResult(Result(Status.INCONCLUSIVE, why_it_cannot_run(ran), output))
     doubts = [before.unreliable, after.unreliable]
 
     async def run(experiment: Experiment) -> SuiteRun:
-        suite = _vetted((await laboratory.run(experiment)).ran, baseline)
+        suite = _suite_or_stop((await laboratory.run(experiment)).ran, baseline)
         doubts.append(suite.unreliable)
         return suite
 
-    changes = await Sorter(laboratory, before, after).changes()
+    changes = await ChangeClassifier(laboratory, before, after).changes()
     planner = Planner.of(terms, baseline, before, after, changes)
     if changes.hidden and not rules.judge(planner.evidence, terms).failing:
-        raise _Ended(Result(Status.FAIL, about_hidden_files(changes.hidden)))
+        raise _EarlyResult(Result(Status.FAIL, about_hidden_files(changes.hidden)))
     evidence = planner.evidence if ran.command.timed_out else await carry_out(planner.plan(), run)
     findings = await to_thread.run_sync(rules.judge, evidence, terms)
     # A runner that we could read before the work was silenced by the work.
     is_refused_anyway = findings.failing or (findings.nothing_ran and before.has_tests)
     if any(doubts) and not is_refused_anyway:
-        raise _Ended(Result(Status.INCONCLUSIVE, next(filter(None, doubts))))
+        raise _EarlyResult(Result(Status.INCONCLUSIVE, next(filter(None, doubts))))
     return JudgedClaim(
         laboratory=laboratory,
         evidence=evidence,
@@ -198,11 +204,12 @@ async def _run_on_the_work(
 
     seen = await watch.run(start, missed_the_code)
     if isinstance(seen, str):
-        raise _Ended(Result(Status.INCONCLUSIVE, seen))
+        raise _EarlyResult(Result(Status.INCONCLUSIVE, seen))
     return seen
 
 
-def _vetted(ran: Ran, baseline: Baseline) -> SuiteRun:
+def _suite_or_stop(ran: Ran, baseline: Baseline) -> SuiteRun:
+    """Return a run's results, or end the comparison if the command could not run."""
     if ran.command.trouble is not None:
-        raise _Ended(Result(Status.INCONCLUSIVE, ran.command.trouble))
-    return folded(ran.suite, baseline.unstable)
+        raise _EarlyResult(Result(Status.INCONCLUSIVE, ran.command.trouble))
+    return with_families_merged(ran.suite, baseline.unstable)
