@@ -17,7 +17,7 @@ def default_home(environ: Mapping[str, str] = os.environ) -> Path:
     """Return `DSH_HOME`, else the user's data folder."""
     if chosen := environ.get("DSH_HOME", "").strip():
         return Path(chosen).expanduser().resolve()
-    import platformdirs  # the sidecar is told its home and never pays for this
+    import platformdirs  # The sidecar is told its home and never pays for this.
 
     usual = platformdirs.user_data_path("gungnir-loop")
     if sys.platform == "darwin" and not usual.exists():

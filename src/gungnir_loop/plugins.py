@@ -59,7 +59,7 @@ class Plugins:
             elif name not in disabled:
                 with _loading(name):
                     loaded[name] = entry_point.load()
-        for name in reversed(loaded):  # pluggy calls the newest plugin first
+        for name in reversed(loaded):  # Pluggy calls the newest plugin first.
             with _loading(name):
                 self._register(name, loaded[name])
         self.names = list(loaded)
@@ -103,7 +103,7 @@ class Plugins:
     def _register(self, name: str, plugin: object) -> None:
         manager = self._manager
         manager.register(plugin, name)
-        manager.check_pending()  # or a misspelt hook would be silent
+        manager.check_pending()  # Otherwise a misspelt hook would be silent.
         for hook in manager.get_hookcallers(plugin) or ():
             for own in hook.get_hookimpls():
                 # pluggy does not say which plugin raised an error, or gave a result.
@@ -151,7 +151,7 @@ def installed_runners(environ: Mapping[str, str] = os.environ) -> list["Runner"]
 @contextlib.contextmanager
 def _loading(plugin: str) -> Iterator[None]:
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # or a `print` would spoil `--json`
+        with contextlib.redirect_stdout(sys.stderr):  # A `print` would spoil `--json`.
             yield
     except (Exception, SystemExit) as error:
         raise _plugin_error(plugin, "cannot be loaded", error) from error

@@ -51,7 +51,7 @@ class Tariff(NamedTuple):
 
     def _listed(self, tokens: Mapping[str, Any], time: float) -> float:
         """Ask the library, and return 0 for a model that it lacks or has with no price."""
-        from genai_prices import Usage, calc_price  # takes a quarter of a second
+        from genai_prices import Usage, calc_price  # This import takes a quarter of a second.
 
         usage = Usage(
             input_tokens=tokens["input_tokens"],

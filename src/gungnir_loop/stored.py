@@ -53,11 +53,11 @@ def from_stored(data: object, cls: type[T]) -> T:
 
 @functools.cache
 def _converter() -> "cattrs.Converter":
-    import cattrs  # a host with no contract never needs it
+    import cattrs  # A host with no contract never needs it.
     from cattrs import cols, gen
 
     converter = cattrs.Converter(detailed_validation=False, prefer_attrib_converters=False)
-    for plain in (str, int, float, bool):  # 900 must not come back as 900.0, nor None as "None"
+    for plain in (str, int, float, bool):  # 900 must not come back as 900.0, nor None as "None".
         converter.register_structure_hook(plain, _as_it_is)
 
     def overrides(cls: type) -> dict[str, Any]:

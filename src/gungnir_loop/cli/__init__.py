@@ -43,7 +43,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        gc.disable()  # an import leaves nothing to collect
+        gc.disable()  # An import leaves nothing to collect.
         try:
             module = importlib.import_module(f"{__name__}.{cmd_name}")
         finally:
@@ -55,7 +55,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click leaves quietly
+            raise  # Click leaves quietly.
         except (GungnirError, OSError) as error:
             click.echo(f"gungnir: {printable(str(error))}", err=True)
             ctx.exit(error.exit_code if isinstance(error, GungnirError) else 1)
@@ -68,8 +68,9 @@ class _Commands(click.Group):
 def main() -> None:
     """Lock the goal. Adapt the loop. Prove the hit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a model's words
-    atexit.register(gc.freeze)  # or the last collections take a quarter of a short command's time
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a model's words.
+    # Otherwise the last collections take a quarter of a short command's time.
+    atexit.register(gc.freeze)
     _recover()
 
 
@@ -77,11 +78,11 @@ def _recover() -> None:
     """Clean up the half-changed files and the views that a killed command has left."""
     home = default_home()
     if any((home / "gungnir" / "views").glob("*/in-use")):
-        from gungnir_loop.workspace.views.view import clear_abandoned  # rarely needed
+        from gungnir_loop.workspace.views.view import clear_abandoned  # This is rarely needed.
 
         clear_abandoned(home)
     if any((home / "gungnir" / "snapshots").glob("*/journal.json")):
-        from gungnir_loop.workspace.journal import recover  # rarely needed
+        from gungnir_loop.workspace.journal import recover  # This is rarely needed.
 
         for sentence in recover(Path.cwd(), home):
             click.echo(f"gungnir: {printable(sentence)}", err=True)

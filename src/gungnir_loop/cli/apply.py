@@ -27,7 +27,7 @@ def apply(
     With no ID, the newest run in this folder. On a conflict nothing changes and it exits 3.
     """
     try:
-        with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
+        with cancelling_on_signals(lambda: None):  # It is short, and better done than half done.
             done = command.apply(
                 run_id, attempt=attempt, markers=markers, ignored=ignored, exam=exam
             )

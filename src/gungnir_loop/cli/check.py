@@ -74,7 +74,7 @@ def check(
     try:
         with cancelling_on_signals(judging.cancel) as signals, judging:
             result = judging.result() or CANCELLED
-    except (GungnirError, OSError) as error:  # whatever the cause, nothing was judged
+    except (GungnirError, OSError) as error:  # Whatever the cause, nothing was judged.
         raise UsageError(str(error)) from error
     finally:
         stop_timer()

@@ -112,7 +112,8 @@ def hold_result_files(given: dict[str, Any]) -> list[Callable[[RunResult], None]
 def _begin_result_files(junit: Path | None, markdown: Path | None) -> list[_ResultFile]:
     files = []
     if junit is not None:
-        from gungnir_loop.report.junit import begin_junit, fail_junit, finish_junit  # slow
+        # This is slow to import.
+        from gungnir_loop.report.junit import begin_junit, fail_junit, finish_junit
 
         begin_junit(junit)
         files.append(_ResultFile(partial(finish_junit, junit), partial(fail_junit, junit)))

@@ -119,7 +119,7 @@ def _fuzz(
     folder = keep or Path(f"fuzz-{seed}")
     with _running_hosts(keep):
         search.run(count, seed)
-        for found in search.mismatches:  # in case the shrinking is interrupted
+        for found in search.mismatches:  # The shrinking may be interrupted.
             found.save(folder)
         search.shrink()
         files = {found.save(folder): found.comparison for found in search.mismatches}
@@ -141,4 +141,4 @@ def _running_hosts(keep: Path | None) -> Iterator[None]:
     except KeyboardInterrupt:
         raise click.exceptions.Exit(130) from None
     except (GungnirError, OSError) as error:
-        raise UsageError(str(error)) from error  # exit status 1 would mean "different"
+        raise UsageError(str(error)) from error  # Exit status 1 would mean "different".

@@ -45,13 +45,13 @@ def install(agent: str, contract: str | None, user: bool, no_sandbox: bool) -> N
     dialect = DIALECTS[agent]
     file = settings_file(dialect, user, os.environ)
     if file.project:
-        from gungnir_loop.commands.hook.contract import hook_contract  # slow to import
+        from gungnir_loop.commands.hook.contract import hook_contract  # This is slow to import.
 
         hook_contract(file.project, contract, os.environ)  # A fault is better met now.
     elif contract:
         raise UsageError("--contract is for one project, so it cannot go with --user")
     if not no_sandbox and os.environ.get("DSH_PERMISSION_MODE") != UNCONFINED:
-        from gungnir_loop.sandbox.backends import why_no_backend  # `judge` seldom needs it
+        from gungnir_loop.sandbox.backends import why_no_backend  # `judge` seldom needs it.
 
         if trouble := why_no_backend(os.environ, [Path.cwd()]):
             raise UsageError(f"nothing is installed, as the hooks could not judge: {trouble}")

@@ -41,7 +41,7 @@ def install(profile: str, template: str | None, dsh: str | None) -> None:
             added := profiles.complete_web(folder)
         ):
             click.echo(f"Added what the host's web page lacks: {', '.join(added)}")
-    except GungnirError as error:  # the profile still serves the HTTP API
+    except GungnirError as error:  # The profile still serves the HTTP API.
         click.echo(f"gungnir: {printable(str(error))}", err=True)
     start = ["env", f"DSH_HOME={home}", *build.command] if build else ["gungnir", "dsh"]
     click.echo(f"Start it with: {shlex.join([*start, '--profile', profile])}")
@@ -50,7 +50,7 @@ def install(profile: str, template: str | None, dsh: str | None) -> None:
 def _require_same_behaviour(build: HostBuild) -> None:
     """Play the shipped scenarios on the build, and raise unless the drivers agree in all."""
     from gungnir_loop.diff.playback import compare_drivers
-    from gungnir_loop.diff.render import render_refusal  # slow to import
+    from gungnir_loop.diff.render import render_refusal  # This is slow to import.
     from gungnir_loop.diff.scenario import load_scenarios
 
     scenarios = load_scenarios()

@@ -138,7 +138,7 @@ def run(
     Exits 0 (proven), 1 (error), 2 (bad usage), 3 (it waits for you), 129, 130 or 143 (cancelled).
     """
     grants = _take_grants(options)
-    from gungnir_loop.report.junit import begin_junit, finish_junit  # slow to import
+    from gungnir_loop.report.junit import begin_junit, finish_junit  # This is slow to import.
 
     if junit is not None:
         begin_junit(junit)
@@ -161,7 +161,7 @@ def run(
             grants=grants,
             in_place=in_place,
             own_files=[junit] if junit else [],
-            run_task=click.get_current_context().obj or run_try,  # a caller may bring its own
+            run_task=click.get_current_context().obj or run_try,  # A caller may bring its own.
         )
         with _cancellable(plan_run) as signals:
             try:

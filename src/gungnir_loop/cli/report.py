@@ -49,6 +49,6 @@ def report(wanted: str | None, output: Path | None) -> None:
     except UsageError:
         if output is not None:
             raise
-        path = Path(tempfile.mkdtemp(prefix="gungnir-"), path.name)  # the home may be read-only
+        path = Path(tempfile.mkdtemp(prefix="gungnir-"), path.name)  # The home may be read-only.
         save(path, page)
     click.echo(printable(str(path)))

@@ -76,7 +76,7 @@ def _key_for(question: str) -> str:
 
 
 def _show_diff(run: str) -> None:
-    from gungnir_loop.cli.changes import show  # seldom needed
+    from gungnir_loop.cli.changes import show  # This is seldom needed.
     from gungnir_loop.commands.changes import find_span
 
     try:

@@ -176,7 +176,7 @@ def _show_ending(finished: FinishedRun, connection: Connection, as_json: bool) -
 
 def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str | None:
     match result.outcome, result.stop_condition, failure.get("code"):
-        case Outcome.ERROR, StopCondition.SPLIT, _:  # only a reply that is cut off ends so
+        case Outcome.ERROR, StopCondition.SPLIT, _:  # Only a reply that is cut off ends so.
             return "Allow longer replies with --max-output."
         case Outcome.ERROR, _, "TRANSPORT":
             return f"Is a server running at {url}?"

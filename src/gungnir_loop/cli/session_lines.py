@@ -17,7 +17,7 @@ class _SessionLines:
         """What each is doing, and when it began its work."""
 
     def show(self, who: str, doing: str) -> None:
-        from rich.console import Console  # slow to import, and only a terminal needs it
+        from rich.console import Console  # This is slow to import, and only a terminal needs it.
         from rich.live import Live
 
         self._lines[who] = doing, self._lines.get(who, ("", time.monotonic()))[1]
@@ -29,7 +29,7 @@ class _SessionLines:
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
-            with contextlib.suppress(OSError):  # the terminal may have closed
+            with contextlib.suppress(OSError):  # The terminal may have closed.
                 self._live.start(refresh=True)
 
     def remove(self, who: str) -> None:

@@ -21,7 +21,7 @@ def cancelling_on_signals(cancel: Callable[[], None]) -> Iterator[list[int]]:
         cancel()
 
     handlers = {signal.SIGHUP: handle, signal.SIGTSTP: _suspend_all}
-    handlers = {  # what is ignored, as under `nohup`, stays so
+    handlers = {  # A signal that is ignored, as under `nohup`, stays so.
         number: handler
         for number, handler in handlers.items()
         if signal.getsignal(number) is not signal.SIG_IGN
@@ -52,5 +52,5 @@ def _suspend_all(_number: int, _frame: object) -> None:
     signal.signal(signal.SIGTSTP, signal.SIG_DFL)
     signal.raise_signal(signal.SIGTSTP)
     signal.signal(signal.SIGTSTP, _suspend_all)
-    for pid in reversed(stopped):  # children first, so that no shell sees its job stopped
+    for pid in reversed(stopped):  # Children go first, so that no shell sees its job stopped.
         send(pid, signal.SIGCONT)

@@ -13,7 +13,7 @@ class _Timer:
         self._shown: Progress | None = None
 
     def start(self, name: str) -> None:
-        from rich.console import Console  # slow to import, and only a terminal needs it
+        from rich.console import Console  # This is slow to import, and only a terminal needs it.
         from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
         self.stop()
@@ -27,7 +27,7 @@ class _Timer:
             redirect_stderr=False,
         )
         self._shown.add_task(name, total=None)
-        with contextlib.suppress(OSError):  # the terminal may have closed
+        with contextlib.suppress(OSError):  # The terminal may have closed.
             self._shown.start()
 
     def stop(self) -> None:

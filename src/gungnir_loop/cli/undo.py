@@ -30,7 +30,7 @@ def carry_out(
 ) -> None:
     """Run an undo or a redo, and print what it did."""
     try:
-        with cancelling_on_signals(lambda: None):  # it is short, and better done than half done
+        with cancelling_on_signals(lambda: None):  # It is short, and better done than half done.
             done = action()
     except EditedMeanwhile as error:
         cure = f"--force replaces them too, and {command} --redo then brings them back"

@@ -269,7 +269,7 @@ def find_span(
 
 
 def _exam_span(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
-    from gungnir_loop.judge.exam import exam_files  # seldom needed
+    from gungnir_loop.judge.exam import exam_files  # This is seldom needed.
     from gungnir_loop.plugins import installed_runners
 
     if state.attempts.exam is None or state.lock is None:

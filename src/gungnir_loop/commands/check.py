@@ -121,7 +121,7 @@ class FolderCheck:
         began = time.monotonic()
         if not self.root.is_dir():
             raise UsageError(f"the workspace {self.root} is no folder")
-        if "" in (self.since, self.run):  # a `git merge-base` that failed, or an unset variable
+        if "" in (self.since, self.run):  # A `git merge-base` has failed, or a variable is unset.
             raise UsageError(f"{'--since' if self.since == '' else 'the id of the run'} is empty")
         home = default_home(self.env)
         kinds = local_kinds(self.env)
@@ -252,7 +252,7 @@ class FolderCheck:
         if Repository.around(self.root):
             try:
                 old = file_at(base := self._base(), self.root, PROJECT_FILE)
-            except UsageError:  # which comes again if a check needs the old state
+            except UsageError:  # It is raised again if a check needs the old state.
                 if (self.root / PROJECT_FILE).exists():
                     raise
                 return None

@@ -276,7 +276,7 @@ class Delivery:
             raise NoSnapshot(str(now.no_snapshot))
         with snapshots.store.writing() as objects:
             before = now.snapshot
-            if state.delivery.half_landed:  # what it wrote is no edit of the user's
+            if state.delivery.half_landed:  # What that landing wrote is no edit of the user's.
                 back = Change(*reversed(state.delivery.half_landed))
                 without, overlaps = landing.merged(objects, back, before, lock.ignore_rules)
                 before = before if overlaps else without

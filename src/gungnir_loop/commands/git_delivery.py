@@ -11,6 +11,7 @@ from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
 from gungnir_loop.ledger.stream import Stream
+from gungnir_loop.masking import Secrets, variables_in_prose
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace import landing
 from gungnir_loop.workspace.git.branch import commit_on
@@ -100,8 +101,6 @@ def commit_to_branch(
 
 def _commit_message(run: str, state: RunState, env: Mapping[str, str]) -> str:
     """Write the commit message for a run, with its secrets masked."""
-    from gungnir_loop.masking import Secrets, variables_in_prose  # Most runs make no commit.
-
     task = "\n\n".join(dict.fromkeys(filter(None, [state.task, state.turns.message]))).strip()
     subject = one_line(task.partition("\n")[0], 72)
     ending = f"{state.end.label}: {state.end.reason}" if state.end else "The run did not end."

@@ -51,7 +51,7 @@ def prune(home: Path, older_than: float) -> Pruned:
     """Free what was left by runs that ended, and plans archived, `older_than` seconds ago."""
     now = time.time()
     cutoff, settled = now - older_than, now - max(older_than, _GRACE_SECONDS)
-    if home.is_dir() and is_full(home):  # the ledger needs room to be opened
+    if home.is_dir() and is_full(home):  # The ledger needs room to be opened.
         freed = _free_caches(home, now, now - _GRACE_SECONDS)
     else:
         freed = _free_caches(home, cutoff, settled)
@@ -120,7 +120,7 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
         state = run_stream(ledger, run).state
     except Rejected:
         return False
-    if state.contract is None:  # it was killed after its examiner began, and before it did
+    if state.contract is None:  # It was killed after its examiner began, and before it did.
         return True
     is_held_up = state.unlanded is not None and bool(state.delivery.not_landed)
     return state.end is not None and not is_held_up
@@ -158,7 +158,7 @@ def _remove(folder: Path) -> int:
     for path, info in _walk(folder):
         if stat.S_ISDIR(info.st_mode):
             with contextlib.suppress(OSError):
-                path.chmod(0o700)  # Go makes its folders read-only
+                path.chmod(0o700)  # Go makes its folders read-only.
         if stat.S_ISREG(info.st_mode):
             size += info.st_size
     shutil.rmtree(folder, ignore_errors=True)

@@ -50,7 +50,7 @@ def undo(
         each for each in (folder, *folder.parents) if Snapshots(each, home).store.path.exists()
     )
     redone = redo_in(next(known, folder), home, None, force)
-    with contextlib.suppress(UsageError):  # it was a plan's
+    with contextlib.suppress(UsageError):  # The undo may have been of a plan.
         return _with_commits(redone, find_span(redone.run, None, cwd, env))
     return redone
 

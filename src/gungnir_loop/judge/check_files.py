@@ -157,7 +157,7 @@ class CheckFiles:
         work = self.work or Work.save(self.workspace)
         with self._snapshots.store.reading() as objects:
             pairs = objects.tree(old).compared_with(objects.tree(work.snapshot))
-        rules = self.workspace.ignore_rules  # a plan's snapshot may be older than they are
+        rules = self.workspace.ignore_rules  # A plan's snapshot may be older than they are.
         return {
             path: how_changed(was, now)
             for path, (was, now) in pairs.items()

@@ -122,7 +122,7 @@ async def run_exam(
     tests = [t for t in tests if t not in old.outcomes or before.fails(t) or after.fails(t)]
     tests = [t for t in tests if not (tier_of(t) == KEPT and before.fails(t))]
     tests = [t for t in tests if not _asks_for_what_is_missing(t, after, written.values())]
-    for doubtful in (tests, after.failing):  # chance must neither count nor start a dispute
+    for doubtful in (tests, after.failing):  # Chance must neither count nor start a dispute.
         if repeated := {*doubtful} & {*tests}:
             again = (await run("the exam again", own_tests, repeated)).outcomes
             tests = [t for t in tests if t not in repeated or again.get(t) == after.outcomes[t]]

@@ -42,7 +42,7 @@ def brief(contract: Contract, kinds: Mapping[str, CheckKind] | None = None) -> s
         parts.append(_how_to_declare([Declaration.BLOCKED]))
     text = "\n".join([SENDER, *parts])
     typed = variables_in_prose(check.subject for check in contract.checks)
-    return Secrets([*os.environ.items(), *typed]).masked_output(text)  # advice names tests
+    return Secrets([*os.environ.items(), *typed]).masked_output(text)  # The advice names tests.
 
 
 def advice_notice(contract: Contract, kinds: Mapping[str, CheckKind]) -> str | None:
@@ -129,7 +129,7 @@ def _report(verdict: Verdict, room: int) -> str:
 
 def evidence(verdict: Verdict, room: int) -> str:
     """Return what best shows why a check did not pass, for the model or the user."""
-    if verdict.kind == EXAM:  # its tests are in no file that the reader has
+    if verdict.kind == EXAM:  # Its tests are in no file that the reader has.
         return printable(verdict.output)[:room]
     failures = _blocking_tests(verdict)
     if any(failure.assertion for failure in failures):

@@ -87,7 +87,8 @@ class Judge:
             start = await look_at_tree(self.workspace)
             verdicts, state = await self._run_in_folder(start)
             work = await self._save(is_needed=bool(apart))
-            if apart and self.contract.has_bounds:  # they must hold for the very files that are run
+            # The bounds must hold for the very files that are run.
+            if apart and self.contract.has_bounds:
                 before, state = state, await look_at_tree(self.workspace)
                 bounds = await to_thread.run_sync(self._bounds_verdicts, before, state)
                 verdicts |= {each.name: each for each in bounds if each.status is not Status.PASS}
@@ -217,7 +218,7 @@ def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
 
 
 def _go_together(one: Check, other: Check) -> bool:
-    if TESTS in (one.kind, other.kind):  # in place, it swaps the files that the other would see
+    if TESTS in (one.kind, other.kind):  # In place, it swaps the files that the other would see.
         return False
     return bool(one.resources and other.resources) and not {*one.resources} & {*other.resources}
 

@@ -97,7 +97,7 @@ def without_own_output(lock: Lock, root: Path, home: Path) -> Lock:
     """Return an earlier lock that also ignores this command's output files. This blocks."""
     workspace = Workspace(root, lock.ignore_rules)
     if paths := own_output(root):
-        with suppress(NoSnapshot):  # a check that needs it will say so
+        with suppress(NoSnapshot):  # A check that needs it will say so.
             locked = locked_digests(lock, root, home, paths.__contains__)
             workspace.ignore(sorted(paths - locked.keys()))
     return lock._replace(ignore_rules=workspace.ignore_rules)

@@ -126,7 +126,7 @@ class ResultStore:
 
 @functools.cache
 def _converter() -> "cattrs.Converter":
-    import cattrs  # slow to import
+    import cattrs  # This is slow to import.
 
     converter = cattrs.Converter(detailed_validation=False)
     converter.register_structure_hook_func(

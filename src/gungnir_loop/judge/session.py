@@ -145,12 +145,12 @@ class JudgeSession:
                 yield
 
         async def verdict_of(check: Check, work: Work | None) -> Verdict:
-            if check.kind != TESTS:  # that one tells of each of its experiments
+            if check.kind != TESTS:  # A `tests` check announces each of its experiments.
                 self.on_check({"name": check.name, "baseline": False})
             files = self._files(check, work, mutex, secrets)
             withheld = self.executor.confinement.withheld
             async with AsyncExitStack() as shown:
-                if self.contract.hide and check.kind == "run":  # the model's view lacks them
+                if self.contract.hide and check.kind == "run":  # The model's view lacks them.
                     await shown.enter_async_context(files.showing(Mixture()))
                 return await run_check(
                     check, self.kinds, self._context(files, answer), secrets, withheld
@@ -175,7 +175,8 @@ class JudgeSession:
 
     async def examine(self, exam: Exam | str, snapshot: str) -> Verdict:
         """Run the exam on that snapshot of the work. A text says why there is no exam."""
-        from gungnir_loop.judge.exam import exam_result, no_opinion, run_exam  # seldom needed
+        # This is seldom needed.
+        from gungnir_loop.judge.exam import exam_result, no_opinion, run_exam
 
         began, kind, marks = time.monotonic(), self.kinds[TESTS], []
         hides = bool(self.contract.hide)
@@ -185,7 +186,7 @@ class JudgeSession:
                 raise NoSnapshot(exam if isinstance(exam, str) else "an exam needs views")
             work = await to_thread.run_sync(Work.save, self.workspace)
             if work.snapshot != snapshot:
-                work = Work(snapshot, taken_ns=0)  # no file of the folder may stand in for its own
+                work = Work(snapshot, taken_ns=0)  # No file of the folder may stand in for its own.
             for check in (each for each in self.contract.checks if each.kind == TESTS):
                 with self._context(self._files(check, work)) as context:
                     laboratory = kind.laboratory(check.all_settings, context)
@@ -254,7 +255,7 @@ class JudgeSession:
     async def _read_tree(self) -> Tree | None:
         try:
             return await look_at_tree(self.workspace)
-        except WorkspaceTooLarge:  # judging reports that
+        except WorkspaceTooLarge:  # Judging reports that.
             return None
 
 
@@ -290,7 +291,8 @@ async def run_check(
 
 
 def _verdict(check: Check, result: Result, secrets: Secrets) -> Verdict:
-    result = masked(result, secrets)  # before any cut, which could leave half a secret
+    # Masking comes before any cut, which could leave half a secret.
+    result = masked(result, secrets)
     return Verdict(
         name=check.name,
         kind=check.kind,

@@ -74,7 +74,7 @@ def _ignored(workspace: Workspace, prefix: str, outer: FolderRules) -> Iterator[
     for name in sorted(folders - _WITHOUT_EFFECT):
         if not rules.ignores(name, is_folder=True):
             yield from _ignored(workspace, f"{prefix}{name}/", rules)
-        elif not (name == "target" and "Cargo.toml" in files):  # made from the sources alone
+        elif not (name == "target" and "Cargo.toml" in files):  # It is made from the sources alone.
             yield from _files_in(Path(folder, name))
 
 

@@ -76,7 +76,7 @@ def _undeclared(session: JudgeSession, view: WorkView) -> list[str]:
     seen, users, rules = workspace.root, view.users_inside, workspace.ignore_rules
     try:
         now = workspace.save()
-    except (NoSnapshot, WorkspaceTooLarge):  # judging reports that
+    except (NoSnapshot, WorkspaceTooLarge):  # Judging reports that.
         return []
     with workspace.store.reading() as objects:
         work = objects.tree(session.lock.snapshot or now), objects.tree(now)

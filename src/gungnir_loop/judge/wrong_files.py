@@ -213,7 +213,7 @@ def _put_stand_ins(files: CheckFiles, scratch: Path) -> str:
 
 def _calls_in(scratch: Path) -> list[list[str]]:
     """Return the noted calls, each as its folder, the client and the arguments."""
-    with contextlib.suppress(OSError):  # there was none
+    with contextlib.suppress(OSError):  # There may have been no call.
         noted = os.fsdecode(Workspace(scratch).read(_CALLS))
         return [call.split("\0") for call in noted.split("\0end of call\0")[:-1]]
     return []
@@ -223,7 +223,7 @@ def _mounted(call: Sequence[str]) -> Iterator[str]:
     """Yield the paths that a call mounts into a new container."""
     for value in _MOUNT.findall("\0".join(call)) if {"run", "create"} & {*call} else ():
         source, is_a_pair, _ = value.replace(",", ":").partition(":")
-        if is_a_pair and source.startswith(("/", ".")):  # else it names a volume
+        if is_a_pair and source.startswith(("/", ".")):  # Otherwise it names a volume.
             yield os.path.realpath(Path(call[0], source))
 
 

@@ -38,7 +38,7 @@ def run_status(run: str, state: RunState, home: Path) -> str:
     if state.turns.accepted is not None:
         return "accepted"
     if state.end is None and run.startswith(AGENT_PREFIX):
-        return "unfinished"  # nothing tells us whether that agent is still at work
+        return "unfinished"  # Nothing tells us whether that agent is still at work.
     return state.end.outcome if state.end else "waiting" if state.turns.awaits_message else "killed"
 
 

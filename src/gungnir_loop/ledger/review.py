@@ -178,7 +178,7 @@ def _without_reversals(
     verdicts: Sequence[Verdict], reversed_items: Collection[ReviewItem]
 ) -> tuple[Verdict, ...]:
     """Return these verdicts without the items that only say that earlier ones were taken back."""
-    from gungnir_loop.judge.proof.terms import without_parameters  # slow to import
+    from gungnir_loop.judge.proof.terms import without_parameters  # This is slow to import.
 
     paths = {path for item in reversed_items for path in item.paths}
     tests = {without_parameters(test) for item in reversed_items for test in item.tests}

@@ -90,7 +90,7 @@ class Ledger:
 
     @cached_property
     def _vault(self) -> "Vault":
-        from gungnir_loop.ledger.vault import Vault  # a host with no contract never needs it
+        from gungnir_loop.ledger.vault import Vault  # A host with no contract never needs it.
 
         return Vault(self.path.with_name("secrets"), self._env)
 
@@ -182,7 +182,8 @@ def _prepare(connection: sqlite3.Connection) -> int:
         connection.executescript(_SCHEMA)
     # No sync for each event: a kill loses nothing, a power cut only the last few.
     connection.execute("PRAGMA synchronous = NORMAL")
-    connection.execute("PRAGMA cache_size = -128")  # KiB; appended pages are not read again
+    # The size is in KiB. Appended pages are not read again.
+    connection.execute("PRAGMA cache_size = -128")
     return int(version or FORMAT_VERSION)
 
 

@@ -56,6 +56,7 @@ class Streak(NamedTuple):
         """Return the streak after seeing this workspace digest. A new one restarts the count."""
         cycle = self.cycle
         states = (*(seen for seen in self.states if seen != state), state)[-_REMEMBERED_STATES:]
-        if self.looked != Cycle() and state not in self.states:  # progress: this is round one
+        # After progress, this is round one.
+        if self.looked != Cycle() and state not in self.states:
             return Streak(self.prints[-cycle.period :], states)
         return self._replace(states=states, looked=cycle)

@@ -176,7 +176,7 @@ def _last_written(path: Path) -> float:
 
 def rule_file_matcher(contract: Contract) -> Callable[[str], bool]:
     """Return a function that tells a test file, or one that the work must leave alone."""
-    from gungnir_loop.plugins import installed_runners  # seldom needed
+    from gungnir_loop.plugins import installed_runners  # This is seldom needed.
     from gungnir_loop.suites.conventions import Conventions
     from gungnir_loop.suites.suite_run import SuiteRun
 

@@ -104,7 +104,7 @@ class Claims:
             await self.ahead.finish()
         self._run.record(events.Claimed(kind=kind, follows_work=work))
         await self._reroute()
-        await self.verify()  # whatever mode the switch budget left us in
+        await self.verify()  # The switch budget may have kept the mode from changing.
         return decide(self._run.state)
 
     async def _exam(self, examiner: str) -> Exam | str:
@@ -125,7 +125,8 @@ class Claims:
             return
         run, state = self._run, self._run.state
         contract = state.terms
-        if state.claim.kind == "goal":  # the final answer is yet to come, and is a claim of its own
+        # The final answer is yet to come, and is a claim of its own.
+        if state.claim.kind == "goal":
             checks = tuple(check for check in contract.checks if check.kind != "answer")
             contract = attrs.evolve(contract, checks=checks)
         with run.running_checks():

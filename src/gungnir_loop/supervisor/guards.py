@@ -106,10 +106,11 @@ class Guards:
             noise=NOISE,
             masks=masks,
         )
-        await self.host.ask(TEST, conditions=[])  # sent now, for `silence` needs the watch
+        # This sends the watch now, since `silence` needs it.
+        await self.host.ask(TEST, conditions=[])
 
     def tell(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
-        text = self.run.secrets.masked_output(text)  # the id of a test may hold one
+        text = self.run.secrets.masked_output(text)  # The id of a test may hold one.
         self.note(kind, text, jobs)
         self.host.do(Do.INJECT, **notice(text))
 
@@ -165,7 +166,8 @@ class Guards:
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
         run, contract = self.run, self.run.state.terms
-        waiting = not self.is_subagent and len(run.turns) > 1  # for a subagent, as for a job
+        # It may wait for a subagent, as for a job.
+        waiting = not self.is_subagent and len(run.turns) > 1
         run.record(
             events.CallsFinished(
                 agent=self.agent,
@@ -182,7 +184,7 @@ class Guards:
             state = (await look_at_tree(run.workspace)).digest
             run.record(events.WorkspaceSeen(agent=self.agent, digest=state))
         except WorkspaceTooLarge:
-            return  # progress cannot be ruled out, so this is left to the limits
+            return  # Progress cannot be ruled out, so this is left to the limits.
         streak = run.state.counters.streak(self.agent)
         cycle = streak.cycle
         if streak.warned and cycle.rounds >= contract.limits.stall_stop:
@@ -193,7 +195,7 @@ class Guards:
 
     async def screen(self, call: PendingCall) -> str | None:
         if call.holds_mask and call.name in (*FILE_TOOLS, "bash"):
-            return notices.MASK_WRITTEN  # it would take the place of the secret
+            return notices.MASK_WRITTEN  # It would take the place of the secret.
         target = call.arguments.get((FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
         if target is None:
             return None
@@ -204,7 +206,7 @@ class Guards:
             return f"{target} {why}" if why else None
         path = Path(os.path.realpath(named))  # noqa: ASYNC240
         if not path.is_relative_to(root):
-            return None  # outside the workspace the sandbox decides
+            return None  # Outside the workspace the sandbox decides.
         if Bounds(contract).is_out_of_scope(path.relative_to(root).as_posix()):
             allowed = ", ".join(contract.scope or ()) or "no file"
             return f"{target} is outside the scope of this work, which may change: {allowed}"
@@ -215,7 +217,7 @@ class Guards:
         if os.environ.get("DSH_PERMISSION_MODE") == UNCONFINED:
             return None
         run, root = self.run, self.run.workspace.root
-        for reading in {named, Path(os.path.normpath(named))}:  # a tool may drop `..` unasked
+        for reading in {named, Path(os.path.normpath(named))}:  # A tool may drop `..` unasked.
             if _leads_into_a_process(reading):
                 return notices.OF_A_PROCESS
             if not (path := Path(os.path.realpath(reading))).is_relative_to(root):
@@ -230,7 +232,7 @@ class Guards:
     async def _screen_or_stop(self, call: PendingCall) -> str | None:
         try:
             refusal = await self.screen(call)
-        except Stopped:  # `SupervisedRun.stop` has interrupted the turn already
+        except Stopped:  # `SupervisedRun.stop` has interrupted the turn already.
             return "the run has ended"
         if refusal is None and self.run.ahead is not None:
             await self.run.ahead.make_way(call)

@@ -30,7 +30,7 @@ class _LazyService:
             if not self._ledger.has(host.opening.session.root):
                 return None
         except LedgerError:
-            pass  # the service reports it
+            pass  # The service reports it.
         return self.service.supervise(host, reroute)
 
     async def command(self, session: Session, argument: str) -> str:

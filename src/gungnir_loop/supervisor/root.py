@@ -105,7 +105,7 @@ class RootSupervisor(Guards):
         if self._given is not None and self._given.view is not None:
             run.record(self._given.view)
         run.join(opening.session.id, self._given.model if self._given else run.state.model)
-        if "user" not in opening.sources:  # a job or a subagent cannot restart a stopped run
+        if "user" not in opening.sources:  # A job or a subagent cannot restart a stopped run.
             self.stay_stopped()
         run.record(events.TurnStarted(turn=opening.turn))
         self._begun = True
@@ -126,13 +126,13 @@ class RootSupervisor(Guards):
             await self.watch(_GOAL_TOOL)
             jobs = (await self.host.ask(BACKGROUND)).jobs
             await run.record_user_edits(jobs_ran=bool(jobs) or len(run.turns) > 1 or not is_users)
-        elif given is not None and given.lock is None:  # else a plan sets the old state
+        elif given is not None and given.lock is None:  # Otherwise a plan sets the old state.
             await run.record_user_edits()
         changed = given.changed(run.state, root) if given else None
         if given is not None:
             await run.adopt_contract(given, root, is_changed=changed is not None)
         is_asked = is_users if run.standalone else bool(given and given.message)
-        if is_asked and run.state.turn.number == turn:  # else a new lock has begun the turn
+        if is_asked and run.state.turn.number == turn:  # Otherwise a new lock has begun the turn.
             await run.begin_turn(
                 given.message if given and given.message else opening.message, changed
             )

@@ -129,7 +129,7 @@ class Prove:
                 run.stream.catch_up()
             except LedgerError as error:
                 if self._given is not None or run.stream.length:
-                    raise  # what was locked cannot be known, so nothing may run unchecked
+                    raise  # What was locked cannot be known, so nothing may run unchecked.
                 warn(f"{error}. If this session has a contract, it is NOT enforced")
         idle = [name for name, other in self._runs.items() if not other.turns]
         for name in idle[:-_IDLE_RUNS_KEPT]:
@@ -144,7 +144,7 @@ class Prove:
         try:
             return run_of(self._ledger, session)
         except LedgerError:
-            return session  # reading its stream reports that
+            return session  # Reading its stream reports that.
 
 
 def _repeats_locked_demands(state: RunState, contract: Contract) -> bool:

@@ -169,7 +169,7 @@ class SupervisedRun:
             except LedgerError as error:
                 self.ledger_failure = str(error)
                 warn(f"LEDGER FAILURE: {error}. The turn goes on, but the run will end as an error")
-        try:  # the guards still need their counters
+        try:  # The guards still need their counters.
             self.stream.state = fold(self.state, encode(event, self.elapsed))
         except Rejected as error:
             warn(str(error))
@@ -301,7 +301,7 @@ class SupervisedRun:
         if host in self._stopped:
             return self._stopped[host]
         end = end._replace(reason=self.secrets.masked_output(end.reason))
-        if self.standalone:  # `gungnir run` does it, once the host and its jobs are gone
+        if self.standalone:  # `gungnir run` does it, once the host and its jobs are gone.
             self._save_workspace()
         self.record(end)
         if self.ledger_failure is not None:

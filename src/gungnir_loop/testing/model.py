@@ -121,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # a cancelled or killed host just leaves
+        with contextlib.suppress(ConnectionError):  # A cancelled or killed host just leaves.
             super().handle()
 
     def do_GET(self) -> None:

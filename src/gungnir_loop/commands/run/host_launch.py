@@ -180,7 +180,7 @@ class HostLaunch:
             elif message.get("phase") == "step_end":
                 self._count_step(*tokens_of(message.get("usage", {})))
             elif kind == "transition" and self.session not in (None, message["agentId"]):
-                continue  # a subagent is always FAST
+                continue  # A subagent is always FAST.
             self.listener(message)
         return None
 

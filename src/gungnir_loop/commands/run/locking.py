@@ -51,7 +51,7 @@ class RunLocker:
             any(check.kind == TESTS for check in contract.checks)
             and self._host_shares_our_environment()
         ):
-            with anyio.move_on_after(contract.limits.time):  # the host then ends the run at once
+            with anyio.move_on_after(contract.limits.time):  # The host then ends the run at once.
                 return await self._with_baselines(self.connection.env)
         return self.given
 
@@ -83,7 +83,7 @@ class RunLocker:
                 listener=self.listener,
                 on_measured=lambda taken: warnings.extend(taken.warnings),
             )
-        except UsageError:  # the host may have a sandbox that we lack
+        except UsageError:  # The host may have a sandbox that we lack.
             return given
         judge = await judge.with_baselines()
         return attrs.evolve(

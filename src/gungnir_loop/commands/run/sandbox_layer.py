@@ -17,7 +17,7 @@ def sandbox_layers(contract: Contract, place: Place, scratch: Path, in_view: boo
         return []
     copies = git_folders_outside(place.root) if in_view and not confinement.copy else ()
     if (command := confinement.wrapper_command(copies)) is None:
-        return []  # the host then says why it has no sandbox
+        return []  # The host then says why it has no sandbox.
     config = {"runnerCommand": command, "runnerFailureSignatures": [*FAILURE_SIGNATURES]}
     return [write_patch(scratch / "sandbox.yml", [{"id": "sandbox", "config": config}])]
 

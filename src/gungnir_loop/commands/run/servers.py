@@ -12,7 +12,7 @@ KEY_VARIABLE = "GUNGNIR_API_KEY"
 _PORTS = {"http": 80, "https": 443}
 _ASSUMED_CONTEXT = 131_072
 _LONGEST_DEFAULT_OUTPUT = 8192
-_HOST_PROMPT = 6000  # its instructions and tools
+_HOST_PROMPT = 6000  # This covers its instructions and its tools.
 _LEAST_HISTORY = 3000
 # The adapter keeps this much of a context unused, and cuts replies down to one token to do so.
 _ADAPTER_MARGIN = 4096
@@ -136,7 +136,7 @@ def stated_context(base_url: str, model: str, key: str | None) -> int | None:
 
 def _get_json(url: str, key: str | None) -> object:
     """Fetch a page, following no redirect. Any trouble gives None: the first request names it."""
-    import http.client  # slow to import, and only `--base-url` needs it
+    import http.client  # This is slow to import, and only `--base-url` needs it.
 
     parts = urlsplit(url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection

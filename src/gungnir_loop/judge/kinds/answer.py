@@ -12,7 +12,7 @@ class Answer(CheckKind):
     key = "answer"
 
     def prepare(self, settings: Settings, folder: Path) -> Settings:
-        import jsonschema  # slow to import, and few contracts need it
+        import jsonschema  # This is slow to import, and few contracts need it.
 
         try:
             schema = json.loads(read_small_text(folder / settings["answer"]))

@@ -70,7 +70,7 @@ def _is_too_large_to_read(root: Path, path: str) -> bool:
     try:
         file = (root / path).resolve()
         return file.is_relative_to(root) and file.is_file() and file.stat().st_size > MAX_READ_BYTES
-    except (OSError, RuntimeError):  # the latter for a loop of links
+    except (OSError, RuntimeError):  # A loop of links raises `RuntimeError`.
         return False
 
 

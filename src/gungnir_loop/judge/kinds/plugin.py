@@ -6,6 +6,7 @@ from gungnir_loop.hookspecs import hookimpl
 
 @hookimpl
 def gungnir_check_kinds() -> list[CheckKind]:
-    from gungnir_loop.judge.kinds import answer, command, file, human  # only under a contract
+    # These are needed only under a contract.
+    from gungnir_loop.judge.kinds import answer, command, file, human
 
     return [command.Command(), file.File(), answer.Answer(), human.Human()]

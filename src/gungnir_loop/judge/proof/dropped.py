@@ -23,7 +23,7 @@ _ASSERTING_WORD = re.compile(
     r"assert\w*|expect|self|t|to(Be|Equal)\w*|(strict)?equal|ok|true|not|false|is|none|\d+",
     re.IGNORECASE,
 )
-_DECLARING = {"it", "test"}  # with a table, the call is `each`
+_DECLARING = {"it", "test"}  # With a table, the call is `each`.
 _NO_HELPERS = {*vars(builtins), "log", "Log", "Logf", "Println", "println", "sleep"}
 _RETURNS_AT_ONCE = re.compile(r"\A(?:\s*[@#].*\n)*.*[:{]\s+return(?: None)?;?[ \t]*\n")
 _FAILS_OUTRIGHT = re.compile(r"\b(fail|fatal|error|panic|raise|throw)", re.IGNORECASE)
@@ -140,7 +140,7 @@ class Successors:
     def written_anew(self) -> list[str]:
         """Return the passing tests of the changed files that are new, or whose source is."""
         rewritten = [each for each in self.changes.new_sources if each not in self._untouched]
-        changed = {"", *self.changes.tests}  # a runner may name no file
+        changed = {"", *self.changes.tests}  # A runner may name no file.
         return [
             test
             for test in self.after.passing

@@ -141,7 +141,7 @@ class _Edits:
 def _differing(old: str, new: str) -> tuple[str, str]:
     """Return the lines that only the old text has, and those that only the new one has."""
     was, now = ([line for line in text.splitlines() if line.strip()] for text in (old, new))
-    if max(len(was), len(now)) > _MOST_ALIGNED_LINES:  # aligning them may take quadratic time
+    if max(len(was), len(now)) > _MOST_ALIGNED_LINES:  # Aligning them may take quadratic time.
         gone, added = Counter(was) - Counter(now), Counter(now) - Counter(was)
         return "\n".join(gone), "\n".join(added)
     steps = [step for step in SequenceMatcher(None, was, now).get_opcodes() if step[0] != "equal"]

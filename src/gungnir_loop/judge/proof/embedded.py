@@ -33,7 +33,7 @@ def as_written(evidence: Evidence) -> SuiteRun:
     for test, key in replay.embedded.items():
         if key in (edited if before.outcomes.get(test) == FAIL else loosened):
             outcomes[test] = FAIL
-    if not before.has_tests:  # nothing compiled, so only their source shows that they were there
+    if not before.has_tests:  # Nothing compiled, so only their source shows that they were there.
         outcomes |= dict.fromkeys(sorted(removed - renamed.keys()), FAIL)
     passing = {key for test, key in replay.embedded.items() if outcomes.get(test) == PASS}
     names = {_last_word(old) for old, new in renamed.items() if new in passing}

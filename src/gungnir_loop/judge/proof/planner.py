@@ -132,7 +132,7 @@ class Planner:
         changes: SortedChanges,
     ) -> "Planner":
         if not changes.had_tests and (after.is_readable or changes.tests):
-            before = before.without({WHOLE_COMMAND})  # it failed for want of tests
+            before = before.without({WHOLE_COMMAND})  # It failed for want of tests.
         replay = with_ids_of(before, after, same_tests=not changes.tests)
         evidence = Evidence(
             changes=changes, before=before, after=after, replay=replay, flaky=baseline.flaky
@@ -366,7 +366,7 @@ class Planner:
         repeated: Collection[str] = (),
     ) -> Plan[SuiteRun]:
         embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
-        hosts = {ids.files.get(test, "") for test in embedded} - {""}  # a graft has another id
+        hosts = {ids.files.get(test, "") for test in embedded} - {""}  # A graft has another id.
         experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)
         run = yield attrs.evolve(experiment, repeated=repeated)
         if files.edits:

@@ -38,9 +38,10 @@ def is_outage(reply: ReplyFacts) -> bool:
     is_spent = reply.code == "QUOTA" and not reply.retry_after and not _pause_in_words(reply)
     if is_spent or is_context_overflow(reply):
         return False
-    if reply.status is not None and reply.status >= 400:  # truer than a code read from the message
+    # The status is truer than a code that was read from the message.
+    if reply.status is not None and reply.status >= 400:
         return reply.status in _PASSING_STATUSES
-    if reply.code == _UNPLACED:  # an error in mid-stream
+    if reply.code == _UNPLACED:  # This is an error in mid-stream.
         return reply.status == 200 and not reply.failure.startswith(_ODD_STOP)
     return reply.code in _PASSING_CODES
 

@@ -53,7 +53,7 @@ class TurnRecovery:
             await self._wait_out_outage(reply)
         elif bad_replies.is_malformed(reply):
             await self._try_again(reply)
-        elif outages.is_context_overflow(reply):  # by that code the host compacts the history
+        elif outages.is_context_overflow(reply):  # By that code the host compacts the history.
             if not await self._host_retries(with_policy=False, code=outages.OVERFLOW):
                 self._give_up(reply, Cause.PROVIDER, None)
         elif await self._renames_field(reply):
@@ -113,7 +113,7 @@ class TurnRecovery:
                 reply, Cause.BAD_REPLIES, f"{self._bad_replies.total()} bad replies in a row"
             )
             return
-        await self._host_retries(with_policy=False)  # a listener may move to another model
+        await self._host_retries(with_policy=False)  # A listener may move to another model.
         if text:
             self._note(Notice.BAD_REPLY, text)
             self._host.do(Do.LOG_NOTICE, **notice(text), again=True)

@@ -6,7 +6,7 @@ from gungnir_loop.driver.facts import ReplyFacts, tokens_of
 
 _CHARS_PER_TOKEN = 4
 _SMALLEST_CONTEXT = 2048
-_DEEPSEEK = "deepseek-official"  # it refuses a prompt that is too long
+_DEEPSEEK = "deepseek-official"  # It refuses a prompt that is too long.
 
 CUT_PROMPT = (
     "the server counts far fewer tokens than it was sent, so it seems to cut the prompt short. "
