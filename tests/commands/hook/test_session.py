@@ -179,6 +179,14 @@ def test_a_fork_goes_on_with_unproven_work(agent, source, files, is_held):
     assert ("kept.txt was changed" in agent.stop({"other": ""}).get("reason", "")) == is_held
 
 
+def test_a_fork_can_accept_what_its_parent_left_for_review(agent):
+    agent.put({"gungnir.toml": '[[check]]\nhuman = "it looks right"'})
+    agent.prompt(), agent.stop({"logo": ""})
+    agent.about["session_id"] = "the fork"
+    agent.send("SessionStart", source="fork")
+    assert "accepted: 1 item" in agent.prompt("gungnir accept")["reason"]
+
+
 def test_the_users_hook_covers_subfolders_and_is_silent_elsewhere(agent):
     agent.for_user = True
     put(agent.host.root, {"elsewhere/.git/HEAD": "", "workspace/deep/file": ""})

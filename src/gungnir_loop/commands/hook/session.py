@@ -81,7 +81,7 @@ def _join_unproven_run(ledger: Ledger, fork: str, project: Path) -> None:
     for stream in streams:
         if stream.state.left_at != streams[0].state.left_at:
             return
-        if not stream.state.is_settled:
+        if not stream.state.is_settled or stream.state.pending_items:
             join_run(ledger, fork, stream.name)
             return
 
