@@ -227,7 +227,7 @@ def drawn_steps(seed, project):
     return [*(late(reply, rng.choice([0, 1, 2, 4])) for reply in replies), DONE, BLOCKED]
 
 
-@pytest.mark.parametrize("seed", sampled(range(40), 0, 1))
+@pytest.mark.parametrize("seed", sampled(range(40), 1))
 def test_working_ahead_never_changes_a_verdict(shared_console, without_strategies, tmp_path, seed):
     def verdicts(opened_console, name):
         (tmp_path / name).mkdir()

@@ -107,8 +107,8 @@ class WorkAhead:
         """Something may have changed since the last judgement began."""
         self._is_alone: bool | None = None
         """No job or subagent ran when a strategy last asked for work ahead. None until one has."""
-        self._has_answered = False
-        """The model has been shown the run on the files as they are."""
+        self._has_shown_the_run = False
+        """The model has had the run on the files as they are, as an answer or in a verdict."""
         contract = run.state.terms
         # A run that is dropped halfway would leave shared files in any state.
         self._may_judge = not (contract.grants.writable or contract.is_parallel)
@@ -151,6 +151,7 @@ class WorkAhead:
         # Another check's command runs first at a claim, and may prepare what the suite needs.
         if all(check.kind in _RUN_NOTHING_FIRST for check in self._run.state.terms.checks):
             self.scope = self.scope._replace(claimed_at=time.time())
+        self._has_shown_the_run = True
         await self._await_baseline()
         if job := self._job:
             job.is_awaited = True
@@ -179,7 +180,7 @@ class WorkAhead:
             if not only_reads(call):
                 await self._yield_to_the_model()
             return None
-        if self._has_answered:  # It wants a new run, as for a test that it thinks is flaky.
+        if self._has_shown_the_run:  # It wants a new run, as for a test that it thinks is flaky.
             await self._yield_to_the_model()
         timeout = call.arguments.get("timeoutMs", "")
         seconds = (int(timeout) if timeout.isdecimal() else _HOSTS_TIMEOUT_MS) / 1000
@@ -190,7 +191,7 @@ class WorkAhead:
         if seen is None or not _stands_in_for_the_models_run(seen):
             await self._yield_to_the_model()
             return None
-        self._has_answered = True
+        self._has_shown_the_run = True
         return _as_answer(seen, wanted, self._check.subject)
 
     def observe(self, check: str, seen: "Observation") -> None:
@@ -271,7 +272,7 @@ class WorkAhead:
 
     async def _drop_job(self) -> None:
         """End the judgement, and wait until its processes are gone."""
-        self._is_due, self._has_answered = True, False
+        self._is_due, self._has_shown_the_run = True, False
         if job := self._job:
             job.cancel_scope.cancel()
             await job.has_ended.wait()

@@ -69,6 +69,7 @@ def test_the_judges_run_answers_the_model_and_is_the_next_turns_baseline(host, m
     assert "test_it" in model.requests[-1].news
 
 
+@pytest.mark.tier("all")
 def test_a_kill_while_the_judge_works_ahead_leaves_no_result(host, model):
     def sleepers():
         return subprocess.run(["pgrep", "-f", marker], capture_output=True).stdout
