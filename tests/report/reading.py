@@ -7,8 +7,9 @@ def texts(page, selector):
     return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
 
 
-def strip(page):
-    return " ".join(texts(page, ".strip > *"))
+def story(page):
+    """The steps, the rounds of checks and what happened between them, in order."""
+    return texts(page, ".story :is(.number, .badge, .title)")
 
 
 def overflows(page, width):

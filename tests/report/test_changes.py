@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from report.reading import HOSTILE, overflows, strip, texts
+from report.reading import HOSTILE, overflows, story, texts
 from report.recording import Recorder
 from support.plans import Project, stage
 from support.trees import write
@@ -46,7 +46,7 @@ def damage(home, stream, seq, data):
         assert connection.execute(query, (data, stream, seq)).rowcount == 1
 
 
-def test_the_page_opens_with_the_last_words_and_the_code_to_review(host, ledger, open_report):
+def test_the_page_opens_with_the_last_words_and_the_notes(host, ledger, open_report):
     lines = [f"line {number}\n" for number in range(1, 200)]
     write(host.workspace, {"é b.py": "".join([*lines[:99], "old\n", *lines[102:]])})
     lock = take_lock(Contract(), host.workspace, host.home)
@@ -61,11 +61,12 @@ def test_the_page_opens_with_the_last_words_and_the_code_to_review(host, ledger,
 
     page = open_report()
 
-    assert texts(page, ".heading")[:3] == ["The model's last words", "Code to review", "Changes"]
+    assert texts(page, ".heading")[:3] == ["The model's last words", "Notes", "Changes"]
     assert texts(page, "blockquote") == [f"Done. {HOSTILE}"]
-    assert texts(page, ".code-to-review a") == ["é b.py:101-102"]
+    assert texts(page, ".notes a") == ["é b.py:101-102"]
+    assert texts(page, ".untried") == [f"Not known to be covered by a test: {HOSTILE}"]
     assert texts(page, ".to-review") == ["+line 101", "+line 102"]
-    page.locator(".code-to-review a").click()
+    page.locator(".notes a").click()
     assert page.locator("mark:target").inner_text().strip() == "No test runs this"
     assert not overflows(page, 320)
 
@@ -85,7 +86,7 @@ def test_a_run_shows_its_attempts_its_tests_its_diff_and_what_followed_a_refusal
 
     assert texts(page, ".attempts :is(.badge, .verdict code, .tokens, .said, .file)") == [
         *(
-            "✗ unproven",
+            "✗ failed",
             "deepseek-cheap",
             "3 steps, 330 tokens, cost unknown",
             "I cannot.",
@@ -93,10 +94,10 @@ def test_a_run_shows_its_attempts_its_tests_its_diff_and_what_followed_a_refusal
         ),
         *("✓ proven", "deepseek-strong", "4 steps, 440 tokens, cost unknown", "Fixed."),
     ]
-    assert "✗ » ›" in strip(page)  # noqa: RUF001
+    assert "Failed, Attempt 2 starts afresh, Step 4" in ", ".join(story(page))
     assert texts(page, ".meter")[3] == "Attempts 2 of 2"
     assert texts(page, ".tests td") == [
-        *("✗ fail", "✓ pass", "test_app.T.test_n witness: it fails without the change"),
+        *("✗ fail", "✓ pass", "test_app.T.test_n shows the change: it fails without it"),
         *("✓ pass", "✓ pass", "test_app.T.test_a_old"),
     ]
     assert not page.get_by_text("test_a_old").is_visible()
@@ -176,7 +177,7 @@ def test_a_run_whose_snapshots_are_gone_says_so(host, ledger, gungnir):
         (0, "{", "Damaged"),
         (6, "{", "bash true"),
         (6, "[]", "bash true"),
-        (5, '{"agent": "run", "prints": []}', "Tidy up"),
+        (5, '{"agent": "run"}', "Tidy up"),
     ],
 )
 def test_a_damaged_run_shows_what_can_be_read_and_is_never_called_done(

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from report.reading import HOSTILE, overflows, strip, texts
+from report.reading import HOSTILE, overflows, story, texts
 from report.recording import Recorder
 
 from gungnir_loop.contract.model import Check, Limits
@@ -33,9 +33,15 @@ def test_a_refused_and_then_proven_run_shows_its_outcome_steps_rounds_and_limits
         "1 check passed",
         "Write 42",
     ]
-    assert strip(page) == "› E E › V✗ ↺ › E E E › V✓ ✓"  # noqa: RUF001
-    tiles = [page.locator(f".strip .{mode}").first for mode in ("execute", "verify")]
-    assert len({tile.evaluate("e => getComputedStyle(e).backgroundColor") for tile in tiles}) == 2
+    assert story(page) == [
+        *("Step 1", "Step 2", "✗ fail", "Sent back to the model"),
+        *("Step 3", "Step 4", "Step 5", "✓ pass", "Proven", "The work lands in the folder"),
+    ]
+    assert texts(page, ".story .quiet")[:2] == [
+        "Started in EXECUTE mode",
+        "Switched to VERIFY mode",
+    ]
+    assert "has landed in the folder. To take it back: gungnir undo" in texts(page, ".landing")[0]
     assert texts(page, ".step-row :is(.call, .said)") == [
         "write n",
         "Done.",
@@ -71,18 +77,20 @@ def test_holds_notices_waits_failed_requests_and_subagents_are_each_told_apart(
 
     page = open_report()
 
-    assert texts(page, "h1") == ["✗Unproven"]
-    assert texts(page, ".advice") == ["Replan: this approach is not working."]
-    assert strip(page).endswith("= E✗ ✗")  # the third round runs in the mode that was held
-    assert texts(page, ".strip .subagent") == ["s1", "s1"]
+    assert texts(page, "h1") == ["✗Failed"]
+    assert texts(page, ".advice") == [
+        "This approach is not working. Reword the task, or try another model."
+    ]
+    assert story(page)[-2:] == ["✗ fail", "Failed"]
+    assert texts(page, ".landing")[0].startswith("Nothing has landed in the folder. To land it")
+    assert texts(page, ".nested .what > div > .detail") == ["subagent 1", "subagent 1"]
     assert texts(page, ".nested .call") == ["write child"]
     assert texts(page, ".trouble") == ["The request failed: a scripted failure"]
-    assert page.locator(".strip .step").count() == len(model.requests)
-    story = page.locator(".story").inner_text()
+    assert page.locator(".step-row").count() == len(model.requests)
+    told = page.locator(".story").inner_text()
     for mark in ("blank answer", "Waiting for sleep 600", "still running", "Held in EXECUTE"):
-        assert mark in story
-    assert story.count("Claim refused") == 2
-    assert {"= hold", "↺ refusal", "! notice", "… wait"} < set(texts(page, ".legend li"))
+        assert mark in told
+    assert told.count("Sent back to the model") == 2
 
 
 def test_markup_from_the_model_and_a_check_stays_text_in_the_page_and_in_junit(
@@ -126,12 +134,11 @@ def test_markup_in_every_other_field_stays_text_and_no_long_word_widens_the_page
     shown = page.locator("main").text_content()
     fields = "id goal term label answer failure wait name summary output notice reason"
     assert [field for field in [*terms, *fields.split()] if text(field) not in shown] == []
-    assert HOSTILE in page.locator(".strip .step").get_attribute("title")
     assert not overflows(page, 320)
     assert not overflows(page, 1200)
 
 
-def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger, open_report):
+def test_500_steps_are_folded_to_one_screen_and_a_click_unfolds_them(ledger, open_report):
     run = Recorder(ledger, "long")
     for number in range(1, 501):
         run.step(f"write file{number}", agent="child" if 200 < number <= 230 else None)
@@ -145,10 +152,9 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
 
     page = open_report()
 
-    box = page.locator(".strip").bounding_box()
+    box = page.locator(".story").bounding_box()
     assert box["y"] + box["height"] < 800
-    assert page.locator(".strip .step").count() == 500
-    assert texts(page, ".step-row .number") == [str(number) for number in range(1, 501)]
+    assert texts(page, ".step-row .number") == [f"Step {number}" for number in range(1, 501)]
     assert texts(page, ".fold > summary") == [
         "296 more steps, 3 to 298, 30 by subagents",
         "196 more steps, 303 to 498",
@@ -156,7 +162,7 @@ def test_500_steps_fit_the_first_screen_and_a_tile_opens_its_folded_step(ledger,
     assert texts(page, ".meter.spent") == ["Steps 500 of 500"]
     assert page.get_by_text("Warned of a stall").is_visible()
     assert not page.locator("#step-250").is_visible()
-    page.locator(".strip .step").nth(249).click()
+    page.locator(".fold > summary").first.click()
     page.get_by_text("write file250").wait_for(state="visible")
     assert not overflows(page, 320)
 

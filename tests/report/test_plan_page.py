@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from report.reading import HOSTILE, overflows, strip, texts
+from report.reading import HOSTILE, overflows, story, texts
 
 from gungnir_loop.testing import say, write
 
@@ -57,7 +57,7 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
     assert gungnir("plan", "run", "kernel", *secret).exit_code == 0
     page = open_report("kernel")
 
-    assert texts(waiting, "h1, .stages .badge") == ["✗Unproven", "○ awaiting-review", "○ pending"]
+    assert texts(waiting, "h1, .stages .badge") == ["!Needs review", "! needs review", "○ pending"]
     assert "differs from the reviewed plan (stage port)" in edited.locator(".risks").inner_text()
     assert "Cause: Renamed" in reviewed.locator("main").inner_text()
     assert texts(reviewed, ".advice code") == ["gungnir plan run kernel"]
@@ -72,8 +72,11 @@ def test_a_plan_shows_its_outcome_and_stages_first_and_then_each_stages_runs(
     assert texts(page, "#stage-2 .changes .file") == ["addedserial.c+1"]
     assert "gungnir plan undo kernel --stage port" in texts(page, "#stage-2 > .facts")[0]
     assert texts(page, "#stage-1 .review .detail") == [HOSTILE]
-    assert strip(page.locator("#stage-1")) == "› E E › V✓ ✓"  # noqa: RUF001
-    assert strip(page.locator("#stage-2")) == "› E E › V✗ ↺ › E E › V✓ ✓"  # noqa: RUF001
+    assert story(page.locator("#stage-1"))[:4] == ["Step 1", "Step 2", "✓ pass", "Proven"]
+    assert story(page.locator("#stage-2"))[:8] == [
+        *("Step 1", "Step 2", "✗ fail", "Sent back to the model"),
+        *("Step 3", "Step 4", "✓ pass", "Proven"),
+    ]
     anchors = page.locator("[id]").evaluate_all("all => all.map(each => '#' + each.id)")
     links = page.locator("a").evaluate_all("all => all.map(each => each.hash)")
     assert len(set(anchors)) == len(anchors)

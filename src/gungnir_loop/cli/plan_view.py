@@ -21,20 +21,13 @@ from gungnir_loop.contract.durations import format_duration
 from gungnir_loop.judge.review import item_lines
 from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.open_plan import edited_lines
-from gungnir_loop.plans.overview import Overview
+from gungnir_loop.plans.overview import Overview, plan_label
 from gungnir_loop.plans.state.next_step import risks
 from gungnir_loop.plans.state.plan_state import StageStatus, Try, TryResult
 from gungnir_loop.results import Attempt, Cause, items_of
 from gungnir_loop.text import counted, one_line, printable
 
 _SHOWN_EDITS = 40
-_PLAIN_WORDS = {
-    "awaiting-review": "needs review",
-    "needs-fix": "needs a fix",
-    "replan": "needs a new plan",
-    "split": "needs smaller stages",
-}
-"""For the states that JSON has other words for."""
 
 
 def show_stage_progress(event: Mapping[str, Any]) -> None:
@@ -61,12 +54,12 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
         spent = _describe_try(tries[-1]) if tries else ""
         if usage.steps:
             spent += f", {usage_line(usage)}"
-        status = _plain(state.status(stage.id))
+        status = plan_label(state.status(stage.id))
         row = f"  {status:<15} {stage.id:<{width}}  {stage.kind:<14}  {spent}"
         yield row.rstrip()
         for latest in tries[-1:]:
             yield from (f"  {line}" for line in _attempts(latest))
-    yield f"{coloured(_plain(now.phase))}: {one_line(now.reason, 1000)}"
+    yield f"{coloured(plan_label(now.phase))}: {one_line(now.reason, 1000)}"
     for stage in state.stages_with(StageStatus.AWAITING_REVIEW)[:1]:
         yield from (f"  {line}" for line in item_lines(items_of(state.progress[stage.id].evidence)))
     if overview.heartbeat_age is not None:
@@ -88,10 +81,6 @@ def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
     yield f"Next: {one_line(now.action, 300)}"
     if overview.next_command:
         yield f"  {printable(overview.next_command)}"
-
-
-def _plain(word: str) -> str:
-    return _PLAIN_WORDS.get(word, word)
 
 
 def _describe_try(latest: Try) -> str:

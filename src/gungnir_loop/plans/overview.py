@@ -24,6 +24,17 @@ from gungnir_loop.results import Outcome, RunResult, StopCondition
 from gungnir_loop.stored import to_stored
 
 _GRANTING = ("--writable", "--readable", "--env")
+_LABELS = {
+    "awaiting-review": "needs review",
+    "needs-fix": "needs a fix",
+    "replan": "needs a new plan",
+    "split": "needs smaller stages",
+}
+
+
+def plan_label(status: str) -> str:
+    """Return the words that the user reads for the status of a plan or a stage."""
+    return _LABELS.get(status, status)
 
 
 @attrs.frozen

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import attrs
 
@@ -19,7 +19,7 @@ MAX_FILES = 5000
 MAX_LINES_OF_A_FILE = 500
 MAX_LINE_CHARS = 500
 MAX_PAGE_CHARS = 4_000_000
-"""For all the diffs of a page. The markup of a line or a file counts as some characters too."""
+"""The limit for all diffs of a page. The markup of a line or a file counts toward it too."""
 _LINE_COST, _FILE_COST = 15, 300
 _OPEN_LINES = 120
 _UNGROUPED_FILES = 25
@@ -27,6 +27,8 @@ _TAGS = {"+": "ins", "-": "del", "@": "b", "\\": "b"}
 
 
 class Line(NamedTuple):
+    """One line of a patch, with the HTML tag that shows it."""
+
     tag: str
     text: str
     is_to_review: bool = False
@@ -49,6 +51,8 @@ class FileDiff(NamedTuple):
 
 
 class Group(NamedTuple):
+    """The changed files below one folder."""
+
     folder: str
     files: Sequence[FileDiff]
     totals: str
@@ -60,18 +64,27 @@ class Diff(NamedTuple):
     files: Sequence[FileDiff] = ()
     unlisted: int = 0
 
+    @classmethod
+    def unavailable(cls, cause: Exception) -> Self:
+        """Return a diff that only says why it cannot be shown."""
+        return cls(f"the changes cannot be shown: {cause}")
+
     @property
     def is_short(self) -> bool:
+        """Tell whether the diff is short enough to be shown unfolded."""
         return sum(len(each.lines) + 2 for each in self.files) <= _OPEN_LINES
 
     @property
     def marked(self) -> set[int]:
-        """The numbers of the places to review that it shows."""
+        """Return the numbers of the notes that are marked in this diff."""
         return {number for file in self.files for line in file.lines for number, _ in line.begins}
 
     @property
     def groups(self) -> list[Group]:
-        """By folder, as deep as leaves few enough to take in. Empty if the files are few."""
+        """Group the files by folder, as deep as leaves few groups.
+
+        If the files are few, there are no groups.
+        """
         if len(self.files) <= _UNGROUPED_FILES:
             return []
 
@@ -86,14 +99,18 @@ class Diff(NamedTuple):
 
 
 @attrs.define
-class Diffs:
-    """Those of one page. The first that are asked for get the room."""
+class DiffReader:
+    """Reads the diffs of one page, within its size limit.
+
+    The first that are asked for get the room.
+    """
 
     room: int = MAX_PAGE_CHARS
 
     def between(
         self, snapshots: Snapshots, before: str, after: str, review: Sequence[ToReview] = ()
     ) -> Diff:
+        """Return the diff between two snapshots, with its secrets masked and `review` marked."""
         changes = []
         files: list[FileDiff] = []
         secrets = Secrets.known(snapshots.root, os.environ)
@@ -101,13 +118,13 @@ class Diffs:
             for change, patch in snapshots.patches(before, after):
                 changes.append(change)
                 if len(files) < MAX_FILES and (self.room > 0 or len(files) < _UNGROUPED_FILES):
-                    file = self._file(change, patch, secrets)
-                    files.append(_marked(file, review) if review else file)
+                    file = self._file_diff(change, patch, secrets)
+                    files.append(_with_notes(file, review) if review else file)
         except NoSnapshot as error:
-            return Diff(f"the changes cannot be shown: {error}")
+            return Diff.unavailable(error)
         return Diff(totals(changes), files, len(changes) - len(files))
 
-    def _file(self, change: FileChange, patch: bytes, secrets: Secrets) -> FileDiff:
+    def _file_diff(self, change: FileChange, patch: bytes, secrets: Secrets) -> FileDiff:
         self.room -= _FILE_COST
         if change.binary:
             return FileDiff(change, (), "binary" if change.saved else UNSAVED)
@@ -115,18 +132,22 @@ class Diffs:
         lines = f"@@{hunks}".removesuffix("\n").split("\n") if has_hunks else []
         if all(line.endswith("\r") for line in lines if line[:1] in " +-"):
             lines = [line.removesuffix("\r") for line in lines]
-        shown = [_line(text) for text in lines[: MAX_LINES_OF_A_FILE * (self.room > 0)]]
+        shown = [_parse_line(text) for text in lines[:MAX_LINES_OF_A_FILE]] if self.room > 0 else []
         self.room -= sum(len(line.text) + _LINE_COST for line in shown)
-        notes = ["its mode changed"] * ("\nnew mode " in header)
-        notes += ["a link"] * (" 120000" in header.partition("\n")[2].partition("\n---")[0])
-        notes += [f"{counted(len(lines) - len(shown), 'line')} not shown"] * (
-            len(lines) > len(shown)
-        )
+        notes = []
+        if "\nnew mode " in header:
+            notes.append("its mode changed")
+        if " 120000" in header.partition("\n")[2].partition("\n---")[0]:
+            notes.append("a link")
+        if hidden := len(lines) - len(shown):
+            notes.append(f"{counted(hidden, 'line')} not shown")
         return FileDiff(change, shown, ", ".join(notes))
 
 
-def _marked(file: FileDiff, review: Sequence[ToReview]) -> FileDiff:
-    places = [(n, place) for n, place in enumerate(review, 1) if place.path == file.change.path]
+def _with_notes(file: FileDiff, review: Sequence[ToReview]) -> FileDiff:
+    """Return a file's diff with the lines marked that these notes are about."""
+    tried = ((n, place) for n, place in enumerate(review, 1) if place.why != "untried")
+    places = [(n, place) for n, place in tried if place.path == file.change.path]
     lines, seen, number = [], set[int](), 0
     for line in file.lines:
         if hunk := re.match(r"@@ -\S+ \+(\d+)", line.text):
@@ -141,6 +162,6 @@ def _marked(file: FileDiff, review: Sequence[ToReview]) -> FileDiff:
     return file._replace(lines=lines)
 
 
-def _line(text: str) -> Line:
-    cut = text[:MAX_LINE_CHARS] + "…" * (len(text) > MAX_LINE_CHARS)
-    return Line(_TAGS.get(text[:1], "span"), printable(cut))  # an escape code here is content
+def _parse_line(text: str) -> Line:
+    cut = f"{text[:MAX_LINE_CHARS]}…" if len(text) > MAX_LINE_CHARS else text
+    return Line(_TAGS.get(text[:1], "span"), printable(cut))  # An escape code here is content.

@@ -23,11 +23,15 @@ _MARKS = {Status.FAIL: Failure, Outcome.UNPROVEN: Failure, Status.OPEN: Skipped}
 
 
 def begin_junit(path: Path) -> None:
-    """Proves that `path` can be written, and keeps an earlier green file from outliving a kill."""
+    """Write a file that says that the run did not finish.
+
+    This shows that `path` can be written, and keeps an earlier green file from outliving a kill.
+    """
     save(path, to_junit(_UNFINISHED))
 
 
 def finish_junit(path: Path, result: RunResult) -> None:
+    """Write the result of a run that has ended."""
     save(path, to_junit(result), fault=GungnirError)
 
 
@@ -37,6 +41,7 @@ def fail_junit(path: Path, cause: str) -> None:
 
 
 def to_junit(result: RunResult) -> bytes:
+    """Return a result as JUnit XML."""
     suite = TestSuite("gungnir")
     facts = {"session": result.session, "stop_condition": result.stop_condition}
     for name, value in (facts | result.usage.to_json()).items():
@@ -69,7 +74,10 @@ def _suite_of(check: Verdict) -> TestSuite:
 
 
 def _test_case(group: str, test: ComparedTest) -> TestCase:
-    """A test fails here only if it stands in the way of the proof."""
+    """Return the case for one test of a suite.
+
+    It fails only if the test stands in the way of the proof.
+    """
     case = TestCase(plain(test.id), classname=plain(group))
     history = f"before: {test.before or 'absent'}, after: {test.after or 'absent'}"
     why = plain(f"{test.note}; {history}" if test.note else history)
@@ -85,10 +93,11 @@ def _test_case(group: str, test: ComparedTest) -> TestCase:
 
 
 def _case(group: str, name: str, status: Status | Outcome, why: str, output: str) -> TestCase:
+    """Return the case for one check, or for the run's outcome."""
     case = TestCase(plain(name), classname=group)
     if status not in _PASSING:
         mark = _MARKS.get(status, Error)(plain(why), str(status))
-        mark.text = plain(f"{why}\n\n{output}".strip())  # some CI systems show only this
+        mark.text = plain(f"{why}\n\n{output}".strip())  # Some CI systems show only this.
         case.result = [mark]
     elif output:
         case.system_out = plain(output)

@@ -19,7 +19,7 @@ from gungnir_loop.text import one_line
 
 _NOT_JUDGED = "### Gungnir: not judged"
 _BLOCK_CHARS = 6000
-"""So that the page fits in GitHub's longest comment, of 65,536 characters."""
+"""This keeps the page within GitHub's longest comment, of 65,536 characters."""
 
 
 class MarkdownFile:
@@ -42,6 +42,7 @@ class MarkdownFile:
 
 
 def to_markdown(result: RunResult) -> str:
+    """Return a result as Markdown, with its secrets masked."""
     secrets = Secrets.here()
     parts = [f"### Gungnir: {result.label}", _block(result.reason, secrets)]
     for heading, lines in _sections(result):
@@ -55,6 +56,7 @@ def _block(text: str, secrets: Secrets) -> str:
 
 
 def _sections(result: RunResult) -> Iterator[tuple[str, list[str]]]:
+    """Yield the heading and the lines of each section."""
     yield "To review", list(item_lines((*result.items, *result.earlier_items)))
     rows = ((status_label(v.status), one_line(v.name), v.summary) for v in result.checks)
     yield "Checks", [f"{status:<12} {name}: {summary}" for status, name, summary in rows]

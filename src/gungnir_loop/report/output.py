@@ -1,4 +1,4 @@
-"""What both formats share: text that is fit for markup, and where the file goes."""
+"""What all formats share: text that is fit for markup, and writing the file."""
 
 from pathlib import Path
 
@@ -10,13 +10,14 @@ from gungnir_loop.text import printable
 
 
 def plain(text: str) -> str:
-    """Without terminal colours, and with all that XML cannot hold spelt out."""
+    """Remove terminal colours, and spell out each character that XML cannot hold."""
     return printable(click.unstyle(text)).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
 def save(path: Path, content: bytes, fault: type[GungnirError] = UsageError) -> None:
+    """Write a report atomically. Raise `fault` with the cause if that fails."""
     try:
-        if path.exists() and not path.is_file():  # a device must never be replaced by a file
+        if path.exists() and not path.is_file():  # A device must never be replaced by a file.
             raise fault(f"cannot write {path}: it is no regular file")
         write_atomically(path, content)
     except OSError as error:

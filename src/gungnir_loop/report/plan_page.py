@@ -9,18 +9,19 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.open_plan import check_kinds
-from gungnir_loop.plans.overview import look
+from gungnir_loop.plans.overview import look, plan_label
 from gungnir_loop.plans.spans import span_since
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.plans.state.next_step import risks
-from gungnir_loop.plans.state.plan_state import PlanState
-from gungnir_loop.report.diffs import Diff, Diffs
+from gungnir_loop.plans.state.plan_state import PlanState, StageStatus
+from gungnir_loop.report.diffs import Diff, DiffReader
 from gungnir_loop.report.page import render
 from gungnir_loop.report.run_view import RunView
+from gungnir_loop.results import items_of
 
 
 def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | None:
-    """The plan with exactly that id, whether it has been run or only written."""
+    """Return the folder of the plan with exactly that id, whether it was run or only written."""
     try:
         folder = Folder(workspace.resolve(), parse_name(wanted))
     except ValueError:
@@ -30,25 +31,31 @@ def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | N
 
 
 def plan_page(ledger: Ledger, folder: Folder, home: Path) -> bytes:
+    """Return the HTML page of a plan."""
     overview = look(folder, home, check_kinds(os.environ))
     state, now = overview.state, overview.now
     sessions = [each.session for each in state.tries if each.session]
-    diffs = Diffs()
-    changes = _changes(state, home, diffs)  # first, so that it has the most room
+    waiting = state.stages_with(StageStatus.AWAITING_REVIEW)
+    diffs = DiffReader()
+    changes = _changes(state, home, diffs)  # It comes first, so that it has the most room.
     return render(
         "plan.html",
         state=state,
         now=now,
-        word=now.phase if now.phase in ("running", "damaged") else overview.outcome,
-        command=shlex.join(now.command),  # without the model options, which may hold secrets
+        word=plan_label(now.phase),
+        items=[item for each in waiting for item in items_of(state.progress[each.id].evidence)],
+        command=shlex.join(now.command),  # The model options are left out: they may hold secrets.
         changes=changes,
         risks=list(risks(state)),
         runs={name: RunView.read(ledger, name, diffs) for name in sessions if ledger.has(name)},
     )
 
 
-def _changes(state: PlanState, home: Path, diffs: Diffs) -> Diff | None:
-    """Of all its tries together. None if that is not known; each try still shows its own."""
+def _changes(state: PlanState, home: Path, diffs: DiffReader) -> Diff | None:
+    """Return the diff of all the plan's tries together.
+
+    Return None if that is not known; each try still shows its own.
+    """
     if state.can_undo(None):
         with contextlib.suppress(NoSnapshot):
             span = span_since(state, None, home)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import attrs
 
@@ -12,14 +12,13 @@ from gungnir_loop.ledger.events import Notice
 from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.store import Event
 from gungnir_loop.results import End, Verdict
-from gungnir_loop.routing import Mode
 from gungnir_loop.routing.hysteresis import HOLD_RULE
 from gungnir_loop.text import listed
 
 _LONGEST_UNFOLDED = 10
 _KEPT_AT_EACH_END = 2
 _NOTICES = {
-    Notice.REFUSAL: "Claim refused",
+    Notice.REFUSAL: "Sent back to the model",
     Notice.REVIEW: "Asked to correct the answer's format",
     Notice.QUESTION: "Asked whether it stands by its work",
     Notice.BLANK: "Asked again after a blank answer",
@@ -36,9 +35,8 @@ class Step:
     shape: ClassVar[str] = "step"
     at: float
     number: int
-    mode: Mode | None
     subagent: int | None
-    """Subagents are numbered as they first appear. Their modes are not recorded."""
+    """Subagents are numbered as they first appear."""
     tokens: int | None = None
     """None if no reply came."""
     answer: str = ""
@@ -48,10 +46,11 @@ class Step:
 
 @attrs.frozen(kw_only=True)
 class Round:
+    """One round of checks, and the claim that it judged."""
+
     shape: ClassVar[str] = "round"
     at: float
     number: int
-    mode: Mode | None
     claim: str
     after_step: int
     attempt: int = 1
@@ -60,6 +59,7 @@ class Round:
 
     @property
     def status(self) -> Status:
+        """Return the worst status among the round's verdicts."""
         present = {verdict.status for verdict in self.verdicts}
         worst_first = (Status.FAIL, Status.INCONCLUSIVE, Status.OPEN)
         return next((status for status in worst_first if status in present), Status.PASS)
@@ -67,6 +67,8 @@ class Round:
 
 @attrs.frozen(kw_only=True)
 class Mark:
+    """Something that happened between steps, such as a notice or an ending."""
+
     shape: ClassVar[str] = "mark"
     at: float
     number: int
@@ -74,7 +76,6 @@ class Mark:
     title: str
     detail: str = ""
     text: str = ""
-    mode: Mode | None = None
 
 
 @attrs.define(kw_only=True)
@@ -100,7 +101,10 @@ Entry: TypeAlias = Step | Round | Mark
 
 
 class Timeline:
-    """Takes only events that the fold has accepted."""
+    """A run's steps, rounds and marks, in order.
+
+    It takes only events that the fold has accepted.
+    """
 
     def __init__(self, rows: Iterable[Event]) -> None:
         self.entries: list[Entry] = []
@@ -108,17 +112,17 @@ class Timeline:
         self.rounds: list[Round] = []
         self.refusals: list[Refusal] = []
         self.first_warnings: set[str] = set()
-        """Those from before the first request, which the work may have answered."""
+        """The warnings from before the first request, which the work may have answered."""
         self._attempt = self._attempts = 1
         self._snapshot: str | None = None
-        self._mode: Mode | None = None
         self._claim = ""
         self._subagents: dict[str, int] = {}
         self._latest: dict[str, Step] = {}
         for event, row in read_events(rows):
-            self._take(event, row.data.get("elapsed", 0))
+            self._add_event(event, row.data.get("elapsed", 0))
 
     def folded(self) -> Iterator[Entry | Fold]:
+        """Yield the entries, with the middle of each long run of plain steps as one `Fold`."""
         for uneventful, group in groupby(self.entries, _is_uneventful):
             stretch = list(group)
             if uneventful and len(stretch) > _LONGEST_UNFOLDED:
@@ -128,10 +132,10 @@ class Timeline:
             else:
                 yield from stretch
 
-    def _take(self, event: events.RunEvent, at: float) -> None:
+    def _add_event(self, event: events.RunEvent, at: float) -> None:
         match event:
             case events.Requested():
-                self._request(event.agent, event.is_subagent, at)
+                self._add_step(event.agent, event.is_subagent, at)
             case events.Replied() if step := self._latest.get(event.agent):
                 step.tokens = event.input_tokens + event.output_tokens
                 step.answer, step.failure = event.answer or "", event.failure
@@ -140,66 +144,69 @@ class Timeline:
             case events.Claimed():
                 self._claim = event.kind
             case events.Judged():
-                self._round(event, at)
-                self._saved(event.snapshot)
+                self._add_round(event, at)
+                self._note_snapshot(event.snapshot)
             case events.Warned() if not self.steps:
                 self.first_warnings.add(event.text)
             case events.SnapshotSaved():
-                self._saved(event.snapshot)
+                self._note_snapshot(event.snapshot)
             case events.AttemptSwitched():
                 self._switch_attempt(event.number, event.model, at)
             case events.ModeSwitched():
-                self._mode = event.mode
-                title = f"{'Switched to' if event.previous else 'Started in'} {self._mode}"
-                self._mark(at, "switch", title, detail=event.rule, mode=self._mode)
+                title = f"{'Switched to' if event.previous else 'Started in'} {event.mode} mode"
+                self._add_mark(at, "mode", title)
             case events.ModeHeld() if event.rule == HOLD_RULE:
-                spent = "the turn's switches are spent"
-                self._mark(at, "hold", f"Held in {self._mode}", detail=spent, mode=self._mode)
+                why = "this turn has reached its limit of switches"
+                self._add_mark(at, "mode", f"Held in {event.mode} mode", detail=why)
             case events.Notified():
                 kind = "refusal" if event.kind is Notice.REFUSAL else "notice"
                 subagent = self._subagents.get(event.agent)
                 detail = f"subagent {subagent}" if subagent else ""
-                self._mark(at, kind, _NOTICES[event.kind], detail=detail, text=event.text)
+                self._add_mark(at, kind, _NOTICES[event.kind], detail=detail, text=event.text)
                 if event.kind in (Notice.REFUSAL, Notice.QUESTION):
-                    self._refused(event.text)
+                    self._add_refusal(event.text)
             case events.Waited():
-                self._mark(at, "wait", f"Waiting for {event.subject}")
+                self._add_mark(at, "wait", f"Waiting for {event.subject}")
             case events.TurnStarted() if self.entries and not _starts_an_attempt(self.entries[-1]):
-                self._mark(at, "turn", f"Turn {event.turn}")
+                self._add_mark(at, "turn", f"The host begins its turn {event.turn}")
             case events.Locked() if self.entries:
-                self._mark(at, "contract", "A new contract is locked")
+                self._add_mark(at, "contract", "A new contract is locked")
             case events.Asked():
-                self._mark(at, "turn", "A new message", detail=event.message)
+                self._add_mark(at, "turn", "A new message", detail=event.message)
             case events.HandedBack() if event.paths:
-                self._mark(at, "turn", "Your edits join the old state", detail=listed(event.paths))
+                self._add_mark(
+                    at, "turn", "Your edits join the old state", detail=listed(event.paths)
+                )
             case events.Rechecked():
-                title = f"{event.command}: {event.outcome}"
-                self._mark(at, event.outcome, title, detail=event.reason)
+                title = f"{event.command}: {event.end.label}"
+                self._add_mark(at, event.end.label, title, detail=event.reason)
             case events.MergeJudged(end=end):
                 title = f"Judged again as it would land: {end.label}"
-                self._mark(at, end.outcome, title, detail=end.reason)
+                self._add_mark(at, end.label, title, detail=end.reason)
+            case events.Accepted():
+                self._add_mark(at, "accepted", "Accepted", detail=event.summary)
+            case events.Landed():
+                self._add_mark(at, "landed", "The work lands in the folder")
             case events.LimitsChanged():
-                self._mark(at, "contract", "The limits are changed")
+                self._add_mark(at, "contract", "The limits are changed")
             case End():
-                self._mark(at, event.outcome, event.outcome.capitalize(), detail=event.reason)
+                self._add_mark(at, event.label, event.label.capitalize(), detail=event.reason)
 
-    def _request(self, agent: str, is_subagent: bool, at: float) -> None:
+    def _add_step(self, agent: str, is_subagent: bool, at: float) -> None:
         if is_subagent:
             self._subagents.setdefault(agent, len(self._subagents) + 1)
         self._latest[agent] = step = Step(
             at=at,
             number=len(self.steps) + 1,
-            mode=None if is_subagent else self._mode,
             subagent=self._subagents.get(agent),
         )
         self.steps.append(step)
         self.entries.append(step)
 
-    def _round(self, judged: events.Judged, at: float) -> None:
+    def _add_round(self, judged: events.Judged, at: float) -> None:
         checked = Round(
             at=at,
             number=len(self.rounds) + 1,
-            mode=self._mode,
             claim=self._claim,
             after_step=len(self.steps),
             attempt=self._attempt,
@@ -209,14 +216,15 @@ class Timeline:
         self.rounds.append(checked)
         self.entries.append(checked)
 
-    def _refused(self, text: str) -> None:
+    def _add_refusal(self, text: str) -> None:
         self.refusals.append(
             Refusal(
                 round=len(self.rounds), attempt=self._attempt, text=text, snapshot=self._snapshot
             )
         )
 
-    def _saved(self, snapshot: str | None) -> None:
+    def _note_snapshot(self, snapshot: str | None) -> None:
+        """Remember the latest snapshot, which also shows what followed the last refusal."""
         self._snapshot = snapshot
         for refusal in self.refusals[-1:]:
             if refusal.attempt == self._attempt and refusal.next_snapshot is None:
@@ -224,12 +232,12 @@ class Timeline:
 
     def _switch_attempt(self, number: int, model: str | None, at: float) -> None:
         what = "starts afresh" if number > self._attempts else "is put back"
-        self._attempt, self._attempts, self._mode = number, max(number, self._attempts), None
-        self._mark(at, "attempt", f"Attempt {number} {what}", detail=model or "")
+        self._attempt, self._attempts = number, max(number, self._attempts)
+        self._add_mark(at, "attempt", f"Attempt {number} {what}", detail=model or "")
 
-    def _mark(self, at: float, kind: str, title: str, **details: Any) -> None:
+    def _add_mark(self, at: float, kind: str, title: str, detail: str = "", text: str = "") -> None:
         self.entries.append(
-            Mark(at=at, number=len(self.entries), kind=kind, title=title, **details)
+            Mark(at=at, number=len(self.entries), kind=kind, title=title, detail=detail, text=text)
         )
 
 
