@@ -18,7 +18,7 @@ def rounds_after(calls, state_at):
     streak = Streak()
     for number, mark in enumerate(calls):
         streak = streak.after_calls([mark], 8)
-        if streak.wants_a_look:
+        if streak.needs_workspace_digest:
             streak = streak.after_workspace_digest(state_at(number))
         yield streak.cycle.rounds
 

@@ -50,7 +50,10 @@ def coloured(word: str, width: int = 0) -> str:
 
 
 def say(text: str, err: bool = True) -> None:
-    """A reader that has gone, such as a closed pipe or terminal, must not change the outcome."""
+    """Print a line clear of the live lines.
+
+    A reader that has gone, such as a closed pipe or terminal, must not change the outcome.
+    """
     try:
         with timer.paused(), session_lines.paused():
             click.echo(text, err=err)
@@ -63,6 +66,7 @@ def stop_timer() -> None:
 
 
 def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
+    """Print one progress event, or put it on a live line."""
     who, on_terminal = event.get("who"), err and sys.stderr.isatty()
 
     def line(label: str, text: str, width: int = 110) -> None:
@@ -81,7 +85,7 @@ def show_progress(event: Mapping[str, Any], err: bool = True) -> None:
         case "warning" | "note":
             say(f"gungnir: {printable(event['text'])}")
         case "checking" if not event.get("ahead"):
-            stage = event.get("experiment") or "before the work" * event["baseline"]
+            stage = event.get("experiment") or ("before the work" if event["baseline"] else "")
             name = ", ".join(filter(None, [one_line(event["name"], 80), stage]))
             if on_terminal and not who:
                 timer.start(name)
@@ -148,7 +152,7 @@ def attempt_lines(run: str, attempt: Attempt) -> list[str]:
 
 
 def session_summary(run: str, attempts: Sequence[Attempt], examiner: Attempt | None) -> list[str]:
-    """Each session of a run that had several, and whose tests pass on whose code."""
+    """Describe each session of a run that had several, and whose tests pass on whose code."""
     lines, shown = [], set()
     for attempt in attempts if len(attempts) > 1 else ():
         lines += attempt_lines(run, attempt)
@@ -174,7 +178,13 @@ def show_evidence(verdicts: Sequence[Verdict]) -> None:
 
 
 def usage_line(usage: Usage) -> str:
-    tokens = "about " * usage.estimated + counted(usage.tokens, "token")
-    cached = [f"{usage.cached_tokens:,} of them cached"] * bool(usage.cached_tokens)
-    parts = [counted(usage.steps, "step"), tokens, *cached, *[usage.cost_text] * bool(usage.tokens)]
-    return ", ".join(parts + [format_duration(round(usage.seconds, 1))] * bool(usage.seconds))
+    """Write the steps, tokens, cost and time of a run on one line."""
+    tokens = counted(usage.tokens, "token")
+    parts = [counted(usage.steps, "step"), f"about {tokens}" if usage.estimated else tokens]
+    if usage.cached_tokens:
+        parts.append(f"{usage.cached_tokens:,} of them cached")
+    if usage.tokens:
+        parts.append(usage.cost_text)
+    if usage.seconds:
+        parts.append(format_duration(round(usage.seconds, 1)))
+    return ", ".join(parts)

@@ -8,7 +8,7 @@ from pathlib import Path
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Span, find_span
 from gungnir_loop.commands.delivery import Delivery, Landed
-from gungnir_loop.commands.gathering import settle_side_sessions
+from gungnir_loop.commands.side_results import settle_side_sessions
 from gungnir_loop.commands.unlanded_work import NotLanded, require_workspace, view_of
 from gungnir_loop.contract.options import StrPath, require_list
 from gungnir_loop.contract.patterns import parse_pattern

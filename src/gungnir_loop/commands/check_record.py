@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import UsageError
-from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.judgement import Judgement
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.history import CHECK_PREFIX

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import attrs
 
 from gungnir_loop.judge.check_files import Work
-from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.judgement import Judgement
 from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.judge.secrecy import without_evidence

@@ -16,7 +16,7 @@ from gungnir_loop.checks import CheckContext, CheckKind, NoSnapshot, Result, Set
 from gungnir_loop.contract.model import EXAM, TESTS, Check, Contract
 from gungnir_loop.errors import PluginError, UsageError
 from gungnir_loop.judge.check_files import CheckFiles, Mixture, Work
-from gungnir_loop.judge.judging import (
+from gungnir_loop.judge.judgement import (
     Judge,
     Judgement,
     generated_file_matcher,

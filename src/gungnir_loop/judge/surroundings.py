@@ -56,7 +56,10 @@ def fingerprint(workspace: Workspace, executor: Executor) -> str | None:
 
 
 def _installed(home: Path, programs: list[str], root: Path) -> Iterator[tuple[str, int]]:
-    """Installing or removing a program or a package changes the time of its folder."""
+    """Yield the folders of programs and packages, each with its time.
+
+    Installing or removing a program or a package changes the time of its folder.
+    """
     for folder in (*(root / each for each in programs), home / ".local/bin"):
         for path in (folder, *(found for each in _PACKAGES for found in folder.glob(each))):
             with contextlib.suppress(OSError):

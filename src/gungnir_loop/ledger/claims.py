@@ -6,7 +6,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.judge.claim import ExamSource, judge_claim
-from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.judgement import Judgement
 from gungnir_loop.judge.session import JudgeSession, Measurement
 from gungnir_loop.ledger import events, review
 from gungnir_loop.ledger.run_state import RunState

@@ -13,7 +13,7 @@ from gungnir_loop.routing import Mode
 from gungnir_loop.stored import stored
 
 if TYPE_CHECKING:
-    from gungnir_loop.judge.judging import Judgement
+    from gungnir_loop.judge.judgement import Judgement
 
 Texts: TypeAlias = tuple[str, ...]
 

@@ -36,7 +36,7 @@ class Streak(NamedTuple):
         return best
 
     @property
-    def wants_a_look(self) -> bool:
+    def needs_workspace_digest(self) -> bool:
         """Whether the calls repeat, and the workspace was not examined in this round."""
         return self.cycle not in (Cycle(), self.looked)
 

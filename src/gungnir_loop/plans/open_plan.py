@@ -11,7 +11,7 @@ import attrs
 
 from gungnir_loop.checks import CheckKind, NoSnapshot
 from gungnir_loop.commands.delivery import Delivery
-from gungnir_loop.commands.gathering import settle_side_sessions
+from gungnir_loop.commands.side_results import settle_side_sessions
 from gungnir_loop.commands.unlanded_work import Predecessors, view_of, work_name
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run

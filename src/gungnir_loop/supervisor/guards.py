@@ -14,7 +14,7 @@ from gungnir_loop.driver.adaptive import Stopped
 from gungnir_loop.driver.facts import FinishedCall, Json, PendingCall, ReplyFacts
 from gungnir_loop.driver.host import TEST, Do, Ending, Host
 from gungnir_loop.driver.prompt import notice
-from gungnir_loop.judge.judging import look_at_tree
+from gungnir_loop.judge.judgement import look_at_tree
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.costs import charge_for
 from gungnir_loop.ledger.decision import unproven
@@ -86,14 +86,16 @@ class Guards:
     async def begin(self, beside: TaskGroup) -> None:
         self.stay_stopped()
         await self.watch()
-        beside.start_soon(self.keep_time)
+        beside.start_soon(self.enforce_time_limits)
 
     def stay_stopped(self) -> None:
+        """Stop this turn at once if the run has ended unproven."""
         end = self.run.state.end
         if end is not None and end.outcome is Outcome.UNPROVEN:
             raise Stopped(SILENT_STOP)
 
     async def watch(self, *screened: str) -> None:
+        """Tell the host which calls to screen and which secrets to mask."""
         scoped = self.run.state.terms.scope is not None
         secrets = await to_thread.run_sync(self.run.read_secrets)
         masks = [(mask.pattern, mask.shown) for mask in secrets.masks]
@@ -110,11 +112,13 @@ class Guards:
         await self.host.ask(TEST, conditions=[])
 
     def tell(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
+        """Send the model a notice, and record it."""
         text = self.run.secrets.masked_output(text)  # The id of a test may hold one.
         self.note(kind, text, jobs)
         self.host.do(Do.INJECT, **notice(text))
 
     def note(self, kind: Notice, text: str, jobs: tuple[str, ...] = ()) -> None:
+        """Record a notice and show it to the user, without sending it."""
         self.run.record(events.Notified(self.agent, kind, text, jobs))
         self.host.announce("gungnir-loop/notice", {"kind": kind, "text": text})
 
@@ -150,12 +154,13 @@ class Guards:
         if is_limited and not replied.priced_tokens and (problem := tariff.problem):
             raise self.run.stop(End(Outcome.ERROR, StopCondition.BLOCKED, problem), self.host)
 
-    async def keep_time(self) -> None:
+    async def enforce_time_limits(self) -> None:
+        """Stop the run when it reaches its time limit, or has been quiet for too long."""
         run, limits = self.run, self.run.state.terms.limits
         while True:
             silences = [await turn.silence() for turn in list(run.turns)]
-            stirred = max(run.stirred, clock.continued)
-            silence = 0 if run.checking else min(clock.now() - stirred, *silences)
+            last_activity = max(run.last_activity, clock.continued)
+            silence = 0 if run.checking else min(clock.now() - last_activity, *silences)
             time_left = limits.quiet if limits.time is None else limits.time - run.elapsed
             if time_left <= 0:
                 raise run.stop(run.out_of_time(), self.host)
@@ -165,6 +170,7 @@ class Guards:
             await clock.sleep(min(time_left, limits.quiet - silence))
 
     async def after_calls(self, calls: Sequence[FinishedCall]) -> None:
+        """Record a step's calls, and warn of a stall or stop for one."""
         run, contract = self.run, self.run.state.terms
         # It may wait for a subagent, as for a job.
         waiting = not self.is_subagent and len(run.turns) > 1
@@ -178,7 +184,7 @@ class Guards:
                 is_work=any_work(call.name for call in calls),
             )
         )
-        if not run.state.counters.streak(self.agent).wants_a_look:
+        if not run.state.counters.streak(self.agent).needs_workspace_digest:
             return
         try:
             state = (await look_at_tree(run.workspace)).digest
@@ -194,6 +200,7 @@ class Guards:
             self.tell(Notice.STALL, notices.stall(cycle))
 
     async def screen(self, call: PendingCall) -> str | None:
+        """Return why this call is refused, or None to let it run."""
         if call.holds_mask and call.name in (*FILE_TOOLS, "bash"):
             return notices.MASK_WRITTEN  # It would take the place of the secret.
         target = call.arguments.get((FILE_TOOLS | _READING_TOOLS).get(call.name, ""))
@@ -213,7 +220,10 @@ class Guards:
         return None
 
     def _why_closed(self, named: Path, searched: bool) -> str | None:
-        """The host's own tools read from outside the sandbox."""
+        """Return why the model may not read this path, if it may not.
+
+        The host's own tools read from outside the sandbox.
+        """
         if os.environ.get("DSH_PERMISSION_MODE") == UNCONFINED:
             return None
         run, root = self.run, self.run.workspace.root
@@ -240,7 +250,10 @@ class Guards:
 
 
 def _leads_into_a_process(path: Path) -> bool:
-    """Through `/proc/PID/root` lies the user's own folder, though `realpath` gives the view."""
+    """Tell whether a path leads through a link in `/proc`.
+
+    Through `/proc/PID/root` lies the user's own folder, though `realpath` gives the view.
+    """
     pending, seen = [path], set()
     while pending:
         whole = pending.pop()

@@ -110,7 +110,7 @@ class RootSupervisor(Guards):
         run.record(events.TurnStarted(turn=opening.turn))
         self._begun = True
         await self.watch(_GOAL_TOOL)
-        beside.start_soon(self.keep_time)
+        beside.start_soon(self.enforce_time_limits)
         await self._claims.begin(beside)
 
     async def _begin_turn(self) -> None:

@@ -73,7 +73,7 @@ class SupervisedRun:
         self.kinds = kinds
         self.turns: list[Host] = []
         self.ledger_failure: str | None = None
-        self.stirred = clock.now()
+        self.last_activity = clock.now()
         self.checking = 0
         """How many waits for a check there are."""
         self.home = home
@@ -143,7 +143,7 @@ class SupervisedRun:
         self._stopped.pop(host, None)
         if not self.turns:
             self._at_work.close()
-        self.stirred = clock.now()
+        self.last_activity = clock.now()
 
     @contextmanager
     def running_checks(self) -> Iterator[None]:
@@ -156,7 +156,7 @@ class SupervisedRun:
             yield
         finally:
             self.checking -= 1
-            self.stirred = clock.now()
+            self.last_activity = clock.now()
 
     def record(self, event: events.RunEvent) -> None:
         """Record an event, and never raise. After one failure the run cannot be proven."""

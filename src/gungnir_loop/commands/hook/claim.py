@@ -8,7 +8,7 @@ from gungnir_loop.commands.hook.background_baseline import await_baselines
 from gungnir_loop.commands.hook.protocol import HOOK_SECONDS
 from gungnir_loop.commands.local_judge import local_judge
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.judge.judging import Judgement
+from gungnir_loop.judge.judgement import Judgement
 from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.ledger.claims import RecordingRun, judge_and_record
 from gungnir_loop.ledger.liveness import marked_active

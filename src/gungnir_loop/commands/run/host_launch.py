@@ -146,7 +146,7 @@ class HostLaunch:
             return lambda: self.given
         # Imported while the host boots.
         from gungnir_loop.commands.local_judge import AsyncThread
-        from gungnir_loop.commands.run.locking import RunLocker
+        from gungnir_loop.commands.run.locker import RunLocker
 
         locking = RunLocker(
             self.given, self.workspace, self.home, self.connection, self.listener, self.view

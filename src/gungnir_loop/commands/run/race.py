@@ -4,9 +4,8 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
 
-from gungnir_loop.commands.gathering import SideResults
 from gungnir_loop.commands.run import best_of
-from gungnir_loop.commands.run.locking import RunLocker
+from gungnir_loop.commands.run.locker import RunLocker
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end
@@ -17,6 +16,7 @@ from gungnir_loop.commands.run.side_by_side import (
     lock_in_a_view,
     whole_task,
 )
+from gungnir_loop.commands.side_results import SideResults
 from gungnir_loop.commands.view_judge import ViewJudge
 from gungnir_loop.contract.model import Contract
 from gungnir_loop.errors import UsageError

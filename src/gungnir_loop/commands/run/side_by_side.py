@@ -13,13 +13,13 @@ from typing import Any
 import attrs
 
 from gungnir_loop.commands.cancellation import Cancellation
-from gungnir_loop.commands.gathering import SideResults
 from gungnir_loop.commands.run import examiner
 from gungnir_loop.commands.run.attempts import prepare_resume, run_attempts
 from gungnir_loop.commands.run.host_launch import Listener
 from gungnir_loop.commands.run.open_run import OpenRun, open_run
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end, run_session
+from gungnir_loop.commands.side_results import SideResults
 from gungnir_loop.contract.model import TESTS, Contract
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock

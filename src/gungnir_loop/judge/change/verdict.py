@@ -56,7 +56,7 @@ def _tests_served(evidence: Evidence) -> list[str]:
     """
     before, after = evidence.before, evidence.after
     mended = [test for test in after.passing if test and before.fails(test)]
-    written = Successors(evidence.changes, before, after).written_anew()
+    written = Successors(evidence.changes, before, after).new_or_rewritten()
     inline = sorted(fresh_embedded_tests(evidence).intersection(after.passing))
     return list(dict.fromkeys([*evidence.confirmed, *mended, *written, *inline]))[:MOST_WITNESSES]
 

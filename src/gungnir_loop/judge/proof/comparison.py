@@ -14,7 +14,7 @@ from gungnir_loop.judge.proof.classifier import ChangeClassifier
 from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
-from gungnir_loop.judge.proof.first_run import RECENT_SECONDS, carry_out, retake_baseline
+from gungnir_loop.judge.proof.first_run import RECENT_SECONDS, retake_baseline, run_plan
 from gungnir_loop.judge.proof.planner import (
     Planner,
     forgiven_on_the_work,
@@ -133,7 +133,7 @@ async def _refusal_still_holds(claim: JudgedClaim, kept: Baseline) -> bool:
         return _suite_or_stop((await claim.laboratory.run(experiment)).ran, kept)
 
     old = Mixture(old=await claim.laboratory.files.changes())
-    return await carry_out(still_refuses(claim.findings, claim.evidence, old), run)
+    return await run_plan(still_refuses(claim.findings, claim.evidence, old), run)
 
 
 async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
@@ -159,7 +159,7 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     planner = Planner.of(terms, baseline, before, after, changes)
     if changes.hidden and not rules.judge(planner.evidence, terms).failing:
         raise _EarlyResult(Result(Status.FAIL, about_hidden_files(changes.hidden)))
-    evidence = planner.evidence if ran.command.timed_out else await carry_out(planner.plan(), run)
+    evidence = planner.evidence if ran.command.timed_out else await run_plan(planner.plan(), run)
     findings = await to_thread.run_sync(rules.judge, evidence, terms)
     # A runner that we could read before the work was silenced by the work.
     is_refused_anyway = findings.failing or (findings.nothing_ran and before.has_tests)
@@ -172,7 +172,7 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
         ran=ran,
         seconds=seen.seconds,
         opened=watch.notes.opened,
-        find_every_witness=lambda: carry_out(planner.every_witness(), run),
+        find_every_witness=lambda: run_plan(planner.every_witness(), run),
     )
 
 

@@ -137,7 +137,7 @@ class Successors:
             and not any(map(ran_before, own))
         ]
 
-    def written_anew(self) -> list[str]:
+    def new_or_rewritten(self) -> list[str]:
         """Return the passing tests of the changed files that are new, or whose source is."""
         rewritten = [each for each in self.changes.new_sources if each not in self._untouched]
         changed = {"", *self.changes.tests}  # A runner may name no file.

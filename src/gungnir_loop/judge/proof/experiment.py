@@ -118,7 +118,7 @@ class Laboratory:
         self.files.on_observed(seen)
         suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
-            suite = _failed(suite, rewritten)
+            suite = _with_owners_failed(suite, rewritten)
         return seen._replace(ran=seen.ran._replace(suite=suite))
 
     def _look_up(self, experiment: Experiment) -> tuple[str | None, Observation | None]:
@@ -203,7 +203,10 @@ class Laboratory:
         return ran, _names_in(folder)
 
     async def _rewritten_expectations(self, seen: Observation) -> list[str]:
-        """Stored snapshots, and files that hold tests. Other test files may be a test's scratch."""
+        """Return the stored snapshots and files of tests that a run rewrote.
+
+        Other test files may be a test's scratch.
+        """
         if not seen.written:
             return []
         suite = seen.ran.suite
@@ -234,7 +237,10 @@ def _with_paths_in(ran: Ran, view: Path, workspace: Path) -> Ran:
 
 
 def without_guesses(run: SuiteRun, terms: Terms) -> SuiteRun:
-    """A command that fails with no test has tests that did not load only if it came to them."""
+    """Drop the guess that the tests did not load, where the command may not have reached them.
+
+    A command that fails with no test has tests that did not load only if it came to them.
+    """
     if WHOLE_COMMAND in run.unloaded and (terms.is_chain or not run.is_readable):
         return attrs.evolve(run, unloaded={})
     return run
@@ -244,8 +250,8 @@ def is_stored_snapshot(path: str) -> bool:
     return _STORED_SNAPSHOT.search(path) is not None
 
 
-def _failed(suite: SuiteRun, rewritten: Sequence[str]) -> SuiteRun:
-    """With the tests that those files belong to as failed: by name, or else the nearest ones."""
+def _with_owners_failed(suite: SuiteRun, rewritten: Sequence[str]) -> SuiteRun:
+    """Mark as failed the tests that these files belong to: by name, or else the nearest."""
     tests = [test for test in suite.passing if test != WHOLE_COMMAND] or suite.passing
     suspects: set[str] = set()
     for path in rewritten:
@@ -263,4 +269,5 @@ def _failed(suite: SuiteRun, rewritten: Sequence[str]) -> SuiteRun:
 def _nearness(path: str, test_file: str) -> tuple[bool, int]:
     stored, test = PurePosixPath(path), PurePosixPath(test_file)
     is_named_after_it = test.name.partition(".")[0] in {p.partition(".")[0] for p in stored.parts}
-    return is_named_after_it, len(test.parent.parts) * stored.is_relative_to(test.parent)
+    depth = len(test.parent.parts) if stored.is_relative_to(test.parent) else 0
+    return is_named_after_it, depth

@@ -1,4 +1,4 @@
-"""The run at the lock: what passes, what fails, and what cannot make up its mind."""
+"""Taking the baseline: which tests pass, fail or are flaky before the work."""
 
 import math
 import re
@@ -58,7 +58,7 @@ async def take_baseline(laboratory: Laboratory) -> Baseline:
         return ran.suite
 
     try:
-        baseline = await carry_out(planner.first_runs(old, _most_age(laboratory)), run)
+        baseline = await run_plan(planner.first_runs(old, _most_age(laboratory)), run)
     except UsageError:
         if observations and observations[-1].is_old:  # The cause may have been mended since.
             return await retake_baseline(laboratory)
@@ -67,7 +67,7 @@ async def take_baseline(laboratory: Laboratory) -> Baseline:
     if first.is_old and (baseline.flaky or baseline.unreliable):  # What failed may pass now.
         return await retake_baseline(laboratory)
     may_hide_tests = first.is_old and first.was_offline and not files.executor.is_offline
-    if may_hide_tests and not await carry_out(planner.still_skips(first.ran.suite, old), run):
+    if may_hide_tests and not await run_plan(planner.still_skips(first.ran.suite, old), run):
         return await retake_baseline(laboratory)
     written, command = first.written, first.ran.command
     # A formatter may rewrite code, which stays the work's to change.
@@ -102,7 +102,8 @@ def _most_age(laboratory: Laboratory) -> float:
     return 0 if laboratory.terms.may_fail else RECENT_SECONDS
 
 
-async def carry_out(plan: Plan[T], run: Callable[[Experiment], Awaitable[SuiteRun]]) -> T:
+async def run_plan(plan: Plan[T], run: Callable[[Experiment], Awaitable[SuiteRun]]) -> T:
+    """Run each experiment that a plan yields, and return the plan's result."""
     try:
         experiment = next(plan)
         while True:

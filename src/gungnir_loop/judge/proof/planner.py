@@ -45,7 +45,10 @@ in 128 checks, and all later tries together add less than once in 500.
 
 
 def first_runs(old: Mixture, most_age: float = 0) -> Plan[Baseline]:
-    """What fails is run again, to tell a flaky test from one that is broken."""
+    """Plan the baseline's runs.
+
+    What fails is run again, to tell a flaky test from one that is broken.
+    """
     whole = _experiment(_BEFORE, old, holds_floor=True)
     first = yield attrs.evolve(whole, is_first=True, most_age=most_age)
     if not first.failing:
@@ -77,13 +80,13 @@ def still_skips(stored: SuiteRun, old: Mixture) -> Plan[bool]:
 
 
 def is_outdated(evidence: Evidence) -> bool:
-    """A kept run may be, if tests that waited for a service or the like have now run."""
+    """Tell whether a stored baseline may be outdated, since tests that it skipped run now."""
     successors = Successors(evidence.changes, evidence.before, evidence.after)
     return bool(successors.old_tests_not_seen_before())
 
 
 def still_refuses(findings: rules.Findings, evidence: Evidence, old: Mixture) -> Plan[bool]:
-    """The tests that a refusal names do on the old state as the kept run says.
+    """Plan a rerun of the tests that a refusal names, and return whether they do as stored.
 
     One that names none, as for want of a witness, rests on every test.
     """
@@ -98,7 +101,10 @@ def still_refuses(findings: rules.Findings, evidence: Evidence, old: Mixture) ->
 
 
 def forgiven_on_the_work(terms: Terms, baseline: Baseline) -> Collection[str]:
-    """With no failure that could be let off, the first one may as well end the command."""
+    """Return the failures that the run on the work is to go on past.
+
+    With no failure that could be let off, the first one may as well end the command.
+    """
     return [EVERY_TEST] if terms.may_fail or baseline.flaky else []
 
 
@@ -114,7 +120,7 @@ class _Trial(NamedTuple):
 
 @attrs.define
 class Planner:
-    """For one claim, from the run on the work onwards."""
+    """Plans the experiments for one claim, from the run on the work onwards."""
 
     terms: Terms
     baseline: Baseline
@@ -140,6 +146,7 @@ class Planner:
         return cls(terms, baseline, evidence)
 
     def plan(self) -> Plan[Evidence]:
+        """Yield the experiments that a verdict needs, and return the evidence."""
         yield from self._try_what_never_ran()
         if self._findings().is_settled_by_the_work_alone:
             return self.evidence
@@ -162,7 +169,10 @@ class Planner:
         return self.evidence
 
     def every_witness(self) -> Plan[Evidence]:
-        """`plan` stops at the first that it confirms, which may not be those that show most."""
+        """Confirm the remaining witnesses too.
+
+        `plan` stops at the first that it confirms, which may not be those that show most.
+        """
         known = self.evidence
         if known.on_old_code.is_selected or not known.on_old_code.outcomes:
             yield from self._try_the_new_tests(whole=True)
@@ -199,7 +209,10 @@ class Planner:
         self.evidence = attrs.evolve(self.evidence, **seen)  # type: ignore[arg-type]
 
     def _try_what_never_ran(self) -> Plan[None]:
-        """Whether a failing test is broken or may be excused depends on its old result."""
+        """Run on the old state the failing tests that have no result there.
+
+        Whether a failing test is broken or may be excused depends on its old result.
+        """
         before = self.evidence.before
         unseen = [t for t in self._findings().failing if t and not _has_seen(before, t)]
         if unseen and before.has_tests:
@@ -221,15 +234,18 @@ class Planner:
             yield from self._try_the_new_tests(whole=True)
 
     def _likely_witnesses(self) -> set[str]:
-        """The tests that are new or rewritten, or else all that the changed files can affect."""
+        """Return the tests that are new or rewritten, or else all that the changed files can
+        affect.
+        """
         evidence, changes = self.evidence, self._changes
-        likely = {*Successors(changes, evidence.before, evidence.after).written_anew()}
+        likely = {*Successors(changes, evidence.before, evidence.after).new_or_rewritten()}
         likely = likely or evidence.after.outcomes.keys() & (changes.reach or ())
         if likely or changes.reach is not None:
             likely.update(fresh_embedded_tests(evidence))
         return likely
 
     def _replay(self) -> Plan[None]:
+        """Run the old tests, as they were written, on the new code."""
         changes, before = self._changes, self.evidence.before
         if not changes.tests or not changes.had_tests:
             return
@@ -254,7 +270,7 @@ class Planner:
         self._learn(replay=(yield from self._run(_REPLAY, self._old_tests, None, before)))
 
     def _were_altered(self, tests: Sequence[str], only: Collection[str]) -> Plan[bool]:
-        """The work rewrote each, and narrowing is not why it fails as it was written."""
+        """Return whether the work rewrote each test, and narrowing is not why it fails."""
         if not tests:
             return True
         before, after = self.evidence.before, self.evidence.after
@@ -276,7 +292,7 @@ class Planner:
 
     def _trials_of_what_failed_before(self) -> list[_Trial]:
         evidence, old = self.evidence, self._old_state
-        command = [WHOLE_COMMAND] * rules.is_command_mended(evidence)
+        command = [WHOLE_COMMAND] if rules.is_command_mended(evidence) else []
         return [
             _Trial(rules.mended_tests(evidence), old, self._old_tests, evidence.before),
             _Trial(rules.corrected_tests(evidence, self.terms), old, Mixture(), evidence.before),
@@ -284,7 +300,10 @@ class Planner:
         ]
 
     def _confirm_mended(self, trial: _Trial) -> Plan[None]:
-        """These failed twice before. If that was at the lock, ignored files may have changed."""
+        """Confirm as witnesses tests that failed twice before.
+
+        If that was at the lock, ignored files may have changed since.
+        """
         has_failed_again = self.baseline.after_the_work
         is_narrowed = False
         if self._fail_alone(trial.tests):
@@ -352,7 +371,7 @@ class Planner:
         return passing
 
     def _fail_alone(self, tests: Collection[str]) -> bool:
-        """Each, or the file that holds it, was seen to fail with no other test around."""
+        """Tell whether each test, or its file, was seen to fail with no other test around."""
         before, alone = self.evidence.before, set(self.baseline.fail_alone)
         return all(test in alone or (alone and test not in before.outcomes) for test in tests)
 
@@ -378,7 +397,7 @@ class Planner:
 def _experiment(
     title: str, files: Mixture, only: Collection[str] | None = None, holds_floor: bool = False
 ) -> Experiment:
-    """Each goes on past failing tests, so that one failure hides nothing else."""
+    """Build an experiment that goes on past failing tests, so that one hides no other."""
     only = None if only is None or WHOLE_COMMAND in only else only
     return Experiment(
         title=title if only is None else f"{title} ({counted(len(only), 'test')})",
@@ -391,7 +410,7 @@ def _experiment(
 
 
 def _has_seen(run: SuiteRun, test: str) -> bool:
-    """It has a result there, or is known not to be there."""
+    """Tell whether the run has a result for this test, or shows that it is not there."""
     return test in run.outcomes or run.fails(test) or rules.is_complete(run)
 
 
