@@ -21,6 +21,7 @@ COMMANDS = {
     "streams": "pwd; echo é >&2; printf 'a\\377b\\n'; cat; exit 7",
     "variables": "echo $CI $NO_COLOR $TERM $PLAIN ${MY_TOKEN-hidden} ${DSH_MINE-hidden} $TMPDIR",
     "workspace": "touch made",
+    "workspace again": "ls made",
     "scratch": "touch 'SCRATCH/report'",
     "tmp": "test ! -e /tmp/left && touch /tmp/left",
     "tmp again": "test ! -e /tmp/left",
@@ -32,8 +33,8 @@ COMMANDS = {
     "no denial": "echo 'git: Permission denied (publickey)' >&2; exit 1",
     "flood": f"yes | head -c {2 * KEPT_BYTES} >&2; echo the end",
     "missing": "no-such-runner",
-    "left running": "exec 9> left; flock 9; setsid sleep 600 &",
-    "late": "exec 9> late; flock 9; setsid sleep 600 & wait",
+    "left running": "exec 9> ../opened/left; flock 9; setsid sleep 600 &",
+    "late": "exec 9> ../opened/late; flock 9; setsid sleep 600 & wait",
 }
 
 
@@ -77,7 +78,8 @@ def test_commands_are_confined_alike(way, user, model):
     assert ran["variables"].output == "true 1 dumb plain hidden hidden /tmp\n"
     for name in ("workspace", "scratch", "tmp", "tmp again", "cache", "writable", "left running"):
         assert (name, ran[name]) == (name, CommandResult(0, confined=True))
-    assert (host.workspace / "made").exists()
+    assert ran["workspace again"].output == "made\n"
+    assert (host.workspace / "made").exists() == (way != "gungnir run")  # ignored files never land
     assert (user.folder / "opened" / "new").exists()
     assert scratch["scratch"] == ["report"]
     assert ran["cache again"].output == "kept\nthe user's\n"
@@ -88,4 +90,5 @@ def test_commands_are_confined_alike(way, user, model):
     assert ran["flood"].output.endswith("y\nthe end\n")
     assert ran["missing"].exit_code == 127
     assert [name for name in ran if ran[name].timed_out] == ["late"]
-    assert wait_until(lambda: all(is_unlocked(host.workspace / name) for name in ("left", "late")))
+    locks = [user.folder / "opened" / name for name in ("left", "late")]
+    assert wait_until(lambda: all(map(is_unlocked, locks)))
