@@ -88,8 +88,8 @@ class Watch:
         code = [path for path in self.changed if is_source(path) and not path.endswith(_SHELL)]
         return code or self.changed
 
-    def attached_to(self, context: CheckContext) -> CheckContext:
-        """Return the context with a shell that is watched."""
+    def shell_in(self, context: CheckContext) -> Callable[[str, float], Awaitable[CommandResult]]:
+        """Return the context's shell, watched. Each call replaces the notes of the one before."""
 
         async def shell(command: str, timeout: float) -> CommandResult:
             folder = Path(tempfile.mkdtemp(dir=context.scratch))
@@ -100,7 +100,7 @@ class Watch:
             finally:
                 self.notes = WatchNotes(self.changes, finish(), _calls_in(folder))
 
-        return attrs.evolve(context, shell=shell)
+        return shell
 
     def note_imports(self, loaded: Mapping[str, str]) -> None:
         """Compare the modules that Python loaded with the files being shown. It blocks."""
@@ -170,7 +170,7 @@ async def run_watched(command: str, timeout: float, context: CheckContext) -> Co
     if not (isinstance(files, CheckFiles) and context.scratch and _container_clients(files)):
         return await context.shell(command, timeout)
     watch = Watch(command, files, await files.changes())
-    shell = watch.attached_to(context).shell
+    shell = watch.shell_in(context)
     touch = f"touch -ch -- {shlex.join(watch.changed_code[:_MOST_TOUCHED])}; "
     ran = await watch.run(
         lambda is_renewed: shell(touch + command if is_renewed else command, timeout),

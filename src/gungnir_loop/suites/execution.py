@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -51,6 +51,7 @@ async def run_suite(
     forgive: Collection[str] = (),
     repeated: Collection[str] = (),
     checks_types: bool = True,
+    shell: Callable[[str, float], Awaitable[CommandResult]] | None = None,
 ) -> Ran:
     """Run the test command once, and read how each test did.
 
@@ -61,6 +62,8 @@ async def run_suite(
 
     With `forgive`, runners that can do so let the command go on past failing tests, which still
     count as failed. The exit status is 0 only if all of those are in `forgive`.
+
+    `shell` runs the command in place of the context's, which still lists the reports.
     """
     folder = Path(tempfile.mkdtemp(dir=context.scratch))
     setup = SuiteSetup(
@@ -80,7 +83,7 @@ async def run_suite(
     disable_task_caches(setup)
     builds_continue = attach_to_java_builds(setup)
     stale = await report_stamps(pattern, context) if pattern else {}
-    ran = await context.shell(build_script(setup), settings["timeout"])
+    ran = await (shell or context.shell)(build_script(setup), settings["timeout"])
 
     reports: Iterable[Report] = _read_report_files(folder / "reports", attached)
     fault = ""

@@ -171,13 +171,14 @@ class Laboratory:
         context = attrs.evolve(self.context, root=self.files.view.path)
         return await run_suite(
             {**self.terms.to_settings(), "timeout": experiment.timeout or self.terms.timeout},
-            watch.attached_to(context) if watch else context,
+            context,
             self.runners,
             bool(mixture.old or mixture.edits) and not experiment.holds_floor,
             only=experiment.only,
             forgive=experiment.forgive,
             repeated=experiment.repeated,
             checks_types=experiment.checks_types,
+            shell=watch.shell_in(context) if watch else None,
         )
 
     async def _run_with_marks(self, experiment: Experiment) -> tuple[Ran, list[str]]:
