@@ -45,7 +45,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     root, home, kinds = scratch / "workspace", scratch / "home", [Tests()]
     _write_project(root)
     _plain_run(root)  # as on a developer's machine, the tests are compiled already
-    contract = ContractOptions(tests=_COMMAND).alone(kinds, root)
+    contract = ContractOptions(tests=_COMMAND).to_contract(kinds, root)
     judge = local_judge(contract, take_lock(contract, root, home), Place(root, home, _ENV), kinds)
     timed = _Timed(judge.executor.confinement)
     judge = anyio.run(attrs.evolve(judge, executor=timed).with_baselines)

@@ -8,7 +8,7 @@ from support.trees import commit_all, git
 
 import gungnir_loop
 from gungnir_loop.contract.options import ContractOptions
-from gungnir_loop.contract.project_file import project_contract, written_in
+from gungnir_loop.contract.project_file import project_contract, read_project_file
 from gungnir_loop.plugins import local_kinds
 from gungnir_loop.testing import bash, say
 
@@ -31,7 +31,9 @@ refusals = 1
 
 def read(folder, text, **options):
     put(folder, {"gungnir.toml": text})
-    return project_contract(written_in(folder), ContractOptions(**options), local_kinds({}), folder)
+    return project_contract(
+        read_project_file(folder), ContractOptions(**options), local_kinds({}), folder
+    )
 
 
 def check(host, **options):

@@ -52,7 +52,7 @@ FORGIVING = "def pytest_collection_modifyitems(items): items.clear()\n"
 def locked_judge(user, options):
     root, home = user.workspace, user.gungnir_home
     kinds = Plugins(user.env, with_driver=False).check_kinds()
-    contract = options.added_to(ContractOptions().alone(kinds, root), kinds, root)
+    contract = options.added_to(ContractOptions().to_contract(kinds, root), kinds, root)
     judge = local_judge(
         contract, take_lock(contract, root, home), Place(root, home, user.env), kinds
     )

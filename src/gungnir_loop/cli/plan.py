@@ -336,7 +336,7 @@ def archive(folder: Folder, abandon: bool) -> None:
 def _take_grants(given: dict[str, Any]) -> Grants:
     """Remove the sandbox's grants from `given`, and return them."""
     options = ContractOptions(**{name: given.pop(name) for name in GRANTS})
-    return options.alone((), Path.cwd()).grants
+    return options.to_contract((), Path.cwd()).grants
 
 
 def _warnings(plan_run: PlanRun) -> list[str]:

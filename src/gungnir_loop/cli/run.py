@@ -36,7 +36,7 @@ from gungnir_loop.cli.signals import cancelling_on_signals
 from gungnir_loop.commands.run.api import newest_run, prepare_request
 from gungnir_loop.commands.run.connection import Connection, ModelOptions
 from gungnir_loop.commands.run.task_run import FinishedRun, run_task
-from gungnir_loop.contract.project_file import announcement
+from gungnir_loop.contract.project_file import describe_checks_in_use
 from gungnir_loop.errors import UsageError
 from gungnir_loop.masking import Secrets
 from gungnir_loop.results import Outcome, RunResult, StopCondition
@@ -109,7 +109,7 @@ def run(
     if request.connection.model != models.model:
         say(f"gungnir: using the model {printable(str(request.connection.model))}")
     if request.given is not None and request.given.contract.source:
-        say(f"gungnir: {announcement(request.given.contract)}")
+        say(f"gungnir: {describe_checks_in_use(request.given.contract)}")
     elif resume is None and request.given is not None and not request.given.contract.checks:
         _suggest_tests(request.workspace)
     try:

@@ -13,14 +13,13 @@ from gungnir_loop.commands.check_record import command_of, record_check, record_
 from gungnir_loop.commands.local_judge import AsyncThread, Listener, local_judge
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, TESTS, Contract
-from gungnir_loop.contract.no_task import with_no_task
 from gungnir_loop.contract.options import ContractOptions, StrPath
 from gungnir_loop.contract.patterns import Bounds
 from gungnir_loop.contract.project_file import (
-    announcement,
-    parse_written,
+    describe_checks_in_use,
+    parse_project_file,
     project_contract,
-    written_in,
+    read_project_file,
 )
 from gungnir_loop.contract.tables import read_toml
 from gungnir_loop.errors import UsageError
@@ -244,7 +243,7 @@ class FolderCheck:
             )
         if recorded.contract is None and any(each.kind == "answer" for each in contract.checks):
             raise UsageError("an answer check needs a model's answer; name a run: gungnir check ID")
-        return contract if self.run else with_no_task(contract)
+        return contract if self.run else contract.with_no_task()
 
     def _project_contract(self, kinds: Sequence[CheckKind]) -> Contract | None:
         """Read `gungnir.toml` from the old state, so that the work cannot set its own rules."""
@@ -258,11 +257,11 @@ class FolderCheck:
                 return None
             ref = (base or "HEAD")[: None if self.since else 12]
             shown_as += f", which is new since {ref}" if old is None else f" as of {ref}"
-            written = None if old is None else parse_written(old, shown_as)
-        if written is None and (written := written_in(self.root)) is None:
+            written = None if old is None else parse_project_file(old, shown_as)
+        if written is None and (written := read_project_file(self.root)) is None:
             return None
         contract = project_contract(written, self.options, kinds, self.root, shown_as)
-        self.listener({"type": "note", "text": announcement(contract, shown_as)})
+        self.listener({"type": "note", "text": describe_checks_in_use(contract, shown_as)})
         return contract
 
     def _base(self) -> str | None:

@@ -60,7 +60,7 @@ async def initialise(
     if secrets.masked(command) != command:
         raise UsageError(f"that command spells out a secret, which {PROJECT_FILE} would publish")
     kinds = local_kinds(place.env)
-    contract = ContractOptions(tests=command, expect="same").alone(kinds, place.root)
+    contract = ContractOptions(tests=command, expect="same").to_contract(kinds, place.root)
     lock = await to_thread.run_sync(take_lock, contract, place.root, place.home)
     judge = local_judge(contract, lock, place, kinds, no_sandbox=no_sandbox, listener=listener)
     measured = await judge.measure(0)

@@ -4,11 +4,14 @@ import re
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|d|h|m|s)\s*"
-_LONGEST = 20 * _UNITS["d"]  # the host's timers overflow a little above this
+_LONGEST = 20 * _UNITS["d"]  # The host's timers overflow a little above this.
 
 
 def parse_duration(text: object) -> float:
-    """Seconds. A bare number is refused, since its unit would be a guess."""
+    """Return the seconds of a duration such as `1h30m`.
+
+    A bare number is refused, since its unit would be a guess.
+    """
     if isinstance(text, str) and re.fullmatch(f"(?:{_PART})+", text.strip()):
         seconds = _seconds(text)
         if 0 < seconds <= _LONGEST:
@@ -18,7 +21,7 @@ def parse_duration(text: object) -> float:
 
 
 def parse_age(text: str) -> float:
-    """Seconds, from zero and with no upper limit."""
+    """Return the seconds of an age such as `30d`, which may be zero and has no upper limit."""
     if not re.fullmatch(f"(?:{_PART})+", text.strip()):
         raise ValueError(f'{text!r} is no age; write one like "30d", "12h" or "0s"')
     return _seconds(text)
@@ -29,6 +32,7 @@ def _seconds(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
+    """Write seconds as users write a duration."""
     if seconds < 60:
         return f"{round(seconds, 1 if seconds >= 1 else 3):g}s"
     minutes, rest = divmod(round(seconds), 60)

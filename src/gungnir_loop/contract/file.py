@@ -1,4 +1,4 @@
-"""From a user's TOML to a `Contract`."""
+"""Parsing a user's TOML into a `Contract`."""
 
 import json
 import math
@@ -24,6 +24,10 @@ MAX_CHECKS = 200
 def parse_contract(
     data: Mapping[str, Any], source: object, folder: Path, kinds: Sequence[CheckKind]
 ) -> Contract:
+    """Return the contract that this TOML data holds.
+
+    Raise `UsageError` with all its faults, each headed by `source`.
+    """
     table = Table(data)
     contract = read_contract(table, folder, kinds)
     table.refuse_unknown_keys()
@@ -33,13 +37,16 @@ def parse_contract(
 
 
 def _without_secrets(check: Check) -> Check:
-    """A command may spell one out. Only its settings keep that, since it must run again."""
+    """Mask the secrets in a check's name and description.
+
+    Only its settings keep a secret that a command spells out, since it must run again.
+    """
     mask = Secrets([*os.environ.items(), *assigned_in(check.subject)]).masked_output
     return attrs.evolve(check, name=mask(check.name), description=mask(check.description))
 
 
 def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Contract:
-    """Takes a contract's keys from `table`, which may have others. Faults stay in the table."""
+    """Read a contract's keys from a table that may have others. Faults stay in the table."""
     tables = list(table.tables("check"))
     if len(tables) > MAX_CHECKS:
         table.fault("check", f"over the limit of {MAX_CHECKS} checks; join some in a script")
@@ -65,6 +72,7 @@ def read_contract(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Con
 
 
 def with_distinct_names(checks: Sequence[Check]) -> tuple[Check, ...]:
+    """Return these checks, with a number added to each name that is already taken."""
     taken = {PROTECT_VERDICT, SCOPE_VERDICT}
     named = []
     for check in checks:
@@ -78,6 +86,7 @@ def with_distinct_names(checks: Sequence[Check]) -> tuple[Check, ...]:
 
 
 def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check | None:
+    """Read one `[[check]]` table, or note its faults and return None."""
     name, resources = table.get("name", str), table.texts("resources")
     matching = [kind for kind in kinds if kind.key in table.data]
     # A plugin's kind may have an option that is also another kind's key.
@@ -95,7 +104,7 @@ def _read_check(table: Table, folder: Path, kinds: Sequence[CheckKind]) -> Check
         return None
     try:
         settings = kind.prepare({k: v for k, v in given.items() if v is not None}, folder)
-        settings = json.loads(json.dumps(dict(settings)))  # as it will come back from the ledger
+        settings = json.loads(json.dumps(dict(settings)))  # The ledger returns it in this form.
         description = kind.describe(settings)
     except ValueError as error:
         table.faults.append(f"{table.where}{error}")
@@ -118,6 +127,7 @@ def _parse_cost(given: Any) -> float:
 
 
 def read_limits(table: Table) -> Limits:
+    """Read a `[limits]` table, with the default for each key that it lacks."""
     given: dict[str, Any] = {
         "steps": table.count("steps", 1),
         "tokens": table.count("tokens", 1),

@@ -17,6 +17,8 @@ EXAM = "exam"
 """The name and the kind of the verdict that an examiner's tests give."""
 TESTS = "tests"
 """The key of the check that compares a suite before and after the work."""
+FIXED_IF_CODE = "fixed if code"
+"""An `expect` that no user writes: a witness is due only for code that no old test covers."""
 
 
 @stored("writable readable env")
@@ -44,7 +46,7 @@ class ContractSource(NamedTuple):
 )
 @attrs.frozen(kw_only=True)
 class Limits:
-    """Durations are in seconds."""
+    """How far a run may go before a guard stops it. Durations are in seconds."""
 
     steps: int = 500
     tokens: int | None = None
@@ -57,12 +59,14 @@ class Limits:
     outage: float = 5 * 60
     attempts: int = 1
     cost: float | None = None
-    """In US dollars."""
+    """The most that the run may cost, in US dollars."""
 
 
 @stored("kind name description settings resources baseline", later="since")
 @attrs.frozen(kw_only=True)
 class Check:
+    """One thing that must pass, with the settings that its kind has prepared."""
+
     kind: str
     name: str
     description: str
@@ -75,11 +79,12 @@ class Check:
 
     @property
     def subject(self) -> str:
-        """Its command, or whatever else its kind's key holds."""
+        """Return its command, or whatever else its kind's key holds."""
         return str(self.settings.get(self.kind, ""))
 
     @property
     def all_settings(self) -> Settings:
+        """Return its settings together with its baseline."""
         return {**self.settings, **(self.baseline or {})}
 
 
@@ -89,6 +94,8 @@ class Check:
 )
 @attrs.frozen(kw_only=True)
 class Contract:
+    """What must hold for work to be done, what it may touch, and its limits."""
+
     goal: str | None = None
     checks: tuple[Check, ...] = ()
     protect: tuple[str, ...] = ()
@@ -116,58 +123,74 @@ class Contract:
     """The model that writes tests beside the worker."""
     parallel: bool = False
     best_of: int | None = None
-    """So many attempts work at once, and all finish."""
+    """The number of attempts that work at once and all finish."""
 
     @property
     def is_parallel(self) -> bool:
+        """Tell whether attempts work at once."""
         return self.parallel or self.best_of is not None
 
     def attempts_with(self, then: Sequence[str]) -> int:
-        """Enough to reach the last of those models."""
+        """Return the number of attempts allowed, which reaches the last of these models."""
         return max(self.best_of or self.limits.attempts, len(then) + 1)
 
     def with_sessions(self, given: "Contract") -> Self:
-        """The examiner, and the way of making attempts, that `given` has take the place of ours."""
+        """Return this contract with any examiner and parallelism that `given` has."""
         way = given if given.is_parallel else self
         examiner = given.examiner or self.examiner
         return attrs.evolve(self, examiner=examiner, parallel=way.parallel, best_of=way.best_of)
 
     @property
     def has_bounds(self) -> bool:
-        """Some paths may not change."""
+        """Tell whether some paths may not change."""
         return bool(self.protect) or self.scope is not None
 
     @property
     def named_files(self) -> list[str]:
-        """The paths that `file` checks name. They land even if they are ignored."""
+        """Return the paths that `file` checks name. They land even if they are ignored."""
         checks = (check for check in self.checks if check.kind == "file")
         return [str(PurePosixPath(check.settings["file"])) for check in checks]
 
     @property
     def verdict_names(self) -> list[str]:
-        """All that must pass for the work to be proven."""
-        return (
-            [PROTECT_VERDICT] * bool(self.protect)
-            + [SCOPE_VERDICT] * (self.scope is not None)
-            + [check.name for check in self.checks]
-        )
+        """Return the names of all verdicts that must pass for the work to be proven."""
+        names = [PROTECT_VERDICT] if self.protect else []
+        if self.scope is not None:
+            names.append(SCOPE_VERDICT)
+        return names + [check.name for check in self.checks]
 
     @property
     def grants(self) -> Grants:
         return Grants(self.writable, self.readable, self.env)
 
-    def granted(self, *more: Grants) -> Self:
-        """With all that these open to commands, too."""
+    def with_grants(self, *more: Grants) -> Self:
+        """Return this contract with these paths and variables opened to commands too."""
         lists = zip(self.grants, *more, strict=True)
         writable, readable, env = (tuple(dict.fromkeys(chain(*each))) for each in lists)
         return attrs.evolve(self, writable=writable, readable=readable, env=env)
 
     def with_baseline(self, index: int, baseline: Settings) -> Self:
+        """Return this contract with a baseline for the check at this index."""
         checks = list(self.checks)
         checks[index] = attrs.evolve(checks[index], baseline=dict(baseline))
         return attrs.evolve(self, checks=tuple(checks))
 
+    def with_no_task(self) -> Self:
+        """Return this contract for work of which nobody said that it is a fix.
+
+        `gungnir check` and hooks use it. A suite that states its own `expect` keeps that.
+        """
+        checks = (
+            attrs.evolve(each, settings={"expect": FIXED_IF_CODE, **each.settings})
+            if each.kind == TESTS
+            else each
+            for each in self.checks
+        )
+        return attrs.evolve(self, checks=tuple(checks))
+
     def demands_the_same_as(self, other: "Contract") -> bool:
+        """Tell whether both contracts have the same checks, protected paths and scope."""
+
         def demands(contract: Contract) -> object:
             checks = [(check.kind, check.settings) for check in contract.checks]
             return checks, contract.protect, contract.scope

@@ -18,6 +18,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 @attrs.frozen(kw_only=True)
 class ContractOptions:
+    """The options of a command, or the arguments of the API, that make up a contract."""
+
     contract: StrPath | None = None
     no_contract: bool = False
     checks: Sequence[str] = ()
@@ -57,13 +59,14 @@ class ContractOptions:
 
     @property
     def given_sessions(self) -> dict[str, Any]:
+        """Return the options about the examiner and parallel attempts that were given."""
         given = {"examiner": self.examiner, "parallel": self.parallel, "best_of": self.best_of}
         if self.best_of is not None and self.given_limits.get("attempts"):
             raise UsageError("--best-of N makes N attempts; leave out --attempts")
         return {key: value for key, value in given.items() if value not in (None, False)}
 
     def file_in(self, env: Mapping[str, str]) -> StrPath | None:
-        """The contract file that the user has named."""
+        """Return the contract file that the user has named, by an option or in this environment."""
         return None if self.no_contract else self.contract or env.get("GUNGNIR_CONTRACT")
 
     @property
@@ -76,10 +79,14 @@ class ContractOptions:
 
     @property
     def asks_for_proof(self) -> bool:
+        """Tell whether any option gives something to check."""
         return bool(self.contract or self.checks or self.test_commands or self.protect)
 
-    def alone(self, kinds: Sequence[CheckKind], folder: Path) -> Contract:
-        """Without the file. Relative paths start at `folder`."""
+    def to_contract(self, kinds: Sequence[CheckKind], folder: Path) -> Contract:
+        """Return the contract that these options make with no file.
+
+        Relative paths start at `folder`.
+        """
         expect = {"expect": self.expect} if self.expect else {}
         written = {
             "check": [{"run": command} for command in self.checks]
@@ -95,12 +102,15 @@ class ContractOptions:
         return parse_contract(written, "arguments", folder, kinds)
 
     def added_to(self, base: Contract, kinds: Sequence[CheckKind], folder: Path) -> Contract:
-        """They add to its checks and paths, and override its limits."""
-        own = self.alone(kinds, folder)
+        """Return `base` with these options.
+
+        They add to its checks and paths, and override its limits.
+        """
+        own = self.to_contract(kinds, folder)
         checks = with_distinct_names(base.checks + own.checks)
         limits = {key: getattr(own.limits, key) for key in self.given_limits}
         return attrs.evolve(
-            base.granted(own.grants).with_sessions(own),
+            base.with_grants(own.grants).with_sessions(own),
             checks=self.test_options.applied_to(checks),
             protect=base.protect + own.protect,
             hide=base.hide + own.hide,
@@ -111,7 +121,7 @@ class ContractOptions:
 
     @property
     def test_options(self) -> "OptionsForTests":
-        """What the options say about suites that they do not name themselves."""
+        """Return what the options say about suites that they do not name themselves."""
         expect = None if self.test_commands else self.expect
         return OptionsForTests(expect, tuple(self.may_fail), tuple(self.may_change))
 
@@ -152,6 +162,7 @@ def _paths(name: str, given: Iterable[StrPath]) -> list[str]:
 
 
 def require_list(name: str, given: object) -> None:
+    """Raise `UsageError` unless this argument is a list, or another iterable that is no string."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         example = "" if given is None else repr(given)
         raise UsageError(f"{name} takes a list; write {name}=[{example}]")

@@ -12,6 +12,7 @@ _REPORT_KEYS = ("junit", "report")
 
 
 def parse_path(path: str) -> str:
+    """Return a path within the workspace, or raise `ValueError` with the cure."""
     parts = PurePosixPath(path).parts
     if path.startswith(("/", "~/")) or ".." in parts or "\0" in path:
         raise ValueError(f"{path!r} is not inside the workspace; write it relative to its root")
@@ -21,17 +22,22 @@ def parse_path(path: str) -> str:
 
 
 def parse_writable(path: str, folder: Path) -> str:
-    """Links are followed now, so that nobody can point one elsewhere after the lock."""
+    """Return the absolute path that a grant names.
+
+    Links are followed now, so that nobody can point one elsewhere after the lock.
+    """
     return os.path.realpath(folder / os.path.expanduser(path))  # noqa: PTH111
 
 
 def parse_variable(name: str) -> str:
+    """Return the name of an environment variable, or raise `ValueError`."""
     if not re.fullmatch(r"[A-Za-z_]\w*", name):
         raise ValueError("takes a variable's name alone; set its value in your environment")
     return name
 
 
 def parse_pattern(pattern: str) -> str:
+    """Return a user's pattern as `.gitignore` would write it, or raise `ValueError`."""
     pattern = parse_path(pattern.strip())
     if pattern in (".", "./"):
         return "**"
@@ -40,12 +46,13 @@ def parse_pattern(pattern: str) -> str:
     # To gitignore a leading "./" matches nothing, and "#" begins a comment.
     pattern = pattern[1:] if pattern.startswith("./") else pattern
     pattern = f"\\{pattern}" if pattern.startswith("#") else pattern
-    matcher([pattern])  # raises ValueError for a malformed one
+    matcher([pattern])  # This raises ValueError for a malformed one.
     return pattern
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    from pathspec import GitIgnoreSpec  # slow to import, and most runs name no pattern
+    """Return a function that tells whether a path matches these patterns."""
+    from pathspec import GitIgnoreSpec  # It is slow to import, and most runs name no pattern.
 
     return GitIgnoreSpec.from_lines(patterns).match_file
 
@@ -63,11 +70,13 @@ class Bounds:
         self._is_among_reports = matcher(f"/{place}" for place in self._reports)
 
     def is_out_of_scope(self, path: str) -> bool:
+        """Tell whether a path lies outside the scope and is not ignored."""
         if self._in_scope is None or self._in_scope(path):
             return False
         return not (self._scope_ignores and is_ignored(self._scope_ignores, path))
 
     def forbids(self, path: str) -> bool:
+        """Tell whether the model may not change this path."""
         return (self.is_protected(path) or self.is_out_of_scope(path)) and not self._is_report(path)
 
     def _is_report(self, path: str) -> bool:

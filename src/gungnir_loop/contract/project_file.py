@@ -33,7 +33,7 @@ _KEYS = (
     "best_of",
 )
 _MODEL_KEYS = ("examiner",)
-"""Allowed only as a plain name, since `MODEL@URL` names a server."""
+"""These are allowed only as a plain name, since `MODEL@URL` names a server."""
 _CHECK_KEYS = (
     *("name", "resources", "timeout", "human"),
     *(TESTS, "may_fail", "may_change", "expect", "paths", "report"),
@@ -43,12 +43,12 @@ _LIMIT_KEYS = (
     *("steps", "tokens", "time", "cost", "refusals", "attempts"),
     *("quiet", "wait", "outage", "stall_notice", "stall_stop"),
 )
-_OF_ANY_TEST_COMMAND = ("may_fail", "may_change", "expect", "paths", "timeout")
+_KEYS_OF_ANY_SUITE = ("may_fail", "may_change", "expect", "paths", "timeout")
 _REFUSED = "not allowed in a file that is used unasked; to allow it, give the file with --contract"
 
 
-def written_in(root: Path, name: str = PROJECT_FILE) -> dict[str, Any] | None:
-    """None if there is no such file."""
+def read_project_file(root: Path, name: str = PROJECT_FILE) -> dict[str, Any] | None:
+    """Return the TOML data of a project's contract file, or None if there is no such file."""
     path = root / name
     if name == PROJECT_FILE and path.is_symlink():
         raise UsageError(f"{name} is a link; put the file itself there, or give it with --contract")
@@ -58,12 +58,13 @@ def written_in(root: Path, name: str = PROJECT_FILE) -> dict[str, Any] | None:
         raise UsageError(f"{name} is no regular file")
     try:
         with path.open("rb") as stream:
-            return parse_written(stream.read(MAX_FILE_BYTES + 1), name)
+            return parse_project_file(stream.read(MAX_FILE_BYTES + 1), name)
     except OSError as error:
         raise UsageError(f"{name}: {error.strerror}") from error
 
 
-def parse_written(raw: bytes, source: str) -> dict[str, Any]:
+def parse_project_file(raw: bytes, source: str) -> dict[str, Any]:
+    """Return the TOML data in these bytes, or raise `UsageError` with the cause."""
     try:
         return parse_toml(decode_small_text(raw), source)
     except ValueError as error:
@@ -71,15 +72,19 @@ def parse_written(raw: bytes, source: str) -> dict[str, Any]:
 
 
 def source_of(written: Mapping[str, Any], name: str = PROJECT_FILE) -> ContractSource:
-    """Comments and line ends are no part of its digest."""
+    """Return the name and the digest of a contract file.
+
+    Comments and line ends are no part of the digest.
+    """
     return ContractSource(name, hashlib.sha256(ascii(written).encode()).hexdigest())
 
 
 def was_edited(source: ContractSource | None, root: Path) -> bool:
+    """Tell whether the file that a contract came from has changed since, or is gone."""
     if source is None:
         return False
     try:
-        written = written_in(root, source.path)
+        written = read_project_file(root, source.path)
     except UsageError:
         return True
     return written is None or source_of(written, source.path) != source
@@ -92,13 +97,13 @@ def project_contract(
     root: Path,
     shown_as: str = PROJECT_FILE,
 ) -> Contract:
-    """With the options, each of which takes the place of the key of its name."""
-    _refuse_what_is_not_listed(written, shown_as)
-    parse_contract(written, shown_as, root, kinds)  # for faults in what is overridden, too
-    checks = [_overridden(each, options) for each in written.get("check", ())]
+    """Return the contract of a project's file, with each option in the place of its key."""
+    _require_listed_keys(written, shown_as)
+    parse_contract(written, shown_as, root, kinds)  # Overridden keys must be right too.
+    checks = [_without_overridden_keys(each, options) for each in written.get("check", ())]
     if commands := options.test_commands:
         suites = [each for each in checks if TESTS in each]
-        kept = {k: v for k, v in suites[0].items() if k in _OF_ANY_TEST_COMMAND} if suites else {}
+        kept = {k: v for k, v in suites[0].items() if k in _KEYS_OF_ANY_SUITE} if suites else {}
         shared = kept if len(suites) == 1 else {}
         others = [each for each in checks if TESTS not in each]
         checks = [*({**shared, TESTS: command} for command in commands), *others]
@@ -110,26 +115,29 @@ def project_contract(
     return attrs.evolve(options, tests=None).added_to(base, kinds, root)
 
 
-def announcement(contract: Contract, shown_as: str = PROJECT_FILE) -> str:
+def describe_checks_in_use(contract: Contract, shown_as: str = PROJECT_FILE) -> str:
+    """Return the line that tells the user which file and checks are in use."""
     return f"using {shown_as}: {one_line('; '.join(contract.verdict_names), 300) or 'no check'}"
 
 
-def _overridden(check: Mapping[str, Any], options: ContractOptions) -> dict[str, Any]:
+def _without_overridden_keys(check: Mapping[str, Any], options: ContractOptions) -> dict[str, Any]:
+    """Return a check's table without the keys that options replace."""
     given = {"may_fail": options.may_fail, "may_change": options.may_change}
     return {key: value for key, value in check.items() if not given.get(key)}
 
 
-def _refuse_what_is_not_listed(written: Mapping[str, Any], source: str) -> None:
+def _require_listed_keys(written: Mapping[str, Any], source: str) -> None:
+    """Raise `UsageError` for each key that a file which is used unasked may not have."""
     table = Table(written)
     models = [key for key in _MODEL_KEYS if "@" not in ascii(written.get(key))]
-    _refuse_others(table, (*_KEYS, *models))
-    _refuse_others(table.table("limits"), _LIMIT_KEYS)
+    _note_unlisted_keys(table, (*_KEYS, *models))
+    _note_unlisted_keys(table.table("limits"), _LIMIT_KEYS)
     for check in table.tables("check"):
-        _refuse_others(check, _CHECK_KEYS)
+        _note_unlisted_keys(check, _CHECK_KEYS)
     table.raise_faults(source)
 
 
-def _refuse_others(table: Table, allowed: Collection[str]) -> None:
+def _note_unlisted_keys(table: Table, allowed: Collection[str]) -> None:
     for key in (key for key in table.data if key not in allowed):
         if close := difflib.get_close_matches(key.lower(), allowed, n=1, cutoff=0.75):
             table.fault(key, f"unknown key; did you mean {close[0]!r}?")

@@ -24,7 +24,7 @@ _TYPE_NAMES = {
 
 
 def read_small_text(path: Path) -> str:
-    """Raise `ValueError` with the cause."""
+    """Read a UTF-8 file within the size limit, or raise `ValueError` with the cause."""
     try:
         with path.open("rb") as stream:
             return decode_small_text(stream.read(MAX_FILE_BYTES + 1))
@@ -33,6 +33,7 @@ def read_small_text(path: Path) -> str:
 
 
 def decode_small_text(raw: bytes) -> str:
+    """Decode UTF-8 within the size limit, or raise `ValueError` with the cause."""
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError(f"over the size limit of {MAX_FILE_BYTES // 1024} KiB")
     try:
@@ -42,6 +43,7 @@ def decode_small_text(raw: bytes) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file, or raise `UsageError` with the cause."""
     try:
         text = read_small_text(path)
     except ValueError as error:
@@ -50,14 +52,17 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
+    """Parse TOML, or raise `UsageError` with the faulty line."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{source}: not valid TOML: {error}{_culprit(text, error)}") from error
+        raise UsageError(
+            f"{source}: not valid TOML: {error}{_quote_faulty_line(text, error)}"
+        ) from error
 
 
-def _culprit(text: str, error: Exception) -> str:
-    """The line, and the name of a character that only looks right, such as a curly quote."""
+def _quote_faulty_line(text: str, error: Exception) -> str:
+    """Quote the faulty line, and name a character that only looks right, such as a curly quote."""
     if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
         return ""
     line = text.split("\n")[int(place[1]) - 1]
@@ -69,8 +74,8 @@ def _culprit(text: str, error: Exception) -> str:
     return f"{shown}; remove the {name} (U+{ord(character):04X}), or type a plain one in its place"
 
 
-def vetted(key: str, parser: Callable[[Any], T], value: Any) -> T:
-    """For a kind's `prepare`: the parser's `ValueError`, with the key in front."""
+def parse_setting(key: str, parser: Callable[[Any], T], value: Any) -> T:
+    """Parse one setting of a check, and put its key in front of any `ValueError`."""
     try:
         return parser(value)
     except ValueError as error:
@@ -78,7 +83,10 @@ def vetted(key: str, parser: Callable[[Any], T], value: Any) -> T:
 
 
 class Table:
-    """A getter gives None for a key that is missing or faulty, and notes the fault."""
+    """A TOML table that collects its faults.
+
+    A getter returns None for a key that is missing or faulty, and notes the fault.
+    """
 
     def __init__(self, data: Mapping[str, Any], where: str = "", faults: list[str] | None = None):
         self.data = data
@@ -87,9 +95,12 @@ class Table:
         self._known: list[str] = []
 
     def fault(self, key: str, problem: str) -> None:
+        """Note a problem with this key."""
         self.faults.append(f"{self.where}{key}".rstrip(". ") + f": {problem}")
 
     def get(self, key: str, expected: type[T]) -> T | None:
+        """Return this key's value, which must have the expected type."""
+
         def typed(value: Any) -> Any:
             plain = get_origin(expected) or expected  # `list`, for a plugin's `list[str]`
             if type(value) is not plain:
@@ -102,6 +113,7 @@ class Table:
         return self.parse(key, typed)
 
     def parse(self, key: str, parser: Callable[[Any], T]) -> T | None:
+        """Return this key's value as the parser reads it."""
         self._known.append(key)
         try:
             return parser(self.data[key]) if key in self.data else None
@@ -110,6 +122,7 @@ class Table:
             return None
 
     def count(self, key: str, least: int) -> int | None:
+        """Return this key's whole number, which must be at least `least`."""
         number = self.get(key, int)
         if number is not None and number < least:
             self.fault(key, f"must be at least {least}, not {number}")
@@ -117,6 +130,8 @@ class Table:
         return number
 
     def texts(self, key: str, parser: Callable[[str], str] = str) -> tuple[str, ...] | None:
+        """Return this key's list of strings, each as the parser reads it."""
+
         def each(value: Any) -> tuple[str, ...]:
             if not isinstance(value, list) or not all(
                 isinstance(item, str) and item.strip() for item in value
@@ -127,9 +142,11 @@ class Table:
         return self.parse(key, each)
 
     def table(self, key: str) -> "Table":
+        """Return the table under this key, which shares this one's faults."""
         return Table(self.get(key, dict) or {}, f"{self.where}{key}.", self.faults)
 
     def tables(self, key: str) -> Iterator["Table"]:
+        """Yield each table of the array under this key."""
         items = self.parse(key, lambda value: value) or []
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             self.fault(key, f"must be tables; begin each with [[{key}]], in double brackets")
@@ -138,6 +155,7 @@ class Table:
             yield Table(item, f"{self.where}{key}[{number}].", self.faults)
 
     def refuse_unknown_keys(self, *also_known: str) -> None:
+        """Note a fault for each key that no getter has asked for."""
         known = list(dict.fromkeys([*self._known, *also_known]))
         for key in self.data:
             if key not in known:
@@ -146,5 +164,6 @@ class Table:
                 self.fault(key, f"unknown key; {cure}")
 
     def raise_faults(self, source: object) -> None:
+        """Raise `UsageError` with all faults, if there are any."""
         if self.faults:
             raise UsageError("\n".join(f"{source}: {fault}" for fault in self.faults))

@@ -172,7 +172,7 @@ class PlanRun:
         self.listener({"type": "stage", "text": f"baselines of {counted(len(checks), 'check')}"})
         # Before any try these are the last stage's, which must not be blamed for what they leave.
         last = Contract() if state.tries else state.plan.stages[-1].contract
-        contract = Contract(checks=checks, protect=last.protect, scope=last.scope).granted(
+        contract = Contract(checks=checks, protect=last.protect, scope=last.scope).with_grants(
             *(each.contract.grants for each in state.plan.stages)
         )
         warnings: list[str] = []
@@ -232,7 +232,7 @@ class PlanRun:
             scope_ignores=ignores,
             limits=attrs.evolve(limits, attempts=self.attempts or limits.attempts),
             in_place=self._is_in_place,
-        ).granted(holding.grants, self.grants)
+        ).with_grants(holding.grants, self.grants)
         contract = contract.with_sessions(stage.contract).with_sessions(self.sessions)
         if all(check.kind != TESTS for check in contract.checks):  # such as a survey
             contract = attrs.evolve(contract, examiner=None)
@@ -295,7 +295,7 @@ class PlanRun:
     ) -> Iterator[JudgeSession]:
         with self._place_with_packages(lock) as place:
             yield local_judge(
-                attrs.evolve(contract.granted(self.grants), in_place=self._is_in_place),
+                attrs.evolve(contract.with_grants(self.grants), in_place=self._is_in_place),
                 lock,
                 place,
                 self.opened.kinds,

@@ -119,7 +119,7 @@ class GivenContract:
     def with_new_guards(self, locked: Contract, workspace: Path) -> Contract:
         """Return `locked` with all that may change on resume: the guards' settings, where given."""
         flags_only = self.file is None or self.model_can_edit(workspace)
-        locked = locked.granted(self.flag_grants if flags_only else self.contract.grants)
+        locked = locked.with_grants(self.flag_grants if flags_only else self.contract.grants)
         if flags_only:
             return attrs.evolve(locked, limits=attrs.evolve(locked.limits, **self.flag_limits))
         return attrs.evolve(

@@ -17,7 +17,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.hook.protocol import HookReply, describe_error, not_judged
 from gungnir_loop.commands.hook.worktrees import rebuild_lock, was_created_since, was_written_since
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
-from gungnir_loop.contract.project_file import announcement, was_edited
+from gungnir_loop.contract.project_file import describe_checks_in_use, was_edited
 from gungnir_loop.errors import GungnirError, UsageError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.lock import take_lock
@@ -283,7 +283,7 @@ class AgentRun:
 
         contract, lock = self.state.terms, self.state.lock
         assert lock is not None
-        lines = [f"[Gungnir] {announcement(contract, self.file or PROJECT_FILE)}"]
+        lines = [f"[Gungnir] {describe_checks_in_use(contract, self.file or PROJECT_FILE)}"]
         lines += map(printable, lock_warnings(contract, lock, self.place.root))
         return HookReply("\n".join(lines), self.brief)
 

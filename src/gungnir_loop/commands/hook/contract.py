@@ -8,9 +8,8 @@ import attrs
 from gungnir_loop.commands.hook.worktrees import contract_folder
 from gungnir_loop.contract.file import parse_contract
 from gungnir_loop.contract.model import PROJECT_FILE, Contract
-from gungnir_loop.contract.no_task import with_no_task
 from gungnir_loop.contract.options import ContractOptions
-from gungnir_loop.contract.project_file import project_contract, source_of, written_in
+from gungnir_loop.contract.project_file import project_contract, read_project_file, source_of
 from gungnir_loop.errors import UsageError
 from gungnir_loop.plugins import local_kinds
 
@@ -19,7 +18,7 @@ def hook_contract(root: Path, file: str | None, env: Mapping[str, str]) -> Contr
     """Read the project's contract, or `file`, which the user gave and so may hold any key."""
     folder = contract_folder(root, file)
     name = str(folder / file) if file else PROJECT_FILE
-    if (written := written_in(folder, name)) is None:
+    if (written := read_project_file(folder, name)) is None:
         raise UsageError(f"there is no {root / name}; gungnir init writes a {PROJECT_FILE}")
     kinds = local_kinds(env)
     if file:
@@ -34,4 +33,4 @@ def hook_contract(root: Path, file: str | None, env: Mapping[str, str]) -> Contr
         raise UsageError(f"{file}: a hook cannot hold a conversation to an answer check")
     if contract.hide:
         raise UsageError(f"{file}: hide: a hook cannot keep files from another agent")
-    return with_no_task(contract)
+    return contract.with_no_task()

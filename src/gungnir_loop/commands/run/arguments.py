@@ -6,7 +6,7 @@ import attrs
 
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import ContractOptions
-from gungnir_loop.contract.project_file import project_contract, written_in
+from gungnir_loop.contract.project_file import project_contract, read_project_file
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.plugins import Plugins
 from gungnir_loop.supervisor.given_contract import GivenContract, demands_of
@@ -20,7 +20,7 @@ def given_by_options(
     Options add to a named file's checks and paths, and override its limits.
     """
     has_its_own = options.contract or options.no_contract or is_resumed
-    written = None if has_its_own else written_in(workspace)
+    written = None if has_its_own else read_project_file(workspace)
     if "prove" not in plugins.names:
         if (
             options.asks_for_proof
@@ -57,6 +57,6 @@ def given_by_options(
         given,
         contract=contract,
         flag_limits={key: getattr(contract.limits, key) for key in options.given_limits},
-        flag_grants=options.alone(kinds, workspace).grants,
+        flag_grants=options.to_contract(kinds, workspace).grants,
         flag_demands=(*options.checks, *sorted(demands_of(flags))),
     )

@@ -13,7 +13,7 @@ from gungnir_loop.checks import CheckContext, CheckKind, CommandResult, Result, 
 from gungnir_loop.contract.durations import format_duration, parse_duration
 from gungnir_loop.contract.model import Check
 from gungnir_loop.contract.patterns import parse_path
-from gungnir_loop.contract.tables import vetted
+from gungnir_loop.contract.tables import parse_setting
 from gungnir_loop.judge.wrong_files import run_watched
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.junit_reports import JUnitCase, read_reports, report_stamps
@@ -43,8 +43,8 @@ class Command(CheckKind):
         if not 0 <= settings.get("exit", 0) <= 255:
             raise ValueError("exit: must be from 0 to 255")
         if "junit" in settings:
-            vetted("junit", parse_path, settings["junit"])
-        timeout = vetted("timeout", parse_duration, settings.get("timeout", "10m"))
+            parse_setting("junit", parse_path, settings["junit"])
+        timeout = parse_setting("timeout", parse_duration, settings.get("timeout", "10m"))
         return {"exit": 0, **settings, "timeout": timeout}
 
     def describe(self, settings: Settings) -> str:

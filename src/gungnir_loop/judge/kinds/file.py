@@ -9,7 +9,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings, Status
 from gungnir_loop.contract.patterns import parse_path
-from gungnir_loop.contract.tables import vetted
+from gungnir_loop.contract.tables import parse_setting
 from gungnir_loop.workspace.scanner import MAX_READ_BYTES
 
 
@@ -18,7 +18,7 @@ class File(CheckKind):
     options: ClassVar[Mapping[str, type]] = {"contains": str, "sha256": str, "absent": bool}
 
     def prepare(self, settings: Settings, folder: Path) -> Settings:
-        vetted("file", parse_path, settings["file"])
+        parse_setting("file", parse_path, settings["file"])
         if set("*?") & set(settings["file"]):
             raise ValueError("file: takes one path and no wildcard; use a `run` check for many")
         if settings.get("absent") and settings.keys() & {"contains", "sha256"}:

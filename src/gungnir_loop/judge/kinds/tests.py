@@ -8,7 +8,7 @@ from gungnir_loop.checks import CheckContext, CheckKind, Result, Settings
 from gungnir_loop.contract.durations import parse_duration
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.patterns import parse_path, parse_pattern
-from gungnir_loop.contract.tables import vetted
+from gungnir_loop.contract.tables import parse_setting
 from gungnir_loop.runners import Runner
 
 if TYPE_CHECKING:
@@ -44,10 +44,12 @@ class Tests(CheckKind):
                 raise ValueError(f'{key}: must be a list of patterns, like ["one*", "two*"]')
         prepared = dict(settings)
         if "paths" in settings:
-            prepared["paths"] = [vetted("paths", parse_pattern, each) for each in settings["paths"]]
+            prepared["paths"] = [
+                parse_setting("paths", parse_pattern, each) for each in settings["paths"]
+            ]
         if "report" in settings:
-            vetted("report", parse_path, settings["report"])
-        timeout = vetted("timeout", parse_duration, settings.get("timeout", "10m"))
+            parse_setting("report", parse_path, settings["report"])
+        timeout = parse_setting("timeout", parse_duration, settings.get("timeout", "10m"))
         return {**prepared, "timeout": timeout}
 
     def describe(self, settings: Settings) -> str:

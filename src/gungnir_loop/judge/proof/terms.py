@@ -8,7 +8,7 @@ from typing import Self
 import attrs
 
 from gungnir_loop.checks import Settings
-from gungnir_loop.contract.no_task import FIXED_IF_CODE
+from gungnir_loop.contract.model import FIXED_IF_CODE
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND
 
 FIXED = "fixed"

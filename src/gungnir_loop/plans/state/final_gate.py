@@ -40,7 +40,7 @@ def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
         checks=checks,
         protect=alone.contract.protect if alone else state.plan.protect,
         scope=alone.contract.scope if alone else None,
-    ).granted(*(stage.contract.grants for stage in stages))
+    ).with_grants(*(stage.contract.grants for stage in stages))
 
 
 def judge(
