@@ -75,7 +75,7 @@ def test_a_plan_killed_at_twenty_points_goes_on_and_redoes_no_finished_stage(pro
         model.otherwise = work
         ran = host.run([sys.executable, "-P", str(KILLED), *point, "plan", "run", project.name])
         assert ran.returncode == -signal.SIGKILL, (point, ran.stderr)
-        with mutex.holding(host.home, Folder(project.root, project.name)):
+        with mutex.lock_plan(host.home, Folder(project.root, project.name)):
             pass  # the old host has left, and cannot hear the next point's script
         for name in project.files():
             drafts_seen += name.endswith(".tmp")

@@ -38,8 +38,8 @@ from gungnir_loop.plans.model.folder import PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.model.template import TEMPLATE
 from gungnir_loop.plans.open_plan import OpenPlan, check_kinds, open_plan
-from gungnir_loop.plans.overview import Overview, look
-from gungnir_loop.plans.running import PlanRun, config_for_plan, run_try
+from gungnir_loop.plans.overview import Overview, read_overview
+from gungnir_loop.plans.runner import PlanRun, config_for_plan, run_try
 from gungnir_loop.plans.spans import span_since, summary
 from gungnir_loop.plans.state.next_step import next_step
 from gungnir_loop.plans.state.plan_state import Deviation, GateResult, Review
@@ -280,7 +280,7 @@ def review(
 @_json
 def status(folder: Folder, as_json: bool) -> None:
     """Where the plan stands, why it stopped, and the next command."""
-    show(look(folder, default_home(), check_kinds(os.environ)), as_json)
+    show(read_overview(folder, default_home(), check_kinds(os.environ)), as_json)
 
 
 @plan.command()

@@ -7,7 +7,7 @@ from gungnir_loop.contract.tables import MAX_FILE_BYTES
 from gungnir_loop.errors import UsageError
 from gungnir_loop.plans import spans
 from gungnir_loop.plans.model.folder import PLAN_FILE
-from gungnir_loop.plans.model.ignoring import REJECTED_PLAN
+from gungnir_loop.plans.model.ignored_files import REJECTED_PLAN
 from gungnir_loop.plans.model.plan import Plan, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
@@ -18,6 +18,7 @@ from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
 
 def review_work(opened: OpenPlan, review: Review) -> None:
+    """Record a person's review of a stage or of the whole, or raise `UsageError` with why not."""
     state = opened.state
     if review.stage is None and review.finding is None and (state.edit or state.replan):
         due = (
@@ -27,8 +28,9 @@ def review_work(opened: OpenPlan, review: Review) -> None:
         )
         raise UsageError(f"{due} To decide on the plan itself, add --cause 'what changed, and why'")
     if why := review_rules.objection(state, review):
-        to_replan = review.stage is None and not review.finding and not state.all_done
-        raise UsageError(why + "; to decide on the plan itself, add --cause 'why'" * to_replan)
+        if review.stage is None and not review.finding and not state.all_done:
+            why += "; to decide on the plan itself, add --cause 'why'"
+        raise UsageError(why)
     opened.record(events.Reviewed(review=review))
 
 
@@ -43,13 +45,13 @@ def stage_accepted_with(state: PlanState, session: str) -> str | None:
 
 
 def accept_plan(opened: OpenPlan, said: Deviation, accept_changes: bool) -> None:
-    """Put `plan.toml` in force. Every stage has its retries again."""
+    """Put `plan.toml` in force, and give every stage its retries again."""
     text = read_text(opened.folder)
     plan = parse_plan(text, opened.folder, opened.kinds)
-    impact = (
-        _impact(opened.state, plan) + ["changed files are accepted as they are"] * accept_changes
-    )
-    deviation = _explained(said, "; ".join(impact) or "no stage changes", "accepted")
+    impact = _describe_impact(opened.state, plan)
+    if accept_changes:
+        impact.append("changed files are accepted as they are")
+    deviation = _with_facts(said, "; ".join(impact) or "no stage changes", "accepted")
     protected = opened.locks().for_plan(plan, afresh=accept_changes)
     opened.record(
         events.Replanned(
@@ -77,13 +79,16 @@ def reject_edit(opened: OpenPlan, said: Deviation) -> None:
         folder.write(REJECTED_PLAN, edited)
     folder.write(PLAN_FILE, state.text.encode())
     opened.record(
-        events.Replanned(deviation=_explained(said, describe_edit(state.edit), "rejected"))
+        events.Replanned(deviation=_with_facts(said, describe_edit(state.edit), "rejected"))
     )
-    opened.note_edit()  # a schema that the plan names may still differ
+    opened.note_edit()  # A schema that the plan names may still differ.
 
 
 def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
-    """Back to the start of that stage, or of the plan. What came after is to be done again."""
+    """Take the files and the plan back to the start of that stage, or of the plan.
+
+    What came after is to be done again.
+    """
     span = spans.span_since(opened.state, stage_id, opened.home)
     tries = opened.state.tries_since(stage_id)
     doubtful = sorted({path for each in tries if each.work for path in each.work.doubtful})
@@ -96,6 +101,7 @@ def undo(opened: OpenPlan, stage_id: str | None, force: bool) -> Undone:
 
 
 def redo(opened: OpenPlan, force: bool) -> Undone:
+    """Take back the plan's latest undo."""
     state, name = opened.state, spans.span_name(opened.state)
     if state.before_undo is None and not state.archived:
         raise UsageError(
@@ -111,9 +117,10 @@ def redo(opened: OpenPlan, force: bool) -> Undone:
 
 
 def archive(opened: OpenPlan, abandon: bool) -> None:
+    """Close the plan for good. Unless it is abandoned, it must be proven."""
     state = opened.state
     if state.archived:
-        return  # a kill may have cut the files short, and the caller writes them again
+        return  # A kill may have cut the files short, and the caller writes them again.
     opened.require_begun()
     settled = state.proven and rules.replan_reason(state) is None
     if not abandon and not settled:
@@ -128,8 +135,8 @@ def archive(opened: OpenPlan, abandon: bool) -> None:
     opened.record(events.Archived(abandoned=not state.proven))
 
 
-def _explained(said: Deviation, impact: str, decision: str) -> Deviation:
-    """What a person says adds to the facts, and does not replace them."""
+def _with_facts(said: Deviation, impact: str, decision: str) -> Deviation:
+    """Return a deviation with its facts, to which the person's own words are added."""
     return attrs.evolve(
         said,
         impact=": ".join(filter(None, [impact.rstrip("."), said.impact])),
@@ -137,7 +144,8 @@ def _explained(said: Deviation, impact: str, decision: str) -> Deviation:
     )
 
 
-def _impact(state: PlanState, plan: Plan) -> list[str]:
+def _describe_impact(state: PlanState, plan: Plan) -> list[str]:
+    """Describe what this new plan changes, one stage or key at a time."""
     before, after = state.plan, {stage.id: stage for stage in plan.stages}
 
     def change(name: str) -> str:
@@ -147,12 +155,12 @@ def _impact(state: PlanState, plan: Plan) -> list[str]:
         again = state.progress[name].passed and not is_kept
         return "changes, and must be done again" if again else "changes"
 
-    stages = [f"stage {name} {change(name)}" for name in before.stages_unlike(plan)]
-    keys = [f"{key} changes" for key in before.keys_unlike(plan)]
+    stages = [f"stage {name} {change(name)}" for name in before.changed_stages(plan)]
+    keys = [f"{key} changes" for key in before.changed_keys(plan)]
     checked = {key for stage in plan.stages for key in stage.check_keys}
     dropped = [
         f"what the check {check.name!r} counted at the start no longer holds"
-        for check, _ in baselines.left_behind(state, plan)
+        for check, _ in baselines.dropped_baselines(state, plan)
         if check_key(check) not in checked
     ]
     return stages + keys + dropped

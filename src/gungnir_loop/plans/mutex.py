@@ -10,13 +10,16 @@ from gungnir_loop.plans.model.folder import Folder
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.workspace.digests import digest_of
 
-_GLANCE_SECONDS = 0.5  # `is_held` takes the mutex for a moment
+_GLANCE_SECONDS = 0.5  # `is_held` takes the mutex for a moment.
 _HOST_LEAVES_SECONDS = 30.0
 
 
 @contextlib.contextmanager
-def holding(home: Path, folder: Folder) -> Iterator[int]:
-    """Yields a descriptor for each host to keep, since a host outlives a killed run by a moment."""
+def lock_plan(home: Path, folder: Folder) -> Iterator[int]:
+    """Hold the plan for one command, and yield a descriptor for each host to keep.
+
+    A host outlives a killed run by a moment, and the next command must wait for it.
+    """
     busy = (
         f"plan {folder.plan_id} is in use by another command, such as a run; wait for it to end. "
         f"To watch: gungnir plan status {folder.plan_id}"

@@ -34,6 +34,7 @@ from gungnir_loop.workspace.landing import Change
 
 
 def check_kinds(env: Mapping[str, str]) -> list[CheckKind]:
+    """Return the installed kinds of check, or raise `UsageError` if the Prove layer is off."""
     plugins = Plugins(env, with_driver=False)
     if "prove" not in plugins.names:
         raise UsageError(NO_PROVE)
@@ -43,7 +44,10 @@ def check_kinds(env: Mapping[str, str]) -> list[CheckKind]:
 def find_edit(
     state: PlanState, folder: Folder, kinds: Sequence[CheckKind], during: str | None
 ) -> Edit | None:
-    """Meaning counts: comments, spacing and line ends do not."""
+    """Return how `plan.toml` differs from the plan in force, or None if it does not.
+
+    Comments, spacing and line ends do not count.
+    """
     try:
         written = parse_plan(read_text(folder), folder, kinds, find_missing=False)
     except UsageError as error:
@@ -52,8 +56,8 @@ def find_edit(
     else:
         plan = state.plan
         edit = Edit(
-            stages=plan.stages_unlike(written),
-            keys=plan.keys_unlike(written),
+            stages=plan.changed_stages(written),
+            keys=plan.changed_keys(written),
             digest=written.digest,
         )
     if not (edit.stages or edit.keys or edit.fault):
@@ -65,7 +69,7 @@ def find_edit(
 
 
 def edited_lines(state: PlanState, folder: Folder) -> list[str]:
-    """What a person must see before accepting an edit."""
+    """Return the changed lines of `plan.toml`, which a person must see before accepting an edit."""
     try:
         written = _lines(read_text(folder))
     except UsageError:
@@ -80,6 +84,8 @@ def _lines(text: str) -> list[str]:
 
 @attrs.frozen(kw_only=True)
 class OpenPlan:
+    """A plan whose mutex this command holds, and to whose stream it may append."""
+
     folder: Folder
     home: Path
     kinds: Sequence[CheckKind]
@@ -98,6 +104,7 @@ class OpenPlan:
         self.stream.append(event)
 
     def require_begun(self) -> None:
+        """Raise `UsageError` unless the plan has been run and is not archived."""
         name = self.folder.plan_id
         if self.state.locked is None:
             read_text(self.folder)
@@ -147,26 +154,29 @@ class OpenPlan:
             )
 
     def close_try(self, reported: RunResult | None = None) -> None:
-        # Before the try is settled, or a kill between the two would hide whose edit it may be.
+        """Record how the open try ended. With nothing `reported`, its run was killed."""
+        # The edit is noted first, or a kill between the two would hide whose it may be.
         self.note_edit(during=self.state.tries[-1].stage)
         work_of = functools.partial(spans.work_of, home=self.home)
         for event in sessions.closing_events(self.ledger, self.state, reported, work_of):
             self.record(event)
 
     def note_edit(self, during: str | None = None) -> None:
+        """Record how `plan.toml` differs from the plan in force, if that is news."""
         edit = find_edit(self.state, self.folder, self.kinds, during)
         if edit != self.state.edit:
             self.record(events.Edited(edit))
 
     def write_files(self) -> None:
+        """Write the handover files beside the plan."""
         handover.write(self.state, self.folder)
 
 
 @contextlib.contextmanager
 def open_plan(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Iterator[OpenPlan]:
-    """What a killed run left open is settled first."""
-    folder.names()  # refuses a folder that a link leads to
-    with mutex.holding(home, folder) as host_mutex, Ledger(home) as ledger:
+    """Open a plan for one command, and first settle what a killed run left open."""
+    folder.names()  # This refuses a folder that a link leads to.
+    with mutex.lock_plan(home, folder) as host_mutex, Ledger(home) as ledger:
         stream = plan_stream(ledger, folder.workspace, folder.plan_id)
         opened = OpenPlan(
             folder=folder,

@@ -1,4 +1,4 @@
-"""A plan as `status` shows it. Looking takes no lock and writes nothing."""
+"""A plan as `status` shows it. Reading it takes no lock and writes nothing."""
 
 import shlex
 import time
@@ -39,6 +39,8 @@ def plan_label(status: str) -> str:
 
 @attrs.frozen
 class Overview:
+    """A plan's state, with its next step."""
+
     state: PlanState
     now: NextStep
     stale_files: Sequence[str] | None = ()
@@ -53,18 +55,20 @@ class Overview:
 
     @property
     def next_command(self) -> str:
-        """Model options are added only here: they may hold secrets, so no file gets them."""
+        """Return the next command, with the model options of the latest try.
+
+        They are added only here, since they may hold secrets and no file may get them.
+        """
         state, options = self.state, self.state.options
-        pairs = zip(options[::2], options[1::2], strict=False)  # --in-place comes last
-        added = {
-            command(state, "run"): options,
-            command(state, "verify"): [w for pair in pairs if pair[0] in _GRANTING for w in pair]
-            + ["--in-place"] * ("--in-place" in options),
-        }
+        pairs = zip(options[::2], options[1::2], strict=False)  # --in-place comes last.
+        for_verify = [word for pair in pairs if pair[0] in _GRANTING for word in pair]
+        if "--in-place" in options:
+            for_verify.append("--in-place")
+        added = {command(state, "run"): options, command(state, "verify"): for_verify}
         return shlex.join([*self.now.command, *added.get(self.now.command, ())])
 
     def to_result(self) -> RunResult:
-        """As if the plan were one run, with the latest verdicts of all its stages."""
+        """Return the plan as if it were one run, with the latest verdicts of all its stages."""
         state = self.state
         return RunResult(
             outcome=self.outcome,
@@ -81,6 +85,7 @@ class Overview:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """Return what `gungnir plan status --json` prints."""
         state, now = self.state, self.now
         last = state.tries[-1] if state.tries else None
         stages = [
@@ -127,8 +132,9 @@ class Overview:
         }
 
 
-def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
-    folder.names()  # refuses a folder that a link leads to
+def read_overview(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
+    """Read where a plan stands, as the next command would find it."""
+    folder.names()  # This refuses a folder that a link leads to.
     with Ledger(home) as ledger:
         running = mutex.is_held(home, folder)
         state, damage = read_plan(ledger, folder.workspace, folder.plan_id)
@@ -136,7 +142,7 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
             action = "Only what could be read is shown. To go on, give the plan another id."
             return Overview(state, NextStep("damaged", StopCondition.ABORT, damage, action), None)
         if state is None or not (state.tries or state.archived or running):
-            plan = parse_plan(read_text(folder), folder, kinds)  # the next run locks it afresh
+            plan = parse_plan(read_text(folder), folder, kinds)  # The next run locks it afresh.
             locked = events.Locked(folder.plan_id, "", plan, text="", protected=StageLock())
             last, draft = state or PlanState(), fold(PlanState(), encode(locked))
             state = attrs.evolve(draft, trouble=last.trouble, options=last.options)
@@ -152,7 +158,7 @@ def look(folder: Folder, home: Path, kinds: Sequence[CheckKind]) -> Overview:
             busy = NextStep("running", StopCondition.BLOCKED, reason, "Let it work.", watch)
             return Overview(state, busy, None)
         during = None
-        if state.open_try is not None:  # as the next command will settle it
+        if state.open_try is not None:  # Show it as the next command will settle it.
             during = state.open_try.stage
             for event in sessions.closing_events(ledger, state):
                 state = fold(state, encode(event))

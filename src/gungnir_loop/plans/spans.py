@@ -14,8 +14,11 @@ from gungnir_loop.plans.state.plan_state import PlanState, TryWork
 
 
 def work_of(run: RunState, heartbeat: float, home: Path) -> TryWork | None:
-    """Blocks. For a run that was killed, the workspace as it is now stands in for its end."""
-    if run.unlanded:  # the folder has none of it
+    """Return what a try's run did to the workspace, or None if it has no snapshots.
+
+    It blocks. For a run that was killed, the workspace as it is now stands in for its end.
+    """
+    if run.unlanded:  # The folder has none of it.
         base = run.unlanded.base
         return TryWork(since=base, snapshot=base, head=run.unlanded.lock.head)
     span = span_of("the try", run, home, heartbeat)
@@ -60,7 +63,7 @@ def span_name(state: PlanState) -> str:
 
 
 def summary(state: PlanState, home: Path) -> Summary | None:
-    """Of the whole plan, or else of as many stages as have snapshots."""
+    """Summarize the changes of the whole plan, or else of as many stages as have snapshots."""
     worked = [each.stage for each in state.tries_since(None)]
     if not worked:
         return Summary([], totals([]))

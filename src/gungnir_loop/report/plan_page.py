@@ -9,7 +9,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
 from gungnir_loop.plans.open_plan import check_kinds
-from gungnir_loop.plans.overview import look, plan_label
+from gungnir_loop.plans.overview import plan_label, read_overview
 from gungnir_loop.plans.spans import span_since
 from gungnir_loop.plans.state.fold import stream_name
 from gungnir_loop.plans.state.next_step import risks
@@ -32,7 +32,7 @@ def find_plan(ledger: Ledger, workspace: Path, wanted: str | None) -> Folder | N
 
 def plan_page(ledger: Ledger, folder: Folder, home: Path) -> bytes:
     """Return the HTML page of a plan."""
-    overview = look(folder, home, check_kinds(os.environ))
+    overview = read_overview(folder, home, check_kinds(os.environ))
     state, now = overview.state, overview.now
     sessions = [each.session for each in state.tries if each.session]
     waiting = state.stages_with(StageStatus.AWAITING_REVIEW)

@@ -11,7 +11,7 @@ from gungnir_loop.commands.run.user_config import UserConfig, config_path
 from gungnir_loop.contract.options import ContractOptions
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger.store import Ledger
-from gungnir_loop.plans.running import config_for_plan
+from gungnir_loop.plans.runner import config_for_plan
 from gungnir_loop.testing import bash, say
 
 DONE = say("Done.")

@@ -20,7 +20,7 @@ _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def parse_name(name: object) -> str:
-    """The id of a plan or stage, which becomes part of a path."""
+    """Return the id of a plan or stage, or raise `ValueError` if it cannot be part of a path."""
     if isinstance(name, str) and _NAME.fullmatch(name) and len(name.encode()) <= 128:
         return name
     raise ValueError(
@@ -30,6 +30,8 @@ def parse_name(name: object) -> str:
 
 @attrs.frozen
 class Folder:
+    """The folder `docs/changes/ID/`, which holds a plan and the files written beside it."""
+
     workspace: Path
     plan_id: str
 
@@ -44,12 +46,16 @@ class Folder:
         return f"docs/changes/{self.plan_id}/"
 
     def names(self) -> list[str]:
+        """Return the names in the folder, or none if it does not exist."""
         with contextlib.suppress(FileNotFoundError), self._opened() as folder:
             return sorted(os.listdir(folder))  # noqa: PTH208
         return []
 
     def read(self, name: str, limit: int) -> bytes | None:
-        """At most `limit` bytes, and one more if there is. None unless it is a regular file."""
+        """Read a regular file, or return None if there is none.
+
+        It reads `limit` bytes at most, and one more to show that the file is longer.
+        """
         try:
             with self._opened() as folder:
                 descriptor = os.open(name, _NO_LINK, dir_fd=folder)
@@ -64,7 +70,10 @@ class Folder:
             os.close(descriptor)
 
     def write(self, name: str, content: bytes) -> None:
-        """Neither a reader nor a kill meets half of it. A link of that name is replaced."""
+        """Write a file atomically, so that neither a reader nor a kill meets half of it.
+
+        A link of that name is replaced.
+        """
         if self.read(name, len(content)) == content:
             return
         draft = DRAFTS.replace("*", uuid.uuid4().hex)
@@ -84,12 +93,14 @@ class Folder:
             ) from error
 
     def remove(self, name: str) -> None:
+        """Remove a file or a link if it is there, and leave a folder alone."""
         with contextlib.suppress(FileNotFoundError), self._opened() as folder:
             if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
                 os.unlink(name, dir_fd=folder)
 
     @contextlib.contextmanager
     def _opened(self, create: bool = False) -> Iterator[int]:
+        """Yield a descriptor of the folder, which is reached through no link."""
         descriptor = os.open(self.workspace, os.O_RDONLY)
         try:
             for part in Path(self.prefix).parts:

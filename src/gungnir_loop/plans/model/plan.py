@@ -36,9 +36,13 @@ _EXIT_GATES = {
 
 
 def check_key(check: Check) -> str:
-    """What makes two checks the same. Another name, timeout or excuse makes no new check."""
+    """Return a digest that is equal for two checks that are the same.
+
+    Another name, timeout or excuse makes no new check.
+    """
     incidental = ["timeout", LEAST_TESTS]
-    incidental += ["may_fail", "may_change", "expect"] * (check.kind == TESTS)
+    if check.kind == TESTS:
+        incidental += ["may_fail", "may_change", "expect"]
     settings = {key: value for key, value in check.settings.items() if key not in incidental}
     return digest_of(json.dumps([check.kind, settings], sort_keys=True))
 
@@ -46,6 +50,8 @@ def check_key(check: Check) -> str:
 @stored("id kind question owner needs handoff retention contract", later="stage_only")
 @attrs.frozen(kw_only=True)
 class Stage:
+    """One part of a plan, with its own question and contract."""
+
     id: str
     kind: Kind = attrs.field(converter=Kind)
     question: str
@@ -67,16 +73,18 @@ class Stage:
 
     @property
     def needs_review(self) -> bool:
+        """Tell whether a person must review this stage even if its checks pass."""
         has_human_check = any(check.kind == "human" for check in self.contract.checks)
         return has_human_check or not self.may_implement
 
     @property
     def repeatable_checks(self) -> list[Check]:
-        """Those that need neither a model's answer nor a person."""
+        """Return the checks that need neither a model's answer nor a person."""
         return [check for check in self.contract.checks if check.kind not in ("answer", "human")]
 
     @property
     def permission(self) -> str:
+        """Describe what this stage may do and change."""
         scope = self.contract.scope
         files = "any file" if scope is None else ", ".join(scope) or "no file"
         return f"may {'' if self.may_implement else 'not '}implement; may change {files}"
@@ -86,7 +94,7 @@ class Stage:
         return set(map(check_key, self.contract.checks))
 
     def asks_no_more_than(self, other: "Stage") -> bool:
-        """Work that finished the other has finished this one."""
+        """Tell whether work that finished the other stage has finished this one too."""
         return self.has_the_task_of(other) and self.check_keys <= other.check_keys
 
     def has_the_task_of(self, other: "Stage") -> bool:
@@ -96,6 +104,8 @@ class Stage:
 @stored("goal owner retries protect lifecycle stages checks")
 @attrs.frozen(kw_only=True)
 class Plan:
+    """A goal, and the stages that lead to it."""
+
     goal: str
     owner: str
     retries: int
@@ -104,7 +114,7 @@ class Plan:
     lifecycle: Mapping[str, list[str]] | None
     stages: tuple[Stage, ...]
     checks: tuple[Check, ...] = ()
-    """Its own, which are among the last stage's."""
+    """The plan's own checks, which are among the last stage's."""
 
     @property
     def digest(self) -> str:
@@ -113,16 +123,18 @@ class Plan:
     def stage(self, stage_id: str) -> Stage:
         return {stage.id: stage for stage in self.stages}[stage_id]
 
-    def stages_unlike(self, other: "Plan") -> list[str]:
-        """Those that were changed, added or removed."""
+    def changed_stages(self, other: "Plan") -> list[str]:
+        """Return the ids of the stages that were changed, added or removed."""
         ours, theirs = ({stage.id: stage for stage in plan.stages} for plan in (self, other))
         return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
 
-    def keys_unlike(self, other: "Plan") -> list[str]:
+    def changed_keys(self, other: "Plan") -> list[str]:
+        """Return the plan's own keys that differ in the other plan."""
         keys = ("goal", "owner", "retries", "lifecycle")
         unlike = [key for key in keys if getattr(self, key) != getattr(other, key)]
-        reordered = self.stages != other.stages and not self.stages_unlike(other)
-        return unlike + ["the order of the stages"] * reordered
+        if self.stages != other.stages and not self.changed_stages(other):
+            unlike.append("the order of the stages")
+        return unlike
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = to_stored(self)

@@ -1,4 +1,4 @@
-"""From a user's `plan.toml` to a `Plan`, with all its faults at once."""
+"""Parsing a user's `plan.toml` into a `Plan`, with all its faults at once."""
 
 import itertools
 import json
@@ -16,9 +16,9 @@ from gungnir_loop.contract.model import Check, Contract
 from gungnir_loop.contract.patterns import parse_path, parse_pattern
 from gungnir_loop.contract.tables import MAX_FILE_BYTES, Table, decode_small_text, parse_toml
 from gungnir_loop.errors import UsageError
-from gungnir_loop.plans.model import soundness
+from gungnir_loop.plans.model import validation
 from gungnir_loop.plans.model.folder import PLAN_FILE, Folder, parse_name
-from gungnir_loop.plans.model.ignoring import exactly
+from gungnir_loop.plans.model.ignored_files import exact_pattern
 from gungnir_loop.plans.model.plan import Kind, Plan, Retention, Stage
 from gungnir_loop.workspace.scanner import Workspace
 
@@ -32,6 +32,7 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 
 def read_text(folder: Folder) -> str:
+    """Return the text of `plan.toml`, or raise `UsageError` with the cause."""
     raw = folder.read(PLAN_FILE, MAX_FILE_BYTES)
     source = folder.prefix + PLAN_FILE
     if raw is None and PLAN_FILE not in folder.names():
@@ -49,6 +50,10 @@ def read_text(folder: Folder) -> str:
 def parse_plan(
     text: str, folder: Folder, kinds: Sequence[CheckKind], *, find_missing: bool = True
 ) -> Plan:
+    """Return the plan in this text, or raise `UsageError` with all its faults.
+
+    With `find_missing`, a command or a file that its checks need and lack is a fault too.
+    """
     source = folder.prefix + PLAN_FILE
     table = Table(parse_toml(text, source))
     version = table.parse("version", lambda value: value)
@@ -57,18 +62,19 @@ def parse_plan(
     elif type(version) is not int or version != VERSION:
         problem = "is missing" if version is None else f"{version!r} is not supported"
         table.fault("version", f"{problem}; write version = {VERSION}")
-    plan = _Reader(folder, kinds).plan(table)
+    plan = _PlanReader(folder, kinds).plan(table)
     table.refuse_unknown_keys()
-    table.faults += soundness.order_faults(plan) + soundness.permission_faults(plan)
+    table.faults += validation.order_faults(plan) + validation.permission_faults(plan)
     if find_missing:
-        table.faults += soundness.missing_commands(plan, folder.workspace)
-        table.faults += soundness.missing_files(plan, folder.workspace)
+        table.faults += validation.missing_commands(plan, folder.workspace)
+        table.faults += validation.missing_files(plan, folder.workspace)
     table.raise_faults(source)
-    return Plan.from_json(json.loads(json.dumps(plan.to_json())))  # as the ledger will give it back
+    # The plan takes the form in which the ledger will give it back.
+    return Plan.from_json(json.loads(json.dumps(plan.to_json())))
 
 
 @attrs.frozen
-class _Reader:
+class _PlanReader:
     folder: Folder
     kinds: Sequence[CheckKind]
 
@@ -108,7 +114,10 @@ class _Reader:
         earlier: Sequence[Stage],
         closes: bool,
     ) -> Stage:
-        """The stage that `closes` a plan comes after all others and has the plan's own checks."""
+        """Read one `[[stage]]` table.
+
+        The stage that `closes` a plan comes after all others and has the plan's own checks.
+        """
         stage_id = table.parse("id", parse_name)
         if stage_id is not None:
             table.where = f"stage {stage_id}: "
@@ -125,9 +134,12 @@ class _Reader:
         scope = table.texts("scope", parse_pattern)
         if scope is None and kind is not Kind.IMPLEMENTATION:
             scope = _NOTES
-        checks = own.checks + shared.checks * closes
+        checks = own.checks + shared.checks if closes else own.checks
         if evidence := _prototype_evidence(table, kind):
-            scope, checks = (*(scope or ()), exactly(evidence)), (*checks, self._holds(evidence))
+            scope, checks = (
+                (*(scope or ()), exact_pattern(evidence)),
+                (*checks, self._evidence_check(evidence)),
+            )
         needs = table.texts("needs")
         if needs is None:
             needs = tuple(stage.id for stage in earlier[-1:])
@@ -176,7 +188,10 @@ class _Reader:
         return contract
 
     def _schema_is_inside(self, table: Table, check: Any) -> bool:
-        """A model may have written this name, and must not have us read a file for it."""
+        """Tell whether a check's schema lies in the workspace, and note a fault if not.
+
+        A model may have written this name, and must not have us read a file for it.
+        """
         name = check.get("answer") if isinstance(check, dict) else None
         try:
             if isinstance(name, str):
@@ -187,7 +202,8 @@ class _Reader:
             return False
         return True
 
-    def _holds(self, evidence: str) -> Check:
+    def _evidence_check(self, evidence: str) -> Check:
+        """Return the check that a prototype's evidence exists and is not empty."""
         path = shlex.quote(evidence)
         check = {"name": "prototype evidence", "run": f"test -f {path} && test -s {path}"}
         return read_contract(Table({"check": [check]}), self.folder.workspace, self.kinds).checks[0]
@@ -203,7 +219,10 @@ def _choice(table: Table, key: str, choices: type[Choice]) -> Choice | None:
 
 
 def _take_stage_only(stage: Table) -> list[bool]:
-    """Whether each check has the key. It is taken out, since a contract does not know it."""
+    """Remove the key `stage_only` from each check, and return which had it.
+
+    A contract does not know that key.
+    """
     checks = stage.data.get("check")
     if not isinstance(checks, list) or not all(isinstance(check, dict) for check in checks):
         return []

@@ -21,6 +21,7 @@ _SHOWN_FAILURES = 5
 
 
 def checkpoint(state: PlanState, entry: Try) -> str:
+    """Return the page that records one try."""
     stage = state.plan.stage(entry.stage)
     tries = state.tries_of(stage.id)
     is_latest = entry is tries[-1]
@@ -48,7 +49,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
                 "Handoff": stage.handoff or "none",
                 "Retention": stage.retention,
                 "Session": entry.session or "none yet",
-                "Heartbeat": _moment(entry.heartbeat or entry.started),
+                "Heartbeat": _format_timestamp(entry.heartbeat or entry.started),
                 "Next step": following,
             }
         ),
@@ -64,6 +65,7 @@ def checkpoint(state: PlanState, entry: Try) -> str:
 
 
 def session_state(state: PlanState) -> str:
+    """Return the page that says where the plan stands."""
     now, plan = next_step(state), state.plan
     return page(
         f"State of plan {state.id}",
@@ -77,24 +79,26 @@ def session_state(state: PlanState) -> str:
 
 
 def next_actions(state: PlanState) -> str:
+    """Return the page that says what is to be done next."""
     left = [stage for stage in state.plan.stages if state.status(stage.id) is not StageStatus.DONE]
     return page(
         f"Next actions of plan {state.id}",
         _GENERATED,
-        *_for_the_owner(next_step(state)),
+        *_owner_action(next_step(state)),
         "## Stages to finish",
         bullets(f"{stage.id} ({stage.exit_gate}): {stage.question}" for stage in left),
     )
 
 
 def risk_ledger(state: PlanState) -> str:
+    """Return the page of open risks, closed findings and reviews."""
     return page(
         f"Risks of plan {state.id}", _GENERATED, "## Open", bullets(risks(state)), *_history(state)
     )
 
 
 def resume_prompt(state: PlanState) -> str:
-    """All that a fresh session is told. It is about the work, not about Gungnir."""
+    """Return all that a fresh session is told. It is about the work, and not about Gungnir."""
     now = next_step(state)
     if now.stage is not None:
         next_action = list(_assignment(state, now.stage))
@@ -102,7 +106,7 @@ def resume_prompt(state: PlanState) -> str:
         next_action = ["## Next action", now.action]
     else:
         waiting = f"No stage can be worked on now: {inline(now.reason)}. This is for a person:"
-        next_action = ["## Next action", waiting, *_for_the_owner(now)]
+        next_action = ["## Next action", waiting, *_owner_action(now)]
     return page(
         f"Resume plan {state.id}",
         "## Goal",
@@ -117,6 +121,7 @@ def resume_prompt(state: PlanState) -> str:
 
 
 def retrospective(state: PlanState, retention: Sequence[str]) -> str:
+    """Return the page that sums up an archived plan."""
     usage = state.usage()
     setbacks = [
         f"stage {each.stage}, try {each.number}, {each.result}: {each.reason}"
@@ -153,7 +158,7 @@ def _attempts(entry: Try) -> Iterator[str]:
         yield "## Attempts"
         yield bullets(
             f"Attempt {each.number}, {each.model or 'the default model'}, "
-            f"{counted(each.usage.tokens, 'token')}{', kept' * each.kept}: "
+            f"{counted(each.usage.tokens, 'token')}{', kept' if each.kept else ''}: "
             f"{each.reason or 'unfinished'}"
             for each in entry.attempts
         )
@@ -167,6 +172,7 @@ def _rollback(state: PlanState, entry: Try) -> Iterator[str]:
 
 
 def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
+    """Yield the blocks that give a model this stage, with what earlier work reported."""
     for source in state.plan.stages:
         is_source = source.id in stage.needs or source.handoff == stage.id
         if is_source and (answer := _last_answer(state, source)):
@@ -194,7 +200,7 @@ def _last_answer(state: PlanState, stage: Stage) -> str:
     return next((each.answer for each in tries if each.answer and not each.undone), "")
 
 
-def _for_the_owner(now: NextStep) -> list[str]:
+def _owner_action(now: NextStep) -> list[str]:
     return [inline(now.action), verbatim(shlex.join(now.command))]
 
 
@@ -248,8 +254,8 @@ def _history(state: PlanState) -> Iterator[str]:
     yield bullets(
         f"{'pass' if review.passed else 'fail'} by {review.reviewer}: "
         + (f"stage {review.stage}" if review.stage else "the whole plan")
-        + f", finding {review.finding}" * bool(review.finding)
-        + f": {review.note}" * bool(review.note)
+        + (f", finding {review.finding}" if review.finding else "")
+        + (f": {review.note}" if review.note else "")
         for review in state.reviews
     )
     yield "## Deviations"
@@ -259,5 +265,5 @@ def _history(state: PlanState) -> Iterator[str]:
     )
 
 
-def _moment(seconds: float) -> str:
+def _format_timestamp(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

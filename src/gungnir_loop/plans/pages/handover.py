@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from gungnir_loop.errors import GungnirError
-from gungnir_loop.plans.model import ignoring
+from gungnir_loop.plans.model import ignored_files
 from gungnir_loop.plans.model.folder import DRAFTS, PLAN_FILE, Folder
 from gungnir_loop.plans.model.plan import Retention, Stage
 from gungnir_loop.plans.pages import documents
-from gungnir_loop.plans.pages.markdown import left_alone
+from gungnir_loop.plans.pages.markdown import with_formatters_off
 from gungnir_loop.plans.state.plan_state import PlanState, Try, TryResult
 from gungnir_loop.stored import to_stored
 from gungnir_loop.workspace.scanner import Workspace
@@ -20,15 +20,18 @@ RETROSPECTIVE = "retrospective.md"
 
 
 def write(state: PlanState, folder: Folder) -> None:
-    """Call it only under the plan's mutex: it takes any draft for the remains of a kill."""
-    files = _files(state, folder)
-    leftovers = [DRAFTS, ignoring.CHECKPOINTS] if state.archived else [DRAFTS]
+    """Write the files beside a plan, remove outdated ones, and read the rest back.
+
+    Call it only under the plan's mutex: it takes any draft for the remains of a kill.
+    """
+    files = _expected_files(state, folder)
+    leftovers = [DRAFTS, ignored_files.CHECKPOINTS] if state.archived else [DRAFTS]
     for name, content in files.items():
         folder.write(name, content)
     for name in folder.names():
         if name not in files and any(fnmatchcase(name, pattern) for pattern in leftovers):
             folder.remove(name)
-    if wrong := _unlike(files, folder):
+    if wrong := _differing_files(files, folder):
         raise GungnirError(
             f"{folder.prefix}: {', '.join(wrong)} did not read back as written, so the plan is not "
             "ready to hand over; stop what else writes there and give the command again"
@@ -36,26 +39,29 @@ def write(state: PlanState, folder: Folder) -> None:
 
 
 def stale_files(state: PlanState, folder: Folder) -> list[str]:
-    """Those that are missing, or say something other than the ledger does."""
-    return _unlike(_files(state, folder), folder)
+    """Return the files that are missing, or say something other than the ledger does."""
+    return _differing_files(_expected_files(state, folder), folder)
 
 
-def _unlike(files: Mapping[str, bytes], folder: Folder) -> list[str]:
+def _differing_files(files: Mapping[str, bytes], folder: Folder) -> list[str]:
     return [name for name, content in files.items() if folder.read(name, len(content)) != content]
 
 
-def _files(state: PlanState, folder: Folder) -> dict[str, bytes]:
-    """The attestation comes last, since it vouches for the rest."""
-    kept = {stage.id: _kept(state, stage) for stage in state.plan.stages}
+def _expected_files(state: PlanState, folder: Folder) -> dict[str, bytes]:
+    """Return the content of each file, by name.
+
+    The attestation comes last, since it vouches for the rest.
+    """
+    kept = {stage.id: _checkpoints(state, stage) for stage in state.plan.stages}
     pages = {
         name: documents.checkpoint(state, entry)
         for tries in kept.values()
         for name, entry in tries.items()
     } | {
-        ignoring.SESSION_STATE: documents.session_state(state),
-        ignoring.NEXT_ACTIONS: documents.next_actions(state),
-        ignoring.RISK_LEDGER: documents.risk_ledger(state),
-        ignoring.RESUME_PROMPT: documents.resume_prompt(state),
+        ignored_files.SESSION_STATE: documents.session_state(state),
+        ignored_files.NEXT_ACTIONS: documents.next_actions(state),
+        ignored_files.RISK_LEDGER: documents.risk_ledger(state),
+        ignored_files.RESUME_PROMPT: documents.resume_prompt(state),
     }
     if state.archived:
         retention = [
@@ -63,12 +69,12 @@ def _files(state: PlanState, folder: Folder) -> dict[str, bytes]:
             for stage in state.plan.stages
         ]
         pages[RETROSPECTIVE] = documents.retrospective(state, retention)
-    files = {name: left_alone(text).encode() for name, text in pages.items()}
-    return files | {ignoring.ATTESTATION: _attestation(state, files, _json_indent(folder))}
+    files = {name: with_formatters_off(text).encode() for name, text in pages.items()}
+    return files | {ignored_files.ATTESTATION: _attestation(state, files, _json_indent(folder))}
 
 
-def _kept(state: PlanState, stage: Stage) -> dict[str, Try]:
-    """A stage's checkpoints, by file name. Its retention holds once the plan is archived."""
+def _checkpoints(state: PlanState, stage: Stage) -> dict[str, Try]:
+    """Return a stage's checkpoints, by file name. Its retention holds once the plan is archived."""
 
     def named(word: str, tries: Iterable[Try]) -> dict[str, Try]:
         return {f"{word}-{stage.id}-{each.number}.md": each for each in tries}
@@ -90,6 +96,7 @@ def _kept(state: PlanState, stage: Stage) -> dict[str, Try]:
 
 
 def _attestation(state: PlanState, files: Mapping[str, bytes], indent: str) -> bytes:
+    """Return the JSON that names the plan in force and the digest of each other file."""
     excluded = [
         "the conversations of earlier sessions",
         "any file beside the plan that is not listed here, and any edit to those that are",
@@ -111,7 +118,10 @@ def _attestation(state: PlanState, files: Mapping[str, bytes], indent: str) -> b
 
 
 def _json_indent(folder: Folder) -> str:
-    """That of `package.json`, since JSON has no comment with which to keep a formatter off."""
+    """Return the indent of the project's `package.json`, or two spaces.
+
+    JSON has no comment with which to keep a formatter off.
+    """
     try:
         manifest = Workspace(folder.workspace).read("package.json")
     except OSError:

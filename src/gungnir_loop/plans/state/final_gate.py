@@ -19,6 +19,7 @@ VERIFIER = "the gate, with no model"
 
 
 def stages_to_check(state: PlanState, stage_id: str | None) -> list[Stage]:
+    """Return that stage, or else all that have passed, where they have checks to rerun."""
     return [
         stage
         for stage in state.plan.stages
@@ -28,12 +29,18 @@ def stages_to_check(state: PlanState, stage_id: str | None) -> list[Stage]:
 
 
 def unfinished(state: PlanState, stages: Sequence[Stage]) -> Stage | None:
-    """A stage that is checked alone and has not passed. It is judged as a try of it would be."""
+    """Return the stage that is checked alone and has not passed, if there is one.
+
+    It is judged as a try of it would be.
+    """
     return stages[0] if len(stages) == 1 and not state.progress[stages[0].id].passed else None
 
 
 def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
-    checks = tuple(check for name, check in _to_run(state, stages).items() if check.name == name)
+    """Return one contract with the checks of all these stages."""
+    checks = tuple(
+        check for name, check in _checks_to_run(state, stages).items() if check.name == name
+    )
     alone = unfinished(state, stages)
     return Contract(
         goal=state.plan.goal,
@@ -46,9 +53,9 @@ def contract(state: PlanState, stages: Sequence[Stage]) -> Contract:
 def judge(
     state: PlanState, stages: Sequence[Stage], found: Sequence[Verdict], whole: bool
 ) -> tuple[Verification, dict[str, tuple[Verdict, ...]]]:
-    """The record, and each stage's verdicts."""
+    """Return the record of a rerun that found these verdicts, and each stage's share of them."""
     given = {verdict.name: verdict for verdict in found}
-    given |= {n: given[c.name] for n, c in _to_run(state, stages).items() if c.name in given}
+    given |= {n: given[c.name] for n, c in _checks_to_run(state, stages).items() if c.name in given}
     doubts = [verdict for verdict in given.values() if verdict.kind == "workspace"]
     guarded = attrs.evolve(contract(state, stages), checks=()).verdict_names
     breaches = with_status(Status.FAIL, [given[name] for name in guarded if name in given])
@@ -80,7 +87,7 @@ def judge(
     ]
     required += guarded
     open_items = [
-        f"{name} ({_in_brief(given.get(name))})"
+        f"{name} ({_summarize(given.get(name))})"
         for name in dict.fromkeys(required + [doubt.name for doubt in doubts])
         if name not in given or given[name].status is not Status.PASS
     ]
@@ -101,8 +108,11 @@ def judge(
     return gate, verdicts
 
 
-def _to_run(state: PlanState, stages: Sequence[Stage]) -> dict[str, Check]:
-    """By full name. Stages whose `tests` checks would do the very same share the first one's."""
+def _checks_to_run(state: PlanState, stages: Sequence[Stage]) -> dict[str, Check]:
+    """Return the checks of these stages, by full name.
+
+    Stages whose `tests` checks would do the very same share the first one's.
+    """
     checks: dict[str, Check] = {}
     for stage in stages:
         for own in state.checks_to_rerun(stage):
@@ -116,7 +126,7 @@ def _to_run(state: PlanState, stages: Sequence[Stage]) -> dict[str, Check]:
     return checks
 
 
-def _in_brief(verdict: Verdict | None) -> str:
+def _summarize(verdict: Verdict | None) -> str:
     return one_line(verdict.question or verdict.summary, 300) if verdict else "no evidence"
 
 

@@ -23,22 +23,24 @@ from gungnir_loop.results import Verdict
 
 
 def stream_name(workspace: Path, plan_id: str) -> str:
+    """Return the name of a plan's stream in the ledger."""
     return f"plan:{plan_id}:{workspace.resolve().as_uri()}"
 
 
 def plan_stream(ledger: Ledger, workspace: Path, plan_id: str) -> Stream[PlanState]:
+    """Return a plan's stream, read to its end."""
     name = stream_name(workspace, plan_id)
     return Stream(ledger, name, fold, PlanState(), str(workspace)).catch_up()
 
 
 def load(ledger: Ledger, workspace: Path, plan_id: str) -> PlanState | None:
-    """None if that plan has never been run in that workspace."""
+    """Return a plan's state, or None if it has never been run in that workspace."""
     state = plan_stream(ledger, workspace, plan_id).state
     return state if state.locked else None
 
 
 def read_plan(ledger: Ledger, workspace: Path, plan_id: str) -> tuple[PlanState | None, str | None]:
-    """As much of it as can be read, and why the rest cannot."""
+    """Return as much of a plan as can be read, and why the rest cannot."""
     stream, damage = Stream(ledger, stream_name(workspace, plan_id), fold, PlanState()), None
     try:
         stream.catch_up()
@@ -50,7 +52,7 @@ def read_plan(ledger: Ledger, workspace: Path, plan_id: str) -> tuple[PlanState 
 
 
 def load_all(ledger: Ledger) -> list[PlanState]:
-    """The plans of every workspace, newest first."""
+    """Return the plans of every workspace, newest first."""
     names = ledger.streams(name_of(events.Locked))
     return [Stream(ledger, name, fold, PlanState()).catch_up().state for name in names]
 
@@ -171,7 +173,10 @@ def _session(state: PlanState, event: events.TrySession) -> PlanState:
 
 
 def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
-    """What is open to a person is settled by the review that such a stage waits for."""
+    """Tell whether these verdicts pass a stage's contract.
+
+    What needs a person is settled by the review that such a stage waits for.
+    """
     verdicts = tuple(verdict for verdict in verdicts if verdict.kind != EXAM)
     good = [verdict.name for verdict in verdicts if verdict.status in (Status.PASS, Status.OPEN)]
     return good == contract.verdict_names and len(good) == len(verdicts)
@@ -180,7 +185,7 @@ def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
 def _settled(state: PlanState, event: events.TrySettled) -> PlanState:
     *earlier, current = state.tries
     result, stage = event.result, current.stage
-    if current.session is None:  # no model ran, so there is nothing to count or keep
+    if current.session is None:  # No model ran, so there is nothing to count or keep.
         require(result in (TryResult.INTERRUPTED, TryResult.ERROR), "the try had no session")
         trouble = event.reason if result is TryResult.ERROR else None
         return evolve(state, tries=tuple(earlier), trouble=trouble)
@@ -258,6 +263,7 @@ def _replanned(state: PlanState, event: events.Replanned) -> PlanState:
 
 
 def _after_replan(state: PlanState, stage: Stage) -> Progress:
+    """Return the progress that a stage keeps under a new plan."""
     if (before := state.progress.get(stage.id)) is not None:
         old = state.plan.stage(stage.id)
         if stage.asks_no_more_than(old) and (before.passed or old.asks_no_more_than(stage)):
@@ -268,6 +274,7 @@ def _after_replan(state: PlanState, stage: Stage) -> Progress:
 
 
 def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
+    """Return a pass only if exactly the needed checks have passed."""
     if not needed:
         return GateResult.NOT_APPLICABLE
     passed = [verdict.name for verdict in verdicts if verdict.status is Status.PASS]
@@ -278,7 +285,7 @@ def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
 def _verified(state: PlanState, event: events.Verified) -> PlanState:
     gate = event.gate
     results = gate.stages
-    if gate.altered is not None:  # no news of any stage's work, and no model's to mend
+    if gate.altered is not None:  # That says nothing of a stage's work, and no model can mend it.
         require(GateResult.PASS not in (gate.result, *results.values()), "protected files differ")
         return evolve(state, final_gate=gate if gate.result is GateResult.NEEDS_FIX else None)
     for stage in state.plan.stages:
@@ -306,7 +313,10 @@ def _verified(state: PlanState, event: events.Verified) -> PlanState:
 
 
 def _undone(state: PlanState, event: events.Undone) -> PlanState:
-    """The stages that passed before those tries stay done. The rest of theirs begin afresh."""
+    """Return the state after an undo.
+
+    The stages that passed before those tries stay done, and the rest of theirs begin afresh.
+    """
     undone = state.tries_since(event.stage)
     require(bool(undone), "there is nothing to undo")
     tries = tuple(evolve(each, undone=True) if each in undone else each for each in state.tries)

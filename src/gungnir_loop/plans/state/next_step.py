@@ -16,6 +16,8 @@ from gungnir_loop.text import counted
 
 @attrs.frozen
 class NextStep:
+    """Where a plan stands, and what is to be done about it."""
+
     phase: str
     stop_condition: StopCondition
     reason: str
@@ -26,10 +28,12 @@ class NextStep:
 
 
 def command(state: PlanState, verb: str, *arguments: str) -> tuple[str, ...]:
+    """Return the words of a `gungnir plan` command for this plan."""
     return ("gungnir", "plan", verb, state.id, *arguments)
 
 
 def next_step(state: PlanState) -> NextStep:
+    """Work out where the plan stands and what comes next."""
     blocked = StopCondition.BLOCKED
     if state.archived:
         ending = "proven" if state.proven else "abandoned"
@@ -46,9 +50,9 @@ def next_step(state: PlanState) -> NextStep:
         )
     if reason := rules.replan_reason(state):
         action = "Edit plan.toml if the plan must change, then accept it as it stands."
-        return _about_the_plan(state, StopCondition.REPLAN, reason, action)
+        return _plan_review_step(state, StopCondition.REPLAN, reason, action)
     if stage := rules.next_stage(state):
-        return _before_a_try(state, stage)
+        return _stage_step(state, stage)
     for stage in state.stages_with(StageStatus.AWAITING_REVIEW):
         return NextStep(
             "awaiting-review",
@@ -77,8 +81,8 @@ def next_step(state: PlanState) -> NextStep:
         )
     if state.proven:
         reason = f"{counted(len(state.plan.stages), 'stage')} passed the final gate"
-        if state.edit is not None:  # it must be settled before the plan is archived
-            settle = _about_the_plan(state, StopCondition.PASS, reason, "")
+        if state.edit is not None:  # It must be settled before the plan is archived.
+            settle = _plan_review_step(state, StopCondition.PASS, reason, "")
             return attrs.evolve(settle, phase="proven")
         archive = command(state, "archive")
         return NextStep("proven", StopCondition.PASS, reason, "Archive the plan.", archive)
@@ -88,12 +92,14 @@ def next_step(state: PlanState) -> NextStep:
     if state.final_gate.altered is not None:
         # The command is not the review: one that is pasted unread must accept nothing.
         reason = f"protected files differ: {state.final_gate.altered}"
-        action = f"Restore them, or declare the change yours with {_accepting(state)}; then verify."
+        action = (
+            f"Restore them, or declare the change yours with {_accept_command(state)}; then verify."
+        )
         return NextStep("needs-fix", blocked, reason, action, verify)
     reason = "the final gate lacks evidence: " + "; ".join(state.final_gate.open_items)
     action = "Let those checks run, then verify."
     if _has_altered_tests(state):
-        action = f"Restore those tests, or accept them with {_accepting(state)}; then verify."
+        action = f"Restore those tests, or accept them with {_accept_command(state)}; then verify."
     return NextStep("needs-fix", blocked, reason, action, verify)
 
 
@@ -102,12 +108,16 @@ def _has_altered_tests(state: PlanState) -> bool:
     return any(verdict.kind == TESTS and verdict.status is Status.OPEN for verdict in evidence)
 
 
-def _accepting(state: PlanState) -> str:
+def _accept_command(state: PlanState) -> str:
+    """Return the command that accepts changed files as they are."""
     return f"`{' '.join(command(state, 'review'))} --result pass --cause TEXT --accept-changes`"
 
 
-def _about_the_plan(state: PlanState, stop: StopCondition, reason: str, action: str) -> NextStep:
-    """A command that is pasted unread must never accept what a model may have written."""
+def _plan_review_step(state: PlanState, stop: StopCondition, reason: str, action: str) -> NextStep:
+    """Return the step in which a person decides on the plan itself.
+
+    A command that is pasted unread must never accept what a model may have written.
+    """
     result = "pass"
     if state.edit is not None and (state.edit.during or state.edit.fault):
         result = "fail"
@@ -118,7 +128,9 @@ def _about_the_plan(state: PlanState, stop: StopCondition, reason: str, action: 
     return NextStep(stop.value, stop, reason, action, review)
 
 
-def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
+def _stage_step(state: PlanState, stage: Stage) -> NextStep:
+    """Return the step for a stage that is to be worked on next."""
+
     def work(phase: str, reason: str, action: str, stop: str = "blocked") -> NextStep:
         return NextStep(phase, StopCondition(stop), reason, action, command(state, "run"), stage)
 
@@ -126,11 +138,11 @@ def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
     if limit := rules.spent_limit(state, stage):
         action = "Split the stage or raise its limit in plan.toml, then accept that edit."
         reason = f"{name} has used its limit of {limit}"
-        return _about_the_plan(state, StopCondition.SPLIT, reason, action)
+        return _plan_review_step(state, StopCondition.SPLIT, reason, action)
     if state.trouble is not None:
         return work("error", state.trouble, "Mend that, then go on.", "abort")
     if progress.broken:
-        reason = f"{name} passed, and fails now: {_not_passing(state, stage)}"
+        reason = f"{name} passed, and fails now: {_describe_failures(state, stage)}"
         action = "Have the stage mend it; or mend it yourself, and verify the plan."
         return work("needs-fix", reason, action)
     last = state.last_try(stage.id)
@@ -150,7 +162,7 @@ def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
         ):
             action += (
                 " If those files are yours, or a check's output that you now list in .gitignore,"
-                f" first declare that with {_accepting(state)}."
+                f" first declare that with {_accept_command(state)}."
             )
         return work("blocked", reason, action)
     if last.result is TryResult.ERROR:
@@ -160,7 +172,8 @@ def _before_a_try(state: PlanState, stage: Stage) -> NextStep:
     return work("ready", reason, "Try it again.")
 
 
-def _not_passing(state: PlanState, stage: Stage) -> str:
+def _describe_failures(state: PlanState, stage: Stage) -> str:
+    """Describe a stage's checks that failed or could not run."""
     evidence = state.progress[stage.id].evidence
     return describe_verdicts(
         [each for each in evidence if each.status in (Status.FAIL, Status.INCONCLUSIVE)]
@@ -168,7 +181,7 @@ def _not_passing(state: PlanState, stage: Stage) -> str:
 
 
 def risks(state: PlanState) -> Iterator[str]:
-    """All that is open."""
+    """Yield a line for everything that is not settled."""
     if reason := rules.replan_reason(state):
         yield f"the plan itself needs a review: {reason}"
     if state.edit is not None:
@@ -176,7 +189,7 @@ def risks(state: PlanState) -> Iterator[str]:
     yield from (describe_finding(finding) for finding in state.findings if finding.open)
     for stage in state.plan.stages:
         progress = state.progress[stage.id]
-        if failing := _not_passing(state, stage):
+        if failing := _describe_failures(state, stage):
             yield f"stage {stage.id} does not pass: {failing}"
         if not progress.reviewed:
             for verdict in progress.evidence:
@@ -207,5 +220,7 @@ def describe_finding(finding: Finding) -> str:
     facts = [counted(number, noun) for noun, number in counts.items() if number]
     facts += [f"class {review.category}"] if review.category else []
     where = f"stage {review.stage}" if review.stage else "the whole plan"
-    details = (f" ({', '.join(facts)})" if facts else "") + f": {review.note}" * bool(review.note)
+    details = f" ({', '.join(facts)})" if facts else ""
+    if review.note:
+        details += f": {review.note}"
     return f"finding {finding.name} on {where}{details}"

@@ -115,7 +115,7 @@ class TryWork:
 @stored("number model outcome reason usage kept")
 @attrs.frozen(kw_only=True)
 class AttemptSummary:
-    """The rest is in the stream of the try's run."""
+    """One attempt of a try, in brief. The rest is in the stream of the try's run."""
 
     number: int
     model: str | None
@@ -133,7 +133,7 @@ class Try:
     number: int
     started: float
     locks: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
-    """Those that change once its session starts."""
+    """The stages' locks that change once its session starts."""
     session: str | None = None
     result: TryResult | None = None
     reason: str = ""
@@ -151,6 +151,8 @@ class Try:
 
 @attrs.frozen(kw_only=True)
 class Progress:
+    """How far one stage has come."""
+
     passed: bool = False
     reviewed: bool = False
     broken: bool = False
@@ -162,7 +164,7 @@ class Progress:
     retries: int = 0
     blocks: int = 0
     tries_before: int = 0
-    """Those made under its id for another task, which its limits do not count."""
+    """The tries made under its id for another task, which its limits do not count."""
     evidence: tuple[Verdict, ...] = ()
     """The latest verdict of each check."""
     left_open: bool = False
@@ -174,6 +176,8 @@ class Progress:
 @stored("stage passed reviewer blockers majors minors category finding note")
 @attrs.frozen(kw_only=True)
 class Review:
+    """A person's judgement of a stage, or of the whole plan."""
+
     stage: str | None
     """None for a review of the whole plan."""
     passed: bool
@@ -193,13 +197,18 @@ class Review:
 @stored("name review open")
 @attrs.frozen(kw_only=True)
 class Finding:
+    """Something that a review found, which stays open until a later review closes it."""
+
     name: str
     review: Review
     open: bool = True
 
     @property
     def blocks(self) -> bool:
-        """Minors that came with a pass are only risks."""
+        """Tell whether this finding holds the work up.
+
+        Minors that came with a pass are only risks.
+        """
         return self.open and not self.review.passed
 
 
@@ -219,6 +228,8 @@ class Edit:
 @stored("accepted reviewer cause impact decision")
 @attrs.frozen(kw_only=True)
 class Deviation:
+    """A person's decision on a change of the plan itself."""
+
     accepted: bool
     reviewer: str
     cause: str
@@ -245,6 +256,8 @@ class Verification:
 
 @attrs.frozen(kw_only=True)
 class PlanState:
+    """What a plan's events fold to."""
+
     id: str = ""
     workspace: str = ""
     locked: Plan | None = None
@@ -260,15 +273,15 @@ class PlanState:
     protected: StageLock = attrs.field(factory=StageLock, repr=False)
     """The ignore rules and the plan's protected files, at the lock or as a person accepted them."""
     locks: Mapping[str, StageLock] = attrs.field(factory=dict, repr=False)
-    """Of each stage whose work has not passed."""
+    """The lock of each stage whose work has not passed."""
     baselines: Mapping[str, Mapping[str, Settings]] = attrs.field(factory=dict)
     """By stage, then by check."""
     carried: Mapping[str, Settings] = attrs.field(factory=dict)
     """Baselines that wait for a stage to pass against them: the plan's own, and a replan's."""
     suites_begun: Suites = attrs.field(factory=dict, repr=False)
-    """As they were at the start of the work that must show a witness."""
+    """The suites as they were at the start of the work that must show a witness."""
     suites_passed: Suites = attrs.field(factory=dict, repr=False)
-    """As each stage left them when it passed."""
+    """The suites as each stage left them when it passed."""
     breaches: Mapping[str, Breach] = attrs.field(factory=dict, repr=False)
     """Protected files that unfinished work had altered when a replan came, by path."""
     reviews: tuple[Review, ...] = ()
@@ -283,7 +296,7 @@ class PlanState:
     """The latest that applied, if no work or change of plan came after it."""
     archived: bool = False
     before_undo: "PlanState | None" = attrs.field(default=None, repr=False)
-    """Until more work or another decision follows that undo."""
+    """The state before the latest undo, until more work or another decision follows."""
     undo_changed_files: bool = False
 
     @property
@@ -293,22 +306,23 @@ class PlanState:
 
     @property
     def open_try(self) -> Try | None:
+        """Return the try that has begun and has no result yet."""
         return self.tries[-1] if self.tries and self.tries[-1].result is None else None
 
     def tries_of(self, stage_id: str) -> list[Try]:
         return [each for each in self.tries if each.stage == stage_id]
 
     def last_try(self, stage_id: str) -> Try | None:
-        """Of those that were not undone."""
+        """Return a stage's latest try that was not undone."""
         return next((each for each in reversed(self.tries_of(stage_id)) if not each.undone), None)
 
     def tries_since(self, stage_id: str | None) -> list[Try]:
-        """From that stage's first, or else the plan's, without those that were undone."""
+        """Return the tries from that stage's first, or else the plan's, without undone ones."""
         kept = (each for each in self.tries if not each.undone)
         return list(dropwhile(lambda each: stage_id not in (None, each.stage), kept))
 
     def can_undo(self, stage_id: str | None) -> bool:
-        """It has done work, and all the tries since its start have their snapshots."""
+        """Tell whether that stage, or the plan, has done work whose tries all have snapshots."""
         settled = [each for each in self.tries_since(stage_id) if each.result is not None]
         return bool(settled) and all(each.work for each in settled)
 
@@ -316,11 +330,12 @@ class PlanState:
         return [each.session for each in self.tries_of(stage_id) if each.session]
 
     def usage(self, stage_id: str | None = None, after_tries: int = 0) -> Usage:
+        """Return what a stage's tries, or all tries, have used, less the first `after_tries`."""
         used = [each.usage for each in self.tries if stage_id in (None, each.stage)][after_tries:]
         return total_of(used)
 
     def contract_of(self, stage: Stage) -> Contract:
-        """Without the checks that a later stage was free to undo."""
+        """Return a stage's contract, without the checks that a later stage was free to undo."""
         lapsed = stage.stage_only if self.progress[stage.id].followed else ()
         checks = tuple(check for check in stage.contract.checks if check.name not in lapsed)
         return attrs.evolve(stage.contract, checks=checks)
@@ -359,7 +374,7 @@ class PlanState:
 
     @property
     def final_gate_applies(self) -> bool:
-        """All the work is claimed and reviewed, though some may have broken since."""
+        """Tell whether all the work is claimed and reviewed, though some may have broken since."""
         mended = {name: attrs.evolve(each, broken=False) for name, each in self.progress.items()}
         return attrs.evolve(self, progress=mended).all_done and not self.awaits_whole_review
 

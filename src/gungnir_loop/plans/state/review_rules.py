@@ -9,7 +9,7 @@ _UNCLASSIFIED = "unclassified"
 
 
 def objection(state: PlanState, review: Review) -> str | None:
-    """Why this review cannot be given now."""
+    """Return why this review cannot be given now, or None if it can."""
     stage = review.stage
     if stage is not None and stage not in state.progress:
         return f"there is no stage {stage!r}; use one of {', '.join(state.progress)}"
@@ -33,6 +33,7 @@ def objection(state: PlanState, review: Review) -> str | None:
 
 
 def after_review(state: PlanState, review: Review) -> PlanState:
+    """Return the state after this review, or raise `ValueError` if it cannot be given."""
     if why := objection(state, review):
         raise ValueError(why)
     state = _with_triggers(state, review)
@@ -50,6 +51,8 @@ def after_review(state: PlanState, review: Review) -> PlanState:
 
 
 def _findings(state: PlanState, review: Review) -> tuple[Finding, ...]:
+    """Return the plan's findings, with those that this review closes or adds."""
+
     def is_closed(finding: Finding) -> bool:
         covered = review.passed if review.finding is None else finding.name == review.finding
         return covered and finding.review.stage == review.stage
@@ -71,8 +74,9 @@ def _serious_class(review: Review) -> str | None:
 
 
 def _with_triggers(state: PlanState, review: Review) -> PlanState:
+    """Return the state with the replan that this review calls for, if it calls for one."""
     if review.closes_one_finding:
-        return state  # it looked for nothing new
+        return state  # It looked for nothing new.
     found = _serious_class(review)
     is_new = found is not None and found not in map(_serious_class, state.reviews)
     running = state.new_classes_running + 1 if is_new else 0

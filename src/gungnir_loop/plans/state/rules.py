@@ -16,7 +16,10 @@ _TO_DO = (StageStatus.PENDING, StageStatus.UNFINISHED, StageStatus.NEEDS_FIX)
 
 
 def next_stage(state: PlanState) -> Stage | None:
-    """Work that has not passed goes on first, while it is fresh in the workspace."""
+    """Return the stage to work on next, if one is ready.
+
+    Work that has not passed goes on first, while it is fresh in the workspace.
+    """
     to_do = state.stages_with(*_TO_DO)
     if state.tries and state.tries[-1].stage in state.locks:
         for stage in to_do:
@@ -30,6 +33,7 @@ def _is_ready(state: PlanState, stage: Stage) -> bool:
 
 
 def replan_reason(state: PlanState) -> str | None:
+    """Return why a person must review the plan itself, or None if work may go on."""
     plan, edit = state.plan, state.edit
     if state.replan is not None:
         return state.replan
@@ -50,11 +54,12 @@ def replan_reason(state: PlanState) -> str | None:
 
 
 def _spent(state: PlanState, stage: Stage) -> Usage:
-    """A stage's limits hold over all its tries at the same task."""
+    """Return what a stage has used over all its tries at the same task."""
     return state.usage(stage.id, state.progress[stage.id].tries_before)
 
 
 def spent_limit(state: PlanState, stage: Stage) -> str | None:
+    """Describe the limit that a stage has used up, or return None."""
     limits, usage = stage.contract.limits, _spent(state, stage)
     if usage.steps >= limits.steps:
         return counted(limits.steps, "step")
@@ -68,6 +73,7 @@ def spent_limit(state: PlanState, stage: Stage) -> str | None:
 
 
 def limits_left(state: PlanState, stage: Stage) -> Limits:
+    """Return a stage's limits, less what its earlier tries have used."""
     limits, usage = stage.contract.limits, _spent(state, stage)
     return attrs.evolve(
         limits,

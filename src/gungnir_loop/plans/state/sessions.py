@@ -15,8 +15,8 @@ from gungnir_loop.results import Attempt, Cause, Outcome, RunResult, StopConditi
 from gungnir_loop.text import counted
 
 
-def label(state: PlanState) -> str:
-    """The task that the open try's session is recorded under."""
+def task_label(state: PlanState) -> str:
+    """Return the task that the open try's session is recorded under."""
     current = state.tries[-1]
     return f"plan {state.id}, stage {current.stage}, try {current.number}"
 
@@ -48,9 +48,9 @@ def closing_events(
         verdicts=run.verdicts,
         usage=run.usage,
         heartbeat=heartbeat,
-        attempts=tuple(map(_summed_up, run.all_attempts)) if run.attempts.shelved else (),
+        attempts=tuple(map(_summarize_attempt, run.all_attempts)) if run.attempts.shelved else (),
         work=work_of(run, heartbeat),
-        baselines=baselines.taken(run.contract.checks if run.contract else ()),
+        baselines=baselines.from_checks(run.contract.checks if run.contract else ()),
         suites=suites.of_run(as_judged, has_passed),
     )
     if session is None or session == current.session:
@@ -59,32 +59,40 @@ def closing_events(
 
 
 def open_session(ledger: Ledger, state: PlanState) -> str | None:
+    """Return the session of the open try, if it has one."""
     return state.tries[-1].session or _unannounced_session(ledger, state)
 
 
 def last_heartbeat(ledger: Ledger, state: PlanState) -> float:
+    """Return the time of the open try's latest event."""
     current = state.tries[-1]
     rows = ledger.read(current.session) if current.session else ()
     return max((row.time for row in rows), default=current.started)
 
 
 def check_outputs(ledger: Ledger, sessions: Iterable[str]) -> list[str]:
-    """What their checks added where no file may be. A later try is not to blame for it."""
+    """Return the files that these sessions' checks added where none may be.
+
+    A later try is not to blame for them.
+    """
     return sorted({path for s in sessions for path in read_run(ledger, s).state.outputs})
 
 
 def _unannounced_session(ledger: Ledger, state: PlanState) -> str | None:
-    """A kill may come after the host has begun, and before we have heard of its session."""
+    """Find the open try's session in the ledger by its task.
+
+    A kill may come after the host has begun, and before we have heard of its session.
+    """
     for session in all_runs(ledger):
         locked, time = first_lock(ledger, session)
         if time < state.tries[-1].started:
             break
-        if (locked.task, locked.workspace) == (label(state), state.workspace):
+        if (locked.task, locked.workspace) == (task_label(state), state.workspace):
             return session
     return None
 
 
-def _summed_up(attempt: Attempt) -> AttemptSummary:
+def _summarize_attempt(attempt: Attempt) -> AttemptSummary:
     return AttemptSummary(
         number=attempt.number,
         model=attempt.model,
@@ -96,6 +104,7 @@ def _summed_up(attempt: Attempt) -> AttemptSummary:
 
 
 def _result(run: RunState, reported: RunResult | None) -> tuple[TryResult, str]:
+    """Return how a try ended, and why."""
     if run.unlanded and run.delivery.not_landed:
         return TryResult.BLOCKED, f"its work has not landed, as {run.delivery.not_landed}"
     # The verdicts decide, not the ending: a kill may come between the two.

@@ -18,11 +18,11 @@ from gungnir_loop.plans.model.plan import Plan, Stage, check_key
 from gungnir_loop.plans.state.plan_state import PlanState, Suite, Suites, TrySuites
 
 OF_THE_PLAN = ""
-"""In the place of a stage's id."""
+"""This stands for the plan itself in the place of a stage's id."""
 
 
 def with_suite(state: PlanState, stage: Stage, check: Check) -> Check:
-    """With no baseline, if none has been taken."""
+    """Return a `tests` check with the baseline that it is compared with, if one was taken."""
     progress, settings = state.progress[stage.id], dict(check.settings)
     if progress.passed or progress.followed:
         suite = state.suites_passed.get(stage.id, {}).get(check_key(check))
@@ -37,7 +37,7 @@ def with_suite(state: PlanState, stage: Stage, check: Check) -> Check:
 
 
 def unmeasured(state: PlanState) -> list[Check]:
-    """Those that must be measured on the workspace as it is now."""
+    """Return the `tests` checks that must be measured on the workspace as it is now."""
     return [check for _, check in _unmeasured_passes(state)] + _unmeasured_of_plan(state)
 
 
@@ -51,12 +51,13 @@ def measured(checks: Iterable[Check], snapshot: str | None) -> dict[str, Suite]:
 
 
 def after_measuring(state: PlanState, taken: Mapping[str, Suite]) -> PlanState:
+    """Return the state with these suites, which were measured outside any try."""
     begun, passed = state.suites_begun, state.suites_passed
     for key in taken.keys() & map(check_key, _unmeasured_of_plan(state)):
-        begun = _with(begun, OF_THE_PLAN, key, taken[key])
+        begun = _with_entry(begun, OF_THE_PLAN, key, taken[key])
     for stage, check in _unmeasured_passes(state):
         if (key := check_key(check)) in taken:
-            passed = _with(passed, stage.id, key, taken[key])
+            passed = _with_entry(passed, stage.id, key, taken[key])
     return attrs.evolve(state, suites_begun=begun, suites_passed=passed)
 
 
@@ -83,21 +84,24 @@ def of_run(run: RunState, has_passed: bool) -> TrySuites:
 
 
 def after_try(state: PlanState, stage: Stage, of_try: TrySuites) -> PlanState:
-    """`state` does not know yet whether the stage has passed."""
+    """Return the state with the suites of a try's start and end.
+
+    `state` does not know yet whether the stage has passed.
+    """
     starts, ends = of_try
     begun, passed = state.suites_begun, state.suites_passed
     checks = _tests(stage.contract.checks)
     for check in checks:
         if check.name in starts and not state.progress[stage.id].followed:
             owner = _owner(state.plan, stage, check)
-            begun = _with(begun, owner, check_key(check), starts[check.name])
+            begun = _with_entry(begun, owner, check_key(check), starts[check.name])
     for check in (each for each in checks if each.name in ends):
         key, end = check_key(check), ends[check.name]
         since = with_suite(state, stage, check).since or starts[check.name].since
         owners = stage.id, _owner(state.plan, stage, check)
         begun = {
             name: {
-                each: suite if name in owners else _excusing(suite, end)
+                each: suite if name in owners else _with_excuses_of(suite, end)
                 for each, suite in own.items()
             }
             for name, own in begun.items()
@@ -105,17 +109,20 @@ def after_try(state: PlanState, stage: Stage, of_try: TrySuites) -> PlanState:
         # A pass stands for an earlier one only if no work came between that and this comparison.
         passed = {
             name: {
-                each: end if (each, suite.since) == (key, since) else _excusing(suite, end)
+                each: end if (each, suite.since) == (key, since) else _with_excuses_of(suite, end)
                 for each, suite in own.items()
             }
             for name, own in passed.items()
         }
-        passed = _with(passed, stage.id, key, end)
+        passed = _with_entry(passed, stage.id, key, end)
     return attrs.evolve(state, suites_begun=begun, suites_passed=passed)
 
 
 def after_replan(state: PlanState, plan: Plan) -> PlanState:
-    """Unfinished work keeps its start, also in another stage. Finished work is no new witness."""
+    """Return the state with the starting suites that hold under a new plan.
+
+    Unfinished work keeps its start, also in another stage. Finished work is no new witness.
+    """
     stages = {stage.id: stage for stage in plan.stages}
     begun: Suites = {OF_THE_PLAN: state.suites_begun.get(OF_THE_PLAN, {})}
     for old in state.plan.stages:
@@ -128,12 +135,15 @@ def after_replan(state: PlanState, plan: Plan) -> PlanState:
         for key, suite in own.items():
             heirs = (each for each in (new, *untried) if each and key in each.check_keys)
             if heir := next(heirs, None):
-                begun = _with(begun, heir.id, key, suite)
+                begun = _with_entry(begun, heir.id, key, suite)
     return attrs.evolve(state, suites_begun=begun)
 
 
 def _owner(plan: Plan, stage: Stage, check: Check) -> str:
-    """The plan's own checks come after those of its last stage."""
+    """Return the id of the stage that owns a check, or `OF_THE_PLAN`.
+
+    The plan's own checks come after those of its last stage.
+    """
     of_the_plan = _tests(stage.contract.checks)[::-1][: len(_tests(plan.checks))]
     return OF_THE_PLAN if stage.id == plan.stages[-1].id and check in of_the_plan else stage.id
 
@@ -144,7 +154,10 @@ def _unmeasured_of_plan(state: PlanState) -> list[Check]:
 
 
 def _unmeasured_passes(state: PlanState) -> list[tuple[Stage, Check]]:
-    """After an undo, or once a person has accepted the workspace as it is."""
+    """Return the `tests` checks of passed stages that have no suite.
+
+    They lose it after an undo, or once a person has accepted the workspace as it is.
+    """
     return [
         (stage, check)
         for stage in state.plan.stages
@@ -154,7 +167,8 @@ def _unmeasured_passes(state: PlanState) -> list[tuple[Stage, Check]]:
     ]
 
 
-def _excusing(suite: Suite, later: Suite) -> Suite:
+def _with_excuses_of(suite: Suite, later: Suite) -> Suite:
+    """Return a suite that also excuses what the later one does."""
     return attrs.evolve(
         suite,
         may_fail=_joined(suite.may_fail, later.may_fail),
@@ -166,7 +180,7 @@ def _joined(patterns: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*patterns, *more]))
 
 
-def _with(suites: Suites, owner: str, key: str, suite: Suite) -> Suites:
+def _with_entry(suites: Suites, owner: str, key: str, suite: Suite) -> Suites:
     own: Mapping[str, Suite] = {**suites.get(owner, {}), key: suite}
     return {**suites, owner: own}
 

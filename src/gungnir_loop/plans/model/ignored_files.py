@@ -26,18 +26,19 @@ _NOT_WORK = (
 )
 
 
-def exactly(path: str) -> str:
-    """The pattern of a scope for this one path."""
+def exact_pattern(path: str) -> str:
+    """Return the pattern that matches this one path."""
     return "/" + re.sub(r"[\[\]*?]", r"\\\g<0>", str(PurePosixPath(path)))
 
 
-def present_rules(root: Path) -> IgnoreRules:
+def current_rules(root: Path) -> IgnoreRules:
+    """Return the workspace's ignore rules as they are now."""
     workspace = Workspace(root)
     workspace.list_folders()
     return workspace.ignore_rules
 
 
-def with_ours(
+def with_own_files(
     rules: IgnoreRules, folder: Folder, plan: Plan | None, logs: Iterable[str] = ()
 ) -> IgnoreRules:
     """Ignore the plan's pages, its checks' reports and `logs` too, even if git tracks them."""
@@ -45,25 +46,26 @@ def with_ours(
     for path in sorted(logs):
         prefix, name = split(path)
         ours.setdefault(prefix, []).append(f"/{escape_pattern(name)}")
-    for report in sorted(reports(plan)) if plan else ():
+    for report in sorted(report_paths(plan)) if plan else ():
         prefix, name = split(report)
         prefix, name = ("", report) if "*" in prefix else (prefix, name)
         ours.setdefault(prefix, []).append("/" + "*".join(map(escape_pattern, name.split("*"))))
     extended = dict(rules)
-    for prefix, lines in ours.items():  # the last line that matches wins
+    for prefix, lines in ours.items():  # The last line that matches wins.
         others = [line for line in lines_of(rules.get(prefix, "")) if line not in lines]
         extended[prefix] = "\n".join(others + lines)
     return extended
 
 
-def reports(plan: Plan) -> set[str]:
+def report_paths(plan: Plan) -> set[str]:
+    """Return the paths of the reports that the plan's checks write."""
     checks = [check for stage in plan.stages for check in stage.contract.checks]
     named = [check.settings.get(key) for check in checks for key in ("junit", "report")]
     return {str(PurePosixPath(each)) for each in named if isinstance(each, str)}
 
 
-def logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
-    """The files of the workspace that take our own output."""
+def find_logs(root: Path, named: Iterable[Path] = ()) -> set[str]:
+    """Return the files of the workspace that take our own output."""
     streams = []
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):

@@ -23,7 +23,7 @@ from gungnir_loop.judge.claim import judge_claim
 from gungnir_loop.judge.lock import Lock, require_usable_workspace
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.place import Place
-from gungnir_loop.plans.model import ignoring
+from gungnir_loop.plans.model import ignored_files
 from gungnir_loop.plans.model.plan import Stage, check_key
 from gungnir_loop.plans.model.plan_file import parse_plan, read_text
 from gungnir_loop.plans.open_plan import OpenPlan
@@ -53,6 +53,7 @@ def _model_in(options: Sequence[str]) -> ModelOptions:
 
 
 def run_try(request: RunRequest) -> RunResult:
+    """Do one try as an ordinary run."""
     return run_task(request).result
 
 
@@ -65,66 +66,74 @@ class PlanRun:
     config: UserConfig = attrs.field(factory=UserConfig)
     """It gives each try the later models, the examiner and the budgets that it lacks."""
     listener: Listener = lambda _: None
-    """Hears each session and each round of checks, and a `stage` event before it."""
+    """It hears each session and each round of checks, and a `stage` event before it."""
     grants: Grants = NO_GRANTS
-    """Beside those of the plan."""
+    """What is opened to commands, beside the plan's own grants."""
     in_place: bool = False
     attempts: int | None = None
-    """For each try, in the place of its stage's limit."""
+    """The attempts of each try, in the place of its stage's limit."""
     sessions: Contract = attrs.field(factory=Contract)
     """Its examiner, and its way of making attempts, take the place of each stage's."""
     no_sandbox: bool = False
     own_files: Sequence[Path] = ()
-    """Those that this command writes, beside its standard output and error."""
+    """The files that this command writes, beside its standard output and error."""
     run_task: Callable[[RunRequest], RunResult] = run_try
-    """Does the work of one try."""
+    """It does the work of one try."""
     warnings: list[str] = attrs.field(factory=list, init=False)
-    """Those of this command's tries and checks, which may repeat."""
+    """The warnings of this command's tries and checks, which may repeat."""
     cancellation: Cancellation = attrs.field(factory=Cancellation)
     _logs: set[str] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        # Before any model works: it could move the log onto a path that it may not change.
-        self._logs = ignoring.logs(self.opened.folder.workspace, self.own_files)
+        # Find the logs before a model works, which could move one onto a forbidden path.
+        self._logs = ignored_files.find_logs(self.opened.folder.workspace, self.own_files)
 
     def run(self) -> None:
-        """Until the plan is proven or needs a person."""
+        """Work through the stages until the plan is proven or needs a person."""
         opened = self.opened
         if not opened.state.tries and not opened.state.archived:
-            self._lock()
+            self._lock_plan()
         opened.require_begun()
         has_worked = False
         while not self.cancellation.is_requested and rules.replan_reason(opened.state) is None:
             stage = rules.next_stage(opened.state)
             if stage and opened.state.progress[stage.id].broken and has_worked:
                 has_worked = False
-                self.verify()  # the work of another stage may have mended this one too
+                self.verify()  # The work of another stage may have mended this one too.
                 continue
             if stage is None and opened.state.final_gate_applies and not opened.state.proven:
                 self.verify()
-            if stage is None or rules.spent_limit(opened.state, stage) or not self._try(stage):
+            if (
+                stage is None
+                or rules.spent_limit(opened.state, stage)
+                or not self._run_stage_once(stage)
+            ):
                 break
             has_worked = True
         opened.write_files()
 
     def verify(self, stage_id: str | None = None) -> Verification | None:
-        """Rerun one stage's checks, or those of all that passed. None if it was cancelled."""
+        """Rerun one stage's checks, or those of all that passed.
+
+        Return None if it was cancelled.
+        """
         opened, state = self.opened, self.opened.state
         if stage_id is not None and stage_id not in state.progress:
             raise UsageError(f"there is no stage {stage_id!r}; use {', '.join(state.progress)}")
-        if not self._measure(suites.unmeasured(state), state.options):
+        if not self._take_baselines(suites.unmeasured(state), state.options):
             return None
         state = opened.state
         stages = final_gate.stages_to_check(state, stage_id)
-        found = self._judge(stages)
+        found = self._run_checks(stages)
         if found is None:
             return None
         gate, verdicts = final_gate.judge(state, stages, found, whole=stage_id is None)
         opened.record(events.Verified(gate=gate, verdicts=verdicts))
-        opened.note_edit(during=stages[-1].id if stages else None)  # checks run a model's code
+        opened.note_edit(during=stages[-1].id if stages else None)  # Checks run a model's code.
         return gate
 
-    def _judge(self, stages: Sequence[Stage]) -> Sequence[Verdict] | None:
+    def _run_checks(self, stages: Sequence[Stage]) -> Sequence[Verdict] | None:
+        """Run the checks of these stages with no model. Return None if it was cancelled."""
         opened, state = self.opened, self.opened.state
         contract = final_gate.contract(state, stages)
         if not contract.verdict_names:
@@ -147,8 +156,11 @@ class PlanRun:
             self.warnings += verdict.warnings
         return judgement.verdicts if judgement else None
 
-    def _lock(self) -> None:
-        """Until a model has worked on it, the file is the user's alone and needs no review."""
+    def _lock_plan(self) -> None:
+        """Put `plan.toml` in force as it stands.
+
+        Until a model has worked on it, the file is the user's alone and needs no review.
+        """
         opened, folder = self.opened, self.opened.folder
         text = read_text(folder)
         plan = parse_plan(text, folder, opened.kinds)
@@ -163,8 +175,8 @@ class PlanRun:
             )
         )
 
-    def _measure(self, wanted: Sequence[Check], options: tuple[str, ...]) -> bool:
-        """Take baselines that no try will take. False if that failed."""
+    def _take_baselines(self, wanted: Sequence[Check], options: tuple[str, ...]) -> bool:
+        """Take the baselines that no try will take, and return whether that worked."""
         opened, state = self.opened, self.opened.state
         checks = with_distinct_names([*{check_key(check): check for check in wanted}.values()])
         if not checks:
@@ -194,7 +206,7 @@ class PlanRun:
                 taken = judge.contract.checks
         opened.record(
             events.Measured(
-                baselines=baselines.taken(taken),
+                baselines=baselines.from_checks(taken),
                 suites=suites.measured(taken, judge.lock.snapshot),
                 options=options,
                 trouble=trouble,
@@ -203,7 +215,10 @@ class PlanRun:
         return measured is not None and trouble is None
 
     def _require_a_chosen_provider(self) -> None:
-        """A stage is told the goal and earlier answers, which may have been kept local so far."""
+        """Raise `UsageError` if the plan would move to DeepSeek unasked.
+
+        A stage is told the goal and earlier answers, which may have been kept local so far.
+        """
         earlier, connection = self.opened.state.options, self.connection
         is_chosen = not connection.is_deepseek or connection.names_a_deepseek_model
         was_elsewhere = not _model_in(earlier).is_deepseek
@@ -214,16 +229,18 @@ class PlanRun:
                 "to DeepSeek, name one of its models with --model"
             )
 
-    def _try(self, stage: Stage) -> bool:
-        """False if no other try is to follow unasked."""
+    def _run_stage_once(self, stage: Stage) -> bool:
+        """Run one try of this stage, and return whether another may follow unasked."""
         self._require_a_chosen_provider()
         opened, state = self.opened, self.opened.state
         wanted = baselines.unmeasured(state, stage, opened.kinds) + suites.unmeasured(state)
-        if not self._measure(wanted, self._options()):
+        if not self._take_baselines(wanted, self._options_to_record()):
             return False
         state = opened.state
         lock, ignores, changed = opened.locks(self._logs).for_try(stage)
-        opened.record(events.TryBegun(stage=stage.id, locks=changed, options=self._options()))
+        opened.record(
+            events.TryBegun(stage=stage.id, locks=changed, options=self._options_to_record())
+        )
         opened.write_files()
         holding, limits = state.contract_of(stage), rules.limits_left(state, stage)
         contract = attrs.evolve(
@@ -234,7 +251,7 @@ class PlanRun:
             in_place=self._is_in_place,
         ).with_grants(holding.grants, self.grants)
         contract = contract.with_sessions(stage.contract).with_sessions(self.sessions)
-        if all(check.kind != TESTS for check in contract.checks):  # such as a survey
+        if all(check.kind != TESTS for check in contract.checks):  # A survey has no tests.
             contract = attrs.evolve(contract, examiner=None)
         # A plan does not tell a limit that it states from a default, except where there is none.
         stated = {k: v for k, v in attrs.asdict(contract.limits).items() if v is not None}
@@ -253,12 +270,12 @@ class PlanRun:
         self.listener({"type": "stage", "text": f"{stage.id} ({stage.kind}), try {number}"})
         outputs = sessions.check_outputs(opened.ledger, state.sessions(stage.id))
         given = GivenContract(
-            contract=contract, lock=lock, outputs=outputs, task=sessions.label(opened.state)
+            contract=contract, lock=lock, outputs=outputs, task=sessions.task_label(opened.state)
         )
         task = documents.resume_prompt(opened.state)
         try:
-            reported = self._session(task, given, connection, listen)
-        except UsageError as error:  # such as a check that cannot run
+            reported = self._run_session(task, given, connection, listen)
+        except UsageError as error:  # For example, a check cannot run.
             opened.close_try(
                 RunResult(
                     outcome=Outcome.ERROR, stop_condition=StopCondition.BLOCKED, reason=str(error)
@@ -273,7 +290,7 @@ class PlanRun:
         had_session = len(opened.state.tries) > len(state.tries)
         return had_session and opened.state.tries[-1].result in (TryResult.PASSED, TryResult.FAILED)
 
-    def _session(
+    def _run_session(
         self, task: str, given: GivenContract, connection: Connection, listener: Listener
     ) -> RunResult:
         request = RunRequest(
@@ -323,11 +340,15 @@ class PlanRun:
 
     @property
     def _is_in_place(self) -> bool:
-        """The stages' checks run together in the final gate, so one stage's need is the plan's."""
+        """Tell whether work and checks happen in the user's own folder.
+
+        The stages' checks run together in the final gate, so one stage's need is the plan's.
+        """
         stages = self.opened.state.plan.stages
         return self.in_place or any(stage.contract.in_place for stage in stages)
 
-    def _options(self) -> tuple[str, ...]:
+    def _options_to_record(self) -> tuple[str, ...]:
+        """Return the options that a later command needs in order to go on in the same way."""
         connection = self.connection
         given = [("--model", connection.model), ("--base-url", connection.base_url)]
         given += [("--then", model) for model in connection.then]
@@ -337,5 +358,9 @@ class PlanRun:
         given += [("--patch", str(patch)) for patch in connection.patches]
         given += [(f"--{key}", each) for key, own in self.grants._asdict().items() for each in own]
         words = [word for option, value in given if value for word in (option, value)]
-        words += ["--parallel"] * self.sessions.parallel
-        return tuple(words + connection.size_and_price_options + ["--in-place"] * self.in_place)
+        if self.sessions.parallel:
+            words.append("--parallel")
+        words += connection.size_and_price_options
+        if self.in_place:
+            words.append("--in-place")
+        return tuple(words)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gungnir_loop.contract.patterns import Bounds, matcher
-from gungnir_loop.plans.model import ignoring
+from gungnir_loop.plans.model import ignored_files
 from gungnir_loop.plans.model.plan import Plan, Stage
 from gungnir_loop.workspace.ignore import is_ignored
 
@@ -24,6 +24,7 @@ _OTHER_BUILTINS = frozenset(
 
 
 def order_faults(plan: Plan) -> list[str]:
+    """Return the faults in the stages' ids, needs and handoffs."""
     ids = [stage.id for stage in plan.stages]
     cycles = list(_cycles(plan))
     faults = [
@@ -52,6 +53,7 @@ def order_faults(plan: Plan) -> list[str]:
 
 
 def all_needs(plan: Plan, stage: Stage) -> set[str]:
+    """Return the ids of all stages that this one needs, directly or through others."""
     needs = {each.id: each.needs for each in plan.stages}
     found: set[str] = set()
     pending = set(stage.needs)
@@ -81,7 +83,10 @@ def _unknown(name: str, ids: Sequence[str]) -> str:
 
 
 def permission_faults(plan: Plan) -> list[str]:
-    """The implementation is whatever an implementation stage's scope names."""
+    """Return a fault for each stage that may not implement, yet whose scope covers the code.
+
+    The implementation is whatever an implementation stage's scope names.
+    """
     implementation = {"any-file": "the whole workspace"} | {
         _sample_path(pattern): f"{pattern!r}, where stage {stage.id} implements"
         for stage in plan.stages
@@ -102,11 +107,15 @@ def permission_faults(plan: Plan) -> list[str]:
 
 
 def _sample_path(pattern: str) -> str:
+    """Return one path that matches this pattern."""
     return re.sub(r"\*+|\?|/$", lambda found: "/x" if found[0] == "/" else "x", pattern).lstrip("/")
 
 
 def missing_commands(plan: Plan, workspace: Path) -> list[str]:
-    """Looks for them and runs none. A script that a stage may yet write is not missing."""
+    """Return a fault for each command of a check that cannot be found, and run none.
+
+    A script that a stage may yet write is not missing.
+    """
     faults = []
     for stage in plan.stages:
         so_far = all_needs(plan, stage) | {stage.id}
@@ -129,7 +138,7 @@ def missing_commands(plan: Plan, workspace: Path) -> list[str]:
 
 
 def missing_files(plan: Plan, workspace: Path) -> list[str]:
-    """Those that a check requires, and that no stage up to its own may write."""
+    """Return a fault for each missing file that a check needs and no stage so far may write."""
     faults = []
     writers: list[Bounds] = []
     for stage in plan.stages:
@@ -141,7 +150,7 @@ def missing_files(plan: Plan, workspace: Path) -> list[str]:
             path = os.path.normpath(check.settings["file"])
             if os.path.lexists(workspace / path) or not all(b.forbids(path) for b in writers):
                 continue
-            if not is_ignored(ignoring.present_rules(workspace), path):
+            if not is_ignored(ignored_files.current_rules(workspace), path):
                 faults.append(
                     f"stage {stage.id}: check {check.name!r}: {path} is missing, and no stage up "
                     "to this one may write it; change the scope or protect, or add the file"
@@ -150,13 +159,13 @@ def missing_files(plan: Plan, workspace: Path) -> list[str]:
 
 
 def _programs(command: str) -> Iterator[str]:
-    """The first word of each part of a plain chain, as far as the shell holds no surprise."""
+    """Yield the first word of each part of a command, as far as the shell holds no surprise."""
     words = shlex.shlex(command.partition("\n")[0], posix=True, punctuation_chars=True)
     words.whitespace_split = True
     try:
         chain = list(words)
     except ValueError:
-        return  # a quote that ends on a later line, or one that the shell will report
+        return  # A quote ends on a later line, or the shell will report it.
     if any(word == "||" or word.startswith("(") for word in chain):
         return
     for before, word in zip([";", *chain], chain, strict=False):
