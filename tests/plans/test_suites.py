@@ -118,7 +118,8 @@ def test_the_plans_own_check_takes_its_witness_from_any_stage(project, tries, wo
     project.put("cache", "which the first stage has git ignore")
     tries.work = [f"{work}; echo cache > .gitignore"]
     report = project.json("run", exits=exits)
-    assert (failures(report), "nothing shows" in str(report)) == ({}, exits > 0)
+    is_unshown = "no test fails without the change" in str(report)
+    assert (failures(report), is_unshown) == ({}, exits > 0)
 
 
 @pytest.mark.tier("all")
