@@ -83,7 +83,7 @@ def test_holds_notices_waits_failed_requests_and_subagents_are_each_told_apart(
     ]
     assert story(page)[-2:] == ["✗ fail", "Failed"]
     assert texts(page, ".landing")[0].startswith("Nothing has landed in the folder. To land it")
-    assert texts(page, ".nested .what > div > .detail") == ["subagent 1", "subagent 1"]
+    assert texts(page, ".nested .detail:first-child") == ["subagent 1", "subagent 1"]
     assert texts(page, ".nested .call") == ["write child"]
     assert texts(page, ".trouble") == ["The request failed: a scripted failure"]
     assert page.locator(".step-row").count() == len(model.requests)
