@@ -58,8 +58,7 @@ class User:
 
 
 @pytest.fixture
-def user(tmp_path, monkeypatch):
-    monkeypatch.setattr("gungnir_loop.commands.run.user_config.has_namespaces", lambda: True)
+def user(tmp_path):
     return User(tmp_path)
 
 
