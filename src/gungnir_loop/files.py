@@ -26,7 +26,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def read_bytes_or_empty(path: Path) -> bytes:
-    """Read a regular file. Anything else is empty: a clone can hold pipes and links to devices."""
+    """Read a regular file, or return no bytes if it is missing, unreadable or too large.
+
+    Anything but a regular file is empty too: a clone can hold pipes and links to devices.
+    """
     with contextlib.suppress(OSError, ValueError):
         info = path.stat()
         if stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_READ_BYTES:

@@ -40,6 +40,7 @@ no_sandbox_option = click.option(
 
 
 def repeatable(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """Return the decorator for an option that may be given several times."""
     return click.option(*names, metavar=metavar, multiple=True, help=f"{help} Repeatable.")
 
 
@@ -110,6 +111,10 @@ def hold_result_files(given: dict[str, Any]) -> list[Callable[[RunResult], None]
 
 
 def _begin_result_files(junit: Path | None, markdown: Path | None) -> list[_ResultFile]:
+    """Write each result file as unfinished, and return the functions that will finish it.
+
+    An earlier run's verdict thus cannot outlive a run that is killed.
+    """
     files = []
     if junit is not None:
         # This is slow to import.
@@ -157,6 +162,7 @@ class JudgingCommand(click.Command):
                 formatter.write_dl(group or list(rows.values()))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parse the arguments, and write a usage error into the result files that they name."""
         try:
             return super().parse_args(ctx, [*args])
         except click.UsageError as error:
@@ -171,6 +177,7 @@ class JudgingCommand(click.Command):
             raise
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command, and write its error into the result files that it has begun."""
         try:
             return super().invoke(ctx)
         except (GungnirError, OSError, click.ClickException) as error:

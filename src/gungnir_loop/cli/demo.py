@@ -66,6 +66,7 @@ def demo() -> None:
 
 
 def _set_up(root: Path, model: ScriptedModel) -> RealHost:
+    """Return a host with the scripted model, and write the faulty project into its workspace."""
     host = RealHost(root, model)
     host.env = {name: text for name, text in host.env.items() if not is_withheld_from_checks(name)}
     host.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
@@ -75,6 +76,7 @@ def _set_up(root: Path, model: ScriptedModel) -> RealHost:
 
 
 def _run_stock_driver(host: RealHost) -> None:
+    """Give the task to the stock driver, and then run the tests to show what it left."""
     click.echo("$ dsh headless TASK")
     ran = host.headless(_TASK, driver="stock")
     if ran.returncode != 0:
@@ -88,6 +90,7 @@ def _run_stock_driver(host: RealHost) -> None:
 
 
 def _run_gungnir(host: RealHost) -> None:
+    """Run the task under a `tests` check, and exit with 0 only if it is proven."""
     click.echo(f'$ gungnir run TASK --tests "{_COMMAND}"')
     result = run(
         _TASK,

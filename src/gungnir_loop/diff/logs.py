@@ -34,6 +34,7 @@ class LogComparison:
 
     @property
     def outcome(self) -> str:
+        """Return "different", "same", or "trouble" for equal logs that break a log's rules."""
         if self.divergence:
             return "different"
         return "trouble" if self.left.violations or self.right.violations else "same"
@@ -67,6 +68,7 @@ def compare_logs(
 
 
 def _read(path: Path) -> list[SessionLog]:
+    """Read one session log, or all those below a folder."""
     if not path.is_dir():
         return [read_log(path)]
     files = find_logs(path)
@@ -80,6 +82,7 @@ def _read(path: Path) -> list[SessionLog]:
 
 
 def _side(path: Path, logs: list[SessionLog]) -> Side:
+    """Count the sessions and events of one side, and list the rules that its logs break."""
     found = [
         f"{log.header['id']}: {violation}" if len(logs) > 1 else violation
         for log in logs
@@ -89,6 +92,7 @@ def _side(path: Path, logs: list[SessionLog]) -> Side:
 
 
 def _renamer(logs: list[SessionLog]) -> Renamer:
+    """Return a `Renamer` that gives the workspaces and the home of these logs fixed names."""
     folders: dict[str, str] = {}
     for log in sorted(logs, key=_age):
         if isinstance(cwd := log.header.get("cwd"), str):
@@ -101,6 +105,7 @@ def _renamer(logs: list[SessionLog]) -> Renamer:
 
 
 def _age(log: SessionLog) -> tuple[int, str]:
+    """Return the key that sorts logs from the oldest to the newest."""
     created = log.header.get("createdAt")
     return created if isinstance(created, int) else 0, log.header["id"]
 
@@ -129,6 +134,7 @@ def _entries(
 def _log_entries(
     log: SessionLog, prefix: str, rename: Renamer, parallel: Collection[str]
 ) -> list[ShownEvent]:
+    """Return a log's events as they are compared: reordered, renamed and without times."""
     events = _events(log)
     order = canonical_order(events, parallel)
     # An event that moves takes the seq of its new place, so a gap in the numbering still shows.

@@ -42,6 +42,7 @@ class Dispatcher:
             self._load_error = error
 
     def _handle(self, ask: int | None, method: str, arguments: dict[str, Any]) -> None:
+        """Pass a message from the bundle to the method that serves it."""
         match method:
             case "ping":
                 self.channel.answer(ask, None)
@@ -90,6 +91,7 @@ class Dispatcher:
         return {"contractGiven": bool(contract or order)}
 
     def _opened(self, key: str, session: Json, **fields: Any) -> None:
+        """Register a turn that the host has opened, and start the task that drives it."""
         opening = Opening(session=Session(**session), **fields)
         host = RemoteHost(self.channel, key, opening, self._plugins.emit)
         self._turns[key] = (host, [])
@@ -107,6 +109,7 @@ class Dispatcher:
         host.fail("the driver returned with its turn still open")  # ignored if it is closing
 
     def _closed(self, key: str, reason: Json) -> None:
+        """Forget a turn that the host has closed, cancel its tasks, and call its `on_close`."""
         host, scopes = self._turns.pop(key)
         for scope in scopes:
             scope.cancel()
@@ -117,10 +120,12 @@ class Dispatcher:
             traceback.print_exc()
 
     async def _screen(self, ask: int | None, key: str, call: PendingCall) -> None:
+        """Answer the host with what the turn's `screen` says of a pending tool call."""
         host, _ = self._turns[key]
         self.channel.answer(ask, await host.screen(call) if host.screen else None)
 
     async def _answer(self, ask: int | None, key: str, call: PendingCall) -> None:
+        """Send the host the turn's own result for a pending tool call, if it has one."""
         host, _ = self._turns[key]
         answer = await host.answer(call) if host.answer else None
         self.channel.answer(ask, to_wire(answer._asdict()) if answer else None)
@@ -129,6 +134,7 @@ class Dispatcher:
         self.channel.answer(ask, await self._serve_prove(Session(**session), argument))
 
     async def _serve_prove(self, session: Session, argument: str) -> Json:
+        """Run the command `/prove`, and return its text or its error as the host shows it."""
         try:
             if not self._ready or self._adaptive is None:
                 raise UsageError(NO_PROVE)
@@ -157,6 +163,7 @@ class Dispatcher:
 
 
 def _configured(**settings: Any) -> Json:
+    """Return the plan for the host's configured agents, or a message that names the fault."""
     from gungnir_loop.driver.configured import plan_agents  # few hosts have any
 
     try:

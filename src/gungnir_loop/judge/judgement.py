@@ -218,6 +218,7 @@ def batches(checks: Sequence[Check]) -> Iterator[list[Check]]:
 
 
 def _go_together(one: Check, other: Check) -> bool:
+    """Tell whether two checks may run at once: each names its resources, and none is shared."""
     if TESTS in (one.kind, other.kind):  # In place, it swaps the files that the other would see.
         return False
     return bool(one.resources and other.resources) and not {*one.resources} & {*other.resources}
@@ -236,10 +237,12 @@ def _with_staleness_note(verdict: Verdict, moved: Mapping[str, str]) -> Verdict:
 
 
 def _passing(verdicts: Sequence[Verdict]) -> bool:
+    """Tell whether each verdict passes or is open, that is, left for a person to review."""
     return all(verdict.status in (Status.PASS, Status.OPEN) for verdict in verdicts)
 
 
 def _edited_contract(path: str) -> Verdict:
+    """Return the open verdict that has a person approve an edit to the contract's file."""
     summary = "the contract's file was edited, and the checks are those from before"
     question = (
         "The file that names the checks was edited. That has no effect on them, "

@@ -231,6 +231,7 @@ class Timeline:
                 refusal.next_snapshot = snapshot
 
     def _switch_attempt(self, number: int, model: str | None, at: float) -> None:
+        """Mark that a new attempt starts, or that an earlier one is put back."""
         what = "starts afresh" if number > self._attempts else "is put back"
         self._attempt, self._attempts = number, max(number, self._attempts)
         self._add_mark(at, "attempt", f"Attempt {number} {what}", detail=model or "")

@@ -109,6 +109,7 @@ class Executor:
         return with_denial(ran._replace(confined=self.confined), confinement)
 
     def _bubblewrap_mounts(self) -> bool:
+        """Tell whether our own sandbox is in use and can make mounts, as bubblewrap can."""
         backend = self.confinement.backend
         return not self.users_sandbox and backend is not None and backend.has_mounts
 

@@ -125,6 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
+        """Answer with the JSON that `pages` holds for this path, or with 404."""
         page = self.server.pages.get(self.path)
         self._begin(404 if page is None else 200, {"content-type": "application/json"})
         self._finish(json.dumps(page).encode())

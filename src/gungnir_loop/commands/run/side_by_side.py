@@ -222,6 +222,10 @@ class SideSessions:
         return stream
 
     def _start_examiner(self, side: Stream[RunState]) -> None:
+        """Start the examiner, unless its exam is finished and no new message changes the task.
+
+        The exam is marked as pending until that session ends.
+        """
         task, message = self._request.task, ""
         if side.state.usage.steps and task.strip():
             message = f"The task has changed. Bring your tests up to date:\n\n{task}"

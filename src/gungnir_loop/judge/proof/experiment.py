@@ -136,6 +136,7 @@ class Laboratory:
         return key, found.result._replace(is_old=found.is_old)
 
     def _keep(self, key: str, seen: Observation) -> None:
+        """Save an observation in the store of results, with its secrets masked."""
         store = self.files.results
         assert store is not None
         store.save(key, seen.masked(store.mask))
@@ -224,6 +225,7 @@ class Laboratory:
 
 
 def _names_in(folder: Path) -> list[str]:
+    """List the names of the files in a folder, without its subfolders."""
     return sorted(listing_of(str(folder)).files)
 
 
@@ -248,6 +250,7 @@ def without_guesses(run: SuiteRun, terms: Terms) -> SuiteRun:
 
 
 def is_stored_snapshot(path: str) -> bool:
+    """Tell whether a path is named like the expected output of a snapshot test."""
     return _STORED_SNAPSHOT.search(path) is not None
 
 
@@ -268,6 +271,7 @@ def _with_owners_failed(suite: SuiteRun, rewritten: Sequence[str]) -> SuiteRun:
 
 
 def _nearness(path: str, test_file: str) -> tuple[bool, int]:
+    """Rank a stored snapshot by how surely it belongs to a test file: by name, then by folder."""
     stored, test = PurePosixPath(path), PurePosixPath(test_file)
     is_named_after_it = test.name.partition(".")[0] in {p.partition(".")[0] for p in stored.parts}
     depth = len(test.parent.parts) if stored.is_relative_to(test.parent) else 0

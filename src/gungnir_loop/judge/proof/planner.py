@@ -206,6 +206,7 @@ class Planner:
         return rules.judge(self.evidence, self.terms)
 
     def _learn(self, **seen: object) -> None:
+        """Set these fields of the evidence."""
         self.evidence = attrs.evolve(self.evidence, **seen)  # type: ignore[arg-type]
 
     def _try_what_never_ran(self) -> Plan[None]:

@@ -27,12 +27,14 @@ def counters_after_ending(state: RunState) -> Counters:
 
 
 def joined(state: RunState, event: events.SessionJoined) -> RunState:
+    """Make the event's session and model the run's current ones."""
     if event.session != state.session:  # Each session numbers its own turns.
         state = state._replace(route=state.route._replace(position=(0, 0)))
     return state._replace(session=event.session, model=event.model)
 
 
 def turn_started(state: RunState, event: events.TurnStarted) -> RunState:
+    """Begin a turn, which clears the last turn's claim and ending."""
     # The same number again is a turn whose start the host lost in a crash.
     require(event.turn >= state.route.position[0], "the position goes backwards")
     attempts = state.attempts
@@ -50,11 +52,13 @@ def turn_started(state: RunState, event: events.TurnStarted) -> RunState:
 
 
 def _moved(route: Route, turn: int, step: int) -> Route:
+    """Move the route to this step. A new turn's count of switches starts at zero."""
     require((turn, step) >= route.position, "the position goes backwards")
     return Route(route.mode, (turn, step), route.switches if turn == route.position[0] else 0)
 
 
 def mode_switched(state: RunState, event: events.ModeSwitched) -> RunState:
+    """Change the mode, and count that against the turn's switches unless it is the first mode."""
     route = _moved(state.route, event.turn, event.step)
     require(event.previous == route.mode, f"the mode is {route.mode}, not {event.previous}")
     require(event.mode != route.mode, "it changes nothing")
@@ -64,6 +68,7 @@ def mode_switched(state: RunState, event: events.ModeSwitched) -> RunState:
 
 
 def mode_held(state: RunState, event: events.ModeHeld) -> RunState:
+    """Move the route to the event's step, in the same mode."""
     mode = state.route.mode
     require(mode is not None, "no transition came before it")
     require(event.mode == mode, f"the mode is {mode}, not {event.mode}")
@@ -71,6 +76,7 @@ def mode_held(state: RunState, event: events.ModeHeld) -> RunState:
 
 
 def requested(state: RunState, event: events.Requested) -> RunState:
+    """Count a step. A request of the root agent also clears the claim and the ending."""
     usage = attrs.evolve(state.usage, steps=state.usage.steps + 1)
     if event.is_subagent:
         return state._replace(usage=usage)
@@ -78,6 +84,7 @@ def requested(state: RunState, event: events.Requested) -> RunState:
 
 
 def replied(state: RunState, event: events.Replied) -> RunState:
+    """Add a reply's tokens and cost to the usage, and keep its answer if it has one."""
     require(min(event.input_tokens, event.output_tokens) >= 0, "a count is negative")
     usage = attrs.evolve(
         state.usage,
@@ -95,6 +102,7 @@ def replied(state: RunState, event: events.Replied) -> RunState:
 
 
 def priced(state: RunState, event: events.Priced) -> RunState:
+    """Add the cost of tokens that are already counted."""
     charge = Usage(dollars=event.dollars, priced_tokens=event.priced_tokens)
     return state._replace(usage=state.usage.plus(charge))
 
@@ -104,10 +112,12 @@ def _with_streak(counters: Counters, agent: str, streak: Streak) -> Counters:
 
 
 def _after_work(counters: Counters) -> Counters:
+    """Reset the counters of idleness."""
     return counters._replace(idle_since_refusal=False, idle_rounds=0)
 
 
 def calls_finished(state: RunState, event: events.CallsFinished) -> RunState:
+    """Add the calls to the agent's streak of repeats, and clear the claim."""
     streak = state.counters.streak(event.agent)
     streak = streak.after_calls(event.fingerprints, state.terms.limits.stall_stop)
     counters = _with_streak(state.counters, event.agent, streak)
@@ -117,11 +127,13 @@ def calls_finished(state: RunState, event: events.CallsFinished) -> RunState:
 
 
 def workspace_seen(state: RunState, event: events.WorkspaceSeen) -> RunState:
+    """Note the workspace's digest in the agent's streak of repeats."""
     streak = state.counters.streak(event.agent).after_workspace_digest(event.digest)
     return state._replace(counters=_with_streak(state.counters, event.agent, streak))
 
 
 def waited(state: RunState, event: events.Waited) -> RunState:
+    """Count an idle round if the wait is in a goal round. Any other wait changes nothing."""
     if not event.is_goal_round:
         return state
     idle_rounds = state.counters.idle_rounds + 1
@@ -129,6 +141,7 @@ def waited(state: RunState, event: events.Waited) -> RunState:
 
 
 def notified(state: RunState, event: events.Notified) -> RunState:
+    """Update the counters for a notice that the model was given."""
     counters = state.counters
     match event.kind:
         case Notice.REFUSAL:
@@ -162,6 +175,7 @@ def warned(state: RunState, event: events.Warned) -> RunState:
 
 
 def claimed(state: RunState, event: events.Claimed) -> RunState:
+    """Open a claim for the judge, and keep the declarations in the model's answer."""
     require(event.kind in ("answer", "goal"), "its kind is unknown")
     declared = {**state.counters.declared, **declarations_in(state.answer)}
     counters = state.counters._replace(reviewing=False, blanks=0, declared=declared)
@@ -171,6 +185,7 @@ def claimed(state: RunState, event: events.Claimed) -> RunState:
 
 
 def judged(state: RunState, event: events.Judged) -> RunState:
+    """Keep the verdicts on the open claim, and mark it as judged."""
     require(state.claim.kind is not None and not state.claim.is_judged, "no claim awaits them")
     return state._replace(
         claim=state.claim._replace(is_judged=True),
@@ -183,6 +198,7 @@ def judged(state: RunState, event: events.Judged) -> RunState:
 
 
 def ended(state: RunState, end: End) -> RunState:
+    """Set the ending. Refuse a pass unless every check has passed on the final answer."""
     needed = state.terms.verdict_names
     if end.outcome.has_passed:
         passed = [verdict.name for verdict in state.verdicts if verdict.status is Status.PASS]

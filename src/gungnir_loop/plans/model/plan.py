@@ -69,6 +69,7 @@ class Stage:
 
     @property
     def exit_gate(self) -> str:
+        """Name what ends a stage of this kind, such as "evidence-reviewed"."""
         return _EXIT_GATES[self.kind]
 
     @property
@@ -98,6 +99,7 @@ class Stage:
         return self.has_the_task_of(other) and self.check_keys <= other.check_keys
 
     def has_the_task_of(self, other: "Stage") -> bool:
+        """Tell whether both stages are of one kind and ask the same question."""
         return (self.kind, self.question) == (other.kind, other.question)
 
 

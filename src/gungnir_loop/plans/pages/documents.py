@@ -154,6 +154,7 @@ def retrospective(state: PlanState, retention: Sequence[str]) -> str:
 
 
 def _attempts(entry: Try) -> Iterator[str]:
+    """Yield the section that lists a try's attempts, if it has any."""
     if entry.attempts:
         yield "## Attempts"
         yield bullets(
@@ -165,6 +166,7 @@ def _attempts(entry: Try) -> Iterator[str]:
 
 
 def _rollback(state: PlanState, entry: Try) -> Iterator[str]:
+    """Yield the section with the command that undoes a try's stage, if it can be undone."""
     if not entry.undone and state.can_undo(entry.stage):
         yield "## Rollback"
         yield "This takes the files and the plan back to the start of the stage:"
@@ -196,6 +198,7 @@ def _assignment(state: PlanState, stage: Stage) -> Iterator[str]:
 
 
 def _last_answer(state: PlanState, stage: Stage) -> str:
+    """Return the model's latest answer in a stage, from a try that was not undone."""
     tries = reversed(state.tries_of(stage.id))
     return next((each.answer for each in tries if each.answer and not each.undone), "")
 
@@ -209,6 +212,7 @@ def _stages(state: PlanState) -> str:
 
 
 def _lifecycle(state: PlanState) -> Iterator[str]:
+    """Yield the section that repeats the plan's `lifecycle` table, if it has one."""
     if lifecycle := state.plan.lifecycle:
         yield "## Lifecycle, which must stay as it is"
         yield facts({key: "; ".join(items) for key, items in lifecycle.items()})
@@ -223,6 +227,7 @@ def _verdict_line(verdict: Verdict) -> str:
 
 
 def _outputs(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """Yield a section with the output of each of the first checks that did not pass."""
     failed = [each for each in verdicts if each.status is not Status.PASS and each.output.strip()]
     for verdict in failed[:_SHOWN_FAILURES]:
         yield f"## Output of {inline(verdict.name)}"
@@ -230,6 +235,7 @@ def _outputs(verdicts: Sequence[Verdict]) -> Iterator[str]:
 
 
 def _final_gate(state: PlanState) -> Iterator[str]:
+    """Yield the section that says what the final gate found."""
     yield "## Final gate"
     if (gate := state.final_gate) is None:
         yield "It has not judged the present work."
@@ -248,6 +254,7 @@ def _final_gate(state: PlanState) -> Iterator[str]:
 
 
 def _history(state: PlanState) -> Iterator[str]:
+    """Yield the sections on closed findings, reviews and deviations."""
     yield "## Closed findings"
     yield bullets(describe_finding(finding) for finding in state.findings if not finding.open)
     yield "## Reviews"

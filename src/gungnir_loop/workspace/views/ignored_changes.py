@@ -39,12 +39,12 @@ class IgnoredChanges(NamedTuple):
 
     @property
     def packages(self) -> list[str]:
-        """The paths that the install command will bring about in the user's folder."""
+        """List the paths that the install command will bring about in the user's folder."""
         return packages.installed_from(self.manifests, self.paths)
 
     @property
     def undeclared(self) -> list[str]:
-        """The other paths."""
+        """List the changed ignored paths that no install command will bring about."""
         return sorted(set(self.paths).difference(self.packages))
 
 

@@ -112,6 +112,7 @@ class InPlaceView:
         return lambda: None  # a daemon may read them from another machine
 
     def remove_obstacle(self, ran: CommandResult) -> bool:
+        """Return False: the user's own folder has no obstacle of a view's making."""
         return False
 
     def _swap_in(self, scene: Scene, journal: Journal) -> None:
@@ -148,5 +149,6 @@ def _folders_of(swapped: Tree, now: Tree) -> Tree:
 
 
 def _without(tree: Tree, prefixes: Iterable[str]) -> Tree:
+    """Return the tree without the folders at or below these prefixes."""
     gone = tuple(prefixes)
     return tree._replace(folders={p: e for p, e in tree.folders.items() if not p.startswith(gone)})

@@ -166,10 +166,12 @@ def _newest_first(paths: Iterable[Path]) -> list[Path]:
 
 
 def _folder_of(root: Path, home: Path) -> Path:
+    """Return the folder that holds the saved ignored files of this workspace."""
     return saved_files_folder(home) / id_of(os.fsencode(root))
 
 
 def _contents(folder: Path, paths: Iterable[str]) -> dict[str, str | None]:
+    """Map each path to the id of its content, or to None if nothing is there."""
     entries = {path: entry_at(folder, path) for path in paths}
     return {path: entry.content if entry else None for path, entry in entries.items()}
 

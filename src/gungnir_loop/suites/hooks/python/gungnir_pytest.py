@@ -24,6 +24,10 @@ _TESTS_FAILED, _NO_TESTS = 1, 5
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
+    """Register the recorder, and turn off the options that stop early or leave tests out.
+
+    For a narrowed run, also register the selector.
+    """
     if _report is not None:
         config.option.maxfail = 0
         config.option.stepwise = False
