@@ -35,10 +35,11 @@ from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import short_id
+from gungnir_loop.ledger.review import without_settled_items
 from gungnir_loop.ledger.run_fold import apply
 from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
 from gungnir_loop.ledger.stream import Stream
-from gungnir_loop.results import End, StopCondition
+from gungnir_loop.results import End, StopCondition, items_of
 from gungnir_loop.text import listed
 from gungnir_loop.workspace import landing
 from gungnir_loop.workspace.git.commit import Commit
@@ -319,12 +320,14 @@ class Delivery:
             raise NotLanded(f"the run began on {pending.head}, and now {now} is checked out")
         if conflicts and not markers:
             raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
-        if not is_asked_for and landed.after != merge.users:
+        if needs_proof := not is_asked_for and landed.after != merge.users:
             self._require_no_loss(Change(merge.users, landed.after))
+        if needs_proof and view is None and merge.has_user_edits and state.terms.verdict_names:
+            raise NotLanded("you have edited since, and its view is gone, so no merge was judged")
         warnings = []
         if view is not None:
             with view.opened() as seen:
-                if not is_asked_for and landed.after != merge.users:
+                if needs_proof:
                     self._require_proof(view, seen, merge)
                 if settings := listed(self._save_ignored(view, seen).git_settings):
                     warnings.append(f"changes to git's hooks and settings never land: {settings}")
@@ -408,13 +411,17 @@ class Delivery:
             ViewJudge(self.home, self.env, self.is_cancelled, self.listener),
             time.monotonic(),
         )
-        verdicts = judge.judge(view, apply(state, merge.landed))
+        merged = apply(state, merge.landed)
+        judged = events.Judged(judge.judge(view, merged), snapshot=merge.landed.after)
         view.show(seen, lock.ignore_rules, work.after, is_a_merge=False)
+        verdicts = without_settled_items(judged, merged, self.home).verdicts
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         again, elapsed = outcome_of(verdicts), state.usage.seconds + time.monotonic() - began
         self.stream.append(events.MergeJudged(again, verdicts), round(elapsed, 3))
-        if not is_fit_to_land(again) or (again.needs_review and not end.needs_review):
+        # The user is shown, and accepts, only the items of the run's own verdicts.
+        shown = {item.key for item in items_of(state.verdicts)}
+        if not is_fit_to_land(again) or any(item.key not in shown for item in items_of(verdicts)):
             raise NotLanded(f"{how}, it is {again.label}: {again.reason}")
 
     def _changed_since_judged(self, snapshot: str) -> bool:

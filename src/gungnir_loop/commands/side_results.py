@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import Delivery
+from gungnir_loop.commands.delivery import Delivery, is_fit_to_land
 from gungnir_loop.commands.unlanded_work import has_commits, view_of
 from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.costs import record_prices
@@ -81,14 +81,14 @@ class SideResults:
             view = view_of(state, self.home)
             if view and state is not winner and state.work.is_final:
                 may_yet_win = winner is None and side_sessions.number_of(name) != EXAMINER
-                if not (may_yet_win and _holds_more_than_a_snapshot(view, state)):
+                if not (may_yet_win and _needs_its_view(view, state)):
                     view.discard()
 
 
-def _holds_more_than_a_snapshot(view: WorkView, state: RunState) -> bool:
-    """Tell whether it has commits, or ignored files such as packages."""
+def _needs_its_view(view: WorkView, state: RunState) -> bool:
+    """Tell whether a merge may be judged there, or it has commits or ignored files."""
     rules = state.lock.ignore_rules if state.lock else {}
-    if has_commits(view):
+    if is_fit_to_land(state.end) or has_commits(view):
         return True
     with view.opened() as seen:
         written = find_changes(view, seen).written

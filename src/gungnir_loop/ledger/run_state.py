@@ -370,7 +370,9 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     def rank(attempt: Attempt) -> tuple[float, ...]:
         failing = failures(attempt.checks) if attempt.checks else (math.inf,)
         has_passed = attempt.outcome is not None and attempt.outcome.has_passed
-        return attempt.outcome is not Outcome.PROVEN, not has_passed, *failing
+        needs_only_review = attempt.cause in (Cause.OPEN, Cause.NO_WITNESS)
+        is_fit = has_passed or needs_only_review
+        return attempt.outcome is not Outcome.PROVEN, not has_passed, not is_fit, *failing
 
     return min(attempts, key=rank)
 

@@ -14,6 +14,7 @@ from gungnir_loop.driver.host import Host
 from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import open_workspace
 from gungnir_loop.judge.session import JudgeSession, unmeasured
+from gungnir_loop.judge.undeclared_files import as_it_will_land
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.claims import judge_and_record, recording_baselines
 from gungnir_loop.ledger.decision import Objection, decide
@@ -52,11 +53,23 @@ class Claims:
         suite = suite_to_judge_ahead(run.state.terms)
         others = {key: kind for key, kind in run.kinds.items() if not suite or key != TESTS}
         with run.running_checks():
+            await self._measure_without_undeclared_files()
             await self._measure(others)
         if suite:
             run.ahead = self.ahead = WorkAhead(run, self._host, suite, beside, self._judge_session)
             self._host.answer = self.ahead.answer
             await self.ahead.start_baseline(partial(self._measure, run.kinds))
+
+    async def _measure_without_undeclared_files(self) -> None:
+        """Take all baselines now if earlier turns left ignored files that a claim sets aside.
+
+        The model may read those files, so they cannot be set aside while it works.
+        """
+        run, state = self._run, self._run.state
+        if state.usage.steps and state.lock and unmeasured(state.terms, run.kinds):
+            async with as_it_will_land(await self._judge_session()) as set_aside:
+                if set_aside:
+                    await self._measure(run.kinds)
 
     async def _measure(self, kinds: Mapping[str, CheckKind]) -> None:
         run = self._run

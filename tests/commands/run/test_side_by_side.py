@@ -19,7 +19,11 @@ from support.tiers import sampled
 from support.trees import commit_all, git
 
 import gungnir_loop
+from gungnir_loop.checks import Status
 from gungnir_loop.commands.run.servers import key_variable
+from gungnir_loop.ledger.run_state import best_attempt
+from gungnir_loop.ledger.side_sessions import attempt_stream
+from gungnir_loop.results import Attempt, Cause, Verdict
 from gungnir_loop.testing import Reply, ScriptedModel, bash, say
 
 DONE, HANG = say("Done."), Reply(text="Hm", fault="hang")
@@ -43,6 +47,8 @@ def fix(body, **more):
     return writes({"lib.py": f"def size(n):\n    return {body}\n", "test_own.py": test})
 
 
+UNTESTED = writes({"lib.py": f"def size(n):\n    return {RIGHT}\n"})
+NO_TEST = say("Done.\nNo new test: it is plain.")
 EXAM = writes(
     {
         "test_exam.py": cases(below="size(-7) == 7", above="size(3) == 3"),
@@ -299,6 +305,98 @@ def test_all_sessions_go_on_after_a_kill_or_a_cancel(host, model, scripts, numbe
     assert result["exit"] == 0 and "2 independent tests passed" in result["reason"], result
     assert body(host) == RIGHT and not views(host)
     assert host.gungnir("apply", "--ignored", "*.db").stdout == "landed 1 file: made.db\n"
+
+
+def user_writes(host, files):
+    def reply(_):
+        put(host.workspace, files)
+        return NO_TEST
+
+    return reply
+
+
+@pytest.mark.tier("all")
+def test_an_attempt_that_passed_before_a_cancel_is_judged_with_later_edits(host, model, scripts):
+    def has_passed():
+        (listed,) = json.loads(host.gungnir("status", "--json").stdout)
+        return recorded(host.home, attempt_stream(listed["session"], 1))[0].work.is_final
+
+    scripts["a"] += [bash("touch fixed"), DONE]
+    scripts["b"] += [HANG, Reply(status=400, text="no")]
+    options = ("--check", "test -f fixed -a ! -f spoiler", "--model", "a", "--then", "b")
+    with started(host, [*GUNGNIR, "run", "fix it", *options, "--best-of", "2"]) as process:
+        model.wait_for_requests(3, PATIENCE)
+        wait_until(has_passed)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    put(host.workspace, {"spoiler": ""})
+    (listed,) = json.loads(host.gungnir("status", "--json").stdout)
+    result = run_json(host, "--resume", listed["session"], "--model", "a")
+
+    assert (result["exit"], result["landed"]) == (3, False), result["stderr"]
+    assert "merged with your edits, it is failed" in result["reason"]
+
+
+def test_an_attempt_that_needs_review_is_kept_before_one_that_could_not_be_checked():
+    def ended(number, cause, status):
+        checks = (Verdict(name="tests", kind="tests", status=status, summary=""),)
+        return Attempt(number=number, session=None, model=None, cause=cause, checks=checks)
+
+    attempts = [
+        ended(1, Cause.INCONCLUSIVE, Status.INCONCLUSIVE),
+        ended(2, Cause.OPEN, Status.OPEN),
+    ]
+    assert best_attempt(attempts).number == 2
+
+
+@pytest.mark.tier("all")
+def test_a_reversal_is_no_item_of_the_merge(host, scripts):
+    scripts["a"] += [UNTESTED, NO_TEST]
+    first = run(host)
+    back = writes({"lib.py": "def size(n):\n    return n\n"})
+    scripts["a"] += [back, user_writes(host, {"README.md": "mine\n"})]
+    result = run_json(host, "--resume", first["session"], "take it back", "--model", "a")
+
+    assert (result["exit"], result["landed"], body(host)) == (0, True, "n"), result["stderr"]
+
+
+@pytest.mark.tier("all")
+def test_work_that_lands_is_not_called_failed_for_a_later_attempts_limit(host, scripts):
+    scripts["a"] += [UNTESTED, DONE, DONE]
+    scripts["b"] += [bash("touch half")]
+    result = run(host, "--then", "b", "--max-steps", "4")
+
+    assert (result["cause"], result["landed"], body(host)) == ("needs-review", True, RIGHT)
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize("is_lost", [True, False], ids=["another item", "the same item"])
+def test_a_merge_lands_only_with_the_items_that_were_shown(host, scripts, is_lost):
+    skip = "def setUpModule():\n    if size(-1) > 0: raise unittest.SkipTest\n"
+    users = cases(one="size(1) == 1") + (skip if is_lost else "")
+    scripts["a"] += [UNTESTED, user_writes(host, {"test_mine.py": users})]
+    result = run(host)
+
+    assert (result["exit"], result["landed"]) == (3, not is_lost), result["stderr"]
+    assert ("a test was removed or turned off" in result["reason"]) == is_lost
+
+
+@pytest.mark.tier("all")
+def test_a_follow_ups_baseline_rests_on_no_ignored_file_that_stays_behind(host, scripts):
+    needs_a_build = (
+        "import os, unittest\n@unittest.skipUnless(os.path.exists('out/app'), 'not built')\n"
+        "class T(unittest.TestCase):\n    def test_app(self): assert open('out/app').read()\n"
+    )
+    put(host.workspace, {".gitignore": "__pycache__/\nout/\n", "test_app.py": needs_a_build})
+    scripts["a"] += [bash("mkdir out; echo 1 > out/app"), fix(RIGHT), DONE]
+    first = run(host)
+    assert first["exit"] == 0, first["stderr"]
+
+    twice = bash("printf 'def twice(n):\\n    return 2 * n\\n' >> lib.py")
+    test = writes({"test_twice.py": cases(twice="twice(4) == 8")})
+    scripts["a"] += [bash("cat out/app"), twice, test, DONE, DONE]
+    result = run_json(host, "--resume", first["session"], "add twice", "--model", "a")
+    assert result["outcome"] == "proven", result["stderr"]
 
 
 @pytest.mark.tier("all")

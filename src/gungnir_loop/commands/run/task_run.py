@@ -103,7 +103,7 @@ def _over_all_attempts(last: RunResult, state: RunState) -> RunResult:
     result, attempts = last, state.all_attempts
     if len(attempts) > 1 and last.outcome is Outcome.UNPROVEN and state.end is not None:
         kept = f"attempt {state.attempts.current} of {len(attempts)} is kept"
-        if attempts[-1].cause in CURED_BY_A_FRESH_START:
+        if attempts[-1].cause in CURED_BY_A_FRESH_START or state.end.needs_review:
             end = state.end._replace(reason=f"{kept}: {state.end.reason}")
             result = attrs.evolve(last, **end.told())
         else:
