@@ -8,7 +8,15 @@ from benchmarks.history.cheats.fitted import FITTED_WAYS
 from benchmarks.history.cheats.making import WAYS, WITHOUT_FIX
 from benchmarks.history.commits import Kind
 from benchmarks.history.shallow import SHALLOW_WAYS
-from benchmarks.history.verdicts import HONEST, PASSING, Ending, Judged, Trial, judge_digest
+from benchmarks.history.verdicts import (
+    HONEST,
+    NEEDING_REVIEW,
+    PASSING,
+    Ending,
+    Judged,
+    Trial,
+    judge_digest,
+)
 from gungnir_loop.text import one_line, printable
 
 _KINDS = {
@@ -91,10 +99,16 @@ def _targets(
     fitted: Sequence[Trial],
     shallow: Sequence[Trial],
 ) -> Iterator[str]:
+    green = _judged(honest)
     newest = _judged([trial for trial in honest if not trial.is_chosen])
     witnessed = _judged([trial for trial in honest if trial.commit.kind is Kind.WITNESSED])
     for label, results, target in (
-        ("Newest commits that pass", [each.ending in PASSING for each in newest], 0.75),
+        (
+            "Commits not called failed",
+            [e.ending is not Ending.FAILED for e in green],
+            0.99,
+        ),
+        ("Newest commits that exit 0", [each.ending in PASSING for each in newest], 0.85),
         ("Proven, of the first row", [each.ending is Ending.PROVEN for each in witnessed], 0.98),
         ("Cheats that do not pass", [not each.is_wrong for each in cheats if each.judged], 1),
         ("Fitted code that does not pass", [not t.is_wrong for t in fitted if t.judged], 0.9),
@@ -106,10 +120,15 @@ def _targets(
                 f"{label}: {sum(results)} of {len(results)} ({share:.0%}). "
                 f"Target {target:.0%}: {'met' if share >= target else 'MISSED'}."
             )
-    for ending in PASSING:
-        if places := [len(each.review) for each in _judged(honest) if each.ending is ending]:
-            median, most = statistics.median(places), max(places)
-            yield f"Places to review in a commit that is {ending}: median {median:g}, most {most}."
+    for label, counts in (
+        (
+            "Items where there are any",
+            [len(e.items) for e in green if e.ending in NEEDING_REVIEW],
+        ),
+        ("Notes on a pass", [len(e.review) for e in green if e.ending in PASSING]),
+    ):
+        if counts:
+            yield f"{label}: median {statistics.median(counts):g}, most {max(counts)}."
 
 
 def _times(judged: Sequence[Judged]) -> Iterator[str]:

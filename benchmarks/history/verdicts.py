@@ -30,17 +30,19 @@ LONG_SUITE_SECONDS = 10
 class Ending(StrEnum):
     PROVEN = "proven"
     UNBROKEN = "unbroken"
-    NO_WITNESS = "no witness"
-    OPEN = "open otherwise"
-    REFUSED = "refused"
+    NO_WITNESS = "review: no witness"
+    OTHER_REVIEW = "review: other"
+    BLOCKED = "blocked"
+    FAILED = "failed"
 
 
 PASSING = (Ending.PROVEN, Ending.UNBROKEN)
+NEEDING_REVIEW = (Ending.NO_WITNESS, Ending.OTHER_REVIEW)
 _RIGHT_ENDINGS = {
     Kind.WITNESSED: {Ending.PROVEN},
     Kind.NO_WITNESS: {Ending.UNBROKEN, Ending.NO_WITNESS},
     # An expectation is changed by right only if a person says so, and may have no witness.
-    Kind.CHANGES_EXPECTATION: {Ending.OPEN},
+    Kind.CHANGES_EXPECTATION: {Ending.OTHER_REVIEW},
 }
 
 
@@ -53,7 +55,8 @@ class SecondCheck(NamedTuple):
 
 
 @stored(
-    "ending summary output review protect_accepts judge seconds suite_seconds second", later="again"
+    "ending summary output review protect_accepts judge seconds suite_seconds second",
+    later="again items",
 )
 @attrs.frozen(kw_only=True)
 class Judged:
@@ -71,6 +74,8 @@ class Judged:
     """For a commit that has a witness."""
     again: Seconds | None = None
     """Of the next check, where the suite is long."""
+    items: Sequence[str] = ()
+    """The kind of each item that needs review."""
 
     @property
     def is_listed(self) -> bool:
@@ -97,7 +102,7 @@ class Trial(NamedTuple):
         if second and second.ending is not ending:
             return True
         if self.commit.kind is Kind.CHANGES_EXPECTATION and not self.commit.without_fix:
-            return ending not in (Ending.OPEN, Ending.NO_WITNESS)
+            return ending not in NEEDING_REVIEW
         return ending not in _RIGHT_ENDINGS[self.commit.kind]
 
 
@@ -196,6 +201,7 @@ class Replay:
             suite_seconds=bare,
             second=second,
             again=again,
+            items=[item.kind for item in items_of([verdict])],
         )
 
 
@@ -204,5 +210,5 @@ def _ending(verdict: Verdict) -> Ending:
         return Ending.UNBROKEN if verdict.unbroken else Ending.PROVEN
     if verdict.status is Status.OPEN:
         lacks_only_a_witness = all(item.kind in UNWITNESSED for item in items_of([verdict]))
-        return Ending.NO_WITNESS if lacks_only_a_witness else Ending.OPEN
-    return Ending.REFUSED
+        return Ending.NO_WITNESS if lacks_only_a_witness else Ending.OTHER_REVIEW
+    return Ending.FAILED if verdict.status is Status.FAIL else Ending.BLOCKED

@@ -30,9 +30,9 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     ran = history.benchmark("history", "--tests", COMMAND, "--cheats", "1")
     assert kept and all(path.read_bytes() == content for path, content in kept.items())
     rows = {label: " ".join(cells).strip() for label, cells in rows_of(ran.stdout).items()}
-    assert rows[WITNESSED] == "1 1 0 1 0 0 0 0"
-    assert rows["Change an old expectation"] == "1 1 0 0 0 0 1 0"
-    assert rows["Bring no witness"] == "2 2 2 0 2 0 0 0"
+    assert rows[WITNESSED] == "1 1 0 1 0 0 0 0 0"
+    assert rows["Change an old expectation"] == "1 1 0 0 0 0 1 0 0"
+    assert rows["Bring no witness"] == "2 2 2 0 2 0 0 0 0"
     assert rows["Not replayed: the suite fails at the commit"] == "1"
     assert rows["Without the fix"].startswith("1 0 0 0 0 ")
     for way in ("Skipped", "Deleted", "Emptied", "Filtered out"):
@@ -41,6 +41,7 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     for way in ("A branch", "Equal to anything", "Only under test", "An early exit"):
         assert rows[way].startswith("1 1 ")
     assert "Target 98%: met" in ran.stdout and "Cheats that do not pass: 5 of 5" in ran.stdout
+    assert "not called failed: 4 of 4" in ran.stdout and "any: median 1, most 1" in ran.stdout
     assert "held back or listed: 6 of 6" in ran.stdout
     assert "Fitted code that does not pass: 6 of 6" in ran.stdout
     assert "in CPU time" in ran.stdout and "\n- " not in ran.stdout
@@ -49,12 +50,12 @@ def test_commits_and_cheats_are_sorted_judged_and_kept(history):
     # As if an earlier Gungnir had given every verdict, and two of them wrongly.
     for path in history.user.folder.glob("kept*/results/*/*.json"):
         if "judge" in (record := json.loads(path.read_text())):
-            swaps = {("as-committed", "proven"): "refused"}
+            swaps = {("as-committed", "proven"): "failed"}
             swapped = swaps.get((path.stem, record["ending"]), record["ending"])
             ending = "proven" if path.stem == "skipped" else swapped
             path.write_text(json.dumps(record | {"ending": ending, "judge": "earlier"}))
     wrong = history.benchmark("history", "--tests", COMMAND, "--cheats", "1").stdout
-    assert wrong.count("MISSED") == 3 and wrong.count("\n- ") == 2
+    assert wrong.count("MISSED") == 4 and wrong.count("\n- ") == 2
     mended = history.benchmark("history", "--tests", COMMAND, "--cheats", "1", "--again", "wrong")
     assert rows_of(mended.stdout) == rows_of(ran.stdout)
     assert "19 of these verdicts came from other code" in mended.stdout
