@@ -129,7 +129,7 @@ def test_the_markdown_lists_the_code_to_review():
         )
     )
     assert page.startswith("### Gungnir: unbroken\n")
-    assert "#### Code to review\n\n    @team.py:3-5  no test runs this\n" in page
+    assert "#### Notes\n\n    @team.py:3-5  no test runs this\n" in page
 
 
 def test_no_earlier_verdict_outlives_a_fault_and_a_jobs_summary_is_added_to(host):

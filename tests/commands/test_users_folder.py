@@ -171,7 +171,7 @@ def test_a_test_that_fails_only_for_what_its_last_run_left_is_no_witness(project
     once = "import os, unittest\nclass Once(unittest.TestCase):\n"
     once += "    def test_it(self): os.makedirs('.state/made')\n"
     project.change(PY.code("b + a") | {"tests/test_once.py": once})
-    verdict = project.check(PY.command)
+    verdict = project.check(PY.command, expect="fixed")
     assert verdict.status != "pass"
     assert "on the old code too" in verdict.summary
 

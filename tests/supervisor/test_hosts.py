@@ -140,6 +140,7 @@ def test_a_healthy_run_makes_the_stock_drivers_requests_and_keeps_the_cache(host
         return list(model.requests)
 
     stock = run("stock")
+    (host.workspace / "fixed").unlink()
     host.env["GUNGNIR_CONTRACT"] = contract
     ours = run("gungnir")
     assert recorded(host.home, ours[0].session)[0].end.outcome == "proven"

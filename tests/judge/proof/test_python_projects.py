@@ -173,7 +173,7 @@ import calc, os, subprocess, sys
 def test_nested():
     assert not {"PYTEST_PLUGINS", "PYTHONPATH"} & set(os.environ)
     ran = subprocess.run([sys.executable, "-m", "unittest", "tests.sample"])
-    assert ran.returncode == 1
+    assert ran.returncode == 1 and calc.add(1, 0) == 1
 """
     sample = "import unittest\nclass A(unittest.TestCase):\n    def test(self): self.fail()\n"
     project.commit(BUG | {"tests/test_nested.py": nested, "tests/sample.py": sample})
