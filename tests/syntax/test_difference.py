@@ -30,6 +30,7 @@ def difference(path, old, new):
         ("a.py", "def f(a):\n  return g('x')", 'def f(\na,\n):\n    "Why."\n    return g("x") # é'),
         ("a.py", "x = '''a\nb'''\n", "\ufeffx = '''a\r\nb'''\r\n"),
         ("a.py", "__version__ = '1'", "__version__ = '2'"),
+        ("a.py", "def f(a): g()", "@t.overload\ndef f(a: int): ...\ndef f(a): g()"),
         ("a.js", "f('a', [1, 2])", '/** Why. */\nf("a", [1, 2,]);'),
         ("a.ts", "const f = (a) => a", "export type T = 1\nconst f = <U>(a: T): T => a"),
         ("a.go", GO + "func f() { g(1) }", GO + "// f is.\nfunc f() {\n\tg(1)\n}\n"),
@@ -215,3 +216,9 @@ def test_a_statement_is_put_only_where_one_may_stand(path, new):
     altered = found.with_code(dict.fromkeys(found.sites, found.new.language.failure))
     assert found.sites and b"await" not in altered
     assert difference(path, new, altered.decode()).touches_code
+
+
+def test_a_change_to_a_setter_has_no_site_in_its_getter():
+    old = "class A:\n  @property\n  def x(s): return 1\n  @x.setter\n  def x(s, v): s.v = v\n"
+    sites = difference("a.py", old, old.replace("= v", "= int(v)")).sites
+    assert {site.lines for site in sites} == {(5, 5)}

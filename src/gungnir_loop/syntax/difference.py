@@ -64,22 +64,35 @@ class Difference:
     def sites(self) -> list[Site]:
         """Return the places in functions that changed, in the order of the file."""
         before, after = _by_function(self._before), _by_function(self._after)
-        entered = {function.key for function in self.new_functions}
+        entered = set(self.new_functions)
         sites, member_lists = [], self.new.language.member_lists
         for key in before.keys() | after.keys():
             old, new = ([each.shape for each in side[key]] for side in (before, after))
             steps = SequenceMatcher(None, old, new).get_opcodes() if old != new else []
-            for tag, _, _, start, end in steps:
-                if tag in ("delete", "replace"):
-                    entered.add(key)
+            for tag, old_start, old_end, start, end in steps:
+                for gone in before[key][old_start:old_end] if tag != "equal" else ():
+                    entered.update(self._successors[gone.function] if gone.function else ())
                 changed = after[key][start:end] if tag != "equal" else ()
                 sites += [
                     Site(each.function, each)
                     for each in changed
                     if each.function and (each.node.parent or each.node).type not in member_lists
                 ]
-        sites += [Site(each) for each in self._after.functions if each.key in entered]
+        sites += [Site(each) for each in self._after.functions if each in entered]
         return sorted(sites, key=lambda site: (site.statement or site.function).node.start_byte)
+
+    @cached_property
+    def _successors(self) -> dict[Function, Sequence[Function]]:
+        """Map each old function to the new ones that may have taken its place.
+
+        Namesakes, such as a getter and its setter, are paired in order if their number is the same.
+        """
+        olds, news = _namesakes(self._before), _namesakes(self._after)
+        return {
+            old: [news[key][place]] if len(news[key]) == len(olds[key]) else news[key]
+            for key in olds
+            for place, old in enumerate(olds[key])
+        }
 
     def acts_without_a_call(self, named_by_tests: Collection[str]) -> bool:
         """Tell whether a test may see the change though none of the sites runs, as with a table.
@@ -164,6 +177,13 @@ def _holds(node: Node, function: Function) -> bool:
 
 def words_in(texts: Iterable[str]) -> set[str]:
     return {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+def _namesakes(outline: Outline) -> dict[tuple[str, ...], list[Function]]:
+    found = defaultdict(list)
+    for function in outline.functions:
+        found[function.key].append(function)
+    return found
 
 
 def _by_function(outline: Outline) -> dict[tuple[str, ...], list[Statement]]:

@@ -12,6 +12,7 @@ from gungnir_loop.syntax.nodes import ancestors, field_text, is_comment, parts_o
 _ASSERTING_CALL = re.compile(r"(^|\.)(raises\w*|warns|deprecated_call|fail\w*|RaisesGroup)$")
 _READS_DOCSTRINGS = re.compile(rb"__doc__|\bgetdoc\(|\b(?:import|from) ply\b")
 _FIXTURE = re.compile(r"@(\w+\.)*fixture\b")
+_OVERLOAD = re.compile(r"@(\w+\.)*overload")
 _DIRECTIVE = re.compile(r"#!|#.*coding[:=]")
 _ABOUT_THE_PACKAGE = re.compile(r"""__(version|author|copyright)__ *= *(["'])[^"']*\2""")
 _RUNNER = r"""["'](_?pytest|unittest|doctest|nose2?|py\.test)[\w.]*["']"""
@@ -90,6 +91,8 @@ class Python(Language):
                 if _is_docstring(node):
                     return not reads_docstrings
                 return not node.start_point[1] and bool(_ABOUT_THE_PACKAGE.fullmatch(text_of(node)))
+            if node.type == "decorated_definition":  # An overload is a type, and never runs.
+                return _OVERLOAD.fullmatch(text_of(node.children[0]).strip()) is not None
             if is_comment(node):
                 return node.start_point[0] > 1 or not _DIRECTIVE.match(text_of(node))
             return node.type in ("line_continuation", ";")
