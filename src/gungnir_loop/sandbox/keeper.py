@@ -7,7 +7,7 @@ On Linux it inherits the orphans, and reads `/proc`. Elsewhere it marks its chil
 and finds the marked processes with psutil.
 """
 # Importing pathlib or typing would delay the host.
-# ruff: noqa: PTH119, PTH123, PTH208
+# ruff: noqa: PTH119, PTH120, PTH123, PTH208
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _GRACE_SECONDS = 2
 _IS_LINUX = sys.platform == "linux"
 _FORWARDED = {signal.SIGINT, signal.SIGTERM}
 _AWAITED = {*_FORWARDED, signal.SIGCHLD, signal.SIGCONT, signal.SIGALRM, KILL_THE_CHILD}
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_VIEW_SCRIPT = f"{_PACKAGE}/workspace/views/mount_script.py"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -77,7 +79,9 @@ def run_child(start: Callable[[], None], caller: int, patience: float) -> int:
 def end_strays(spared: list[str], grace: float) -> list[str]:
     """End what the child has left running, by force after `grace` seconds; return its commands."""
     left = _strays(spared)
-    commands = [" ".join(" ".join(_command_line(pid)).split())[:80] for pid in left]
+    # The watcher of a view ends by itself a moment after the host, and is no news to the user.
+    theirs = [words for words in map(_command_line, left) if _VIEW_SCRIPT not in words]
+    commands = [" ".join(" ".join(words).split())[:80] for words in theirs]
     for pid in left:
         send(pid, signal.SIGTERM if grace else signal.SIGKILL)
         send(pid, signal.SIGCONT)
