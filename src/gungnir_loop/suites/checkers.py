@@ -34,7 +34,7 @@ _CHECKERS = (
     Checker("ruff", ("check", "--check")),
     Checker("black", ("--check",)),
     Checker("isort", ("--check", "--check-only")),
-    Checker("prettier", ("--check",)),
+    Checker("prettier", ("--check", "-c")),
     Checker("biome", ("check", "lint", "ci")),
     Checker("golangci-lint", ("run",)),
     Checker("go", ("vet",)),
@@ -69,6 +69,7 @@ def skip_checkers(setup: SuiteSetup, checks_types: bool) -> None:
     """Arrange for the command to pass over linters, and type checkers unless it `checks_types`."""
     folder = setup.folder / "checkers"
     folder.mkdir()
+    setup.export("GUNGNIR_CHECKS_TYPES", "1" if checks_types else "")
     for checker in _CHECKERS:
         if checker.checks_types and checks_types:
             continue

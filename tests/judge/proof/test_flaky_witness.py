@@ -62,11 +62,14 @@ def test_one_that_fails_half_the_time_is_a_witness_at_most_once_in_100(is_old, s
 ZERO, SUM = ("zero", 1, 0, 1), ("sum", 1, 2, 3)
 COUNTING = {
     "python": "n = []\ndef add(a, b):\n    n.append(a)\n    return a + b * (len(n) < 4)\n",
+    "vitest": "let n = 0\nexports.add = (a, b) => a + b * (++n < 4)\n",
     "go": "package calc\nvar n int\nfunc Add(a, b int) int { n++; return a + b - b*(n/4) }\n",
 }
 
 
-@pytest.mark.parametrize("runner", sampled(["pytest", "unittest", "go"], "unittest"))
+@pytest.mark.parametrize(
+    "runner", sampled(["pytest", "unittest", "go", "vitest"], "unittest", "vitest")
+)
 @pytest.mark.parametrize("leaves_state", sampled([False, True], False))
 def test_a_witness_is_repeated_in_one_process_if_it_can_be(project, runner, leaves_state):
     language, events = LANGUAGES[runner], []

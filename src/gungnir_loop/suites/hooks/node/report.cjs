@@ -33,6 +33,8 @@ exports.relative = (file) => path.relative(root, file)
 
 const wantedFiles = new Set((request.only || []).map((id) => id.split(' > ')[0]))
 exports.selects = request.only !== null
+exports.repeated = request.repeated
+exports.repeats = request.repeats
 exports.goesOn = request.goes_on
 exports.isWanted = (file) => !exports.selects || wantedFiles.has(exports.relative(file))
 
