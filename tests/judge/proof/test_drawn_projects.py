@@ -46,13 +46,14 @@ class Simulation:
         forgive = planner.forgiven_on_the_work(self.terms, baseline)
         before, after = baseline.run(), self.run(Experiment(title="", forgive=forgive))
         texts = {path: (old[path], new[path]) for path in changed if path.startswith("tests/")}
+        olds, news = (sources_in({path: side[path] for path in texts}) for side in (old, new))
         changes = SortedChanges(
             tests=list(texts),
             code=[path for path in changed if path not in texts],
             settings={"lint.sh"}.intersection(changed),
-            reach=affected_tests(texts, [], before, after),
-            old_sources=sources_in({path: old[path] for path in texts}),
-            new_sources=sources_in({path: new[path] for path in texts}),
+            reach=affected_tests(texts, [], before, after, (olds, news)),
+            old_sources=olds,
+            new_sources=news,
         )
         evidence = self.follow(
             planner.Planner.of(self.terms, baseline, before, after, changes).plan()

@@ -78,14 +78,17 @@ class ChangeClassifier:
         code = self._changed.keys() - tests
         is_readable = self.after.is_readable
         holders = set(filter(files.holds_tests, texts))
+        olds = await to_thread.run_sync(sources_in, {path: t[0] for path, t in texts.items()})
+        news = await to_thread.run_sync(sources_in, {path: t[1] for path, t in texts.items()})
+        reach = await self._reach(texts, (olds, news), files, paths) if holders == tests else None
         return SortedChanges(
             tests=sorted(tests),
             code=code,
             outputs=written,
             settings=self._settings(tests - holders, manifests),
-            reach=await self._reach(texts, files, paths) if holders == tests else None,
-            old_sources=await to_thread.run_sync(sources_in, {p: t[0] for p, t in texts.items()}),
-            new_sources=await to_thread.run_sync(sources_in, {p: t[1] for p, t in texts.items()}),
+            reach=reach,
+            old_sources=olds,
+            new_sources=news,
             embedded=list(embedded.values()),
             grafts=await self._grafts(embedded),
             had_tests=bool(self.before.outcomes)
@@ -116,13 +119,19 @@ class ChangeClassifier:
         }
 
     async def _reach(
-        self, texts: Mapping[str, tuple[str, str]], files: Conventions, paths: Collection[str]
+        self,
+        texts: Mapping[str, tuple[str, str]],
+        sources: tuple[Sequence[SourceOfTest], Sequence[SourceOfTest]],
+        files: Conventions,
+        paths: Collection[str],
     ) -> set[str] | None:
         others = []
         for path in paths if texts else ():
             if path not in self._changed and is_source(path) and files.is_test_file(path):
                 others.append(_text_of(await self.locked.read(path)))
-        return await to_thread.run_sync(affected_tests, texts, others, self.before, self.after)
+        return await to_thread.run_sync(
+            affected_tests, texts, others, self.before, self.after, sources
+        )
 
     async def _grafts(self, embedded: Mapping[str, EmbeddedChange]) -> dict[str, bytes]:
         grafts = {}
