@@ -40,18 +40,25 @@ class Laboratory:
         return Observation(ran, {}, seconds=1, marks=marks[: self.by_witness])
 
 
-def examined(laboratory, new):
+def examined(laboratory, new, seconds=600):
     sources = [Difference(*(parse("calc.py", text.encode(), BUILT_IN) for text in (OLD, new)))]
     others = {"tests": {}, "unread": {}, "of_tools": {}, "of_packages": {}}
     change = CodeChange(languages=BUILT_IN, sources=sources, **others)
-    return anyio.run(examine, laboratory, change, AFTER, SuiteSources(), ["new"], 600)
+    return anyio.run(examine, laboratory, change, AFTER, SuiteSources(), ["new"], seconds)
 
 
-def test_the_whole_suite_is_ended_once_it_has_run_every_changed_line(tmp_path):
+def test_a_long_suite_is_not_run_again_for_a_note(tmp_path):
     laboratory = Laboratory(tmp_path, by_witness=2, notices=True)
-    assert examined(laboratory, OLD.replace("return", "return 1 +")) == ([], "", False)
+    found = examined(laboratory, OLD.replace("return", "return 1 +"))
+    assert [(each.place, each.why) for each in found.review] == [("calc.py:4", "untried")]
+    assert [each.only for each in laboratory.experiments] == [["new"]]
+
+
+def test_a_short_suite_is_ended_once_it_has_run_every_changed_line(tmp_path):
+    laboratory = Laboratory(tmp_path, by_witness=2, notices=True)
+    assert examined(laboratory, OLD.replace("return", "return 1 +"), 5) == ([], "", False)
     assert [each.only for each in laboratory.experiments] == [["new"], None]
-    assert laboratory.experiments[-1].timeout <= 600
+    assert laboratory.experiments[-1].timeout <= 20
 
 
 @pytest.mark.parametrize("notices", [False, True], ids=["a stub", "its honest twin"])

@@ -72,6 +72,8 @@ async def examine(
     examination = _Examination(prober, tests)
     may_refuse = only_by_calls and len(tests) == len(witnesses)
     shallow = shallow or await examination.why_witnesses_are_shallow(may_refuse)
+    if witnesses:
+        prober.limit_to_notes()
     found += await examination.uncovered_places()
     return Examined(_most_telling(found), shallow, only_by_calls and examination.none_ran)
 

@@ -16,6 +16,8 @@ from gungnir_loop.syntax.source import Source
 from gungnir_loop.text import counted
 
 LEAST_BUDGET_SECONDS = 20
+LONG_SUITE_SECONDS = 10
+_SHARE_FOR_NOTES = 0.1
 
 
 class Probed(NamedTuple):
@@ -52,7 +54,17 @@ class Prober:
     old_files: Collection[str] = ()
     """They are as before the work in every run."""
     budget_in_suites: int = 1
-    _spent: float = attrs.field(default=0, init=False)
+    _left: float = attrs.field(init=False)
+    _may_run_all: bool = attrs.field(default=True, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds)
+
+    def limit_to_notes(self) -> None:
+        """Spend little more time, since no further result can change the verdict."""
+        if self.suite_seconds >= LONG_SUITE_SECONDS:
+            self._left = min(self._left, _SHARE_FOR_NOTES * self.suite_seconds)
+            self._may_run_all = False
 
     async def reach(self, only: Collection[str] | None, sought: Collection[Site] = ()) -> Reach:
         """Find the sites that the tests run. Stop once all that are `sought` are found, if any are.
@@ -125,9 +137,10 @@ class Prober:
 
         Code that hangs or does not build has not passed.
         """
-        left = max(LEAST_BUDGET_SECONDS, self.budget_in_suites * self.suite_seconds) - self._spent
+        left = self._left
         needed = self.suite_seconds if only is None and not sought_marks else 1
-        if not self.laboratory.files.view.is_private or left < needed:
+        is_affordable = left >= needed and (self._may_run_all or only is not None)
+        if not (self.laboratory.files.view.is_private and is_affordable):
             return None, ()
         hang = 3 * self.suite_seconds + 5
         title = f"examining the change, {title}"
@@ -142,7 +155,7 @@ class Prober:
         )
         seen = await self.laboratory.run(experiment)
         # A stored run counts as long as it took, so that the same experiments follow.
-        self._spent += seen.seconds
+        self._left -= seen.seconds
         ran = seen.ran
         if ran.command.trouble or (ran.command.timed_out and left < hang):
             return None, seen.marks
