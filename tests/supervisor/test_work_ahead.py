@@ -203,6 +203,20 @@ def test_a_command_that_builds_something_is_left_to_the_model(project):
     assert (end.label, (case.workspace / "dist/calc.py").read_text()) == ("proven", FIX)
 
 
+def test_a_coverage_report_is_left_out_of_the_answer_until_the_model_asks_again(project):
+    case, seen = project.case, []
+    report = case.workspace / "coverage/lcov.info"
+    suite = f"mkdir -p coverage; touch coverage/lcov.info; {sys.executable} -m unittest"
+    case.put({"suite.sh": suite, ".gitignore": "coverage/\n"})
+
+    def then(reply):
+        return project.once(lambda: True, reply, lambda: seen.append(report.exists()))
+
+    end = case.run(CONTRACT, project.mended, bash(COMMAND), then(bash(COMMAND)), then(DONE))
+    assert (end.label, seen) == ("proven", [False, True])
+    assert ["No coverage file" in each.news for each in case.requests[-2:]] == [True, False]
+
+
 def drawn_steps(seed, project):
     """Draw a model's work. A reply may wait until the judge has begun a run, or ended one."""
     rng = random.Random(seed)

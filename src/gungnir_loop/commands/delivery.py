@@ -42,6 +42,7 @@ from gungnir_loop.ledger.stream import Stream
 from gungnir_loop.results import End, StopCondition, items_of
 from gungnir_loop.text import listed
 from gungnir_loop.workspace import landing
+from gungnir_loop.workspace.generated import is_coverage_report
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
@@ -346,7 +347,7 @@ class Delivery:
         self.stream.append(landed if self.joins_edits else landed._replace(lock=None))
         if view is not None:
             view.discard()
-        unwanted = set(changes.undeclared).difference(wanted)
+        unwanted = {path for path in changes.undeclared if not is_coverage_report(path)} - {*wanted}
         if left := outermost_ignored(sorted(unwanted), lock.ignore_rules):
             warnings.append(
                 f"changes to ignored files do not land: {listed(left)}. To take some: "

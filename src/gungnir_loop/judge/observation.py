@@ -1,6 +1,7 @@
 """What one experiment showed, as the store of results keeps it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 import attrs
@@ -20,6 +21,14 @@ class WatchNotes(NamedTuple):
     """By a changed file's path, the file that Python imported in its place."""
 
 
+class Output(StrEnum):
+    """What a first run wrote besides tools' caches, if only among the ignored files."""
+
+    NONE = "none"
+    COVERAGE = "coverage"
+    OTHER = "other"
+
+
 class Observation(NamedTuple):
     ran: Ran
     written: Mapping[str, str]
@@ -28,8 +37,7 @@ class Observation(NamedTuple):
     notes: WatchNotes = WatchNotes()
     marks: Collection[str] = ()
     """The names of the marks that the code made."""
-    has_output: bool = False
-    """A first run wrote more than tools' caches, if only among the ignored files."""
+    output: Output = Output.NONE
     forgiven: Collection[str] = ()
     """The failing tests that it was told to go on past."""
     was_offline: bool = False

@@ -20,7 +20,7 @@ import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import attrs
@@ -35,6 +35,7 @@ from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge import feedback
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.claim import judge_ahead
+from gungnir_loop.judge.observation import Observation, Output
 from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.place import wants_background_baseline
@@ -48,9 +49,6 @@ from gungnir_loop.supervisor.clock import clock
 from gungnir_loop.supervisor.supervised_run import SupervisedRun
 from gungnir_loop.workspace.scanner import WorkspaceTooLarge
 
-if TYPE_CHECKING:
-    from gungnir_loop.judge.observation import Observation
-
 _BASELINE_WAIT_SECONDS = 1.0
 """How long the first request waits, so that a command that cannot run mostly costs none."""
 _HEAD_START_SECONDS = 0.2
@@ -58,6 +56,7 @@ _HEAD_START_SECONDS = 0.2
 _RUN_NOTHING_FIRST = (TESTS, "answer", "file", "human")
 _HOSTS_TIMEOUT_MS = 120_000
 _ANSWER_CHARS = 64_000
+_NO_REPORT = "\n[No coverage file was written. If you need one, run this command again now.]\n"
 # Our hook makes `go test` name each test, which the model has not asked for.
 _GO_PROGRESS = re.compile(r"^(=== \w+ .*| *--- (PASS|SKIP): .*|PASS)\n", re.MULTILINE)
 
@@ -78,7 +77,7 @@ class _Job:
     has_ended: anyio.Event = attrs.field(factory=anyio.Event)
     is_for_a_call: bool = False
     snapshot: str | None = None
-    run_on_the_work: "Observation | None" = None
+    run_on_the_work: Observation | None = None
     progress: dict[str, Any] | None = None
     """The run in hand, for a claim that finds it at work."""
     is_awaited: bool = False
@@ -109,6 +108,8 @@ class WorkAhead:
         """No job or subagent ran when a strategy last asked for work ahead. None until one has."""
         self._has_shown_the_run = False
         """The model has had the run on the files as they are, as an answer or in a verdict."""
+        self._owes_a_report = False
+        """It had an answer without its coverage report, and may ask again for that."""
         contract = run.state.terms
         # A run that is dropped halfway would leave shared files in any state.
         self._may_judge = not (contract.grants.writable or contract.is_parallel)
@@ -167,6 +168,7 @@ class WorkAhead:
             return
         lock, root = self._run.state.lock, self._run.workspace.root
         if lock is not None and edits_a_saved_file(call, root, lock):
+            self._owes_a_report = False
             await self._drop_job()
             return
         await self._await_baseline()
@@ -176,7 +178,7 @@ class WorkAhead:
     async def answer(self, call: PendingCall) -> CommandAnswer | None:
         """Answer a call of the test command with the judge's own run, or leave it to the host."""
         wanted = self._as_suite_call(call)
-        if wanted is None or not call.is_stateless:
+        if wanted is None or not call.is_stateless or self._owes_a_report:
             if not only_reads(call):
                 await self._yield_to_the_model()
             return None
@@ -192,11 +194,12 @@ class WorkAhead:
             await self._yield_to_the_model()
             return None
         self._has_shown_the_run = True
+        self._owes_a_report = seen.output is Output.COVERAGE
         return _as_answer(seen, wanted, self._check.subject)
 
-    def observe(self, check: str, seen: "Observation") -> None:
+    def observe(self, check: str, seen: Observation) -> None:
         """Learn from any run whether the command leaves files that the model may want."""
-        if check == self._check.name and seen.has_output:
+        if check == self._check.name and seen.output is Output.OTHER:
             self._may_answer = False
 
     def _as_suite_call(self, call: PendingCall) -> SuiteCall | None:
@@ -205,7 +208,7 @@ class WorkAhead:
             return None
         return as_suite_call(call, self._check.subject.strip(), self._run.workspace.root)
 
-    async def _run_on_the_work(self) -> "Observation | None":
+    async def _run_on_the_work(self) -> Observation | None:
         """Join the job that runs the files as they are now, or start one."""
         job = self._job
         if job is None or not await self._is_current(job):
@@ -232,7 +235,7 @@ class WorkAhead:
         return job
 
     async def _judge(self, job: _Job) -> None:
-        def observe(check: str, seen: "Observation") -> None:
+        def observe(check: str, seen: Observation) -> None:
             self.observe(check, seen)
             job.progress = None
             if check == self._check.name and not job.has_run_the_work.is_set():
@@ -279,16 +282,18 @@ class WorkAhead:
             self._job = None
 
 
-def _stands_in_for_the_models_run(seen: "Observation") -> bool:
+def _stands_in_for_the_models_run(seen: Observation) -> bool:
     """Tell whether the model's own run would have shown the same, and left nothing behind."""
     command = seen.ran.command
     # Under `CI`, which our runs have, some runners refuse to write a new snapshot.
     wants_a_snapshot = bool(seen.ran.suite.failing) and "snapshot" in command.output.lower()
     is_unusual = command.exit_code is None or command.timed_out or command.denied or command.trouble
-    return not (is_unusual or wants_a_snapshot or seen.has_output or seen.notes.other_copies)
+    return not (
+        is_unusual or wants_a_snapshot or seen.output is Output.OTHER or seen.notes.other_copies
+    )
 
 
-def _as_answer(seen: "Observation", wanted: SuiteCall, command: str) -> CommandAnswer:
+def _as_answer(seen: Observation, wanted: SuiteCall, command: str) -> CommandAnswer:
     output, suite = seen.ran.command.output, seen.ran.suite
     if any(start.runner == "go" for start in suite.starts) and "-v" not in command.split():
         output = _GO_PROGRESS.sub("", output)
@@ -296,4 +301,6 @@ def _as_answer(seen: "Observation", wanted: SuiteCall, command: str) -> CommandA
     exit_code = seen.ran.command.exit_code or int(bool(suite.failing))
     if wanted.last_lines is not None:
         output, exit_code = "".join(output.splitlines(keepends=True)[-wanted.last_lines :]), 0
+    if seen.output is Output.COVERAGE:
+        output += _NO_REPORT
     return CommandAnswer(exit_code, output[-_ANSWER_CHARS:], len(output) > _ANSWER_CHARS)

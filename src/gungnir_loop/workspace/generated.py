@@ -20,6 +20,7 @@ _CACHE_PATH = re.compile(
     r"""(?x) /\.coverage\.[^/]+\Z | \.egg-info/
     | /target/(?: (?:debug|release|tmp)/ | (?:CACHEDIR\.TAG|\.rustc_info\.json)\Z )"""
 )
+_COVERAGE_FILE = re.compile(r"/(?:\.coverage(?:\.[^/]+)?|coverage\.(?:xml|json|out)|lcov\.info)\Z")
 _COMPILED_CRATES = re.compile(r"/target/(?:debug|release)/(?:deps|incremental|build|\.f\w+)/")
 _GENERATED_FILE = re.compile(
     r"""(?ix) (?: [.-]lock(?:b|\.json|\.yaml)? | go\.sum
@@ -39,7 +40,16 @@ def is_cache(path: str) -> bool:
 def is_remade_on_demand(path: str) -> bool:
     """Tell whether a tool keeps this path only to be faster, and makes it again if it is absent."""
     is_named = not (NEVER_COUNTED | _BUILD_CACHES | {".cache"}).isdisjoint(path.split("/"))
-    return is_named or _COMPILED_CRATES.search(f"/{path}") is not None
+    is_compiled = path.endswith(".tsbuildinfo") or _COMPILED_CRATES.search(f"/{path}") is not None
+    return is_named or is_compiled
+
+
+def is_coverage_report(path: str) -> bool:
+    """Tell by its name whether a file is part of a report on which lines the tests ran."""
+    folders = path.split("/")[:-1]
+    is_named = not (COVERAGE_REPORTS | {"coverage"}).isdisjoint(folders)
+    is_installed = "site-packages" in folders or "node_modules" in folders
+    return not is_installed and (is_named or _COVERAGE_FILE.search(f"/{path}") is not None)
 
 
 def looks_generated(path: str) -> bool:

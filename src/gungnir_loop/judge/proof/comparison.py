@@ -30,6 +30,9 @@ from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.output.excerpts import condensed
 from gungnir_loop.suites.suite_run import SuiteRun
 
+HANG_IN_SUITES, HANG_GRACE_SECONDS = 3, 15
+_BUILD_NOTHING = {"pytest", "unittest", "jest", "vitest", "mocha", "node"}
+
 
 @attrs.frozen(kw_only=True)
 class JudgedClaim:
@@ -151,7 +154,7 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     doubts = [before.unreliable, after.unreliable]
 
     async def run(experiment: Experiment) -> SuiteRun:
-        suite = _suite_or_stop((await laboratory.run(experiment)).ran, baseline)
+        suite = _suite_or_stop(await _run_unless_hung(laboratory, experiment, seen), baseline)
         doubts.append(suite.unreliable)
         return suite
 
@@ -174,6 +177,23 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
         opened=watch.notes.opened,
         find_every_witness=lambda: run_plan(planner.every_witness(), run),
     )
+
+
+async def _run_unless_hung(
+    laboratory: Laboratory, experiment: Experiment, on_the_work: Observation
+) -> Ran:
+    """Run an experiment. End one that may hang once it has taken far longer than the whole suite.
+
+    That counts only if the tests had begun, since a build may be slow for a good reason.
+    """
+    limit = HANG_IN_SUITES * on_the_work.seconds + HANG_GRACE_SECONDS
+    if experiment.may_hang and limit < laboratory.terms.timeout:
+        ran = (await laboratory.run(attrs.evolve(experiment, timeout=limit))).ran
+        unfinished = (start for start in ran.suite.starts if not start.finished)
+        has_begun = any(start.tests or start.runner in _BUILD_NOTHING for start in unfinished)
+        if has_begun or not ran.command.timed_out:
+            return ran
+    return (await laboratory.run(experiment)).ran
 
 
 async def _run_on_the_work(

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from pathlib import Path, PurePosixPath
 
 import anyio
@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, CommandResult, NoSnapshot
 from gungnir_loop.judge.check_files import CheckFiles, Mixture
-from gungnir_loop.judge.observation import Observation, WatchNotes
+from gungnir_loop.judge.observation import Observation, Output, WatchNotes
 from gungnir_loop.judge.proof.terms import Terms
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import FAIL, PASS, Runner
@@ -19,9 +19,9 @@ from gungnir_loop.suites.conventions import Conventions
 from gungnir_loop.suites.execution import Ran, run_suite
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
 from gungnir_loop.text import listed
-from gungnir_loop.workspace.generated import is_cache
+from gungnir_loop.workspace.generated import is_cache, is_coverage_report
 from gungnir_loop.workspace.views.mirror import listing_of, remove
-from gungnir_loop.workspace.views.run_output import has_new_output
+from gungnir_loop.workspace.views.run_output import new_output
 from gungnir_loop.workspace.views.view import ViewFolder
 
 _POLL_SECONDS = 0.05
@@ -47,6 +47,8 @@ class Experiment:
     """A floor for coverage counts, although files are swapped."""
     timeout: float | None = None
     """In place of the check's own."""
+    may_hang: bool = False
+    """It has new tests on the old code, whose bug may be that it never ends."""
     is_first: bool = False
     """It is the first, whole run on its files, which may serve as the work's or as a baseline."""
     most_age: float = 0
@@ -153,16 +155,16 @@ class Laboratory:
             written = {path: how for path, how in written.items() if not is_cache(path)}
             if watch:
                 await to_thread.run_sync(watch.note_imports, ran.suite.loaded)
-            has_output = bool(written)
-            if experiment.is_first and isinstance(view, ViewFolder) and not has_output:
-                has_output = await to_thread.run_sync(has_new_output, view, filled_ns)
+            output = Output.OTHER if written else Output.NONE
+            if experiment.is_first and isinstance(view, ViewFolder) and not written:
+                output = await to_thread.run_sync(_kind_of, new_output(view, filled_ns))
         return Observation(
             _with_paths_in(ran, view.path, self.context.root),
             written,
             seconds=time.monotonic() - began,
             notes=watch.notes if watch else WatchNotes(),
             marks=marks,
-            has_output=has_output,
+            output=output,
             forgiven=experiment.forgive,
             was_offline=self.files.executor.is_offline,
         )
@@ -222,6 +224,15 @@ class Laboratory:
                 or (how == "changed" and (files.holds_tests(path) or path not in self.outputs))
             )
         ]
+
+
+def _kind_of(written: Iterable[str]) -> Output:
+    kind = Output.NONE
+    for path in written:
+        if not is_coverage_report(path):
+            return Output.OTHER
+        kind = Output.COVERAGE
+    return kind
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -388,7 +388,8 @@ class Planner:
         embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
         hosts = {ids.files.get(test, "") for test in embedded} - {""}  # A graft has another id.
         experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)
-        run = yield attrs.evolve(experiment, repeated=repeated)
+        may_hang = title in (_ON_OLD_CODE, _OLD_AGAIN) and files == self._old_code
+        run = yield attrs.evolve(experiment, repeated=repeated, may_hang=may_hang)
         if files.edits:
             run = with_grafts_named(ids, run)
         # A file that is not swapped may hold new tests, so it is only alike that are paired.

@@ -31,6 +31,7 @@ _HISTORIES = {
     "not run before": "failing, with no result from before the work",
 }
 _NAMED_TESTS = 3
+_WITNESSES_CHARS = 140
 _OFFERED_PATTERNS = 5
 _NO_RUNNER = re.compile(r"No module named '?(pytest|tox|nox|coverage)\b|Failed to spawn: `.*`")
 
@@ -279,10 +280,14 @@ class Wording:
     def _describe_witnesses(self, witnesses: Sequence[str]) -> str:
         evidence, first = self.evidence, witnesses[0]
         passes = _plural(witnesses, "passes", "pass")
+        are_short = sum(map(len, witnesses[:_NAMED_TESTS])) <= _WITNESSES_CHARS
+        named = _named(witnesses, self.terms.command, _NAMED_TESTS if are_short else 1)
         if evidence.before.fails(first) or not evidence.on_old_code.fails(first):
-            return f"{self._named(witnesses)} failed before and {passes} now"
+            return f"{named} failed before and {passes} now"
         how = "failed" if first in evidence.on_old_code.outcomes else "did not load"
-        return f"{self._named(witnesses)} {how} on the old code and {passes} now"
+        if evidence.on_old_code.exit_code is None:
+            how = "did not finish"
+        return f"{named} {how} on the old code and {passes} now"
 
     def _unmatched_pattern_warnings(self) -> Iterator[str]:
         evidence, terms = self.evidence, self.terms
@@ -343,10 +348,10 @@ def _failing_already(failing: Sequence[str], command: str) -> str:
     return f"{_named(failing, command)} {_plural(failing, 'fails', 'fail')} already"
 
 
-def _named(tests: Sequence[str], command: str) -> str:
-    names = [one_line(test or f"`{command}`", 140) for test in tests[:_NAMED_TESTS]]
-    if len(tests) > _NAMED_TESTS:
-        names.append(f"{len(tests) - _NAMED_TESTS:,} more")
+def _named(tests: Sequence[str], command: str, most: int = _NAMED_TESTS) -> str:
+    names = [one_line(test or f"`{command}`", 140) for test in tests[:most]]
+    if len(tests) > most:
+        names.append(f"{len(tests) - most:,} more")
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

@@ -1,6 +1,7 @@
-"""Whether a command in a view left files that somebody might go on to use, ignored ones too."""
+"""The files that a command in a view left, and that somebody might go on to use."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from gungnir_loop.workspace.views.mirror import listing_of
@@ -16,24 +17,23 @@ _PRIVATE_TO_A_TOOL = re.compile(
 )
 
 
-def has_new_output(view: ViewFolder, since_ns: int) -> bool:
-    """Tell whether a file was written in the view since then, but for tools' caches. It blocks."""
-    layers = [(m.layer / "upper", m.target) for m in view.mounts if m.layer]
-    return any(
-        _has_newer_file(folder, f"/{name.name}/", since_ns)
-        for folder, name in [(view.tree, Path("workspace")), *layers]
-    )
+def new_output(view: ViewFolder, since_ns: int) -> Iterator[str]:
+    """Yield the files written in the view since then, ignored ones too, but no cache. It blocks."""
+    yield from _newer_files(view.tree, "/", since_ns)
+    for mount in view.mounts:
+        if mount.layer:
+            yield from _newer_files(mount.layer / "upper", f"/{mount.target.name}/", since_ns)
 
 
-def _has_newer_file(top: Path, shown_as: str, since_ns: int) -> bool:
+def _newer_files(top: Path, shown_as: str, since_ns: int) -> Iterator[str]:
     pending = [""]
     while pending:
         prefix = pending.pop()
         if _PRIVATE_TO_A_TOOL.search(shown_as + prefix):
             continue
         files, folders = listing_of(f"{top}/{prefix}")
-        newer = (name for name, info in files.items() if info.st_ctime_ns > since_ns)
-        if not all(_PRIVATE_TO_A_TOOL.search(shown_as + prefix + name) for name in newer):
-            return True
+        for name, info in files.items():
+            path = shown_as + prefix + name
+            if info.st_ctime_ns > since_ns and not _PRIVATE_TO_A_TOOL.search(path):
+                yield path[1:]
         pending += (f"{prefix}{name}/" for name in folders)
-    return False
