@@ -77,18 +77,18 @@ def installed_from(manifests: Collection[str], paths: Iterable[str]) -> list[str
     ]
 
 
-def package_names(paths: Iterable[str]) -> set[str]:
-    """Return the names of the installed packages whose records are among these paths."""
+def package_records(paths: Iterable[str]) -> dict[str, str]:
+    """Return the paths that stand for an installed package, each with that package's name."""
     records = filter(None, map(_PACKAGE_RECORD.search, paths))
-    return {_normalized(record[1] or record[2]) for record in records}
+    return {record.string: normalized_name(record[1] or record[2]) for record in records}
 
 
-def declares_any(manifest: Path, names: set[str]) -> bool:
-    """Tell whether a manifest mentions one of these packages."""
+def mentioned_in(manifest: Path) -> set[str]:
+    """Return the words of a manifest that could be the name of a package."""
     with contextlib.suppress(OSError):
-        text = _normalized(manifest.read_text("utf-8-sig", "replace"))
-        return not names.isdisjoint(re.findall(r"@[\w-]+/[\w-]+|[\w-]+", text))
-    return False
+        text = normalized_name(manifest.read_text("utf-8-sig", "replace"))
+        return set(re.findall(r"@[\w-]+/[\w-]+|[\w-]+", text))
+    return set()
 
 
 def install_command(root: Path, manifests: Iterable[str]) -> str | None:
@@ -134,5 +134,6 @@ def _pip_in(root: Path) -> str:
     return "pip"
 
 
-def _normalized(text: str) -> str:
+def normalized_name(text: str) -> str:
+    """Return the spelling that all spellings of a package's name share."""
     return re.sub(r"[_.]", "-", text.lower())

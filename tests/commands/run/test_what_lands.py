@@ -201,8 +201,16 @@ def test_a_package_counts_once_it_is_declared_and_a_follow_up_has_it(host, model
         ("echo hacked > node_modules/a/index.js", "grep hacked node_modules/a/index.js", 3),
         ("rm node_modules/a/index.js", "! test -f node_modules/a/index.js", 3),
         (INSTALL.replace("ms", "declared"), "test -d node_modules/declared", 0),
+        (f"{INSTALL}; {INSTALL.replace('ms', 'declared')}", "test -d node_modules/ms", 3),
     ],
-    ids=["built by hand", "built by the command", "patched", "removed", "declared before"],
+    ids=[
+        "built by hand",
+        "built by the command",
+        "patched",
+        "removed",
+        "declared before",
+        "beside one",
+    ],
 )
 def test_a_proof_rests_on_no_ignored_file_that_stays_behind(host, model, root, work, check, exits):
     declared = '{"dependencies": {"a": "1", "declared": "1"}}'
@@ -211,7 +219,7 @@ def test_a_proof_rests_on_no_ignored_file_that_stays_behind(host, model, root, w
     result = run_json(host, "fix it", "--check", check)
 
     assert result["exit"] == exits, result["stderr"]
-    assert ("npm install" in result["stderr"]) == ("declared" in work)
+    assert ("npm install" in result["stderr"]) == ("declared" in check)
 
 
 @breadth

@@ -13,6 +13,7 @@ from gungnir_loop.workspace.ignore import IgnoreRules, is_ignored
 from gungnir_loop.workspace.paths import copy_paths, is_same, stat_at
 from gungnir_loop.workspace.snapshots import is_saved
 from gungnir_loop.workspace.tree import Tree, parent_folders
+from gungnir_loop.workspace.unlisted_packages import unlisted_files
 from gungnir_loop.workspace.views.mirror import remove
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view_changes import find_changes
@@ -36,11 +37,15 @@ class IgnoredChanges(NamedTuple):
     """Changed files that are not ignored, but are too large for a snapshot."""
     git_settings: Sequence[str] = ()
     """The changed hooks and settings of git's, which never land."""
+    unlisted: Collection[str] = ()
+    """The paths of added packages that nothing declares or needs."""
 
     @property
     def packages(self) -> list[str]:
         """List the paths that the install command will bring about in the user's folder."""
-        return packages.installed_from(self.manifests, self.paths)
+        return packages.installed_from(
+            self.manifests, (path for path in self.paths if path not in self.unlisted)
+        )
 
     @property
     def undeclared(self) -> list[str]:
@@ -71,13 +76,20 @@ def find_ignored_changes(
     edits = old.compared_with(new)
     manifests = {*packages.manifests_among(edits), *_inherited_manifests(view)}
     # The user's folder may lack a package that was declared before the work began.
-    had = packages.package_names(path for path in paths if stat_at(users, path))
-    if added := packages.package_names(paths) - had:
+    new_paths = {path for path in paths if not stat_at(users, path)}
+    had = packages.package_records(set(paths) - new_paths).values()
+    unlisted: Collection[str] = ()
+    if added := set(packages.package_records(paths).values()).difference(had):
         candidates = packages.manifests_among(path for path, _ in new.files())
-        manifests.update(each for each in candidates if packages.declares_any(seen / each, added))
+        manifests.update(each for each in candidates if packages.mentioned_in(seen / each) & added)
+        # A project may ignore its lock file.
+        locks = [path for path in packages.manifests_among(paths) if not is_cache(path)]
+        unlisted = unlisted_files(seen, new_paths, [*candidates, *locks], paths)
     oversized = [path for path, pair in edits.items() if not is_saved(pair)]
     since_ns = view.start.time_ns
-    return IgnoredChanges(seen, paths, sorted(manifests), since_ns, oversized, changes.git_settings)
+    return IgnoredChanges(
+        seen, paths, sorted(manifests), since_ns, oversized, changes.git_settings, unlisted
+    )
 
 
 def set_aside(view: WorkView, seen: Path, users: Path, paths: Sequence[str]) -> None:

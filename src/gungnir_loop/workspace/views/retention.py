@@ -54,7 +54,12 @@ class SavedFiles(NamedTuple):
             record = json.loads((folder / _RECORD).read_bytes())
             paths, manifests = record["paths"], record["manifests"]
             changes = IgnoredChanges(
-                folder / _FILES, paths, list(manifests), record["since_ns"], record["oversized"]
+                folder / _FILES,
+                paths,
+                list(manifests),
+                record["since_ns"],
+                record["oversized"],
+                unlisted=set(record["unlisted"]),
             )
             return cls(changes, manifests, record["saved_ns"])
         return None
@@ -84,6 +89,7 @@ def save_ignored(view: WorkView, changes: IgnoredChanges, name: str) -> None:
     record = {
         "paths": changes.paths,
         "oversized": changes.oversized,
+        "unlisted": sorted(changes.unlisted),
         "manifests": _contents(changes.source, changes.manifests),
         "since_ns": changes.since_ns,
         "saved_ns": time.time_ns(),
