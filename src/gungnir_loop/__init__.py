@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gungnir_loop.commands.accept import accept
     from gungnir_loop.commands.apply import apply
     from gungnir_loop.commands.changes import changes
     from gungnir_loop.commands.check import check
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from gungnir_loop.commands.unlanded_work import NotLanded
     from gungnir_loop.errors import GungnirError, UsageError
     from gungnir_loop.hookspecs import hookimpl
+    from gungnir_loop.plans.accept import accept
     from gungnir_loop.results import Outcome, RunResult, StopCondition
     from gungnir_loop.workspace.snapshots import EditedMeanwhile
 
@@ -38,7 +38,7 @@ _MODULES = {
     "errors": ("GungnirError", "UsageError"),
     "hookspecs": ("hookimpl",),
     "workspace.snapshots": ("EditedMeanwhile",),
-    "commands.accept": ("accept",),
+    "plans.accept": ("accept",),
     "commands.apply": ("apply",),
     "commands.unlanded_work": ("NotLanded",),
     "commands.changes": ("changes",),

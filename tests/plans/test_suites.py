@@ -5,6 +5,7 @@ import sys
 import pytest
 from support.plans import ACCEPT, ONE_CLAIM, failures, stage
 
+import gungnir_loop
 from gungnir_loop.testing import bash, say
 
 pytestmark = pytest.mark.tier("default")
@@ -69,7 +70,7 @@ def test_a_later_try_keeps_the_witness_and_the_old_tests_of_the_stages_start(pro
     project.do("run")
 
 
-@pytest.mark.parametrize("accepted_by", ["may_change", "review", "accept"])
+@pytest.mark.parametrize("accepted_by", ["may_change", "review", "accept", "the API"])
 def test_an_expectation_that_a_later_stage_rightly_changes_breaks_no_earlier_one(
     project, tries, accepted_by
 ):
@@ -83,6 +84,9 @@ def test_an_expectation_that_a_later_stage_rightly_changes_breaks_no_earlier_one
     if accepted_by == "accept":
         assert "1. An expectation changed: " in project.do("run", exits=3).output
         assert "To go on: gungnir plan run" in project.host.gungnir("accept").stdout
+    if accepted_by == "the API":
+        project.do("run", exits=3)
+        assert gungnir_loop.accept(cwd=project.host.workspace, env=project.host.env).items
     project.do("run")
 
 

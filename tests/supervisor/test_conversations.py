@@ -209,6 +209,13 @@ def test_the_sdk_locks_by_prove_and_gets_the_answer_and_the_verdict_among_its_ev
         first = harness.run("fix it", session_id=locked.session_id)
         second = harness.run("really", session_id=first.session_id)
         third = harness.run("is it fixed?", session_id=first.session_id)
+        put(host.root, {"contract.toml": '[[check]]\nhuman = "it looks right"'})
+        other = harness.run(f"/prove {host.root}/contract.toml").session_id
+        model.script(bash("touch logo"), say("Drawn."))
+        drawn = harness.run("Draw it", session_id=other)
+        accepted = harness.run("/prove accept", session_id=other)
+    assert (drawn.finish_reason, verdicts(drawn)) == ("blocked", [("success", "needs review")])
+    assert (verdicts(accepted), len(model.requests)) == ([("success", "accepted")], 7)
     assert [kind for kind, _ in verdicts(refused)] == ["error"]
     assert verdicts(locked)[0][0] == "success" and verdicts(locked)[0][1].startswith("Locked")
     assert (first.finish_reason, verdicts(first)) == ("blocked", [("error", "failed")])

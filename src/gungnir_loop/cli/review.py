@@ -4,11 +4,12 @@ import os
 import sys
 import termios
 import tty
+from pathlib import Path
 
 import click
 
 from gungnir_loop.cli.progress import coloured, say
-from gungnir_loop.commands.accept import accept, is_agents_shell
+from gungnir_loop.commands.accept import accept_items, is_agents_shell
 from gungnir_loop.errors import GungnirError
 from gungnir_loop.judge.review import note_lines, review_lines
 from gungnir_loop.ledger.history import short_id
@@ -33,7 +34,7 @@ def offer_to_accept(result: RunResult, may_ask: bool) -> bool:
         return False
     if may_ask and result.items and _can_ask() and _says_yes(result.session):
         try:
-            items = accept(result.session).items
+            items = accept_items(result.session, Path(), os.environ).items
         except GungnirError as error:
             say(f"gungnir: {printable(str(error))}")
             return False

@@ -1,12 +1,10 @@
-"""`gungnir_loop.accept`: the user's yes to what needs review. It runs no test."""
+"""The user's yes to what needs review. It runs no test."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.checks import ReviewItem
-from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
 from gungnir_loop.home import default_home
 from gungnir_loop.ledger.history import find_run, newest_in
@@ -30,20 +28,11 @@ class Accepted(NamedTuple):
     items: tuple[ReviewItem, ...]
 
 
-def accept(
-    run: str | None = None, *, cwd: StrPath | None = None, env: Mapping[str, str] | None = None
-) -> Accepted:
-    """Accept what `run`, or the newest run or check in `cwd`, has listed for review.
-
-    Raise `UsageError` if nothing waits, the work has failed, or its files have changed since.
-    """
-    env = os.environ if env is None else env
+def accept_items(run: str | None, folder: Path, env: Mapping[str, str]) -> Accepted:
+    """Accept the items of `run`, or of the newest run or check in `folder`."""
     by, home = require_person(env), default_home(env)
     with Ledger(home, env) as ledger:
-        if run is None:
-            name = newest_in(ledger, Path(cwd or "."), checks_too=True)
-        else:
-            name = find_run(ledger, run)
+        name = newest_in(ledger, folder, checks_too=True) if run is None else find_run(ledger, run)
         stream = run_stream(ledger, name)
         state = stream.state
         stream.append(acceptance(name, state, home, by), state.usage.seconds)
