@@ -52,7 +52,7 @@ for word; do
   case $word in
     --fix* | --write* | --apply* | --add-noqa | --output?(-file)?(=*) | -[owb] | --build) exit 1 ;;
     --junit-xml* | --*-report* | --createstub | --init | --showConfig | false) exit 1 ;;
-    run | test | generate) [[ $word == "$needs" ]] || exit 1 ;;
+    run | test | generate) [[ -z $needs || $word == "$needs" ]] || exit 1 ;;
   esac
   [[ $word == @($needs) ]] && needs=
 done

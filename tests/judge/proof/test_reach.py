@@ -84,3 +84,14 @@ def test_a_new_test_cannot_prepare_the_state_that_an_old_one_needs(project):
     project.change(go.code("7") | {path: text.replace(") } }", ") }" + mends, 1)})
     verdict = project.check(go.command)
     assert verdict.status == "open" and go.id_of("zero") in verdict.summary
+
+
+def test_a_new_namesake_of_an_old_test_does_not_outdate_the_stored_baseline(project):
+    python, events = LANGUAGES["unittest"], []
+    project.commit(python.code("a - b") | python.tests(ZERO))
+    ((path, old),) = python.tests(ZERO).items()
+    more = python.tests(("zero", 1, 2, 3))[path].replace("Calc", "More")
+    project.change(python.code("a + b") | {path: old + more})
+    assert project.check(python.command).status == "pass"
+    assert project.check(python.command, on_event=events.append).status == "pass"
+    assert "before the work" not in [each.get("experiment") for each in events]

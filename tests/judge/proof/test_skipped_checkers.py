@@ -5,6 +5,7 @@ import sys
 import pytest
 from support.projects import LANGUAGES, NODE_MODULES, package
 from support.proving import put
+from support.tiers import sampled
 
 NODE, PYTEST = LANGUAGES["node"], LANGUAGES["pytest"]
 BUG, FIX = "a - b", "a + b"
@@ -20,17 +21,21 @@ def install(project, name, script):
     return tools / "starts"
 
 
-def test_a_proof_lints_only_the_old_files_and_the_work(project):
+@pytest.mark.parametrize(
+    ("old", "type_checks"), sampled([(ZERO, 2), (("zero", 2, 0, 2), 3)], (ZERO, 2))
+)
+def test_a_proof_lints_only_the_old_files_and_the_work(project, old, type_checks):
+    """Old tests that were rewritten are checked against the new types too."""
     project.needs("make")
     install(project, "flake8", "")
     starts = install(project, "mypy", "")
-    makefile = {"Makefile": f"check:\n\tflake8\n\tmypy .\n\t{PYTEST.command}\n"}
-    project.commit(PYTEST.code(BUG) | PYTEST.tests(ZERO) | makefile)
-    project.change(PYTEST.code(FIX) | PYTEST.tests(ZERO, SUM))
+    makefile = {"Makefile": f"check:\n\tflake8 src test\n\tmypy .\n\t{PYTEST.command}\n"}
+    project.commit(PYTEST.code(BUG) | PYTEST.tests(old) | makefile)
+    ((path, tests),) = PYTEST.tests(ZERO, SUM).items()
+    project.change(PYTEST.code(FIX) | {path: f"{tests}LIMIT = 1\n"})
     verdict = project.check("make check", writable=[starts.parent])
     assert verdict.status == "pass", verdict.summary
-    # The old tests are checked against the new types too.
-    assert sorted(starts.read_text().split()) == ["flake8"] * 2 + ["mypy"] * 3
+    assert sorted(starts.read_text().split()) == ["flake8"] * 2 + ["mypy"] * type_checks
 
 
 @pytest.mark.parametrize(

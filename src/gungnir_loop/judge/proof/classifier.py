@@ -20,6 +20,9 @@ from gungnir_loop.syntax.assertions import written_tests
 from gungnir_loop.workspace.generated import is_cache
 
 _QUOTED_NAME = re.compile(r'["/]([^"/\n]+)(?=")')
+_MUTES_TYPES = re.compile(
+    r"@ts-|type: *ignore|mypy:|pyright:|no_type_check|\b(declare|import)\b|/\*"
+)
 is_settings_file = matcher(
     [
         *("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile"),
@@ -87,6 +90,8 @@ class ChangeClassifier:
             outputs=written,
             settings=self._settings(tests - holders, manifests),
             reach=reach,
+            keeps_old_types=holders == tests
+            and all(_only_adds_checked_lines(*t) for t in texts.values()),
             old_sources=olds,
             new_sources=news,
             embedded=list(embedded.values()),
@@ -212,6 +217,13 @@ def sources_in(texts: Mapping[str, str]) -> list[SourceOfTest]:
             first, last = test.lines
             found.append(SourceOfTest(path, test, "\n".join(lines[first - 1 : last])))
     return found
+
+
+def _only_adds_checked_lines(old: str, new: str) -> bool:
+    """Tell whether all old lines are still there, in order, and no new one mutes a type checker."""
+    lines = iter(new.split("\n"))
+    is_muted = len(_MUTES_TYPES.findall(new)) > len(_MUTES_TYPES.findall(old))
+    return not is_muted and all(line in lines for line in old.split("\n"))
 
 
 def _text_of(content: bytes) -> str:

@@ -105,11 +105,12 @@ class Successors:
             {"", *changes.tests, *changes.code},
         )
 
+        never_ran = set(self.old_tests_that_never_ran())
+
         def is_old_and_absent(test: str) -> bool:
-            file = self.after.files.get(test, "")
             if family_of(test) in families or before.fails(test):
                 return False
-            return file not in changed or bool(sources_of(test, file, changes.old_sources))
+            return self.after.files.get(test, "") not in changed or test in never_ran
 
         return [
             test

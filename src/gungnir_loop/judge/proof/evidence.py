@@ -33,6 +33,8 @@ class SortedChanges:
     """Those, of either sort, that say what the command's other steps demand."""
     reach: Collection[str] | None = None
     """The ids, old and new, of all that the changed test files can affect. None if that is any."""
+    keeps_old_types: bool = False
+    """All that a type checker saw of the old tests, it sees in the new ones too."""
     old_sources: Sequence[SourceOfTest] = ()
     new_sources: Sequence[SourceOfTest] = ()
     """The tests in the changed test files, where those can be parsed."""

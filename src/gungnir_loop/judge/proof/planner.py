@@ -389,7 +389,11 @@ class Planner:
         hosts = {ids.files.get(test, "") for test in embedded} - {""}  # A graft has another id.
         experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)
         may_hang = title in (_ON_OLD_CODE, _OLD_AGAIN) and files == self._old_code
-        run = yield attrs.evolve(experiment, repeated=repeated, may_hang=may_hang)
+        # An old test may assert what only a type checker sees.
+        checks_types = title == _REPLAY and not self._changes.keeps_old_types
+        run = yield attrs.evolve(
+            experiment, repeated=repeated, may_hang=may_hang, checks_types=checks_types
+        )
         if files.edits:
             run = with_grafts_named(ids, run)
         # A file that is not swapped may hold new tests, so it is only alike that are paired.
@@ -407,7 +411,6 @@ def _experiment(
         only=only,
         forgive=[EVERY_TEST],
         holds_floor=holds_floor,
-        checks_types=title == _REPLAY,  # An old test may assert what only a type checker sees.
     )
 
 
