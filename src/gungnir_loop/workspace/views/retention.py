@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.files import write_atomically
+from gungnir_loop.workspace.generated import is_coverage_report
 from gungnir_loop.workspace.paths import changed_since, copy_paths
 from gungnir_loop.workspace.tree import id_of
 from gungnir_loop.workspace.views.ignored_changes import (
@@ -118,7 +119,11 @@ def find_inheritance(root: Path, home: Path, name: str | None = None) -> Inherit
     """
     if name and (own := SavedFiles.load(root, home, name)):
         changes = own.changes
-        paths = [p for p in changes.undeclared if not changed_since(root, p, changes.since_ns)]
+        paths = [
+            path
+            for path in changes.undeclared
+            if not (is_coverage_report(path) or changed_since(root, path, changes.since_ns))
+        ]
         if own.are_packages_outdated(root):
             return Inheritance(changes.source, paths, ())
         return Inheritance(changes.source, [*paths, *changes.packages], changes.manifests)
