@@ -113,7 +113,7 @@ def _beside_git(root: Path, home: Path) -> Iterator[Figure]:
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     ratio = statistics.median(a / b for a, b in pairs)
     title = "A later one, with ten of them changed"
-    yield Figure(title, ms(ours), f"`git status` {ms(theirs)}", ratio, 2, "x")
+    yield Figure(title, ms(ours), f"`git status` {ms(theirs)}", ratio, 1.5, "x")
 
 
 def _sidecar_memory(host: RealHost) -> Figure:

@@ -74,7 +74,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
         for contestant in (stock, plain, bound):
             contestant.finish()
 
-    for label, ours, target in (("no contract", plain, 1.05), ("under a contract", bound, 1.10)):
+    for label, ours, target in (("no contract", plain, 1.05), ("under a contract", bound, 1.05)):
         for last in (WINDOW, STEPS):
             mine, theirs = (each.times[last - WINDOW : last] for each in (ours, stock))
             ratio = statistics.median(a / b for a, b in zip(mine, theirs, strict=True))

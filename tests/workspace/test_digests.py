@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 
 import pytest
@@ -85,3 +86,19 @@ def test_a_workspace_past_a_limit_is_refused_unless_the_bulk_is_ignored(tmp_path
         Workspace(tmp_path, limits=limits).digests()
     put(tmp_path, {".gitignore": "data/"})
     assert list(Workspace(tmp_path, limits=limits).digests()) == [".gitignore"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scan_that_shares_its_work_with_a_helper_sees_every_change(tmp_path, seed):
+    rng = random.Random(seed)
+    paths = [tmp_path / f"é {folder}" / f"{file}.txt" for folder in range(8) for file in range(3)]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("old")
+    shared = Workspace(tmp_path, limits=ScanLimits(unsettled_ns=0, files_for_a_helper=1))
+    for number in range(6):
+        assert shared.digests() == Workspace(tmp_path).digests()
+        edited, removed, added = rng.sample(paths, 3)
+        edited.write_text("new" + "!" * (number + 1))
+        removed.unlink(missing_ok=True)
+        added.with_suffix(f".{number}").touch()

@@ -7,12 +7,12 @@ with its index. Only the folders in which something differs are read again.
 import contextlib
 import hashlib
 import marshal
-import operator
 import os
 import stat
 import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.digests import Digests, digest_of
 from gungnir_loop.workspace.ignore import IgnoreRules, escape_pattern, is_ignored
+from gungnir_loop.workspace.stat_script import SIGNATURE_FIELDS
 from gungnir_loop.workspace.store import PIECE_BYTES, Objects, Store
 from gungnir_loop.workspace.tree import (
     LARGE,
@@ -43,8 +44,8 @@ _LARGE_BYTES = 8 << 20
 _OPEN_NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
-# No program can set ctime back, so restoring a file's mtime hides nothing.
-SIGNATURE_FIELDS = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+_HELPERS_SHARE = 0.75
+"""Of the cached folders. The scan itself lists every folder too."""
 
 
 class ScanLimits(NamedTuple):
@@ -52,6 +53,8 @@ class ScanLimits(NamedTuple):
     hashed_bytes: int = 4 << 30
     unsettled_ns: int = 2_000_000_000
     """A file this young can change with no new timestamp, so its digest is not cached."""
+    files_for_a_helper: int = 20_000
+    """With so many cached files, a second process is worth its start."""
 
 
 SCAN_LIMITS = ScanLimits()
@@ -74,6 +77,11 @@ class _CachedFolder(NamedTuple):
     size: int = 0
     plain: bool = False
     """Whether it has only small regular files, which every kind of scan lists alike."""
+
+    def lists(self, filtered: Filtered, names: str, objects: Objects | None) -> bool:
+        """Tell whether its listing holds for these names, provided that no file has changed."""
+        is_same = self.plain and (self.key, self.names) == (filtered.key, names)
+        return is_same and (objects is None or objects.has_listing(self.listing_id))
 
 
 class _StaleFolder(NamedTuple):
@@ -256,23 +264,20 @@ class Workspace:
         self, only: Callable[[str], bool] | None, objects: Objects | None
     ) -> tuple[list[tuple[str, int, _CachedFolder]], list[_StaleFolder]]:
         """Sort the folders into those that match the cache and those that must be read."""
-        unchanged, unread, size = [], [], 0
+        unchanged: list[tuple[str, int, _CachedFolder]] = []
+        unread, size = [], 0
         settled_before = time.time_ns() - self._limits.unsettled_ns
-        for prefix, descriptor, names, filtered, _ in self._walk():
+        for prefix, descriptor, names, filtered, _ in self._walk_past_unchanged(
+            only, objects, unchanged
+        ):
             if only is not None:
                 names = [name for name in names if only(prefix + name)]
             names, infos = stat_each(names, descriptor)
             signatures = array("q", map(hash, map(SIGNATURE_FIELDS, infos)))
             joined, mode = "\0".join(names), os.fstat(descriptor).st_mode
             seen = self._cache().get(prefix, _CachedFolder())
-            if (
-                seen.plain
-                and (seen.key, seen.names) == (filtered.key, joined)
-                and seen.signatures == signatures.tobytes()
-                and (objects is None or objects.has_listing(seen.listing_id))
-            ):
+            if seen.signatures == signatures.tobytes() and seen.lists(filtered, joined, objects):
                 unchanged.append((prefix, mode, seen))
-                size += seen.size
                 continue
             sizes = array("q", [info.st_size for info in infos])
             modes = array("l", [info.st_mode for info in infos])
@@ -285,11 +290,45 @@ class Workspace:
                 for name, each in zip(names, sizes, strict=True)
                 if each <= _LARGE_BYTES or self._reads_large(prefix + name, each, objects)
             )
+        size += sum(seen.size for _, _, seen in unchanged)
         if objects and size > MAX_SAVED_BYTES:
             raise self._too_large(f"{MAX_SAVED_BYTES >> 30} GiB for a snapshot")
         if size > self._limits.hashed_bytes:
             raise self._too_large(f"{self._limits.hashed_bytes >> 30} GiB to compare")
         return unchanged, unread
+
+    def _walk_past_unchanged(
+        self,
+        only: Callable[[str], bool] | None,
+        objects: Objects | None,
+        unchanged: list[tuple[str, int, _CachedFolder]],
+    ) -> Iterator[WalkedFolder]:
+        """Walk, but add to `unchanged` the folders that a helper finds so, and yield the rest."""
+        cached = {p: seen for p, seen in self._cache().items() if seen.plain and seen.names}
+        files = sum(len(seen.signatures) for seen in cached.values()) // array("q").itemsize
+        if only is not None or files < self._limits.files_for_a_helper or os.cpu_count() == 1:
+            yield from self._walk()
+            return
+        from gungnir_loop.workspace.stat_helper import comparing  # Most workspaces are small.
+
+        shared = dict(islice(cached.items(), int(len(cached) * _HELPERS_SHARE)))
+        request = [(prefix, seen.names, seen.signatures) for prefix, seen in shared.items()]
+        waiting = []
+        with comparing(self.root, request) as wait_for_helper:
+            for folder in self._walk():
+                seen = shared.get(folder.prefix)
+                if seen and seen.lists(folder.filtered, "\0".join(folder.names), objects):
+                    waiting.append((folder.prefix, os.fstat(folder.descriptor).st_mode, seen))
+                else:
+                    yield folder
+            are_unchanged = wait_for_helper()
+        for prefix, mode, seen in waiting:
+            if prefix in are_unchanged:
+                unchanged.append((prefix, mode, seen))
+                continue
+            with contextlib.suppress(OSError), opened_folder(self.root, prefix) as descriptor:
+                names, filtered = seen.names.split("\0"), Filtered(seen.key, seen.ignored)
+                yield WalkedFolder(prefix, descriptor, names, filtered, len(names))
 
     def _reads_large(self, path: str, size: int, objects: Objects | None) -> bool:
         return size <= MAX_SAVED_FILE_BYTES if objects else self._needs_content(path)

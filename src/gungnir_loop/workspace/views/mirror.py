@@ -18,7 +18,8 @@ from itertools import compress
 from typing import NamedTuple
 
 from gungnir_loop.workspace.generated import BYTECODE
-from gungnir_loop.workspace.scanner import SIGNATURE_FIELDS, signature, stat_each
+from gungnir_loop.workspace.scanner import signature, stat_each
+from gungnir_loop.workspace.stat_script import SIGNATURE_FIELDS
 from gungnir_loop.workspace.views.relocation import Relocation
 
 NOW = -1
