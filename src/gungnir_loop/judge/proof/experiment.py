@@ -236,8 +236,9 @@ def _kind_of(written: Iterable[str]) -> Output:
 
 
 def _names_in(folder: Path) -> list[str]:
-    """List the names of the files in a folder, without its subfolders."""
-    return sorted(listing_of(str(folder)).files)
+    """List the names in a folder. A mark is a file, or in some languages a folder."""
+    files, folders = listing_of(str(folder))
+    return sorted({*files, *folders})
 
 
 def _with_paths_in(ran: Ran, view: Path, workspace: Path) -> Ran:
