@@ -247,6 +247,7 @@ class Usage:
         return f"{dollars(self.dollars)} and an unknown cost" if self.dollars else "cost unknown"
 
     def plus(self, other: "Usage", times: int = 1) -> "Usage":
+        """Return this usage with `other` added `times` times. It is an estimate if either is."""
         sums = {
             name: round(getattr(self, name) + times * amount, 3 if name == "seconds" else 9)
             for name, amount in attrs.asdict(other).items()
@@ -305,6 +306,7 @@ class Attempt:
         return [*(attrs.evolve(each, name="the examiner") for each in own), *self.exams]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the attempt as a dictionary that can be written as JSON."""
         return attrs.asdict(self, recurse=False) | {
             "checks": [verdict.to_json() for verdict in self.checks],
             "exams": [verdict.to_json() for verdict in self.exams],
@@ -355,6 +357,7 @@ class RunResult:
         return review_of(self.checks)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the result as a dictionary that can be written as JSON."""
         return attrs.asdict(self, recurse=False) | {
             "checks": [verdict.to_json() for verdict in self.checks],
             "items": [each._asdict() for each in self.items],

@@ -24,7 +24,7 @@ from gungnir_loop.testing import say
     ],
 )
 def test_the_command_that_installs_it_is_that_of_the_distribution(os_release, cure):
-    assert backends.installing(os_release).endswith(cure)
+    assert backends.install_advice(os_release).endswith(cure)
 
 
 def test_only_a_setting_that_forbids_namespaces_is_named(tmp_path):

@@ -175,6 +175,7 @@ def _show_ending(finished: FinishedRun, connection: Connection, as_json: bool) -
 
 
 def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str | None:
+    """Return advice for a run that failed at the model server at `url`, or None."""
     match result.outcome, result.stop_condition, failure.get("code"):
         case Outcome.ERROR, StopCondition.SPLIT, _:  # Only a reply that is cut off ends so.
             return "Allow longer replies with --max-output."

@@ -17,6 +17,7 @@ class _SessionLines:
         """What each is doing, and when it began its work."""
 
     def show(self, who: str, doing: str) -> None:
+        """Show what a session is doing on its line, and start the live display if needed."""
         from rich.console import Console  # This is slow to import, and only a terminal needs it.
         from rich.live import Live
 
@@ -52,6 +53,7 @@ class _SessionLines:
                 live.stop()
 
     def _text(self) -> "Text":
+        """Render one line for each session, with its name, elapsed time and activity."""
         from rich.text import Text
 
         now = time.monotonic()

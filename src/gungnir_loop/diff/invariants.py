@@ -84,6 +84,10 @@ class _LogChecker:
             yield f"is in turn {data['turn']}, step {data['step']}, which is not open"
 
     def _follow_calls(self, event: dict[str, Any]) -> Iterator[str]:
+        """Track the tool calls that await a result, and yield each rule this event breaks.
+
+        Calls must start and be answered in the model's order, and a result must cite its call.
+        """
         kind, data = event["type"], event["data"]
         if kind == "assistant/message":
             blocks = data["message"]["content"]

@@ -89,6 +89,10 @@ class Renamer:
                 self._ids.setdefault(found, len(self._ids) + 1)
 
     def _rename(self, value: Any, key: str) -> Any:
+        """Copy a JSON value, with stable names in place of ids and paths that vary by run.
+
+        `key` is the name of the field that holds the value.
+        """
         if isinstance(value, dict):
             return {name: self._rename(item, name) for name, item in value.items()}
         if isinstance(value, list):

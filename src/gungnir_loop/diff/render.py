@@ -95,6 +95,7 @@ def _duty_rows(comparisons: Sequence[Comparison]) -> Iterator[list[str]]:
 
 
 def _table(rows: Iterator[list[str]]) -> Iterator[str]:
+    """Yield the rows as lines of aligned columns, with dashes under the first row."""
     head, *body = rows
     widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
     for row in (head, ["-" * width for width in widths], *body):

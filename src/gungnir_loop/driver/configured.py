@@ -25,6 +25,7 @@ def plan_agents(entries: Sequence[Json], launcher: Mapping[str, Json], has_stora
 
 
 def _with_identity(entry: Json, given: Json | None) -> Json:
+    """Return the agent's settings with the launcher's session id, if it gave one."""
     if given is None:
         return entry
     key = "resumeSessionId" if given.get("resume") else "sessionId"
@@ -32,6 +33,11 @@ def _with_identity(entry: Json, given: Json | None) -> Json:
 
 
 def _plan(agent: Json, has_storage: bool) -> Json:
+    """Return the plan for starting one agent: its session id, options and ways to start.
+
+    An agent with a fixed id tries to resume first if sessions are stored. Raise `GungnirError`
+    if it has both a fixed id and one to resume.
+    """
     fixed, resumed = map(agent.get, _IDENTITIES)
     if fixed and resumed:
         raise GungnirError(

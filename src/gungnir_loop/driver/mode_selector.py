@@ -62,6 +62,11 @@ class ModeSelector:
         return boundary
 
     async def _first_mode(self) -> Mode | None:
+        """Return the mode that this turn starts in, or None if there is none yet.
+
+        A service in the host is asked first. Without one, the mode is the supervisor's, or else
+        the one that the turn opened with.
+        """
         opening = self._host.opening
         if opening.host_adaptive:
             mode = await self._host.ask_unless_halted(CURRENT_MODE) or opening.mode

@@ -83,7 +83,11 @@ async def _take_steps(host: Host, selector: ModeSelector) -> None:
 async def _close_turn_if(
     host: Host, supervisor: Supervisor | None, turn_exit: TurnExit, no_more: If
 ) -> bool:
-    """Close the turn if `no_more` input has come. False if the supervisor found some to add."""
+    """Close the turn if the condition `no_more` shows that no further input has come.
+
+    Return False if the supervisor found input to add, and True otherwise, even if the turn stays
+    open.
+    """
     if supervisor is None:
         host.do(Do.CLOSE_TURN, *turn_exit.when, no_more, **turn_exit.ending._asdict())
         return True

@@ -14,6 +14,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 async def serve() -> None:
+    """Answer the host over the channel until that closes, and then exit the process."""
     async with anyio.create_task_group() as tasks:
         channel = Dispatcher(tasks).channel
         await channel.open(_CHANNEL_DESCRIPTOR)

@@ -45,6 +45,7 @@ class CatalogModel(NamedTuple):
 
     @classmethod
     def from_host(cls, entry: Mapping[str, Any]) -> Self:
+        """Build a model from one entry of the host's catalog."""
         words, cost = entry.get("thinkingLevelMap", {}), entry["cost"]
         levels = {
             level: words.get(level, None if level == "off" else level)

@@ -52,6 +52,7 @@ class Channel(asyncio.Protocol):
         self.closed.set()
 
     def data_received(self, data: bytes) -> None:
+        """Buffer these bytes, and handle each complete line as a call or as an answer."""
         self._received += data
         if b"\n" not in data:
             return

@@ -200,6 +200,10 @@ def _holds_user_files(folder: Path) -> bool:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file, or an empty one if the file is missing.
+
+    Raise `UsageError` if the file holds anything but a JSON object.
+    """
     try:
         content = json.loads(path.read_bytes())
     except FileNotFoundError:

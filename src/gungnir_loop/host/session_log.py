@@ -66,6 +66,7 @@ def read_log(path: Path, *, may_be_torn: bool = False) -> SessionLog:
 
 
 def _parse_line(line: str) -> dict[str, Any] | None:
+    """Return the JSON object on this line, or None if the line holds anything else."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):

@@ -65,10 +65,14 @@ class ExamScore(NamedTuple):
     """One for each test function that fails, with its source and its failure."""
 
 
-def is_test_file(
+def matcher_for_test_files(
     settings: Settings, runners: Sequence[Runner], paths: Collection[str]
 ) -> Callable[[str], bool]:
-    """Tell test files by the old state's run alone, since neither side may say what one is."""
+    """Return a function that tells whether a path is a test file.
+
+    It goes by the test run on the old state alone, since neither side may say what a test file
+    is.
+    """
     baseline = Baseline.among(settings) if "before" in settings else None
     old, outputs = (baseline.run(), baseline.outputs) if baseline else (SuiteRun(), [])
     is_test = Conventions(settings, runners, old, old, paths).is_test_file
@@ -79,7 +83,7 @@ def exam_files(
     exam: Exam, settings: Settings, runners: Sequence[Runner], snapshots: Snapshots
 ) -> list[str]:
     """Return the test files that the exam's author added or changed. This blocks."""
-    is_test = is_test_file(settings, runners, snapshots.digests(exam.end).keys())
+    is_test = matcher_for_test_files(settings, runners, snapshots.digests(exam.end).keys())
     changes = snapshots.differences(exam.start, exam.end)
     return [path for path, how in changes.items() if how != "removed" and is_test(path)]
 
@@ -103,7 +107,9 @@ async def run_exam(
         return ExamScore()
     changed = await files.changes()
     own_tests = [
-        *filter(is_test_file(settings, runners, {*await files.paths(), *changed}), changed)
+        *filter(
+            matcher_for_test_files(settings, runners, {*await files.paths(), *changed}), changed
+        )
     ]
 
     async def run(title: str, old: Collection[str], only: Collection[str] | None) -> SuiteRun:

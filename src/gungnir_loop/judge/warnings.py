@@ -18,6 +18,7 @@ _NOT_FOR_CHECKS = ("DSH_", "DEEPSEEK_", "GUNGNIR_")
 
 
 def lock_warnings(contract: Contract, lock: Lock, root: Path) -> Iterator[str]:
+    """Yield warnings about gaps in protection, the commands, and where Gungnir is installed."""
     yield from protection_gaps(contract, lock, root)
     yield from command_warnings(contract, root, os.environ)
     if any(Path(ours).resolve().is_relative_to(root) for ours in (sys.prefix, __file__)):

@@ -143,6 +143,7 @@ class OpenPlan:
 
     @contextlib.contextmanager
     def _delivery(self, stream: Stream[RunState]) -> Iterator[Delivery]:
+        """Yield a `Delivery` for this run, and hold the run's view meanwhile if it has one."""
         view = view_of(stream.state, self.home)
         with view.held() if view else contextlib.nullcontext():
             yield Delivery(

@@ -310,6 +310,7 @@ class PlanRun:
     def _local_judge(
         self, contract: Contract, lock: Lock, outputs: Sequence[str] = ()
     ) -> Iterator[JudgeSession]:
+        """Yield a session that judges this contract against the lock, with no host."""
         with self._place_with_packages(lock) as place:
             yield local_judge(
                 attrs.evolve(contract.with_grants(self.grants), in_place=self._is_in_place),

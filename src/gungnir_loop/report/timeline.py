@@ -217,6 +217,7 @@ class Timeline:
         self.entries.append(checked)
 
     def _add_refusal(self, text: str) -> None:
+        """Remember a refusal or question to the model, with its round, attempt and snapshot."""
         self.refusals.append(
             Refusal(
                 round=len(self.rounds), attempt=self._attempt, text=text, snapshot=self._snapshot

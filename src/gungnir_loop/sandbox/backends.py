@@ -68,7 +68,7 @@ def why_no_backend(env: Mapping[str, str], untrusted: Sequence[Path] = ()) -> st
     if sys.platform == "linux":
         is_missing = find_program("bwrap", env, untrusted) is None
         troubles = [_MISSING, *troubles] if is_missing else troubles
-        cure = f"{installing(_os_release()) if is_missing else allowing_namespaces()}; or run"
+        cure = f"{install_advice(_os_release()) if is_missing else allowing_namespaces()}; or run"
     return (
         f"commands cannot be confined on this machine ({'; '.join(troubles)}). "
         f"{cure} them unconfined, with --no-sandbox, which keeps your files in views"
@@ -113,7 +113,7 @@ def _os_release() -> Mapping[str, str]:
         return {}
 
 
-def installing(os_release: Mapping[str, str]) -> str:
+def install_advice(os_release: Mapping[str, str]) -> str:
     """Say how to install bubblewrap on this distribution."""
     sudo = "sudo " if os.geteuid() else ""
     kin = [os_release.get("ID", ""), *os_release.get("ID_LIKE", "").split()]

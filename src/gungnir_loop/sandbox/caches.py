@@ -103,7 +103,7 @@ _PLAIN_CACHES = {
 }
 
 
-def _uv(site: CacheSite) -> ToolCache:
+def _uv_cache(site: CacheSite) -> ToolCache:
     return ToolCache(
         site.chosen("UV_CACHE_DIR", site.user_caches / "uv"),
         # No hard link can cross from one mount to another, and uv warns each time that it tries.
@@ -122,7 +122,7 @@ def _uv_pythons(site: CacheSite) -> ToolCache:
     return ToolCache(users, {})
 
 
-def _poetry(site: CacheSite) -> ToolCache:
+def _poetry_cache(site: CacheSite) -> ToolCache:
     users = site.chosen("POETRY_CACHE_DIR", site.user_caches / "pypoetry")
     private = site.private / "pypoetry"
     environments = CacheSeed(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
@@ -138,7 +138,7 @@ def _poetry_hash(project: Path) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project)).digest()).decode()[:8]
 
 
-def _npm(site: CacheSite) -> ToolCache:
+def _npm_cache(site: CacheSite) -> ToolCache:
     # npm reads its variables in any case.
     given = [name for name in site.env if name.lower() == "npm_config_cache"]
     names = given or ["npm_config_cache"]
@@ -146,7 +146,7 @@ def _npm(site: CacheSite) -> ToolCache:
     return ToolCache(users, dict.fromkeys(names, private))
 
 
-def _pnpm(site: CacheSite) -> ToolCache:
+def _pnpm_cache(site: CacheSite) -> ToolCache:
     """Mount a private store at the path of the user's: pnpm refuses `node_modules` from another."""
     data = site.chosen("XDG_DATA_HOME", site.user_home / ".local" / "share")
     users = site.chosen("PNPM_HOME", data / "pnpm") / "store"
@@ -174,7 +174,7 @@ def _pnpm(site: CacheSite) -> ToolCache:
     return ToolCache(users, variables, seeds, (store,))
 
 
-def _yarn(site: CacheSite) -> ToolCache:
+def _yarn_cache(site: CacheSite) -> ToolCache:
     """Move the folder of Yarn 2 and later. Yarn 1 falls back on `/tmp` by itself."""
     users = site.chosen("YARN_GLOBAL_FOLDER", site.user_home / ".yarn" / "berry")
     private = site.private / "yarn"
@@ -184,7 +184,7 @@ def _yarn(site: CacheSite) -> ToolCache:
     return ToolCache(users, {"YARN_GLOBAL_FOLDER": private}, tuple(archives))
 
 
-def _bun(site: CacheSite) -> ToolCache:
+def _bun_cache(site: CacheSite) -> ToolCache:
     users = site.chosen("BUN_INSTALL_CACHE_DIR", site.user_home / ".bun" / "install" / "cache")
     return ToolCache(users, {"BUN_INSTALL_CACHE_DIR": site.private / "bun"})
 
@@ -210,7 +210,7 @@ def _go_settings(site: CacheSite) -> dict[str, str]:
     return stored | {name: value for name, value in site.env.items() if value}
 
 
-def _cargo(site: CacheSite) -> ToolCache:
+def _cargo_cache(site: CacheSite) -> ToolCache:
     users = site.chosen("CARGO_HOME", site.user_home / ".cargo")
     has_crates = (users / "registry").is_dir() and site.workspace_has("Cargo.toml")
     if has_crates and site.can_mount:
@@ -242,7 +242,11 @@ def _crate_seeds(registry: tuple[Path, Path], git: tuple[Path, Path]) -> tuple[C
     )
 
 
-def _maven(site: CacheSite) -> ToolCache:
+def _maven_cache(site: CacheSite) -> ToolCache:
+    """Return the settings that give Maven a private repository, seeded from the user's.
+
+    Return no variables if the private path has spaces and cannot be mounted elsewhere.
+    """
     folder = site.chosen("MAVEN_USER_HOME", site.user_home / ".m2")
     options = site.env.get("MAVEN_OPTS", "")
     settings = re.sub(r"(?s)<!--.*?-->", "", _text_of(site.user_home / ".m2" / "settings.xml"))
@@ -274,7 +278,7 @@ def _maven(site: CacheSite) -> ToolCache:
     )
 
 
-def _gradle(site: CacheSite) -> ToolCache:
+def _gradle_cache(site: CacheSite) -> ToolCache:
     users = site.chosen("GRADLE_USER_HOME", site.user_home / ".gradle")
     private = site.private / "gradle"
     variables = {"GRADLE_USER_HOME": private}
@@ -298,15 +302,15 @@ def _text_of(path: Path) -> str:
 
 
 _TOOLS: tuple[Callable[[CacheSite], ToolCache], ...] = (
-    _uv,
+    _uv_cache,
     _uv_pythons,
-    _poetry,
-    _npm,
-    _pnpm,
-    _yarn,
-    _bun,
+    _poetry_cache,
+    _npm_cache,
+    _pnpm_cache,
+    _yarn_cache,
+    _bun_cache,
     _go_modules,
-    _cargo,
-    _maven,
-    _gradle,
+    _cargo_cache,
+    _maven_cache,
+    _gradle_cache,
 )

@@ -65,6 +65,7 @@ def open_within(home: Path, readable: Sequence[Path]) -> list[Path]:
 
 
 def _stores(home: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    """Yield the paths where credentials may be kept, whether or not they exist."""
     users = Path(env.get("HOME") or Path.home())
     config = Path(env.get("XDG_CONFIG_HOME") or users / ".config")
     runtime = Path(env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")

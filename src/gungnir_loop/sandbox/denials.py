@@ -83,6 +83,7 @@ def _is_within(path: str, folder: Path) -> bool:
 
 
 def _paths(output: str, words: re.Pattern[str]) -> Iterator[str]:
+    """Yield the path nearest to each match of `words` in the output, except in warnings."""
     for found, _ in zip(words.finditer(output), range(100), strict=False):
         *earlier, before = output[max(found.start() - _REACH, 0) : found.start()].split("\n")
         after = output[found.end() : found.end() + _REACH].split("\n")[0]

@@ -116,7 +116,11 @@ def _wait_for(child: int, caller: int, patience: float) -> int:
                 return code if code >= 0 else 128 - code
 
 
-def _strays(patterns: list[str]) -> list[int]:
+def _strays(spared_patterns: list[str]) -> list[int]:
+    """Return the ids of the processes that a command has left running.
+
+    Leave out those whose command line matches one of `spared_patterns`, and their descendants.
+    """
     if _IS_LINUX:
         try:
             os.waitpid(-1, os.WNOHANG)
@@ -127,7 +131,7 @@ def _strays(patterns: list[str]) -> list[int]:
         processes = _psutil().process_iter(["environ"])
         found = [each.pid for each in processes if _mark() in (each.info["environ"] or ())]
         found = list(dict.fromkeys(pid for top in found for pid in (top, *descendants(top))))
-    spared = {pid for pid in found if patterns and _is_spared(pid, patterns)}
+    spared = {pid for pid in found if spared_patterns and _is_spared(pid, spared_patterns)}
     spared.update(*map(descendants, spared))
     return [pid for pid in found if pid not in spared]
 
@@ -196,6 +200,11 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _keep_host(arguments: list[str]) -> int:
+    """Run the host as a child, end the processes it leaves behind, and return its exit code.
+
+    `arguments` holds the caller's process id, a count, that many patterns of commands to spare,
+    and the host's command.
+    """
     caller, count, *rest = arguments
     spared, command = rest[: int(count)], rest[int(count) :]
     code = run_child(lambda: os.execvp(command[0], command), int(caller), SHUTDOWN_SECONDS)

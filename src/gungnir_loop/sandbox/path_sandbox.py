@@ -118,7 +118,10 @@ def seatbelt_command(access: dict[str, int]) -> list[str]:
 
 
 def _enter_landlock(access: dict[str, int]) -> None:
-    """Confine this process. Landlock lists what is allowed, so a closed path's siblings are."""
+    """Confine this process with Landlock to the given access for each path.
+
+    Landlock can only list what is allowed, so a path is closed by allowing its siblings.
+    """
     libc = ctypes.CDLL(None, use_errno=True)
 
     def call(number: int, *values: int | bytes | None) -> int:

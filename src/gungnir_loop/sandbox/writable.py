@@ -40,6 +40,10 @@ def _refuse_our_own(path: Path, home: Path) -> None:
 
 
 def _our_folders(home: Path) -> Iterator[tuple[str, Path, bool]]:
+    """Yield the paths of Gungnir's home and installation, which must not be writable.
+
+    Each item is a label, the path, and whether everything below the path is ours too.
+    """
     yield "Gungnir's home", home.resolve(), True
     installation = "Gungnir's installation"
     yield installation, Path(__file__).resolve().parents[1], True

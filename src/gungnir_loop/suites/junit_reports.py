@@ -104,6 +104,7 @@ def _iter_cases(content: bytes) -> Iterator[JUnitCase]:
 
 
 def _case(element: ElementTree.Element, suite: str) -> JUnitCase:
+    """Convert one JUnit `testcase` element to a case that passed, failed or was skipped."""
     classname, name = element.get("classname", ""), element.get("name", "?")
     case = JUnitCase(suite, classname, name, "pass", file=element.get("file", ""))
     skipped = element.find("skipped")

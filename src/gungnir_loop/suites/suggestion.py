@@ -44,6 +44,7 @@ def _for_node(root: Path, path: str | None) -> str | None:
 
 
 def _for_python(root: Path, path: str | None) -> str | None:
+    """Return a test command for a Python project, or None if there is none to suggest."""
     settings = "".join(_text_of(root / name) for name in _PYTHON_SETTINGS)
     has_tests = any(next(root.glob(each), None) for each in ("test*/test_*.py", "test_*.py"))
     if not ("pytest" in settings or (root / "pytest.ini").is_file() or (settings and has_tests)):

@@ -136,6 +136,10 @@ class Guards:
         self.run.record(events.Requested(agent=self.agent, is_subagent=self.is_subagent))
 
     def after_request(self, reply: ReplyFacts) -> None:
+        """Record a reply in the ledger, with its tokens and any answer or failure.
+
+        Under a cost limit, record its cost too, and stop the run if it cannot be priced.
+        """
         answers = reply.text.strip() and not self.is_subagent and not notice_for(reply)
         tariff, usage = Tariff.in_host(reply.provider, reply.model, os.environ), reply.usage or {}
         replied = events.Replied(

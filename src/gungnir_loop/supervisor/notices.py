@@ -20,6 +20,7 @@ MAX_CHARS_ON_ATTEMPTS = 950
 
 
 def jobs_still_running(jobs: Sequence[tuple[str, str]]) -> str:
+    """Return the notice that tells the model to wait for or stop its running jobs."""
     listed = "; ".join(f"{job} ({one_line(command, 80)})" for job, command in jobs)
     return (
         f"{SENDER} Still running: {listed}. Wait for it with job_output, or stop it with job_kill."

@@ -92,6 +92,7 @@ class RootSupervisor(Guards):
         )
 
     def record(self, event: LoopEvent) -> None:
+        """Write a mode event to the run's ledger, as either a switch or a hold."""
         if event.name == TRANSITION:
             self.run.record(from_stored(event.payload, events.ModeSwitched))
         else:

@@ -292,7 +292,10 @@ def _is_type(node: Node) -> bool:
 
 
 def _is_consulted(source: Source, row: Row) -> bool:
-    """Tell a table that code looks its input up in from a record that is only passed on."""
+    """Tell whether the code looks its input up in this row's table, or branches on the row.
+
+    A record that is only passed on does not count.
+    """
     is_branch = row.node.type in source.language.conditionals or re.search(
         "case|arm", row.node.type
     )

@@ -187,6 +187,7 @@ def _namesakes(outline: Outline) -> dict[tuple[str, ...], list[Function]]:
 
 
 def _by_function(outline: Outline) -> dict[tuple[str, ...], list[Statement]]:
+    """Group the statements that are inside functions by the key of their function."""
     found = defaultdict(list)
     for statement in outline.statements:
         if statement.function:

@@ -68,6 +68,11 @@ class ScriptedModel:
         self._server.server_close()
 
     def _answer(self, request: Request) -> tuple[Reply, list[str]]:
+        """Choose the scripted reply to a request, and return it with ids for its tool calls.
+
+        The request is recorded if requests are kept. One that offers no tools or asks for a
+        summary gets `aside` and uses up no step.
+        """
         with self._arrival:
             is_aside = b'"tools":[{' not in request.raw or self._is_compaction(request)
             step = self.aside if is_aside else self._next_step(request)
@@ -90,6 +95,7 @@ class ScriptedModel:
         return "x-deepseek-harness-compact" in request.headers or _COMPACTING in request.raw
 
     def _next_step(self, request: Request) -> Step:
+        """Take the next step from the script that fits this request, or return `otherwise`."""
         queue = self._steps
         if self._branches:
             said = "\n".join(_said_by_user(message) for message in request.messages)
@@ -159,6 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(_chunk(stream.more * 100))
 
     def _begin(self, status: int, headers: Mapping[str, str]) -> None:
+        """Send the status and the headers of a chunked response."""
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)

@@ -80,7 +80,7 @@ class Request:
 
     @property
     def news(self) -> str:
-        """The text that came after the model last spoke: input, tool results and notices."""
+        """Return the text that came after the model last spoke: input, tool results and notices."""
         messages = self.messages
         spoke = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
         return _text_in(messages[spoke[-1] + 1 if spoke else 0 :])
@@ -111,6 +111,7 @@ def write(path: str, content: str) -> Reply:
 
 
 def _text_in(content: Any) -> str:
+    """Return all the text in a message's content, with its parts joined by newlines."""
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text_in, content)))
     if isinstance(content, dict):

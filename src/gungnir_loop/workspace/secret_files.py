@@ -88,7 +88,7 @@ _Parser: TypeAlias = Callable[[str], Iterator[Setting]]
 def read_settings(root: Path, env: Mapping[str, str]) -> Iterator[Setting]:
     """Yield the settings of each file that may hold a secret, and of the files that it includes."""
     home = Path(env.get("HOME") or Path.home())
-    for path in dict.fromkeys([*_files_in_workspace(root), *_files_in_home(home, env)]):
+    for path in dict.fromkeys([*_settings_files_in_workspace(root), *_files_in_home(home, env)]):
         if not (text := _read(path)):
             continue
         parse = _parser_for(path.name)
@@ -115,8 +115,12 @@ def _files_in_home(home: Path, env: Mapping[str, str]) -> Iterator[Path]:
     yield from (Path(env[variable]) for variable in _NAMED_BY_VARIABLES if env.get(variable))
 
 
-def _files_in_workspace(root: Path) -> Iterator[Path]:
-    """Search breadth first, through ignored folders too, but not among installed packages."""
+def _settings_files_in_workspace(root: Path) -> Iterator[Path]:
+    """Yield the workspace's settings files and git configs, which may hold secrets.
+
+    The search is breadth first and covers a limited number of folders. It goes through ignored
+    folders too, but not among installed packages.
+    """
     if repository := Repository.around(root):
         yield repository.common / "config"
     pending = deque([str(root)])

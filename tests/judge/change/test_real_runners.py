@@ -220,8 +220,8 @@ NEW_TESTS = {
 @pytest.mark.parametrize(
     "runner",
     [
-        "node",
-        *(pytest.param(each, marks=BROAD) for each in ["jest", "vitest", "mocha", "go", "cargo"]),
+        *("node", "go"),
+        *(pytest.param(each, marks=BROAD) for each in ["jest", "vitest", "mocha", "cargo"]),
     ],
 )
 def test_each_language_is_marked_broken_and_emptied(user, runner):

@@ -238,7 +238,10 @@ class Connection(ModelOptions):
 
     @cached_property
     def sizes(self) -> Sizes:
-        """The sizes of the server at `base_url`, which is asked if the user has not given them."""
+        """Return the token limits for the server at `base_url`.
+
+        The server is asked for its context size if the user has not given one.
+        """
         assert self.base_url is not None
         key = self.env.get(KEY_VARIABLE)
         context = self.context or stated_context(self.base_url, self.model or "", key)

@@ -48,7 +48,7 @@ class ModelViews:
 
         `began_in` is where the session that is to be resumed has worked so far.
         """
-        if not self._wants_a_view(request, state, contract):
+        if not self._decide_on_view(request, state, contract):
             self._cleanup.enter_context(marked_active(request.home, request.workspace))
             return None
         if request.branch is not None and request.branch != state.delivery.branch:
@@ -74,7 +74,12 @@ class ModelViews:
             self._fill(opened, request, state)
         return opened
 
-    def _wants_a_view(self, request: RunRequest, state: RunState, contract: Contract) -> bool:
+    def _decide_on_view(self, request: RunRequest, state: RunState, contract: Contract) -> bool:
+        """Decide whether the model works in a view instead of the user's folder.
+
+        Raise `UsageError` if the run needs a view and cannot have one. An unconfined run that
+        can do without one gets a warning instead.
+        """
         needs_one = _what_needs_a_view(request, state, contract)
         if contract.in_place and needs_one:
             raise UsageError(f"{needs_one} needs a view, which --in-place rules out")
@@ -122,6 +127,7 @@ class ModelViews:
 
 
 def _what_needs_a_view(request: RunRequest, state: RunState, contract: Contract) -> str | None:
+    """Name what makes a view necessary, for use in an error message, or return None."""
     if state.unlanded:
         return "a run whose work has not landed"
     if contract.hide:

@@ -22,7 +22,7 @@ _BATCH = 250
 MOST_SHRUNK = 10
 
 
-class Mismatch(NamedTuple):
+class PlayedScenario(NamedTuple):
     entry: ScenarioEntry
     comparison: Comparison
 
@@ -42,7 +42,7 @@ class Search:
     build: HostBuild | None = None
     outcomes: Counter[str] = attrs.field(factory=Counter, init=False)
     """How many were `same`, `different` and `discarded`."""
-    mismatches: list[Mismatch] = attrs.field(factory=list, init=False)
+    mismatches: list[PlayedScenario] = attrs.field(factory=list, init=False)
 
     def run(self, count: int, seed: int) -> None:
         """Make up `count` scenarios, play them, and keep those that steadily differ."""
@@ -72,17 +72,19 @@ class Search:
         steady = {found.entry["name"]: found for found in self._confirmed(shrunk)}
         self.mismatches = [steady.get(found.entry["name"], found) for found in self.mismatches]
 
-    def _smallest_that_differ(self, mismatches: Sequence[Mismatch]) -> dict[str, Mismatch]:
+    def _smallest_that_differ(
+        self, mismatches: Sequence[PlayedScenario]
+    ) -> dict[str, PlayedScenario]:
         tries = [entry for found in mismatches for entry in smaller(found.entry)]
         tries.sort(key=lambda entry: -len(json.dumps(entry)))
         played = self._play([entry | {"name": f"try-{n}"} for n, entry in enumerate(tries)])
         return {
-            entry["name"]: Mismatch(entry, comparison)
+            entry["name"]: PlayedScenario(entry, comparison)
             for entry, (_, comparison) in zip(tries, played, strict=True)
             if comparison.outcome == "different"
         }
 
-    def _confirmed(self, suspects: Sequence[Mismatch]) -> list[Mismatch]:
+    def _confirmed(self, suspects: Sequence[PlayedScenario]) -> list[PlayedScenario]:
         """Keep those that differ twice more, while the stock driver agrees with itself."""
         entries = [found.entry for found in suspects]
         steady = [f.entry for f in self._play(entries, "stock") if f.comparison.outcome == "same"]
@@ -91,7 +93,12 @@ class Search:
 
     def _play(
         self, entries: Sequence[ScenarioEntry], against: DriverName = "gungnir"
-    ) -> list[Mismatch]:
+    ) -> list[PlayedScenario]:
+        """Run each scenario under the stock driver and `against`, and compare the two.
+
+        Return one item for every entry, even if the drivers agree. Raise `UsageError` if the
+        host does not boot.
+        """
         if not entries:
             return []
         scenarios = [build_scenario(entry) for entry in entries]
@@ -100,7 +107,7 @@ class Search:
         if all(len(played.timeline) == 1 and played.troubles for played in stock.values()):
             raise UsageError(stock[scenarios[0].name].troubles[0])  # the host does not boot
         return [
-            Mismatch(
+            PlayedScenario(
                 entry, compare_recordings(scenario, stock[scenario.name], other[scenario.name])
             )
             for entry, scenario in zip(entries, scenarios, strict=True)

@@ -79,7 +79,10 @@ async def examine(
 
 
 async def _why_a_script_ends_early(prober: Prober, sources: SuiteSources) -> str:
-    """Put a failure at the end of the test scripts, and say so if the command still passes."""
+    """Return a message if the test scripts stop before their end, or else an empty string.
+
+    To find out, add a failure at the end of each script and see if the command still passes.
+    """
     edits = {}
     for path in sources.scripts:
         text, language = sources.test_files[path], language_of(path, sources.languages)

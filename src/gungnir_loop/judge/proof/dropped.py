@@ -41,7 +41,10 @@ class Successors:
         """Tell whether a test whose id is gone was renamed, moved or given other parameters."""
         file = self.before.files.get(test, "")
         if olds := sources_of(test, file, self.changes.old_sources):
-            return all(any(self._is_successor(old, new) for new in self._running) for old in olds)
+            return all(
+                any(self._is_successor(old, new) for new in self._passing_ids_by_source)
+                for old in olds
+            )
         files = self.after.files
         return (
             family_of(test) in self._families
@@ -159,8 +162,8 @@ class Successors:
         return set(map(family_of, self.after.passing))
 
     @cached_property
-    def _running(self) -> dict[SourceOfTest, list[str]]:
-        """The tests of the changed files that pass, with their ids."""
+    def _passing_ids_by_source(self) -> dict[SourceOfTest, list[str]]:
+        """Map the source of each passing test in the changed files to its test ids."""
         found: dict[SourceOfTest, list[str]] = {}
         for test, outcome in self.after.outcomes.items():
             file = self.after.files.get(test, "")
@@ -170,7 +173,7 @@ class Successors:
 
     def _is_successor(self, old: SourceOfTest, new: SourceOfTest) -> bool:
         """Tell whether the new test is a successor of the old one."""
-        ids = self._running[new]
+        ids = self._passing_ids_by_source[new]
         if _is_emptied(old, new):
             return False
         if (old.path, old.test.names) == (new.path, new.test.names):

@@ -54,7 +54,10 @@ def _with_current(state: RunState, attempt: Attempt) -> RunState:
 
 
 def _with_files_of(state: RunState, number: int) -> RunState:
-    """Turn to another attempt's files. What the folder holds makes way when that attempt lands."""
+    """Return the state with the lock and starting snapshot of attempt `number`.
+
+    No file is changed. What the folder holds makes way when that attempt lands.
+    """
     lock, in_folder, pending = state.lock, state.delivery.in_folder, dict(state.delivery.pending)
     assert lock and lock.snapshot and state.work.snapshot
     head = state.unlanded.head if state.unlanded else None

@@ -136,6 +136,10 @@ def rechecked(state: RunState, event: events.Rechecked) -> RunState:
 
 
 def measured(state: RunState, event: events.Measured) -> RunState:
+    """Store a check's baseline, and add the event's outputs to those of the run.
+
+    The check must not have a baseline yet.
+    """
     require(state.terms.checks[event.check].baseline is None, "that check has its baseline")
     return state._replace(
         contract=state.terms.with_baseline(event.check, event.baseline),
@@ -144,6 +148,7 @@ def measured(state: RunState, event: events.Measured) -> RunState:
 
 
 def limits_changed(state: RunState, event: events.LimitsChanged) -> RunState:
+    """Apply the limits and later models that the event gives, and keep the others."""
     given = {name: value for name, value in event._asdict().items() if value is not None}
     then = given.pop("then", state.attempts.then)
     return state._replace(

@@ -64,6 +64,7 @@ def all_needs(plan: Plan, stage: Stage) -> set[str]:
 
 
 def _cycles(plan: Plan) -> Iterator[list[str]]:
+    """Yield each cycle in the stages' dependencies, as a list of stage ids."""
     # Of two stages with one id the first counts, or the second would seem to need itself.
     needs = {stage.id: set(stage.needs) for stage in reversed(plan.stages)}
     while True:

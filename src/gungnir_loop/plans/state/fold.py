@@ -81,7 +81,7 @@ def _apply(state: PlanState, event: events.PlanEvent, time: float) -> PlanState:
         case events.TryBegun():
             return _begun(state, event, time)
         case events.TrySession():
-            return _session(state, event)
+            return _start_try_session(state, event)
         case events.TrySettled():
             return _settled(state, event)
         case events.Reviewed():
@@ -132,6 +132,7 @@ def _measured(state: PlanState, event: events.Measured) -> PlanState:
 
 
 def _begun(state: PlanState, event: events.TryBegun, time: float) -> PlanState:
+    """Add a new try to the state, after checking that its stage may start now."""
     stage = rules.next_stage(state)
     if stage is None or stage.id != event.stage:
         raise ValueError("that stage is not the next")
@@ -144,7 +145,12 @@ def _begun(state: PlanState, event: events.TryBegun, time: float) -> PlanState:
     return evolve(state, tries=(*state.tries, begun), options=event.options, trouble=None)
 
 
-def _session(state: PlanState, event: events.TrySession) -> PlanState:
+def _start_try_session(state: PlanState, event: events.TrySession) -> PlanState:
+    """Record the current try's session, and reset its stage's progress for the new work.
+
+    Count a retry if one is due, adopt the try's locks, and mark passed stages as followed. The
+    final gate and the review of the whole plan must then be done again.
+    """
     *earlier, current = state.tries
     require(current.session is None, "the try has its session")
     before = state.progress[current.stage]

@@ -81,6 +81,7 @@ class CargoTest(Runner):
         setup.shim("cargo", shell_variables(names=names, goes_on=setup.goes_on) + _LIST_EVERY_TEST)
 
     def read(self, report: str) -> Iterator[Case]:
+        """Yield the test cases in Cargo's output, and an end mark if every target finished."""
         _, *parts = _TARGET.split(report)
         folders = _member_folders(report.partition('{"reason":"build-finished"')[0])
         finished, read = True, 0

@@ -76,6 +76,7 @@ class GoTest(Runner):
     test_files: ClassVar = ("*_test.go",)
 
     def attach(self, setup: SuiteSetup) -> None:
+        """Put a wrapper around `go` that makes `go test` run the wanted tests and report JSON."""
         wanted = [found for test in setup.only or () if (found := _ID.fullmatch(test))]
         names = {found[2] for found in wanted}
         request = shell_variables(

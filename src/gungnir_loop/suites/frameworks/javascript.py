@@ -72,6 +72,7 @@ class JavaScriptRunner(Runner):
         return PurePosixPath(path).name == "package.json"
 
     def settings_in(self, path: str, text: str) -> object:
+        """Return the test settings and test scripts in a `package.json`, or None if malformed."""
         try:
             manifest = json.loads(text)
             return {key: manifest[key] for key in _SECTIONS if key in manifest} | {

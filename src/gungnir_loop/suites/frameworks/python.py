@@ -151,9 +151,7 @@ def _split_tests_from_code(path: str, text: str) -> Embedded:
         return Embedded(text, {}, {})
     found: dict[str, list[tuple[str, bool]]] = {}
     for node in list(ast.walk(tree)):
-        if isinstance(node, _Documented) and (
-            parts := _extract_doctest(node) + _extract_test(node)
-        ):
+        if isinstance(node, _Documented) and (parts := _pop_doctests(node) + _extract_test(node)):
             found.setdefault(f"{path}::{_name_of(node, path)}", []).extend(parts)
     if not found:
         return Embedded(text, {}, {})
@@ -201,7 +199,11 @@ def _name_of(node: _Documented, path: str) -> str:
     return getattr(node, "name", file.parent.name if file.stem == "__init__" else file.stem)
 
 
-def _extract_doctest(node: _Documented) -> list[tuple[str, bool]]:
+def _pop_doctests(node: _Documented) -> list[tuple[str, bool]]:
+    """Remove the node's docstring if it holds doctests, and return those examples.
+
+    Each item is an example's text and whether it expects output.
+    """
     try:
         examples = doctest.DocTestParser().get_examples(ast.get_docstring(node) or "")
     except ValueError:

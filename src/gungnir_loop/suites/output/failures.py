@@ -80,6 +80,7 @@ def _message_and_place(body: str) -> list[str]:
 
 
 def _parse_pytest(text: str) -> _NamedAssertions:
+    """Yield the name and the error lines of each failure in pytest's output."""
     details: defaultdict[str, list[list[str]]] = defaultdict(list)
     sections = "\n".join(body for _, body in _blocks(text, "=+ (FAILURES|ERRORS) =+", "=+ \\w"))
     for title, body in _blocks(f"{sections}\n", r"_+ (?!_ )(.+) _+", "-+ Captured "):

@@ -147,6 +147,7 @@ class JavaScript(Language):
                 yield [_title(each) for each in (*around[::-1], node)], node
 
     def asserts(self, node: Node) -> bool:
+        """Tell whether this node is an assertion or a `throw` statement."""
         if node.type == "member_expression":  # Chai's `expect(x).to.be.true` calls nothing last
             return ".should." in text_of(node) or text_of(node).startswith("expect(")
         if node.type == "call_expression":

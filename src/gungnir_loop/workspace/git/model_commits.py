@@ -154,6 +154,7 @@ def _copy_lfs_object(object_id: str, target: Path, sources: Sequence[Path]) -> N
 
 
 def _require_submodule_commits(users: Repository, commits: bytes) -> None:
+    """Raise `GitError` if these commits need a submodule commit that the user lacks."""
     options = ("-z", "-r", "-c", "--raw", "--root", "--no-commit-id", "--ignore-submodules=none")
     fields = split_nul(users.run("diff-tree", "--stdin", *options, stdin=commits))
     for about, path in zip(fields[::2], fields[1::2], strict=True):

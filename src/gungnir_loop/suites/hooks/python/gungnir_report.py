@@ -28,7 +28,7 @@ class ReportFile:
         self.repeats: int = request["repeats"]
         self.total: int | None = None
         self.is_cut_short = False
-        atexit.register(self._end)
+        atexit.register(self._report_modules_and_end)
 
     @classmethod
     def claim(cls, runner: str) -> ReportFile | None:
@@ -58,7 +58,12 @@ class ReportFile:
         if _getpid() == self._pid:  # a test may fork
             _write(self._file, "".join(_encode(line) + "\n" for line in lines).encode())
 
-    def _end(self) -> None:
+    def _report_modules_and_end(self) -> None:
+        """Report the modules that were loaded, and then mark the test run as ended.
+
+        This runs at exit. It leaves out the standard library, and writes no end mark if the run
+        was cut short.
+        """
         lines: list[dict[str, Any]] = []
         for name, module in list(sys.modules.items()):
             try:

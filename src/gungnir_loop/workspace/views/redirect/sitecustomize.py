@@ -29,6 +29,7 @@ def _lines_of_path_files(folder: str) -> list[str]:
 
 
 def _redirect() -> None:
+    """Point Python's import paths and editable installs at the view, not the user's folder."""
     sys.path[:] = map(_moved, sys.path)
     # Python has passed over the folders that the sandbox hides.
     for folder in [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]:
