@@ -17,7 +17,10 @@ class _PassthroughCommand(click.Command):
 
 @click.command(cls=_PassthroughCommand, short_help="Run the host's own dsh, with Gungnir's home.")
 def dsh(arguments: list[str]) -> None:
-    """pipx puts only `gungnir` on the PATH, and another `dsh` there may be another version."""
+    """Run the host's own `dsh` with these arguments.
+
+    pipx puts only `gungnir` on the PATH, and another `dsh` there may be another version.
+    """
     require_supported_host()
     command = [*host_command(), *arguments]
     os.execvpe(command[0], command, os.environ | {"DSH_HOME": str(default_home())})
