@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from support.plans import Project, stage
 from support.proving import GUNGNIR, put
 from support.quick_boot import LeanHost
 from support.sandbox import without_any_sandbox, without_namespaces
@@ -104,6 +105,15 @@ def test_with_no_sandbox_at_all_the_option_keeps_the_views(host, model):
     result = gungnir(host, "run", "fix it", *TESTS, "--no-sandbox", before=without_any_sandbox)
     assert (result["outcome"], "n + 1" in during[0]) == ("proven", True), result
     assert "n + n" in code(host)
+
+
+def test_a_plan_takes_its_stages_in_copies(host, model):
+    stages = stage("one", check=f'tests = "{TESTS[1]}"'), stage("two", check='file = "notes"')
+    project = Project(host).plan("", *stages)
+    model.script(FIX, DONE, bash("touch notes"), DONE)
+    result = gungnir(host, "plan", "run", project.name)
+    assert (result["outcome"], "n + n" in code(host)) == ("proven", True), result
+    assert (host.workspace / "notes").exists()
 
 
 def test_a_hook_sends_a_false_claim_back_and_proves_the_fix(host):
