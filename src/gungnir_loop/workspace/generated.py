@@ -20,7 +20,13 @@ _CACHE_PATH = re.compile(
     r"""(?x) /\.coverage\.[^/]+\Z | \.egg-info/
     | /target/(?: (?:debug|release|tmp)/ | (?:CACHEDIR\.TAG|\.rustc_info\.json)\Z )"""
 )
-_COVERAGE_FILE = re.compile(r"/(?:\.coverage(?:\.[^/]+)?|coverage\.(?:xml|json|out)|lcov\.info)\Z")
+_COVERAGE_REPORT = re.compile(
+    r"""(?x) / (?: \.coverage (?:\.[^/]+)? | coverage\.(?:xml|json|out) | lcov\.info ) \Z
+    | / (?: htmlcov | \.nyc_output | lcov-report ) /
+    | /coverage/ (?: .*/ )?
+      (?: [^/]*\.(?:html|css|png) | (?:coverage|clover|cobertura)[^/]*\.(?:json|xml)
+        | (?:prettify|sorter|block-navigation)\.js )? \Z"""
+)
 _COMPILED_CRATES = re.compile(r"/target/(?:debug|release)/(?:deps|incremental|build|\.f\w+)/")
 _GENERATED_FILE = re.compile(
     r"""(?ix) (?: [.-]lock(?:b|\.json|\.yaml)? | go\.sum
@@ -46,10 +52,8 @@ def is_remade_on_demand(path: str) -> bool:
 
 def is_coverage_report(path: str) -> bool:
     """Tell by its name whether a file is part of a report on which lines the tests ran."""
-    folders = path.split("/")[:-1]
-    is_named = not (COVERAGE_REPORTS | {"coverage"}).isdisjoint(folders)
-    is_installed = "site-packages" in folders or "node_modules" in folders
-    return not is_installed and (is_named or _COVERAGE_FILE.search(f"/{path}") is not None)
+    is_installed = "site-packages/" in path or "node_modules/" in path
+    return not is_installed and _COVERAGE_REPORT.search(f"/{path}") is not None
 
 
 def looks_generated(path: str) -> bool:

@@ -11,30 +11,34 @@ from pathlib import Path
 from gungnir_loop.workspace.packages import mentioned_in, normalized_name, package_records
 from gungnir_loop.workspace.tree import parent_folders, split
 
-_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)", re.MULTILINE)
+_REQUIREMENT = re.compile(
+    r"""^Requires-Dist: *([\w.-]+)(?:.*extra == ['"]([\w.-]+))?""", re.MULTILINE
+)
+_ASKS_FOR_EXTRAS = re.compile(r"([\w-]+) *\[([\w, -]+)\]")
 _NEEDED_AT_RUN_TIME = ("dependencies", "optionalDependencies", "peerDependencies")
 
 
 def unlisted_files(
-    root: Path, added: Collection[str], manifests: Iterable[str], changed: Collection[str]
+    root: Path, added: Collection[str], manifests: Collection[str], changed: Collection[str]
 ) -> set[str]:
     """Return the changed paths of each added package that no manifest or other package names.
 
     `added` has the paths that the user's folder lacks, and `changed` all that differ from it.
     """
     records = package_records(added)
-    unlisted = set(records.values())
+    upgraded = package_records(path for path in changed if path not in added).values()
+    own_records = {path: name for path, name in records.items() if _goes_by_its_name(root, path)}
+    unlisted = set(own_records.values()).difference(upgraded)
     for manifest in manifests:
         unlisted -= mentioned_in(root / manifest) if unlisted else set()
     if not unlisted:
         return set()
-    folders = {_packages_folder(path) for path, name in records.items() if name in unlisted}
-    needs = [pair for folder in folders for pair in _requirements(root, folder)]
+    needs = list(_requirements(root, set(map(_packages_folder, records)), manifests))
     while needed := {other for name, other in needs if name not in unlisted} & unlisted:
         unlisted -= needed
     own = {
         each
-        for path, name in records.items()
+        for path, name in own_records.items()
         for each in (_paths_of(root, path, changed) if name in unlisted else ())
     }
     # An empty folder would still be a package to Python.
@@ -49,19 +53,37 @@ def _packages_folder(record: str) -> str:
     return re.sub(r"(?s)(.*(?:node_modules|site-packages)/).*", r"\1", record)
 
 
-def _requirements(root: Path, folder: str) -> Iterator[tuple[str, str]]:
-    """Yield the name of each package in this folder with the name of each one that it needs."""
+def _goes_by_its_name(root: Path, record: str) -> bool:
+    """Tell whether a package lies inside no other, and was not installed from a URL or a path."""
+    is_direct = (root / split(record)[0] / "direct_url.json").exists()
+    return not is_direct and record.count("node_modules/") < 2
+
+
+def _requirements(
+    root: Path, folders: Iterable[str], manifests: Iterable[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield the name of each package in these folders with the name of each one that it needs."""
     patterns = ("*.dist-info/METADATA", "*/package.json", "@*/*/package.json")
-    files = (file for pattern in patterns for file in (root / folder).glob(pattern))
+    files = (file for folder in folders for each in patterns for file in (root / folder).glob(each))
+    asking, optional = [_text_of(root / manifest) for manifest in manifests], []
     for path, name in package_records(str(file.relative_to(root)) for file in files).items():
         with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
             text = _text_of(root / path)
             if path.endswith(".json"):
                 fields = json.loads(text)
-                needed = [each for key in _NEEDED_AT_RUN_TIME for each in fields.get(key, ())]
+                needed = [(each, "") for key in _NEEDED_AT_RUN_TIME for each in fields.get(key, ())]
             else:
                 needed = _REQUIREMENT.findall(text)
-            yield from ((name, normalized_name(each)) for each in needed)
+                asking += (line for line in text.splitlines() if _REQUIREMENT.match(line))
+            optional += [(name, *map(normalized_name, each)) for each in needed]
+    extras = {
+        (name, extra.strip())
+        for name, listed in _ASKS_FOR_EXTRAS.findall(normalized_name("\n".join(asking)))
+        for extra in listed.split(",")
+    }
+    yield from (
+        (name, other) for name, other, extra in optional if not extra or (name, extra) in extras
+    )
 
 
 def _paths_of(root: Path, record: str, changed: Collection[str]) -> list[str]:

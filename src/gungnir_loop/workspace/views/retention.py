@@ -51,7 +51,7 @@ class SavedFiles(NamedTuple):
     def load(cls, root: Path, home: Path, name: str) -> Self | None:
         """Return those of the work with this name, if they are still kept."""
         folder = _folder_of(root, home) / name
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, LookupError):
             record = json.loads((folder / _RECORD).read_bytes())
             paths, manifests = record["paths"], record["manifests"]
             changes = IgnoredChanges(
