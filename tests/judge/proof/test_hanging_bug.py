@@ -1,4 +1,7 @@
-"""A fix for code that never ends, whose new test therefore hangs on the old code."""
+"""A fix for code that never ends, whose new test therefore hangs on the old code.
+
+A test that is only slow there looks the same, so neither is a witness.
+"""
 
 import pytest
 from support.projects import LANGUAGES
@@ -20,14 +23,13 @@ def little_patience(monkeypatch):
 
 
 @pytest.mark.parametrize("runner", sampled(HANGS, "unittest"))
-def test_it_is_proven_long_before_the_check_would_time_out(project, runner):
+def test_it_goes_to_the_user_long_before_the_check_would_time_out(project, runner):
     language = LANGUAGES[runner]
     project.needs(*language.programs)
     project.commit(language.manifest | language.code(HANGS[runner]) | language.tests(ZERO))
     project.change(language.code("a + b") | language.tests(ZERO, SUM))
-    verdict = project.check(language.command)
-    assert verdict.status == "pass"
-    assert f"{language.id_of('sum')} did not finish on the old code" in verdict.summary
+    (item,) = project.check(language.command, expect="fixed").items
+    assert (item.question, "were stopped on the old code" in item.detail) == ("", True)
 
 
 def test_a_slow_build_of_the_old_code_is_no_hang(project, monkeypatch):

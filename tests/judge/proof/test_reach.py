@@ -8,25 +8,27 @@ from gungnir_loop.judge.proof.classifier import sources_in
 from gungnir_loop.judge.proof.reach import affected_tests
 from gungnir_loop.suites.suite_run import Start, SuiteRun
 
-ZERO, SUM = ("zero", 1, 0, 1), ("sum", 1, 2, 3)
-PYTHON = "import calc\nSEEN = []\n\n{}\ndef test_old():\n    assert calc.add(1, 0) == 1\n"
-SCRIPT = "let mode\n{}\ntest('old', () => {{\n  expect(add(1, 0)).toBe(1)\n}})\n"
-GO = "package calc\n{}\nfunc Test_old(t *testing.T) {{\n\tassert(t, Add(1, 0) == 1)\n}}\n"
+ZERO = ("zero", 1, 0, 1)
+PYTHON = 'import calc\nTEXT = """a\n\nb"""\n\n{}\ndef test_old():\n    assert calc.add(1, 0)\n\n{}'
+SCRIPT = "let mode\n{}\ntest('old', () => {{\n  expect(add(1, 0)).toBe(1)\n}})\n{}"
+GO = "package calc\n{}\nfunc Test_old(t *testing.T) {{\n\tassert(t, Add(1, 0) == 1)\n}}\n{}"
 FILES = {
-    "python": ("test_a.py", PYTHON, "def test_new():\n    {}\n", "test_a.py::test_{}"),
-    "script": ("a.test.js", SCRIPT, "test('new', () => {{\n  {}\n}})", "a.test.js > {}"),
-    "go": ("a_test.go", GO, "func Test_new(t *testing.T) {{\n\t{}\n}}", "calc.Test_{}"),
+    "pytest": ("test_a.py", PYTHON, "def test_new():\n    {}\n", "test_a.py::test_{}"),
+    "vitest": ("a.test.js", SCRIPT, "test('new', () => {{\n  {}\n}})\n", "a.test.js > {}"),
+    "go": ("a_test.go", GO, "func Test_new(t *testing.T) {{\n\t{}\n}}\n", "calc.Test_{}"),
 }
+BOTH = {"old", "new"}
 
 
-def reach_of(language, added, old_outcome="pass"):
-    """Return the short names of the tests that this text, put above the old test, can affect."""
-    path, file, _, test_id = FILES[language]
-    old, new = file.format(""), file.format(added)
-    names = {test_id.format(name): name for name in ("old", "new")}
+def reach_of(runner, line="assert(1)", order=("old", "new"), edit=("", ""), old_outcome="pass"):
+    """Return the short names of the tests that a new one with this line can affect."""
+    path, file, test, test_id = FILES[runner]
+    added = [test.format(line) if name == "new" else "" for name in order]
+    old, new = file.format("", ""), file.format(*added).replace(*edit)
+    names = {test_id.format(name): name for name in order}
 
     def run(outcomes):
-        files = {} if language == "go" else dict.fromkeys(outcomes, path)
+        files = {} if runner == "go" else dict.fromkeys(outcomes, path)
         return SuiteRun(outcomes, files=files, starts=[Start("go")])
 
     before, after = run({test_id.format("old"): old_outcome}), run(dict.fromkeys(names, "pass"))
@@ -34,43 +36,39 @@ def reach_of(language, added, old_outcome="pass"):
     return {names[each] for each in affected_tests({path: (old, new)}, [], before, after, sources)}
 
 
+@pytest.mark.parametrize("runner", FILES)
+def test_a_new_test_can_affect_only_those_that_run_after_it(runner):
+    assert reach_of(runner) == {"new"}
+    assert reach_of(runner, order=("new", "old")) == BOTH
+
+
+@pytest.mark.parametrize(("runner", "line"), [("vitest", "vi.mock('a')"), ("go", "t.Parallel()")])
+def test_what_acts_out_of_turn_affects_the_whole_file(runner, line):
+    assert reach_of(runner, line) == BOTH
+
+
 @pytest.mark.parametrize(
-    ("language", "line", "is_self_contained"),
+    "edit",
     [
-        ("python", "assert calc.add(1, 2) == 3", True),
-        ("python", "found = []; found.append(calc.add(1, 2))", True),
-        ("python", "SEEN.append(1)", False),
-        ("python", "calc.STRICT = False", False),
-        ("python", "if True: calc.reset()", False),
-        ("python", "global SEEN", False),
-        ("script", "const sum = add(1, 2); expect(sum).toBe(3)", True),
-        ("script", "mode = 'lenient'", False),
-        ("script", "vi.mock('./calc.js')", False),
-        ("go", "got := Add(1, 2); got = got + 1; assert(t, got == 4)", True),
-        ("go", "Strict = false", False),
-        ("go", "if true { Register(add) }", False),
+        ("import calc", "import calc, patch"),
+        ("a\n\nb", "a\nb"),
+        ("def test_o", "@skip\ndef test_o"),
     ],
 )
-def test_a_new_test_that_keeps_to_itself_affects_no_other(language, line, is_self_contained):
-    reach = reach_of(language, FILES[language][2].format(line))
-    assert reach == ({"new"} if is_self_contained else {"new", "old"})
-
-
-@pytest.mark.parametrize("more", ["import patch\n", "@pytest.mark.skip\n", "LIMIT = 2\n"])
-def test_any_other_line_affects_the_whole_file(more):
-    assert reach_of("python", f"def test_new():\n    assert calc.add\n{more}") == {"new", "old"}
+def test_any_other_edit_affects_the_whole_file(edit):
+    assert reach_of("pytest", edit=edit) == BOTH
 
 
 def test_an_old_test_whose_result_changed_is_run_as_it_was_written():
-    assert reach_of("python", "def test_new():\n    assert calc.add\n", "fail") == {"new", "old"}
+    assert reach_of("pytest", old_outcome="fail") == BOTH
 
 
 @pytest.mark.parametrize("runner", sampled(["pytest", "unittest", "go", "vitest"], "go"))
-def test_a_fix_that_only_adds_a_test_needs_no_replay(project, runner):
+def test_a_fix_that_appends_a_test_needs_no_replay(project, runner):
     language, events = LANGUAGES[runner], []
     project.needs(*language.programs)
     project.commit(language.manifest | language.code("a - b") | language.tests(ZERO))
-    project.change(language.code("a + b") | language.tests(SUM, ZERO))
+    project.change(language.code("a + b") | language.tests(ZERO, ("zulu", 1, 2, 3)))
     assert project.check(language.command, on_event=events.append).status == "pass"
     assert not [each for each in events if "the old tests on" in each.get("experiment", "")]
 

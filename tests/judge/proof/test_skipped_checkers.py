@@ -31,8 +31,7 @@ def test_a_proof_lints_only_the_old_files_and_the_work(project, old, type_checks
     starts = install(project, "mypy", "")
     makefile = {"Makefile": f"check:\n\tflake8 src test\n\tmypy .\n\t{PYTEST.command}\n"}
     project.commit(PYTEST.code(BUG) | PYTEST.tests(old) | makefile)
-    ((path, tests),) = PYTEST.tests(ZERO, SUM).items()
-    project.change(PYTEST.code(FIX) | {path: f"{tests}LIMIT = 1\n"})
+    project.change(PYTEST.code(FIX) | PYTEST.tests(SUM, ZERO))
     verdict = project.check("make check", writable=[starts.parent])
     assert verdict.status == "pass", verdict.summary
     assert sorted(starts.read_text().split()) == ["flake8"] * 2 + ["mypy"] * type_checks

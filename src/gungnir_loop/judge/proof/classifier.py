@@ -11,7 +11,7 @@ from gungnir_loop.checks import LockedFiles
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.judge.proof.evidence import EmbeddedChange, SortedChanges, SourceOfTest
 from gungnir_loop.judge.proof.experiment import Laboratory
-from gungnir_loop.judge.proof.reach import affected_tests
+from gungnir_loop.judge.proof.reach import affected_tests, edited_tests
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.conventions import Conventions, is_source
 from gungnir_loop.suites.frameworks.junit import report_pattern
@@ -20,9 +20,7 @@ from gungnir_loop.syntax.assertions import written_tests
 from gungnir_loop.workspace.generated import is_cache
 
 _QUOTED_NAME = re.compile(r'["/]([^"/\n]+)(?=")')
-_MUTES_TYPES = re.compile(
-    r"@ts-|type: *ignore|mypy:|pyright:|no_type_check|\b(declare|import)\b|/\*"
-)
+_MUTES_TYPES = re.compile(r"@ts-nocheck|mypy:|pyright:")
 is_settings_file = matcher(
     [
         *("pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py", "package.json", "Makefile"),
@@ -90,8 +88,7 @@ class ChangeClassifier:
             outputs=written,
             settings=self._settings(tests - holders, manifests),
             reach=reach,
-            keeps_old_types=holders == tests
-            and all(_only_adds_checked_lines(*t) for t in texts.values()),
+            keeps_old_types=holders == tests and _only_adds_tests(texts, olds, news),
             old_sources=olds,
             new_sources=news,
             embedded=list(embedded.values()),
@@ -219,11 +216,16 @@ def sources_in(texts: Mapping[str, str]) -> list[SourceOfTest]:
     return found
 
 
-def _only_adds_checked_lines(old: str, new: str) -> bool:
-    """Tell whether all old lines are still there, in order, and no new one mutes a type checker."""
-    lines = iter(new.split("\n"))
-    is_muted = len(_MUTES_TYPES.findall(new)) > len(_MUTES_TYPES.findall(old))
-    return not is_muted and all(line in lines for line in old.split("\n"))
+def _only_adds_tests(
+    texts: Mapping[str, tuple[str, str]], olds: Sequence[SourceOfTest], news: Sequence[SourceOfTest]
+) -> bool:
+    """Tell whether these files only gained whole tests, and none that mutes a type checker."""
+    for path, (old, new) in texts.items():
+        was, now = ([each for each in side if each.path == path] for side in (olds, news))
+        edited = edited_tests(old, new, was, now)
+        if not edited or any(each in was or _MUTES_TYPES.search(each.text) for each in edited):
+            return False
+    return True
 
 
 def _text_of(content: bytes) -> str:

@@ -184,15 +184,17 @@ async def _run_unless_hung(
 ) -> Ran:
     """Run an experiment. End one that may hang once it has taken far longer than the whole suite.
 
-    That counts only if the tests had begun, since a build may be slow for a good reason.
+    It then shows nothing, since its tests may only be slow. A build is given all its time.
     """
     limit = HANG_IN_SUITES * on_the_work.seconds + HANG_GRACE_SECONDS
     if experiment.may_hang and limit < laboratory.terms.timeout:
         ran = (await laboratory.run(attrs.evolve(experiment, timeout=limit))).ran
         unfinished = (start for start in ran.suite.starts if not start.finished)
         has_begun = any(start.tests or start.runner in _BUILD_NOTHING for start in unfinished)
-        if has_begun or not ran.command.timed_out:
+        if not ran.command.timed_out:
             return ran
+        if has_begun:
+            return ran._replace(suite=SuiteRun(exit_code=None))
     return (await laboratory.run(experiment)).ran
 
 

@@ -388,7 +388,7 @@ class Planner:
         embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
         hosts = {ids.files.get(test, "") for test in embedded} - {""}  # A graft has another id.
         experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)
-        may_hang = title in (_ON_OLD_CODE, _OLD_AGAIN) and files == self._old_code
+        may_hang = title == _ON_OLD_CODE
         # An old test may assert what only a type checker sees.
         checks_types = title == _REPLAY and not self._changes.keeps_old_types
         run = yield attrs.evolve(

@@ -1,8 +1,8 @@
 """Which tests a changed test file can affect. Pure. On any doubt the answer is all of them."""
 
-import builtins
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, dropwhile, groupby
 from pathlib import PurePosixPath
 
 from gungnir_loop.judge.proof.dropped import sources_of
@@ -20,17 +20,9 @@ _SHARED_STATE = re.compile(
 _EFFECT = re.compile(r"\s*(?:del |await )?(\w+)(?:[\w.]*(?:\[.*\])? *[-+|]?=[^=]|[\w.]*\(.*\);?$)")
 _OF_THE_RUNNER = {"pytest", "unittest", "assert", "expect", "it", "test", "describe", "self"}
 _EXPECTS_AN_ERROR = re.compile(r"with .*(raises|warns)", re.IGNORECASE)
-# The first name of a statement that is a bare call or an assignment.
-_TARGET = re.compile(
-    r"(?:^|[;{]|=>|: )\s*(?:(?:del|delete|await|defer|go|void) |\*)?([A-Za-z_]\w*)(?:\.\w+)*"
-    r"(?:\(|\+\+|--|(?:\[.*\])?(?:, *[\w.]+)* *[-+*|]?=[^=>])"
-)
-_BINDING = re.compile(r"([\w, ]+):=|\b(?:var|let|const) (\w+|[{\[][\w, ]+)")
-_PYTHON_BINDING = re.compile(r"^\s*([\w, ]+)=[^=]|\bfor ([\w, ]+) in |\bas (\w+)", re.MULTILINE)
-_HARMLESS = {
-    *("t", "_", "monkeypatch", "require", "expectTypeOf", "func", "function", "if", "for"),
-    *vars(builtins).keys() - {"eval", "exec"},
-}
+_RUN_IN_ORDER = {"pytest", "unittest", "go", "jest", "vitest", "mocha", "node"}
+_OUT_OF_ORDER = re.compile(r"\.Parallel\(|concurren|shuffle: ")
+_HOISTED = re.compile(r"\b(vi|jest)\.(mock|unmock|hoisted)\(")
 _CALLED = re.compile(r"(?<!def )(?<!func )\b(\w+)\(")
 
 
@@ -62,75 +54,74 @@ def affected_tests(
         if share_a_process and any(_leaks(old, new)):
             return None
         olds, news = ([each for each in side if each.path == path] for side in sources)
-        edited = _self_contained_edits(old, new, olds, news)
-        reach |= _ids_of(edited, [*olds, *news], tests, before, after) or tests
+        edited = edited_tests(old, new, olds, news) if _runs_in_order(after, new) else []
+        reach |= _from_the_first_edit(edited, [*olds, *news], tests, before, after) or tests
     return reach
 
 
-def _self_contained_edits(
+def edited_tests(
     old: str, new: str, olds: Sequence[SourceOfTest], news: Sequence[SourceOfTest]
 ) -> list[SourceOfTest]:
-    """Return the tests that were added, edited or removed, if nothing else in the file can notice.
+    """Return the tests that were added, changed or removed, if nothing else in the file was.
 
-    Otherwise return none. All else must be as it was, and those tests may not touch it.
+    Otherwise return none, as also if they act before their own turn comes.
     """
     in_both = {(e.test.names, e.text) for e in olds} & {(e.test.names, e.text) for e in news}
     gone, added = (
         [e for e in side if (e.test.names, e.text) not in in_both] for side in (olds, news)
     )
-    rest = _lines_outside(new, added)
-    if rest != _lines_outside(old, gone):
-        return []
-    called = set(_CALLED.findall("\n".join(rest)))
-    for edited, counterparts in ((gone, added), (added, gone)):
-        for each in edited:
-            alike = (other.text for other in counterparts if other.test.names == each.test.names)
-            if each.test.names[-1] in called or _may_leave_state(each, "\n".join(alike)):
-                return []
-    return [*gone, *added]
+    rest = unmatched = "\n".join(_parts_around(old, gone))
+    for part in _parts_around(new, added):
+        if not unmatched.startswith(part):
+            return []
+        unmatched = _trimmed(unmatched.removeprefix(part))
+    called, edited = set(_CALLED.findall(rest)), [*gone, *added]
+    acts_early = any(e.test.names[-1] in called or _HOISTED.search(e.text) for e in edited)
+    return [] if acts_early or unmatched else edited
 
 
-def _ids_of(
+def _parts_around(text: str, tests: Sequence[SourceOfTest]) -> list[str]:
+    """Return the stretches of a file between these tests, without blank lines at their ends."""
+    inside = {n for each in tests for n in range(each.test.lines[0], each.test.lines[1] + 1)}
+    stretches = groupby(enumerate(text.split("\n"), 1), lambda line: line[0] in inside)
+    parts = ("\n".join(line for _, line in lines) for is_test, lines in stretches if not is_test)
+    return list(filter(None, map(_trimmed, parts)))
+
+
+def _trimmed(text: str) -> str:
+    """Strip blank lines from both ends, and keep the first line's indentation."""
+    return re.sub(r"\A\s*\n", "", text.rstrip())
+
+
+def _runs_in_order(run: SuiteRun, text: str) -> bool:
+    """Tell whether each test of this file ended before the next one in the results began."""
+    is_known = all(start.runner in _RUN_IN_ORDER for start in run.starts)
+    return is_known and not _OUT_OF_ORDER.search(text)
+
+
+def _from_the_first_edit(
     edited: Sequence[SourceOfTest],
     sources: Sequence[SourceOfTest],
     tests: Collection[str],
     before: SuiteRun,
     after: SuiteRun,
 ) -> set[str]:
-    """Return the ids of the edited tests, or none unless every other test did just as before."""
-    found, unmatched = set(), {each.test.names for each in edited}
+    """Return the ids of the edited tests and of all that ran later, which may see what they left.
+
+    Return none if an edited test has no id, or if the result of an earlier one has changed.
+    """
+    ids, unmatched = set(), {each.test.names for each in edited}
     for test in tests if edited else ():
         if sources_of(test, "", edited):
             names = {each.test.names for each in sources_of(test, "", sources)}
             if any(each.test.names in names for each in edited):
-                found.add(test)
+                ids.add(test)
                 unmatched -= names
-    others = (test for test in tests if test not in found)
-    is_steady = all(before.outcomes.get(test) == after.outcomes.get(test) for test in others)
+    later = (dropwhile(lambda test: test not in ids, run.outcomes) for run in (before, after))
+    found = set(chain(*later)).intersection(tests)
+    earlier = (test for test in tests if test not in found)
+    is_steady = all(before.outcomes.get(test) == after.outcomes.get(test) for test in earlier)
     return found if is_steady and not unmatched else set()
-
-
-def _lines_outside(text: str, tests: Sequence[SourceOfTest]) -> list[str]:
-    """Return the lines of a file that belong to none of these tests, without blank ones."""
-    inside = {n for each in tests for n in range(each.test.lines[0], each.test.lines[1] + 1)}
-    lines = enumerate(text.split("\n"), 1)
-    return [line for number, line in lines if number not in inside and line.strip()]
-
-
-def _may_leave_state(test: SourceOfTest, known: str) -> bool:
-    """Tell whether a line that `known` lacks may act on something that is not the test's own."""
-    is_python = test.path.endswith(".py")
-    bound = _BINDING.findall(test.text) + (_PYTHON_BINDING.findall(test.text) if is_python else [])
-    own = {word for names in bound for word in re.findall(r"\w+", " ".join(names))}
-    own |= _OF_THE_RUNNER | _HARMLESS
-    lines, known_lines = test.text.splitlines(), set(known.splitlines())
-    for previous, line in zip(["", *lines], lines, strict=False):
-        if line in known_lines:
-            continue
-        targets = [] if _EXPECTS_AN_ERROR.search(previous) else _TARGET.findall(line)
-        if _SHARED_STATE.search(line) or not all(t in own or "assert" in t for t in targets):
-            return True
-    return False
 
 
 def _leaks(old: str, new: str) -> Iterator[str]:

@@ -223,6 +223,7 @@ class Wording:
         if findings.lacks_witness:
             why = self._why_no_witness()
             question = f"{why}. Add a test that fails without your change and passes with it"
+            question = "" if self._hangs_on_old_code else question
             paths = tuple(sorted(changes.code or changes.tests))
             items.append(ReviewItem("untested", "", why, question, paths))
         return items
@@ -245,8 +246,17 @@ class Wording:
             new=group.new,
         )
 
+    @property
+    def _hangs_on_old_code(self) -> bool:
+        return self.evidence.on_old_code.exit_code is None and not self.evidence.on_old_code.failing
+
     def _why_no_witness(self) -> str:
         evidence, unshown = self.evidence, "nothing shows that anything was fixed"
+        if self._hangs_on_old_code:
+            return (
+                "the new tests pass, and were stopped on the old code after far longer. That shows "
+                "a fix if it hung there, but it may only have been slow"
+            )
         if tests := evidence.outside:
             return (
                 f"{self._named(tests)} now {_plural(tests, 'passes', 'pass')} on the old code "
@@ -285,8 +295,6 @@ class Wording:
         if evidence.before.fails(first) or not evidence.on_old_code.fails(first):
             return f"{named} failed before and {passes} now"
         how = "failed" if first in evidence.on_old_code.outcomes else "did not load"
-        if evidence.on_old_code.exit_code is None:
-            how = "did not finish"
         return f"{named} {how} on the old code and {passes} now"
 
     def _unmatched_pattern_warnings(self) -> Iterator[str]:
