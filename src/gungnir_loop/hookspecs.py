@@ -25,12 +25,18 @@ Driver: TypeAlias = Callable[["Host", "Adaptive | None", Sequence["Strategy"]], 
 
 @_hookspec(firstresult=True)
 def gungnir_driver() -> Driver | None:
-    """The coroutine function that drives one turn. Another plugin's answer wins over ours."""
+    """Return the coroutine function that drives one turn.
+
+    Another plugin's answer wins over ours.
+    """
 
 
 @_hookspec(firstresult=True)
 def gungnir_adaptive(setup: "Setup") -> "Adaptive | None":
-    """The service `gungnirAdaptive`. With none, every step is FAST and nothing is injected."""
+    """Return the service `gungnirAdaptive`.
+
+    With none, every step is FAST and nothing is injected.
+    """
 
 
 @_hookspec

@@ -101,6 +101,10 @@ class Plugins:
         return [item for offer in _call(getattr(self._manager.hook, hook)) for item in offer]
 
     def _register(self, name: str, plugin: object) -> None:
+        """Register a plugin, and wrap its hooks so that a failure names it.
+
+        It raises if the plugin implements a hook that has no spec.
+        """
         manager = self._manager
         manager.register(plugin, name)
         manager.check_pending()  # Otherwise a misspelt hook would be silent.

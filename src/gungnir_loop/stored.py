@@ -53,6 +53,7 @@ def from_stored(data: object, cls: type[T]) -> T:
 
 @functools.cache
 def _converter() -> "cattrs.Converter":
+    """Build the converter that reads and writes classes by their declared keys."""
     import cattrs  # A host with no contract never needs it.
     from cattrs import cols, gen
 

@@ -41,6 +41,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import the subcommand's module and return its command, or None if it is unknown."""
         if cmd_name not in COMMANDS:
             return None
         gc.disable()  # An import leaves nothing to collect.

@@ -45,6 +45,10 @@ def changes(
 
 
 def _show_review(run: str | None) -> None:
+    """Print what a run lists for review, or say why there is no list.
+
+    With no `run`, it takes the newest run or check in the current folder.
+    """
     with Ledger(default_home()) as ledger:
         name = find_run(ledger, run) if run else newest_in(ledger, Path(), checks_too=True)
         state = read_to_show(ledger, name).state

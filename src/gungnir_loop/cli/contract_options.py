@@ -51,6 +51,7 @@ def grant_options(command: Command) -> Command:
 
 
 def contract_options(command: Command) -> Command:
+    """Add the options that make up a contract, and those that name result files."""
     options: list[Callable[[Command], Command]] = [
         repeatable(
             "--tests",
@@ -149,6 +150,7 @@ class JudgingCommand(click.Command):
         self._groups = groups
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the help of the options, each under the heading of its group."""
         rows = {
             option.name: row
             for option in self.get_params(ctx)

@@ -92,6 +92,10 @@ def diff(
 
 
 def _select(source: Path, globs: Collection[str]) -> list[Scenario]:
+    """Load the scenarios whose names match a glob, or all of them if none is given.
+
+    Raises `UsageError` if a glob matches no scenario.
+    """
     scenarios = load_scenarios(source)
     names = [scenario.name for scenario in scenarios]
     chosen = set() if globs else set(names)
@@ -107,7 +111,7 @@ def _build(dsh: str | None) -> HostBuild | None:
 
 
 def _run(scenarios: list[Scenario], keep: Path | None, build: HostBuild | None) -> list[Comparison]:
-    with _running_hosts(keep):
+    with _as_usage_errors(keep):
         _say(f"Running {counted(len(scenarios), 'scenario')} under both drivers")
         return compare_drivers(scenarios, keep, build)
 
@@ -115,9 +119,13 @@ def _run(scenarios: list[Scenario], keep: Path | None, build: HostBuild | None) 
 def _fuzz(
     count: int, seed: int, keep: Path | None, build: HostBuild | None
 ) -> tuple[str, str, dict[str, Any]]:
+    """Play random scenarios under both drivers, and shrink and save those that differ.
+
+    Returns the outcome, the text to print, and the result for JSON.
+    """
     search = Search(_say, build)
     folder = keep or Path(f"fuzz-{seed}")
-    with _running_hosts(keep):
+    with _as_usage_errors(keep):
         search.run(count, seed)
         for found in search.mismatches:  # The shrinking may be interrupted.
             found.save(folder)
@@ -133,7 +141,11 @@ def _say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def _running_hosts(keep: Path | None) -> Iterator[None]:
+def _as_usage_errors(keep: Path | None) -> Iterator[None]:
+    """Refuse a `keep` folder that is not empty, and translate the block's failures.
+
+    An interrupt exits with 130. A `GungnirError` or an `OSError` becomes a `UsageError`.
+    """
     try:
         if keep and keep.exists() and any(keep.iterdir()):
             raise UsageError(f"{keep} is not empty; give --keep a new folder")

@@ -142,6 +142,7 @@ def _boot(home: Path, profile: str) -> Iterator[Diagnosis]:
 
 
 def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
+    """Yield the findings on a profile's driver, sandbox, views and credentials."""
     driver = {"gungnir": "the Gungnir driver", "stock": "the stock driver", None: "no driver"}
     text = f"the profile {profile} gets {driver[facts.driver]}"
     yield Diagnosis("driver", text, facts.driver == "gungnir")
@@ -153,6 +154,7 @@ def _diagnoses(profile: str, facts: HostFacts) -> Iterator[Diagnosis]:
 
 
 def _sandbox(facts: HostFacts) -> Iterator[Diagnosis]:
+    """Yield the finding on the sandbox and, if one is in use, where its caches are."""
     backend = backends.find_backend(os.environ, [Path.cwd()])
     if problem := permission_mode_problem(os.environ):
         yield Diagnosis("sandbox", problem, False)

@@ -14,6 +14,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def model_options(command: Command) -> Command:
+    """Add the options that choose and set up the models, with `--patch` and `--json`."""
     options = [
         click.option(
             "--model",
@@ -70,6 +71,7 @@ SESSIONS = ("examiner", "parallel", "best_of")
 
 
 def session_options(command: Command) -> Command:
+    """Add the options that run sessions side by side: an examiner, or several attempts."""
     options = [
         click.option(
             "--examiner",

@@ -46,6 +46,7 @@ def show(overview: Overview, as_json: bool, changed: Summary | None = None, **mo
 
 
 def _lines(overview: Overview, changed: Summary | None) -> Iterator[str]:
+    """Yield the lines of a plan's overview: its stages, phase, risks and next step."""
     state, now = overview.state, overview.now
     yield f"Plan {state.id}: {one_line(state.plan.goal, 200)}"
     width = max(map(len, state.progress))

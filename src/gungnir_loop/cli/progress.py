@@ -141,6 +141,7 @@ def verdict_lines(verdicts: Sequence[Verdict]) -> list[str]:
 
 
 def attempt_lines(run: str, attempt: Attempt) -> list[str]:
+    """Return two lines: how the attempt ended, and the command that shows its changes."""
     model = f" with {one_line(attempt.model)}" if attempt.model else ""
     why = f": {one_line(attempt.reason, 200)}" if attempt.reason else ""
     ending = coloured(attempt.label) + why

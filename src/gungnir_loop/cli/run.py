@@ -128,6 +128,10 @@ def run(
 
 
 def _read_task() -> str:
+    """Read the task from standard input.
+
+    Raises `UsageError` if it is too long or is not UTF-8.
+    """
     given = sys.stdin.buffer.read(MAX_TASK_BYTES + 1)
     if len(given) > MAX_TASK_BYTES:
         limit = f"{MAX_TASK_BYTES >> 20} MiB"
@@ -145,6 +149,7 @@ def _suggest_tests(workspace: Path) -> None:
 
 
 def _show_ending(finished: FinishedRun, connection: Connection, as_json: bool) -> None:
+    """Print a run's answer or JSON result, its outcome, and how to go on from it."""
     result = finished.result
     succeeded = result.stop_condition is StopCondition.PASS
     awaits_reply = finished.state.only_answered and result.outcome is Outcome.UNPROVEN
@@ -190,6 +195,7 @@ def _server_hint(url: str, failure: Mapping[str, Any], result: RunResult) -> str
 
 
 def _resume_command(finished: FinishedRun) -> str:
+    """Build the command that resumes the run, raising each limit that it has reached."""
     result, contract = finished.result, finished.state.contract
     words = ["gungnir", "run", "--resume", str(result.session)]
     if contract is not None:

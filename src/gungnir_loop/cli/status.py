@@ -113,6 +113,7 @@ def _label(run: RecordedRun) -> str:
 
 
 def _summary(run: RecordedRun) -> dict[str, Any]:
+    """Build the JSON object that describes one run."""
     state = run.state
     end = {"reason": run.damage} if run.damage else state.end.told() if state.end else {}
     return {
@@ -144,6 +145,7 @@ def _turn_json(turn: Turn) -> dict[str, Any]:
 
 
 def _row(run: RecordedRun) -> str:
+    """Format a run as one line of the list: its id, start, outcome, folder and task."""
     state = run.state
     started = f"{datetime.fromtimestamp(state.started):%Y-%m-%d %H:%M}" if state.started else ""
     subject = one_line(state.task or (state.contract and state.contract.goal) or "", 50)
@@ -156,6 +158,7 @@ def _row(run: RecordedRun) -> str:
 
 
 def _details(run: RecordedRun) -> Iterator[str]:
+    """Yield the lines that describe one run: its ending, review, terms and answer."""
     state = run.state
     if state.turns.accepted is not None:
         yield f"{coloured('accepted')}: {printable(state.turns.accepted)}"
@@ -190,6 +193,7 @@ def _details(run: RecordedRun) -> Iterator[str]:
 
 
 def _history(story: Sequence[Event]) -> Iterator[str]:
+    """Yield a timed line for each event worth showing, with verdicts and their evidence."""
     for event, row in read_events(story):
         if text := _describe_event(event):
             yield f"{row.data.get('elapsed', 0):7.1f}s  {text}"

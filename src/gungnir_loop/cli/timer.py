@@ -13,6 +13,7 @@ class _Timer:
         self._shown: Progress | None = None
 
     def start(self, name: str) -> None:
+        """Show the check's name and a running clock on standard error, replacing the last."""
         from rich.console import Console  # This is slow to import, and only a terminal needs it.
         from rich.progress import Progress, TextColumn, TimeElapsedColumn
 

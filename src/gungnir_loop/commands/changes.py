@@ -269,6 +269,10 @@ def find_span(
 
 
 def _exam_span(session: str, state: RunState, home: Path, env: Mapping[str, str]) -> Span:
+    """Return the span that holds only the examiner's tests, and store its last snapshot.
+
+    Raises `UsageError` if the run has no exam.
+    """
     from gungnir_loop.judge.exam import exam_files  # This is seldom needed.
     from gungnir_loop.plugins import installed_runners
 

@@ -224,6 +224,10 @@ class FolderCheck:
         return session, state
 
     def _contract(self, recorded: RunState, kinds: Sequence[CheckKind]) -> Contract:
+        """Build the contract from the recorded run, a file or the project, and the options.
+
+        Raises `UsageError` if it has nothing to check, or checks an answer that no run gave.
+        """
         base = recorded.contract or Contract()
         file = self.options.file_in(self.env)
         if file and recorded.contract is None:

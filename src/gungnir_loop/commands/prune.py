@@ -55,17 +55,17 @@ def prune(home: Path, older_than: float) -> Pruned:
         freed = _free_caches(home, now, now - _GRACE_SECONDS)
     else:
         freed = _free_caches(home, cutoff, settled)
-    claims, dropped, warnings = _find_references(home, cutoff), 0, []
+    references, dropped, warnings = _find_references(home, cutoff), 0, []
     for folder in sorted(stores_folder(home).glob("*/")):
         before = _size(folder)
         try:
-            dropped += _prune_store(Store(folder), claims, cutoff, settled)
+            dropped += _prune_store(Store(folder), references, cutoff, settled)
         except NoSnapshot as error:
             warnings.append(str(error))
         freed += max(0, before - _size(folder))
     for folder in sorted(work_views_folder(home).glob("*/")):
-        is_recorded = folder.name in claims.last_named
-        if folder.name not in claims.kept and (is_recorded or folder.stat().st_mtime < settled):
+        is_recorded = folder.name in references.last_named
+        if folder.name not in references.kept and (is_recorded or folder.stat().st_mtime < settled):
             with contextlib.suppress(UsageError), WorkView(Path(), home, folder.name).held(0):
                 freed += _remove(folder)
     for folder in sorted(saved_files_folder(home).glob("*/*/")):
@@ -91,7 +91,7 @@ def _free_caches(home: Path, views_before: float, tools_before: float) -> int:
 
 def _find_references(home: Path, cutoff: float) -> _References:
     """Find the snapshots and views that each run and plan names, and which must be kept."""
-    claims, tries = _References(set(), {}), set()
+    references, tries = _References(set(), {}), set()
 
     def enter(stream: str, is_over: bool) -> None:
         named, last = set(), 0.0
@@ -100,9 +100,9 @@ def _find_references(home: Path, cutoff: float) -> _References:
             named.update([event.data["name"]] if event.type == name_of(events.ViewOpened) else ())
             last = event.time
         if not is_over or last > cutoff:
-            claims.kept.update(named)
+            references.kept.update(named)
         for snapshot in named:
-            claims.last_named[snapshot] = max(last, claims.last_named.get(snapshot, 0))
+            references.last_named[snapshot] = max(last, references.last_named.get(snapshot, 0))
 
     with Ledger(home) as ledger:
         for plan in ledger.streams(_PLAN_LOCKED):
@@ -111,11 +111,15 @@ def _find_references(home: Path, cutoff: float) -> _References:
             if not is_archived:
                 tries |= {row.data["session"] for row in rows if row.type == _PLAN_SESSION}
         for run in ledger.streams(name_of(events.Locked)):
-            enter(run, owner_of(run) not in tries and _has_ended(ledger, owner_of(run)))
-    return claims
+            enter(run, owner_of(run) not in tries and _may_be_pruned(ledger, owner_of(run)))
+    return references
 
 
-def _has_ended(ledger: Ledger, run: str) -> bool:
+def _may_be_pruned(ledger: Ledger, run: str) -> bool:
+    """Tell whether the run is over and has no work that failed to land.
+
+    A run whose events are rejected counts as not over, so that its files are kept.
+    """
     try:
         state = run_stream(ledger, run).state
     except Rejected:
@@ -126,7 +130,11 @@ def _has_ended(ledger: Ledger, run: str) -> bool:
     return state.end is not None and not is_held_up
 
 
-def _prune_store(store: Store, claims: _References, cutoff: float, settled: float) -> int:
+def _prune_store(store: Store, references: _References, cutoff: float, settled: float) -> int:
+    """Delete a store's old redo records and unneeded snapshots, and count the snapshots.
+
+    Raises `NoSnapshot` if the store is in use or has an interrupted change.
+    """
     if not store.path.exists():
         return 0
     with contextlib.closing(FolderLock(Path(), store)) as lock:
@@ -135,11 +143,11 @@ def _prune_store(store: Store, claims: _References, cutoff: float, settled: floa
         if Journal(Path(), store).is_open():
             raise NoSnapshot(f"{store.folder} has an interrupted change, and was left as it is")
         with store.writing() as objects:
-            last_named = dict(claims.last_named)
+            last_named = dict(references.last_named)
             for when, replaced in objects.query("SELECT time, replaced FROM redos"):
                 last_named[replaced] = max(when, last_named.get(replaced, 0))
             objects.query("DELETE FROM redos WHERE time <= ?", cutoff)
-            kept = claims.kept.union(*objects.query("SELECT placed, replaced FROM redos"))
+            kept = references.kept.union(*objects.query("SELECT placed, replaced FROM redos"))
 
             def is_unwanted(snapshot: str, taken: float) -> bool:
                 is_old = taken < settled or taken <= last_named.get(snapshot, 0)

@@ -67,6 +67,10 @@ class ViewJudge:
     def _judge_in_subprocess(
         self, view: WorkView | None, state: RunState, other_exams: tuple[Exam, ...]
     ) -> tuple[Verdict, ...]:
+        """Hand the judging to another process, and return its verdicts.
+
+        If that process fails or is cancelled, the verdict is undecided.
+        """
         assert state.lock is not None
         job = _Job(
             str(self.home),
@@ -117,6 +121,10 @@ def _undecided(reason: str) -> tuple[Verdict, ...]:
 
 
 async def _run_job(job: _Job, listener: Listener) -> Sequence[Verdict]:
+    """Judge the work in the current folder, or run only the job's other exams, if any.
+
+    A `GungnirError` is returned as an undecided verdict.
+    """
     env = dict(os.environ)
     try:
         session = local_judge(
@@ -137,6 +145,7 @@ async def _run_job(job: _Job, listener: Listener) -> Sequence[Verdict]:
 
 
 def _main(file: Path) -> None:
+    """Run the job in `file`, print its progress, and overwrite the file with the verdicts."""
     # Standard output carries progress events alone, whatever a plugin prints.
     progress = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

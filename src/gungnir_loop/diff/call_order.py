@@ -58,6 +58,11 @@ def canonical_order(events: Sequence[OrderedEvent], parallel: Collection[str]) -
 
 
 def _sort_batch(events: Sequence[OrderedEvent], batch: range) -> list[int]:
+    """Return the batch's indices in a fixed order, whichever way its calls interleaved.
+
+    Starts come first, then each call's own events, then those of no call, and last the results
+    and the agent's events.
+    """
     starts = {events[index].call: index for index in batch if events[index].type == "tool/call"}
 
     def place(index: int) -> tuple[int, int, str]:

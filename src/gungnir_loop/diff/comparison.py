@@ -99,6 +99,7 @@ def _by_agent(recording: Recording) -> list[list[tuple[ObservedEvent, OrderedEve
 
 
 def _live(recording: Recording, rename: Renamer) -> list[ShownEvent]:
+    """Return a recording's live events, agent by agent, labelled and renamed to compare."""
     entries = []
     for events in _by_agent(recording):
         for observed, event in events:

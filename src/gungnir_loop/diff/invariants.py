@@ -38,6 +38,7 @@ class _LogChecker:
         self.calls: dict[str, int | None] = {}
 
     def check(self, event: dict[str, Any]) -> Iterator[str]:
+        """Follow the log's next event, and yield each rule that it breaks."""
         kind, data = event["type"], event["data"]
         if any(not 0 <= seq < event["seq"] for seq in references(event)):
             yield "cites an event that does not come before it"

@@ -187,6 +187,11 @@ class _Player:
     def _command(
         self, folder: Path, timeline: Path, scenarios: list[Scenario], index: int
     ) -> list[str]:
+        """Write the plan and the patch for one start of the host, and return its command.
+
+        It also names the plan in the host's environment. `index` picks one of each scenario's
+        runs.
+        """
         run = scenarios[0].runs[index]
         driver = run.driver or self.driver
         plan = {
@@ -209,6 +214,7 @@ class _Player:
         ]
 
     def _script(self, scenario: Scenario, run: HostRun) -> dict[str, Any]:
+        """Build the entry of the plan that tells the host how to play one run of a scenario."""
         return {
             "name": scenario.name,
             "workspace": str(self._workspaces / scenario.name),

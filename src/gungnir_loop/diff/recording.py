@@ -55,6 +55,7 @@ class Recording:
 
 
 def _unanswered_calls(request: Request) -> set[str]:
+    """Return the ids of the tool calls in a request that have no result in it."""
     asked, answered = set(), set()
     for message in request.messages:
         asked |= {call["id"] for call in message.get("tool_calls", [])}

@@ -74,6 +74,7 @@ def render_search(outcomes: Mapping[str, int], findings: Mapping[Path, Compariso
 
 
 def _scenario_rows(comparisons: Sequence[Comparison]) -> Iterator[list[str]]:
+    """Yield the table's heading, and then a row of cells for each scenario."""
     yield ["Scenario", "Duties", "Logs", "Requests", "Live", "Exit", "Result"]
     for comparison in comparisons:
         duties = "".join(str(n) if d in comparison.duties else "." for n, d in enumerate(DUTIES, 1))
@@ -103,6 +104,7 @@ def _table(rows: Iterator[list[str]]) -> Iterator[str]:
 
 
 def _details(comparison: Comparison) -> Iterator[str]:
+    """Yield one scenario's problems under each driver, and where each aspect diverges."""
     yield f"== {comparison.name}: {one_line(comparison.claim or comparison.outcome, 200)}"
     for driver, problems in (
         ("stock", comparison.stock_problems),
@@ -117,6 +119,7 @@ def _details(comparison: Comparison) -> Iterator[str]:
 
 
 def _divergence(divergence: Divergence, left_name: str, right_name: str) -> Iterator[str]:
+    """Yield the lines that show a divergence on both sides, with the events around it."""
     place = f", at {one_line(divergence.field, 200)}" if divergence.field else ""
     yield f"First divergence in the {divergence.where}{place}:"
     for name, view in (left_name, divergence.left), (right_name, divergence.right):

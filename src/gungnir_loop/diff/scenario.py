@@ -115,6 +115,10 @@ def load_scenarios(source: Path = SHIPPED) -> list[Scenario]:
 
 
 def _read(file: Path) -> list[dict[str, Any]]:
+    """Parse a YAML file of scenarios, and return its entries once they fit the schema.
+
+    Raises `UsageError` if the file is unreadable, too large or invalid.
+    """
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise UsageError(f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
@@ -136,6 +140,7 @@ def _read(file: Path) -> list[dict[str, Any]]:
 
 
 def _refuse_what_json_cannot_hold(file: Path, content: Any) -> None:
+    """Raise `UsageError` for a key or value with no JSON form, or for too many values."""
     for count, value in enumerate(_values(content)):
         if count > MAX_VALUES:
             raise UsageError(f"{file} holds over {MAX_VALUES:,} values")

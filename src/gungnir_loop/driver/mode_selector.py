@@ -30,6 +30,10 @@ class ModeSelector:
             await self._route()
 
     async def _route(self, lookahead: Lookahead | None = None) -> Boundary:
+        """Pick and announce the mode, let its strategies act, and return their boundary.
+
+        A strategy's exception is raised as a `PluginError`, unless it is `Stopped`.
+        """
         host, supervisor, opening = self._host, self.supervisor, self._host.opening
         routing = self._routing or RoutingState(await self._first_mode())
         self._routing, events = select_mode(

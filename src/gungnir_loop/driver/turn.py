@@ -41,6 +41,10 @@ async def drive(host: Host, adaptive: Adaptive | None, strategies: Sequence[Stra
 
 
 async def _take_steps(host: Host, selector: ModeSelector) -> None:
+    """Take step after step, each a request and its tool calls, until the turn closes.
+
+    It never returns: the loop is left only by an exception.
+    """
     supervisor = selector.supervisor
     recovery = recovery_of(supervisor)
     requester = Requester(host, supervisor)

@@ -34,6 +34,10 @@ def find_build(name: str) -> HostBuild:
 
 
 def _ask_version(command: tuple[str, ...]) -> str:
+    """Run a build of the host with `--version` in a scratch home, and return its version.
+
+    Raises `UsageError` if it cannot be run or gives no version.
+    """
     with tempfile.TemporaryDirectory(prefix="gungnir-") as home:
         try:
             asked = subprocess.run(

@@ -89,6 +89,10 @@ def closest_model(name: str, models: Sequence[CatalogModel]) -> CatalogModel:
 
 
 def _ask_the_host(env: Mapping[str, str]) -> bytes:
+    """Start a bare host in a scratch home, and return its list of models as JSON.
+
+    Raises `GungnirError` if it gives no list, or takes too long.
+    """
     profiles.require_supported_host()
     with tempfile.TemporaryDirectory(prefix="gungnir-") as home:
         answer, profile = Path(home, "models.json"), profiles.profile_folder(Path(home), "catalog")

@@ -179,6 +179,10 @@ class HostProcess:
             yield min(last_read - before, _LONGEST_GAP), message
 
     def _read_messages(self) -> Iterator[dict[str, Any] | None]:
+        """Yield a message for each line of the host's output, reports and errors, to the end.
+
+        It yields None after each second of silence.
+        """
         with selectors.DefaultSelector() as selector:
             for source in (self._process.stdout, self._reports, self._process.stderr):
                 assert source is not None

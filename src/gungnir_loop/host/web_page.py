@@ -69,6 +69,10 @@ def _copy_controller(scratch: Path) -> Path:
 
 
 def _run(command: list[str], folder: Path, **variables: str) -> None:
+    """Run a command in `folder` with added environment variables, and hide its output.
+
+    Raises `GungnirError` if it exits with an error or takes too long.
+    """
     name = Path(command[0]).name
     try:
         ran = subprocess.run(

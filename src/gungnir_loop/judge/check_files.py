@@ -77,6 +77,7 @@ class CheckFiles:
     _showing: Mixture | None = attrs.field(default=None, init=False)
 
     def context(self, answer: str, scratch: Path) -> CheckContext:
+        """Build the context through which a check reads these files and runs its commands."""
         return CheckContext(
             answer=answer,
             read=lambda path: to_thread.run_sync(self._read_present, path),
@@ -142,6 +143,10 @@ class CheckFiles:
         return await self.view.run(command, timeout)
 
     def _read_present(self, path: str) -> bytes:
+        """Read a file from the view being shown, or else the saved work, or else the workspace.
+
+        Raises `FileNotFoundError` if the saved work lacks a file that is not ignored.
+        """
         if self._showing is not None:
             return self.view.read(path)
         if self.work is not None:
@@ -154,6 +159,11 @@ class CheckFiles:
         return self.workspace.read(path)
 
     def _changes(self, old: str) -> dict[str, str]:
+        """Return how each path differs between the snapshot `old` and the work.
+
+        It leaves out new files that are too large to save, and removed ones that are now
+        ignored.
+        """
         work = self.work or Work.save(self.workspace)
         with self._snapshots.store.reading() as objects:
             pairs = objects.tree(old).compared_with(objects.tree(work.snapshot))
@@ -166,6 +176,10 @@ class CheckFiles:
         }
 
     def _scene(self, mixture: Mixture) -> Scene:
+        """Build the scene for a mixture: the work, with old and edited files put in its place.
+
+        Raises `NoSnapshot` if the content of one of those old files was not saved.
+        """
         work, edits = self.work or Work.save(self.workspace), mixture.edits
         with self._snapshots.store.reading() as objects:
             instead = objects.tree(self._old).entries(mixture.old) if mixture.old else {}

@@ -53,6 +53,10 @@ async def _judge(
     exam: ExamSource | None,
     hide_evidence: bool | None,
 ) -> Judgement:
+    """Take the baselines, run the checks, and then run the exam if the verdicts await it.
+
+    If `hide_evidence` is None, the checks' evidence is removed when the contract hides files.
+    """
     session = await session.with_baselines()
     judgement = await session.judge(answer)
     verdicts = judgement.verdicts

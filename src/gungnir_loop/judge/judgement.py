@@ -157,6 +157,10 @@ class Judge:
         return {p: how for p, how in changes.items() if how != "added" or not is_generated(p)}
 
     async def _run_round(self, before: Tree) -> tuple[list[Verdict], Tree]:
+        """Run the checks that need no view, in batches, and judge protected paths and scope.
+
+        Returns the verdicts, and the tree as the checks left it.
+        """
         verdicts: dict[str, Verdict] = {}
 
         async def run(check: Check) -> None:

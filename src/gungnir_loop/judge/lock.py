@@ -171,6 +171,11 @@ def _leave_out_own_output(workspace: Workspace, must_count: Callable[[str], bool
 
 
 def _lock(contract: Contract, workspace: Workspace, wants_snapshot: bool) -> Lock:
+    """Lock the workspace, and save a snapshot of it if one is wanted and can be taken.
+
+    A snapshot that fails leaves its reason in `no_snapshot`. A workspace that is too large is
+    refused, unless a snapshot was wanted and the contract has nothing to check.
+    """
     why_none = None
     if wants_snapshot:
         try:

@@ -126,6 +126,7 @@ class ResultStore:
 
 @functools.cache
 def _converter() -> "cattrs.Converter":
+    """Build the converter for stored results, which reads a `Collection` back as a list."""
     import cattrs  # This is slow to import.
 
     converter = cattrs.Converter(detailed_validation=False)

@@ -291,6 +291,7 @@ async def run_check(
 
 
 def _verdict(check: Check, result: Result, secrets: Secrets) -> Verdict:
+    """Turn a check's result into a verdict, with secrets masked and the output condensed."""
     # Masking comes before any cut, which could leave half a secret.
     result = masked(result, secrets)
     return Verdict(

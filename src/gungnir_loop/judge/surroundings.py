@@ -68,6 +68,7 @@ def _installed(home: Path, programs: list[str], root: Path) -> Iterator[tuple[st
 
 
 def _ignored(workspace: Workspace, prefix: str, outer: FolderRules) -> Iterator[_File]:
+    """Yield the ignored files below `prefix` that may affect a suite, in a fixed order."""
     folder = f"{workspace.root}/{prefix}"
     rules = outer.within(prefix, workspace.ignore_rules.get(prefix, ""))
     files, folders = listing_of(folder)

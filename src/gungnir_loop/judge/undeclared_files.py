@@ -72,6 +72,10 @@ def _set_aside(session: JudgeSession, view: WorkView) -> list[str]:
 
 
 def _undeclared(session: JudgeSession, view: WorkView) -> list[str]:
+    """Save the work, and return the changed ignored files that will not reach the user.
+
+    The list is empty if the work cannot be saved.
+    """
     workspace, named = session.workspace, session.contract.named_files
     seen, users, rules = workspace.root, view.users_inside, workspace.ignore_rules
     try:

@@ -147,6 +147,7 @@ class Ledger:
             ) from error
 
     def _connect(self) -> sqlite3.Connection:
+        """Return the connection, opening and preparing the database on first use."""
         if self._connection is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = sqlite3.connect(

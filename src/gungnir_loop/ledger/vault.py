@@ -38,12 +38,12 @@ class Vault:
         if workspace not in self._known or _BEGIN_A_TURN & data.keys() or Secrets(typed).masks:
             # What was typed once may come again in the id of a test.
             self._known[workspace] = Secrets.known(workspace, self._env, typed, self.held())
-        secrets = self._known[workspace].within(texts, self._reference)
+        secrets = self._known[workspace].within(texts, self._store_secret)
         if not secrets.masks and "://" not in texts:
             return data
 
         def with_references(text: str) -> str:
-            return with_url_passwords(secrets.masked(text), partial(self._reference, "URL"))
+            return with_url_passwords(secrets.masked(text), partial(self._store_secret, "URL"))
 
         return _map_strings(data, with_references)
 
@@ -65,7 +65,8 @@ class Vault:
         self._catch_up()
         return [(name, value) for name, value in self._keys if not _REFERENCE.search(value)]
 
-    def _reference(self, name: str, value: str) -> str:
+    def _store_secret(self, name: str, value: str) -> str:
+        """Return the reference that stands for a secret, adding a new one to the vault's file."""
         if (name, value) not in self._keys:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             key = uuid.uuid4().hex

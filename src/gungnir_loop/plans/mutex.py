@@ -44,6 +44,10 @@ def _path(home: Path, folder: Folder, holder: str) -> Path:
 
 @contextlib.contextmanager
 def _mutex(path: Path, timeout: float, refusal: str) -> Iterator[int]:
+    """Hold a file lock for the block, and yield its descriptor.
+
+    Raises `UsageError` with `refusal` if the lock is not free within `timeout` seconds.
+    """
     path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(exist_ok=True)
     with FileLock(path, create=True) as lock:

@@ -293,6 +293,7 @@ class PlanRun:
     def _run_session(
         self, task: str, given: GivenContract, connection: Connection, listener: Listener
     ) -> RunResult:
+        """Run the latest try's task in a host that holds the plan's host mutex."""
         request = RunRequest(
             task=task,
             given=given,

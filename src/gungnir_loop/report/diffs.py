@@ -125,6 +125,7 @@ class DiffReader:
         return Diff(totals(changes), files, len(changes) - len(files))
 
     def _file_diff(self, change: FileChange, patch: bytes, secrets: Secrets) -> FileDiff:
+        """Turn a file's patch into masked lines for the page, and deduct them from its room."""
         self.room -= _FILE_COST
         if change.binary:
             return FileDiff(change, (), "binary" if change.saved else UNSAVED)

@@ -27,6 +27,7 @@ def render(template: str, **values: Any) -> bytes:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
+    """Build the Jinja environment for the page, with escaping and our filters."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -133,6 +133,7 @@ class Timeline:
                 yield from stretch
 
     def _add_event(self, event: events.RunEvent, at: float) -> None:
+        """Add an event as a step, a round or a mark, or use it to complete an earlier entry."""
         match event:
             case events.Requested():
                 self._add_step(event.agent, event.is_subagent, at)
@@ -193,6 +194,7 @@ class Timeline:
                 self._add_mark(at, event.label, event.label.capitalize(), detail=event.reason)
 
     def _add_step(self, agent: str, is_subagent: bool, at: float) -> None:
+        """Add a step as the agent's latest, and number a subagent when it first appears."""
         if is_subagent:
             self._subagents.setdefault(agent, len(self._subagents) + 1)
         self._latest[agent] = step = Step(
@@ -204,6 +206,7 @@ class Timeline:
         self.entries.append(step)
 
     def _add_round(self, judged: events.Judged, at: float) -> None:
+        """Add a round of checks with its verdicts, tied to the latest claim and step."""
         checked = Round(
             at=at,
             number=len(self.rounds) + 1,

@@ -112,6 +112,11 @@ def _uv_cache(site: CacheSite) -> ToolCache:
 
 
 def _uv_pythons(site: CacheSite) -> ToolCache:
+    """Describe a private folder for uv's Pythons, seeded from the user's.
+
+    If the user has such a folder and the workspace has no `pyproject.toml`, uv is left to use
+    it.
+    """
     data = site.chosen("XDG_DATA_HOME", site.user_home / ".local" / "share")
     users = site.chosen("UV_PYTHON_INSTALL_DIR", data / "uv" / "python")
     private = site.private / "uv-python"
@@ -123,6 +128,7 @@ def _uv_pythons(site: CacheSite) -> ToolCache:
 
 
 def _poetry_cache(site: CacheSite) -> ToolCache:
+    """Describe a private cache for Poetry, seeded with the user's virtual environments."""
     users = site.chosen("POETRY_CACHE_DIR", site.user_caches / "pypoetry")
     private = site.private / "pypoetry"
     environments = CacheSeed(users / "virtualenvs", private / "virtualenvs", copied=("envs.toml",))
@@ -190,6 +196,7 @@ def _bun_cache(site: CacheSite) -> ToolCache:
 
 
 def _go_modules(site: CacheSite) -> ToolCache:
+    """Describe a private module cache for Go, with the user's downloads as its first proxy."""
     settings = _go_settings(site)
     path = settings.get("GOPATH") or str(site.user_home / "go")
     users = Path(settings.get("GOMODCACHE") or Path(path.split(":")[0], "pkg", "mod"))
@@ -211,6 +218,11 @@ def _go_settings(site: CacheSite) -> dict[str, str]:
 
 
 def _cargo_cache(site: CacheSite) -> ToolCache:
+    """Describe a private home for Cargo, seeded with the user's settings and crates.
+
+    If the workspace needs those crates and mounts are possible, private folders are mounted over
+    the user's downloads instead.
+    """
     users = site.chosen("CARGO_HOME", site.user_home / ".cargo")
     has_crates = (users / "registry").is_dir() and site.workspace_has("Cargo.toml")
     if has_crates and site.can_mount:
@@ -279,6 +291,7 @@ def _maven_cache(site: CacheSite) -> ToolCache:
 
 
 def _gradle_cache(site: CacheSite) -> ToolCache:
+    """Describe a private home for Gradle that borrows the user's settings and downloads."""
     users = site.chosen("GRADLE_USER_HOME", site.user_home / ".gradle")
     private = site.private / "gradle"
     variables = {"GRADLE_USER_HOME": private}

@@ -258,6 +258,10 @@ def _made(path: Path) -> Path:
 def _seed_caches(
     backend: backends.Backend | None, mounts: tuple[str, ...], seeds: tuple[CacheSeed, ...]
 ) -> None:
+    """Run the script that seeds the private caches, in the sandbox and with a time limit.
+
+    It does nothing without a backend, and ignores a script that fails or runs out of time.
+    """
     if backend is None or not seeds:
         return
     confined = [*backend.command, *backends.READ_ONLY, *mounts, "--"]

@@ -95,6 +95,10 @@ def end_strays(spared: list[str], grace: float) -> list[str]:
 
 
 def _wait_for(child: int, caller: int, patience: float) -> int:
+    """Forward signals to the child until it ends, and return its status as a shell would.
+
+    The child is killed on request, or `patience` seconds after the caller has died.
+    """
     if not _IS_LINUX:  # no signal tells of the caller's death
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
     deadline = None

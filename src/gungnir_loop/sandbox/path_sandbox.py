@@ -85,6 +85,11 @@ class Policy:
         self.access |= dict.fromkeys(_DEVICES, WRITE)
 
     def _take(self, option: str, values: list[str]) -> None:
+        """Apply one of bubblewrap's options to the policy.
+
+        Raises `OSError` for a mount onto another path, or a writable path that leads through a
+        link.
+        """
         if option == "--setenv":
             self.variables[values[0]] = values[1]
         elif option == "--chdir":

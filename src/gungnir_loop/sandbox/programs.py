@@ -48,6 +48,10 @@ def missing_program(command: str, root: Path, env: Mapping[str, str]) -> str | N
 
 
 def _programs(command: str) -> Iterator[str]:
+    """Yield the programs that the command's first line starts, leaving out shell builtins.
+
+    It stops at the first word whose effect cannot be told without running it.
+    """
     lexer = shlex.shlex(command.strip().split("\n")[0], posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     is_first = True

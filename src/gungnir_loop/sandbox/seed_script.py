@@ -21,6 +21,11 @@ def seed_cache(
     copied: Sequence[str],
     only: Sequence[str],
 ) -> None:
+    """Mirror `source` in `target` as links, `depth` levels deep, and remove its dead links.
+
+    The patterns match names. Those in `copied` are copied instead, those in `skipped` are left
+    out, and a name must match `only` to be taken. Errors are ignored.
+    """
     is_skipped, is_copied, is_wanted = (
         re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
         for patterns in (skipped, copied, only)

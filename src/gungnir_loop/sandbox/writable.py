@@ -26,6 +26,7 @@ def vetted_writable(paths: Iterable[str], root: Path, home: Path) -> list[Path]:
 
 
 def _refuse_our_own(path: Path, home: Path) -> None:
+    """Raise `UsageError` if opening `path` would let commands change one of our folders."""
     for what, ours, is_ours_throughout in _our_folders(home):
         if ours.is_relative_to(path):
             relation = f"holds {what} ({ours})"

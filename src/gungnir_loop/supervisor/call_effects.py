@@ -82,6 +82,7 @@ def _has_default_options(arguments: Mapping[str, str]) -> bool:
 
 
 def _command_only_reads(command: str) -> bool:
+    """Tell whether every step of a shell command is known to change nothing."""
     command = _DISCARDED_ERRORS.sub("", command)
     if len(command) > _LONGEST_COMMAND or _SHELL_SYNTAX.search(command):
         return False
@@ -102,6 +103,7 @@ def _command_only_reads(command: str) -> bool:
 
 
 def _step_only_reads(words: Sequence[str]) -> bool:
+    """Tell whether one simple command is a known reader, with no option to write or run."""
     if any(map(_WRITES_OR_STARTS.match, words)):
         return False
     match words:

@@ -72,6 +72,10 @@ class Claims:
                     await self._measure(run.kinds)
 
     async def _measure(self, kinds: Mapping[str, CheckKind]) -> None:
+        """Take and record the missing baselines of the checks of these kinds.
+
+        If a check can never run, it stops the run with an error.
+        """
         run = self._run
         if run.state.lock is None or not unmeasured(run.state.terms, kinds):
             return
@@ -83,6 +87,7 @@ class Claims:
             raise run.stop(end.because(Cause.CANNOT_CHECK), self._host) from error
 
     async def _judge_session(self) -> JudgeSession:
+        """Build a judge's session for the run, which runs commands as the host's shell does."""
         run, host, contract = self._run, self._host, self._run.state.terms
         assert run.state.lock is not None
         shell = await host.shell()

@@ -195,6 +195,7 @@ class RootSupervisor(Guards):
         return None
 
     def closed(self, reason: Json) -> None:
+        """Leave the run as the turn closes, and end it first if the turn closed unexpectedly."""
         end = self.run.state.end
         if reason["kind"] == "completed":
             as_planned = end is not None or self._round_expected
@@ -255,6 +256,7 @@ class RootSupervisor(Guards):
 
 
 def _unplanned_end(reason: Json) -> End:
+    """Return the run's ending for a turn that was cancelled, failed or was rejected."""
     match reason["kind"]:
         case "aborted":
             return CANCELLED

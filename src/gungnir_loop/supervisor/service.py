@@ -57,7 +57,7 @@ class Prove:
     def supervise(self, host: Host, reroute: Reroute) -> Supervisor | None:
         """Return the supervisor for a turn, or None if its session has no contract."""
         session = host.opening.session
-        run = self._run(session.root)
+        run = self._supervised_run(session.root)
         locked = run.state.contract is not None
         if session.id != session.root:
             return Guards(run, host) if locked else None
@@ -69,7 +69,7 @@ class Prove:
 
     async def command(self, session: Session, argument: str) -> str:
         """Answer `/prove`: lock a contract, accept the work, or say how the run stands."""
-        run = self._run(session.root)
+        run = self._supervised_run(session.root)
         if argument.strip().lower() == "accept":
             return await self._accept(run)
         if name := argument.strip().strip("\"'"):
@@ -109,7 +109,12 @@ class Prove:
             raise LedgerError(run.ledger_failure)
         return f"accepted: {event.summary}"
 
-    def _run(self, session: str) -> SupervisedRun:
+    def _supervised_run(self, session: str) -> SupervisedRun:
+        """Return the session's run, kept or newly made, and forget the oldest idle runs.
+
+        An idle run first catches up with the ledger. If that fails, it raises `LedgerError` when
+        a contract was given or events were read before, and otherwise only warns.
+        """
         run = self._runs.pop(session, None)
         if run is None or (run.ledger_failure is not None and not run.turns and run.stream.length):
             # A run whose ledger failed starts again from the last event that was stored.

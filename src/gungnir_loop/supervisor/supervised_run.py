@@ -129,6 +129,7 @@ class SupervisedRun:
         return self._secrets
 
     def enter(self, host: Host) -> None:
+        """Add a turn to the run, starting its clock and marking it active if it was idle."""
         if not self.standalone and find_copy(
             folder := Path(host.opening.session.workspace), self.home
         ):

@@ -235,6 +235,12 @@ class WorkAhead:
         return job
 
     async def _judge(self, job: _Job) -> None:
+        """Judge the present files once the baseline is taken, so that the results are stored.
+
+        Unchanged files are judged only if a call waits for them. Trouble is left for the claim
+        to report.
+        """
+
         def observe(check: str, seen: Observation) -> None:
             self.observe(check, seen)
             job.progress = None
@@ -294,6 +300,7 @@ def _stands_in_for_the_models_run(seen: Observation) -> bool:
 
 
 def _as_answer(seen: Observation, wanted: SuiteCall, command: str) -> CommandAnswer:
+    """Turn a run of the suite into the output and exit status of the model's own call."""
     output, suite = seen.ran.command.output, seen.ran.suite
     if any(start.runner == "go" for start in suite.starts) and "-v" not in command.split():
         output = _GO_PROGRESS.sub("", output)

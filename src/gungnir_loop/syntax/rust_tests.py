@@ -74,6 +74,7 @@ class RustFile:
             yield DocComment(field_text(item, "name") if item else "", text)
 
     def _test_functions(self) -> Iterator[tuple[str, _Span]]:
+        """Yield the full name and the span of each test function, including those in macros."""
         for names, node in _RUST.tests(self.root):
             yield "::".join(names), _with_attributes(node)
         for node in walk(self.root):
@@ -108,6 +109,7 @@ def assertions(source: str) -> list[str]:
 
 
 def _tokens(nodes: Iterable[Node]) -> str:
+    """Join the nodes' tokens with no spaces, and drop a comma before a closing parenthesis."""
     tokens, end = [], 0
     for node in nodes:
         # The separator of a macro's repetition is no node of its own.

@@ -137,6 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._finish(json.dumps(page).encode())
 
     def do_POST(self) -> None:
+        """Answer a request with the script's next reply, acting out its error or fault."""
         size = int(self.headers["content-length"])
         raw = self.rfile.read(size)
         if len(raw) < size:

@@ -79,6 +79,10 @@ class RealHost:
         return self.run([sys.executable, "-P", "-m", "gungnir_loop", *arguments])
 
     def run(self, command: Sequence[str], timeout: float = 180) -> subprocess.CompletedProcess[str]:
+        """Run a command in the workspace with the host's environment, and capture its output.
+
+        A failing status raises nothing, but a timeout raises `subprocess.TimeoutExpired`.
+        """
         return subprocess.run(
             command,
             cwd=self.workspace,

@@ -130,6 +130,7 @@ class FolderRules(NamedTuple):
         return FolderRules(prefix, ((prefix, _parsed(text)), *self.files) if text else self.files)
 
     def ignores(self, name: str, is_folder: bool) -> bool:
+        """Tell whether an entry of this folder is ignored, by our own rules or else by git's."""
         if name in NEVER_COUNTED:
             return True
         if name in PACKAGE_FOLDERS and not any(
@@ -237,6 +238,10 @@ def _segment(pieces: list[str]) -> str:
 
 
 def _one_character(token: re.Match[str]) -> str | None:
+    """Translate a literal, a `?` or a bracketed set into a regex for one character.
+
+    It returns None if the token is malformed.
+    """
     if token["set"] is None:
         return "[^/]" if token["one"] else token["literal"] and re.escape(token["literal"])
     members = ""

@@ -153,6 +153,11 @@ class Journal:
     def _take_back(
         self, objects: Objects, regardless: Collection[str], doubtful: Collection[str]
     ) -> str | None:
+        """Put back the files of the open change, and delete its record.
+
+        A file that was edited meanwhile stays, unless it is in `regardless`. It returns a
+        warning about those that stay, or None if there are none.
+        """
         token, edits, for_a_while, _ = self._record()
         writer = Writer(self._root, objects, token, durably=True)
         writer.remove_staged(edits)

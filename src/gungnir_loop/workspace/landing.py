@@ -119,7 +119,10 @@ def lost_uncommitted(
 
 
 def with_ignored(objects: Objects, change: Change, ignored: Iterable[Change]) -> Change:
-    """One change that does all of these. The ignored ones come in the order of landing."""
+    """Combine `change` and the changes to ignored files into one, and store its snapshots.
+
+    The ignored ones come in the order of landing.
+    """
     before: dict[str, Entry | None] = {}
     after: dict[str, Entry | None] = {}
     for each in ignored:
@@ -138,7 +141,11 @@ def with_ignored(objects: Objects, change: Change, ignored: Iterable[Change]) ->
 
 
 def land(snapshots: Snapshots, change: Change, ignored: Change | None, since_ns: int) -> list[str]:
-    """All or nothing. Raises `EditedMeanwhile` if a file has changed since, or `NoSnapshot`."""
+    """Write the change to the user's folder, all or nothing, and return the files changed.
+
+    The ignored files that it writes get the time `since_ns`. Raises `EditedMeanwhile` if a file
+    has changed since, or `NoSnapshot`.
+    """
     with snapshots.store.writing() as objects:
         whole = with_ignored(objects, change, [ignored] if ignored else [])
         built = [path for path, _ in objects.tree(ignored.after).files()] if ignored else []

@@ -14,11 +14,12 @@ from pathlib import Path
 
 def own_output(root: Path) -> set[str]:
     """Return the workspace's files that the processes of this shell job hold open for writing."""
-    paths = _written_by_proc() if sys.platform == "linux" else _written_by_psutil()
+    paths = _open_for_writing() if sys.platform == "linux" else _written_by_psutil()
     return {str(p.relative_to(root)) for p in paths if p.is_relative_to(root) and p.is_file()}
 
 
-def _written_by_proc() -> Iterator[Path]:
+def _open_for_writing() -> Iterator[Path]:
+    """Yield the files that our process group has open for writing, as `/proc` lists them."""
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if os.getpgid(int(process.name)) != os.getpgrp():

@@ -79,6 +79,7 @@ def _body(diff: "pygit2.Patch") -> bytes:
 
 
 def _header(path: str, old: _Side, new: _Side) -> bytes:
+    """Build the `diff --git` header for one file, with its modes and blob ids."""
     lines = [f"diff --git {_quoted(f'a/{path}')} {_quoted(f'b/{path}')}"]
     if not old.mode:
         lines.append(f"new file mode {new.mode:o}")

@@ -96,6 +96,11 @@ def _make_folders(root: Path, path: str) -> bool:
 
 
 def _copy_file(source: Path, target: Path, path: str, mode: int, time_ns: int, link: bool) -> None:
+    """Copy a file or a symbolic link to the same path in `target`, with the given time.
+
+    With `link`, it first tries a hard link, which keeps the source's time. A file that is
+    missing, forbidden or already there is passed over.
+    """
     prefix, name = split(path)
     with (
         contextlib.suppress(FileExistsError, FileNotFoundError, PermissionError),

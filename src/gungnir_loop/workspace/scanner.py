@@ -214,6 +214,10 @@ class Workspace:
         return self._cached_folders
 
     def _walk(self) -> Iterator[WalkedFolder]:
+        """Yield each folder that counts, and fix the ignore rules once a walk is complete.
+
+        Raises `WorkspaceTooLarge` if there are too many files.
+        """
         seen, entries = self._cache(), 0
 
         def filtered(prefix: str) -> Filtered:
@@ -228,6 +232,11 @@ class Workspace:
         self._adopting = False
 
     def _scan(self, only: Callable[[str], bool] | None, objects: Objects | None) -> Tree:
+        """Build the tree of the present files, reading only folders that differ from the cache.
+
+        `only` picks the paths to include. With `objects`, what is read is also saved in the
+        store.
+        """
         unchanged, unread = self._compare(only, objects)
         folders = {prefix: Entry(mode, seen.listing_id) for prefix, mode, seen in unchanged}
         listings = {seen.listing_id: seen.listing for _, _, seen in unchanged}
@@ -372,6 +381,10 @@ class Workspace:
         return _CachedFolder(folder.filtered.key, folder.filtered.ignored, *read, plain)
 
     def _link_content_id(self, path: str, target: str, objects: Objects | None) -> str:
+        """Return the id of a symbolic link's target, and save the target if `objects` is given.
+
+        Without `objects`, the id of a protected link covers the content of its file too.
+        """
         if objects:
             return objects.put(os.fsencode(target))
         if not self._needs_content(path):

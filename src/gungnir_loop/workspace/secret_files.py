@@ -156,6 +156,7 @@ def _list_folder(folder: str, version: int) -> tuple[list[str], list[str]]:
 
 
 def _parser_for(name: str) -> _Parser:
+    """Choose the parser for a settings file by its name."""
     if name in _SHELL_FILES:
         return _parse_shell
     if name.startswith(".env") or name.endswith(".env"):

@@ -75,6 +75,10 @@ class Store:
 
     @contextlib.contextmanager
     def _connected(self, create: bool) -> Iterator[sqlite3.Connection]:
+        """Open the database for the block, and raise its errors as `NoSnapshot`.
+
+        Without `create`, a store that does not exist is opened as an empty one in memory.
+        """
         try:
             if create:
                 self.make_folder()
@@ -212,6 +216,7 @@ class Objects:
         return len(unwanted)
 
     def _needed_by(self, snapshots: Collection[str]) -> set[str]:
+        """Return the keys of all objects that these snapshots need, down to pieces of files."""
         needed = {snapshot.removeprefix(ID_PREFIX) for snapshot in snapshots}
         listings = {each.content for one in snapshots for each in self.tree(one).folders.values()}
         for key in listings:

@@ -163,6 +163,10 @@ class Writer:
                     time.sleep(1 - now % 1)
 
     def _place(self, draft: str, path: str) -> None:
+        """Rename a staged file to its path, with the present time, making its folder if needed.
+
+        A tree of empty folders at that path is removed first.
+        """
         (source, draft_name), (target, name) = split(draft), split(path)
         if source != target:
             self._make_folder(target, None)
@@ -174,6 +178,10 @@ class Writer:
             os.rename(draft_name, name, src_dir_fd=old, dst_dir_fd=new)
 
     def _make_folder(self, path: str, mode: int | None) -> None:
+        """Make a folder and its missing parents, unless it exists.
+
+        If `mode` is given, the new folder gets it, and its owner always has full access.
+        """
         if not path or entry_at(self._root, path):
             return
         prefix, name = split(path)

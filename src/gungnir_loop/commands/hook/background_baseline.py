@@ -59,6 +59,10 @@ def _lock(place: Place) -> FileLock:
 
 
 def _take_baselines(name: str) -> None:
+    """Run the named run's suites on the old state, offline, and store their results.
+
+    Nothing is run if commands cannot be cut off from the network.
+    """
     # The hook that starts this process must not wait for these imports.
     import anyio
 

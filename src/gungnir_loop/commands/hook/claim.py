@@ -27,6 +27,10 @@ def judge_stop(run: RecordingRun, name: str, place: Place, asked_at: float) -> J
 
 
 async def _judge(run: RecordingRun, place: Place, scope: Scope) -> Judgement:
+    """Wait for the background baselines, then judge the work and record the verdicts.
+
+    Raises `GungnirError` if that takes too long.
+    """
     state, kinds = run.state, local_kinds(place.env)
     assert state.lock is not None
     judge = local_judge(

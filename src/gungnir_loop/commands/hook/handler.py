@@ -36,6 +36,10 @@ def _read_event(source: BinaryIO) -> Json:
 def _reply_to(
     given: Json, dialect: Dialect, options: HookOptions, env: Mapping[str, str]
 ) -> HookReply:
+    """Pass an agent's event to its session, and return the reply.
+
+    The reply is empty if the event does not concern us, or is left to the project's own hook.
+    """
     if (event := dialect.read(given)) is None:
         return HookReply()
     if options.for_user and any(

@@ -113,6 +113,7 @@ class _Session:
                     self._current = self._runs[-1]
 
     def handle(self, event: AgentEvent, repeats_brief: bool) -> HookReply:
+        """Pass the event to the runs that it concerns, and return the reply for the agent."""
         current = self._current
         match event.kind:
             case EventKind.PROMPT:
@@ -132,6 +133,11 @@ class _Session:
         return HookReply()
 
     def _prompt(self, message: str, repeats_brief: bool) -> HookReply:
+        """Give the user's message to the current run, and start taking its baselines.
+
+        The message `gungnir accept` accepts what waits for review instead, and a notice of our
+        own is ignored.
+        """
         current = self._current
         if self._runs and message.lstrip().startswith(SENDER):
             return HookReply()  # It is our own notice, so the turn goes on.
@@ -146,6 +152,7 @@ class _Session:
         return reply
 
     def _stop(self, last_words: str) -> HookReply:
+        """Have each run that takes part in this turn answer the stop, and merge the replies."""
         self._join_turn()
         current = self._current
         others = [run for run in self._runs if run is not current and run.is_in_a_turn]
@@ -186,6 +193,10 @@ def _located(reply: HookReply, run: AgentRun) -> HookReply:
 
 
 def _joined(replies: Sequence[HookReply]) -> HookReply:
+    """Merge the replies of several runs into one.
+
+    It is marked unproven only if one of them is, and none has anything for the model.
+    """
     to_model = "\n\n".join(each.to_model for each in replies if each.to_model)
     unproven = [each for each in replies if each.is_unproven]
     return HookReply(

@@ -67,6 +67,10 @@ class RunLocker:
         )
 
     async def _with_baselines(self, env: Mapping[str, str]) -> GivenContract:
+        """Take the baselines of the `tests` checks, and return the contract with them.
+
+        If no judge can be set up outside the host, the contract is returned as it was given.
+        """
         given = self.given
         assert given.lock is not None
         kinds = [

@@ -83,14 +83,22 @@ class NativeModel:
         headroom = min(_HOST_HEADROOM, (context - (self.max_output or 0)) // 4)
         summary = min(headroom, self.max_output or self.listed.output)
         return [
-            {"id": "llm-pi-ai", "config": {"providers": {self.provider.id: self._route()}}},
+            {
+                "id": "llm-pi-ai",
+                "config": {"providers": {self.provider.id: self._provider_settings()}},
+            },
             {
                 "id": "compaction-basic",
                 "config": {"headroomTokens": headroom, "maxTokens": summary},
             },
         ]
 
-    def _route(self) -> dict[str, Any]:
+    def _provider_settings(self) -> dict[str, Any]:
+        """Build the host's settings for this provider: its key, address, reasoning and model.
+
+        A model that the host lists gets only its sizes overridden. Any other is declared in
+        full.
+        """
         provider, listed = self.provider, self.listed
         route: dict[str, Any] = {}
         if not provider.has_login(self.env):

@@ -68,6 +68,10 @@ def run_session(run: OpenRun) -> SessionEnd:
 
 
 def _run_host(run: OpenRun) -> SessionEnd:
+    """Run a host for the current attempt, and return how its session ended.
+
+    It also puts the run's name into `run.request`, and discards a new view that got no task.
+    """
     rows_before = run.stream.catch_up().length if run.request.run else 0
     launch = _prepare_launch(run)
     try:
@@ -94,6 +98,10 @@ def _run_host(run: OpenRun) -> SessionEnd:
 
 
 def _prepare_launch(run: OpenRun) -> HostLaunch:
+    """Work out the task, model and session for a host, and open the view if one is needed.
+
+    A session that began in another folder is not resumed, and the listener is warned.
+    """
     request, state = run.request, run.state
     logs = resume.logs_by_session(request.home) if request.run else {}
     log = logs.get(state.session or "")

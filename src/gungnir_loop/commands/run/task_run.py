@@ -72,6 +72,10 @@ def _make_attempts(run: OpenRun, contract: Contract | None) -> SessionEnd:
 
 
 def _deliver(run: OpenRun, ended: SessionEnd) -> SessionEnd:
+    """Deliver the kept attempt's work, and return the ending, as a failure if that broke.
+
+    Nothing is delivered while the attempts are still racing.
+    """
     if run.state.attempts.is_racing:
         return ended
     has_broken_off = ended.result.outcome in (Outcome.ERROR, Outcome.CANCELLED)
@@ -83,6 +87,7 @@ def _deliver(run: OpenRun, ended: SessionEnd) -> SessionEnd:
 
 
 def _sum_up(run: OpenRun, ended: SessionEnd) -> FinishedRun:
+    """Build the run's final result from all its attempts, its changes and its delivery."""
     state = run.state
     changed = (
         None if state.attempts.is_racing else summary(run.stream.name, state, run.request.home)

@@ -60,6 +60,7 @@ class UserConfig:
         return config
 
     def _note_faults(self, table: Table) -> None:
+        """Record a fault in `table` for each invalid address, reasoning level or model name."""
         if self.base_url is not None and origin_of(self.base_url) is None:
             table.fault("base_url", 'must be an HTTP address, like "http://localhost:11434/v1"')
         if self.reasoning not in (None, *REASONING_LEVELS):

@@ -87,6 +87,7 @@ class _Generator:
         self._texts = (f"Text {number}" for number in count(1))
 
     def scenario(self, name: str) -> ScenarioEntry:
+        """Make up a random scenario: the model's replies, the actions, and the hooks."""
         random = self._random
         model = [self._reply() for _ in range(random.randint(0, 2))]
         moments = list(_TURN)
@@ -128,6 +129,7 @@ class _Generator:
         return [*actions, "idle"]
 
     def _hook(self, moment: Moment) -> ScenarioEntry:
+        """Make up a `when` entry, which takes random actions at the given moment."""
         later = self._random.random() < (0.8 if moment.logged else 0.15)
         if moment.only_special:
             actions = [self._random.choice(moment.special)]
@@ -144,6 +146,7 @@ class _Generator:
         return [self._action() for _ in range(self._random.randint(1, 3))]
 
     def _action(self) -> Named:
+        """Pick one action at random, by weight, and make up its arguments."""
         random, text = self._random, next(self._texts)
         splice = {
             "target": random.choice(["next-step", "next-turn"]),
@@ -185,6 +188,7 @@ def smaller(entry: ScenarioEntry) -> Iterator[ScenarioEntry]:
 
 
 def _without_one_item(value: Any) -> Iterator[Any]:
+    """Yield copies of `value` that each lack one list item or optional key, at any depth."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             before, after = value[:index], value[index + 1 :]

@@ -75,6 +75,10 @@ class Search:
     def _smallest_that_differ(
         self, mismatches: Sequence[PlayedScenario]
     ) -> dict[str, PlayedScenario]:
+        """Play smaller forms of each mismatch, and return the smallest that differs, by name.
+
+        A mismatch is left out if none of its smaller forms differs.
+        """
         tries = [entry for found in mismatches for entry in smaller(found.entry)]
         tries.sort(key=lambda entry: -len(json.dumps(entry)))
         played = self._play([entry | {"name": f"try-{n}"} for n, entry in enumerate(tries)])

@@ -117,6 +117,10 @@ def _sort_files(
     helpers: Collection[str],
     languages: Sequence[Language],
 ) -> CodeChange:
+    """Sort changed files into tests, parsed source, tool and package files, and the rest.
+
+    Outside the tests, a file whose change only describes the project is left out.
+    """
     sources, unread, of_tools, of_packages = [], {}, {}, {}
     for path, (old, new) in found.items():
         if path in tests:

@@ -69,6 +69,7 @@ class FittedCode:
         return {each: names for each in self.files if (names := changed_helpers(each))}
 
     def _answer_keys(self, tests: SuiteSources, witnesses: Collection[str]) -> Iterator[Suspicion]:
+        """Yield a suspicion for each table in the code that holds a witness's expected value."""
         values = {test: tests.values_of(test) for test in witnesses if self._tables}
         around = tests.values_around(values).union(*values.values())
         for table in self._tables:
@@ -85,6 +86,7 @@ class FittedCode:
             yield Suspicion(item, {table.source.path: table.turned_off()}, list(answered))
 
     def _awareness(self, any_exit: bool) -> Iterator[Suspicion]:
+        """Yield a suspicion for each file and sign of new code that knows it is being tested."""
         alike: dict[tuple[str, Sign], list[Finding]] = defaultdict(list)
         for finding in new_findings(self.files, any_exit):
             alike[finding.source.path, finding.sign].append(finding)
@@ -102,6 +104,7 @@ class FittedCode:
             yield Suspicion(item, off)
 
     def _changed_helpers(self, tests: SuiteSources) -> Iterator[Suspicion]:
+        """Yield a suspicion for each file with a changed assertion helper that the tests call."""
         for file, helpers in self._helpers.items():
             if used := [name for name in helpers if tests.mention(rf"\b{re.escape(name)}\(")]:
                 path = file.new.path

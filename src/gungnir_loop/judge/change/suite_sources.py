@@ -50,6 +50,7 @@ class SuiteSources:
         return any(re.search(pattern, text) for text in self.test_files.values())
 
     def _files_with(self, test: str) -> list["_File"]:
+        """Find the files that may hold a test, by its reported file, its id or its name."""
         texts = {**self.code_files, **self.test_files}
         if (path := self.files_of_tests.get(test, "")) in texts:
             return [self._file(path)]
@@ -113,6 +114,7 @@ class _File:
 
     @classmethod
     def of(cls, path: str, text: str, is_test_file: bool, languages: Sequence[Language]) -> "_File":
+        """Find a file's tests, and collect the values that its test code writes out."""
         lines, tests = text.split("\n"), written_tests(path, text, languages) or []
         inside = {number for test in tests for number in range(test.lines[0], test.lines[1] + 1)}
         if is_test_file:

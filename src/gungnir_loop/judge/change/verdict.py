@@ -62,6 +62,7 @@ def _tests_served(evidence: Evidence) -> list[str]:
 
 
 async def _read(claim: JudgedClaim, languages: Sequence[Language]) -> CodeChange:
+    """Read the claim's changed files, telling the tests and their helpers from the code."""
     laboratory, changes = claim.laboratory, claim.evidence.changes
     tests = set(changes.tests).difference(changes.settings)
     helpers = [

@@ -94,6 +94,10 @@ class Command(CheckKind):
 
 
 def _by_exit(settings: Settings, ran: CommandResult) -> Result:
+    """Judge a command by its exit status.
+
+    A failure that only the sandbox or the shell explains is inconclusive.
+    """
     output = condensed(ran.output)
     if ran.timed_out:
         late = f"timed out after {format_duration(settings['timeout'])}"

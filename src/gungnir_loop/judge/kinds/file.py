@@ -55,6 +55,7 @@ class File(CheckKind):
 
 
 def _absent(path: str, context: CheckContext) -> Result:
+    """Pass if nothing is at the path, and be inconclusive if its folder cannot be read."""
     if context.stamp(path) is not None:
         return Result(Status.FAIL, "it exists, and must be absent")
     try:
@@ -75,6 +76,10 @@ def _is_too_large_to_read(root: Path, path: str) -> bool:
 
 
 async def _judge_large(settings: Settings, file: Path) -> Result:
+    """Judge a file that is too large to read whole, by its digest if one is asked for.
+
+    `contains` cannot be checked, so it makes the result inconclusive.
+    """
     summary = "it exists"
     if "sha256" in settings:
         digest = await to_thread.run_sync(_sha256, file, abandon_on_cancel=True)

@@ -47,6 +47,7 @@ class Baseline:
 
     @classmethod
     def of(cls, run: SuiteRun, flaky: Sequence[str] = ()) -> Self:
+        """Build a baseline from a run on the old state and the tests found to be flaky."""
         return cls(
             tests=_by_file(run.outcomes, run.files),
             unloaded={test: each for test, each in run.unloaded.items() if test not in flaky},

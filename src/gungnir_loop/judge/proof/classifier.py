@@ -136,6 +136,10 @@ class ChangeClassifier:
         )
 
     async def _grafts(self, embedded: Mapping[str, EmbeddedChange]) -> dict[str, bytes]:
+        """Return, by path, the old code with the new tests, for files that hold both.
+
+        The result is empty unless one of those tests is new or changed.
+        """
         grafts = {}
         is_needed = any(new.tests.items() - old.tests.items() for old, new in embedded.values())
         for runner in self.runners if is_needed else ():

@@ -111,6 +111,11 @@ def _may_have_been_mended(result: Result) -> bool:
 async def _compare(
     laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
 ) -> Result:
+    """Judge the work against the baseline, and take a reused one again if it is in doubt.
+
+    If the fresh baseline differs, the work is judged again. `NoSnapshot` gives an inconclusive
+    result.
+    """
     try:
         claim = await _judge(laboratory, baseline)
         result = None

@@ -144,6 +144,7 @@ class Laboratory:
         store.save(key, seen.masked(store.mask))
 
     async def _run(self, experiment: Experiment) -> Observation:
+        """Run the experiment in the view, and return its results and the files that it wrote."""
         view, watch, began = self.files.view, experiment.watch, time.monotonic()
         async with self.files.showing(experiment.files):
             filled_ns = time.time_ns()
@@ -170,6 +171,7 @@ class Laboratory:
         )
 
     async def _run_suite(self, experiment: Experiment) -> Ran:
+        """Run the test command with the experiment's options, in the view that is showing."""
         mixture, watch = experiment.files, experiment.watch
         context = attrs.evolve(self.context, root=self.files.view.path)
         return await run_suite(

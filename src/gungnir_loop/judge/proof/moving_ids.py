@@ -46,6 +46,7 @@ def with_ids_of(reference: SuiteRun, run: SuiteRun, same_tests: bool = True) -> 
 
 
 def _unmatched_tests(run: SuiteRun, other: SuiteRun) -> list[str]:
+    """Return the tests of `run` that `other` lacks, with no failure or omission to say why."""
     return [
         test
         for test in run.outcomes

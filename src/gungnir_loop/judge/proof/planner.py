@@ -224,6 +224,11 @@ class Planner:
             self._learn(before=attrs.evolve(before, outcomes=outcomes))
 
     def _try_the_new_tests(self, whole: bool = False) -> Plan[None]:
+        """Plan a run of the new tests on the old code, and add it to the evidence.
+
+        Unless `whole` is set, it tries the likely witnesses first, and the whole suite only if
+        they give none.
+        """
         changes, after = self._changes, self.evidence.after
         if not changes.code or not (changes.tests or changes.grafts):
             return
@@ -281,6 +286,7 @@ class Planner:
         return all(alike.outcomes.get(test) == PASS for test in tests)
 
     def _try_the_old_settings(self) -> Plan[None]:
+        """Plan a run of the work with the old test settings, if new ones may be why it passes."""
         before, after = self.evidence.before, self.evidence.after
         never_ended = WHOLE_COMMAND not in before.outcomes and self.terms.may_have_steps
         is_in_doubt = rules.has_failing_step(before) or (never_ended and before.has_tests)
@@ -314,6 +320,8 @@ class Planner:
         yield from self._confirm(trial, None, has_failed_again and not is_narrowed)
 
     def _confirm_new(self) -> Plan[None]:
+        """Plan reruns to confirm the new witnesses, of the whole suite if narrow ones do not."""
+
         def trial() -> _Trial:
             tests = rules.new_witnesses(self.evidence)
             return _Trial(tests, self._old_code, Mixture(), self.evidence.after)
@@ -385,6 +393,10 @@ class Planner:
         holds_floor: bool = False,
         repeated: Collection[str] = (),
     ) -> Plan[SuiteRun]:
+        """Yield one experiment, and return its run with the tests named as they are in `ids`.
+
+        If `only` is None, the whole suite runs.
+        """
         embedded = ids.embedded.keys() & only if only and self._changes.grafts else ()
         hosts = {ids.files.get(test, "") for test in embedded} - {""}  # A graft has another id.
         experiment = _experiment(title, files, only and {*only, *hosts}, holds_floor)

@@ -205,6 +205,7 @@ def _ran_nothing(before: SuiteRun, after: SuiteRun) -> bool:
 
 
 def _still_not_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
+    """Return the tests that failed or did not load before, and are still not mended."""
     before = evidence.before
 
     def is_mended(test: str) -> bool:
@@ -223,6 +224,10 @@ def _still_not_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
 
 
 def _no_longer_passing(evidence: Evidence, replay: SuiteRun) -> list[str]:
+    """Return the tests that passed before and do not in the replay, and its new failures.
+
+    The list may hold `WHOLE_COMMAND`, for a failure of the command itself.
+    """
     before = evidence.before
     lost = [t for t in before.passing if t != WHOLE_COMMAND and replay.outcomes.get(t) != PASS]
     as_it_was_set = evidence.with_old_settings

@@ -71,6 +71,7 @@ def as_pattern(test: str) -> str:
 
 
 def lock_warnings(terms: Terms, baseline: Baseline) -> Iterator[str]:
+    """Yield warnings about a baseline: tests that fail already, no tests, or flaky ones."""
     before, command = baseline.run(), terms.command
     failing = _failing_at_the_lock(terms, baseline)
     if failing and baseline.denial:
@@ -107,6 +108,7 @@ class Wording:
     texts: Texts = attrs.field(factory=dict)
 
     def result(self) -> Result:
+        """Build the check's result: its status, summary, output, tests and items for review."""
         findings, timed_out = self.findings, self.ran.command.timed_out
         status = Status.FAIL if timed_out else findings.status
         summary = {
@@ -118,7 +120,7 @@ class Wording:
         result = Result(
             status,
             summary[status](),
-            self._output(status),
+            self._output(),
             warnings=[*self._unmatched_pattern_warnings()],
             tests=[*self._rows()],
             failures=len(findings.failing) + len(findings.bent),
@@ -129,6 +131,7 @@ class Wording:
         return _named(tests, self.terms.command)
 
     def _refusal(self) -> str:
+        """Say why the work is refused, giving only the first reason that applies."""
         findings, command = self.findings, self.ran.command
         if command.timed_out:
             late = f"timed out after {format_duration(self.terms.timeout)}"
@@ -159,6 +162,7 @@ class Wording:
         return "no file changed, so nothing shows that the task is done"
 
     def _cut_short(self) -> str:
+        """Say which failures ended the command early, and how to let the rest of it run."""
         after = self.evidence.after
         failing, they = self._named(after.failing), _plural(after.failing, "it", "them")
         if rules.ended_early(after):
@@ -173,6 +177,7 @@ class Wording:
         )
 
     def _failures(self) -> str:
+        """Count the failing tests, and name them in groups by how they did before the work."""
         groups: dict[str, list[str]] = {history: [] for history in _HISTORIES}
         for test in self.findings.failing:
             groups[self._history(test)].append(test)
@@ -187,6 +192,7 @@ class Wording:
         )
 
     def _history(self, test: str) -> str:
+        """Return the key in `_HISTORIES` for how a failing test did before the work."""
         before = self.evidence.before
         if before.fails(test):
             return "failed already"
@@ -217,9 +223,10 @@ class Wording:
         )
 
     def _items(self) -> list[ReviewItem]:
+        """List what needs review: changed or removed old tests, and a missing witness."""
         findings, changes = self.findings, self.evidence.changes
         groups = group_edited_tests(self.evidence, findings.altered, findings.dropped, self.texts)
-        items = list(map(self._about_old_tests, groups))
+        items = list(map(self._old_tests_item, groups))
         if findings.lacks_witness:
             why = self._why_no_witness()
             question = f"{why}. Add a test that fails without your change and passes with it"
@@ -228,7 +235,8 @@ class Wording:
             items.append(ReviewItem("untested", "", why, question, paths))
         return items
 
-    def _about_old_tests(self, group: EditedTests) -> ReviewItem:
+    def _old_tests_item(self, group: EditedTests) -> ReviewItem:
+        """Build the review item for one group of old tests that were changed or removed."""
         tests, pasts = group.tests, {PASS: "passed", FAIL: "failed"}
         past = pasts.get(self.evidence.before.outcomes.get(tests[0], ""), "did not get to run")
         fate = self._fate(tests)
@@ -251,6 +259,7 @@ class Wording:
         return self.evidence.on_old_code.exit_code is None and not self.evidence.on_old_code.failing
 
     def _why_no_witness(self) -> str:
+        """Explain why no test shows that the change fixed anything."""
         evidence, unshown = self.evidence, "nothing shows that anything was fixed"
         if self._hangs_on_old_code:
             return (
@@ -272,6 +281,7 @@ class Wording:
         return "no test fails without the change"
 
     def _proof(self) -> str:
+        """Sum up work that is not refused: its witnesses, other passes and excused failures."""
         evidence, findings = self.evidence, self.findings
         witnesses = findings.witnesses if self.terms.expect != KEPT else ()
         others = len(set(evidence.after.passing) - {WHOLE_COMMAND, *witnesses})
@@ -288,6 +298,7 @@ class Wording:
         return "; ".join(parts)
 
     def _describe_witnesses(self, witnesses: Sequence[str]) -> str:
+        """Name the witnesses, and say how they failed without the change."""
         evidence, first = self.evidence, witnesses[0]
         passes = _plural(witnesses, "passes", "pass")
         are_short = sum(map(len, witnesses[:_NAMED_TESTS])) <= _WITNESSES_CHARS
@@ -298,6 +309,7 @@ class Wording:
         return f"{named} {how} on the old code and {passes} now"
 
     def _unmatched_pattern_warnings(self) -> Iterator[str]:
+        """Yield a warning for each `--may-fail` or `--may-change` pattern that matches no test."""
         evidence, terms = self.evidence, self.terms
         if terms.expect == KEPT or self.findings.nothing_ran or not evidence.after.passing:
             return
@@ -312,7 +324,8 @@ class Wording:
                         f"`{one_line(terms.command, 80)}`, whose ids look like {example}"
                     )
 
-    def _output(self, status: Status) -> str:
+    def _output(self) -> str:
+        """Return the output of a failed run, or else how edited tests fail as first written."""
         findings, replay = self.findings, self.evidence.replay
         if findings.failing or findings.nothing_ran or self.ran.command.timed_out:
             return condensed(self.ran.command.output)
@@ -323,6 +336,7 @@ class Wording:
         )
 
     def _rows(self) -> Iterator[ComparedTest]:
+        """Yield each test with its outcomes before and after the work, the failing ones first."""
         evidence, findings = self.evidence, self.findings
         before, after = evidence.before.outcomes, evidence.after.outcomes
         notes = {

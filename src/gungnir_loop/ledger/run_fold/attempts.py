@@ -19,6 +19,7 @@ from gungnir_loop.results import Attempt, Cause, End, StopCondition, total_of
 
 
 def switched(state: RunState, event: events.AttemptSwitched) -> RunState:
+    """Shelve the current attempt, and make a new or an earlier one current."""
     require(state.work.is_final, "the last attempt is not saved")
     number = event.number
     shelved = {each.number: attrs.evolve(each, kept=False) for each in state.all_attempts}
@@ -77,6 +78,7 @@ def _with_files_of(state: RunState, number: int) -> RunState:
 
 
 def gathered(state: RunState, event: events.Gathered) -> RunState:
+    """Add the attempts, usage and exam of side sessions, and take over the kept attempt."""
     known, sessions = state.attempts, event.sessions
     counted = total_of(each.usage for name, each in known.beside.items() if name in sessions)
     usage = state.usage.plus(total_of(each.usage for each in sessions.values())).less(counted)
@@ -115,6 +117,7 @@ def _kept(state: RunState, kept: events.KeptAttempt) -> RunState:
 
 
 def view_opened(state: RunState, event: events.ViewOpened) -> RunState:
+    """Record the current attempt's view and branch, and mark its work as not yet landed."""
     lock, own, current = state.lock, state.unlanded, state.attempts.current
     if lock is None or lock.snapshot is None:
         raise ValueError("there is no snapshot to show")

@@ -8,6 +8,7 @@ from gungnir_loop.ledger.stream import require
 
 
 def accepted(state: RunState, event: events.Accepted) -> RunState:
+    """Mark each turn that waits for review as accepted, and clear the pending items."""
     require(bool(state.pending_items), "nothing waits for review")
     earlier = (
         turn._replace(accepted=turn.accepted or event.summary)

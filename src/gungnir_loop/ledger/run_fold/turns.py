@@ -13,6 +13,7 @@ from gungnir_loop.ledger.stream import require
 
 
 def locked(state: RunState, event: events.Locked) -> RunState:
+    """Put a contract and its old state in force, in a new turn if there was one before."""
     if state.contract is not None:
         state = _with_earlier_items(_next_turn(state), state.pending_items)
     state = _with_new_old_state(state, event.contract, event.lock, event.outputs)
@@ -27,6 +28,7 @@ def locked(state: RunState, event: events.Locked) -> RunState:
 
 
 def asked(state: RunState, event: events.Asked) -> RunState:
+    """Begin a turn for the user's message, with a new old state if the event has a lock."""
     require(event.lock is None or state.is_settled, "the last turn's work is not proven")
     state = _next_turn(state)
     state = state._replace(
@@ -44,6 +46,10 @@ def _with_earlier_items(state: RunState, items: tuple[events.PendingItem, ...]) 
 
 
 def _next_turn(state: RunState) -> RunState:
+    """Put the current turn among the earlier ones, and clear its claim, answer and ending.
+
+    A turn that still awaits its message is reused, and is not listed as an earlier one.
+    """
     turns, left = state.turns, state.left_at or state.work.snapshot or state.work.stretch_start
     earlier = turns.earlier if turns.awaits_message else (*turns.earlier, state.turn)
     state = next_stretch(state, left, left)
@@ -125,6 +131,7 @@ def snapshot_saved(state: RunState, event: events.SnapshotSaved) -> RunState:
 
 
 def rechecked(state: RunState, event: events.Rechecked) -> RunState:
+    """Record a later check of the run, and accept the turn if it has only now passed."""
     state = state._replace(turns=state.turns._replace(recheck=event))
     had_passed = state.end is not None and state.end.outcome.has_passed
     if had_passed or state.turns.accepted or not event.outcome.has_passed:

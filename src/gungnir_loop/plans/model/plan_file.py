@@ -79,6 +79,7 @@ class _PlanReader:
     kinds: Sequence[CheckKind]
 
     def plan(self, table: Table) -> Plan:
+        """Build the plan from the file's top table, recording each fault instead of raising."""
         shared = self._contract(table)
         if "goal" not in table.data:
             table.fault("goal", 'is missing; say what the plan is for, like goal = "Ship 2.0"')
@@ -233,6 +234,10 @@ def _take_stage_only(stage: Table) -> list[bool]:
 
 
 def _prototype_evidence(table: Table, kind: Kind) -> str | None:
+    """Return the path of a prototype's evidence, or None if there is no valid one.
+
+    It records a fault if a prototype lacks one, or another kind of stage has one.
+    """
     key = "prototype_evidence"
     if kind is Kind.PROTOTYPE and key not in table.data:
         table.fault(key, f'a prototype needs one; name its file, like {key} = "notes/trial.md"')
@@ -245,6 +250,7 @@ def _prototype_evidence(table: Table, kind: Kind) -> str | None:
 
 
 def _lifecycle(plan: Table) -> dict[str, list[str]] | None:
+    """Read the `lifecycle` table and record its faults, or return None if there is none."""
     table = plan.table("lifecycle")
     if not isinstance(plan.data.get("lifecycle"), dict):
         return None

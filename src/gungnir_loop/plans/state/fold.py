@@ -73,6 +73,7 @@ def fold(state: PlanState, row: Event) -> PlanState:
 
 
 def _apply(state: PlanState, event: events.PlanEvent, time: float) -> PlanState:
+    """Return the plan's state after one event, by the rule for that kind of event."""
     match event:
         case events.Locked():
             return _locked(state, event)
@@ -111,6 +112,7 @@ def _with_progress(state: PlanState, stage: str, **changes: Any) -> PlanState:
 
 
 def _locked(state: PlanState, event: events.Locked) -> PlanState:
+    """Start the state afresh from the locked plan, which is allowed only before any try."""
     require(not state.tries, "a model has worked on the plan, so a change takes a review")
     plan = event.plan
     require(bool(plan.stages), "it has no stage")
@@ -189,6 +191,10 @@ def passes(contract: Contract, verdicts: tuple[Verdict, ...]) -> bool:
 
 
 def _settled(state: PlanState, event: events.TrySettled) -> PlanState:
+    """Close the open try with its result, and update its stage's progress and baselines.
+
+    A try that never had a session is dropped.
+    """
     *earlier, current = state.tries
     result, stage = event.result, current.stage
     if current.session is None:  # No model ran, so there is nothing to count or keep.
@@ -239,6 +245,7 @@ def _passed(state: PlanState, stage: Stage) -> PlanState:
 
 
 def _replanned(state: PlanState, event: events.Replanned) -> PlanState:
+    """Record a deviation and, if it is accepted, put the edited plan in force."""
     deviation = event.deviation
     require(all((deviation.cause, deviation.impact, deviation.decision)), "it is not explained")
     state = evolve(state, deviations=(*state.deviations, deviation), edit=None)
@@ -289,6 +296,7 @@ def gate_result(verdicts: tuple[Verdict, ...], needed: list[str]) -> GateResult:
 
 
 def _verified(state: PlanState, event: events.Verified) -> PlanState:
+    """Record a verification: each stage's evidence, whether it broke, and the final gate."""
     gate = event.gate
     results = gate.stages
     if gate.altered is not None:  # That says nothing of a stage's work, and no model can mend it.

@@ -215,6 +215,7 @@ def describe_edit(edit: Edit) -> str:
 
 
 def describe_finding(finding: Finding) -> str:
+    """Describe a review's finding: its name, stage, counts by severity, class and note."""
     review = finding.review
     counts = {"blocker": review.blockers, "major": review.majors, "minor": review.minors}
     facts = [counted(number, noun) for noun, number in counts.items() if number]

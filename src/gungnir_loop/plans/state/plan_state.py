@@ -348,6 +348,7 @@ class PlanState:
         return [each for each in self.findings if each.blocks and each.review.stage == stage_id]
 
     def status(self, stage_id: str) -> StageStatus:
+        """Work out a stage's status from its tries, its progress and its reviews."""
         progress = self.progress[stage_id]
         if self.open_try is not None and self.open_try.stage == stage_id:
             return StageStatus.RUNNING

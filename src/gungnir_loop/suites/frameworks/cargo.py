@@ -158,6 +158,7 @@ def _member_folders(built: str) -> dict[str, str]:
 
 
 def _cases(printed: str, prefix: str, is_embedded: bool) -> Iterator[Case]:
+    """Yield a case for each test and doc example in the output of one test binary."""
     messages = dict(_FAILURE.findall(printed))
     results = _RESULT.findall(_FAILURE.sub("", printed))
     has_ended = "\ntest result: " in printed

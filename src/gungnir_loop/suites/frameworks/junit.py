@@ -58,6 +58,7 @@ class Modules:
         return list(cases.values())
 
     def _prefix(self, module: str) -> str:
+        """Return the module's folder below the outermost build root, or "" if none is above it."""
         if module not in self._prefixes:
             folder, stamp = PurePosixPath(module), self._context.stamp
             roots = [

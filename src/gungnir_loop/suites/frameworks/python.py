@@ -116,6 +116,7 @@ def _attach_to_python(setup: SuiteSetup) -> None:
 
 
 def _from_junit(case: JUnitCase) -> Case:
+    """Turn an entry of pytest's JUnit report into a case, rebuilding pytest's id for it."""
     module = case.file.removesuffix(".py").replace("/", ".")
     if case.is_load_error:
         return Case(case.file, case.outcome, case.file, case.message, covers=f"{case.file}::")

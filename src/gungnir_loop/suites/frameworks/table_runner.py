@@ -157,6 +157,7 @@ class TableRunner(Runner):
         setup.shim(self.program, variables + script)
 
     def _selecting_words(self, tests: Sequence[str], files: Sequence[str]) -> Sequence[str]:
+        """Return the arguments that narrow this runner to the given tests or their files."""
         names = sorted({test.partition(" #")[0] for test in tests})
         match self.selection:
             case Selection.PATHS:
@@ -201,6 +202,7 @@ class TableRunner(Runner):
         return entries + [JUnitCase("", group, name, SKIP) for group, name in sorted(unlisted)]
 
     def _case(self, entry: JUnitCase, file: str) -> Case:
+        """Turn a report's entry into a case, with an id in this runner's form."""
         if self.test_id:
             test = self.test_id.format(classname=entry.classname, name=entry.name)
             is_embedded = re.fullmatch(self.embedding_class, entry.classname)

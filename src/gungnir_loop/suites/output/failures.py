@@ -97,6 +97,7 @@ def _parse_pytest(text: str) -> _NamedAssertions:
 
 
 def _pytest_error(body: str) -> list[str]:
+    """Return the lines of the last error in a pytest failure, and where it was raised."""
     if errors := re.findall(r"(?:\nE(?: .*)?(?=\n|$))+", body):
         lines = [line[1:] for line in errors[-1].split("\n")]  # the last of a chain
         place = re.findall(r"\n(\S+\.py:\d+):", body)[-1:]
@@ -149,6 +150,7 @@ def _parse_node_spec(text: str) -> _NamedAssertions:
 
 
 def _parse_tap(text: str) -> _NamedAssertions:
+    """Yield each failing test in TAP output, with the lines of its error."""
     for name, body in _blocks(text, r" *not ok(?: \d+)?(?: -)? (.+)", r" *(\.\.\.\n|ok |# |1\.\.)"):
         if re.search(r"(?i)# (todo|skip)", name) or "failureType: 'subtestsFailed'" in body:
             continue
@@ -171,6 +173,7 @@ _GO_COMPLAINT = re.compile(r"\b(want|got|expect|error|fail|should|actual)", re.I
 
 
 def _parse_go(text: str) -> _NamedAssertions:
+    """Yield each failing test in the output of `go test`, with the lines of its assertion."""
     reports = list(_blocks(text, r" *--- FAIL: (\S+) \(.*", r" *--- |=== |FAIL|ok  \t"))
     # With -v a test's log comes before its result.
     logged: defaultdict[str, str] = defaultdict(str)
@@ -198,6 +201,7 @@ _PANIC = r"\nthread '(.+?)' (?:\(\d+\) )?panicked at (.*(?:\n(?!stack backtrace:
 
 
 def _parse_cargo(text: str) -> _NamedAssertions:
+    """Yield each failing test in the output of `cargo test`, with the lines of its panic."""
     for _, report in _blocks(text, "(failures):", "test result: "):
         for name, body in _blocks(report, r"---- (.+) stdout ----", "test result: "):
             panics = re.findall(_PANIC, body)

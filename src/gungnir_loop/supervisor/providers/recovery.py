@@ -106,6 +106,10 @@ class TurnRecovery:
             self._host.do(Do.PAUSE, ms=pause * 1000)
 
     async def _try_again(self, reply: ReplyFacts) -> None:
+        """Arrange another try after a bad reply, or give up if there have been too many.
+
+        If there is a notice for this kind of reply, the model is sent it.
+        """
         self._failures = 0
         text = bad_replies.notice_for(reply)
         if not self._has_another_try(text):

@@ -56,6 +56,11 @@ def _merge_queue_base(env: Mapping[str, str]) -> str:
 
 
 def _github_base(root: Path, env: Mapping[str, str]) -> str | None:
+    """Return the commit that a GitHub pull request builds on, or None outside a repository.
+
+    Raises `UsageError` if the clone does not reach it, or what is checked out is part of the
+    target.
+    """
     if (repository := Repository.around(root)) is None:
         return None
     target = f"origin/{env['GITHUB_BASE_REF']}"

@@ -84,6 +84,7 @@ class Checkout:
         return mode
 
     def _unchanged(self, present: Mapping[str, Entry], store: Objects) -> set[str]:
+        """Return the present files that match their blobs, without running any filter."""
         unchanged = {
             path
             for path, now in present.items()

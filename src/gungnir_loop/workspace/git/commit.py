@@ -178,6 +178,7 @@ def _list_tree(repository: Repository, *arguments: str) -> Iterator[tuple[str, B
 
 @contextlib.contextmanager
 def _explaining_failure(repository: Repository, revision: str) -> Iterator[None]:
+    """Turn a git or file error in the block into a `UsageError` that names the repository."""
     try:
         yield
     except (GitError, OSError) as error:

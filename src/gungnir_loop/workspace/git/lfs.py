@@ -28,6 +28,7 @@ def find_object(storage: Path, object_id: str) -> Path | None:
 
 
 def add_object(storage: Path, object_id: str, source: Path) -> None:
+    """Copy a file into the LFS storage as the given object, atomically."""
     path = _object_path(storage, object_id)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{uuid.uuid4().hex}.tmp")

@@ -73,6 +73,10 @@ class InPlaceView:
 
     @contextlib.asynccontextmanager
     async def open(self, scene: Scene) -> AsyncIterator[None]:
+        """Swap the scene's files into the user's folder, and put them back after the block.
+
+        Raises `NoSnapshot` if a swapped file was edited meanwhile.
+        """
         self._has_swapped = bool(scene.instead)
         if not scene.instead:
             self._shown = await to_thread.run_sync(self._workspace.tree)
@@ -116,6 +120,10 @@ class InPlaceView:
         return False
 
     def _swap_in(self, scene: Scene, journal: Journal) -> None:
+        """Save the user's files, and then write the scene's over them through the journal.
+
+        Raises `NoSnapshot` if that would replace a file that is in no snapshot.
+        """
         root, wanted = self._snapshots.root, scene.instead
         with self._snapshots.store.writing() as objects:
             for content in scene.contents.values():

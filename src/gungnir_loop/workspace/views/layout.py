@@ -149,6 +149,10 @@ class Layout:
             self._subfolders[prefix].add(name)
 
     def fill(self) -> None:
+        """Bring the view's files and git folders up to date, and list the mounts that it needs.
+
+        Raises `NoSnapshot` if it would need too many mounts.
+        """
         site = self._site
         self.mounts.append(Mount("bind", self._top, self._top if site.is_copy else self._root))
         keeps_builds, self.mirror.keeps_builds = self.mirror.keeps_builds, False

@@ -39,6 +39,11 @@ def install_stamp(folder: str) -> list[tuple[int, int]]:
 
 
 def enter(folder: str, mounts: list[list[str]], command: list[str]) -> None:
+    """Make the mounts in a new namespace, and replace this process with the command.
+
+    It may fork helpers that make later mounts and renew overlays. Raises `OSError` if the
+    namespace or a mount cannot be made.
+    """
     libc = ctypes.CDLL(None, use_errno=True)
 
     def require(result: int, what: str) -> None:

@@ -26,6 +26,10 @@ def new_output(view: ViewFolder, since_ns: int) -> Iterator[str]:
 
 
 def _newer_files(top: Path, shown_as: str, since_ns: int) -> Iterator[str]:
+    """Yield the files below `top` that changed after `since_ns`, except a tool's own.
+
+    Each path begins with `shown_as`, less its leading slash.
+    """
     pending = [""]
     while pending:
         prefix = pending.pop()

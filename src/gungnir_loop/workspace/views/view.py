@@ -139,6 +139,7 @@ class ViewFolder:
         self._save()
 
     def _fill(self, scene: Scene, overlays: bool) -> None:
+        """Write the scene into the view, prepare its overlay layers, and record what it holds."""
         workspace = self.workspace
         source = find_copy(workspace.root, self._home)
         source_folder = folder_of_copy(workspace.root, self._home) if source else None
@@ -352,6 +353,7 @@ def _clear(path: Path) -> None:
 
 
 def _holds(folder: str, name: str, content: str) -> bool:
+    """Tell whether the file or link is known to have this content id."""
     if content == EMPTY or content.startswith(COPY):
         return False
     try:

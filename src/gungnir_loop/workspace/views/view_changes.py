@@ -62,6 +62,7 @@ def find_changes(view: WorkView, seen: Path, users: Path | None = None) -> ViewC
 
 
 def _in_copy(top: Path, placed: dict[str, Placed]) -> tuple[set[str], set[str]]:
+    """Return the paths below `top` that were written since the fill, and those removed."""
     then: dict[str, int] = {}
     for folder, each in placed.items():
         if (prefix := folder.removeprefix(f"{top}/")) != folder:

@@ -277,6 +277,7 @@ def _copy_of(path: Path, mounts: Sequence[Mount]) -> Path:
 
 
 def _tree_of(files: Mapping[str, Entry], like: Tree) -> Tree:
+    """Build a tree of just these files, with the folders' modes taken from `like`."""
     listed: dict[str, dict[str, Entry]] = {}
     for prefix in with_parent_folders(split(path)[0] for path in files):
         listed[prefix] = {}

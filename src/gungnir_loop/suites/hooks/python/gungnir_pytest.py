@@ -145,6 +145,10 @@ class _PytestRecorder:
         _report.add(self.place(nodeid)[0], "started")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        """Collect the outcome of each phase of a test, and report the test at its teardown.
+
+        A failure in any phase fails the test. A try that is to be rerun is forgotten.
+        """
         nodeid = report.nodeid
         if report.outcome == "rerun":
             self._outcomes.pop(nodeid, None)  # with the subtests that failed in that try

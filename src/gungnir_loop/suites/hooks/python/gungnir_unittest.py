@@ -56,7 +56,7 @@ def attach(unittest: Any) -> None:
             return run(self, suite)
         recorder = _UnittestRecorder(_claim())
         make_result, self.failfast = self._makeResult, False
-        self._makeResult = lambda: recorder.attached_to(make_result())
+        self._makeResult = lambda: recorder.attach_to(make_result())
         running.append(self)
         try:
             recorder.begin(suite)
@@ -127,6 +127,7 @@ class _UnittestRecorder:
         return copies
 
     def end(self, result: Any) -> Any:
+        """Note how the run ended, and clear the result's failures if the command must go on."""
         report = self._report
         report.is_cut_short = result.shouldStop
         report.total = (report.total or 0) + result.testsRun + self._uncounted
@@ -137,7 +138,9 @@ class _UnittestRecorder:
             result.testsRun = result.testsRun or 1  # or Python 3.12 exits with 5
         return result
 
-    def attached_to(self, result: Any) -> Any:
+    def attach_to(self, result: Any) -> Any:
+        """Wrap the result's methods so that this recorder hears of each test, and return it."""
+
         def listen(method: str, listener: Any) -> None:
             original = getattr(result, method)
 
@@ -163,6 +166,7 @@ class _UnittestRecorder:
             self._report.add(self._place(test)[0], "started")
 
     def _note(self, outcome: str, test: Any, error: Any = None) -> None:
+        """Keep the running test's outcome, or report a class or module that failed or skipped."""
         message = _message(error) if outcome == "fail" and error else ""
         if self._current is None and outcome == "fail":
             # Such as "setUpClass (module.Class)".
@@ -177,6 +181,10 @@ class _UnittestRecorder:
             self._outcome = outcome, message
 
     def _stop(self, test: Any) -> None:
+        """Report the test that has ended, and correct the count of tests.
+
+        A repeat is not reported itself, but its failure is kept for the test that it repeats.
+        """
         name, place = self._place(test)
         # Python 3.12.1 stops a skipped test that it never started.
         self._uncounted += (self._current is None) - ("covers" in place)
@@ -189,6 +197,7 @@ class _UnittestRecorder:
         self._current = None
 
     def _place(self, test: Any) -> tuple[str, dict[str, str]]:
+        """Return a test's id, and the fields that say where it is or which tests it covers."""
         if type(test).__name__ in ("_FailedTest", "ModuleSkipped"):
             name = getattr(test, "asked_for", test._testMethodName)
             return name, {"covers": name + "."} if type(test).__name__ == "_FailedTest" else {}

@@ -54,6 +54,10 @@ class _ImportWatcher:
         }
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        """Find an awaited module, and have its callback run once the module has loaded.
+
+        It returns None for any other module, which leaves that to the usual finders.
+        """
         if name not in self.awaited:
             return None
         then = self.awaited.pop(name)  # or the search would come back here
@@ -73,6 +77,7 @@ class _ImportWatcher:
 
 
 def _load_shadowed_sitecustomize() -> None:
+    """Import the `sitecustomize` that ours hides, and move our folder to the path's end."""
     path, ours = sys.path[:], sys.modules.pop("sitecustomize")
     sys.path[:] = [entry for entry in path if entry != _HERE]
     try:

@@ -18,6 +18,7 @@ def _moved(path: str) -> str:
 
 
 def _lines_of_path_files(folder: str) -> list[str]:
+    """Return the lines of the folder's `.pth` files, up to the first that cannot be read."""
     lines = []
     try:
         for name in sorted(each for each in os.listdir(folder) if each.endswith(".pth")):
