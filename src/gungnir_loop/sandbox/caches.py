@@ -96,6 +96,7 @@ _PLAIN_CACHES = {
     "PIP_CACHE_DIR": "pip",
     "PIPENV_CACHE_DIR": "pipenv",
     "PDM_CACHE_DIR": "pdm",
+    "VIRTUALENV_OVERRIDE_APP_DATA": "virtualenv",
     "GOCACHE": "go-build",
     "GOLANGCI_LINT_CACHE": "golangci-lint",
     "STATICCHECK_CACHE": "staticcheck",
