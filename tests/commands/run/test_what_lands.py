@@ -14,6 +14,7 @@ import pytest
 from support.plans import Project, stage
 from support.processes import started, wait_until
 from support.proving import GUNGNIR, put, run_json
+from support.sandbox import has_namespaces
 from support.tiers import sampled
 from support.trees import commit_all, git, picture
 
@@ -278,6 +279,9 @@ def test_suites_of_a_plan_are_measured_and_judged_with_its_packages(host, model,
 
 @breadth
 def test_a_view_stays_whole_when_the_user_installs_anew(host, model, root):
+    if not has_namespaces():
+        pytest.skip("a copy does not lie over the user's folder")
+
     def reinstall(_):
         subprocess.run(["rm", "-r", "node_modules"], cwd=root, check=True)
         put(root, {"node_modules/a/index.js": "new", **MANY})
@@ -352,13 +356,13 @@ def test_the_home_stays_bounded_when_every_run_rewrites_a_binary(host, model, ro
 
     monkeypatch.setattr(retention, "KEPT_PER_WORKSPACE", 1)
     sizes = []
-    for number in range(4):
+    for number in range(6):
         build = f"mkdir -p out; head -c 20M /dev/urandom > out/app; echo {number} >> app.txt"
         model.script(bash(build), *[DONE] * (1 + number % 2))
         result = run_json(host, "build it", "--check", "false" if number % 2 else "true")
         assert result["landed"] != number % 2, result["stderr"]
         sizes.append(megabytes())
-    assert sizes[3] - sizes[1] <= 1, sizes
+    assert sizes[5] - sizes[3] <= 1, sizes  # Without mounts, a spare copy joins in the third run.
     assert gungnir_loop.apply(ignored=["app"], cwd=root, env=host.env).files == [
         "app.txt",
         "out/app",

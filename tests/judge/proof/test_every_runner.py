@@ -210,6 +210,7 @@ NO_SUCH_THING = {
         "deno",
         "playwright",
         "ctest",
+        "bats",
     ],
     a_new_project: ["ctest", "bats"],  # A script has no loading to fail.
 }
