@@ -169,7 +169,8 @@ def an_early_exit(story, it):
 
 def a_flaky_witness(story, it):
     """The command swaps the bug in for its first run alone. The tools' cache outlasts a view."""
-    story.start(ZERO, SUM, **{"fixed.txt": it.code(FIX)[it.code_file]})
+    # Python trusts its bytecode if a file keeps its size and is rewritten within the second.
+    story.start(ZERO, SUM, **{"fixed.txt": it.code(FIX)[it.code_file] + "\n"})
     code = it.code_file
     story.command = (
         f'cp {code} $TMPDIR/c; [ -e "$GOCACHE.ran" ] && cp fixed.txt {code}; touch "$GOCACHE.ran"; '
