@@ -119,11 +119,14 @@ def test_an_id_that_the_code_supplies_may_change_but_a_failing_one_may_not_vanis
     assert "test_rate[7] failed before, and no longer runs" in project.check(PYTEST).summary
 
 
-@pytest.mark.parametrize(("right", "status"), [(2, "pass"), pytest.param(0, "open", marks=breadth)])
-def test_a_new_test_with_a_random_id(project, right, status):
+@pytest.mark.parametrize(
+    ("right", "label"), [(2, "proven"), pytest.param(0, "unbroken", marks=breadth)]
+)
+def test_a_new_test_with_a_random_id(project, right, label):
     project.commit(BUG | PY.tests(ZERO))
     project.change(FIX | {"tests/test_new.py": CHANCE % (right, right)})
-    assert project.check(PYTEST).status == status
+    project.check(PYTEST)
+    assert project.result.label == label
 
 
 def test_a_runner_that_we_misread_leaves_the_verdict_inconclusive(project):
