@@ -79,4 +79,22 @@ def test_a_witness_is_repeated_in_one_process_if_it_can_be(project, runner, leav
     project.change(counting if leaves_state else language.code("a + b"))
     verdict = project.check(language.command, on_event=events.append)
     again = [each for each in events if "again on the new" in each.get("experiment", "")]
-    assert (verdict.status, len(again)) == ("pass", 8 if leaves_state else 1), verdict.summary
+    assert (verdict.status, len(again)) == ("pass", 9 if leaves_state else 1), verdict.summary
+    assert leaves_state or not any("witnesses run" in each.get("experiment", "") for each in events)
+
+
+@pytest.mark.parametrize(
+    ("first_step", "assertion", "runs"),
+    [
+        pytest.param("! grep -q gungnirMark calc.py", "True", 2, id="a linter"),
+        pytest.param("true", "len(open('calc.py').read()) < 50", 9, id="the witness"),
+    ],
+)
+def test_work_is_proven_if_the_marks_are_rejected_by(project, first_step, assertion, runs):
+    language, events = LANGUAGES["unittest"], []
+    ((path, text),) = language.tests(ZERO, SUM).items()
+    project.commit(language.code("a - b") | {path: f"{text}        assert {assertion}\n"})
+    project.change(language.code("a + b"))
+    verdict = project.check(f"{first_step} && {language.command}", on_event=events.append)
+    again = [each for each in events if "again on the new" in each.get("experiment", "")]
+    assert (verdict.status, len(again)) == ("pass", runs), verdict.summary

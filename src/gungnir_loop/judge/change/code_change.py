@@ -8,7 +8,7 @@ import attrs
 from anyio import to_thread
 
 from gungnir_loop.checks import CheckContext, LockedFiles, NoSnapshot, ToReview
-from gungnir_loop.syntax.difference import Difference, words_in
+from gungnir_loop.syntax.difference import Difference, Site, words_in
 from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.other_files import (
     configures_a_tool,
@@ -58,6 +58,10 @@ class CodeChange:
     @property
     def has_code(self) -> bool:
         return bool(self.unread) or any(each.touches_code for each in self.sources)
+
+    def sites(self) -> dict[Site, Difference]:
+        """Return the changed statements and function entries, each with its file."""
+        return {site: each for each in self.sources for site in each.sites}
 
     def acts_without_a_call(self) -> bool:
         """Tell whether a witness may rest on a part of the change that is in no function."""

@@ -29,7 +29,7 @@ from gungnir_loop.judge.change.suite_sources import SuiteSources
 from gungnir_loop.judge.proof.evidence import Evidence
 from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.suites.suite_run import WHOLE_COMMAND, SuiteRun
-from gungnir_loop.syntax.difference import Difference, Site
+from gungnir_loop.syntax.difference import Site
 from gungnir_loop.syntax.source import language_of
 from gungnir_loop.text import listed
 
@@ -59,7 +59,7 @@ async def examine(
 
     `witnesses` is empty if no fix is expected.
     """
-    sites = await to_thread.run_sync(_sites, change)
+    sites = await to_thread.run_sync(change.sites)
     prober = Prober(laboratory, after, suite_seconds, sites)
     # The command counts as a test only if it runs a script. Otherwise it may be a linter.
     tests = [test for test in witnesses if test != WHOLE_COMMAND or sources.scripts]
@@ -98,7 +98,7 @@ async def gaps_in_old_tests(
 ) -> list[ToReview]:
     """Return the changed code that the old tests, as they were written, are not seen to cover."""
     changes = evidence.changes
-    sites = await to_thread.run_sync(_sites, change)
+    sites = await to_thread.run_sync(change.sites)
     sites |= {site: each for each in change.sources for site in each.redefined}
     if not sites:
         return []
@@ -107,10 +107,6 @@ async def gaps_in_old_tests(
         laboratory, evidence.before, suite_seconds, sites, old_tests, _SUITES_FOR_OLD_TESTS
     )
     return _most_telling(await _Examination(prober, ()).uncovered_places())
-
-
-def _sites(change: CodeChange) -> dict[Site, Difference]:
-    return {site: each for each in change.sources for site in each.sites}
 
 
 @attrs.define

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import attrs
@@ -71,15 +72,9 @@ class Prober:
 
         Marks in the code see subprocesses too, and slow nothing down as tracing does.
         """
-        names = {site: f"gungnirMark{number}" for number, site in enumerate(self.sites)}
-
-        def mark(source: Source, site: Site) -> str:
-            file = json.dumps(str(self.laboratory.marks_folder / names[site]), ensure_ascii=False)
-            return source.language.mark(source.path, names[site], file)
-
+        edits, names = with_marks(self.sites, self.laboratory.marks_folder)
         title = f"the lines that {'the tests' if only is None else 'the witnesses'} run"
-        edits, marks = self._edits(names, mark, names), [names[site] for site in sought]
-        probed, made = await self._run(title, edits, only, marks)
+        probed, made = await self._run(title, edits, only, [names[site] for site in sought])
         sites = frozenset(site for site, name in names.items() if name in made)
         if probed is None or (sought and sites.issuperset(sought)):
             return Reach(sites)
@@ -87,7 +82,7 @@ class Prober:
 
     async def pass_when_broken(self, only: Collection[str] | None) -> bool | None:
         """Tell whether the tests pass although every changed statement fails."""
-        edits = self._edits(self.sites, lambda source, _: source.language.failure)
+        edits = _with_code(self.sites, lambda source, _: source.language.failure)
         return await self.pass_with("the changed code made to fail", edits, only)
 
     async def pass_with(
@@ -106,25 +101,9 @@ class Prober:
             return source.language.early_return(source.path, site.function.node)
 
         what = entries[0].function.name if len(entries) == 1 else "the new functions"
-        probed, _ = await self._run(
-            f"{what} made to do nothing", self._edits(entries, early_return), only
-        )
+        edits = _with_code({entry: self.sites[entry] for entry in entries}, early_return)
+        probed, _ = await self._run(f"{what} made to do nothing", edits, only)
         return probed.all_passes if probed else None
-
-    def _edits(
-        self,
-        sites: Collection[Site],
-        code: Callable[[Source, Site], str],
-        marks: Mapping[Site, str] | None = None,
-    ) -> dict[str, bytes]:
-        """Return the changed files with `code` put in at each of these sites."""
-        by_file: dict[Difference, dict[Site, str]] = defaultdict(dict)
-        for site in sites:
-            by_file[self.sites[site]][site] = code(self.sites[site].new, site)
-        return {
-            file.new.path: file.with_code(own, [marks[site] for site in own] if marks else ())
-            for file, own in by_file.items()
-        }
 
     async def _run(
         self,
@@ -170,3 +149,34 @@ class Prober:
         passed = passed and not ran.command.timed_out
         is_whole = only is None or not suite.is_selected
         return Probed(passed, passed and not failing, is_whole), seen.marks
+
+
+def with_marks(
+    sites: Mapping[Site, Difference], folder: Path
+) -> tuple[dict[str, bytes], dict[Site, str]]:
+    """Return the changed files with a mark at each site, and the name of each site's mark.
+
+    Code that comes to a mark makes a file of that name in the folder.
+    """
+    names = {site: f"gungnirMark{number}" for number, site in enumerate(sites)}
+
+    def mark(source: Source, site: Site) -> str:
+        file = json.dumps(str(folder / names[site]), ensure_ascii=False)
+        return source.language.mark(source.path, names[site], file)
+
+    return _with_code(sites, mark, names), names
+
+
+def _with_code(
+    sites: Mapping[Site, Difference],
+    code: Callable[[Source, Site], str],
+    marks: Mapping[Site, str] | None = None,
+) -> dict[str, bytes]:
+    """Return the changed files with `code` put in at each of these sites."""
+    by_file: dict[Difference, dict[Site, str]] = defaultdict(dict)
+    for site, file in sites.items():
+        by_file[file][site] = code(file.new, site)
+    return {
+        file.new.path: file.with_code(own, [marks[site] for site in own] if marks else ())
+        for file, own in by_file.items()
+    }

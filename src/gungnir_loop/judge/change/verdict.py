@@ -3,7 +3,7 @@
 Work that already needs review is examined too, since accepting it runs nothing more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 from anyio import to_thread
@@ -14,13 +14,15 @@ from gungnir_loop.judge.change.examination import Examined, examine, gaps_in_old
 from gungnir_loop.judge.change.fitted_code import FittedCode
 from gungnir_loop.judge.change.kept_database import why_the_schema_is_no_witness
 from gungnir_loop.judge.change.notes import MOST_WITNESSES, adds_an_idle_test
+from gungnir_loop.judge.change.probes import with_marks
 from gungnir_loop.judge.change.suite_sources import SuiteSources, read_suite
 from gungnir_loop.judge.change.suspicions import exit_status_items, fitted_code_items
 from gungnir_loop.judge.proof.classifier import is_settings_file
 from gungnir_loop.judge.proof.comparison import JudgedClaim
 from gungnir_loop.judge.proof.dropped import Successors
 from gungnir_loop.judge.proof.embedded import fresh_embedded_tests
-from gungnir_loop.judge.proof.evidence import Evidence
+from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
+from gungnir_loop.judge.proof.experiment import Laboratory
 from gungnir_loop.judge.proof.terms import FIXED, KEPT
 from gungnir_loop.suites.conventions import is_source
 from gungnir_loop.syntax.language import Language
@@ -33,7 +35,7 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     result = await claim.result()
     if claim.laboratory.terms.expect == KEPT or result.status not in (Status.PASS, Status.OPEN):
         return result
-    change = await _read(claim, languages)
+    change = await _read(claim.laboratory, claim.evidence.changes, languages)
     fitted = FittedCode(change.sources)
     served = await to_thread.run_sync(_tests_served, claim.evidence)
     needs_all = await to_thread.run_sync(fitted.changes_a_helper)
@@ -49,6 +51,14 @@ async def about_the_change(claim: JudgedClaim, languages: Sequence[Language]) ->
     return result.held_for(items)
 
 
+async def marked_files(
+    laboratory: Laboratory, changes: SortedChanges, languages: Sequence[Language]
+) -> Mapping[str, bytes]:
+    """Return the changed files with the marks that show which lines the witnesses run."""
+    change = await _read(laboratory, changes, languages)
+    return await to_thread.run_sync(lambda: with_marks(change.sites(), laboratory.marks_folder)[0])
+
+
 def _tests_served(evidence: Evidence) -> list[str]:
     """Return the witnesses, and the other tests that the work had to make pass.
 
@@ -61,9 +71,10 @@ def _tests_served(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys([*evidence.confirmed, *mended, *written, *inline]))[:MOST_WITNESSES]
 
 
-async def _read(claim: JudgedClaim, languages: Sequence[Language]) -> CodeChange:
-    """Read the claim's changed files, telling the tests and their helpers from the code."""
-    laboratory, changes = claim.laboratory, claim.evidence.changes
+async def _read(
+    laboratory: Laboratory, changes: SortedChanges, languages: Sequence[Language]
+) -> CodeChange:
+    """Read the changed files, telling the tests and their helpers from the code."""
     tests = set(changes.tests).difference(changes.settings)
     helpers = [
         path

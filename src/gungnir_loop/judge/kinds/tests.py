@@ -1,6 +1,7 @@
 """The `tests` check as a kind. It loads at every start, so it imports the rest on first use."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -72,17 +73,18 @@ class Tests(CheckKind):
         return wording.advice(terms.Terms.among(settings), baseline.Baseline.among(settings))
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
-        from gungnir_loop.judge.change.verdict import about_the_change
+        from gungnir_loop.judge.change.verdict import about_the_change, marked_files
         from gungnir_loop.judge.proof.baseline import Baseline
-        from gungnir_loop.judge.proof.comparison import compare
+        from gungnir_loop.judge.proof.comparison import LastStage, compare
         from gungnir_loop.syntax.languages.built_in import BUILT_IN
 
         languages = [*self._plugin_languages(), *BUILT_IN]
-        return await compare(
-            self.laboratory(settings, context),
-            Baseline.among(settings),
-            lambda claim: about_the_change(claim, languages),
+        last_stage = LastStage(
+            conclude=partial(about_the_change, languages=languages),
+            marked_files=partial(marked_files, languages=languages),
         )
+        laboratory = self.laboratory(settings, context)
+        return await compare(laboratory, Baseline.among(settings), last_stage)
 
     def laboratory(self, settings: Settings, context: CheckContext) -> "Laboratory":
         from gungnir_loop.judge.proof.experiment import Laboratory

@@ -1,6 +1,7 @@
 """Judging a claim: run the suite on the work, then each experiment that the planner asks for."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import NamedTuple
 
 import attrs
 from anyio import to_thread
@@ -12,7 +13,7 @@ from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, with_families_merged
 from gungnir_loop.judge.proof.classifier import ChangeClassifier
 from gungnir_loop.judge.proof.edited_tests import Texts
-from gungnir_loop.judge.proof.evidence import Evidence
+from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
 from gungnir_loop.judge.proof.first_run import RECENT_SECONDS, retake_baseline, run_plan
 from gungnir_loop.judge.proof.planner import (
@@ -22,6 +23,7 @@ from gungnir_loop.judge.proof.planner import (
     still_refuses,
 )
 from gungnir_loop.judge.proof.rules import Findings
+from gungnir_loop.judge.proof.terms import FIXED
 from gungnir_loop.judge.proof.wording import Wording, about_hidden_files, why_it_cannot_run
 from gungnir_loop.judge.wrong_files import Watch
 from gungnir_loop.runners import SKIP
@@ -81,6 +83,14 @@ class JudgedClaim:
         }
 
 
+class LastStage(NamedTuple):
+    """The examination of the change, which follows the comparison of the tests."""
+
+    conclude: Callable[[JudgedClaim], Awaitable[Result]]
+    marked_files: Callable[[Laboratory, SortedChanges], Awaitable[Mapping[str, bytes]]]
+    """Returns the altered code on which it will run the witnesses."""
+
+
 @attrs.define
 class _EarlyResult(Exception):
     """Ends the comparison early, with this result."""
@@ -88,17 +98,15 @@ class _EarlyResult(Exception):
     result: Result
 
 
-async def compare(
-    laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
-) -> Result:
+async def compare(laboratory: Laboratory, baseline: Baseline, last: LastStage) -> Result:
     """Judge the work. A refusal that rests on stored runs stands only if it is seen again."""
-    result, store = await _compare(laboratory, baseline, conclude), laboratory.files.results
+    result, store = await _compare(laboratory, baseline, last), laboratory.files.results
     if store is None or not store.has_served or not _may_have_been_mended(result):
         return result
     if not store.has_served_failures and not await laboratory.files.changes():
         return result
     store.close()
-    return await _compare(laboratory, baseline, conclude)
+    return await _compare(laboratory, baseline, last)
 
 
 def _may_have_been_mended(result: Result) -> bool:
@@ -108,26 +116,24 @@ def _may_have_been_mended(result: Result) -> bool:
     return result.status is not Status.PASS
 
 
-async def _compare(
-    laboratory: Laboratory, baseline: Baseline, conclude: Callable[[JudgedClaim], Awaitable[Result]]
-) -> Result:
+async def _compare(laboratory: Laboratory, baseline: Baseline, last: LastStage) -> Result:
     """Judge the work against the baseline, and take a reused one again if it is in doubt.
 
     If the fresh baseline differs, the work is judged again. `NoSnapshot` gives an inconclusive
     result.
     """
     try:
-        claim = await _judge(laboratory, baseline)
+        claim = await _judge(laboratory, baseline, last)
         result = None
         if not (baseline.reused and await to_thread.run_sync(is_outdated, claim.evidence)):
-            result = await conclude(claim)
+            result = await last.conclude(claim)
             is_refused = result.status in (Status.FAIL, Status.OPEN)
             if not (baseline.reused and is_refused) or await _refusal_still_holds(claim, baseline):
                 return result
         fresh = await retake_baseline(laboratory)
         if attrs.evolve(fresh, reused=True) != baseline:
-            return await conclude(await _judge(laboratory, fresh))
-        return result or await conclude(claim)
+            return await last.conclude(await _judge(laboratory, fresh, last))
+        return result or await last.conclude(claim)
     except _EarlyResult as ended:
         return ended.result
     except NoSnapshot as error:
@@ -144,7 +150,7 @@ async def _refusal_still_holds(claim: JudgedClaim, kept: Baseline) -> bool:
     return await run_plan(still_refuses(claim.findings, claim.evidence, old), run)
 
 
-async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
+async def _judge(laboratory: Laboratory, baseline: Baseline, last: LastStage) -> JudgedClaim:
     """Run the suite on the work and then the planned experiments, and apply the rules."""
     laboratory = attrs.evolve(laboratory, outputs=frozenset(baseline.outputs))
     terms = laboratory.terms
@@ -159,7 +165,12 @@ async def _judge(laboratory: Laboratory, baseline: Baseline) -> JudgedClaim:
     doubts = [before.unreliable, after.unreliable]
 
     async def run(experiment: Experiment) -> SuiteRun:
-        suite = _suite_or_stop(await _run_unless_hung(laboratory, experiment, seen), baseline)
+        shown = None
+        if terms.expect == FIXED and laboratory.may_mark(experiment):
+            marked = await last.marked_files(laboratory, changes)
+            shown = await laboratory.confirm_with_marks(experiment, marked) if marked else None
+        shown = shown or await _run_unless_hung(laboratory, experiment, seen)
+        suite = _suite_or_stop(shown, baseline)
         doubts.append(suite.unreliable)
         return suite
 

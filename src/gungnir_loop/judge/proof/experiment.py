@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from pathlib import Path, PurePosixPath
 
 import anyio
@@ -90,6 +90,8 @@ class Laboratory:
     runners: Sequence[Runner]
     outputs: Collection[str] = ()
     """Files that the suite is known to write. They hold no expectation."""
+    _marked_runs: list[tuple[Experiment, Observation]] = attrs.field(factory=list, init=False)
+    """The runs that confirmed witnesses on marked code."""
 
     @property
     def files(self) -> CheckFiles:
@@ -107,6 +109,9 @@ class Laboratory:
 
     async def run(self, experiment: Experiment) -> Observation:
         """Return what an experiment shows. Every run of a suite comes through here."""
+        for done, marked in self._marked_runs:
+            if done.files == experiment.files and set(done.repeated) == set(experiment.only or ()):
+                return marked._replace(seconds=0)  # It takes nothing from a budget of time.
         key, seen = await to_thread.run_sync(self._look_up, experiment, abandon_on_cancel=True)
         if seen is None:
             self.files.on_progress(experiment.title)
@@ -122,6 +127,29 @@ class Laboratory:
         if rewritten := await self._rewritten_expectations(seen):
             suite = _with_owners_failed(suite, rewritten)
         return seen._replace(ran=seen.ran._replace(suite=suite))
+
+    def may_mark(self, experiment: Experiment) -> bool:
+        """Tell whether an experiment just repeats witnesses on the work, in a view of its own."""
+        if not experiment.only or set(experiment.repeated) != set(experiment.only):
+            return False
+        return experiment.files == Mixture() and self.files.view.is_private
+
+    async def confirm_with_marks(
+        self, experiment: Experiment, marked_files: Mapping[str, bytes]
+    ) -> Ran | None:
+        """Repeat witnesses on marked code, so that one run also shows which lines they reach.
+
+        Return None if none ran, as when a linter or a compiler rejects the marks. A failure does
+        count, or a flaky test would get a second chance.
+        """
+        marked = attrs.evolve(experiment, files=Mixture(edits=marked_files), has_marks=True)
+        seen = await self.run(marked)
+        outcomes = set(map(seen.ran.suite.outcomes.get, experiment.repeated))
+        if outcomes == {None} or seen.ran.suite.unreliable:
+            return None
+        if outcomes == {PASS}:
+            self._marked_runs.append((marked, seen))
+        return seen.ran
 
     def _look_up(self, experiment: Experiment) -> tuple[str | None, Observation | None]:
         """Return the key of this run in the store, and the result if that has one."""

@@ -36,7 +36,7 @@ _OLD_ALIKE = "the same tests on the old code"
 _OLD_SETTINGS = "the work with the old settings"
 _OLD_AGAIN = "the witness again on the old code"
 _NEW_AGAIN = "the witness again on the new code"
-_PASSES_AT_FIRST, _PASSES_LATER = 4, 7
+_PASSES_AT_FIRST, _PASSES_LATER = 4, 8
 """The runs in which a witness must pass again, unless one run can repeat it.
 
 Three results come before those. So a test that fails half the time gets through the first try once
@@ -371,7 +371,8 @@ class Planner:
         runs_left = passes - 1
         if first.is_repeated and passing:
             return passing
-        if first.is_repeated:  # An honest test may leave something behind that fails its repeat.
+        # An honest test may dislike the marks in that run, or leave something that fails a repeat.
+        if not passing:
             passing, runs_left = list(tests), _PASSES_LATER
         while passing and runs_left:
             again = yield from self._run(_NEW_AGAIN, trial.new, only, trial.ids)
