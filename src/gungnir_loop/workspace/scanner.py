@@ -44,7 +44,7 @@ _LARGE_BYTES = 8 << 20
 _OPEN_NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CURE = "list data and build folders in .gitignore, or work in a smaller folder"
 _CURE_ONCE_LOCKED = "move data and build folders out of it, since the ignore rules are locked"
-_HELPERS_SHARE = 0.75
+_HELPERS_SHARE = 0.6
 """Of the cached folders. The scan itself lists every folder too."""
 
 
