@@ -24,7 +24,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
         ("four parallel attempts", 1.3, 4, {"attempts": 4, "parallel": True}),
     ):
         seconds, together = _run(scratch / name, **options)
-        title = f"{STEPS} steps of a second with {name}, less the suite"
+        title = f"{STEPS} steps of a second with {name}, less the wait for verdicts"
         yield Figure(title, f"{seconds:.1f} s", f"{alone:.1f} s", seconds / alone, target, "x")
         each = together / sessions
         title = f"Memory of each session with {name}"
@@ -33,21 +33,22 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
 def _run(root: Path, **options: Any) -> tuple[float, float]:
     """Its seconds, and the resident memory of all its sessions' processes before they finish."""
-    memory, checking = [], []
+    memory, claims, verdicts = [], [], []
 
     def answer(request: Request) -> Reply:
         time.sleep(1)
         step = sum(message["role"] == "assistant" for message in request.messages) + 1
         if step == STEPS:
             memory.append(_megabytes_below(os.getpid()))
+            claims.append(time.monotonic())
             return say("Done.")
         if step > 1:
             return bash(f"echo $(({step}))")  # A plain echo would count as a stall.
         return bash(f"echo 'N = 2' > lib.py; echo '{_TEST.format('== 2')}' > test_new.py")
 
     def listen(event: Any) -> None:
-        if event["type"] == "checking" or event["type"] == "verdict":
-            checking.append((event["type"] == "checking" and event["baseline"], time.monotonic()))
+        if event["type"] == "verdict":
+            verdicts.append(time.monotonic())
 
     with ScriptedModel(keep_requests=False) as model:
         model.otherwise = answer
@@ -61,8 +62,7 @@ def _run(root: Path, **options: Any) -> tuple[float, float]:
         seconds = time.monotonic() - began
     if result.outcome is not Outcome.PROVEN:
         raise RuntimeError(result.reason)
-    at_the_claim = [when for is_baseline, when in checking if not is_baseline]
-    return seconds - (at_the_claim[-1] - at_the_claim[0]), max(memory)
+    return seconds - (verdicts[-1] - claims[0]), max(memory)
 
 
 def _megabytes_below(pid: int) -> float:

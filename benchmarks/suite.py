@@ -23,7 +23,6 @@ from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.views.interface import Mount
 
 FILES, TESTS_EACH = 100, 100
-_ROUNDS = 3
 _COMMAND = f"{shlex.quote(sys.executable)} -m pytest -q"
 _ENV = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
@@ -59,14 +58,13 @@ def measure(scratch: Path) -> Iterator[Figure]:
     [verdict] = anyio.run(judge.judge).verdicts
     around = time.perf_counter() - began - sum(timed.seconds)
     assert verdict.status is Status.PASS, verdict.summary
-    pairs += [(seconds, _plain_run(root)) for seconds in timed.seconds[: _ROUNDS - 1]]
+    pairs.append((timed.seconds[0], _plain_run(root)))  # The later runs are narrowed.
 
-    runs = len(timed.seconds)
     watched, plain = map(statistics.median, zip(*pairs, strict=True))
-    ours, theirs = around + runs * max(watched - plain, 0), runs * plain
-    name = f"Own time in a claim with {runs} runs of {FILES * TESTS_EACH:,} empty pytest tests"
+    ours = around + max(watched - plain, 0)
+    name = f"Own time in a claim on {FILES * TESTS_EACH:,} empty pytest tests"
     parts = f"{ms(ours)}, of which {ms(around)} outside the runner"
-    yield Figure(name, parts, f"the suite alone {ms(theirs)}", 100 * ours / theirs, 10, "%")
+    yield Figure(name, parts, f"one bare run {ms(plain)}", 100 * ours / plain, 10, "%")
 
 
 def _write_project(root: Path) -> None:
