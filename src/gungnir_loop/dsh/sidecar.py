@@ -1,6 +1,7 @@
 """The Python process that the bundle starts: one for all the agents of a host process."""
 
 import ctypes
+import importlib
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import sys
 import anyio
 
 from gungnir_loop.host.dispatcher import Dispatcher
+from gungnir_loop.host.locations import GIVEN_CONTRACT_VARIABLE
 
 _CHANNEL_DESCRIPTOR = 3
 _PR_SET_PDEATHSIG = 1
@@ -27,4 +29,7 @@ if __name__ == "__main__":
     sys.stdout = sys.stderr  # the same file, but prompt, and able to print a lone surrogate
     if sys.platform == "linux":  # also ends a sidecar too stuck to see the channel close
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.environ.get("GUNGNIR_CONTRACT") or os.environ.get(GIVEN_CONTRACT_VARIABLE):
+        # The host is still booting now. At its greeting it would have to wait for this.
+        importlib.import_module("gungnir_loop.supervisor.service")
     anyio.run(serve)
