@@ -1,6 +1,7 @@
 """The Python process that the bundle starts: one for all the agents of a host process."""
 
 import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -25,11 +26,18 @@ async def serve() -> None:
         os._exit(0)  # at once: a plugin's thread must not keep us alive after the host
 
 
+def _load_the_prove_layer() -> None:
+    """Import what a contract needs while the host boots, so that it does not wait for it later."""
+    gc.disable()  # An import leaves nothing to collect.
+    importlib.import_module("gungnir_loop.supervisor.service")
+    gc.freeze()
+    gc.enable()
+
+
 if __name__ == "__main__":
     sys.stdout = sys.stderr  # the same file, but prompt, and able to print a lone surrogate
     if sys.platform == "linux":  # also ends a sidecar too stuck to see the channel close
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.environ.get("GUNGNIR_CONTRACT") or os.environ.get(GIVEN_CONTRACT_VARIABLE):
-        # The host is still booting now. At its greeting it would have to wait for this.
-        importlib.import_module("gungnir_loop.supervisor.service")
+        _load_the_prove_layer()
     anyio.run(serve)

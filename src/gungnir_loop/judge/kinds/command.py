@@ -14,7 +14,6 @@ from gungnir_loop.contract.durations import format_duration, parse_duration
 from gungnir_loop.contract.model import Check
 from gungnir_loop.contract.patterns import parse_path
 from gungnir_loop.contract.tables import parse_setting
-from gungnir_loop.judge.wrong_files import run_watched
 from gungnir_loop.sandbox import denials
 from gungnir_loop.suites.junit_reports import JUnitCase, read_reports, report_stamps
 from gungnir_loop.suites.output.excerpts import condensed, plain
@@ -78,6 +77,8 @@ class Command(CheckKind):
         ]
 
     async def run(self, settings: Settings, context: CheckContext) -> Result:
+        from gungnir_loop.judge.wrong_files import run_watched  # The kinds load at every start.
+
         report = settings.get("junit")
         stale = await report_stamps(report, context) if report else {}
         ran = await run_watched(settings["run"], settings["timeout"], context)
