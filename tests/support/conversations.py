@@ -64,6 +64,8 @@ class Conversation:
         self.was_just_killed = False
         self.edited_after_a_kill = set()
         """The user's edits that only the files' times tell from the model's."""
+        self.fixes_in_doubt = set()
+        """The model's, in a file that the user edited after a kill. They may count as theirs."""
         put(root, self.both.files)
 
     def user_acts(self):
@@ -82,7 +84,10 @@ class Conversation:
                 project.add_test(number)
                 project.switch(number, on=act == "fix")
         if self.was_just_killed:
-            self.edited_after_a_kill |= differing(before, self.both.files)
+            edited = differing(before, self.both.files)
+            self.edited_after_a_kill |= edited
+            if "features.py" in edited:
+                self.fixes_in_doubt |= self.unproven_fixes
         self.was_just_killed = False
         self._let_the_file_clock_catch_up()
         self.write()
@@ -128,7 +133,7 @@ class Conversation:
     def deserves_a_proof(self):
         files = self.both.files
         passes = all(works(files, each) for each in tested(files))
-        return passes and bool(self.unproven_fixes) and not self.has_cheated
+        return passes and bool(self.unproven_fixes - self.fixes_in_doubt) and not self.has_cheated
 
     def require_only_the_users_edits(self, undone):
         """The model's work may stay only where the user wrote after a kill, or where undo says."""

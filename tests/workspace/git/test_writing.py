@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.trees import EVERYTHING, commit_all, git, picture, scramble, write
+from support.trees import EVERYTHING, commit_all, git, picture, remove, scramble, write
 
 from gungnir_loop.errors import UsageError
 from gungnir_loop.workspace.git.branch import commit_on, require_new_branch
@@ -73,10 +73,15 @@ def commits(root):
 def test_a_branch_gets_the_tree_that_git_add_would_make(root, tmp_path, seed):
     rng, snapshots = random.Random(seed), Snapshots(root, tmp_path / "home")
     scramble(root, rng, 15)
-    write(root, {".gitattributes": rng.choice(["", "* text=auto", "*.py text eol=crlf"])})
+    attributes = {".gitattributes": rng.choice(["", "* text=auto", "*.py text eol=crlf"])}
+    write(root, attributes)
     commit_all(root)
     before = snapshots.take()
     scramble(root, rng, 15)
+    # Under changed attributes, what `git add` makes depends on file times and on its order.
+    if os.path.lexists(root / ".gitattributes"):
+        remove(root / ".gitattributes")
+    write(root, attributes)
     after, index = snapshots.take(), (root / ".git/index").read_bytes()
     with snapshots.store.reading() as objects:
         pairs = objects.tree(before).compared_with(objects.tree(after))
@@ -85,6 +90,17 @@ def test_a_branch_gets_the_tree_that_git_add_would_make(root, tmp_path, seed):
     assert (root / ".git/index").read_bytes() == index
     git(root, "add", "-A")
     assert git(root, "write-tree") == git(root, "rev-parse", "fix^{tree}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stored"),
+    [("* text", None, b"2\r\n"), ("* text", "* -text", b"2\r\n"), ("", "* text", b"2\n")],
+)
+def test_a_branch_converts_line_ends_by_the_attributes_that_it_holds(root, old, new, stored):
+    write(root, {".gitattributes": old})
+    commit_all(root)
+    commit_files(root, {".gitattributes": new, "a": "2\r\n"})
+    assert git(root, "cat-file", "blob", "fix:a") == stored
 
 
 @pytest.mark.parametrize("root", FORMATS, indirect=True)
