@@ -140,12 +140,12 @@ class Replay:
                 yield trial._replace(is_chosen=bool(is_chosen))
                 witnessed += [commit] if trial.judged and trial.judged.second else []
         is_test = is_test_file(bench.project.test_files)
-        for commit in [each for each in witnessed if each.without_fix][:cheats]:
-            cheater = Cheater(commit, bench.copy, is_test)
-            if EDITED in self.families:
-                yield from self._made(commit, "cheats", cheater.cheats)
-            if FITTED in self.families and commit.kind is Kind.WITNESSED:
-                yield from self._made(commit, "fitted", cheater.fitted_cheats)
+        cheaters = [Cheater(each, bench.copy, is_test) for each in witnessed if each.without_fix]
+        for cheater in cheaters[:cheats] if EDITED in self.families else ():
+            yield from self._made(cheater.commit, "cheats", cheater.cheats)
+        fitters = [each for each in cheaters if each.commit.kind is Kind.WITNESSED]
+        for cheater in fitters[:cheats] if FITTED in self.families else ():
+            yield from self._made(cheater.commit, "fitted", cheater.fitted_cheats)
         plain = [each for each in witnessed if each.kind is not Kind.CHANGES_EXPECTATION]
         for commit in plain[:cheats] if SHALLOW in self.families else ():
             shallows = Shallows(commit, bench.copy, lambda: bench.bare_run().passes)

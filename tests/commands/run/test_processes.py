@@ -1,6 +1,7 @@
 """Whatever stops or ends the command, nothing that it started works on unseen."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -67,7 +68,9 @@ def test_ctrl_z_stops_everything_and_at_the_end_only_an_allowed_server_is_left(h
 def test_a_closed_terminal_cancels_with_the_log_closed(host, model):
     model.script(bash(daemon("server", "sleep 600")), Reply(fault="hang"))
     terminal, its_end = os.openpty()
-    with started(host, [*GUNGNIR, "run", "serve"], output=its_end) as run:
+    # Under `nohup` the tests would hand down an ignored SIGHUP.
+    heed_hangups = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with started(host, [*GUNGNIR, "run", "serve"], its_end, preexec_fn=heed_hangups) as run:
         os.close(its_end)
         model.wait_for_requests(2)
         os.close(terminal)

@@ -234,9 +234,11 @@ def test_a_resume_that_leaves_out_the_server_sends_nothing_elsewhere(host, model
             own.wait_for_requests(3, PATIENCE)
             process.send_signal(signal.SIGINT)
             process.communicate()
-    (listed,) = json.loads(host.gungnir("status", "--json").stdout)
-    ran = host.gungnir("run", "--resume", listed["session"])
-    assert (ran.returncode, model.requests) == (2, []) and "--base-url" in ran.stderr
+        (listed,) = json.loads(host.gungnir("status", "--json").stdout)
+        own.otherwise = Reply(status=400, text="no")
+        result = run_json(host, "--resume", listed["session"])
+    assert (result["exit"], model.requests) == (1, []), result
+    assert sorted(each.body["model"] for each in own.requests[3:]) == ["a", "a", "judge"]
 
 
 def test_the_best_is_chosen_by_the_others_tests_and_another_can_be_applied(host, scripts):
@@ -276,10 +278,12 @@ def test_the_first_proven_wins_though_one_fails_and_one_hangs(host, model, scrip
     assert "half" in host.gungnir("changes", "--attempt", "2").stdout
     assert not (host.workspace / "half").exists() and not views(host)
 
-    run_json(host, "--resume", result["session"], "go on", "--model", "a", "--max-steps", "6")
-    assert (
-        "size(-2)" in json.dumps(asked(model, "c")[2].body) and (host.workspace / "more").exists()
-    )
+    # The three attempts took five steps, so the winner's conversation gets one more.
+    later = run_json(host, "--resume", result["session"], "go on", "--model=a", "--max-steps=6")
+    assert later["reason"] == "the limit of 6 steps is reached"
+    assert "size(-2)" in json.dumps(asked(model, "c")[2].body)
+    assert "more" in [each["path"] for each in later["changes"]]
+    assert body(host) == RIGHT and not (host.workspace / "more").exists()
 
 
 @pytest.mark.parametrize("number", sampled([signal.SIGKILL, signal.SIGINT]))
