@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.proving import put
-from support.sandbox import has_bubblewrap
+from support.sandbox import has_bubblewrap, use_landlock
 
 
 def needs(program):
@@ -56,6 +56,12 @@ def test_a_package_is_added_to_those_that_the_user_installed(user, tool):
     assert_works_and_leaves_the_users_files(user, f"{node} -p 'require(\"a\").n'", "21")
     command = f'{tool} add b@file:./b.tgz && {node} -p \'require("a").n + require("b").n\''
     assert_works_and_leaves_the_users_files(user, command, "42")
+
+
+@needs("yarn")
+def test_yarn_adds_a_package_under_landlock(user, monkeypatch):
+    use_landlock(monkeypatch)
+    test_a_package_is_added_to_those_that_the_user_installed(user, "yarn")
 
 
 @needs("go")

@@ -181,8 +181,16 @@ def _pnpm_cache(site: CacheSite) -> ToolCache:
     return ToolCache(users, variables, seeds, (store,))
 
 
+def _classic_yarn_cache(site: CacheSite) -> ToolCache:
+    """Move Yarn 1's cache. It looks for a writable one with `access`, which Landlock lets pass."""
+    users = site.chosen("YARN_CACHE_FOLDER", site.user_caches / "yarn")
+    if site.workspace_has(".yarn/cache"):  # A later Yarn would take the variable for this folder.
+        return ToolCache(users, {})
+    return ToolCache(users, {"YARN_CACHE_FOLDER": site.private / "yarn-classic"})
+
+
 def _yarn_cache(site: CacheSite) -> ToolCache:
-    """Move the folder of Yarn 2 and later. Yarn 1 falls back on `/tmp` by itself."""
+    """Move the folder of Yarn 2 and later."""
     users = site.chosen("YARN_GLOBAL_FOLDER", site.user_home / ".yarn" / "berry")
     private = site.private / "yarn"
     archives = (
@@ -321,6 +329,7 @@ _TOOLS: tuple[Callable[[CacheSite], ToolCache], ...] = (
     _poetry_cache,
     _npm_cache,
     _pnpm_cache,
+    _classic_yarn_cache,
     _yarn_cache,
     _bun_cache,
     _go_modules,
