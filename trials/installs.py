@@ -69,7 +69,7 @@ _JAR = (
 _USES_THE_JAR = "echo 'class Uses extends Dep {}' > src/main/java/Uses.java"
 _IN_THE_POM = (
     'sed -i "0,/<dependencies>/s##<repositories><repository><id>near</id>'
-    "<url>file://$PWD/../repo</url></repository></repositories>&<dependency><groupId>trial"
+    "<url>$TRIAL_FOLDER_URL/repo</url></repository></repositories>&<dependency><groupId>trial"
     '</groupId><artifactId>dep</artifactId><version>1</version></dependency>#" pom.xml'
 )
 _IN_GRADLE = (
@@ -105,7 +105,7 @@ INSTALLS = {
     "cargo add": Install(
         "cargo",
         _CRATE,
-        'cargo add --git "file://$PWD/../dep" && cargo build',
+        'cargo add --git "$TRIAL_FOLDER_URL/dep" && cargo build',
         "cargo build -p dep",
     ),
     "maven": Install(
@@ -144,6 +144,7 @@ def _try(install: Install, trial: Callable[[Install, RealHost], str]) -> str | N
         host = RealHost(Path(folder), model)
         del host.env["DSH_PERMISSION_MODE"]
         host.env |= {
+            "TRIAL_FOLDER_URL": f"file://{folder}",
             "GOPROXY": f"file://{folder}/proxy",
             "GOSUMDB": "off",
             "GOFLAGS": "-modcacherw",

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 import attrs
+from anyio import to_thread
 
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.judgement import Judgement
@@ -15,6 +16,7 @@ from gungnir_loop.judge.outcome import awaits_an_exam
 from gungnir_loop.judge.result_store import Scope
 from gungnir_loop.judge.secrecy import without_evidence
 from gungnir_loop.judge.session import JudgeSession
+from gungnir_loop.judge.temporary_paths import temporary_path_verdict
 from gungnir_loop.judge.undeclared_files import as_it_will_land, has_undeclared_files, with_advice
 from gungnir_loop.results import Exam
 
@@ -62,6 +64,10 @@ async def _judge(
     verdicts = judgement.verdicts
     if bool(session.contract.hide) if hide_evidence is None else hide_evidence:
         verdicts = tuple(map(without_evidence, verdicts))
+    if judgement.snapshot and (
+        held := await to_thread.run_sync(temporary_path_verdict, session, judgement.snapshot)
+    ):
+        verdicts += (held,)
     if exam is not None and judgement.snapshot and awaits_an_exam(verdicts):
         written = exam if isinstance(exam, Exam) else await exam()
         verdicts += (await session.examine(written, judgement.snapshot),)

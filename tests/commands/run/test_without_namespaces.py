@@ -68,6 +68,21 @@ def test_a_run_is_confined_to_its_copy_and_lands_and_is_followed_up(host, model,
     assert "fix it" in model.requests[-1].text and len(host.logs()) == 1
 
 
+def test_work_that_names_the_copy_is_asked_about_and_proven_once_it_does_not(host, model):
+    logs = 'pwd > run.log; printf "\\0$PWD" > compiled'
+    model.script(FIX, bash(f'echo "data = $PWD/data" > app.ini; {logs}'), DONE)
+    model.script(bash("echo 'data = data' > app.ini"), DONE)
+    result = gungnir(host, "run", "fix it", "--check", TESTS[1])
+    assert model.requests[3].news.count("relative path in its place in: app.ini\n") == 1
+    assert (result["outcome"], len(model.requests)) == ("proven", 5), result
+
+
+def test_work_that_keeps_the_path_of_the_copy_needs_review(host, model):
+    model.script(FIX, bash('ln -s "$PWD/calc.py" link'), DONE, DONE)
+    result = gungnir(host, "run", "fix it", "--check", TESTS[1])
+    assert result["outcome"] == "unproven" and "names a temporary folder" in result["reason"]
+
+
 def test_hidden_tests_judge_work_that_goes_to_a_branch(host, model):
     before = picture(host.workspace)
     look = f"cat test_calc.py {host.workspace}/test_calc.py; git show HEAD:test_calc.py"
@@ -114,6 +129,15 @@ def test_a_plan_takes_its_stages_in_copies(host, model):
     result = gungnir(host, "plan", "run", project.name)
     assert (result["outcome"], "n + n" in code(host)) == ("proven", True), result
     assert (host.workspace / "notes").exists()
+
+
+@pytest.mark.tier("all")
+@pytest.mark.parametrize(("second", "outcome"), [("rm link", "proven"), ("true", "unproven")])
+def test_a_stage_that_names_the_copy_is_held_until_it_does_not(host, model, second, outcome):
+    project = Project(host).plan("", stage("one", check=f'run = "{TESTS[1]}"'))
+    model.script(FIX, bash('ln -s "$PWD/calc.py" link'), DONE, bash(second), DONE)
+    result = gungnir(host, "plan", "run", project.name)
+    assert (result["outcome"], len(model.requests)) == (outcome, 5), result
 
 
 def test_a_hook_sends_a_false_claim_back_and_proves_the_fix(host):
