@@ -46,6 +46,8 @@ def test_npm_installs_a_package(user):
 def test_a_package_is_added_to_those_that_the_user_installed(user, tool):
     if shutil.which(tool) is None:
         pytest.skip(f"needs {tool}")
+    # For root, Yarn 1 would use the machine's cache, which keeps an earlier run's archives.
+    user.env["YARN_CACHE_FOLDER"] = str(user.home / ".cache" / "yarn")
     put(user.workspace, {"package.json": "{}"})
     for name in "ab":
         manifest = json.dumps({"name": name, "version": "1.0.0"})
