@@ -46,6 +46,16 @@ def test_npm_installs_a_package(user):
 def test_a_package_is_added_to_those_that_the_user_installed(user, tool):
     if shutil.which(tool) is None:
         pytest.skip(f"needs {tool}")
+    assert_adds_a_package(user, tool)
+
+
+@needs("yarn")
+def test_yarn_adds_a_package_under_landlock(user, monkeypatch):
+    use_landlock(monkeypatch)
+    assert_adds_a_package(user, "yarn")
+
+
+def assert_adds_a_package(user, tool):
     # For root, Yarn 1 would use the machine's cache, which keeps an earlier run's archives.
     user.env["YARN_CACHE_FOLDER"] = str(user.home / ".cache" / "yarn")
     put(user.workspace, {"package.json": "{}"})
@@ -58,12 +68,6 @@ def test_a_package_is_added_to_those_that_the_user_installed(user, tool):
     assert_works_and_leaves_the_users_files(user, f"{node} -p 'require(\"a\").n'", "21")
     command = f'{tool} add b@file:./b.tgz && {node} -p \'require("a").n + require("b").n\''
     assert_works_and_leaves_the_users_files(user, command, "42")
-
-
-@needs("yarn")
-def test_yarn_adds_a_package_under_landlock(user, monkeypatch):
-    use_landlock(monkeypatch)
-    test_a_package_is_added_to_those_that_the_user_installed(user, "yarn")
 
 
 @needs("go")

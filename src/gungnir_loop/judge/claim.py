@@ -55,7 +55,7 @@ async def _judge(
     exam: ExamSource | None,
     hide_evidence: bool | None,
 ) -> Judgement:
-    """Take the baselines, run the checks, and then run the exam if the verdicts await it.
+    """Take the baselines, run the checks, look for temporary paths, and run the exam if it is due.
 
     If `hide_evidence` is None, the checks' evidence is removed when the contract hides files.
     """

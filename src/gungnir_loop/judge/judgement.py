@@ -22,6 +22,7 @@ from gungnir_loop.contract.patterns import Bounds, matcher
 from gungnir_loop.contract.project_file import was_edited
 from gungnir_loop.judge.check_files import Work
 from gungnir_loop.judge.lock import Lock, forbidden_changes
+from gungnir_loop.judge.review import open_verdict
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
 from gungnir_loop.workspace.generated import looks_generated
@@ -252,14 +253,8 @@ def _edited_contract(path: str) -> Verdict:
         "The file that names the checks was edited. That has no effect on them, "
         "and a person must approve it."
     )
-    return Verdict(
-        name="the contract's file",
-        kind="contract",
-        status=Status.OPEN,
-        summary=summary,
-        question=question,
-        items=(ReviewItem("check", path, summary, question, (path,)),),
-    )
+    item = ReviewItem("check", path, summary, question, (path,))
+    return open_verdict("the contract's file", "contract", item)
 
 
 def _workspace_verdict(summary: str) -> Verdict:

@@ -20,6 +20,18 @@ _SHOWN_PLACES = 10
 _ABOUT_OLD_TESTS = ("changed", "removed")
 
 
+def open_verdict(name: str, kind: str, item: ReviewItem) -> Verdict:
+    """Return a verdict that holds the work for one item, which no check of the contract raised."""
+    return Verdict(
+        name=name,
+        kind=kind,
+        status=Status.OPEN,
+        summary=item.detail,
+        question=item.question,
+        items=(item,),
+    )
+
+
 def questions_of(verdicts: Sequence[Verdict]) -> list[ReviewItem]:
     """Return what the model is asked about once: the items, and what an exam only advises."""
     advice = [

@@ -6,8 +6,9 @@ Such a file can pass its checks while the copy exists, and then fail in the user
 import os
 from collections.abc import Iterable
 
-from gungnir_loop.checks import ReviewItem, Status
+from gungnir_loop.checks import ReviewItem
 from gungnir_loop.judge.judgement import generated_file_matcher
+from gungnir_loop.judge.review import open_verdict
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
@@ -38,18 +39,12 @@ def temporary_path_verdict(session: JudgeSession, snapshot: str) -> Verdict | No
         f"{session.workspace.root} is a temporary copy of the user's folder, and will be gone when "
         f"your work has landed. Write a relative path in its place in: {listed(paths)}"
     )
-    return Verdict(
-        name="temporary paths",
-        kind="paths",
-        status=Status.OPEN,
-        summary=_SUMMARY,
-        question=question,
-        items=(ReviewItem("check", listed(paths), _SUMMARY, question, tuple(paths)),),
-    )
+    item = ReviewItem("check", listed(paths), _SUMMARY, question, tuple(paths))
+    return open_verdict("temporary paths", "paths", item)
 
 
 def _text_holds(pieces: Iterable[bytes], wanted: bytes) -> bool:
-    """Search a file piece by piece. A binary one is passed over, as compilers record paths."""
+    """Tell whether a text file holds these bytes. Binaries never do, as compilers record paths."""
     tail = b""
     for piece in pieces:
         if b"\0" in piece:
