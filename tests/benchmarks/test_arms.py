@@ -2,6 +2,7 @@
 
 import pytest
 from support.commit_history import COMMAND, PYTHON, TWO, ZERO, History, rows_of
+from support.sandbox import needs_bubblewrap
 
 from benchmarks.arms.agents import Agents, Arm, tokens_by_reply
 from benchmarks.arms.table import bootstrap_interval, wilson_interval
@@ -77,6 +78,7 @@ def test_an_examiner_and_best_of_are_arms_too(history, model):
         assert (solved[:6], tokens[:3], errors) == ("1 of 1", "440", "0"), ran.stderr
 
 
+@needs_bubblewrap
 def test_a_server_that_refuses_stops_the_benchmark_and_is_no_result(history, model):
     model.otherwise = Reply(status=401, text="Wrong key")
     ran = arms(history, model, "--budget", "9000")

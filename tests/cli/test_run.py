@@ -2,7 +2,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ import pytest
 from support.processes import is_gone, sidecars, started, wait_until
 from support.proving import GUNGNIR, put, recorded, run_json
 from support.quick_boot import in_this_process
-from support.sandbox import without_any_sandbox
+from support.sandbox import needs_bubblewrap, without_any_sandbox
 from support.sessions import endings, whole_logs
 from support.tiers import sampled
 
@@ -34,11 +33,6 @@ HANG = Reply(text="Nearly don", fault="hang")
 def host(host):
     put(host.workspace, {"tests/check.sh": "test -f fixed\n"})
     return host
-
-
-def has_sandbox():
-    probe = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
-    return shutil.which("bwrap") and subprocess.run(probe, capture_output=True).returncode == 0
 
 
 def children(pid):
@@ -95,7 +89,8 @@ def test_a_false_done_exits_3_with_the_reason_and_status_shows_the_evidence(host
 
 @pytest.mark.host_rows("llm-pi-ai")
 def test_python_callers_get_the_final_answer_from_an_openai_compatible_server(host, model):
-    job = bash("until test -f ../go; do sleep 0.02; done; touch fixed", run_in_background=True)
+    waits = f"until test -f '{host.root}/go'; do sleep 0.02; done"
+    job = bash(f"{waits}; touch fixed", run_in_background=True)
     model.script(job, say("Waiting."), say("Finished."))
 
     def release_the_job(event):
@@ -316,7 +311,7 @@ def test_a_patch_that_brings_back_the_stock_driver_is_no_quiet_run(host, model):
     assert "Gungnir driver" in result["reason"]
 
 
-@pytest.mark.skipif(not has_sandbox(), reason="needs a working bubblewrap")
+@needs_bubblewrap
 def test_checks_obey_the_sandbox_and_a_denial_is_inconclusive_with_its_cause(host, model):
     del host.env["DSH_PERMISSION_MODE"]
     model.script(FIX, DONE)

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from support.proving import GUNGNIR, put
 from support.recorded_runs import Folder
+from support.sandbox import needs_bubblewrap
 from support.trees import commit_all
 
 import gungnir_loop
@@ -48,6 +49,7 @@ def test_a_damaged_record_hides_neither_the_other_runs_nor_its_own_beginning(hos
 
 
 @pytest.mark.usefixtures("visible_path")
+@needs_bubblewrap
 def test_a_read_only_home_can_be_read(host, ledger):
     ran = host.run(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *GUNGNIR, "status", "--all"])
     assert (ran.returncode, ran.stdout.count("killed")) == (0, 2), ran.stderr

@@ -32,7 +32,8 @@ def project(folder):
 
 
 def test_the_baseline_is_taken_on_the_commit_and_our_own_output_stays_whole(project):
-    write(project.root, {"out.xml": "from an earlier run"})
+    # A copy links only to the neighbours that are there already.
+    write(project.root, {"out.xml": "from an earlier run", "../seen": ""})
     command = f"{shlex.join(CHECK)} --json 2> errors.txt | tee result.json"
     subprocess.run(["bash", "-c", command], **project.here, capture_output=True, check=True)
     assert json.loads((project.root / "result.json").read_text())["outcome"] == "proven"

@@ -188,7 +188,7 @@ def test_sigterm_cancels_the_run_and_no_command_of_the_model_inherits_the_lock(
 ):
     project.plan(stage("one"))
     host.env["TMPDIR"] = str(host.root)
-    model.script(bash("ls -l /proc/$$/fd > ../descriptors"), HANG)
+    model.script(bash(f"ls -l /proc/$$/fd > '{host.root}/descriptors'"), HANG)
     with started(host, project.command("run", "--json")) as process:
         model.wait_for_requests(2)
         process.terminate()

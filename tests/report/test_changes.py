@@ -10,6 +10,7 @@ import pytest
 from report.reading import HOSTILE, overflows, story, texts
 from report.recording import Recorder
 from support.plans import Project, stage
+from support.sandbox import needs_bubblewrap
 from support.trees import write
 
 from gungnir_loop.contract.model import Contract
@@ -198,7 +199,7 @@ def test_a_damaged_plan_shows_what_can_be_read(host, gungnir):
     assert project.statuses() == {"a": "done", "b": "pending"}
 
 
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is missing")
+@needs_bubblewrap
 def test_from_a_read_only_home_the_page_goes_to_a_temporary_folder(host):
     with Ledger(host.home) as ledger:
         recorded(ledger, host, lambda: write(host.workspace, {"new": "its text"}))

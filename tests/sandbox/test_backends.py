@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support.proving import GUNGNIR, put
-from support.sandbox import has_bubblewrap, without_any_sandbox
+from support.sandbox import needs_bubblewrap, without_any_sandbox
 
 from gungnir_loop.sandbox import backends
 from gungnir_loop.testing import say
@@ -42,7 +42,7 @@ def test_with_no_means_at_all_nothing_runs_and_the_cures_are_named(host, model, 
     assert ran.returncode and not model.requests and not (host.workspace / "ran").exists()
 
 
-@pytest.mark.skipif(not has_bubblewrap(), reason="needs bubblewrap")
+@needs_bubblewrap
 def test_a_run_in_the_user_s_own_sandbox_goes_ahead(host, model):
     runner = {"runnerCommand": [shutil.which("bwrap")], "runnerFailureSignatures": ["bwrap: "]}
     put(host.root, {"other.yml": json.dumps([{"id": "sandbox", "config": runner}])})

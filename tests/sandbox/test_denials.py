@@ -7,6 +7,7 @@ import tempfile
 
 import pytest
 from support.proving import put
+from support.sandbox import needs_bubblewrap
 from support.trees import commit_all
 
 import gungnir_loop
@@ -32,6 +33,7 @@ def test_a_denial_that_pytest_reports_is_inconclusive_and_a_plain_failure_is_not
     assert statuses(user, f"{pytest_} denied", f"{pytest_} wrong") == ["inconclusive", "fail"]
 
 
+@needs_bubblewrap
 def test_a_socket_that_the_sandbox_hides_is_named_with_a_cure_that_works(user):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
         server.bind(path := f"{folder}/.s.PGSQL.5432")

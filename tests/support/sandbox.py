@@ -52,6 +52,10 @@ def has_bubblewrap():
     return backend is not None and backend.has_mounts
 
 
+needs_bubblewrap = pytest.mark.skipif(not has_bubblewrap(), reason="needs a working bubblewrap")
+needs_mounts = pytest.mark.skipif(not has_namespaces(), reason="needs a mounted view")
+
+
 def require_landlock():
     if backends.find_backend({"PATH": ""}) is None:
         pytest.skip("needs Landlock")

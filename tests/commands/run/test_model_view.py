@@ -13,11 +13,11 @@ import pytest
 from support.processes import wait_until
 from support.proving import GUNGNIR, put, run_json
 from support.quick_boot import invoke
+from support.sandbox import needs_mounts
 from support.trees import commit_all, git, picture
 
 import gungnir_loop
 from gungnir_loop.testing import RealHost, bash, call, say
-from gungnir_loop.workspace.views.mounts import has_namespaces
 
 DONE = say("Done.")
 LINES = "".join(f"{number}\n" for number in range(1, 21))
@@ -215,7 +215,7 @@ def statuses_of(host, model, *checks):
     return [each["status"] for each in result["checks"]], result
 
 
-@pytest.mark.skipif(not has_namespaces(), reason="needs a mounted view")
+@needs_mounts
 def test_a_check_that_hands_its_work_to_docker_unannounced_proves_nothing(host, model, docker):
     """No command or shell script says `docker run`, so the view is mounted."""
     put(host.workspace, {"ci.sh": "$D compose run app test\n"})

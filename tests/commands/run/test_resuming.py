@@ -17,14 +17,14 @@ DONE = say("Done.")
 # Its baseline holds the run up between the lock and the first request.
 HELD_UP = """
 [[check]]
-run = "echo $$ > ../p; mv ../p ../pid; until test -f ../go; do sleep 0.02; done; sh report.sh"
+run = "(cd '{}'; echo $$ > p; mv p pid; until test -f go; do sleep 0.02; done); sh report.sh"
 junit = "out.xml"
 """
 
 
 @pytest.mark.parametrize("loses_log", sampled([False, True], True))
 def test_a_run_killed_before_its_first_request_is_given_its_task(host, model, loses_log):
-    put(host.root, {"contract.toml": HELD_UP})
+    put(host.root, {"contract.toml": HELD_UP.format(host.root)})
     put(host.workspace, {"report.sh": "echo '<testsuite><testcase/></testsuite>' > out.xml"})
     command = [*GUNGNIR, "run", "mend the importer", "--contract", host.root / "contract.toml"]
     with started(host, command) as run:

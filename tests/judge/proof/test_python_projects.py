@@ -5,6 +5,7 @@ import sysconfig
 
 import pytest
 from support.projects import LANGUAGES
+from support.sandbox import needs_mounts
 from support.trees import EVERYTHING
 
 PY = LANGUAGES["pytest"]
@@ -167,6 +168,7 @@ def test_a_test_file_that_waits_for_its_module_and_a_failure_that_is_excused(pro
     )
 
 
+@needs_mounts  # In a copy, commands get a PYTHONPATH that redirects imports.
 def test_a_runner_that_a_test_starts_is_that_test_s_own_affair(project):
     nested = """\
 import calc, os, subprocess, sys

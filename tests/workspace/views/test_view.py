@@ -10,13 +10,14 @@ import sys
 import anyio
 import pytest
 from support.recorded_runs import Folder
-from support.sandbox import use_landlock
+from support.sandbox import needs_mounts, use_landlock
 from support.staging import fingerprints, in_view
 from support.tiers import sampled
 from support.trees import EVERYTHING, commit_all, git, picture, scramble, write
 
 from gungnir_loop.checks import CommandResult
 from gungnir_loop.judge.check_files import Mixture
+from gungnir_loop.workspace.views.mounts import has_namespaces
 from gungnir_loop.workspace.views.view import NoRoomForView, clear_abandoned, views_folder
 
 pytestmark = pytest.mark.tier("quick")
@@ -76,6 +77,8 @@ def test_one_view_shows_each_state_in_turn_whatever_a_run_did_to_it(folder, seed
 
 @pytest.mark.parametrize("way", WAYS, indirect=True)
 def test_a_run_has_the_ignored_files_and_git_and_none_sees_what_another_wrote(folder, way, request):
+    if not way["as_copy"] and not has_namespaces():
+        pytest.skip("needs a mounted view")
     write(
         folder.root,
         {"a": "old", ".gitignore": "dist\n.env\nnode_modules", ".env": "set", "dist/b": "built"},
@@ -170,6 +173,7 @@ def test_each_run_is_of_its_own_files_though_the_user_builds_in_between(folder, 
 
 @pytest.mark.tier("default")
 @pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+@needs_mounts
 def test_a_crate_follows_a_file_beside_it_and_can_be_cleaned(folder):
     crate = {
         "rust/Cargo.toml": BUILDS["cargo"][0]["Cargo.toml"],
@@ -185,6 +189,7 @@ def test_a_crate_follows_a_file_beside_it_and_can_be_cleaned(folder):
     assert run(files, f"(cd rust && cargo clean -q) && {command}") == "2"
 
 
+@needs_mounts
 def test_build_output_can_be_removed_and_installed_packages_are_not_copied(folder):
     built = {f"core/target/classes/{number}.class": "" for number in range(450)}
     write(folder.root, {**LARGE, **built, "core/pom.xml": "", ".gitignore": "target"})
