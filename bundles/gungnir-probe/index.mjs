@@ -16,6 +16,8 @@ export function apply(ctx) {
   if (process.env.DSH_GUNGNIR_COMPILED) delete process.env.NODE_COMPILE_CACHE
   // These were set only to keep the workspace's .env file from setting them.
   for (const name of process.env.DSH_GUNGNIR_UNSET?.split(' ') ?? []) delete process.env[name]
+  const sessionCopy = process.env.DSH_GUNGNIR_COPY_SESSION
+  delete process.env.DSH_GUNGNIR_COPY_SESSION
   const caller = new Socket({ fd: Number(process.env.DSH_GUNGNIR_CALLER_FD) }).unref()
   const report = (/** @type {object} */ message) =>
     void caller.write(`${JSON.stringify(message)}\n`)
@@ -48,6 +50,7 @@ export function apply(ctx) {
   void ctx
     .get('loader')
     .await()
+    .then(() => sessionCopy && copySession(ctx, JSON.parse(sessionCopy)))
     .then(() => examine(ctx))
     .then(report, (/** @type {unknown} */ error) =>
       report({ type: 'probe-failed', message: String(error) }),
@@ -82,6 +85,25 @@ async function shutDown(ctx) {
   }
   clearTimeout(timer)
   leave()
+}
+
+/**
+ * Stores a session's events under a new id, in another folder. The earlier session is only read.
+ * @param {Context} ctx
+ * @param {{ earlier: string, id: string, cwd: string }} copy
+ */
+async function copySession(ctx, { earlier, id, cwd }) {
+  const storage = ctx.get('sessionPersistence')
+  const source = await storage.open(earlier, 'read')
+  const { header, inheritedEventCount } = source
+  const events = [...(await source.read(0).finally(() => source.close())).events]
+  // The model may have entered a subfolder, whose path still leads to the old place.
+  const type = 'working-directory/change'
+  if (events.some((event) => event.type === type)) {
+    events.push({ type, seq: events.length, time: Date.now(), data: { cwd } })
+  }
+  const target = await storage.create({ ...header, id, cwd }, { inheritedEventCount })
+  await target.append(events).finally(() => target.close())
 }
 
 /** Mirrors `HostFacts` in Python. @param {Context} ctx */

@@ -12,6 +12,7 @@ from gungnir_loop.judge.review import open_verdict
 from gungnir_loop.judge.session import JudgeSession
 from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed
+from gungnir_loop.workspace.packages import manifests_among
 from gungnir_loop.workspace.views.location import folder_of_copy
 
 _SUMMARY = "a changed file names a temporary folder"
@@ -30,7 +31,8 @@ def temporary_path_verdict(session: JudgeSession, snapshot: str) -> Verdict | No
         paths = [
             path
             for path, (_, new) in changes.items()
-            if new and new.has_content and not is_generated(path)
+            # A log or a report merely mentions the path, but an install follows a lock file's.
+            if new and new.has_content and (not is_generated(path) or manifests_among([path]))
             if _text_holds(objects.pieces(new.content), wanted)
         ]
     if not paths:

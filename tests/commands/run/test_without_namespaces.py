@@ -23,7 +23,7 @@ FIX, DONE = bash("sed -i 's/n + 1/n + n/' calc.py"), say("Done.")
 
 @pytest.fixture
 def host(user, model):
-    host = LeanHost(user.folder, model)
+    host = LeanHost(user.folder, model, keep=["tool-working-directory"])
     del host.env["DSH_PERMISSION_MODE"]
     host.env |= {"HOME": str(user.home), "SSH_AUTH_SOCK": ""}
     put(host.workspace, {"calc.py": "def double(n):\n    return n + 1\n"})
@@ -70,10 +70,10 @@ def test_a_run_is_confined_to_its_copy_and_lands_and_is_followed_up(host, model,
 
 def test_work_that_names_the_copy_is_asked_about_and_proven_once_it_does_not(host, model):
     logs = 'pwd > run.log; printf "\\0$PWD" > compiled'
-    model.script(FIX, bash(f'echo "data = $PWD/data" > app.ini; {logs}'), DONE)
-    model.script(bash("echo 'data = data' > app.ini"), DONE)
+    model.script(FIX, bash(f'echo "data = $PWD/data" | tee app.ini uv.lock; {logs}'), DONE)
+    model.script(bash("echo 'data = data' | tee app.ini uv.lock"), DONE)
     result = gungnir(host, "run", "fix it", "--check", TESTS[1])
-    assert model.requests[3].news.count("relative path in its place in: app.ini\n") == 1
+    assert model.requests[3].news.count("relative path in its place in: app.ini, uv.lock\n") == 1
     assert (result["outcome"], len(model.requests)) == ("proven", 5), result
 
 
@@ -104,13 +104,33 @@ def test_attempts_work_side_by_side(host, model):
     assert "n + n" in code(host)
 
 
-@pytest.mark.tier("all")
-def test_a_session_that_began_in_the_folder_goes_on_as_a_new_one_in_a_copy(host, model):
-    model.script(say("Hello."), FIX, DONE)
+def test_a_session_that_began_in_the_folder_takes_its_conversation_into_a_copy(host, model):
+    put(host.workspace, {"docs/notes.md": ""})
+    model.script(call("working_directory", cd="docs"), say("Hello."))
     first = gungnir(host, "run", "look around")
+    assert str(host.workspace / "docs") in model.requests[1].news
+    (earlier,) = host.logs()
+
+    model.script(bash("pwd"), FIX, DONE)
     second = gungnir(host, "run", "--resume", first["session"], "fix it", *TESTS)
     assert (second["outcome"], second["session"]) == ("proven", first["session"]), second
-    assert "a new session goes on" in second["stderr"]
+    assert "Hello." in model.requests[2].text and "Your files are now in" in model.requests[2].news
+    assert "gungnir/work" in model.requests[3].news and "n + n" in code(host)
+    assert earlier in host.logs()
+
+    model.script(say("Nothing is left to do."), say("Nothing is left to do."))
+    gungnir(host, "run", "--resume", first["session"], "anything else?")
+    assert "Hello." in model.requests[5].text and len(host.logs()) == 2
+
+
+@pytest.mark.tier("all")
+def test_a_session_of_plain_dsh_goes_on_under_checks_in_a_copy(host, model):
+    model.script(say("Hello."), FIX, DONE)
+    assert host.headless("look around").returncode == 0
+    session = host.logs()[0].header["id"]
+    result = gungnir(host, "run", "--resume", session, "fix it", *TESTS)
+    assert (result["outcome"], result["session"]) == ("proven", session), result
+    assert "Hello." in model.requests[1].text and "n + n" in code(host)
 
 
 @pytest.mark.tier("all")

@@ -45,6 +45,8 @@ class HostLaunch:
     connection: Connection
     session: str | None
     """Given, the session to resume; afterwards, the one that ran."""
+    variables: Mapping[str, str]
+    """Those that this host gets beside the connection's."""
     listener: Listener
     holds: tuple[int, ...]
     vet: Callable[[HostFacts], None]
@@ -96,6 +98,7 @@ class HostLaunch:
             env.pop("GUNGNIR_CONTRACT", None)
             cwd = self.view.view.path if self.view else self.workspace
             env = self.view.view.variables(env) if self.view else env
+            env |= self.variables
             given_file = scratch / "given.json"
             if self.given is not None:
                 env[GIVEN_CONTRACT_VARIABLE] = str(given_file)

@@ -1,6 +1,9 @@
 """Finding the session to resume, and keeping its history from a provider that nobody chose."""
 
+import json
+import uuid
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.errors import UsageError
@@ -11,10 +14,30 @@ from gungnir_loop.ledger.history import match_id, run_of
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.stream import name_of
 
-MOVED = (
-    "the earlier session worked in {}, and the host resumes one only where it began; "
-    "so a new session goes on with the task and the files"
-)
+
+class SessionCopy(NamedTuple):
+    """A new session that the host is to make from the log of an earlier one.
+
+    The host resumes a session only in the folder where it began, so work that has moved to a
+    folder at another path takes its conversation along in a copy.
+    """
+
+    earlier: str
+    id: str
+    cwd: str
+
+    @classmethod
+    def of(cls, earlier: str, folder: Path) -> Self:
+        return cls(earlier, f"session-{uuid.uuid4()}", str(folder))
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The variable by which our probe in the host hears of it."""
+        return {"DSH_GUNGNIR_COPY_SESSION": json.dumps(self._asdict())}
+
+    def with_notice(self, task: str) -> str:
+        """Add to a message that the paths in the conversation so far are out of date."""
+        return f"{task}\n\nYour files are now in {self.cwd}. Use no path from before that move."
 
 
 def logs_by_session(home: Path) -> dict[str, Path]:

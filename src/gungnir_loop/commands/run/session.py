@@ -80,7 +80,8 @@ def _run_host(run: OpenRun) -> SessionEnd:
     finally:
         if launch.view and launch.view.is_new and not launch.gave_task:
             launch.view.view.discard()
-    name = run.request.run or launch.session
+    # Without the Prove layer no stream joins a session to its copy.
+    name = (run.request.run if run.request.given else None) or launch.session
     run.request = attrs.evolve(run.request, run=name)
     unrecorded = SessionEnd(attrs.evolve(heard, session=name), False, launch.failure)
     if run.request.given is None or name is None:
@@ -98,10 +99,7 @@ def _run_host(run: OpenRun) -> SessionEnd:
 
 
 def _prepare_launch(run: OpenRun) -> HostLaunch:
-    """Work out the task, model and session for a host, and open the view if one is needed.
-
-    A session that began in another folder is not resumed, and the listener is warned.
-    """
+    """Work out the task, model and session for a host, and open the view if one is needed."""
     request, state = run.request, run.state
     logs = resume.logs_by_session(request.home) if request.run else {}
     log = logs.get(state.session or "")
@@ -109,14 +107,14 @@ def _prepare_launch(run: OpenRun) -> HostLaunch:
     task = _task_for(request, state, log)  # It may refuse, so it comes before a view is made.
     began_in = resume.folder_of(log) if log else None
     view = run.views.open(request, state, contract, began_in) if contract else None
-    if log and began_in != (view.view.path if view else request.workspace):
-        request.listener({"type": "warning", "text": resume.MOVED.format(began_in)})
-        log, task = None, _task_for(request, state, None)
+    session, copy = state.session if log else None, None
+    if session and began_in != (folder := view.view.path if view else request.workspace):
+        copy = resume.SessionCopy.of(session, folder)
     if given is not None:
         given = attrs.evolve(
             given,
             task=given.task or task,
-            run=request.run if state.contract or given.beside else None,
+            run=request.run if state.contract or given.beside or copy else None,
             then=request.connection.then,
             lock=given.lock or (run.views.first_lock if needs_lock else None),
         )
@@ -134,14 +132,15 @@ def _prepare_launch(run: OpenRun) -> HostLaunch:
             raise UsageError(problem)
 
     return HostLaunch(
-        task=task,
+        task=copy.with_notice(task) if copy else task,
         given=given,
         contract=contract,
         needs_lock=needs_lock,
         workspace=request.workspace,
         home=request.home,
         connection=connection,
-        session=state.session if log else None,
+        session=copy.id if copy else session,
+        variables=copy.variables if copy else {},
         listener=request.listener,
         holds=request.holds,
         vet=vet,
