@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.unlanded_work import snapshot_of, view_of, work_name
+from gungnir_loop.commands.unlanded_work import view_of, work_name
 from gungnir_loop.contract.model import TESTS
 from gungnir_loop.contract.options import StrPath
 from gungnir_loop.errors import UsageError
@@ -27,6 +27,7 @@ from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.packages import install_command, manifests_among
 from gungnir_loop.workspace.patch import FileChange
 from gungnir_loop.workspace.snapshots import UNSAVED, Snapshots
+from gungnir_loop.workspace.views.open_view import take_snapshot
 from gungnir_loop.workspace.views.retention import SavedFiles
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -66,7 +67,7 @@ class Span(NamedTuple):
             raise NoSnapshot(f"{self.name} has no snapshot: {why or 'none was taken at its start'}")
         if self.end is None and not self.root.is_dir():
             raise NoSnapshot(f"{self.name} did not end, and its folder {self.root} is gone")
-        end = self.end or (snapshot_of(self.view, self.lock) if self.view else None)
+        end = self.end or (take_snapshot(self.view, self.lock.ignore_rules) if self.view else None)
         end = end or self.snapshots.take(self.lock.ignore_rules)
         if not self.stretches:
             return OwnWork(self.lock.snapshot, end, ())

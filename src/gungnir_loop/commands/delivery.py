@@ -23,7 +23,6 @@ from gungnir_loop.commands.unlanded_work import (
     NotLanded,
     has_commits,
     require_workspace,
-    snapshot_of,
     view_of,
     work_name,
 )
@@ -55,7 +54,7 @@ from gungnir_loop.workspace.views.ignored_changes import (
     find_ignored_changes,
     outermost_ignored,
 )
-from gungnir_loop.workspace.views.work import WorkView
+from gungnir_loop.workspace.views.open_view import OpenView, open_view, take_snapshot
 
 _TRIES = 3
 
@@ -120,11 +119,11 @@ class Delivery:
             require_workspace(state)
         if state.work.is_final:
             if view and view.shows_a_merge and state.work.snapshot:
-                with view.opened() as seen:
-                    view.show(seen, state.lock.ignore_rules, state.work.snapshot, is_a_merge=False)
+                with open_view(view) as opened:
+                    opened.show(state.work.snapshot, state.lock.ignore_rules, is_a_merge=False)
             return
         if view is not None:
-            snapshot = snapshot_of(view, state.lock)
+            snapshot = take_snapshot(view, state.lock.ignore_rules)
         elif state.unlanded:
             snapshot = state.work.snapshot or state.unlanded.base
         else:
@@ -195,8 +194,8 @@ class Delivery:
         if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
             return
         if view := view_of(state, self.home):
-            with view.opened() as seen:
-                view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
+            with open_view(view) as opened:
+                opened.show(merge.landed.after, lock.ignore_rules, is_a_merge=True)
         after, joined = merge.landed.after, merge.landed.lock or lock
         self.stream.append(events.HandedBack(work.after, after, joined, base=merge.users))
         self.save()
@@ -210,8 +209,8 @@ class Delivery:
         view = view_of(self._state, self.home)
         if view is None or not self._state.work.is_final:
             return
-        with view.opened() as seen:
-            changes = self._save_ignored(view, seen)
+        with open_view(view) as opened:
+            changes = self._save_ignored(opened)
         if not (changes.oversized or has_commits(view)):
             view.discard()
 
@@ -327,10 +326,10 @@ class Delivery:
             raise NotLanded("you have edited since, and its view is gone, so no merge was judged")
         warnings = []
         if view is not None:
-            with view.opened() as seen:
+            with open_view(view) as opened:
                 if needs_proof:
-                    self._require_proof(view, seen, merge)
-                if settings := listed(self._save_ignored(view, seen).git_settings):
+                    self._require_proof(opened, merge)
+                if settings := listed(self._save_ignored(opened).git_settings):
                     warnings.append(f"changes to git's hooks and settings never land: {settings}")
         saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
         changes = saved.changes if saved else IgnoredChanges(self._root)
@@ -357,13 +356,13 @@ class Delivery:
         install = install_command(self._root, [*manifests_among(written), *changes.manifests])
         return Landed(self.stream.name, written, merge.has_user_edits, conflicts, warnings, install)
 
-    def _save_ignored(self, view: WorkView, seen: Path) -> IgnoredChanges:
+    def _save_ignored(self, opened: OpenView) -> IgnoredChanges:
         """Keep the ignored files that the work has changed, so that they outlast its view."""
         (_, lock, work), named = self._work, self._state.terms.named_files
         with self._snapshots.store.reading() as objects:
             trees = objects.tree(work.before), objects.tree(work.after)
-            changes = find_ignored_changes(view, seen, self._root, lock.ignore_rules, trees, named)
-        retention.save_ignored(view, changes, self._work_name)
+            changes = find_ignored_changes(opened, lock.ignore_rules, trees, named)
+        retention.save_ignored(opened, changes, self._work_name)
         return changes
 
     def _matching(self, changes: IgnoredChanges, patterns: Sequence[str]) -> list[str]:
@@ -394,7 +393,7 @@ class Delivery:
         if lost:
             raise NotLanded(f"it would discard your uncommitted work in {listed(lost)}")
 
-    def _require_proof(self, view: WorkView, seen: Path, merge: _Merge) -> None:
+    def _require_proof(self, opened: OpenView, merge: _Merge) -> None:
         """Judge the files that are to land, unless they are the very ones that were judged."""
         state, (_, lock, work) = self._state, self._work
         end = ending_of(state)
@@ -407,14 +406,14 @@ class Delivery:
         how = "merged with your edits" if merge.has_user_edits else "as a job of its own left it"
         what = "the merge" if merge.has_user_edits else "it again"
         self.listener({"type": "note", "text": f"the folder has changed; judging {what}"})
-        view.show(seen, lock.ignore_rules, merge.landed.after, is_a_merge=True)
+        opened.show(merge.landed.after, lock.ignore_rules, is_a_merge=True)
         judge, began = (
             ViewJudge(self.home, self.env, self.is_cancelled, self.listener),
             time.monotonic(),
         )
         merged = apply(state, merge.landed)
-        judged = events.Judged(judge.judge(view, merged), snapshot=merge.landed.after)
-        view.show(seen, lock.ignore_rules, work.after, is_a_merge=False)
+        judged = events.Judged(judge.judge(opened.view, merged), snapshot=merge.landed.after)
+        opened.show(work.after, lock.ignore_rules, is_a_merge=False)
         verdicts = without_settled_items(judged, merged, self.home).verdicts
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})

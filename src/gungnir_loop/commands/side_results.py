@@ -90,8 +90,7 @@ def _needs_its_view(view: WorkView, state: RunState) -> bool:
     rules = state.lock.ignore_rules if state.lock else {}
     if is_fit_to_land(state.end) or has_commits(view):
         return True
-    with view.opened() as seen:
-        written = find_changes(view, seen).written
+    written = find_changes(view, view.root).written
     return any(is_ignored(rules, p) and NEVER_COUNTED.isdisjoint(p.split("/")) for p in written)
 
 

@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.errors import GungnirError, UsageError
-from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.workspace.landing import Change
 from gungnir_loop.workspace.views.work import WorkView
@@ -56,10 +55,6 @@ def view_of(state: RunState, home: Path, attempt: int | None = None) -> WorkView
     pending = state.delivery.pending.get(attempt or state.attempts.current)
     view = WorkView(Path(state.workspace), home, pending.view) if pending and pending.view else None
     return view if view and view.is_filled else None
-
-
-def snapshot_of(view: WorkView, lock: Lock) -> str:
-    return view.snapshot(lock.ignore_rules)
 
 
 def has_commits(view: WorkView) -> bool:

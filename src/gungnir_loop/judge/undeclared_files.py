@@ -18,8 +18,7 @@ from gungnir_loop.results import Verdict
 from gungnir_loop.text import listed, one_line
 from gungnir_loop.workspace.scanner import WorkspaceTooLarge
 from gungnir_loop.workspace.views import ignored_changes
-from gungnir_loop.workspace.views.location import find_enclosing_view, users_folder
-from gungnir_loop.workspace.views.work import WorkView
+from gungnir_loop.workspace.views.open_view import OpenView, view_around
 
 _NOT_RUN = ("protect", "scope", "answer", "file", "workspace")
 
@@ -27,7 +26,7 @@ _NOT_RUN = ("protect", "scope", "answer", "file", "workspace")
 @contextlib.asynccontextmanager
 async def as_it_will_land(session: JudgeSession) -> AsyncIterator[Sequence[str]]:
     """Set the work's undeclared ignored files aside for the block, and yield their names."""
-    view = await to_thread.run_sync(_models_view, session)
+    view = await to_thread.run_sync(view_around, session.workspace.root, session.home)
     if view is None:
         yield ()
         return
@@ -35,12 +34,12 @@ async def as_it_will_land(session: JudgeSession) -> AsyncIterator[Sequence[str]]
         yield await to_thread.run_sync(_set_aside, session, view)
     finally:
         with anyio.CancelScope(shield=True):
-            await to_thread.run_sync(ignored_changes.put_back, view, session.workspace.root)
+            await to_thread.run_sync(ignored_changes.put_back, view)
 
 
 async def has_undeclared_files(session: JudgeSession) -> bool:
     """Tell whether a claim would have any file set aside."""
-    view = await to_thread.run_sync(_models_view, session)
+    view = await to_thread.run_sync(view_around, session.workspace.root, session.home)
     return view is not None and bool(await to_thread.run_sync(_undeclared, session, view))
 
 
@@ -58,31 +57,23 @@ def with_advice(verdicts: Sequence[Verdict], set_aside: Sequence[str]) -> tuple[
     return tuple(attrs.evolve(v, summary=summary) if v is first else v for v in verdicts)
 
 
-def _models_view(session: JudgeSession) -> WorkView | None:
-    root, home = session.workspace.root, session.home
-    folder = find_enclosing_view(root, home)
-    return WorkView(users_folder(root, home), home, folder.name) if folder else None
-
-
-def _set_aside(session: JudgeSession, view: WorkView) -> list[str]:
-    workspace = session.workspace
+def _set_aside(session: JudgeSession, view: OpenView) -> list[str]:
     if paths := _undeclared(session, view):
-        ignored_changes.set_aside(view, workspace.root, view.users_inside, paths)
-    return ignored_changes.outermost_ignored(paths, workspace.ignore_rules)
+        ignored_changes.set_aside(view, paths)
+    return ignored_changes.outermost_ignored(paths, session.workspace.ignore_rules)
 
 
-def _undeclared(session: JudgeSession, view: WorkView) -> list[str]:
+def _undeclared(session: JudgeSession, view: OpenView) -> list[str]:
     """Save the work, and return the changed ignored files that will not reach the user.
 
     The list is empty if the work cannot be saved.
     """
     workspace, named = session.workspace, session.contract.named_files
-    seen, users, rules = workspace.root, view.users_inside, workspace.ignore_rules
     try:
         now = workspace.save()
     except (NoSnapshot, WorkspaceTooLarge):  # Judging reports that.
         return []
     with workspace.store.reading() as objects:
         work = objects.tree(session.lock.snapshot or now), objects.tree(now)
-        changes = ignored_changes.find_ignored_changes(view, seen, users, rules, work, named)
+        changes = ignored_changes.find_ignored_changes(view, workspace.ignore_rules, work, named)
     return [path for path in changes.undeclared if path not in named]

@@ -335,7 +335,7 @@ class PlanRun:
         try:
             with view.held():
                 view.fill(Scene(lock.snapshot, taken_ns=0), lock.ignore_rules)
-                packages.copy_into(view, view.path)
+                packages.copy_into(view)
                 yield Place(view.path, home, view.variables(env))
         finally:
             view.discard()

@@ -18,11 +18,11 @@ from gungnir_loop.sandbox.environment import READ_ONLY, UNCONFINED
 from gungnir_loop.sandbox.process import run_process
 from gungnir_loop.text import one_line
 from gungnir_loop.workspace.scanner import Workspace
+from gungnir_loop.workspace.views.check_view import CheckView
 from gungnir_loop.workspace.views.interface import Mount, shows_a_copy
 from gungnir_loop.workspace.views.mount_script import FAILURE_SIGNATURE
 from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces
 from gungnir_loop.workspace.views.relocation import Relocation
-from gungnir_loop.workspace.views.view import PrivateView
 
 _FAILURE_SIGNATURES = (*backends.FAILURE_SIGNATURES, FAILURE_SIGNATURE)
 
@@ -82,10 +82,10 @@ class Executor:
         can_unshare = self.confined and self._bubblewrap_mounts()
         return attrs.evolve(self, is_offline=True) if can_unshare else None
 
-    def view_of(self, workspace: Workspace, as_copy: bool = False) -> PrivateView:
+    def view_of(self, workspace: Workspace, as_copy: bool = False) -> CheckView:
         """Return the view that checks run in, shown in the best way that works here."""
         can_mount = not self.confinement.copy and (self._bubblewrap_mounts() or has_namespaces())
-        return PrivateView(workspace, self.confinement.home, self.run, as_copy or not can_mount)
+        return CheckView(workspace, self.confinement.home, self.run, as_copy or not can_mount)
 
     async def run(
         self, command: str, timeout: float, mounts: Sequence[Mount] = ()

@@ -22,6 +22,7 @@ from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views import layout
 from gungnir_loop.workspace.views.interface import Scene
+from gungnir_loop.workspace.views.open_view import take_snapshot
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -68,7 +69,7 @@ def models_copy(folder, is_hidden=None):
     scene = Scene(*Work.save(workspace))
     view = WorkView.new(folder.root, folder.home, as_copy=True)
     view.fill(scene, workspace.ignore_rules, is_hidden=is_hidden)
-    assert view.snapshot(workspace.ignore_rules) == scene.snapshot
+    assert take_snapshot(view, workspace.ignore_rules) == scene.snapshot
     return view
 
 

@@ -9,7 +9,7 @@ import math
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.session import SessionEnd, run_session
-from gungnir_loop.commands.unlanded_work import require_workspace
+from gungnir_loop.commands.unlanded_work import require_workspace, view_of
 from gungnir_loop.contract.model import Limits
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import events, turns
@@ -67,6 +67,8 @@ def prepare_resume(run: OpenRun) -> None:
         _start_another(run)
     if not request.sets_old_state:
         _show_edits_to_the_work(run)
+    elif (view := view_of(run.state, home)) and not view.way.can_be_entered:
+        run.delivery.release_view()
 
 
 def _join_edits_to_the_old_state(run: OpenRun) -> None:

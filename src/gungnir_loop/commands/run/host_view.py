@@ -20,7 +20,6 @@ from gungnir_loop.workspace.landing import Change, merged
 from gungnir_loop.workspace.views.interface import Scene
 from gungnir_loop.workspace.views.mounts import mount_later
 from gungnir_loop.workspace.views.retention import Inheritance
-from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 
 
@@ -56,7 +55,7 @@ class HostView:
         ours = (sys.executable, sys.prefix, __file__, *filter(None, sys.path[1:]))
         searched = (connection.env.get(name, "") for name in ("PYTHONPATH", "NODE_OPTIONS"))
         return not (
-            self.view.is_copy
+            self.view.way.is_copy
             or connection.patches
             or (root / ".env").exists()
             or (home / "cordis.patch.yml").exists()
@@ -78,11 +77,7 @@ class HostView:
                 scene = scene if conflicts else Scene(after, taken_ns=0)
         self.view.fill(scene, lock.ignore_rules, is_hidden=is_hidden)
         if self.inheritance is not None:
-            with self.view.opened() as seen:
-                try:
-                    self.inheritance.copy_into(self.view, seen)
-                except OSError as error:
-                    raise NoRoomForView(self.view.folder, error) from error
+            self.inheritance.copy_into(self.view)
         if self._later is not None:
             mount_later(self._later, self.view.mounts[1:])
 

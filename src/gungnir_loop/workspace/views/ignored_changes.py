@@ -15,6 +15,7 @@ from gungnir_loop.workspace.snapshots import is_saved
 from gungnir_loop.workspace.tree import Tree, parent_folders
 from gungnir_loop.workspace.unlisted_packages import unlisted_files
 from gungnir_loop.workspace.views.mirror import remove
+from gungnir_loop.workspace.views.open_view import OpenView
 from gungnir_loop.workspace.views.relocation import Relocation
 from gungnir_loop.workspace.views.view_changes import find_changes
 from gungnir_loop.workspace.views.work import WorkView
@@ -54,19 +55,15 @@ class IgnoredChanges(NamedTuple):
 
 
 def find_ignored_changes(
-    view: WorkView,
-    seen: Path,
-    users: Path,
-    rules: IgnoreRules,
-    work: tuple[Tree, Tree],
-    named: Collection[str] = (),
+    opened: OpenView, rules: IgnoreRules, work: tuple[Tree, Tree], named: Collection[str] = ()
 ) -> IgnoredChanges:
-    """Compare the view, which is found at `seen`, with the user's folder, found at `users`.
+    """Compare the view's ignored files with the user's.
 
     `work` has the files that count, before and after. `named` paths are never taken for caches.
     """
-    put_back(view, seen)  # in case a judge was killed
-    (old, new), changes = work, find_changes(view, seen, users)
+    put_back(opened)  # in case a judge was killed
+    view, seen, users = opened
+    (old, new), changes = work, find_changes(view, users)
     paths = [
         path
         for path in sorted(changes.written | changes.removed)
@@ -92,12 +89,13 @@ def find_ignored_changes(
     )
 
 
-def set_aside(view: WorkView, seen: Path, users: Path, paths: Sequence[str]) -> None:
+def set_aside(opened: OpenView, paths: Sequence[str]) -> None:
     """Give the view the user's version of these paths, until `put_back` is called."""
+    view, seen, users = opened
     aside = view.folder / _SET_ASIDE
     remove(aside)
     aside.mkdir()
-    for source, group in group_by_mount(view, seen, paths).items():
+    for source, group in opened.group_by_mount(paths).items():
         copy_paths(source, aside, group, link=True)
     write_atomically(view.folder / _SET_ASIDE_RECORD, json.dumps(paths).encode())
     # Build tools go by time, and what the user has built knows nothing of the model's edits.
@@ -105,11 +103,11 @@ def set_aside(view: WorkView, seen: Path, users: Path, paths: Sequence[str]) -> 
     relocate(seen, paths, view.root, view.path)
 
 
-def put_back(view: WorkView, seen: Path) -> None:
+def put_back(opened: OpenView) -> None:
     """Give the view its own version of what was set aside, if anything was."""
-    aside, record = view.folder / _SET_ASIDE, view.folder / _SET_ASIDE_RECORD
+    aside, record = opened.view.folder / _SET_ASIDE, opened.view.folder / _SET_ASIDE_RECORD
     if record.exists():
-        for target, group in group_by_mount(view, seen, json.loads(record.read_bytes())).items():
+        for target, group in opened.group_by_mount(json.loads(record.read_bytes())).items():
             copy_paths(aside, target, group, link=True)
         record.unlink()
         remove(aside)
@@ -140,16 +138,6 @@ def outermost_ignored(paths: Iterable[str], rules: IgnoreRules) -> list[str]:
         if not (path.endswith("/") or is_build_cache) and names.keys().isdisjoint(folders):
             names[next((each for each in folders if is_ignored(rules, each)), path)] = None
     return list(names)
-
-
-def group_by_mount(view: WorkView, seen: Path, paths: Sequence[str]) -> dict[Path, list[str]]:
-    """Group paths by the folder to reach them through, since no hard link can cross a mount."""
-    targets = (mount.target for mount in view.mounts[1:] if mount.target.is_relative_to(view.root))
-    mounted = tuple(f"{target.relative_to(view.root)}/" for target in targets)
-    groups: dict[Path, list[str]] = {}
-    for path in paths:
-        groups.setdefault(seen if path.startswith(mounted) else view.tree, []).append(path)
-    return groups
 
 
 def _inherited_manifests(view: WorkView) -> list[str]:

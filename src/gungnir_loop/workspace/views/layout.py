@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.files import read_text_or_empty
@@ -41,6 +41,7 @@ from gungnir_loop.workspace.views.mirror import (
     listing_of,
 )
 from gungnir_loop.workspace.views.relocation import Relocation
+from gungnir_loop.workspace.views.ways import Way
 
 # A mounted folder cannot be removed or renamed, so a small one is copied.
 _SMALL = (400, 32 << 20)
@@ -62,36 +63,12 @@ _NOTHING = Listing({}, set())
 _FILE_CLOCK_LAG_NS = 20_000_000
 
 
-class Site(NamedTuple):
-    """Where a view's files come from, and where they go."""
-
-    workspace: Path
-    """The user's folder."""
-    source: Path
-    """Where this process finds the work: in the user's folder, or in the model's view of it."""
-    folder: Path
-    is_copy: bool
-
-    @property
-    def tree(self) -> Path:
-        """The folder of the view's own files.
-
-        A copy keeps the names of the folders above it, from its repository's down. Beside them
-        lie links to their neighbours, so a relative path out of the workspace still leads there.
-        """
-        if not self.is_copy:
-            return self.folder / "tree"
-        repository = Repository.around(self.workspace)
-        top = repository.top if repository else self.workspace
-        return self.folder / "at" / self.workspace.relative_to(top.parent)
-
-
 class Layout:
     """One pass that brings a view's folder up to date. It only reads the workspace."""
 
     def __init__(
         self,
-        site: Site,
+        way: Way,
         rules: IgnoreRules,
         scene: Scene,
         objects: Objects,
@@ -109,11 +86,11 @@ class Layout:
         """The prefixes of the folders that hold the snapshot's files."""
         self.copied = set(copied)
         """The view's ignored folders that are copied whatever their size."""
-        self._site, self._top = site, site.tree
+        self._way, self._top = way, way.tree
         self._relocation = None
-        if site.is_copy:
-            cache = caches_of(site.workspace, site.folder.parents[2]) / "cache"
-            self._relocation = Relocation(site.workspace, site.source, self._top, cache)
+        if way.is_copy:
+            cache = caches_of(way.workspace, way.folder.parents[2]) / "cache"
+            self._relocation = Relocation(way.workspace, way.source, self._top, cache)
         self.mirror = Mirror(placed, self._pieces, self._relocation)
         # A crate may be built from any file of the workspace.
         self.mirror.keeps_builds = any(
@@ -123,17 +100,17 @@ class Layout:
         )
         # A model's copy has moved since, and the workspace's own crates hold their old path.
         self._renews_all = is_for_work and self.mirror.keeps_builds
-        self._root, self._rules, self._scene = site.source, rules, scene
-        self._objects, self._overlays = objects, overlays and not site.is_copy
+        self._root, self._rules, self._scene = way.source, rules, scene
+        self._objects, self._overlays = objects, overlays and not way.is_copy
         self._placed_in_source, self._contents = placed_in_source, dict(scene.contents)
         self._tree = objects.tree(scene.snapshot)
         self._is_for_work, self._small = is_for_work, _SMALL_FOR_WORK if is_for_work else _SMALL
         self._left_out = _LEFT_OUT if scene.with_output else _LEFT_OUT | _WITH_COPIES_OF_SOURCE
         self._copied_bytes = 0
         self._replaced: dict[str, dict[str, Wanted]] = defaultdict(dict)
-        self._mount_points = _mount_points_below(site.source)
+        self._mount_points = _mount_points_below(way.source)
         # A runner would collect the tests of another session's worktree, so checks see none.
-        self._worktrees = set() if is_for_work else _worktrees_below(site.workspace, site.source)
+        self._worktrees = set() if is_for_work else _worktrees_below(way.workspace, way.source)
         self._instead: dict[str, dict[str, Entry | None]] = defaultdict(dict)
         self._renewed: dict[str, set[str]] = defaultdict(set)
         for path, entry in scene.instead.items():
@@ -153,16 +130,16 @@ class Layout:
 
         Raises `NoSnapshot` if it would need too many mounts.
         """
-        site = self._site
-        self.mounts.append(Mount("bind", self._top, self._top if site.is_copy else self._root))
+        way = self._way
+        self.mounts.append(Mount("bind", self._top, way.path))
         keeps_builds, self.mirror.keeps_builds = self.mirror.keeps_builds, False
         outer_gits = git_folders_outside(self._root)
-        copies = {outer: site.folder / f"git-{n}" for n, outer in enumerate(outer_gits)}
-        redirected = self._redirect_git(copies) if site.is_copy and copies else None
-        if site.is_copy:
+        copies = {outer: way.folder / f"git-{n}" for n, outer in enumerate(outer_gits)}
+        redirected = self._redirect_git(copies) if way.is_copy and copies else None
+        if way.is_copy:
             self._link_neighbours(redirected)
         for outer, copy in copies.items():
-            self.mounts.append(Mount("bind", copy, copy if site.is_copy else outer))
+            self.mounts.append(Mount("bind", copy, copy if way.is_copy else outer))
             self._copy(f"{outer}/", f"{copy}/", in_git=True)
         if redirected and redirected.top != self._top:
             _skip_all_but(self._top, redirected)
@@ -185,7 +162,7 @@ class Layout:
             return copies[outer] / path.relative_to(outer) if outer else path
 
         top = (self._top, *self._top.parents)[len(self._root.relative_to(users.top).parts)]
-        copy = Repository(top, copy_of(users.own), self._site.workspace)
+        copy = Repository(top, copy_of(users.own), self._way.workspace)
         copy.common = copy_of(users.common)
         self._replace(top / ".git", f"gitdir: {copy.own}\n")
         # A submodule's settings name its folder, by a path that does not lead to the copy.
@@ -195,10 +172,10 @@ class Layout:
 
     def _link_neighbours(self, repository: Repository | None) -> None:
         """Make the folders above a copy, with links to all else that the real ones hold."""
-        above, excluded = self._site.folder / "at", []
+        above, excluded = self._way.folder / "at", []
         self.mounts.append(Mount("read-only", above, above))
         names = self._top.relative_to(above).parts
-        for name, real in zip(names, self._site.workspace.parents[: len(names)][::-1], strict=True):
+        for name, real in zip(names, self._way.workspace.parents[: len(names)][::-1], strict=True):
             links = self._links_to_all_in(f"{real}/") | self._replaced[f"{above}/"]
             links.pop(name, None)
             self.mirror.arrange(f"{above}/", "", None, links.copy, {name})
@@ -234,7 +211,7 @@ class Layout:
             for name in live.folders - inner - replaced - self._left_out
             if rules.ignores(name, is_folder=True) and f"{source}{name}/" not in self._worktrees
         }
-        has_builds = "Cargo.toml" in live.files and (self._site.is_copy or not self._is_for_work)
+        has_builds = "Cargo.toml" in live.files and (self._way.is_copy or not self._is_for_work)
         builds = {_CARGO_OUTPUT} - inner if has_builds else set()
         inner -= emptied
         # Such as a folder of data, or a virtual environment, all of whose files are ignored.
@@ -345,7 +322,7 @@ class Layout:
         """Let git read the user's objects as alternates, and write new ones in the view."""
         self.mirror.arrange(folder, source, b"", dict, {"info", "pack"})
         self.mirror.arrange(f"{folder}pack/", source, b"", dict, ())
-        if self._site.is_copy:
+        if self._way.is_copy:
             link = {_BORROWED: self._share_file(source[:-1], "read-only")}
             self.mirror.arrange(f"{folder}info/", source, None, link.copy, ())
         else:
@@ -370,7 +347,7 @@ class Layout:
 
     def _mount(self, source: str, folder: str, mount: Mount) -> None:
         """Make the folder that a mount will cover. In a copy it holds links instead."""
-        if self._site.is_copy:
+        if self._way.is_copy:
             self.mirror.arrange(folder, source, None, self._links_to_all_in(source).copy, ())
         else:
             self.mirror.arrange(folder, source, b"", dict, ())
@@ -379,7 +356,7 @@ class Layout:
     def _share_file(self, path: str, kind: Literal["bind", "read-only"]) -> Wanted:
         """Show the user's own file: under a mount, or in a copy through a link."""
         self.mounts.append(Mount(kind, Path(path), Path(path)))
-        return self._link_to(path, NOW) if self._site.is_copy else Wanted(EMPTY, _FILE, NOW)
+        return self._link_to(path, NOW) if self._way.is_copy else Wanted(EMPTY, _FILE, NOW)
 
     def _links_to_all_in(self, folder: str) -> dict[str, Wanted]:
         try:
@@ -394,12 +371,12 @@ class Layout:
 
     def _relocated_link(self, entry: Entry) -> Wanted | None:
         """Redirect a snapshot's link into the user's folder. In a model's view that is a change."""
-        if not (self._site.is_copy and stat.S_ISLNK(entry.mode)) or self._is_for_work:
+        if not (self._way.is_copy and stat.S_ISLNK(entry.mode)) or self._is_for_work:
             return None
         target = Path(os.fsdecode(b"".join(self._pieces(entry.content))))
-        if not target.is_relative_to(self._site.workspace):
+        if not target.is_relative_to(self._way.workspace):
             return None
-        return self._made_up(str(self._top / target.relative_to(self._site.workspace)), _LINK, NOW)
+        return self._made_up(str(self._top / target.relative_to(self._way.workspace)), _LINK, NOW)
 
     def _made_up(self, text: str, mode: int, mtime_ns: int) -> Wanted:
         content = os.fsencode(text)
@@ -427,7 +404,7 @@ class Layout:
         return self._overlays and is_ours
 
     def _layer(self, key: str) -> Path:
-        return self._site.folder / "layers" / id_of(os.fsencode(key))
+        return self._way.folder / "layers" / id_of(os.fsencode(key))
 
     def _holds_ignored(self, prefix: str, outer: FolderRules) -> bool:
         rules = outer.within(prefix, self._rules.get(prefix, ""))

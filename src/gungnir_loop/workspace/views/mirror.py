@@ -13,8 +13,9 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import compress
+from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.workspace.generated import BYTECODE
@@ -86,6 +87,15 @@ def listing_of(folder: str) -> Listing:
     finally:
         os.close(descriptor)
     return found
+
+
+def walk(top: Path) -> Iterator[tuple[str, Listing]]:
+    """Yield each folder's prefix with its listing, parents first, following no link."""
+    pending = [""]
+    while pending:
+        listing = listing_of(f"{top}/{(prefix := pending.pop())}"[:-1])
+        yield prefix, listing
+        pending += (f"{prefix}{name}/" for name in listing.folders)
 
 
 def remove(path: str | os.PathLike[str]) -> None:

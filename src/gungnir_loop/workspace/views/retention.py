@@ -21,12 +21,13 @@ from gungnir_loop.workspace.paths import changed_since, copy_paths
 from gungnir_loop.workspace.tree import id_of
 from gungnir_loop.workspace.views.ignored_changes import (
     IgnoredChanges,
-    group_by_mount,
     inherit_manifests,
     relocate,
 )
 from gungnir_loop.workspace.views.location import work_views_folder
 from gungnir_loop.workspace.views.mirror import remove
+from gungnir_loop.workspace.views.open_view import OpenView, open_view
+from gungnir_loop.workspace.views.view import NoRoomForView
 from gungnir_loop.workspace.views.work import WorkView
 from gungnir_loop.workspace.writer import entry_at
 
@@ -75,8 +76,9 @@ class SavedFiles(NamedTuple):
         return any(changed_since(root, path, self.saved_ns) for path in self.changes.packages)
 
 
-def save_ignored(view: WorkView, changes: IgnoredChanges, name: str) -> None:
+def save_ignored(opened: OpenView, changes: IgnoredChanges, name: str) -> None:
     """Keep these files of the view under this name, in place of any that were kept before."""
+    view = opened.view
     folder = _folder_of(view.root, view.home) / name
     _discard(folder)
     paths = [*changes.paths, *changes.oversized]
@@ -84,7 +86,7 @@ def save_ignored(view: WorkView, changes: IgnoredChanges, name: str) -> None:
         return
     saved_files_folder(view.home).mkdir(mode=0o700, exist_ok=True)
     (folder / _FILES).mkdir(parents=True)
-    for source, group in group_by_mount(view, changes.source, paths).items():
+    for source, group in opened.group_by_mount(paths).items():
         copy_paths(source, folder / _FILES, group, link=True)
     relocate(folder / _FILES, changes.paths, view.path, view.root)
     record = {
@@ -105,9 +107,14 @@ class Inheritance(NamedTuple):
     paths: Sequence[str]
     manifests: Sequence[str]
 
-    def copy_into(self, view: WorkView, seen: Path) -> None:
-        copy_paths(self.source, seen, self.paths)
-        relocate(seen, self.paths, view.root, view.path)
+    def copy_into(self, view: WorkView) -> None:
+        """Give the files to a view that has just been filled, or raise `NoRoomForView`."""
+        with open_view(view) as opened:
+            try:
+                copy_paths(self.source, opened.path, self.paths)
+                relocate(opened.path, self.paths, view.root, view.path)
+            except OSError as error:
+                raise NoRoomForView(view.folder, error) from error
         inherit_manifests(view, self.manifests)
 
 

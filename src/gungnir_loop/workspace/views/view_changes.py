@@ -1,12 +1,12 @@
 """What a model has written and removed in its view, by the files' signatures and the overlays."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from gungnir_loop.workspace.scanner import signature
-from gungnir_loop.workspace.views.mirror import Placed, listing_of
+from gungnir_loop.workspace.views.mirror import Placed, walk
+from gungnir_loop.workspace.views.overlays import overlay_changes
 from gungnir_loop.workspace.views.view import placed_in
 from gungnir_loop.workspace.views.work import WorkView
 
@@ -31,31 +31,20 @@ class ViewChanges(NamedTuple):
         return sorted(p for p in paths if _GIT_SETTING.search(p) and not p.endswith(".sample"))
 
 
-def find_changes(view: WorkView, seen: Path, users: Path | None = None) -> ViewChanges:
-    """Compare the view with its filling.
-
-    This process finds the view at `seen`, and the user's folder at `users` if not at its own path.
-    """
-    placed, mounts = placed_in(view.folder), view.mounts
+def find_changes(view: WorkView, users: Path) -> ViewChanges:
+    """Compare the view with its filling. This process finds the user's folder at `users`."""
+    placed = placed_in(view.folder)
     found = ViewChanges(*_in_copy(view.tree, placed), set())
-    for mount in mounts[1:]:
+    for mount in view.mounts[1:]:
         if mount.kind == "bind" and mount.source.parent == view.folder:
             found.in_outer_git.update(
                 f".git/{p}" for s in _in_copy(mount.source, placed) for p in s
             )
         elif mount.layer and mount.target.is_relative_to(view.root):
             top = f"{mount.target.relative_to(view.root)}/"
-            lower = (users or view.root) / top
-            for prefix, written in _walk(mount.layer / "upper"):
-                then = listing_of(f"{lower}/{prefix}"[:-1])
-                now = listing_of(f"{seen}/{top}{prefix}"[:-1])
-                here = top + prefix
-                found.written.update([here], (here + n for n in written.keys() & now.files.keys()))
-                found.removed.update(here + name for name in then.files.keys() - now.files.keys())
-                for name in then.folders - now.folders:
-                    for inner, files in _walk(lower / prefix / name):
-                        gone = f"{here}{name}/{inner}"
-                        found.removed.update([gone], (gone + each for each in files))
+            written, removed = overlay_changes(mount.layer, users / top)
+            found.written.update(top + path for path in written)
+            found.removed.update(top + path for path in removed)
     if view.start.refs is None:  # any repository in it is of our making, or the model's
         return ViewChanges(*({p for p in paths if ".git" not in p.split("/")} for paths in found))
     return found
@@ -68,15 +57,6 @@ def _in_copy(top: Path, placed: dict[str, Placed]) -> tuple[set[str], set[str]]:
         if (prefix := folder.removeprefix(f"{top}/")) != folder:
             then |= {prefix: 0} | {prefix + name: file[2] for name, file in each.files.items()}
     now: dict[str, int] = {}
-    for prefix, files in _walk(top):
-        now |= {prefix: 0} | {prefix + name: signed for name, signed in files.items()}
+    for prefix, (files, _) in walk(top):
+        now |= {prefix: 0} | {prefix + name: signature(info) for name, info in files.items()}
     return {path for path in now if now[path] != then.get(path)}, then.keys() - now.keys()
-
-
-def _walk(top: Path) -> Iterator[tuple[str, dict[str, int]]]:
-    """Yield each folder's prefix with its files' signatures, following no link."""
-    pending = [""]
-    while pending:
-        files, folders = listing_of(f"{top}/{(prefix := pending.pop())}"[:-1])
-        yield prefix, {name: signature(info) for name, info in files.items()}
-        pending += (f"{prefix}{name}/" for name in folders)

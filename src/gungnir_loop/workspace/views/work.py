@@ -15,43 +15,45 @@ from gungnir_loop.home import require_writable
 from gungnir_loop.workspace.git.branch import init_with_one_commit
 from gungnir_loop.workspace.git.repository import Repository, git_folders_outside
 from gungnir_loop.workspace.ignore import IgnoreRules
-from gungnir_loop.workspace.journal import locked_folder
-from gungnir_loop.workspace.scanner import Workspace
-from gungnir_loop.workspace.snapshots import Snapshots, is_saved
-from gungnir_loop.workspace.store import Store
 from gungnir_loop.workspace.tree import Entry, Tree, id_of, split, to_listing, with_parent_folders
 from gungnir_loop.workspace.views.interface import Mount, Scene, shows_a_copy
-from gungnir_loop.workspace.views.layout import Site
 from gungnir_loop.workspace.views.location import (
     RECORD,
-    USERS,
     ViewRecord,
     folder_of_copy,
-    hidden_in,
     save_hidden,
     work_views_folder,
 )
 from gungnir_loop.workspace.views.mirror import remove
-from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces, open_mounted
-from gungnir_loop.workspace.views.relocation import Relocation
+from gungnir_loop.workspace.views.mounts import has_namespaces
 from gungnir_loop.workspace.views.view import NoRoomForView, ViewFolder, move_copy, views_folder
+from gungnir_loop.workspace.views.ways import Copied, Mounted, way_to_show
 
 _MERGE = "merge"
 _LEAVING_SECONDS = 15  # a host whose caller was killed leaves within ten
 _MOST_SPARES = 3
 
 
-class WorkView:
-    """The model's view. Any number can show one workspace at once. Its methods block.
+class WorkView(ViewFolder):
+    """The model's view. Any number can show one workspace at once. `open_view` reads its files.
 
     A copy takes long to make, so one that is discarded is kept as a spare for the next view.
     """
 
+    _is_for_work = True
+
     def __init__(self, root: Path, home: Path, name: str, as_copy: bool = False) -> None:
-        """`as_copy` counts only until the view is filled."""
-        self.root, self.home, self.name = root, home, name
-        self.folder = work_views_folder(home) / name
-        self._as_copy = as_copy
+        """Find the view of this name. `as_copy` counts only if it has not been filled."""
+        self.name, self.folder = name, work_views_folder(home) / name
+        try:
+            mounts = self.start.mounts
+        except (OSError, ValueError):
+            way = way_to_show(root, root, self.folder, as_copy)
+        else:
+            way = (Copied if shows_a_copy(mounts) else Mounted)(
+                root, root, self.folder, mounts[0].source
+            )
+        super().__init__(way, home)
 
     @classmethod
     def new(cls, root: Path, home: Path, as_copy: bool = False, at: Path | None = None) -> Self:
@@ -67,7 +69,7 @@ class WorkView:
             for folder in (view.folder.parent.parent, view.folder.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             view.discard()
-            if view.is_copy:
+            if view.way.is_copy:
                 _move_any(((spare, view.folder) for spare in view._spares), was_used=False)
             view.folder.mkdir(mode=0o700, exist_ok=True)
             view.tree.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -84,22 +86,6 @@ class WorkView:
         return ViewRecord.load(self.folder)
 
     @property
-    def is_copy(self) -> bool:
-        return shows_a_copy(self.start.mounts) if self.is_filled else self._as_copy
-
-    @property
-    def tree(self) -> Path:
-        """The folder that holds its own files."""
-        if self.is_filled and self.is_copy:
-            return self.start.mounts[0].source
-        return Site(self.root, self.root, self.folder, self.is_copy).tree
-
-    @property
-    def path(self) -> Path:
-        """Where a process in the view finds the files."""
-        return self.tree if self.is_copy else self.root
-
-    @property
     def mounts(self) -> list[Mount]:
         """Those whose place is still there. Until it is filled, only that of its own folder."""
         mounts = [Mount("bind", self.tree, self.path)]
@@ -112,34 +98,15 @@ class WorkView:
 
     def entrance(self, later: int | None = None) -> list[str]:
         """Build the words that put a process in the view. Start it at `path`, with `variables`."""
-        if self.is_copy:
-            return []
-        self.users_inside.mkdir(exist_ok=True)
-        return entrance_command(self.mounts, later, users=self.users_inside)
-
-    @property
-    def users_inside(self) -> Path:
-        """Where a process in the view can read the user's folder. Commands cannot."""
-        return self.root if self.is_copy else self.folder / USERS
+        return self.way.entrance(self.mounts, later)
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the environment for a process in the view."""
-        if not self.is_copy:
-            return dict(env)
-        return Relocation(self.root, self.root, self.path).variables(env)
-
-    def opened(self) -> contextlib.AbstractContextManager[Path]:
-        """Yield a path at which this process finds all of the view. Do not resolve it."""
-        return contextlib.nullcontext(self.path) if self.is_copy else open_mounted(self.mounts)
-
-    def snapshot(self, rules: IgnoreRules) -> str:
-        """Take a snapshot of its files as they are now."""
-        with self.opened() as seen:
-            return self.save(seen, rules)
+        return self.way.variables(env)
 
     @contextlib.contextmanager
     def held(self, patience: float = _LEAVING_SECONDS) -> Iterator[int]:
-        """Gives the descriptor that holds it, which a host is to keep open too."""
+        """Hold it for the block, and yield the descriptor, which a host is to keep open too."""
         # Not the folder itself, whose lock is the folder mutex of those inside.
         with FileLock(self.folder / "held", create=True) as lock:
             if not lock.acquire(timeout=patience):
@@ -153,24 +120,23 @@ class WorkView:
         is_hidden: Callable[[str], bool] | None = None,
     ) -> None:
         """Fill it, so that a snapshot of it is the scene's own."""
-        began, workspace = time.time_ns(), Workspace(self.root, rules, hidden=self.home)
-        files = ViewFolder(workspace, self.home, self.folder, self.is_copy, is_for_work=True)
-        with workspace.store.reading() as objects:
+        began = time.time_ns()
+        with self.store.reading() as objects:
             tree = objects.tree(scene.snapshot)
             hidden = {p: entry for p, entry in tree.files() if is_hidden(p)} if is_hidden else {}
         if is_hidden and not hidden:
             raise UsageError("--hide matches no file, or only files that git ignores")
-        files.fill(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden))
-        mounts, refs = list(files.mounts), None
-        lacking = hidden | (self._linked_files(scene, mounts) if self.is_copy else {})
+        self._show(scene._replace(instead=dict.fromkeys(hidden), with_output=not hidden), rules)
+        mounts, refs = list(self._mounts), None
+        lacking = hidden | (self._linked_files(scene, mounts) if self.way.is_copy else {})
         try:
-            for prefix in files.shown:
+            for prefix in self.shown:
                 mode = stat.S_IMODE(tree.folders[prefix].mode)
-                (files.tree / prefix).chmod(mode | stat.S_IRWXU)
+                (self.tree / prefix).chmod(mode | stat.S_IRWXU)
             if lacking:
                 save_hidden(self.folder, _tree_of(lacking, tree))
             if hidden:
-                mounts = self._without_history(mounts, files.shown)
+                mounts = self._without_history(mounts)
             elif repository := self.repository():
                 refs = repository.refs()
             ViewRecord(scene.taken_ns or began, mounts, refs, str(self.root)).save(self.folder)
@@ -188,37 +154,16 @@ class WorkView:
         copy.common = _copy_of(users.common.resolve(), copies)
         return copy if copy.common.resolve().is_relative_to(self.folder) else None
 
-    def save(self, seen: Path, rules: IgnoreRules) -> str:
-        """Take a snapshot. `seen` is where this process finds the view with its mounts."""
-        workspace = Workspace(self.root, rules, hidden=self.home)
-        workspace.root = seen  # which must not be resolved
-        with self.store.writing() as objects:
-            return objects.add_snapshot(workspace.save_into(objects))
-
     @property
     def shows_a_merge(self) -> bool:
-        """It does not hold the model's work alone, because a kill came while that was judged."""
+        """Whether it holds a merge with the user's edits, since a kill came while judging that."""
         return (self.folder / _MERGE).exists()
 
-    def show(self, seen: Path, rules: IgnoreRules, snapshot: str, is_a_merge: bool) -> None:
-        """Make its files as in this snapshot."""
-        snapshots, hidden = Snapshots(self.root, self.home), hidden_in(self.folder)
-        snapshots.root = seen
-        (self.folder / _MERGE).touch()
-        with locked_folder(
-            seen, self.store, exclusive=True
-        ):  # which mends what a kill left half done
-            now = self.save(seen, rules)
-        with self.store.reading() as objects:
-            pairs = objects.tree(now).compared_with(objects.tree(snapshot), exactly=True)
-        left = [path for path, pair in pairs.items() if not is_saved(pair)]
-        snapshots.restore(now, snapshot, [*left, *(dict(hidden.files()) if hidden else ())])
-        if not is_a_merge:
+    def mark_merge(self, shows_a_merge: bool) -> None:
+        if shows_a_merge:
+            (self.folder / _MERGE).touch()
+        else:
             (self.folder / _MERGE).unlink()
-
-    @property
-    def store(self) -> Store:
-        return Store.of(self.root, self.home)
 
     def discard(self) -> None:
         """Remove the view, or keep it as a spare if it is a copy."""
@@ -245,13 +190,15 @@ class WorkView:
             entries = objects.tree(scene.snapshot).entries(paths)
         return {path: entry for path, entry in entries.items() if entry}
 
-    def _without_history(self, mounts: Sequence[Mount], shown: Sequence[str]) -> list[Mount]:
+    def _without_history(self, mounts: Sequence[Mount]) -> list[Mount]:
         """Replace git's objects, which hold the hidden files, by a repository of one commit."""
         outer = [
             each for each in mounts[1:] if each.kind == "bind" and each.source.parent == self.folder
         ]
-        gits = [self.root / prefix / ".git" for prefix in shown] + git_folders_outside(self.root)
-        for prefix in shown:
+        gits = [self.root / prefix / ".git" for prefix in self.shown] + git_folders_outside(
+            self.root
+        )
+        for prefix in self.shown:
             remove(self.tree / prefix / ".git")
         for each in outer:
             remove(each.source)
