@@ -8,6 +8,7 @@ from pathlib import Path
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Span, find_span
 from gungnir_loop.commands.delivery import Delivery, Landed
+from gungnir_loop.commands.pending_work import PendingWork
 from gungnir_loop.commands.side_results import settle_side_sessions
 from gungnir_loop.commands.unlanded_work import NotLanded, require_workspace, view_of
 from gungnir_loop.contract.options import StrPath, require_list
@@ -57,9 +58,6 @@ def apply(
         require_workspace(stream.state)
         if exam:
             return _land_exam(find_span(name, None, cwd, env, exam=True), markers)
-        raced = stream.state.attempts_allowed if stream.state.attempts.is_racing else None
-        if raced and attempt is not None and not 1 <= attempt <= raced:
-            raise UsageError(f"{name} has no attempt {attempt}; it had {raced}")
         settle_side_sessions(ledger, stream, home, attempt)
         for number in sorted(stream.state.delivery.pending):
             if view := view_of(stream.state, home, number):
@@ -68,13 +66,13 @@ def apply(
         attempts = {each.number: each for each in state.all_attempts}
         if attempt is not None and attempt not in attempts:
             raise UsageError(f"{name} has no attempt {attempt}; it had {len(attempts)}")
-        delivery = Delivery(stream=stream, home=home, env=env)
+        delivery = Delivery(pending=PendingWork(stream, home), env=env)
         if attempt in (None, state.attempts.current) and state.unlanded is None:
             if patterns:
                 return delivery.land_ignored(patterns)
             redo = f"gungnir undo --redo {short_id(name)}"
             raise UsageError(f"that change has landed already. If you undid it, use: {redo}")
-        delivery.save()
+        delivery.pending.save()
 
         def switch_to(number: int) -> None:
             if number != stream.state.attempts.current:

@@ -17,7 +17,7 @@ from gungnir_loop.judge.lock import Lock
 from gungnir_loop.ledger.history import find_run, newest_in, read_run, short_id
 from gungnir_loop.ledger.run_fold import run_stream
 from gungnir_loop.ledger.run_state import Landing, RunState, Stretch
-from gungnir_loop.ledger.side_sessions import attempt_stream
+from gungnir_loop.ledger.side_sessions import undecided_attempts
 from gungnir_loop.ledger.store import Ledger
 from gungnir_loop.ledger.turns import OwnWork, own_work
 from gungnir_loop.text import counted, listed, printable
@@ -234,12 +234,8 @@ def find_span(
             raise UsageError("one exam serves all attempts and turns; give --exam alone")
         if exam:
             return _exam_span(session, read_run(ledger, session).state, home, env)
-        if (
-            state.attempts.is_racing
-            and not only_landed
-            and (attempt or 1) <= state.attempts_allowed
-        ):
-            state, attempt = run_stream(ledger, attempt_stream(session, attempt or 1)).state, None
+        if not only_landed and (own := undecided_attempts(session, state).get(attempt or 1)):
+            state, attempt = run_stream(ledger, own).state, None
     span = span_of(session, state, home, state.work.last_seen)
     if (
         only_landed

@@ -7,7 +7,6 @@ Files land all or nothing, under the folder's journal. Each step can be done aga
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
@@ -19,25 +18,18 @@ from gungnir_loop.commands.git_delivery import (
     other_branch,
     take_model_commits,
 )
-from gungnir_loop.commands.unlanded_work import (
-    NotLanded,
-    has_commits,
-    require_workspace,
-    view_of,
-    work_name,
-)
+from gungnir_loop.commands.pending_work import Merge, PendingWork
+from gungnir_loop.commands.unlanded_work import NotLanded, require_workspace
 from gungnir_loop.contract.patterns import matcher
 from gungnir_loop.errors import UsageError
 from gungnir_loop.file_lock import FileLock
-from gungnir_loop.judge.lock import Lock, take_lock
 from gungnir_loop.judge.outcome import outcome_of
 from gungnir_loop.ledger import events
 from gungnir_loop.ledger.formats import read_events
 from gungnir_loop.ledger.history import short_id
 from gungnir_loop.ledger.review import without_settled_items
 from gungnir_loop.ledger.run_fold import apply
-from gungnir_loop.ledger.run_state import RunState, UnlandedAttempt
-from gungnir_loop.ledger.stream import Stream
+from gungnir_loop.ledger.run_state import RunState
 from gungnir_loop.results import End, StopCondition, items_of
 from gungnir_loop.text import listed
 from gungnir_loop.workspace import landing
@@ -45,16 +37,11 @@ from gungnir_loop.workspace.generated import is_coverage_report
 from gungnir_loop.workspace.git.commit import Commit
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.landing import Change
-from gungnir_loop.workspace.merge import carry_edits
 from gungnir_loop.workspace.packages import install_command, manifests_among
-from gungnir_loop.workspace.snapshots import EditedMeanwhile, Snapshots
+from gungnir_loop.workspace.snapshots import EditedMeanwhile
 from gungnir_loop.workspace.views import retention
-from gungnir_loop.workspace.views.ignored_changes import (
-    IgnoredChanges,
-    find_ignored_changes,
-    outermost_ignored,
-)
-from gungnir_loop.workspace.views.open_view import OpenView, open_view, take_snapshot
+from gungnir_loop.workspace.views.ignored_changes import IgnoredChanges, outermost_ignored
+from gungnir_loop.workspace.views.open_view import OpenView, open_view
 
 _TRIES = 3
 
@@ -69,18 +56,6 @@ class Landed(NamedTuple):
     warnings: Sequence[str] = ()
     install: str | None = None
     """The command that installs the packages which the change declares."""
-
-
-class _Merge(NamedTuple):
-    """The work, merged with the user's folder as it is now."""
-
-    found: str
-    """The snapshot of that folder."""
-    users: str
-    """The same, without any other attempt's work."""
-    landed: events.Landed
-    conflicts: list[str]
-    has_user_edits: bool
 
 
 def is_fit_to_land(end: End | None) -> bool:
@@ -100,8 +75,7 @@ def ending_of(state: RunState) -> End | None:
 class Delivery:
     """Delivers the run's current attempt, whose view the caller holds. Its methods block."""
 
-    stream: Stream[RunState]
-    home: Path
+    pending: PendingWork
     env: Mapping[str, str] = attrs.field(repr=False)
     listener: Callable[[Mapping[str, Any]], None] = lambda _: None
     is_cancelled: Callable[[], bool] = lambda: False
@@ -110,60 +84,42 @@ class Delivery:
     earlier_work: Sequence[Change] = ()
     """What other runs of the same task have landed, as a plan's earlier tries."""
 
-    def save(self) -> None:
-        """Record what the last host left, in its view or in the folder. May raise `NoSnapshot`."""
-        state, view = self._state, view_of(self._state, self.home)
-        if state.lock is None or state.lock.snapshot is None:
-            return
-        if view is not None and (view.shows_a_merge or not state.work.is_final):
-            require_workspace(state)
-        if state.work.is_final:
-            if view and view.shows_a_merge and state.work.snapshot:
-                with open_view(view) as opened:
-                    opened.show(state.work.snapshot, state.lock.ignore_rules, is_a_merge=False)
-            return
-        if view is not None:
-            snapshot = take_snapshot(view, state.lock.ignore_rules)
-        elif state.unlanded:
-            snapshot = state.work.snapshot or state.unlanded.base
-        else:
-            snapshot = self._snapshots.take(state.lock.ignore_rules)
-        self.stream.append(events.SnapshotSaved(snapshot=snapshot))
-
     def deliver(self, end: End | None = None) -> None:
         """Land or commit the work if it is fit to. If that fails, the ledger says why.
 
         An `end` overrules that in the ledger, as when the host failed after it was recorded.
         """
-        if self._state.unlanded is None:
+        pending = self.pending
+        if pending.state.unlanded is None:
             return
-        is_fit = is_fit_to_land(end or ending_of(self._state))
+        is_fit = is_fit_to_land(end or ending_of(pending.state))
         try:
-            require_workspace(self._state)
-            self.save()
-            if branch := self._state.delivery.branch:
+            require_workspace(pending.state)
+            pending.save()
+            if branch := pending.state.delivery.branch:
                 if is_fit:
-                    _, _, work = self._work
-                    commit_to_branch(self.stream, self._snapshots, work, branch, self.env)
-            elif is_fit or self._is_empty():
+                    _, _, work = pending.parts
+                    commit_to_branch(pending.stream, pending.snapshots, work, branch, self.env)
+            elif is_fit or pending.is_empty():
                 with self._landing_lock():
                     landed = self._land_with_retries(is_asked_for=False, is_fit=is_fit)
                 self._warn(landed.warnings)
         except (NotLanded, NoSnapshot, UsageError, OSError) as error:
-            self.stream.append(events.LandingRefused(reason=str(error)))
-        self._let_views_expire()
+            pending.stream.append(events.LandingRefused(reason=str(error)))
+        pending.let_views_expire()
 
     def land(self, markers: bool = False, ignored: Sequence[str] = ()) -> Landed:
         """Land the work because the user asks, with the ignored files that match these patterns."""
         with self._landing_lock():
             landed = self._land_with_retries(is_asked_for=True, markers=markers, patterns=ignored)
-        self._let_views_expire()
+        self.pending.let_views_expire()
         return landed
 
     def land_ignored(self, patterns: Sequence[str]) -> Landed:
         """Land the ignored files that match, of work whose patch has landed."""
-        state, snapshots = self._state, self._snapshots
-        saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
+        pending = self.pending
+        state, snapshots = pending.state, pending.snapshots
+        saved = retention.SavedFiles.load(pending.root, pending.home, pending.name)
         if saved is None or state.work.snapshot is None:
             raise UsageError(
                 "that run changed no ignored file, or its files are no longer kept: only those of "
@@ -175,123 +131,23 @@ class Delivery:
             plan = landing.ignored_landing(
                 snapshots, changes.source, paths, changes.since_ns, no_change
             )
-            self.stream.append(events.LandingBegun(ignored=plan.change))
+            pending.stream.append(events.LandingBegun(ignored=plan.change))
             written = landing.land(snapshots, no_change, plan.change, changes.since_ns)
-        return Landed(self.stream.name, written, warnings=_refusal_warnings(plan.refused))
-
-    def join_user_edits(self) -> None:
-        """Merge what the user has done meanwhile into work that has not landed and is to go on.
-
-        If that conflicts, the work goes on as it was.
-        """
-        state = self._state
-        if not (state.unlanded and state.work.is_final) or state.attempts.is_racing:
-            return
-        pending, lock, work = self._work
-        if state.delivery.branch or state.delivery.half_landed or other_branch(self._root, pending):
-            return
-        merge = self._merge()
-        if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
-            return
-        if view := view_of(state, self.home):
-            with open_view(view) as opened:
-                opened.show(merge.landed.after, lock.ignore_rules, is_a_merge=True)
-        after, joined = merge.landed.after, merge.landed.lock or lock
-        self.stream.append(events.HandedBack(work.after, after, joined, base=merge.users))
-        self.save()
-
-    def release_view(self) -> None:
-        """Save the view's ignored files and discard it, so that the work goes on in a new one.
-
-        That one has the user's ignored files and commits as they are now. A view stays if it holds
-        commits or files that no snapshot has.
-        """
-        view = view_of(self._state, self.home)
-        if view is None or not self._state.work.is_final:
-            return
-        with open_view(view) as opened:
-            changes = self._save_ignored(opened)
-        if not (changes.oversized or has_commits(view)):
-            view.discard()
-
-    @property
-    def _state(self) -> RunState:
-        return self.stream.state
-
-    @property
-    def _root(self) -> Path:
-        return Path(self._state.workspace)
-
-    @property
-    def _snapshots(self) -> Snapshots:
-        return Snapshots(self._root, self.home)
-
-    @property
-    def _work(self) -> tuple[UnlandedAttempt, Lock, Change]:
-        state = self._state
-        assert state.unlanded and state.lock and state.work.snapshot
-        return state.unlanded, state.lock, Change(state.unlanded.base, state.work.snapshot)
-
-    @property
-    def _work_name(self) -> str:
-        return work_name(self.stream.name, self._state)
+        return Landed(pending.stream.name, written, warnings=_refusal_warnings(plan.refused))
 
     def _warn(self, warnings: Sequence[str]) -> None:
         for text in warnings:
-            if text not in self._state.warnings:
-                self.stream.append(events.Warned(text=text))
+            if text not in self.pending.state.warnings:
+                self.pending.stream.append(events.Warned(text=text))
                 self.listener({"type": "warning", "text": text})
-
-    def _is_empty(self) -> bool:
-        """Tell whether landing the work would leave the folder and its repository as they are."""
-        state, (_, _, work) = self._state, self._work
-        other, view = state.delivery.in_folder, view_of(state, self.home)
-        if other and other.attempt != state.attempts.current and other.old != other.work:
-            return False
-        return work.before == work.after and not (view and has_commits(view))
-
-    def _let_views_expire(self) -> None:
-        """Keep the home bounded. Only the view of passing work that is held up must stay."""
-        state = self._state
-        must_stay = state.delivery.not_landed is not None or not state.work.is_final
-        with contextlib.suppress(OSError):
-            for number in state.delivery.pending:
-                if view := view_of(state, self.home, number):
-                    is_current = number == state.attempts.current
-                    retention.set_expendable(view, not (is_current and must_stay))
-        retention.discard_old(self.home)
 
     @contextlib.contextmanager
     def _landing_lock(self) -> Iterator[None]:
         """Hold the folder's landing lock, so that each merge is judged with all before it."""
-        with FileLock(self._snapshots.store.folder / "landing", create=True) as lock:
+        with FileLock(self.pending.snapshots.store.folder / "landing", create=True) as lock:
             if not lock.acquire(is_cancelled=self.is_cancelled):
                 raise NotLanded("it was cancelled while another run was landing")
             yield
-
-    def _merge(self) -> _Merge:
-        """Merge the work with the user's folder as it is now. No file changes."""
-        state, snapshots, (_, lock, work) = self._state, self._snapshots, self._work
-        now = take_lock(state.terms, self._root, self.home, ignore_rules=lock.ignore_rules)
-        if now.snapshot is None:
-            raise NoSnapshot(str(now.no_snapshot))
-        with snapshots.store.writing() as objects:
-            before = now.snapshot
-            if state.delivery.half_landed:  # What that landing wrote is no edit of the user's.
-                back = Change(*reversed(state.delivery.half_landed))
-                without, overlaps = landing.merged(objects, back, before, lock.ignore_rules)
-                before = before if overlaps else without
-            users, conflicts = before, list[str]()
-            if (other := state.delivery.in_folder) and other.attempt != state.attempts.current:
-                back = Change(other.work, other.old)
-                users, conflicts = landing.merged(objects, back, users, lock.ignore_rules)
-            after, more = landing.merged(objects, work, users, lock.ignore_rules)
-            is_merged = bool(objects.tree(work.before).differences(objects.tree(users)))
-            old = carry_edits(objects, work.before, users, str(lock.snapshot), lambda _, no: not no)
-        files = {path: digest for path, digest in lock.files.items() if path not in old.paths}
-        files |= {path: digest for path, digest in now.files.items() if path in old.paths}
-        landed = events.Landed(before, after, lock._replace(snapshot=old.snapshot, files=files))
-        return _Merge(now.snapshot, users, landed, sorted({*conflicts, *more}), is_merged)
 
     def _land_with_retries(
         self,
@@ -309,15 +165,16 @@ class Delivery:
         self, is_asked_for: bool, is_fit: bool, markers: bool, patterns: Sequence[str]
     ) -> Landed:
         """Merge the work and write it to the folder. Raise `NotLanded` if it may not land."""
-        state, snapshots, view = self._state, self._snapshots, view_of(self._state, self.home)
-        (pending, lock, work), merge = self._work, self._merge()
+        pending = self.pending
+        state, snapshots, view = pending.state, pending.snapshots, pending.view
+        (attempt, lock, work), merge = pending.parts, pending.merge()
         landed, conflicts = merge.landed, merge.conflicts
         if (
             not is_asked_for
             and work.before != work.after
-            and (now := other_branch(self._root, pending))
+            and (now := other_branch(pending.root, attempt))
         ):
-            raise NotLanded(f"the run began on {pending.head}, and now {now} is checked out")
+            raise NotLanded(f"the run began on {attempt.head}, and now {now} is checked out")
         if conflicts and not markers:
             raise NotLanded(f"it conflicts with your edits of {listed(conflicts)}", conflicts)
         if needs_proof := not is_asked_for and landed.after != merge.users:
@@ -329,48 +186,41 @@ class Delivery:
             with open_view(view) as opened:
                 if needs_proof:
                     self._require_proof(opened, merge)
-                if settings := listed(self._save_ignored(opened).git_settings):
+                if settings := listed(pending.save_ignored(opened).git_settings):
                     warnings.append(f"changes to git's hooks and settings never land: {settings}")
-        saved = retention.SavedFiles.load(self._root, self.home, self._work_name)
-        changes = saved.changes if saved else IgnoredChanges(self._root)
+        saved = retention.SavedFiles.load(pending.root, pending.home, pending.name)
+        changes = saved.changes if saved else IgnoredChanges(pending.root)
         named = set(state.terms.named_files if is_fit else ()).intersection(changes.paths)
         wanted = sorted({*named, *changes.oversized, *self._matching(changes, patterns)})
         ignored = landing.ignored_landing(snapshots, changes.source, wanted, changes.since_ns, work)
-        moves, of_git = take_model_commits(self._root, view, with_commits=not conflicts)
-        self.stream.append(
+        moves, of_git = take_model_commits(pending.root, view, with_commits=not conflicts)
+        pending.stream.append(
             events.LandingBegun((str(landed.before), landed.after), ignored.change, moves)
         )
         change = Change(merge.found, landed.after)
         written = landing.land(snapshots, change, ignored.change, changes.since_ns)
-        of_git += move_refs(self._root, moves, "the model's commits do not land")
-        self.stream.append(landed if self.joins_edits else landed._replace(lock=None))
+        of_git += move_refs(pending.root, moves, "the model's commits do not land")
+        pending.stream.append(landed if self.joins_edits else landed._replace(lock=None))
         if view is not None:
             view.discard()
         unwanted = {path for path in changes.undeclared if not is_coverage_report(path)} - {*wanted}
         if left := outermost_ignored(sorted(unwanted), lock.ignore_rules):
             warnings.append(
                 f"changes to ignored files do not land: {listed(left)}. To take some: "
-                f"gungnir apply {short_id(self.stream.name)} --ignored GLOB"
+                f"gungnir apply {short_id(pending.stream.name)} --ignored GLOB"
             )
         warnings += [*_refusal_warnings(ignored.refused), *of_git]
-        install = install_command(self._root, [*manifests_among(written), *changes.manifests])
-        return Landed(self.stream.name, written, merge.has_user_edits, conflicts, warnings, install)
-
-    def _save_ignored(self, opened: OpenView) -> IgnoredChanges:
-        """Keep the ignored files that the work has changed, so that they outlast its view."""
-        (_, lock, work), named = self._work, self._state.terms.named_files
-        with self._snapshots.store.reading() as objects:
-            trees = objects.tree(work.before), objects.tree(work.after)
-            changes = find_ignored_changes(opened, lock.ignore_rules, trees, named)
-        retention.save_ignored(opened, changes, self._work_name)
-        return changes
+        install = install_command(pending.root, [*manifests_among(written), *changes.manifests])
+        return Landed(
+            pending.stream.name, written, merge.has_user_edits, conflicts, warnings, install
+        )
 
     def _matching(self, changes: IgnoredChanges, patterns: Sequence[str]) -> list[str]:
         """Return the changed ignored paths that match. Each pattern must match one."""
         for pattern in patterns:
             if not any(map(matcher([pattern]), changes.paths)) and not pattern.startswith("!"):
-                assert self._state.lock is not None
-                names = outermost_ignored(changes.paths, self._state.lock.ignore_rules)
+                assert self.pending.state.lock is not None
+                names = outermost_ignored(changes.paths, self.pending.state.lock.ignore_rules)
                 raise UsageError(
                     f"{pattern!r} matches no ignored file in which that run differs from your "
                     f"folder; it has {listed(names) or 'none'}"
@@ -379,23 +229,25 @@ class Delivery:
 
     def _require_no_loss(self, change: Change) -> None:
         """Hold back a change that would destroy work which the user has not committed."""
-        if (repository := Repository.around(self._root)) is None:
+        pending = self.pending
+        if (repository := Repository.around(pending.root)) is None:
             return
-        in_folder = self._state.delivery.in_folder
+        in_folder = pending.state.delivery.in_folder
         stretches = in_folder.stretches if in_folder else ()
         own = [Change(each.start, each.end) for each in stretches if each.end]
-        with self._snapshots.store.writing() as objects:
+        with pending.snapshots.store.writing() as objects:
             before, head = objects.tree(change.before), None
             if repository.head():
                 changed = before.differences(objects.tree(change.after))
-                head = Commit("HEAD", self._root, only=changed).save_into(objects, before)
+                head = Commit("HEAD", pending.root, only=changed).save_into(objects, before)
             lost = landing.lost_uncommitted(objects, change, head, [*self.earlier_work, *own])
         if lost:
             raise NotLanded(f"it would discard your uncommitted work in {listed(lost)}")
 
-    def _require_proof(self, opened: OpenView, merge: _Merge) -> None:
+    def _require_proof(self, opened: OpenView, merge: Merge) -> None:
         """Judge the files that are to land, unless they are the very ones that were judged."""
-        state, (_, lock, work) = self._state, self._work
+        pending = self.pending
+        state, (_, lock, work) = pending.state, pending.parts
         end = ending_of(state)
         if end is None or not state.terms.verdict_names:
             return
@@ -407,18 +259,15 @@ class Delivery:
         what = "the merge" if merge.has_user_edits else "it again"
         self.listener({"type": "note", "text": f"the folder has changed; judging {what}"})
         opened.show(merge.landed.after, lock.ignore_rules, is_a_merge=True)
-        judge, began = (
-            ViewJudge(self.home, self.env, self.is_cancelled, self.listener),
-            time.monotonic(),
-        )
-        merged = apply(state, merge.landed)
+        judge = ViewJudge(pending.home, self.env, self.is_cancelled, self.listener)
+        merged, began = apply(state, merge.landed), time.monotonic()
         judged = events.Judged(judge.judge(opened.view, merged), snapshot=merge.landed.after)
         opened.show(work.after, lock.ignore_rules, is_a_merge=False)
-        verdicts = without_settled_items(judged, merged, self.home).verdicts
+        verdicts = without_settled_items(judged, merged, pending.home).verdicts
         for verdict in verdicts:
             self.listener({"type": "verdict", **verdict.to_json()})
         again, elapsed = outcome_of(verdicts), state.usage.seconds + time.monotonic() - began
-        self.stream.append(events.MergeJudged(again, verdicts), round(elapsed, 3))
+        pending.stream.append(events.MergeJudged(again, verdicts), round(elapsed, 3))
         # The user is shown, and accepts, only the items of the run's own verdicts.
         shown = {item.key for item in items_of(state.verdicts)}
         if not is_fit_to_land(again) or any(item.key not in shown for item in items_of(verdicts)):
@@ -426,9 +275,11 @@ class Delivery:
 
     def _changed_since_judged(self, snapshot: str) -> bool:
         """Tell whether a background job has written files after the last verdicts."""
-        recorded = (event for event, _ in read_events(self.stream.rows()))
+        recorded = (event for event, _ in read_events(self.pending.stream.rows()))
         judged = [event.snapshot for event in recorded if isinstance(event, events.Judged)]
-        return bool(judged and judged[-1] and self._snapshots.differences(judged[-1], snapshot))
+        return bool(
+            judged and judged[-1] and self.pending.snapshots.differences(judged[-1], snapshot)
+        )
 
 
 def _refusal_warnings(paths: Sequence[str]) -> list[str]:

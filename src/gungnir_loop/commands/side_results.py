@@ -7,8 +7,10 @@ from pathlib import Path
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.commands.delivery import Delivery, is_fit_to_land
+from gungnir_loop.commands.delivery import is_fit_to_land
+from gungnir_loop.commands.pending_work import PendingWork
 from gungnir_loop.commands.unlanded_work import has_commits, view_of
+from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import events, side_sessions
 from gungnir_loop.ledger.costs import record_prices
 from gungnir_loop.ledger.run_fold import run_stream
@@ -43,7 +45,7 @@ class SideResults:
             view = view_of(own.state, home)
             with view.held() if view else contextlib.nullcontext(), contextlib.suppress(NoSnapshot):
                 record_prices(own.catch_up())
-                Delivery(stream=own, home=home, env={}).save()
+                PendingWork(own, home).save()
             states[name] = own.state
         return cls(ledger, stream, home, states)
 
@@ -100,6 +102,8 @@ def settle_side_sessions(
     """End what a kill or a cancel has left undecided. By default the closest attempt is kept."""
     results = SideResults.of(ledger, stream, home)
     if stream.state.attempts.is_racing:
+        if kept is not None and not 1 <= kept <= (allowed := stream.state.attempts_allowed):
+            raise UsageError(f"{stream.name} has no attempt {kept}; it had {allowed}")
         results.record(kept if kept in results.attempts else results.closest())
     elif results.states:
         results.record()

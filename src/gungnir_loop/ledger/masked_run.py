@@ -57,7 +57,7 @@ def read_to_show(ledger: Ledger, session: str) -> RecordedRun:
 def story_of(ledger: Ledger, run: RecordedRun) -> list[Event]:
     """Return a run's events, after those of the kept attempt if that had its own stream."""
     own = attempt_stream(run.id, run.state.attempts.current)
-    if own not in run.state.attempts.beside or run.state.attempts.is_racing:
+    later = [*itertools.dropwhile(lambda event: "kept" not in event.data, run.rows)]
+    if own not in run.state.attempts.beside or not later:
         return run.rows
-    later = itertools.dropwhile(lambda event: "kept" not in event.data, run.rows)
     return [*read_to_show(ledger, own).rows, *later]

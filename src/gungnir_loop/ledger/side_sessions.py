@@ -44,9 +44,14 @@ def number_of(stream: str) -> int:
 
 def side_streams(ledger: Ledger, run: str, state: RunState) -> list[str]:
     """Return the streams that the run may yet gather: parallel attempts, and the examiner."""
-    numbers = range(1, state.attempts_allowed + 1) if state.attempts.is_racing else ()
-    names = [attempt_stream(run, number) for number in numbers]
+    names = undecided_attempts(run, state).values()
     return [*filter(ledger.has, [*names, examiner_stream(run, state.turns.old_state_turn)])]
+
+
+def undecided_attempts(run: str, state: RunState) -> dict[int, str]:
+    """Return the stream of each attempt by its number, while they race and none has been kept."""
+    numbers = range(1, state.attempts_allowed + 1) if state.attempts.is_racing else ()
+    return {number: attempt_stream(run, number) for number in numbers}
 
 
 def pending_exam(examiner: str) -> str:

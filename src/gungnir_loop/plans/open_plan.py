@@ -11,8 +11,9 @@ import attrs
 
 from gungnir_loop.checks import CheckKind, NoSnapshot
 from gungnir_loop.commands.delivery import Delivery
+from gungnir_loop.commands.pending_work import PendingWork
 from gungnir_loop.commands.side_results import settle_side_sessions
-from gungnir_loop.commands.unlanded_work import Predecessors, view_of, work_name
+from gungnir_loop.commands.unlanded_work import Predecessors, work_name
 from gungnir_loop.errors import NO_PROVE, UsageError
 from gungnir_loop.ledger.history import read_run
 from gungnir_loop.ledger.run_fold import run_stream
@@ -118,8 +119,13 @@ class OpenPlan:
         if session is not None and not read_run(self.ledger, session).damage:
             stream = run_stream(self.ledger, session)
             settle_side_sessions(self.ledger, stream, self.home)
-            with self._delivery(stream) as delivery:
-                delivery.deliver()
+            with self._held_work(stream) as pending:
+                Delivery(
+                    pending=pending,
+                    env=os.environ,
+                    joins_edits=False,
+                    earlier_work=self._landed_work,
+                ).deliver()
 
     def predecessors(self, stage_id: str) -> Predecessors:
         """Return what a new try of this stage starts from, with any work that has not landed."""
@@ -129,8 +135,8 @@ class OpenPlan:
         if session is None or read_run(self.ledger, session).damage:
             return Predecessors(self._landed_work)
         stream = run_stream(self.ledger, session)
-        with self._delivery(stream) as delivery, contextlib.suppress(NoSnapshot, OSError):
-            delivery.release_view()
+        with self._held_work(stream) as pending, contextlib.suppress(NoSnapshot, OSError):
+            pending.release_view()
         run, unlanded = stream.state, None
         if run.unlanded and run.work.snapshot:
             unlanded = Change(run.unlanded.base, run.work.snapshot)
@@ -142,17 +148,11 @@ class OpenPlan:
         return [Change(work.since, work.snapshot) for work in works if work]
 
     @contextlib.contextmanager
-    def _delivery(self, stream: Stream[RunState]) -> Iterator[Delivery]:
-        """Yield a `Delivery` for this run, and hold the run's view meanwhile if it has one."""
-        view = view_of(stream.state, self.home)
-        with view.held() if view else contextlib.nullcontext():
-            yield Delivery(
-                stream=stream,
-                home=self.home,
-                env=os.environ,
-                joins_edits=False,
-                earlier_work=self._landed_work,
-            )
+    def _held_work(self, stream: Stream[RunState]) -> Iterator[PendingWork]:
+        """Yield this run's work, and hold its view meanwhile if it has one."""
+        pending = PendingWork(stream, self.home)
+        with view.held() if (view := pending.view) else contextlib.nullcontext():
+            yield pending
 
     def close_try(self, reported: RunResult | None = None) -> None:
         """Record how the open try ended. With nothing `reported`, its run was killed."""

@@ -9,7 +9,7 @@ import math
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.run.open_run import OpenRun
 from gungnir_loop.commands.run.session import SessionEnd, run_session
-from gungnir_loop.commands.unlanded_work import require_workspace, view_of
+from gungnir_loop.commands.unlanded_work import require_workspace
 from gungnir_loop.contract.model import Limits
 from gungnir_loop.errors import UsageError
 from gungnir_loop.ledger import events, turns
@@ -50,12 +50,14 @@ def prepare_resume(run: OpenRun) -> None:
         run.set_message(run.request.task.strip())
     request, state = run.request, stream.state
     has_message = bool(request.given and request.given.message)
-    if has_message and state.attempts.is_racing:
-        raise UsageError(
-            "that run's attempts are undecided, and a new message would not reach them all; "
-            "resume it with none first, or take one with gungnir apply --attempt K"
-        )
     request.require_same_terms(state)
+    if state.attempts.is_racing:  # Each attempt resumes its own stream.
+        if has_message:
+            raise UsageError(
+                "that run's attempts are undecided, and a new message would not reach them all; "
+                "resume it with none first, or take one with gungnir apply --attempt K"
+            )
+        return
     if request.given is None or request.needs_lock(state):
         return
     if not request.sets_old_state and state.unlanded is None:
@@ -67,8 +69,8 @@ def prepare_resume(run: OpenRun) -> None:
         _start_another(run)
     if not request.sets_old_state:
         _show_edits_to_the_work(run)
-    elif (view := view_of(run.state, home)) and not view.way.can_be_entered:
-        run.delivery.release_view()
+    elif (view := run.pending.view) and not view.way.can_be_entered:
+        run.pending.release_view()
 
 
 def _join_edits_to_the_old_state(run: OpenRun) -> None:
@@ -83,8 +85,8 @@ def _show_edits_to_the_work(run: OpenRun) -> None:
     """Give work that has not landed what the user has done meanwhile, such as clear an obstacle."""
     run.views.hold_current(run.state, run.request.home)
     with contextlib.suppress(NoSnapshot, OSError):  # The work then goes on as it was left.
-        run.delivery.join_user_edits()
-        run.delivery.release_view()
+        run.pending.join_user_edits()
+        run.pending.release_view()
 
 
 def _start_another(run: OpenRun) -> bool:
@@ -132,7 +134,7 @@ def _resume_attempt_cut_short(run: OpenRun) -> None:
 
 def _has_views(run: OpenRun) -> bool:
     contract = run.request.contract(run.state)
-    return contract is not None and not contract.in_place and run.views.why_none is None
+    return contract is not None and run.views.are_possible(contract)
 
 
 def _is_spent(limits: Limits, usage: Usage) -> bool:

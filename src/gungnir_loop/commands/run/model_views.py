@@ -31,6 +31,10 @@ class ModelViews:
         self._cleanup = cleanup
         self._descriptors: dict[str, int] = {}
 
+    def are_possible(self, contract: Contract) -> bool:
+        """Tell whether the model can have a view, as far as is known."""
+        return not contract.in_place and self.why_none is None
+
     def hold_current(self, state: RunState, home: Path) -> None:
         """Hold the view of the run's current attempt, if it has one."""
         if view := view_of(state, home):
@@ -81,14 +85,7 @@ class ModelViews:
         can do without one gets a warning instead.
         """
         needs_one = _what_needs_a_view(request, state, contract)
-        if contract.in_place and needs_one:
-            raise UsageError(f"{needs_one} needs a view, which --in-place rules out")
-        may_try_again = contract.limits.attempts > 1 or request.later_models(state)
-        if contract.in_place and may_try_again:
-            raise UsageError(
-                "each further attempt needs a view, which --in-place rules out; "
-                "give --attempts 1, and no --then"
-            )
+        may_try_again = _may_try_again(request, state, contract)
         if contract.in_place or not (needs_one or contract.verdict_names or may_try_again):
             return False
         if self.why_none is None:
@@ -124,6 +121,26 @@ class ModelViews:
             lock = take_lock(view.contract, root, home, ignore_rules=rules)
             view.fill(lock, taken_ns=began)
             self.first_lock = lock if needs_lock else None
+
+
+def require_possible_views(request: RunRequest, state: RunState, contract: Contract) -> None:
+    """Refuse `--in-place` beside anything that needs a view."""
+    if not contract.in_place:
+        return
+    if contract.examiner or contract.is_parallel:
+        option = "--examiner" if contract.examiner else "--parallel or --best-of"
+        raise UsageError(f"{option} needs a view for each session, and --in-place rules them out")
+    if needs_one := _what_needs_a_view(request, state, contract):
+        raise UsageError(f"{needs_one} needs a view, which --in-place rules out")
+    if _may_try_again(request, state, contract):
+        raise UsageError(
+            "each further attempt needs a view, which --in-place rules out; "
+            "give --attempts 1, and no --then"
+        )
+
+
+def _may_try_again(request: RunRequest, state: RunState, contract: Contract) -> bool:
+    return contract.limits.attempts > 1 or bool(request.later_models(state))
 
 
 def _what_needs_a_view(request: RunRequest, state: RunState, contract: Contract) -> str | None:

@@ -7,6 +7,7 @@ import attrs
 
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.delivery import Delivery
+from gungnir_loop.commands.pending_work import PendingWork
 from gungnir_loop.commands.run.model_views import ModelViews
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.ledger import events
@@ -39,11 +40,14 @@ class OpenRun:
         return self.stream.state if self.request.run else RunState()
 
     @property
+    def pending(self) -> PendingWork:
+        return PendingWork(self.stream, self.request.home)
+
+    @property
     def delivery(self) -> Delivery:
         request = self.request
         return Delivery(
-            stream=self.stream,
-            home=request.home,
+            pending=self.pending,
             env=request.connection.env,
             listener=request.listener,
             is_cancelled=lambda: request.cancellation.is_requested,
@@ -65,7 +69,7 @@ class OpenRun:
     def save(self) -> None:
         """Record the files that the last host left."""
         try:
-            self.delivery.save()
+            self.pending.save()
         except NoSnapshot as error:
             self.warn(f"the run's last changes could not be saved: {error}")
 

@@ -40,13 +40,10 @@ MAX_PARALLEL = 16
 
 def require_fit(contract: Contract) -> None:
     """Refuse a contract under which its sessions could not work side by side."""
-    option = "--examiner" if contract.examiner else "--parallel or --best-of"
-    if contract.in_place:
-        raise UsageError(f"{option} needs a view for each session, and --in-place rules them out")
     if contract.examiner and all(check.kind != TESTS for check in contract.checks):
         raise UsageError("--examiner needs --tests, the command that is to run its tests")
     if contract.is_parallel and not contract.verdict_names:
-        raise UsageError(f"{option} needs --tests or --check, to choose among the attempts")
+        raise UsageError("--parallel or --best-of needs --tests or --check, to choose an attempt")
 
 
 def run_with_examiner(run: OpenRun, contract: Contract) -> SessionEnd:

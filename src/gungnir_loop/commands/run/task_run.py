@@ -9,6 +9,7 @@ import attrs
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Summary, summary
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, prepare_resume, run_attempts
+from gungnir_loop.commands.run.model_views import require_possible_views
 from gungnir_loop.commands.run.open_run import OpenRun, open_run
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end
@@ -44,11 +45,15 @@ def run_task(request: RunRequest) -> FinishedRun:
             prepare_resume(run)
         contract = run.request.contract_with_sessions(run.state)
         if contract is not None:
+            require_possible_views(run.request, run.state, contract)
             run.request.require_usable_models(contract, run.state)
         ended = _make_attempts(run, contract)
         if not ended.is_recorded:
             return FinishedRun(ended.result, RunState(), ended.failure)
-        return _sum_up(run, _deliver(run, ended))
+        if run.state.attempts.is_racing:  # It was cancelled before an attempt was kept.
+            return _sum_up(run, ended, None)
+        ended = _deliver(run, ended)
+        return _sum_up(run, ended, summary(run.stream.name, run.state, request.home))
 
 
 def _make_attempts(run: OpenRun, contract: Contract | None) -> SessionEnd:
@@ -72,12 +77,7 @@ def _make_attempts(run: OpenRun, contract: Contract | None) -> SessionEnd:
 
 
 def _deliver(run: OpenRun, ended: SessionEnd) -> SessionEnd:
-    """Deliver the kept attempt's work, and return the ending, as a failure if that broke.
-
-    Nothing is delivered while the attempts are still racing.
-    """
-    if run.state.attempts.is_racing:
-        return ended
+    """Deliver the kept attempt's work, and return the ending, as a failure if that broke."""
     has_broken_off = ended.result.outcome in (Outcome.ERROR, Outcome.CANCELLED)
     try:
         run.delivery.deliver(error_end(ended.result.reason) if has_broken_off else None)
@@ -86,12 +86,9 @@ def _deliver(run: OpenRun, ended: SessionEnd) -> SessionEnd:
     return ended
 
 
-def _sum_up(run: OpenRun, ended: SessionEnd) -> FinishedRun:
+def _sum_up(run: OpenRun, ended: SessionEnd, changed: Summary | None) -> FinishedRun:
     """Build the run's final result from all its attempts, its changes and its delivery."""
     state = run.state
-    changed = (
-        None if state.attempts.is_racing else summary(run.stream.name, state, run.request.home)
-    )
     result = attrs.evolve(
         _over_all_attempts(ended.result, state),
         changes=tuple(changed.files) if changed else None,
