@@ -30,7 +30,7 @@ class Commit:
     """
 
     def __init__(self, revision: str, root: Path, only: Collection[str] | None = None) -> None:
-        """With `only`, take just those files, so that no other can be slow or be refused."""
+        """Name a commit. `only` picks its files, so that no other can be slow or be refused."""
         self._revision = revision
         self._root = root
         self._checkouts: dict[Checkout, dict[str, str]] = {}

@@ -10,6 +10,8 @@ command writes in a view stays there. There are four ways to show one:
 | A copy | Its own path | Copied once, and kept; files that name the old path are rewritten |
 | In place | The user's own folder, into which old files are swapped | The user's |
 
-`interface.py` is all that a check knows of this. `view.py` keeps a view's folder, `layout.py`
-chooses what goes into it, and `mirror.py` writes that. `work.py` is the model's view.
+`interface.py` is all that a check knows of this, and `open_view.py` reads the model's files
+whichever way shows them. `view.py` keeps the folder of a view, be it the checks' (`check_view.py`)
+or the model's (`work.py`). `ways.py` says how it is shown, `layout.py` chooses what goes into it,
+and `mirror.py` writes that.
 """

@@ -18,11 +18,7 @@ from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanner import Workspace, content_id, signature
 from gungnir_loop.workspace.tree import id_of
 from gungnir_loop.workspace.views.interface import Scene, Shell
-from gungnir_loop.workspace.views.location import (
-    USERS,
-    find_enclosing_view,
-    users_folder,
-)
+from gungnir_loop.workspace.views.location import USERS, find_enclosing_view, users_folder
 from gungnir_loop.workspace.views.mirror import COPY, EMPTY, Placed, listing_of
 from gungnir_loop.workspace.views.mount_script import WATCH_SECONDS, install_stamp
 from gungnir_loop.workspace.views.reads import Reads

@@ -57,7 +57,7 @@ class InPlaceView:
         is_generated: Callable[[str], bool],
         shell: Shell,
     ) -> None:
-        """The caller shares `mutex` already."""
+        """Make a view of the folder whose `mutex` the caller shares already."""
         self.path = workspace.root
         self._shell = shell
         self._has_swapped = False

@@ -19,11 +19,7 @@ from gungnir_loop.files import write_atomically
 from gungnir_loop.workspace.generated import is_coverage_report
 from gungnir_loop.workspace.paths import changed_since, copy_paths
 from gungnir_loop.workspace.tree import id_of
-from gungnir_loop.workspace.views.ignored_changes import (
-    IgnoredChanges,
-    inherit_manifests,
-    relocate,
-)
+from gungnir_loop.workspace.views.ignored_changes import IgnoredChanges, inherit_manifests, relocate
 from gungnir_loop.workspace.views.location import work_views_folder
 from gungnir_loop.workspace.views.mirror import remove
 from gungnir_loop.workspace.views.open_view import OpenView, open_view

@@ -19,10 +19,7 @@ from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.store import Store
 from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.layout import Layout
-from gungnir_loop.workspace.views.location import (
-    find_copy,
-    folder_of_copy,
-)
+from gungnir_loop.workspace.views.location import find_copy, folder_of_copy
 from gungnir_loop.workspace.views.mirror import Placed, listing_of, remove
 from gungnir_loop.workspace.views.mounts import can_mount
 from gungnir_loop.workspace.views.ways import Way
