@@ -12,19 +12,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
 from gungnir_loop.testing import RealHost, ScriptedModel, bash, call, say, write
 from trials.agents import try_agents
+from trials.container import WITHOUT_NAMESPACES
 from trials.installs import try_installs
 from trials.lower_bounds import try_lower_bounds
 from trials.projects import PROJECTS, TOOLS, Project
 from trials.releases import try_releases
 
 _BY_NAME = {project.name: project for project in (*PROJECTS, *TOOLS)}
-_OTHER_TRIALS = {
+_OTHER_TRIALS: dict[str, Callable[[], bool]] = {
     "releases": try_releases,
     "agents": try_agents,
     "installs": try_installs,
@@ -40,7 +42,10 @@ _RUN_SECONDS = 1800
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice([*_BY_NAME, *_OTHER_TRIALS]))
 @click.option("--verbose", is_flag=True, help="Show each refusal and reason.")
-def main(names: tuple[str, ...], verbose: bool) -> None:
+@click.option("--no-namespaces", is_flag=True, help="Run unprivileged, as in a container.")
+def main(names: tuple[str, ...], verbose: bool, no_namespaces: bool) -> None:
+    if no_namespaces:
+        sys.exit(0 if _try_without_namespaces(names or (*_OTHER_TRIALS, *_BY_NAME), verbose) else 1)
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     passes = [trial() for name, trial in _OTHER_TRIALS.items() if name in names or not names]
     is_sound = all(passes)
@@ -63,6 +68,19 @@ def main(names: tuple[str, ...], verbose: bool) -> None:
                     click.echo(evidence)
                 is_sound = is_sound and not faults
     sys.exit(0 if is_sound else 1)
+
+
+def _try_without_namespaces(names: Sequence[str], verbose: bool) -> bool:
+    """Run these trials in a user namespace that allows no further one."""
+    # The agents' network is shut off first, since that takes a namespace.
+    is_sound = "agents" not in names or try_agents(WITHOUT_NAMESPACES)
+    if others := [name for name in names if name != "agents"]:
+        command = [sys.executable, "-m", "trials", *others, *(["--verbose"] if verbose else [])]
+        # Java looks up the home by the user's id, which has no account there.
+        env = os.environ | {"JAVA_TOOL_OPTIONS": f"-Duser.home={Path.home()}"}
+        ran = subprocess.run([*WITHOUT_NAMESPACES, *command], env=env)
+        return is_sound and ran.returncode == 0
+    return is_sound
 
 
 def _prepare(project: Project, workspace: Path) -> None:

@@ -149,18 +149,19 @@ _CLIENTS: Mapping[str, Client] = {
 }
 
 
-def try_agents() -> bool:
+def try_agents(before: Sequence[str] = ()) -> bool:
+    """Install the clients, and play every case under the command `before`."""
     if missing := [name for name in ("npm", "bwrap") if shutil.which(name) is None]:
         click.echo(f"skip  {'agents':<24} needs {', '.join(missing)}")
         return True
     with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="gungnir-trial-") as folder:
         subprocess.run(["npm", "install", "-s", "--prefix", folder, *_PACKAGES], check=True)
-        return _try_offline(folder, ())
+        return _try_offline(folder, (), before)
 
 
-def _try_offline(folder: str, names: Sequence[str]) -> bool:
+def _try_offline(folder: str, names: Sequence[str], before: Sequence[str] = ()) -> bool:
     program = "import sys, trials.agents as it; sys.exit(not it.try_clients(*sys.argv[1:]))"
-    command = [*_ONLY_LOOPBACK, sys.executable, "-c", program, folder, *names]
+    command = [*_ONLY_LOOPBACK, *before, sys.executable, "-c", program, folder, *names]
     return subprocess.run(command, cwd=_ROOT).returncode == 0
 
 

@@ -17,17 +17,10 @@ from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends
 from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.workspace.views.mounts import has_namespaces
+from trials.container import WITHOUT_NAMESPACES
 
 _TOOL_SETTINGS = ("XDG_", "GO", "CARGO_", "UV_", "POETRY_", "MAVEN_", "GRADLE_", "DSH_", "NPM_")
 
-
-# The limit is that of the new user namespace alone. The user in it then gives up its privileges.
-WITHOUT_NAMESPACES = (
-    *("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-ec"),
-    "echo 0 > /proc/sys/user/max_user_namespaces; "
-    'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"',
-    "-",
-)
 # A seccomp filter answers Landlock's first call with ENOSYS, as an older kernel does.
 _WITHOUT_LANDLOCK = """
 import ctypes, os, struct, sys
