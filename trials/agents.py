@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import click
 
 from gungnir_loop.testing import Reply, call, say
+from gungnir_loop.workspace.views.mounts import has_namespaces
 from trials.agent_models import AgentModel
 
 _ROOT = Path(__file__).parents[1]
@@ -33,7 +34,7 @@ _FAILED = "unproven"
 _CODEX_SETTINGS = """\
 model = "scripted"
 model_provider = "scripted"
-sandbox_mode = "workspace-write"
+sandbox_mode = "{sandbox}"
 check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
@@ -83,8 +84,10 @@ def _set_up_claude(scratch: Scratch, url: str) -> None:
 
 
 def _set_up_codex(scratch: Scratch, url: str) -> None:
-    """It stores the user's approval of our two hooks, as `/hooks` does."""
-    settings = _CODEX_SETTINGS.format(url=url, project=scratch.project)
+    """Write Codex's settings, with the approval of our two hooks that `/hooks` would store."""
+    # Its own sandbox needs namespaces, so in a container its users do without that.
+    sandbox = "workspace-write" if has_namespaces() else "danger-full-access"
+    settings = _CODEX_SETTINGS.format(url=url, project=scratch.project, sandbox=sandbox)
     scratch.save(".codex/config.toml", settings)
     for hook in _hooks_of_codex(scratch):
         settings += f'hooks.state."{hook["key"]}".trusted_hash = "{hook["currentHash"]}"\n'
