@@ -98,7 +98,7 @@ class Delivery:
             pending.save()
             if branch := pending.state.delivery.branch:
                 if is_fit:
-                    _, _, work = pending.parts
+                    _, _, work = pending.saved
                     commit_to_branch(pending.stream, pending.snapshots, work, branch, self.env)
             elif is_fit or pending.is_empty():
                 with self._landing_lock():
@@ -167,7 +167,7 @@ class Delivery:
         """Merge the work and write it to the folder. Raise `NotLanded` if it may not land."""
         pending = self.pending
         state, snapshots, view = pending.state, pending.snapshots, pending.view
-        (attempt, lock, work), merge = pending.parts, pending.merge()
+        (attempt, lock, work), merge = pending.saved, pending.merge()
         landed, conflicts = merge.landed, merge.conflicts
         if (
             not is_asked_for
@@ -247,7 +247,7 @@ class Delivery:
     def _require_proof(self, opened: OpenView, merge: Merge) -> None:
         """Judge the files that are to land, unless they are the very ones that were judged."""
         pending = self.pending
-        state, (_, lock, work) = pending.state, pending.parts
+        state, (_, lock, work) = pending.state, pending.saved
         end = ending_of(state)
         if end is None or not state.terms.verdict_names:
             return

@@ -64,7 +64,7 @@ class PendingWork:
         return work_name(self.stream.name, self.state)
 
     @property
-    def parts(self) -> tuple[UnlandedAttempt, Lock, Change]:
+    def saved(self) -> tuple[UnlandedAttempt, Lock, Change]:
         """The attempt, its lock and its change, once that is saved."""
         state = self.state
         assert state.unlanded and state.lock and state.work.snapshot
@@ -98,8 +98,8 @@ class PendingWork:
         state = self.state
         if not (state.unlanded and state.work.is_final):
             return
-        pending, lock, work = self.parts
-        if state.delivery.branch or state.delivery.half_landed or other_branch(self.root, pending):
+        attempt, lock, work = self.saved
+        if state.delivery.branch or state.delivery.half_landed or other_branch(self.root, attempt):
             return
         merge = self.merge()
         if not merge.has_user_edits or merge.conflicts or merge.users != merge.found:
@@ -127,7 +127,7 @@ class PendingWork:
 
     def save_ignored(self, opened: OpenView) -> IgnoredChanges:
         """Keep the ignored files that the work has changed, so that they outlast its view."""
-        (_, lock, work), named = self.parts, self.state.terms.named_files
+        (_, lock, work), named = self.saved, self.state.terms.named_files
         with self.snapshots.store.reading() as objects:
             trees = objects.tree(work.before), objects.tree(work.after)
             changes = find_ignored_changes(opened, lock.ignore_rules, trees, named)
@@ -136,7 +136,7 @@ class PendingWork:
 
     def merge(self) -> Merge:
         """Merge the work with the user's folder as it is now. No file changes."""
-        state, snapshots, (_, lock, work) = self.state, self.snapshots, self.parts
+        state, snapshots, (_, lock, work) = self.state, self.snapshots, self.saved
         now = take_lock(state.terms, self.root, self.home, ignore_rules=lock.ignore_rules)
         if now.snapshot is None:
             raise NoSnapshot(str(now.no_snapshot))
@@ -160,7 +160,7 @@ class PendingWork:
 
     def is_empty(self) -> bool:
         """Tell whether landing the work would leave the folder and its repository as they are."""
-        state, (_, _, work) = self.state, self.parts
+        state, (_, _, work) = self.state, self.saved
         other, view = state.delivery.in_folder, self.view
         if other and other.attempt != state.attempts.current and other.old != other.work:
             return False

@@ -70,7 +70,9 @@ def prepare_resume(run: OpenRun) -> None:
     if not request.sets_old_state:
         _show_edits_to_the_work(run)
     elif (view := run.pending.view) and not view.way.can_be_entered:
-        run.pending.release_view()
+        # A plan's try or a side session would otherwise go on in the view that it has.
+        with contextlib.suppress(NoSnapshot, OSError):
+            run.pending.release_view()
 
 
 def _join_edits_to_the_old_state(run: OpenRun) -> None:

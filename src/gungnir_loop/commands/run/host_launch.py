@@ -13,6 +13,7 @@ import attrs
 from gungnir_loop.commands.run import quick_boot
 from gungnir_loop.commands.run.connection import Connection
 from gungnir_loop.commands.run.host_view import HostView
+from gungnir_loop.commands.run.resume import SessionCopy
 from gungnir_loop.commands.run.sandbox_layer import has_own_runner, sandbox_layers
 from gungnir_loop.contract.model import Contract, Limits
 from gungnir_loop.driver.facts import tokens_of
@@ -45,8 +46,8 @@ class HostLaunch:
     connection: Connection
     session: str | None
     """Given, the session to resume; afterwards, the one that ran."""
-    variables: Mapping[str, str]
-    """Those that this host gets beside the connection's."""
+    session_copy: SessionCopy | None
+    """The copy of that session which the host is to make, and to resume in its place."""
     listener: Listener
     holds: tuple[int, ...]
     vet: Callable[[HostFacts], None]
@@ -98,11 +99,14 @@ class HostLaunch:
             env.pop("GUNGNIR_CONTRACT", None)
             cwd = self.view.view.path if self.view else self.workspace
             env = self.view.view.variables(env) if self.view else env
-            env |= self.variables
             given_file = scratch / "given.json"
             if self.given is not None:
                 env[GIVEN_CONTRACT_VARIABLE] = str(given_file)
-            arguments = ["--json", *([f"--session-id={self.session}"] if self.session else [])]
+            session = self.session
+            if copy := self.session_copy:
+                env, session = env | copy.variables, copy.id
+                cleanup.callback(lambda: None if self.gave_task else copy.discard(self.home))
+            arguments = ["--json", *([f"--session-id={session}"] if session else [])]
             layers = self.connection.layers(scratch)
             if (native := self.connection.native) and not native.is_listed:
                 self.listener({"type": "note", "text": f"using {native.description}"})

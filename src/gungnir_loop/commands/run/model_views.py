@@ -123,7 +123,9 @@ class ModelViews:
             self.first_lock = lock if needs_lock else None
 
 
-def require_possible_views(request: RunRequest, state: RunState, contract: Contract) -> None:
+def refuse_in_place_if_views_are_needed(
+    request: RunRequest, state: RunState, contract: Contract
+) -> None:
     """Refuse `--in-place` beside anything that needs a view."""
     if not contract.in_place:
         return

@@ -1,6 +1,7 @@
 """Finding the session to resume, and keeping its history from a provider that nobody chose."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -34,6 +35,11 @@ class SessionCopy(NamedTuple):
     def variables(self) -> dict[str, str]:
         """The variable by which our probe in the host hears of it."""
         return {"DSH_GUNGNIR_COPY_SESSION": json.dumps(self._asdict())}
+
+    def discard(self, home: Path) -> None:
+        """Remove the copy, if the host has made it."""
+        if log := logs_by_session(home).get(self.id):
+            shutil.rmtree(log.parent, ignore_errors=True)
 
     def with_notice(self, task: str) -> str:
         """Add to a message that the paths in the conversation so far are out of date."""

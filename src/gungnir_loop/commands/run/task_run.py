@@ -9,7 +9,7 @@ import attrs
 from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.commands.changes import Summary, summary
 from gungnir_loop.commands.run.attempts import CURED_BY_A_FRESH_START, prepare_resume, run_attempts
-from gungnir_loop.commands.run.model_views import require_possible_views
+from gungnir_loop.commands.run.model_views import refuse_in_place_if_views_are_needed
 from gungnir_loop.commands.run.open_run import OpenRun, open_run
 from gungnir_loop.commands.run.request import RunRequest
 from gungnir_loop.commands.run.session import SessionEnd, error_end
@@ -45,7 +45,7 @@ def run_task(request: RunRequest) -> FinishedRun:
             prepare_resume(run)
         contract = run.request.contract_with_sessions(run.state)
         if contract is not None:
-            require_possible_views(run.request, run.state, contract)
+            refuse_in_place_if_views_are_needed(run.request, run.state, contract)
             run.request.require_usable_models(contract, run.state)
         ended = _make_attempts(run, contract)
         if not ended.is_recorded:

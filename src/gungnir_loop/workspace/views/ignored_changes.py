@@ -62,7 +62,7 @@ def find_ignored_changes(
     `work` has the files that count, before and after. `named` paths are never taken for caches.
     """
     put_back(opened)  # in case a judge was killed
-    view, seen, users = opened
+    view, seen, users = opened.view, opened.path, opened.users
     (old, new), changes = work, find_changes(view, users)
     paths = [
         path
@@ -91,7 +91,7 @@ def find_ignored_changes(
 
 def set_aside(opened: OpenView, paths: Sequence[str]) -> None:
     """Give the view the user's version of these paths, until `put_back` is called."""
-    view, seen, users = opened
+    view, seen, users = opened.view, opened.path, opened.users
     aside = view.folder / _SET_ASIDE
     remove(aside)
     aside.mkdir()
@@ -109,8 +109,9 @@ def put_back(opened: OpenView) -> None:
     if record.exists():
         for target, group in opened.group_by_mount(json.loads(record.read_bytes())).items():
             copy_paths(aside, target, group, link=True)
-        record.unlink()
-        remove(aside)
+        if opened.is_whole:  # Otherwise the next opening must put them back again.
+            record.unlink()
+            remove(aside)
 
 
 def relocate(folder: Path, paths: Iterable[str], old: Path, new: Path) -> None:

@@ -32,14 +32,21 @@ class ViewRecord(NamedTuple):
     @classmethod
     def load(cls, folder: Path) -> Self:
         fields = json.loads((folder / RECORD).read_bytes())
-        fields["mounts"] = [
-            Mount(kind, Path(source), Path(target), Path(layer) if layer else None)
-            for kind, source, target, layer in fields["mounts"]
-        ]
+        mounts = []
+        for kind, *paths in fields["mounts"]:
+            source, target, layer = (path and Path(in_folder(folder, path)) for path in paths)
+            mounts.append(Mount(kind, source, target, layer))
+        fields["mounts"] = mounts
         return cls(**fields)
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / RECORD, json.dumps(self._asdict(), default=str).encode())
+
+
+def in_folder(folder: Path, recorded: str) -> str:
+    """Return where a path that a model's view has recorded is now, as the home may have moved."""
+    _, name, within = recorded.partition(f"/work/{folder.name}/")
+    return f"{folder}/{within}" if name else recorded
 
 
 def work_views_folder(home: Path) -> Path:

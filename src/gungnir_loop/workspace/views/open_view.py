@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gungnir_loop.checks import NoSnapshot
 from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.journal import locked_folder
 from gungnir_loop.workspace.scanner import Workspace
@@ -21,6 +22,8 @@ class OpenView(NamedTuple):
     path: Path
     """Do not resolve it, since it may lead into another mount namespace."""
     users: Path
+    is_whole: bool = True
+    """False if the view's mounts cannot be made here, so that it has only its own files."""
 
     def snapshot(self, rules: IgnoreRules) -> str:
         """Take a snapshot of its files as they are now."""
@@ -29,7 +32,7 @@ class OpenView(NamedTuple):
         workspace.root = self.path
         with view.store.writing() as objects:
             tree = workspace.save_into(objects)
-            if not view.way.can_be_entered:
+            if not self.is_whole:
                 tree = objects.overlaid(tree, self._unmounted_files(tree, rules))
             return objects.add_snapshot(tree)
 
@@ -69,9 +72,11 @@ class OpenView(NamedTuple):
 
 @contextlib.contextmanager
 def open_view(view: WorkView) -> Iterator[OpenView]:
-    """Open a view from outside it."""
+    """Open a view from outside it, or raise `NoSnapshot`."""
+    if not view.tree.is_dir():  # or the work would seem to have removed every file
+        raise NoSnapshot(f"the model's files are no longer in {view.tree}")
     with view.way.open(view.mounts) as path:
-        yield OpenView(view, path, view.root)
+        yield OpenView(view, path, view.root, is_whole=view.way.can_be_entered)
 
 
 def view_around(root: Path, home: Path) -> OpenView | None:

@@ -19,7 +19,7 @@ from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.store import Store
 from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.layout import Layout
-from gungnir_loop.workspace.views.location import find_copy, folder_of_copy
+from gungnir_loop.workspace.views.location import find_copy, folder_of_copy, in_folder
 from gungnir_loop.workspace.views.mirror import Placed, listing_of, remove
 from gungnir_loop.workspace.views.mounts import can_mount
 from gungnir_loop.workspace.views.ways import Way
@@ -61,7 +61,7 @@ def discard(folder: Path) -> None:
 def placed_in(folder: Path) -> dict[str, Placed]:
     """Return what the view in this folder was filled with."""
     _, placed, _ = marshal.loads((folder / _RECORD).read_bytes())
-    return {path: Placed(*each) for path, each in placed.items()}
+    return {in_folder(folder, path): Placed(*each) for path, each in placed.items()}
 
 
 def move_copy(old: Path, new: Path, was_used: bool) -> None:

@@ -9,11 +9,12 @@ from typing import ClassVar
 import attrs
 
 from gungnir_loop.errors import UsageError
+from gungnir_loop.file_lock import FileLock
 from gungnir_loop.workspace.git.repository import Repository
 from gungnir_loop.workspace.paths import copy_paths
 from gungnir_loop.workspace.views.interface import Mount
 from gungnir_loop.workspace.views.location import USERS
-from gungnir_loop.workspace.views.mirror import remove
+from gungnir_loop.workspace.views.mirror import remove, walk
 from gungnir_loop.workspace.views.mounts import entrance_command, has_namespaces, open_mounted
 from gungnir_loop.workspace.views.overlays import overlay_changes
 from gungnir_loop.workspace.views.relocation import Relocation
@@ -59,7 +60,10 @@ class Way(ABC):
 
     @abstractmethod
     def open(self, mounts: Sequence[Mount]) -> contextlib.AbstractContextManager[Path]:
-        """Yield a path at which this process finds the view's files. Do not resolve it."""
+        """Yield a path at which this process finds the view's files. Do not resolve it.
+
+        Unless the view can be entered, what is written to a large ignored folder does not last.
+        """
 
 
 class Mounted(Way):
@@ -101,11 +105,17 @@ class Mounted(Way):
         This saves the work of a view that was made on a machine with namespaces.
         """
         with contextlib.ExitStack() as cleanup:
+            lock = cleanup.enter_context(FileLock(self.folder / "unmounted", create=True))
+            lock.acquire()  # Another command would empty the mount points while we read them.
             for mount in mounts:
                 if mount.layer and mount.target.is_relative_to(self.source):
                     place = self.tree / mount.target.relative_to(self.source)
+                    _remove_all_in(place)  # A kill may have left an earlier state there.
                     cleanup.callback(_remove_all_in, place)
-                    written, _ = overlay_changes(mount.layer, mount.source)
+                    written, removed = overlay_changes(mount.layer, mount.source)
+                    # A folder counts in a snapshot even if all of its files are ignored.
+                    folders = {prefix for prefix, _ in walk(mount.source)} - removed
+                    copy_paths(mount.source, place, folders - {""})
                     copy_paths(mount.layer / "upper", place, written - {""}, link=True)
             yield self.tree
 
