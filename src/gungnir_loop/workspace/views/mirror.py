@@ -137,10 +137,10 @@ class Mirror:
         folders: Collection[str],
     ) -> None:
         """Leave the chosen files in `folder`, and no folder but these. Both paths end in "/"."""
-        _make_folder(folder)
+        is_as_left = _make_folder(folder)
         earlier = self._earlier.get(folder, Placed())
         is_current = basis is not None and basis == earlier.basis
-        if is_current and earlier.folders_seen is not None:
+        if is_current and is_as_left and earlier.folders_seen is not None:
             present = Listing({}, earlier.folders_seen)
         else:
             present = listing_of(folder)
@@ -256,13 +256,20 @@ def _with_time(path: str, mtime: int) -> os.stat_result:
     return os.lstat(path)
 
 
-def _make_folder(folder: str) -> None:
-    """Make a folder, or open it to us again. Its parent is arranged, so no file is in the way."""
+def _make_folder(folder: str) -> bool:
+    """Make a folder, or open it to us again. Its parent is arranged, so no file is in the way.
+
+    Return whether it was there and readable. If not, an earlier look at that path saw nothing of
+    it, or saw another folder through a link.
+    """
     try:
-        if stat.S_IMODE(os.lstat(folder).st_mode) != 0o755:
-            os.chmod(folder, 0o755)
+        mode = stat.S_IMODE(os.lstat(folder).st_mode)
     except FileNotFoundError:
         os.mkdir(folder)
+        return False
+    if mode != 0o755:
+        os.chmod(folder, 0o755)
+    return mode & stat.S_IRWXU == stat.S_IRWXU
 
 
 def _drop_bytecode(folder: str, is_unwanted: Callable[[str], bool]) -> None:
