@@ -49,7 +49,8 @@ class HostView:
     def can_fill_during_boot(self, connection: Connection) -> bool:
         """Tell whether the view can be filled while the host boots.
 
-        The host reads nothing of the workspace until it is given its task.
+        Until it has its task, the host reads nothing of the workspace but `.env`, which a spare
+        may still hold from an earlier run.
         """
         root, home = self.view.root, self.view.home
         ours = (sys.executable, sys.prefix, __file__, *filter(None, sys.path[1:]))
@@ -57,7 +58,7 @@ class HostView:
         return not (
             self.view.way.is_copy
             or connection.patches
-            or (root / ".env").exists()
+            or any((folder / ".env").exists() for folder in (root, self.view.tree))
             or (home / "cordis.patch.yml").exists()
             or any(Path(each).absolute().is_relative_to(root) for each in ours)
             or any(str(root) in each for each in searched)

@@ -69,6 +69,8 @@ class ModelViews:
             branch=request.branch or (state.delivery.branch if state.unlanded else None),
             is_new=not view.is_filled,
         )
+        if contract.allow_running:
+            view.forbid_reuse()
         if not opened.is_new:
             set_expendable(view, False)
             return opened

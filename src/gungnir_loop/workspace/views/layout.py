@@ -92,8 +92,10 @@ class Layout:
             cache = caches_of(way.workspace, way.folder.parents[2]) / "cache"
             self._relocation = Relocation(way.workspace, way.source, self._top, cache)
         self.mirror = Mirror(placed, self._pieces, self._relocation)
+        # Under mounts the model builds at the workspace's own path, as on any ignored folder.
+        self._carries_builds = way.is_copy or not is_for_work
         # A crate may be built from any file of the workspace.
-        self.mirror.keeps_builds = any(
+        self.mirror.keeps_builds = self._carries_builds and any(
             "Cargo.toml" in placed[each.removesuffix(f"{_CARGO_OUTPUT}/")].files
             for each in placed
             if each.endswith(f"/{_CARGO_OUTPUT}/")
@@ -211,7 +213,7 @@ class Layout:
             for name in live.folders - inner - replaced - self._left_out
             if rules.ignores(name, is_folder=True) and f"{source}{name}/" not in self._worktrees
         }
-        has_builds = "Cargo.toml" in live.files and (self._way.is_copy or not self._is_for_work)
+        has_builds = "Cargo.toml" in live.files and self._carries_builds
         builds = {_CARGO_OUTPUT} - inner if has_builds else set()
         inner -= emptied
         # Such as a folder of data, or a virtual environment, all of whose files are ignored.

@@ -64,8 +64,8 @@ def placed_in(folder: Path) -> dict[str, Placed]:
     return {in_folder(folder, path): Placed(*each) for path, each in placed.items()}
 
 
-def move_copy(old: Path, new: Path, was_used: bool) -> None:
-    """Move a copy's folder to a free name, with the record that spares the next fill its work."""
+def move_view(old: Path, new: Path, was_used: bool) -> None:
+    """Move a view's folder to a free name, with the record that spares the next fill its work."""
     rules, placed, copied = marshal.loads((old / _RECORD).read_bytes())
     old.rename(new)
     length = len(str(old))
@@ -113,8 +113,7 @@ class ViewFolder:
         """Show the scene, and undo all that earlier runs wrote. With no overlays, it copies."""
         self._rules = rules
         with self._explained():
-            if self.way.is_copy or not self._is_for_work:  # else a host may have begun in it
-                self._load()
+            self._load()
             try:
                 self._write(scene, overlays=True)
             except PermissionError:
@@ -177,7 +176,8 @@ class ViewFolder:
         # Build output is good only beside the times that it was built from.
         if f"{self.tree}/" not in self._placed:
             self._placed = {}
-            for name in ("tree", "at", "layers"):
+            # A host may be booting in a model's mounted folder already, so that must stay.
+            for name in ("at",) if self._is_for_work else ("tree", "at", "layers"):
                 _clear(self.folder / name)
 
     def _save(self) -> None:

@@ -26,10 +26,10 @@ from gungnir_loop.workspace.views.location import (
 )
 from gungnir_loop.workspace.views.mirror import remove
 from gungnir_loop.workspace.views.mounts import has_namespaces
-from gungnir_loop.workspace.views.view import NoRoomForView, ViewFolder, move_copy, views_folder
+from gungnir_loop.workspace.views.view import NoRoomForView, ViewFolder, move_view, views_folder
 from gungnir_loop.workspace.views.ways import Copied, Mounted, way_to_show
 
-_MERGE = "merge"
+_MERGE, _NOT_REUSABLE = "merge", "not-reusable"
 _LEAVING_SECONDS = 15  # a host whose caller was killed leaves within ten
 _MOST_SPARES = 3
 
@@ -37,7 +37,7 @@ _MOST_SPARES = 3
 class WorkView(ViewFolder):
     """The model's view. Any number can show one workspace at once. `open_view` reads its files.
 
-    A copy takes long to make, so one that is discarded is kept as a spare for the next view.
+    A large view takes long to make and to remove, so a discarded one is kept as a spare.
     """
 
     _is_for_work = True
@@ -57,7 +57,7 @@ class WorkView(ViewFolder):
 
     @classmethod
     def new(cls, root: Path, home: Path, as_copy: bool = False, at: Path | None = None) -> Self:
-        """Make an empty view: mounted where the system allows it, and else a copy.
+        """Make a view that is yet to be filled: mounted where that is allowed, and else a copy.
 
         `at` is the path of an earlier view, which this one has too if it can.
         """
@@ -69,8 +69,7 @@ class WorkView(ViewFolder):
             for folder in (view.folder.parent.parent, view.folder.parent):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             view.discard()
-            if view.way.is_copy:
-                _move_any(((spare, view.folder) for spare in view._spares), was_used=False)
+            _move_any(((spare, view.folder) for spare in view._spares), was_used=False)
             view.folder.mkdir(mode=0o700, exist_ok=True)
             view.tree.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -165,13 +164,17 @@ class WorkView(ViewFolder):
         else:
             (self.folder / _MERGE).unlink()
 
+    def forbid_reuse(self) -> None:
+        """Keep it from becoming a spare, since a process that outlives the run may write there."""
+        (self.folder / _NOT_REUSABLE).touch()
+
     def discard(self) -> None:
-        """Remove the view, or keep it as a spare if it is a copy."""
+        """Keep the view's own files as a spare for the next view, if there is room for one."""
         with contextlib.suppress(OSError):  # `prune` takes what is left
             (self.folder / RECORD).unlink(missing_ok=True)
-            if (self.folder / "at").exists():
+            if self.tree.exists() and not (self.folder / _NOT_REUSABLE).exists():
                 for path in self.folder.iterdir():
-                    if path.name != "at" and not path.name.startswith(("placed", "git-")):
+                    if not path.name.startswith(("at", "tree", "placed", "git-")):
                         remove(path)
                 views_folder(self.home).mkdir(mode=0o700, exist_ok=True)
                 _move_any(((self.folder, spare) for spare in self._spares), was_used=True)
@@ -179,7 +182,7 @@ class WorkView(ViewFolder):
 
     @property
     def _spares(self) -> list[Path]:
-        name = id_of(os.fsencode(self.root))
+        name = f"{id_of(os.fsencode(self.root))}-{'copy' if self.way.is_copy else 'mounted'}"
         return [views_folder(self.home) / f"{name}-spare-{n}" for n in range(_MOST_SPARES)]
 
     def _linked_files(self, scene: Scene, mounts: Sequence[Mount]) -> dict[str, Entry]:
@@ -212,7 +215,7 @@ def _move_any(moves: Iterable[tuple[Path, Path]], was_used: bool) -> None:
     """Make the first of these moves that is possible. Other runs compete for the spares."""
     for old, new in moves:
         with contextlib.suppress(OSError, ValueError, TypeError, EOFError):
-            move_copy(old, new, was_used)
+            move_view(old, new, was_used)
             return
 
 
