@@ -1,5 +1,6 @@
 """The tests in a file, with what each asserts."""
 
+import functools
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from tree_sitter import Node
 from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.languages.built_in import BUILT_IN
 from gungnir_loop.syntax.nodes import is_comment, lines_of, text_of, walk
-from gungnir_loop.syntax.source import Source, parse
+from gungnir_loop.syntax.source import REMEMBERED_FILES, Source, parse
 
 NAMED_AS_A_CHECK = re.compile(r"_*(assert|check|verify|expect|ensure|must|should)", re.IGNORECASE)
 
@@ -32,8 +33,11 @@ def written_tests(
 ) -> list[WrittenTest] | None:
     """Return the file's tests, or None if it cannot be parsed. Go's subtests count as one test."""
     source = parse(path, text.encode(errors="replace"), languages)
-    if source is None:
-        return None
+    return None if source is None else list(_tests_in(source))
+
+
+@functools.lru_cache(REMEMBERED_FILES)
+def _tests_in(source: Source) -> Sequence[WrittenTest]:
     language, helpers, tests = source.language, asserting_functions(source), []
     for names, node in language.tests(source.root):
         live, silenced = assertions_in(language, node, helpers)

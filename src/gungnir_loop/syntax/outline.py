@@ -1,5 +1,6 @@
 """A source file as statements and functions, without its comments and layout."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import TypeAlias
@@ -8,7 +9,7 @@ import attrs
 from tree_sitter import Node
 
 from gungnir_loop.syntax.nodes import text_of
-from gungnir_loop.syntax.source import Source
+from gungnir_loop.syntax.source import REMEMBERED_FILES, Source
 
 Token: TypeAlias = tuple[int, str]
 """Its depth in the tree, and its text or, if it has children, its type."""
@@ -51,6 +52,7 @@ class Outline:
     functions: list[Function] = attrs.field(factory=list)
 
 
+@functools.lru_cache(REMEMBERED_FILES)
 def outline_of(source: Source) -> Outline:
     """List the file's tokens, statements and outermost functions."""
     language, outline = source.language, Outline()

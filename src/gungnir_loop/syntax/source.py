@@ -1,5 +1,6 @@
 """A source file with its syntax tree."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from gungnir_loop.syntax.language import Language
 from gungnir_loop.syntax.nodes import ancestors
 
 LARGEST_SOURCE_BYTES = 1_000_000
+REMEMBERED_FILES = 16
+"""How many versions of files stay parsed. Several stages of a judgement read the same ones."""
 
 
 class Replacement(NamedTuple):
@@ -61,6 +64,11 @@ def parse(path: str, content: bytes, languages: Sequence[Language]) -> Source | 
     language = language_of(path, languages)
     if language is None or len(content) > LARGEST_SOURCE_BYTES:
         return None
+    return _parsed(path, content, language)
+
+
+@functools.lru_cache(REMEMBERED_FILES)
+def _parsed(path: str, content: bytes, language: Language) -> Source | None:
     root = syntax_tree(path, content, language)
     return None if root.has_error else Source(path, content, language, root)
 
