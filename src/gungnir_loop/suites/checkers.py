@@ -8,6 +8,7 @@ their arguments show that they would write nothing and nobody is reading their o
 
 Each checker gets a script that decides so. A shim on the PATH asks it, and so do our hooks in Node
 and Python, which see a checker that is started by its path, by `npm run` or by `python -m`.
+The hook in Node also ends a package manager whose script would start nothing but such programs.
 """
 
 from collections.abc import Sequence

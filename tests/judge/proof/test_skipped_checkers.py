@@ -93,3 +93,52 @@ def test_a_file_that_the_command_only_compiles_is_code(project):
     project.change(fix)
     verdict = project.check(f"{sys.executable} -m py_compile spell_check.py && {PYTEST.command}")
     assert verdict.status == "pass", verdict.summary
+
+
+@pytest.mark.parametrize(
+    ("scripts", "only_checks"),
+    [
+        pytest.param(
+            {"lint": "eslint 'src/*.js' && npm run more", "more": "prettier -c ."},
+            True,
+            id="linters",
+        ),
+        pytest.param({"lint": "eslint . && cp calc.js target/"}, False, id="a later step"),
+        pytest.param(
+            {"lint": "eslint .", "prelint": "cp calc.js target/"}, False, id="a step before"
+        ),
+        pytest.param({"lint": "eslint .; cp calc.js target/"}, False, id="a list"),
+        pytest.param({"lint": "eslint --fix ."}, False, id="a linter that writes"),
+    ],
+)
+def test_a_package_script_is_passed_over_only_if_it_just_checks(project, scripts, only_checks):
+    """The new test compares a copy with its source, so it is no witness if the copy is made."""
+    project.needs("npm")
+    tools = project.root / "node_modules/.bin"
+    script = "#!/usr/bin/env node\nif (process.argv[2] === '--fix') {}\n".format(
+        "require('fs').copyFileSync('calc.js', 'target/calc.js')"
+    )
+    for name in ("eslint", "prettier"):
+        put(tools, {name: script})
+        (tools / name).chmod(0o755)
+    # npm starts this in place of its shell, for each script that it comes to.
+    log = install(
+        project,
+        "shell",
+        f'echo "$npm_lifecycle_event" >>{project.user.folder}/tools/starts; exec sh "$@"',
+    )
+    project.user.env["npm_config_script_shell"] = str(log.with_name("shell"))
+    manifest = package("", scripts={"test": "npm run lint && node --test test/*.js", **scripts})
+    in_step = (
+        "const fs = require('fs')\ntest('in step', () => assert.equal("
+        "fs.readFileSync('calc.js', 'utf8'), fs.readFileSync('target/calc.js', 'utf8')))\n"
+    )
+    project.commit(manifest | NODE.code(BUG) | NODE.tests(ZERO))
+    ((path, text),) = NODE.tests(ZERO, SUM).items()
+    work = NODE.code(FIX) | {"target/calc.js": NODE.code(FIX)["calc.js"]}
+    project.change(work | {path: text if only_checks else text + in_step})
+    verdict = project.check("npm test", writable=[log.parent])
+    witnesses = [test.id for test in verdict.tests if test.note == "witness"]
+    assert (verdict.status, witnesses) == ("pass", [NODE.id_of("sum")]), verdict.summary
+    started = log.read_text().split()
+    assert started.count("lint") == (2 if only_checks else started.count("test"))

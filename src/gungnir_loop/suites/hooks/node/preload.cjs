@@ -5,6 +5,7 @@ if (globalThis.Deno || globalThis.Bun) return
 const { spawnSync } = require('child_process')
 const fs = require('fs')
 const path = require('path')
+const { isSkipped } = require('./checkers.cjs')
 const { claim, isWanted, note, selects } = require('./report.cjs')
 require('./turbo.cjs')
 
@@ -38,12 +39,7 @@ function programPath() {
 const program = programPath()
 const ours = (name) => path.join(__dirname, name)
 
-// In a narrowed run, a script of ours says whether this program is a linter to pass over.
-const decide = ours(`../checkers/${path.parse(process.argv[1] || '-').name}`)
-if (process.env.GUNGNIR_TEST_REPORTS && fs.existsSync(decide)) {
-  const words = [decide, program, ...process.argv.slice(2)]
-  if (spawnSync('bash', words, { stdio: 'inherit' }).status === 0) process.exit(0)
-}
+if (isSkipped(program)) process.exit(0)
 
 const isQuery = process.argv.some((word) =>
   /^--(version|help|showConfig|listTests|clearCache)$/.test(word),
