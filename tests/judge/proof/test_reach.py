@@ -5,7 +5,7 @@ from support.projects import LANGUAGES
 from support.tiers import sampled
 
 from gungnir_loop.judge.proof.classifier import sources_in
-from gungnir_loop.judge.proof.reach import affected_tests
+from gungnir_loop.judge.proof.reach import affected_tests, later_tests
 from gungnir_loop.suites.suite_run import Start, SuiteRun
 
 ZERO = ("zero", 1, 0, 1)
@@ -57,6 +57,32 @@ def test_what_acts_out_of_turn_affects_the_whole_file(runner, line):
 )
 def test_any_other_edit_affects_the_whole_file(edit):
     assert reach_of("pytest", edit=edit) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("line", "reached"), [("concurrent_tee()", {"new"}), ("pytest.mark.asyncio_concurrent", BOTH)]
+)
+def test_python_runs_in_order_unless_a_plugin_is_asked_for(line, reached):
+    assert reach_of("pytest", line) == reached
+
+
+@pytest.mark.parametrize(
+    ("test_id", "later"), [("test_a.py::T::test_{}", "ac"), ("test_a.T.test_{}", "cd")]
+)
+def test_the_later_tests_are_forecast_in_the_order_of_the_runner(test_id, later):
+    def forecast(*names, head=""):
+        old, new = (
+            "class T:\n" + "".join(f"    def test_{name}(self):\n        f()\n" for name in each)
+            for each in ("dac", names)
+        )
+        ids = list(map(test_id.format, "dac" if "::" in test_id else "acd"))
+        before = SuiteRun(dict.fromkeys(ids, "pass"), files=dict.fromkeys(ids, "test_a.py"))
+        sources = sources_in({"test_a.py": old}), sources_in({"test_a.py": head + new})
+        return later_tests({"test_a.py": (old, head + new)}, before, sources).tests
+
+    assert forecast(*"dbac") == set(map(test_id.format, later))
+    assert forecast(*"dacz") == set()
+    assert forecast(*"dbac", head="import patch\n") == set()
 
 
 def test_an_old_test_whose_result_changed_is_run_as_it_was_written():

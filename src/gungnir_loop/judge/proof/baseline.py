@@ -15,7 +15,7 @@ _KEY = "before"
 
 @stored(
     "tests unloaded readable support embedding flaky unstable outputs denial",
-    later="reused fail_alone cut_short unreliable after_the_work",
+    later="reused fail_alone cut_short unreliable after_the_work runners",
 )
 @attrs.frozen(kw_only=True)
 class Baseline:
@@ -44,6 +44,8 @@ class Baseline:
     unreliable: str = ""
     after_the_work: bool = False
     """It was taken with the ignored files as the work left them."""
+    runners: list[str] = attrs.field(factory=list)
+    """The names of those that were started."""
 
     @classmethod
     def of(cls, run: SuiteRun, flaky: Sequence[str] = ()) -> Self:
@@ -57,6 +59,7 @@ class Baseline:
             flaky=list(flaky),
             cut_short=not all(start.finished for start in run.starts),
             unreliable=run.unreliable,
+            runners=sorted({start.runner for start in run.starts}),
         )
 
     @classmethod
@@ -83,7 +86,7 @@ class Baseline:
             embedded={test: "" for test, file in files.items() if file in embedding},
             support=self.support,
             is_readable=self.readable,
-            starts=[Start("", finished=not self.cut_short)],
+            starts=[Start(name, finished=not self.cut_short) for name in self.runners or [""]],
             unreliable=self.unreliable,
         )
 

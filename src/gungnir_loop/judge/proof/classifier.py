@@ -9,9 +9,14 @@ from anyio import to_thread
 
 from gungnir_loop.checks import LockedFiles
 from gungnir_loop.contract.patterns import matcher
-from gungnir_loop.judge.proof.evidence import EmbeddedChange, SortedChanges, SourceOfTest
+from gungnir_loop.judge.proof.evidence import (
+    EmbeddedChange,
+    LaterTests,
+    SortedChanges,
+    SourceOfTest,
+)
 from gungnir_loop.judge.proof.experiment import Laboratory
-from gungnir_loop.judge.proof.reach import affected_tests, edited_tests
+from gungnir_loop.judge.proof.reach import affected_tests, edited_tests, later_tests
 from gungnir_loop.runners import Runner
 from gungnir_loop.suites.conventions import Conventions, is_source
 from gungnir_loop.suites.frameworks.junit import report_pattern
@@ -82,12 +87,16 @@ class ChangeClassifier:
         olds = await to_thread.run_sync(sources_in, {path: t[0] for path, t in texts.items()})
         news = await to_thread.run_sync(sources_in, {path: t[1] for path, t in texts.items()})
         reach = await self._reach(texts, (olds, news), files, paths) if holders == tests else None
+        later = LaterTests()
+        if holders == tests:
+            later = await to_thread.run_sync(later_tests, texts, self.before, (olds, news))
         return SortedChanges(
             tests=sorted(tests),
             code=code,
             outputs=written,
             settings=self._settings(tests - holders, manifests),
             reach=reach,
+            later=later,
             keeps_old_types=holders == tests and _only_adds_tests(texts, olds, news),
             old_sources=olds,
             new_sources=news,

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import NamedTuple
 
+import anyio
 import attrs
 from anyio import to_thread
 
@@ -12,6 +13,7 @@ from gungnir_loop.judge.observation import Observation
 from gungnir_loop.judge.proof import rules
 from gungnir_loop.judge.proof.baseline import Baseline, with_families_merged
 from gungnir_loop.judge.proof.classifier import ChangeClassifier
+from gungnir_loop.judge.proof.early_replay import EarlyReplay
 from gungnir_loop.judge.proof.edited_tests import Texts
 from gungnir_loop.judge.proof.evidence import Evidence, SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory, without_guesses
@@ -156,12 +158,21 @@ async def _judge(laboratory: Laboratory, baseline: Baseline, last: LastStage) ->
     terms = laboratory.terms
     before = without_guesses(baseline.run(), terms)
     watch = Watch(terms.command, laboratory.files, await laboratory.files.changes())
-    seen = await _run_on_the_work(laboratory, watch, before, forgiven_on_the_work(terms, baseline))
-    ran = seen.ran
-    after = _suite_or_stop(ran, baseline)
-    if ran.command.denied and not after.has_tests and after.failing:
-        output = condensed(ran.command.output)
-        raise _EarlyResult(Result(Status.INCONCLUSIVE, why_it_cannot_run(ran), output))
+    early = EarlyReplay(laboratory, before)
+    try:
+        async with anyio.create_task_group() as beside:
+            beside.start_soon(early.run, last.marked_files)
+            forgive = forgiven_on_the_work(terms, baseline)
+            seen = await _run_on_the_work(laboratory, watch, before, forgive, early)
+            ran = seen.ran
+            after = _suite_or_stop(ran, baseline)
+            if ran.command.denied and not after.has_tests and after.failing:
+                output = condensed(ran.command.output)
+                raise _EarlyResult(Result(Status.INCONCLUSIVE, why_it_cannot_run(ran), output))
+            changes = await ChangeClassifier(laboratory, before, after).changes()
+            replayed = await early.result(changes)
+    except* Exception as failures:  # No caller expects it in a group.
+        raise failures.exceptions[0] from None
     doubts = [before.unreliable, after.unreliable]
 
     async def run(experiment: Experiment) -> SuiteRun:
@@ -174,8 +185,7 @@ async def _judge(laboratory: Laboratory, baseline: Baseline, last: LastStage) ->
         doubts.append(suite.unreliable)
         return suite
 
-    changes = await ChangeClassifier(laboratory, before, after).changes()
-    planner = Planner.of(terms, baseline, before, after, changes)
+    planner = attrs.evolve(Planner.of(terms, baseline, before, after, changes), early=replayed)
     if changes.hidden and not rules.judge(planner.evidence, terms).failing:
         raise _EarlyResult(Result(Status.FAIL, about_hidden_files(changes.hidden)))
     evidence = planner.evidence if ran.command.timed_out else await run_plan(planner.plan(), run)
@@ -215,7 +225,11 @@ async def _run_unless_hung(
 
 
 async def _run_on_the_work(
-    laboratory: Laboratory, watch: Watch, before: SuiteRun, forgive: Collection[str]
+    laboratory: Laboratory,
+    watch: Watch,
+    before: SuiteRun,
+    forgive: Collection[str],
+    early: EarlyReplay,
 ) -> Observation:
     """Run the suite on the work, and end the check if it tested other files."""
     paths = {*await laboratory.files.paths()}.difference(watch.changes).union(watch.changed)
@@ -231,7 +245,7 @@ async def _run_on_the_work(
             is_first=not is_renewed,
             most_age=RECENT_SECONDS if is_as_at_the_lock else 0,
         )
-        return await laboratory.run(experiment)
+        return await laboratory.run(experiment, early.may_have_disturbed)
 
     def missed_the_code(seen: Observation) -> bool:
         ran = seen.ran

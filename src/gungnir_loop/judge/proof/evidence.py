@@ -21,6 +21,14 @@ class SourceOfTest(NamedTuple):
     text: str
 
 
+class LaterTests(NamedTuple):
+    """The old tests that run from the first edit of their file on, by their old ids."""
+
+    tests: frozenset[str] = frozenset()
+    edited: frozenset[str] = frozenset()
+    """Those of them that the work rewrote or removed."""
+
+
 @attrs.frozen(kw_only=True)
 class SortedChanges:
     """The files that changed since the old state."""
@@ -33,6 +41,8 @@ class SortedChanges:
     """Those, of either sort, that say what the command's other steps demand."""
     reach: Collection[str] | None = None
     """The ids, old and new, of all that the changed test files can affect. None if that is any."""
+    later: LaterTests = attrs.field(factory=LaterTests)
+    """A forecast of `reach`, by the baseline alone. Empty unless only whole tests changed."""
     keeps_old_types: bool = False
     """All that a type checker saw of the old tests, it sees in the new ones too."""
     old_sources: Sequence[SourceOfTest] = ()

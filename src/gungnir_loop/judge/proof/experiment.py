@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence, Set
 from pathlib import Path, PurePosixPath
 
 import anyio
@@ -107,8 +107,15 @@ class Laboratory:
         """Return where marks are made. It is always the same, so that marked code is too."""
         return self.files.executor.scratch / "marks"
 
-    async def run(self, experiment: Experiment) -> Observation:
-        """Return what an experiment shows. Every run of a suite comes through here."""
+    async def run(
+        self,
+        experiment: Experiment,
+        was_disturbed: Callable[[Ran], Awaitable[bool]] | None = None,
+    ) -> Observation:
+        """Return what an experiment shows. Every run of a suite comes through here.
+
+        A run that `was_disturbed` is made again before anybody hears of it.
+        """
         for done, marked in self._marked_runs:
             if done.files == experiment.files and set(done.repeated) == set(experiment.only or ()):
                 return marked._replace(seconds=0)  # It takes nothing from a budget of time.
@@ -116,6 +123,9 @@ class Laboratory:
         if seen is None:
             self.files.on_progress(experiment.title)
             seen = await self._run(experiment)
+            if was_disturbed and await was_disturbed(seen.ran):
+                self.files.on_progress(experiment.title)
+                seen = await self._run(experiment)
             while await to_thread.run_sync(self.files.view.remove_obstacle, seen.ran.command):
                 seen = await self._run(experiment)
             if key is not None and seen.ran.command.trouble is None:
@@ -123,6 +133,15 @@ class Laboratory:
         elif experiment.watch:
             experiment.watch.notes = seen.notes if experiment.watch.changes else WatchNotes()
         self.files.on_observed(seen)
+        return await self._as_it_counts(seen)
+
+    async def stored(self, experiment: Experiment) -> Observation | None:
+        """Return what an experiment showed, if the store has that."""
+        _, seen = await to_thread.run_sync(self._look_up, experiment, abandon_on_cancel=True)
+        return seen and await self._as_it_counts(seen)
+
+    async def _as_it_counts(self, seen: Observation) -> Observation:
+        """Drop a run's guesses, and fail the tests that rewrote what they expect."""
         suite = without_guesses(seen.ran.suite, self.terms)
         if rewritten := await self._rewritten_expectations(seen):
             suite = _with_owners_failed(suite, rewritten)

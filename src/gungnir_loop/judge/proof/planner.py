@@ -32,6 +32,7 @@ Plan: TypeAlias = Generator[Experiment, SuiteRun, T]
 _BEFORE = "before the work"
 _ON_OLD_CODE = "the new tests on the old code"
 _REPLAY = "the old tests on the new code"
+_EARLY_REPLAY = "after the work, and beside it the old tests"
 _OLD_ALIKE = "the same tests on the old code"
 _OLD_SETTINGS = "the work with the old settings"
 _OLD_AGAIN = "the witness again on the old code"
@@ -108,6 +109,27 @@ def forgiven_on_the_work(terms: Terms, baseline: Baseline) -> Collection[str]:
     return [EVERY_TEST] if terms.may_fail or baseline.flaky else []
 
 
+def early_replay(changes: SortedChanges) -> Experiment | None:
+    """Return the replay that may be made beside the run on the work, if one is forecast."""
+    later = changes.later
+    if not changes.code or changes.reach is None or later.tests <= later.edited:
+        return None
+    experiment = _experiment(_EARLY_REPLAY, _old_tests(changes), later.tests)
+    # Where there are edited tests, their own replay checks the types.
+    return attrs.evolve(experiment, checks_types=not (changes.keeps_old_types or later.edited))
+
+
+def fails_alone(run: SuiteRun) -> Plan[bool]:
+    """Tell whether a test that failed in this run on the work does so in any of several more."""
+    if run.fails(WHOLE_COMMAND):
+        return False  # Only a whole run can tell.
+    for _ in range(_PASSES_LATER):
+        again = yield _experiment("what failed after the work, alone", Mixture(), run.failing)
+        if any(map(with_ids_of(run, again).fails, run.failing)):
+            return True
+    return False
+
+
 class _Trial(NamedTuple):
     """Tests that look like witnesses, and the files on which they failed and passed."""
 
@@ -125,6 +147,8 @@ class Planner:
     terms: Terms
     baseline: Baseline
     evidence: Evidence
+    early: SuiteRun | None = None
+    """What `early_replay` showed, offline."""
     _is_first_try: bool = attrs.field(default=True, init=False)
     """No test has had a second chance to look like a witness."""
 
@@ -197,10 +221,10 @@ class Planner:
 
     @property
     def _old_tests(self) -> Mixture:
-        return self._with_old(set(self._changes.tests).difference(self._changes.needed_by_code))
+        return _old_tests(self._changes)
 
     def _with_old(self, paths: Collection[str]) -> Mixture:
-        return Mixture(old=[*paths, *self._changes.outputs] if paths else ())
+        return _with_old(self._changes, paths)
 
     def _findings(self) -> rules.Findings:
         return rules.judge(self.evidence, self.terms)
@@ -266,7 +290,7 @@ class Planner:
             new = guess.outcomes.keys() & changes.reach
             self._learn(replay=guess.without({*only, *new}))
             if only:
-                run = yield from self._run(_REPLAY, self._old_tests, only, before)
+                run = yield from self._replay_some(only, guess)
                 self._learn(replay=_overlaid(self.evidence.replay, run) if run.is_selected else run)
                 if not run.is_selected:
                     return
@@ -274,6 +298,23 @@ class Planner:
             if not findings.bent and (yield from self._were_altered(findings.altered, only)):
                 return
         self._learn(replay=(yield from self._run(_REPLAY, self._old_tests, None, before)))
+
+    def _replay_some(self, only: set[str], on_the_work: SuiteRun) -> Plan[SuiteRun]:
+        """Replay these tests, or take the early replay if each test did there as it did before.
+
+        A test may pass offline by doing nothing. So that run speaks only for the tests that did
+        the same on the work, as they were written. It shows that they needed no new test's help.
+        """
+        before, edited = self.evidence.before, self._changes.later.edited
+        early = self.early and with_ids_of(before, self.early)
+        if early and only <= early.outcomes.keys() and _does_as_before(early, before):
+            rest = {t for t in only if on_the_work.outcomes.get(t) != before.outcomes[t]} | edited
+            if not rest:
+                return early
+            run = yield from self._run(_REPLAY, self._old_tests, rest, before)
+            if rest <= run.outcomes.keys() and _does_as_before(run, before):
+                return early
+        return (yield from self._run(_REPLAY, self._old_tests, only, before))
 
     def _were_altered(self, tests: Sequence[str], only: Collection[str]) -> Plan[bool]:
         """Return whether the work rewrote each test, and narrowing is not why it fails."""
@@ -425,6 +466,20 @@ def _experiment(
         forgive=[EVERY_TEST],
         holds_floor=holds_floor,
     )
+
+
+def _old_tests(changes: SortedChanges) -> Mixture:
+    return _with_old(changes, set(changes.tests).difference(changes.needed_by_code))
+
+
+def _with_old(changes: SortedChanges, paths: Collection[str]) -> Mixture:
+    return Mixture(old=[*paths, *changes.outputs] if paths else ())
+
+
+def _does_as_before(run: SuiteRun, before: SuiteRun) -> bool:
+    """Tell whether a narrowed run came to its end, with no failure and no new outcome."""
+    is_sound = run.is_selected and rules.is_complete(run) and not (run.failing or run.unreliable)
+    return is_sound and run.outcomes.items() <= before.outcomes.items()
 
 
 def _has_seen(run: SuiteRun, test: str) -> bool:

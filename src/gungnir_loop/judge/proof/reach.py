@@ -6,7 +6,7 @@ from itertools import chain, dropwhile, groupby
 from pathlib import PurePosixPath
 
 from gungnir_loop.judge.proof.dropped import sources_of
-from gungnir_loop.judge.proof.evidence import SourceOfTest
+from gungnir_loop.judge.proof.evidence import LaterTests, SourceOfTest
 from gungnir_loop.suites.suite_run import SuiteRun
 
 # These give each test file, or each package, a process or a context of its own.
@@ -22,6 +22,7 @@ _OF_THE_RUNNER = {"pytest", "unittest", "assert", "expect", "it", "test", "descr
 _EXPECTS_AN_ERROR = re.compile(r"with .*(raises|warns)", re.IGNORECASE)
 _RUN_IN_ORDER = {"pytest", "unittest", "go", "jest", "vitest", "mocha", "node"}
 _OUT_OF_ORDER = re.compile(r"\.Parallel\(|concurren|shuffle: ")
+_OUT_OF_ORDER_IN_PYTHON = re.compile(r"mark\.\w*concurren|Concurrent\w*Suite|concurrencytest")
 _HOISTED = re.compile(r"\b(vi|jest)\.(mock|unmock|hoisted)\(")
 _CALLED = re.compile(r"(?<!def )(?<!func )\b(\w+)\(")
 
@@ -38,25 +39,68 @@ def affected_tests(
     `texts` are the changed test files, old and new, and `sources` the tests in them. `others` are
     the unchanged test files.
     """
-    files = {**before.files, **after.files}
-    unplaced = [t for t in {**before.outcomes, **after.outcomes} if t and not files.get(t)]
     share_a_process = any(start.runner not in _KEEP_FILES_APART for start in after.starts)
     reach: set[str] = set()
     for path, (old, new) in texts.items():
-        # Where the runner names no file, a test goes with its whole package.
-        words = set(re.findall(r"\w+", f"{old} {new}"))
-        packages = {_package_of(test) for test in unplaced if _name_of(test) in words}
-        tests = {test for test, file in files.items() if file == path}
-        tests.update(test for test in unplaced if _package_of(test) in packages)
+        tests = _tests_of(path, f"{old} {new}", before, after)
         name = re.compile(rf"\b{re.escape(PurePosixPath(path).stem)}\b")
         if not tests or any(map(name.search, others)):
             return None
         if share_a_process and any(_leaks(old, new)):
             return None
         olds, news = ([each for each in side if each.path == path] for side in sources)
-        edited = edited_tests(old, new, olds, news) if _runs_in_order(after, new) else []
+        edited = edited_tests(old, new, olds, news) if _runs_in_order(after, path, new) else []
         reach |= _from_the_first_edit(edited, [*olds, *news], tests, before, after) or tests
     return reach
+
+
+def later_tests(
+    texts: Mapping[str, tuple[str, str]],
+    before: SuiteRun,
+    sources: tuple[Sequence[SourceOfTest], Sequence[SourceOfTest]],
+) -> LaterTests:
+    """Forecast which old tests will run from the first edit of their file on.
+
+    Return none if anything but whole tests changed in an old file, or an edited test has no id.
+    """
+    later: set[str] = set()
+    rewritten: set[str] = set()
+    for path, (old, new) in texts.items():
+        if not old:
+            continue
+        olds, news = ([each for each in side if each.path == path] for side in sources)
+        in_file, edited = _tests_of(path, old, before), edited_tests(old, new, olds, news)
+        tests = [test for test in before.outcomes if test in in_file]
+        gone = [_ids_of(each, olds, tests) for each in edited if each in olds]
+        if not (edited and tests and all(gone) and _runs_in_order(before, path, new)):
+            return LaterTests()
+        # unittest, whose ids have only dots, goes by the names.
+        if path.endswith(".py") and "::" not in tests[0]:
+            name = min(each.test.names for each in edited)
+            earlier = sorted((e for e in olds if e.test.names < name), key=lambda e: e.test.names)
+        else:
+            line = min(each.test.lines[0] for each in edited)
+            earlier = [each for each in olds if each.test.lines[1] < line]
+        last = next(filter(None, (_ids_of(each, olds, tests) for each in reversed(earlier))), [])
+        later.update(dropwhile(last.__contains__, tests[tests.index(last[0]) if last else 0 :]))
+        rewritten.update(*gone)
+    return LaterTests(frozenset(later | rewritten), frozenset(rewritten))
+
+
+def _tests_of(path: str, text: str, *runs: SuiteRun) -> set[str]:
+    """Return the ids of a file's tests. Where the runner names no file, take its whole package."""
+    files = {test: file for run in runs for test, file in run.files.items()}
+    unplaced = {test for run in runs for test in run.outcomes if test and not files.get(test)}
+    words = set(re.findall(r"\w+", text))
+    packages = {_package_of(test) for test in unplaced if _name_of(test) in words}
+    tests = {test for test, file in files.items() if file == path}
+    return tests.union(test for test in unplaced if _package_of(test) in packages)
+
+
+def _ids_of(source: SourceOfTest, sources: Sequence[SourceOfTest], ids: Sequence[str]) -> list[str]:
+    """Return the ids that may stand for this one of a file's tests."""
+    alike = (test for test in ids if sources_of(test, "", [source]))
+    return [test for test in alike if source in sources_of(test, "", sources)]
 
 
 def edited_tests(
@@ -93,10 +137,11 @@ def _trimmed(text: str) -> str:
     return re.sub(r"\A\s*\n", "", text.rstrip())
 
 
-def _runs_in_order(run: SuiteRun, text: str) -> bool:
+def _runs_in_order(run: SuiteRun, path: str, text: str) -> bool:
     """Tell whether each test of this file ended before the next one in the results began."""
     is_known = all(start.runner in _RUN_IN_ORDER for start in run.starts)
-    return is_known and not _OUT_OF_ORDER.search(text)
+    out_of_order = _OUT_OF_ORDER_IN_PYTHON if path.endswith(".py") else _OUT_OF_ORDER
+    return is_known and not out_of_order.search(text)
 
 
 def _from_the_first_edit(
