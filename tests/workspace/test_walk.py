@@ -2,12 +2,14 @@
 
 import os
 import random
+from pathlib import Path
 
 import pytest
 from support.trees import EVERYTHING, commit_all, git, write
 
 from gungnir_loop.workspace.ignore import is_ignored
 from gungnir_loop.workspace.scanner import Workspace
+from gungnir_loop.workspace.walk import FolderOpener
 
 NAMES = ["a", "b", "1", "c.X", "É", "a.x", "é", "b ", "[a]", "line\nbreak", "\u2028", "!a", "#"]
 SEGMENTS = [
@@ -174,3 +176,26 @@ def test_a_damaged_repository_or_a_slow_pattern_stops_no_look(tmp_path):
     write(tmp_path, {".git/index": b"DIRC\0\0\0\2\xff\xff\xff\xff", ".git/config": "[broken"})
     os.mkfifo(tmp_path / ".git/commondir")
     assert len(Workspace(tmp_path).digests()) == 2
+
+
+def test_a_deep_tree_is_walked_whole_with_few_descriptors(tmp_path):
+    paths = {f"{'down/' * depth}{side}/file" for depth in range(120) for side in "az"}
+    for path in paths:
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).touch()
+    assert Workspace(tmp_path).digests().keys() == paths
+    with FolderOpener(tmp_path) as opener:
+        at_first = len(list(Path("/dev/fd").iterdir()))
+        opener.open("down/" * 119)
+        assert len(list(Path("/dev/fd").iterdir())) - at_first < 40
+
+
+def test_a_folder_that_became_a_link_is_not_opened_beside_one_that_is_held(tmp_path):
+    for name in ("root/a/b", "outside/c"):
+        (tmp_path / name).mkdir(parents=True)
+    with FolderOpener(tmp_path / "root") as opener:
+        opener.open("a/b/")
+        (tmp_path / "root/a/link").symlink_to(tmp_path / "outside")
+        with pytest.raises(NotADirectoryError):
+            opener.open("a/link/c/")
+        assert os.path.samestat(os.fstat(opener.open("a/b/")), (tmp_path / "root/a/b").stat())

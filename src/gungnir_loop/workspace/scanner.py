@@ -35,7 +35,7 @@ from gungnir_loop.workspace.tree import (
     to_listing,
 )
 from gungnir_loop.workspace.views.location import find_enclosing_view, hidden_in
-from gungnir_loop.workspace.walk import Filtered, Walk, WalkedFolder, opened_folder
+from gungnir_loop.workspace.walk import Filtered, FolderOpener, Walk, WalkedFolder, opened_folder
 
 MAX_READ_BYTES = 64 << 20
 MAX_SAVED_FILE_BYTES = 128 << 20
@@ -240,23 +240,23 @@ class Workspace:
         unchanged, unread = self._compare(only, objects)
         folders = {prefix: Entry(mode, seen.listing_id) for prefix, mode, seen in unchanged}
         listings = {seen.listing_id: seen.listing for _, _, seen in unchanged}
-        while unread:
-            folder = unread.pop()
-            try:
-                with opened_folder(self.root, folder.prefix) as descriptor:
-                    seen = self._read_folder(folder, descriptor, objects)
-            except OSError:
-                continue
-            folders[folder.prefix] = Entry(folder.mode, seen.listing_id)
-            listings[seen.listing_id] = seen.listing
-            # A scan that skips large files must not forget what a snapshot read of them.
-            forgets = LARGE.encode() in seen.listing and folder.prefix in self._cache()
-            if only is None and (objects or not forgets):
-                self._cache()[folder.prefix] = seen
-            if objects:
-                objects.put_listing(seen.listing)
-                row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
-                objects.query("REPLACE INTO seen VALUES (?, ?)", *row)
+        with FolderOpener(self.root) as opener:
+            while unread:
+                folder = unread.pop()
+                try:
+                    seen = self._read_folder(folder, opener.open(folder.prefix), objects)
+                except OSError:
+                    continue
+                folders[folder.prefix] = Entry(folder.mode, seen.listing_id)
+                listings[seen.listing_id] = seen.listing
+                # A scan that skips large files must not forget what a snapshot read of them.
+                forgets = LARGE.encode() in seen.listing and folder.prefix in self._cache()
+                if only is None and (objects or not forgets):
+                    self._cache()[folder.prefix] = seen
+                if objects:
+                    objects.put_listing(seen.listing)
+                    row = os.fsencode(folder.prefix), marshal.dumps(tuple(seen))
+                    objects.query("REPLACE INTO seen VALUES (?, ?)", *row)
         tree = Tree(folders, listings.__getitem__)
         hidden = hidden_in(find_enclosing_view(self.root, self._home)) if self._home else None
         for prefix, each in hidden.folders.items() if hidden else ():

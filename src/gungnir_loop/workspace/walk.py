@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from gungnir_loop.files import read_text_or_empty
 from gungnir_loop.workspace.generated import NEVER_COUNTED
@@ -19,6 +19,8 @@ from gungnir_loop.workspace.ignore import (
 from gungnir_loop.workspace.tree import split
 
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MOST_HELD = 32
+"""A process may have few descriptors, and a tree any depth."""
 
 
 @contextlib.contextmanager
@@ -32,6 +34,39 @@ def opened_folder(root: Path, prefix: str) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+class FolderOpener:
+    """Opens folder after folder with no link followed, and keeps the last one's parents open."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._held: list[tuple[str, int]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._held:
+            os.close(self._held.pop()[1])
+
+    def open(self, prefix: str) -> int:
+        """Return a folder's descriptor, which holds until the next call. Raises `OSError`."""
+        held = self._held
+        while held and not prefix.startswith(held[-1][0]):
+            os.close(held.pop()[1])
+        if not held:
+            held.append(("", os.open(self._root, _OPEN_FOLDER)))
+        reached, descriptor = held[-1]
+        for part in prefix[len(reached) :].split("/")[:-1]:
+            reached, descriptor = (
+                f"{reached}{part}/",
+                os.open(part, _OPEN_FOLDER, dir_fd=descriptor),
+            )
+            if len(held) >= _MOST_HELD:
+                os.close(held.pop()[1])
+            held.append((reached, descriptor))
+        return descriptor
 
 
 class Filtered(NamedTuple):
@@ -88,11 +123,11 @@ class Walk:
 
     def __iter__(self) -> Iterator[WalkedFolder]:
         pending = [("", _Context())]
-        while pending:
-            prefix, outer = pending.pop()
-            with contextlib.ExitStack() as opened:
+        with FolderOpener(self._root) as opener:
+            while pending:
+                prefix, outer = pending.pop()
                 try:
-                    descriptor = opened.enter_context(opened_folder(self._root, prefix))
+                    descriptor = opener.open(prefix)
                     with os.scandir(descriptor) as listing:
                         entries = list(listing)
                 except OSError:
@@ -143,17 +178,17 @@ class Walk:
         if filtered.key != (key := _key(rules_key, files)):
             filtered = Filtered(key, frozenset(n for n in files if rules.ignores(n, False)))
         left_out = frozenset(name for name in folders if rules.ignores(name, True))
-        return outer._replace(rules=rules, rules_key=rules_key), filtered, left_out
+        return _Context(rules, rules_key, outer.repository, outer.only_tracked), filtered, left_out
 
     def _adopt(self, prefix: str, names: list[str], outer: _Context) -> tuple[str, _Context]:
         """Read the rules that git would apply in this folder."""
-        above, folder = "", self._root / prefix
-        if ".git" in names and (repository := Repository.at(folder, self._root)):
+        above = ""
+        if ".git" in names and (repository := Repository.at(self._root / prefix, self._root)):
             # No rule from outside holds in a submodule.
             above = _joined(["!*" if prefix else "", repository.exclude_rules()])
             outer = outer._replace(repository=repository, only_tracked=False)
-        elif not prefix and (repository := Repository.around(folder)):
-            above, outer = _inherited_rules(repository, folder, self._rules_above)
+        elif not prefix and (repository := Repository.around(self._root)):
+            above, outer = _inherited_rules(repository, self._root, self._rules_above)
         if prefix and self._is_environment(prefix, names):
             outer = outer._replace(only_tracked=True)
         if outer.only_tracked:
