@@ -51,6 +51,13 @@ def from_stored(data: object, cls: type[T]) -> T:
     return _converter().structure(data, cls)
 
 
+def prepare(*classes: type) -> None:
+    """Build the code that converts these classes, for which their first use would have to wait."""
+    for cls in classes:
+        _converter().get_structure_hook(cls)
+        _converter().get_unstructure_hook(cls)
+
+
 @functools.cache
 def _converter() -> "cattrs.Converter":
     """Build the converter that reads and writes classes by their declared keys."""

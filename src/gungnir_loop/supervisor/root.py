@@ -18,7 +18,7 @@ from gungnir_loop.ledger.turns import QUESTION_ANSWERED, was_a_question
 from gungnir_loop.results import Cause, End, Outcome, StopCondition
 from gungnir_loop.routing import Mode, RouterInputs
 from gungnir_loop.routing.hysteresis import TRANSITION, LoopEvent
-from gungnir_loop.stored import from_stored
+from gungnir_loop.stored import from_stored, prepare
 from gungnir_loop.supervisor import notices
 from gungnir_loop.supervisor.claims import Claims
 from gungnir_loop.supervisor.clock import clock
@@ -110,6 +110,7 @@ class RootSupervisor(Guards):
             self.stay_stopped()
         run.record(events.TurnStarted(turn=opening.turn))
         self._begun = True
+        beside.start_soon(_prepare_events)
         await self.watch(_GOAL_TOOL)
         beside.start_soon(self.enforce_time_limits)
         await self._claims.begin(beside)
@@ -253,6 +254,11 @@ class RootSupervisor(Guards):
             raise self.run.stop(end, self.host)
         end = self.run.end(end, self.host)
         return self.run.turn_ending(end, ending)
+
+
+async def _prepare_events() -> None:
+    """Get ready to record the first step, while the host is busy with its first prompt."""
+    prepare(events.Measured, events.ModeSwitched, events.Requested)
 
 
 def _unplanned_end(reason: Json) -> End:

@@ -16,6 +16,7 @@ from gungnir_loop.errors import UsageError
 from gungnir_loop.judge.lock import take_lock
 from gungnir_loop.place import Place
 from gungnir_loop.plugins import Plugins
+from gungnir_loop.stored import prepare
 from gungnir_loop.supervisor.given_contract import GivenContract
 
 
@@ -42,6 +43,7 @@ class RunLocker:
         if self.view is not None and not self.view.view.is_filled:
             assert self.given.lock is not None
             await to_thread.run_sync(self.view.fill, self.given.lock, None, began)
+        await to_thread.run_sync(prepare, GivenContract)  # The booted host waits for its file.
         return self.given
 
     async def lock_and_measure(self) -> GivenContract:
