@@ -116,6 +116,16 @@ def test_an_old_test_that_needs_a_server_is_replayed_with_it(project, held, port
     assert (held.runs(EARLY), held.runs(REPLAY)) == (["(1 test)"], ["(1 test)"])
 
 
+def test_it_cannot_reach_a_database_through_its_socket(project, held):
+    path = str(project.user.folder / "db.sock")
+    needs = f"socket.socket(socket.AF_UNIX).connect({path!r})\n    {KEEPS}"
+    project.commit(PYTEST.code(BUG) | python_tests(zero=needs))
+    project.change(PYTEST.code(FIX) | python_tests(sum=ADDS, zero=needs))
+    with socket.create_server(path, family=socket.AF_UNIX, backlog=100):
+        assert held.check(PYTEST.command).status == "pass"
+    assert (held.runs(EARLY), held.runs(REPLAY)) == (["(1 test)"], ["(1 test)"])
+
+
 @pytest.mark.parametrize(("was", "status"), [("(1, 2) == -1", "open"), ("(2, 0) == 2", "pass")])
 def test_a_rewritten_test_is_replayed_online_since_it_may_do_nothing_offline(
     project, held, port, was, status
@@ -125,6 +135,14 @@ def test_a_rewritten_test_is_replayed_online_since_it_may_do_nothing_offline(
     project.change(PYTEST.code(FIX) | python_tests(sum=online + ADDS, zero=KEEPS))
     assert held.check(PYTEST.command).status == status
     assert (held.runs(EARLY), held.runs(REPLAY)[0]) == (["(2 tests)"], "(1 test)")
+
+
+def test_a_socket_that_no_test_needs_does_not_stop_it(project, held):
+    project.commit(PYTEST.code(BUG) | python_tests(zero=KEEPS))
+    project.change(PYTEST.code(FIX) | python_tests(sum=ADDS, zero=KEEPS))
+    with socket.create_server(str(project.user.folder / "db.sock"), family=socket.AF_UNIX):
+        assert held.check(PYTEST.command).status == "pass"
+    assert (held.runs(EARLY), held.runs(REPLAY)) == (["(1 test)"], [])
 
 
 def test_both_runs_may_take_the_same_port_and_file(project, held):
