@@ -17,8 +17,10 @@ from gungnir_loop.syntax.source import Source
 from gungnir_loop.text import counted
 
 LEAST_BUDGET_SECONDS = 20
-LONG_SUITE_SECONDS = 10
+LONG_SUITE_SECONDS = 8
+"""A suite of ten seconds may take a fifth less in any one run."""
 _SHARE_FOR_NOTES = 0.1
+_NARROWED_SECONDS = 1
 
 
 class Probed(NamedTuple):
@@ -64,7 +66,8 @@ class Prober:
     def limit_to_notes(self) -> None:
         """Spend little more time, since no further result can change the verdict."""
         if self.suite_seconds >= LONG_SUITE_SECONDS:
-            self._left = min(self._left, _SHARE_FOR_NOTES * self.suite_seconds)
+            for_notes = max(_NARROWED_SECONDS, _SHARE_FOR_NOTES * self.suite_seconds)
+            self._left = min(self._left, for_notes)
             self._may_run_all = False
 
     async def reach(self, only: Collection[str] | None, sought: Collection[Site] = ()) -> Reach:
@@ -117,7 +120,7 @@ class Prober:
         Code that hangs or does not build has not passed.
         """
         left = self._left
-        needed = self.suite_seconds if only is None and not sought_marks else 1
+        needed = self.suite_seconds if only is None and not sought_marks else _NARROWED_SECONDS
         is_affordable = left >= needed and (self._may_run_all or only is not None)
         if not (self.laboratory.files.view.is_private and is_affordable):
             return None, ()
