@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.projects import LANGUAGES
-from support.sandbox import needs_bubblewrap
+from support.sandbox import needs_bubblewrap, needs_mounts
 from support.tiers import sampled
 
 import gungnir_loop
@@ -15,6 +15,7 @@ from gungnir_loop.testing import RealHost, bash, call, say, write
 
 pytestmark = [
     needs_bubblewrap,
+    needs_mounts,
     pytest.mark.skipif(
         not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2,
         reason="needs two cores",
