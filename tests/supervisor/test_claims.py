@@ -261,14 +261,6 @@ def test_a_tool_call_in_the_review_is_refused_and_ends_the_run(project):
     assert len(results(project.log)) == 1
 
 
-def test_so_does_a_read_that_is_free_at_any_other_time(project):
-    project.put({"notes.txt": "three"})
-    read = call("read", file_path="notes.txt")
-    end = project.run(ANSWER, read, say("three"), read, say('{"total": 3}'))
-    assert (end.outcome, len(project.requests)) == ("unproven", 3)
-    assert "called a tool" in end.reason
-
-
 def test_a_missing_stop_marker_in_the_review_ends_the_run_with_no_retry(project):
     unfinished = Reply(text='{"total": 3}', fault="cut")
     end = project.run(ANSWER, say("three"), unfinished, say('{"total": 3}'))

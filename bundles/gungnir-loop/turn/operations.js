@@ -99,9 +99,9 @@ export const OPERATIONS = {
   currentMode: async ({ loop, agent }) =>
     loop.ctx.get('gungnirAdaptive')?.currentLoopMode(agent.id),
 
-  watch(turn, { screened, exempt, answered, noise, masks }) {
+  watch(turn, { screened, answered, noise, masks }) {
     turn.watch ??= new Watch(turn)
-    Object.assign(turn.watch, { screened, exempt, answered })
+    Object.assign(turn.watch, { screened, answered })
     turn.watch.noise = noise && new RegExp(noise, 'g')
     turn.watch.masks = masks && new Masks(masks)
   },

@@ -1,7 +1,5 @@
 // Observes a turn for Python. It exists only when Python asks, so other turns have no listeners.
 import { createHash } from 'node:crypto'
-import { realpathSync } from 'node:fs'
-import { isAbsolute } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { watchHttp } from '../request/http.js'
 import { unlessAborted } from './abort.js'
@@ -25,11 +23,6 @@ function abridgedArguments(/** @type {unknown} */ value) {
 export class Watch {
   /** The tools that Python must allow before each call; `*` is all. @type {string[]} */
   screened = []
-  /**
-   * Such a tool is not screened if its argument names a path in the folder, with no link in it.
-   * @type {{folder: string, tools: Record<string, string>} | undefined}
-   */
-  exempt
   /** Python may answer a shell command that holds this text. @type {string | undefined} */
   answered
   /** What to drop from a long result before its digest is taken. @type {RegExp | undefined} */
@@ -154,7 +147,7 @@ export class Watch {
     if (this.#runningJobs().length > 0) this.#besideJob.add(call.callId)
     const holdsMask = this.masks?.areIn(call.arguments) ?? false
     const isScreened = this.screened.includes(call.name) || this.screened.includes('*')
-    if ((!isScreened || this.#isExempt(call)) && !holdsMask) return next()
+    if (!isScreened && !holdsMask) return next()
     const summary = { ...this.#describe(call), holdsMask }
     try {
       const reason = await unlessAborted(loop.link.screen(this.#turn, summary), signal)
@@ -163,24 +156,6 @@ export class Watch {
       return { kind: 'cancel' }
     }
     return next()
-  }
-
-  #isExempt(/** @type {HostObject} */ call) {
-    if (!this.exempt || !Object.hasOwn(this.exempt.tools, call.name)) return false
-    const target = call.arguments?.[this.exempt.tools[call.name]]
-    if (typeof target !== 'string') return false
-    const path = isAbsolute(target) ? target : `${this.#cwd}/${target}`
-    try {
-      return path.startsWith(`${this.exempt.folder}/`) && realpathSync.native(path) === path
-    } catch {
-      return false
-    }
-  }
-
-  /** @returns {string} */
-  get #cwd() {
-    const { ctx, session } = this.#turn.agent
-    return ctx.get('workingDirectory')?.get(session) ?? session.header.cwd
   }
 
   /** Let Python answer a command that the host has allowed, in place of running it. */
@@ -211,7 +186,8 @@ export class Watch {
 
   /** Mirrors `PendingCall` in Python. */
   #describe(/** @type {HostObject} */ call) {
-    const cwd = this.#cwd
+    const { ctx, session } = this.#turn.agent
+    const cwd = ctx.get('workingDirectory')?.get(session) ?? session.header.cwd
     const after = this.#calls.map(([name]) => name)
     const besideJob = this.#runningJobs().length > 0
     return { name: call.name, arguments: abridgedArguments(call.arguments), cwd, after, besideJob }

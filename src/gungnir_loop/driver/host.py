@@ -76,10 +76,9 @@ class Do(StrEnum):
     LEAD_CALL = "leadCall"  # starts the next call as the first of a pool
     JOIN_CALL = "joinCall"  # starts it beside those that run
     AWAIT_CALL = "awaitCall"  # until one ends; results are logged in the model's order
-    # Calls of the tools that are `screened` go to `Host.screen` first, unless they are `exempt`:
-    # one of its `tools`, whose argument names a path in its `folder` with no link on the way.
-    # Shell commands that hold the text `answered` then go to `Host.answer`.
-    WATCH = "watch"  # screened, exempt, answered, noise, masks
+    # Calls of the tools that are `screened` go to `Host.screen` first. Shell commands that hold
+    # the text `answered` then go to `Host.answer`.
+    WATCH = "watch"  # screened, answered, noise, masks
     AWAIT_BACKGROUND = "awaitBackground"  # ms; until something changes after BACKGROUND
     PAUSE = "pause"  # ms; it does not count as silence
     INJECT = "inject"  # text, summary

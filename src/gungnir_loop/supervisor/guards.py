@@ -101,12 +101,9 @@ class Guards:
         masks = [(mask.pattern, mask.shown) for mask in secrets.masks]
         tools = [*screened, *_READING_TOOLS, EDITOR, *(FILE_TOOLS if scoped else ())]
         suite = suite_to_judge_ahead(self.run.state.terms)
-        # Reading the workspace's own files is always allowed, and disturbs no run of ours.
-        reads = {"folder": str(self.run.workspace.root), "tools": _READING_TOOLS}
         self.host.do(
             Do.WATCH,
             screened=["*"] if suite else tools,
-            exempt=None if self.run.state.counters.reviewing else reads,
             answered=suite.subject.strip() if suite and not self.is_subagent else None,
             noise=NOISE,
             masks=masks,
