@@ -18,7 +18,7 @@ import attrs
 
 from gungnir_loop.contract.model import Grants
 from gungnir_loop.errors import UsageError
-from gungnir_loop.files import find_program
+from gungnir_loop.files import find_program, read_text_or_empty
 from gungnir_loop.home import caches_folder, caches_of
 from gungnir_loop.place import Place
 from gungnir_loop.sandbox import backends, credentials
@@ -31,6 +31,7 @@ from gungnir_loop.workspace.views.location import find_copy, work_views_folder
 from gungnir_loop.workspace.views.mount_script import GIT_LOOKS_HIGHER
 
 _SEEDING_SECONDS = 60
+_SOCKET_TABLE = Path("/proc/net/unix")
 # It adds our arguments after the host's. If those leave the workspace read-only, ours open nothing.
 _WRAPPER = """\
 for ((gungnir_end = 1; gungnir_end <= $#; gungnir_end++)); do
@@ -54,6 +55,8 @@ class Confinement:
     """The variables that checks get, though they are named like secrets."""
     copy: Sequence[Mount] = ()
     """The mounts of the copy that commands work in, if they do."""
+    is_offline: bool = False
+    """Commands reach no network and no local server, and have ports of their own."""
 
     @classmethod
     def of(cls, place: Place, grants: Grants) -> "Confinement":
@@ -85,6 +88,8 @@ class Confinement:
     def closed_stores(self) -> list[Path]:
         """List what commands cannot read."""
         stores = credentials.closed_stores(self.workspace, self.home, self.env, self.readable)
+        if self.is_offline:
+            stores += _server_sockets(outside=[self.root, *stores])
         if not self.copy:
             return stores
         return [*stores, self.workspace, *git_folders_outside(self.workspace)]
@@ -224,6 +229,15 @@ class Confinement:
         if not self._is_writable(Path(self.env.get("TMPDIR") or ".")):
             variables["TMPDIR"] = "/tmp"
         return variables
+
+
+def _server_sockets(outside: Sequence[Path]) -> list[Path]:
+    """List the sockets that servers keep in folders which an offline command can still read."""
+    rows = (line.split(None, 7) for line in read_text_or_empty(_SOCKET_TABLE).splitlines())
+    named = {row[-1] for row in rows if row and row[-1].startswith("/")}
+    sockets = {Path(os.path.realpath(each)) for each in named if os.access(each, os.W_OK)}
+    covered = (Path("/run"), Path("/tmp"), Path("/dev"), *outside)
+    return sorted(each for each in sockets if not any(map(each.is_relative_to, covered)))
 
 
 def is_wrapper(command: Sequence[str]) -> bool:

@@ -37,8 +37,6 @@ class Executor:
     """What the host adds to a command's environment."""
     trouble: str | None = None
     """Why the host can run no command."""
-    is_offline: bool = False
-    """Commands reach no network and no local server, and have ports of their own."""
 
     @classmethod
     def local(cls, place: Place, grants: Grants = NO_GRANTS, no_sandbox: bool = False) -> Self:
@@ -73,19 +71,27 @@ class Executor:
         return self.mode != UNCONFINED
 
     @property
+    def is_offline(self) -> bool:
+        return self.confinement.is_offline
+
+    @property
     def scratch(self) -> Path:
         """A folder outside the workspace that commands can write, and that we can read."""
         return self.confinement.scratch
 
     def offline(self) -> Self | None:
         """Return an executor whose commands are offline, or None if the sandbox cannot do that."""
-        can_unshare = self.confined and self._bubblewrap_mounts()
-        return attrs.evolve(self, is_offline=True) if can_unshare else None
+        if not (self.confined and self._bubblewrap_mounts()):
+            return None
+        return attrs.evolve(self, confinement=attrs.evolve(self.confinement, is_offline=True))
 
-    def view_of(self, workspace: Workspace, as_copy: bool = False) -> CheckView:
+    def view_of(
+        self, workspace: Workspace, as_copy: bool = False, is_second: bool = False
+    ) -> CheckView:
         """Return the view that checks run in, shown in the best way that works here."""
         can_mount = not self.confinement.copy and (self._bubblewrap_mounts() or has_namespaces())
-        return CheckView(workspace, self.confinement.home, self.run, as_copy or not can_mount)
+        as_copy = as_copy or not can_mount
+        return CheckView(workspace, self.confinement.home, self.run, as_copy, is_second)
 
     async def run(
         self, command: str, timeout: float, mounts: Sequence[Mount] = ()

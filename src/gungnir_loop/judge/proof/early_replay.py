@@ -12,33 +12,25 @@ the machine, so a failure on the work stands only if it is seen again alone.
 import contextlib
 import os
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 
 import anyio
 import attrs
 
 from gungnir_loop.checks import NoSnapshot
-from gungnir_loop.files import read_text_or_empty
 from gungnir_loop.judge.check_files import CheckFiles
 from gungnir_loop.judge.proof import planner, rules
 from gungnir_loop.judge.proof.classifier import ChangeClassifier
 from gungnir_loop.judge.proof.evidence import SortedChanges
 from gungnir_loop.judge.proof.experiment import Experiment, Laboratory
 from gungnir_loop.judge.proof.first_run import run_plan
-from gungnir_loop.sandbox.confinement import Confinement
-from gungnir_loop.sandbox.executor import Executor
 from gungnir_loop.suites.execution import Ran
 from gungnir_loop.suites.suite_run import SuiteRun
-from gungnir_loop.workspace.scanner import Workspace
 from gungnir_loop.workspace.views.check_view import CheckView
-from gungnir_loop.workspace.views.view import ViewFolder
-from gungnir_loop.workspace.views.ways import way_to_show
 
 DELAY_SECONDS = 2.0
 """A suite that ends sooner has little to gain, and is left alone."""
 _SHARE_OF_THE_TIMEOUT = 0.1
 """It gets no more, so that it is not why the run on the work ran out of time."""
-_SOCKETS = Path("/proc/net/unix")
 
 
 @attrs.define
@@ -117,9 +109,8 @@ class EarlyReplay:
         offline = files.executor.offline() if is_mounted else None
         if offline is None or offline.confinement.writable or len(os.sched_getaffinity(0)) < 2:
             return None
-        fields = attrs.asdict(offline.confinement, recurse=False)
-        offline = attrs.evolve(offline, confinement=_WithoutSockets(**fields))
-        return self._unheard(executor=offline, view=_SecondView(files.workspace, offline))
+        view = offline.view_of(files.workspace, is_second=True)
+        return self._unheard(executor=offline, view=view)
 
     def _unheard(self, **changed: object) -> Laboratory:
         """Return a laboratory that reads the snapshots, and whose results go to no listener."""
@@ -131,24 +122,3 @@ class EarlyReplay:
 
 def _terms_of(experiment: Experiment) -> object:
     return set(experiment.files.old), experiment.terms_of_result()
-
-
-class _WithoutSockets(Confinement):
-    """Also closes the sockets of servers that keep them in a folder which commands can read."""
-
-    def closed_stores(self) -> list[Path]:
-        rows = (line.split(None, 7) for line in read_text_or_empty(_SOCKETS).splitlines())
-        named = {row[-1] for row in rows if row and row[-1].startswith("/")}
-        sockets = {Path(os.path.realpath(each)) for each in named if os.access(each, os.W_OK)}
-        replaced = (Path("/run"), Path("/tmp"), Path("/dev"), self.root)
-        shown = (each for each in sockets if not any(map(each.is_relative_to, replaced)))
-        return [*super().closed_stores(), *sorted(shown)]
-
-
-class _SecondView(CheckView):
-    """A mounted view in another folder than the workspace's usual one."""
-
-    def __init__(self, workspace: Workspace, executor: Executor) -> None:
-        super().__init__(workspace, executor.confinement.home, executor.run, as_copy=False)
-        way, folder = self.way, self.folder.with_name(f"{self.folder.name}-second")
-        ViewFolder.__init__(self, way_to_show(way.workspace, way.source, folder, False), self.home)

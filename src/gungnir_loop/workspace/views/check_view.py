@@ -40,14 +40,17 @@ _MET_A_MOUNT = re.compile(
 
 
 class CheckView(ViewFolder):
-    """The `View` that checks run in. Each workspace has one."""
+    """The `View` that checks run in. Each workspace has one, and a second for an offline run."""
 
     is_private = True
     _is_for_work = False
 
-    def __init__(self, workspace: Workspace, home: Path, shell: Shell, as_copy: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, home: Path, shell: Shell, as_copy: bool, is_second: bool
+    ) -> None:
         users = users_folder(workspace.root, home)
-        folder = views_folder(home) / id_of(os.fsencode(users))
+        name = id_of(os.fsencode(users))
+        folder = views_folder(home) / (f"{name}-second" if is_second else name)
         super().__init__(way_to_show(users, workspace.root, folder, as_copy), home)
         self._workspace = workspace
         self._shell = shell
