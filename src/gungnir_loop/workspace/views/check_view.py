@@ -27,8 +27,8 @@ from gungnir_loop.workspace.views.view import (
     ViewFolder,
     empty_view,
     held_if_free,
-    looked_at,
     views_folder,
+    with_untouched_noted,
 )
 from gungnir_loop.workspace.views.ways import way_to_show
 
@@ -121,7 +121,7 @@ class CheckView(ViewFolder):
                     found[prefix + name] = "changed"
         shown = {f"{self.tree}/{prefix}" for prefix in shown}
         self._placed |= {
-            f: looked_at(f, each) for f, each in self._placed.items() if f not in shown
+            f: with_untouched_noted(f, each) for f, each in self._placed.items() if f not in shown
         }
         with self._explained():
             self._save()

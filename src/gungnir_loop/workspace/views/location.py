@@ -34,7 +34,7 @@ class ViewRecord(NamedTuple):
         fields = json.loads((folder / RECORD).read_bytes())
         mounts = []
         for kind, *paths in fields["mounts"]:
-            source, target, layer = (path and Path(in_folder(folder, path)) for path in paths)
+            source, target, layer = (path and Path(present_path(folder, path)) for path in paths)
             mounts.append(Mount(kind, source, target, layer))
         fields["mounts"] = mounts
         return cls(**fields)
@@ -43,7 +43,7 @@ class ViewRecord(NamedTuple):
         write_atomically(folder / RECORD, json.dumps(self._asdict(), default=str).encode())
 
 
-def in_folder(folder: Path, recorded: str) -> str:
+def present_path(folder: Path, recorded: str) -> str:
     """Return where a path that a model's view has recorded is now, as the home may have moved."""
     _, name, within = recorded.partition(f"/work/{folder.name}/")
     return f"{folder}/{within}" if name else recorded

@@ -56,9 +56,9 @@ class OpenView(NamedTuple):
         view, root = self.view, self.view.root
         targets = (mount.target for mount in view.mounts[1:] if mount.target.is_relative_to(root))
         mounted = tuple(f"{target.relative_to(root)}/" for target in targets)
-        tree, groups = view.tree, dict[Path, list[str]]()
+        groups: dict[Path, list[str]] = {}
         for path in paths:
-            groups.setdefault(self.path if path.startswith(mounted) else tree, []).append(path)
+            groups.setdefault(self.path if path.startswith(mounted) else view.tree, []).append(path)
         return groups
 
     def _unmounted_files(self, tree: Tree, rules: IgnoreRules) -> dict[str, Entry]:

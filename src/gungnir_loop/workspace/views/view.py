@@ -19,7 +19,7 @@ from gungnir_loop.workspace.ignore import IgnoreRules
 from gungnir_loop.workspace.store import Store
 from gungnir_loop.workspace.views.interface import Mount, Scene
 from gungnir_loop.workspace.views.layout import Layout
-from gungnir_loop.workspace.views.location import find_copy, folder_of_copy, in_folder
+from gungnir_loop.workspace.views.location import find_copy, folder_of_copy, present_path
 from gungnir_loop.workspace.views.mirror import Placed, listing_of, remove
 from gungnir_loop.workspace.views.mounts import can_mount
 from gungnir_loop.workspace.views.ways import Way
@@ -61,7 +61,7 @@ def discard(folder: Path) -> None:
 def placed_in(folder: Path) -> dict[str, Placed]:
     """Return what the view in this folder was filled with."""
     _, placed, _ = marshal.loads((folder / _RECORD).read_bytes())
-    return {in_folder(folder, path): Placed(*each) for path, each in placed.items()}
+    return {present_path(folder, path): Placed(*each) for path, each in placed.items()}
 
 
 def move_view(old: Path, new: Path, was_used: bool) -> None:
@@ -71,12 +71,14 @@ def move_view(old: Path, new: Path, was_used: bool) -> None:
     length = len(str(old))
     placed = {f"{new}{path[length:]}": each for path, each in placed.items()}
     if was_used:
-        placed = {path: tuple(looked_at(path, Placed(*each))) for path, each in placed.items()}
+        placed = {
+            path: tuple(with_untouched_noted(path, Placed(*each))) for path, each in placed.items()
+        }
     copied = {f"{new}{path[length:]}" for path in copied}
     (new / _RECORD).write_bytes(marshal.dumps((rules, placed, copied)))
 
 
-def looked_at(folder: str, placed: Placed) -> Placed:
+def with_untouched_noted(folder: str, placed: Placed) -> Placed:
     """Note whether a folder's files are untouched after a run, so the next fill need not look."""
     now = listing_of(folder) if placed.basis is not None else None
     is_untouched = now is not None and now.stamp == placed.stamp

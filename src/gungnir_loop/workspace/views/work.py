@@ -159,6 +159,7 @@ class WorkView(ViewFolder):
         return (self.folder / _MERGE).exists()
 
     def mark_merge(self, shows_a_merge: bool) -> None:
+        """Record whether it holds a merge, so that the next command knows after a kill."""
         if shows_a_merge:
             (self.folder / _MERGE).touch()
         else:
@@ -169,7 +170,7 @@ class WorkView(ViewFolder):
         (self.folder / _NOT_REUSABLE).touch()
 
     def discard(self) -> None:
-        """Keep the view's own files as a spare for the next view, if there is room for one."""
+        """Remove the view, but keep its own files as a spare for the next if that is allowed."""
         with contextlib.suppress(OSError):  # `prune` takes what is left
             (self.folder / RECORD).unlink(missing_ok=True)
             if self.tree.exists() and not (self.folder / _NOT_REUSABLE).exists():
