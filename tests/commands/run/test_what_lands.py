@@ -428,3 +428,12 @@ def test_no_kill_changes_a_byte_or_an_inode_of_an_ignored_file(host, model, root
             require_untouched()
     assert (ran.returncode, faults) == (0, []), ran.stderr
     assert (root / "app.txt").read_text() == "2\n"
+
+
+def test_a_file_of_variables_that_one_model_wrote_is_not_loaded_by_the_next_run(host, model, root):
+    model.script(bash("echo LEFT_BEHIND=yes > .env; touch first"), DONE)
+    assert run_json(host, "do it", "--check", "true")["landed"] and not (root / ".env").exists()
+    model.script(bash('echo "[$LEFT_BEHIND]"; cat .env; touch second'), DONE)
+    (host.home / "cordis.patch.yml").unlink()  # With it, no view is filled while the host boots.
+    assert run_json(host, "do more", "--check", "true")["landed"]
+    assert "[]" in model.requests[3].news and "LEFT_BEHIND=yes" not in model.requests[3].news
